@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint system-test format constraints
+
+demo: $(VENV)/.installed
+	$(BIN)/demur demo
+
+test: lint
+	$(BIN)/pytest -q -n 2
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs PostgreSQL and Chromium as well; .ci/run installs them.
+system-test: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n 2 -m system
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --no-annotate \
+		--no-header --upgrade pyproject.toml -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q uv
+
+# uv installs in seconds what takes pip minutes. It is told to trust what the system trusts.
+INSTALL = $(BIN)/uv pip install -q --system-certs --python $(BIN)/python -c constraints.txt -e
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[dev]'
+	touch $@

@@ -1,0 +1,5 @@
+"""`demur serve` and `demur demo`."""
+
+import typer
+
+commands = typer.Typer()

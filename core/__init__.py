@@ -1,0 +1,1 @@
+"""The numerics: nothing here knows of HTTP, SQL or the command line."""

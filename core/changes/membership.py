@@ -1,0 +1,162 @@
+"""Add, replace and remove ensembles. The others keep their weights and their thresholds."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core.changes.calibration import answers_on, read_rows, settle
+from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
+from demur.core.deciding.decision import confidence, reference_conf
+from demur.core.deciding.policy import share
+from demur.core.deciding.quality import Quality
+from demur.core.deciding.reference import Reference, profile_of
+from demur.core.deciding.thresholds import lower_quantile
+from demur.core.ensembles import BLEND, COMMITTEE, Committee, Ensemble, Remote, Trained
+from demur.core.errors import InputError, OptionError
+from demur.core.model import MAX_ENSEMBLES, NAME, Model
+from demur.core.scorer import AskRemote
+
+
+class Addition(NamedTuple):
+    """With labelled rows: how the model did on them before and after, and a rank to consider."""
+
+    model: Model
+    before: Quality | None = None
+    after: Quality | None = None
+    suggested_rank: int | None = None
+
+
+def add(
+    model: Model,
+    name: str,
+    newcomer: Any,
+    X: Any = None,
+    y: Any = None,
+    rank: int | None = None,
+    ensemble_reject_rate: float | None = None,
+    ask: AskRemote | None = None,
+) -> Addition:
+    check_name(name)
+    rate = DEFAULT_OWN_RATE if ensemble_reject_rate is None else ensemble_reject_rate
+    rate = share("ensemble_reject_rate", rate)
+    ensemble, parts = _unwrap(newcomer)
+    wider = _joined(model, name, ensemble, parts, rank)
+    rows, outcomes = read_rows(wider, X, y)
+    reference, conf = None, reference_conf(ensemble, model.target)
+    if rows is not None:
+        reference = answers_on(wider, rows, outcomes, ask)
+        means, variance = (part[:, 0] for part in reference.answers([name])[:2])
+        conf = confidence(variance, model.target)
+        if not len(ensemble.profile.conf):
+            wider = _profiled(wider, name, means, variance, reference)
+    elif not len(ensemble.profile.conf):
+        raise InputError(
+            f"The ensemble {name!r} brings no reference distribution of its CONF, so it needs "
+            "rows to set its threshold on. They may be unlabelled."
+        )
+    thresholds = wider.policy.thresholds | {name: lower_quantile(conf, rate * len(conf))}
+    policy = replace(wider.policy, thresholds=thresholds)
+    wider = settle(replace(wider, sample=reference), policy, reference)
+    if rows is None or outcomes is None:
+        return Addition(wider)
+    before, after = (one.evaluate(rows, y, ask=ask) for one in (model, wider))
+    return Addition(wider, before, after, _suggest_rank(wider, name, after))
+
+
+def remove(model: Model, name: str) -> Model:
+    order = model.policy.order
+    if name not in order:
+        raise OptionError(
+            f"There is no ensemble called {name!r}. The model has: {', '.join(order)}."
+        )
+    if len(order) == 1 or name == model.policy.ultimate:
+        role = "only" if len(order) == 1 else "ultimate"
+        raise OptionError(f"{name!r} is the model's {role} ensemble, so it cannot be removed.")
+    narrower = _without(model, name)
+    narrower = with_open_leader(settle(narrower, narrower.policy, None))
+    return settle(narrower, narrower.policy, narrower.reference)
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not NAME.fullmatch(name) or name in (COMMITTEE, BLEND):
+        raise OptionError(
+            f"{name!r} cannot name an ensemble. Use up to 64 letters, digits, '_', '.' and '-'; "
+            f"{COMMITTEE!r} and {BLEND!r} are reserved."
+        )
+
+
+def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Trained, ...]]:
+    """Of a whole model, its first-ranked ensemble joins."""
+    if isinstance(newcomer, Ensemble):
+        return newcomer, ()
+    source = getattr(newcomer, "model_", newcomer)
+    if not isinstance(source, Model):
+        raise OptionError(
+            f"A {type(newcomer).__name__} cannot join a model. Give a fitted demur estimator, a "
+            "loaded model, or the result of from_sklearn."
+        )
+    return source.ensembles[source.policy.order[0]], tuple(source.trained.values())
+
+
+def _without(model: Model, name: str) -> Model:
+    def others(values: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if key != name}
+
+    policy = replace(
+        model.policy,
+        order=tuple(other for other in model.policy.order if other != name),
+        thresholds=others(model.policy.thresholds),
+        priors=others(model.policy.priors),
+    )
+    out_of_bag, sample = (r and r.without(name) for r in (model.out_of_bag, model.sample))
+    narrower = replace(model, policy=policy, out_of_bag=out_of_bag, sample=sample)
+    return _holding(narrower, others(model.ensembles), ())
+
+
+def _holding(model: Model, ensembles: dict[str, Ensemble], more: tuple[Trained, ...]) -> Model:
+    """With these ensembles, and whichever parts their committees still need."""
+    known = model.trained | {part.digest: part for part in more}
+    needed = {d for e in ensembles.values() if isinstance(e, Committee) for d in e.weights}
+    needed -= {ensemble.digest for ensemble in ensembles.values()}
+    return replace(model, ensembles=ensembles, parts=tuple(known[d] for d in sorted(needed)))
+
+
+def _joined(
+    model: Model, name: str, ensemble: Ensemble, parts: tuple[Trained, ...], rank: int | None
+) -> Model:
+    model.target.locate(ensemble.target)
+    schema = model.schema.widened(ensemble.schema)
+    rest = _without(model, name)
+    order = list(rest.policy.order)
+    if len(order) >= MAX_ENSEMBLES:
+        raise OptionError(f"A model holds at most {MAX_ENSEMBLES} ensembles. Remove one first.")
+    if rank is None:
+        rank = 1 + (model.policy.order.index(name) if name in model.ensembles else len(order))
+    if not isinstance(rank, int | np.integer) or not 1 <= rank <= len(order) + 1:
+        raise OptionError(f"rank must be from 1 to {len(order) + 1}, not {rank!r}.")
+    order.insert(rank - 1, name)
+    thresholds = rest.policy.thresholds | {name: 0.0}
+    policy = replace(model.policy, order=tuple(order), thresholds=thresholds)
+    wider = _holding(replace(rest, schema=schema), rest.ensembles | {name: ensemble}, parts)
+    return settle(wider, policy, None)
+
+
+def _profiled(model: Model, name: str, means: Any, variance: Any, reference: Reference) -> Model:
+    ensemble = model.ensembles[name]
+    if model.target.regression:
+        if reference.outcomes is None:
+            raise InputError(f"To give intervals, {name!r} needs fresh rows with their targets.")
+        ensemble = replace(ensemble, target=replace(ensemble.target, spread=model.target.spread))
+    profile = profile_of(means, variance, reference.outcomes, model.target)
+    return replace(model, ensembles=model.ensembles | {name: replace(ensemble, profile=profile)})
+
+
+def _suggest_rank(model: Model, name: str, quality: Quality) -> int:
+    """Just ahead of the first ensemble that errs more on these rows."""
+    errors = {
+        other: np.inf if q.error is None else q.error for other, q in quality.ensembles.items()
+    }
+    others = [other for other in model.policy.order if other != name]
+    place = next((k for k, other in enumerate(others) if errors[other] > errors[name]), len(others))
+    return 1 + max(place, int(isinstance(model.ensembles[name], Remote)))

@@ -1,0 +1,1 @@
+"""From users' tables and labels to the numbers that the model reads."""

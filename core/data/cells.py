@@ -1,0 +1,104 @@
+"""What one cell means, whether it arrives as a number, as text or as a gap."""
+
+import math
+import re
+from datetime import UTC, date, datetime
+
+import numpy as np
+
+GAP_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
+DAY = 86400.0
+
+_NUMBER = re.compile(
+    r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE
+)
+_PADDED = re.compile(r"[+-]?0[0-9]+")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+
+def is_gap(cell: object) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().lower() in GAP_WORDS
+    return cell is None or type(cell).__name__ == "NAType" or cell != cell
+
+
+def is_padded(cell: object) -> bool:
+    """Like 007: digits that are a name, since a number would have lost the zeros."""
+    return isinstance(cell, str) and bool(_PADDED.fullmatch(cell.strip()))
+
+
+def as_number(cell: object) -> float | None:
+    """None if the cell is not a number. True and false are not."""
+    if isinstance(cell, bool | np.bool_):
+        return None
+    if isinstance(cell, str):
+        return float(cell) if _NUMBER.fullmatch(cell.strip()) else None
+    try:
+        return float(cell)  # type: ignore[arg-type]
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError):
+        return None
+
+
+def as_days(cell: object) -> float | None:
+    """Days since 1970 for a date or ISO 8601 text, else None. No time zone means UTC."""
+    if isinstance(cell, np.datetime64):
+        cell = cell.astype("datetime64[us]").item()
+    if isinstance(cell, str) and _DATE.match(cell.strip()):
+        try:
+            cell = datetime.fromisoformat(cell.strip())
+        except ValueError:
+            return None
+    if not isinstance(cell, date):
+        return None
+    moment = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / DAY
+
+
+def date_text(days: float) -> str:
+    moment = np.datetime64(round(days * DAY), "s")
+    return str(moment).removesuffix("T00:00:00")
+
+
+def as_text(cell: object) -> str:
+    """The spelling that JSON would give, except that 1.0 is 1."""
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return str(cell)
+
+
+def fold(text: str) -> str:
+    """Equal for spellings that differ only in case, padding or how a number is written."""
+    number = None if is_padded(text) else as_number(text)
+    exact = number is not None and abs(number) < 2**53
+    return as_text(number) if exact else " ".join(text.split()).casefold()
+
+
+class Vocabulary:
+    """Finds a name's position: by its exact spelling, or by `fold` where that is unambiguous."""
+
+    def __init__(self, names: tuple[str, ...] | list[str]) -> None:
+        self.exact = {name: position for position, name in enumerate(names)}
+        self._folded: dict[str, int | None] | None = None
+
+    def find(self, name: str) -> int | None:
+        if name in self.exact:
+            return self.exact[name]
+        if self._folded is None:
+            folded: dict[str, int | None] = {}
+            for known, position in self.exact.items():
+                key = fold(known)
+                folded[key] = None if key in folded else position
+            if folded.keys() <= {"true", "false"}:
+                folded |= {"1": folded.get("true"), "0": folded.get("false")}
+            self._folded = folded
+        return self._folded.get(fold(name))
+
+
+def quoted(cell: object) -> str:
+    """A cell for an error message, cut short."""
+    text = repr(cell.item() if isinstance(cell, np.generic) else cell)
+    return text if len(text) <= 60 else text[:57] + "..."

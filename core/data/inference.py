@@ -1,0 +1,81 @@
+"""Decide from the training table what each column holds."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from demur.core.arrays import Array, Floats
+from demur.core.data import cells as cell
+from demur.core.data.rows import Rows, encode, factorise
+from demur.core.data.schema import DATE, MAX_COLUMNS, NUMBER, TEXT, Schema
+from demur.core.data.table import Table
+from demur.core.errors import InputError, LimitError
+
+_FEW = 32  # up to this many categories are all kept; beyond, only those seen twice
+_MAX_CATEGORIES = 20_000
+_MOSTLY = 0.9
+
+
+def infer_schema(table: Table, signal: bool = False) -> tuple[Schema, Rows]:
+    width = len(table.columns)
+    if not width or not table.rows:
+        raise InputError(
+            f"Found {table.rows} sample(s) and {width} feature(s) (shape=({table.rows}, {width})) "
+            "while a minimum of 1 is required."
+        )
+    if width > MAX_COLUMNS:
+        raise LimitError(f"The table has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    names = table.names or [f"x{j}" for j in range(width)]
+    kinds, categories = np.full(width, NUMBER, np.int32), {}
+    for j, values in enumerate(() if signal else table.columns):
+        kinds[j], found = read_column(names[j], values, j in table.categorical)
+        if kinds[j] == TEXT:
+            categories[names[j]] = found
+    named = table.names is not None
+    schema = Schema(tuple(names), kinds, categories, np.zeros(width), named, signal)
+    rows = encode(schema, table)
+    return replace(schema, typical=_typical(rows.cells, kinds)), rows
+
+
+def read_column(name: str, values: Array, declared: bool = False) -> tuple[int, tuple[str, ...]]:
+    """The column's kind, and its categories, commonest first."""
+    if not declared and values.dtype.kind in "fiubM":
+        return (DATE if values.dtype.kind == "M" else NUMBER), ()
+    distinct, places = factorise(values.tolist(), name)
+    counts = np.bincount(places)
+    present = [i for i, item in enumerate(distinct) if not cell.is_gap(item)]
+    if not declared and not any(cell.is_padded(distinct[i]) for i in present):
+        for kind, read in ((NUMBER, cell.as_number), (DATE, cell.as_days)):
+            strays = [i for i in present if read(distinct[i]) is None]
+            if not strays:
+                return kind, ()
+            # A few words among a few numbers are ordinary categories, like 1, 2 and "more".
+            varied = len(present) - len(strays) > 4 * len(strays) + 4
+            if varied and counts[strays].sum() <= (1 - _MOSTLY) * counts[present].sum():
+                raise InputError(
+                    f"Row {np.argmax(places == strays[0]) + 1}, column {name!r}: "
+                    f"{cell.quoted(distinct[strays[0]])} stands among "
+                    f"{'numbers' if kind == NUMBER else 'dates'}. Correct it or leave it empty, "
+                    "or declare the column as categories."
+                )
+    return TEXT, _categories([distinct[i] for i in present], counts[present])
+
+
+def _categories(items: list[Any], counts: Array) -> tuple[str, ...]:
+    seen: Counter[str] = Counter()
+    for item, count in zip(items, counts, strict=True):
+        seen[cell.as_text(item).strip()] += int(count)
+    ranked = sorted(seen, key=lambda text: (-seen[text], text))
+    if len(ranked) > _FEW:
+        ranked = [text for text in ranked[:_MAX_CATEGORIES] if seen[text] > 1]
+    return tuple(ranked)
+
+
+def _typical(cells: Floats, kinds: Array) -> Floats:
+    """Medians. The mode of a text column is its first category."""
+    ordered = np.sort(cells[:: max(1, len(cells) // 10_000)], axis=0)
+    present = (~np.isnan(ordered)).sum(axis=0)
+    medians = ordered[np.maximum(present - 1, 0) // 2, np.arange(len(kinds))]
+    return np.where(kinds == TEXT, 0.0, np.nan_to_num(medians))

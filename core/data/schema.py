@@ -1,0 +1,110 @@
+"""The columns that a model reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from demur.core.arrays import Ints
+from demur.core.data.cells import Vocabulary, date_text
+from demur.core.errors import MismatchError
+from demur.core.records import F64, I32, Record, require
+
+NUMBER, TEXT, DATE = range(3)
+KINDS = ("number", "text", "date")
+MAX_COLUMNS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Schema(Record):
+    """A cell is a float: the number, the days since 1970, or the category's position."""
+
+    names: tuple[str, ...]
+    kinds: I32
+    categories: dict[str, tuple[str, ...]]
+    typical: F64  # medians and modes, as cells
+    named: bool  # False if training had no names, so that columns go by position
+    signal: bool = False
+    sample_rate: float | None = None
+
+    def check(self) -> None:
+        count = len(self.names)
+        require(0 < count == len(set(self.names)) <= MAX_COLUMNS, "columns need distinct names")
+        require(self.kinds.shape == self.typical.shape == (count,), "each column needs a type")
+        require(np.isin(self.kinds, (NUMBER, TEXT, DATE)).all(), "column types must be known")
+        texts = {self.names[j] for j in self.of_kind(TEXT)}
+        require(self.categories.keys() == texts, "text columns, and no others, have categories")
+        require((np.abs(self.typical[self.kinds == DATE]) < 1e7).all(), "dates must be real")
+        require(not self.signal or (self.kinds == NUMBER).all(), "a signal is all numbers")
+        require(self.sample_rate is None or self.sample_rate > 0, "a sample rate is positive")
+
+    def of_kind(self, kind: int) -> Ints:
+        return np.flatnonzero(self.kinds == kind)
+
+    @cached_property
+    def positions(self) -> Vocabulary:
+        return Vocabulary(self.names)
+
+    @cached_property
+    def vocabularies(self) -> dict[int, Vocabulary]:
+        return {int(j): Vocabulary(self.categories[self.names[j]]) for j in self.of_kind(TEXT)}
+
+    @cached_property
+    def pick(self) -> Callable[[Any], Any]:
+        """Takes an object's values in column order."""
+        return itemgetter(*self.names) if self.names[1:] else lambda row: (row[self.names[0]],)
+
+    @cached_property
+    def all_numbers(self) -> bool:
+        return bool((self.kinds == NUMBER).all())
+
+    def value(self, column: int, cell: float) -> Any:
+        """A cell as a user would write it."""
+        if np.isnan(cell):
+            return None
+        if self.kinds[column] == NUMBER:
+            return float(cell)
+        if self.kinds[column] == DATE:
+            return date_text(cell)
+        categories = self.categories[self.names[column]]
+        return categories[int(cell)] if 0 <= cell < len(categories) else None
+
+    def example(self) -> dict[str, Any]:
+        return {name: self.value(j, self.typical[j]) for j, name in enumerate(self.names)}
+
+    def locate(self, other: "Schema") -> Ints:
+        """Where each of a newcomer's columns stands among ours."""
+        if not (self.named and other.named) and len(self.names) == len(other.names):
+            found: list[int | None] = list(range(len(self.names)))
+        else:
+            found = [self.positions.find(name) for name in other.names]
+        for name, kind, position in zip(other.names, other.kinds, found, strict=True):
+            if position is None:
+                raise MismatchError(
+                    f"The ensemble reads the column {name!r}, which the model lacks. "
+                    "It may use any subset of the model's columns, under the same names."
+                )
+            if self.kinds[position] != kind:
+                raise MismatchError(
+                    f"The ensemble reads {name!r} as {KINDS[kind]}, "
+                    f"but the model reads it as {KINDS[self.kinds[position]]}."
+                )
+        if self.sample_rate and other.sample_rate and self.sample_rate != other.sample_rate:
+            raise MismatchError(
+                f"The ensemble was trained at {other.sample_rate:g} Hz, "
+                f"and the model at {self.sample_rate:g} Hz."
+            )
+        return np.array(found, np.int64)
+
+    def widened(self, other: "Schema") -> "Schema":
+        """With a newcomer's further categories appended, which leaves existing cells alone."""
+        categories = dict(self.categories)
+        for name, position in zip(other.names, self.locate(other), strict=True):
+            if name in other.categories:
+                known = self.vocabularies[int(position)]
+                added = tuple(c for c in other.categories[name] if known.find(c) is None)
+                categories[self.names[position]] += added
+        return replace(self, categories=categories)

@@ -1,0 +1,1 @@
+"""From ensembles' answers to a decision, and from reference rows to the policy behind it."""

@@ -1,0 +1,119 @@
+"""Set thresholds and the floor so that a given share of reference rows is rejected."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import bdtr
+
+from demur.core.arrays import Flags, Floats
+from demur.core.data.target import Target
+from demur.core.deciding.decision import Answers, confidence
+from demur.core.deciding.policy import CLOSED, Policy
+
+_CONF_SHARE = 0.25  # of the rejections; the floor makes the rest
+_SIGNIFICANCE = 0.05
+_MOST_AUTO, _REGRESSION_AUTO = 0.2, 0.1
+
+
+def lower_quantile(values: Floats, count: float) -> float:
+    """Eq. 13: the highest cut with at most `count` values below it. Ties at the cut pass."""
+    place = min(int(count + 1e-9), len(values) - 1)
+    return float(np.partition(values, place)[place]) if place > 0 else 0.0
+
+
+def own_rates(policy: Policy, conf: Mapping[str, Floats], rates: Mapping[str, float]) -> Policy:
+    """The paper's rule: each ensemble rejects its own share by CONF, and there is no floor."""
+    chosen = {
+        name: lower_quantile(conf[name], rate * len(conf[name])) for name, rate in rates.items()
+    }
+    return replace(policy, thresholds=policy.thresholds | chosen, floor=0.0)
+
+
+class Dial:
+    """Gives the policy for any overall reject rate, from answers in `policy`'s rank order."""
+
+    def __init__(self, policy: Policy, target: Target, answers: Answers, y: Floats | None) -> None:
+        self.policy, self.regression, self.rows = policy, target.regression, len(answers.means)
+        familiar = ~(answers.unfamiliar & policy.guard)
+        self.alarms = self.rows - int(familiar.sum())
+        means = answers.means[familiar]
+        self.conf = np.nan_to_num(confidence(answers.variance[familiar], target), nan=-1.0)
+        self.top, self.losses = np.ones_like(self.conf), None
+        if not self.regression:
+            means = means * [policy.costs.get(key, 1.0) for key in target.keys]
+            self.top = means.max(axis=2) / means.sum(axis=2)
+        if y is not None and self.regression:
+            self.losses = np.abs(means[:, :, 0] - y[familiar, None])
+        elif y is not None:
+            self.losses = (means.argmax(axis=2) != y[familiar, None]).astype(np.float64)
+
+    def automatic_rate(self) -> float:
+        if self.regression or self.losses is None or not len(self.losses):
+            return _REGRESSION_AUTO
+        return min(_MOST_AUTO, 2 * float(self.losses[:, 0].mean()))
+
+    def at(self, rate: float) -> Policy:
+        budget = rate * self.rows - self.alarms
+        thresholds: Floats = np.zeros(len(self.policy.order))
+        if self.policy.strategy == "cra":
+            thresholds = self._by_credibility(budget)
+        elif budget >= 1:
+            thresholds = self._shared(budget if self.regression else budget * _CONF_SHARE)
+        named = dict(zip(self.policy.order, thresholds.tolist(), strict=True))
+        return replace(self.policy, thresholds=named, floor=self._floor(thresholds, budget))
+
+    def _floor(self, thresholds: Floats, budget: float) -> float:
+        if self.regression or budget < 1:
+            return 0.0
+        best = np.where(self.conf >= thresholds, self.top, 0.0).max(axis=1)
+        return lower_quantile(best, budget)
+
+    def _shared(self, budget: float) -> Floats:
+        """The highest rate, common to all, at which at most `budget` rows fail every threshold."""
+        ordered = np.sort(self.conf, axis=0)
+        places = [
+            np.searchsorted(o, c, "right") - 1 for o, c in zip(ordered.T, self.conf.T, strict=True)
+        ]
+        place = int(lower_quantile(np.max(places, axis=0), budget))
+        return np.asarray(ordered[place].clip(0) if place else np.zeros(ordered.shape[1]))
+
+    def _by_credibility(self, budget: float) -> Floats:
+        thresholds = np.full(len(self.policy.order), CLOSED)
+        if self.losses is None:  # without labels, earlier evidence of credibility stands
+            thresholds = np.array([self.policy.thresholds[name] for name in self.policy.order])
+        if budget < 1:
+            return np.array([0.0, *thresholds[1:]])
+        first = self.conf[:, 0]
+        thresholds[0] = max(
+            0, lower_quantile(first, budget * (1 if self.regression else _CONF_SHARE))
+        )
+        if self.losses is not None:
+            self._open_lower_ranks(self.losses, thresholds, self._floor(thresholds, budget))
+        if self.regression:  # with no floor to make up for rows taken further down
+            taken = (self.conf[:, 1:] >= thresholds[1:]).any(axis=1)
+            thresholds[0] = np.clip(
+                lower_quantile(np.where(taken, CLOSED, first), budget), 0, CLOSED
+            )
+        return thresholds
+
+    def _open_lower_ranks(self, losses: Floats, thresholds: Floats, floor: float) -> None:
+        taken = (self.conf[:, 0] >= thresholds[0]) & (self.top[:, 0] >= floor)
+        if not taken.any():
+            return
+        # For a value, a miss is an error beyond the median error of the accepted rows.
+        wrong = losses > (np.median(losses[taken, 0]) if self.regression else 0)
+        standard = float(wrong[taken, 0].mean())
+        for k in range(1, len(thresholds)):
+            offered = ~taken & (self.top[:, k] >= floor) & (self.conf[:, k] > 0)
+            thresholds[k] = _credible_from(self.conf[offered, k], wrong[offered, k], standard)
+            taken |= offered & (self.conf[:, k] >= thresholds[k])
+
+
+def _credible_from(conf: Floats, wrong: Flags, standard: float) -> float:
+    """The lowest CONF above which a binomial test finds the error under `standard`."""
+    order = np.argsort(-conf, kind="stable")
+    conf, errors = conf[order], np.cumsum(wrong[order])
+    credible = bdtr(errors, np.arange(1, len(conf) + 1), standard) <= _SIGNIFICANCE
+    credible &= np.diff(conf, append=-1.0) < 0  # a threshold cannot split a tie
+    return float(conf[credible][-1]) if credible.any() else CLOSED

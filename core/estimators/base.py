@@ -1,0 +1,85 @@
+"""What all the estimators share: they train a `Model`, and then pass every question on to it."""
+
+import os
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from demur.core.arrays import Array, Floats
+from demur.core.model import Model
+from demur.core.training.data import TrainingSet
+from demur.core.training.machine import training_set
+
+
+class ModelEstimator(BaseEstimator):
+    n_jobs: int | None
+    random_state: Any
+    model_: Model
+
+    def decide(self, X: Any) -> Any:
+        """For each row: the answer, its variance and CONF, the winner, and any rejection."""
+        return self._fitted().decide(X, n_jobs=self.n_jobs)
+
+    def calibrate(self, X: Any = None, y: Any = None, **dials: Any) -> Model:
+        """See `Model.calibrate`."""
+        return self._fitted().calibrate(X, y, **dials)
+
+    def add(self, name: str, ensemble: Any, X: Any = None, y: Any = None, **options: Any) -> Model:
+        """See `Model.add`."""
+        return self._fitted().add(name, ensemble, X, y, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._fitted().save(path)
+
+    def _fitted(self) -> Model:
+        if "model_" not in self.__dict__:
+            check_is_fitted(self, "model_")
+        return self.model_
+
+    def _training_set(self, X: Any, y: Any, **options: Any) -> TrainingSet:
+        if len(getattr(y, "shape", ())) == 2:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return training_set(X, y, regression=is_regressor(self), **options)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer) and self.random_state >= 0:
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _adopt(self, model: Model) -> Self:
+        self.model_ = model
+        self.n_features_in_ = len(model.schema.names)
+        self.__dict__.pop("feature_names_in_", None)
+        if model.schema.named:
+            self.feature_names_in_ = np.array(model.schema.names, object)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Classifier(ClassifierMixin, ModelEstimator):
+    @property
+    def classes_(self) -> Array:
+        return self._fitted().classes_
+
+    def predict(self, X: Any) -> Array:
+        """Best guesses, for rejected rows too. `decide` says which to trust."""
+        return np.asarray(self.decide(X).label)
+
+    def predict_proba(self, X: Any) -> Floats:
+        return np.ascontiguousarray(self.decide(X).probabilities)
+
+
+class Regressor(RegressorMixin, ModelEstimator):
+    def predict(self, X: Any) -> Floats:
+        """Best guesses, for rejected rows too. `decide` says which to trust."""
+        return np.ascontiguousarray(self.decide(X).value)

@@ -1,0 +1,84 @@
+"""The Integrated Classification Machine, and its twin for regression."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from demur.core.changes.membership import check_name
+from demur.core.errors import OptionError
+from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
+from demur.core.estimators.ensemble import EnsembleEstimator
+from demur.core.training.data import TrainingSet
+from demur.core.training.machine import Plan, train_model
+from demur.core.training.recipes import default_recipes
+from demur.core.training.search import Recipe
+
+
+class MachineEstimator(ModelEstimator):
+    """Many ensembles, their committee, a novelty guard, and a policy set out of bag.
+
+    docs/python.md describes each setting. The fitted `Model` is `model_`.
+    """
+
+    def __init__(
+        self,
+        signal: bool = False,
+        reject_rate: float | str = "auto",
+        max_error: float | None = None,
+        strategy: str = "cra",
+        ensembles: Any = "auto",
+        committee: bool = True,
+        n_members: int = 30,
+        costs: Mapping[Any, float] | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.signal = signal
+        self.reject_rate = reject_rate
+        self.max_error = max_error
+        self.strategy = strategy
+        self.ensembles = ensembles
+        self.committee = committee
+        self.n_members = n_members
+        self.costs = costs
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows that share a value in `groups`, such as a patient, are resampled together."""
+        signal = bool(self.signal)
+        data = self._training_set(X, y, signal=signal, sample_weight=sample_weight, groups=groups)
+        plan = Plan(
+            default_recipes if self.ensembles == "auto" else self._recipes,
+            self.n_members,
+            committee=self.committee,
+            strategy=self.strategy,
+            costs=self.costs,
+            reject_rate=self.reject_rate,
+            max_error=self.max_error,
+            seed=self._seed(),
+            n_jobs=self.n_jobs,
+        )
+        return self._adopt(train_model(data, plan))
+
+    def _recipes(self, data: TrainingSet) -> dict[str, Recipe]:
+        try:
+            named = dict(self.ensembles)
+        except (TypeError, ValueError):
+            named = {}
+        sound = named and all(isinstance(one, EnsembleEstimator) for one in named.values())
+        if not sound or len(named) < len(self.ensembles):
+            raise OptionError(
+                'ensembles must be "auto", or a list of (name, EnsembleClassifier or '
+                "EnsembleRegressor) with distinct names."
+            )
+        for name in named:
+            check_name(name)
+        return {name: one.recipe(data) for name, one in named.items()}
+
+
+class ICMClassifier(Classifier, MachineEstimator):
+    __doc__ = MachineEstimator.__doc__
+
+
+class ICMRegressor(Regressor, MachineEstimator):
+    __doc__ = MachineEstimator.__doc__

@@ -1,0 +1,207 @@
+"""Run every trained ensemble of a model in one call.
+
+A program is a table of instructions over three pools of numbers. Rows pass through it a tile at a
+time, so that each member's weights are fetched once per tile and its activity stays in cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.arrays import Floats, Ints
+from demur.core.kernels import steps
+from demur.core.kernels.jit import exp, kernel, matrix, vector
+from demur.core.kernels.network import LOGISTIC, activate, forward
+from demur.core.kernels.products import matmul
+
+DESIGN, ENCODINGS, SOFT_CLIP, CURVES, RAMPS, AFFINE, SIMILARITIES, NETWORK, FOREST = range(9)
+COLLECT, LINK, SHARE, MOMENTS = range(9, 13)
+
+# How scores become probabilities, or stay values.
+IDENTITY, SOFTMAX, PROPORTION, PAIRED_LOGISTIC = range(4)
+LINKS = ("identity", "softmax", "proportion", "logistic")
+
+# An instruction's fields. SOURCE and TARGET are offsets into the scratch space, per row.
+CODE, SOURCE, TARGET, INPUTS, OUTPUTS, BASE, FLOATS, INTS, DOUBLES, A, B, C, D = range(13)
+TILE = 64
+
+
+class Pools(NamedTuple):
+    floats: Floats
+    ints: Ints
+    doubles: Floats
+
+
+@kernel
+def apply_step(
+    op: Ints, pools: Pools, cells: Floats, x: Floats, spare: Floats, places: Ints, out: Floats
+) -> None:
+    """Each step's class in `demur.core.steps` says how it packs its arrays and A to D."""
+    floats, ints, doubles = pools
+    code, inputs, outputs = op[CODE], op[INPUTS], op[OUTPUTS]
+    f, i, a, b = op[FLOATS], op[INTS], op[A], op[B]
+    if code == NETWORK:
+        forward(x, vector(floats, f, op[C]), vector(ints, i, a), b, spare, out)
+    elif code == FOREST:
+        links, roots = matrix(ints, i, 3, a), vector(ints, i + 3 * a, b)
+        leaves = matrix(floats, f + a, op[C], outputs)
+        steps.forest(x, links, vector(floats, f, a), leaves, roots, op[D], places, out)
+    elif code == DESIGN:
+        source, mode = vector(ints, i, outputs), vector(ints, i + outputs, outputs)
+        centre = vector(doubles, op[DOUBLES], outputs)
+        scale = vector(doubles, op[DOUBLES] + outputs, outputs)
+        steps.design(cells, op[BASE], source, mode, centre, scale, out)
+    elif code == ENCODINGS:
+        added = outputs - inputs
+        source, starts = vector(ints, i, added), vector(ints, i + added, added + 1)
+        steps.encodings(x, cells, op[BASE], source, starts, vector(floats, f, a), out)
+    elif code == SOFT_CLIP:
+        steps.soft_clip(x, out)
+    elif code == CURVES:
+        knots, values = matrix(floats, f, inputs, a), matrix(floats, f + inputs * a, inputs, a)
+        steps.curves(x, knots, values, out)
+    elif code == RAMPS:
+        steps.ramps(x, vector(ints, i, outputs), matrix(floats, f, 4, outputs), out)
+    else:
+        bias = vector(floats, f + inputs * outputs, outputs)
+        matmul(x, matrix(floats, f, inputs, outputs), bias, out, -np.inf)
+        if code == SIMILARITIES:
+            steps.similarities(x, floats[f + (inputs + 1) * outputs], a == 1, out)
+
+
+@kernel
+def apply_link(scores: Floats, link: int, sharpness: np.float32, spare: Floats) -> None:
+    """In place on [outputs, cases]."""
+    outputs, cases = scores.shape
+    flat = vector(scores, 0, scores.size)
+    for i in range(len(flat)):
+        flat[i] *= sharpness
+    if link == IDENTITY:
+        return
+    if link == PAIRED_LOGISTIC:
+        activate(flat, LOGISTIC)
+    elif link == SOFTMAX:
+        for i in range(cases):
+            spare[i] = scores[0, i]
+        for k in range(1, outputs):
+            for i in range(cases):
+                spare[i] = max(spare[i], scores[k, i])
+        for k in range(outputs):
+            for i in range(cases):
+                scores[k, i] = exp(scores[k, i] - spare[i])
+    if link == PAIRED_LOGISTIC and outputs == 2:
+        # The paper's prediction value is O1 - O2; this makes it the probabilities' difference.
+        for i in range(cases):
+            scores[0, i] = np.float32(0.5) * (np.float32(1) + scores[0, i] - scores[1, i])
+            scores[1, i] = np.float32(1) - scores[0, i]
+        return
+    for i in range(cases):
+        spare[i] = 0
+    for k in range(outputs):
+        for i in range(cases):
+            scores[k, i] = max(scores[k, i], np.float32(1e-18))
+            spare[i] += scores[k, i]
+    for k in range(outputs):
+        for i in range(cases):
+            scores[k, i] /= spare[i]
+
+
+@kernel
+def _moments(
+    votes: Floats, members: int, first: int, slot: int, means: Floats, variance: Floats
+) -> None:
+    """Eq. 9 and 11 over `votes` [outputs, members x rows]. A single output is a regression."""
+    outputs, rows = len(votes), votes.shape[1] // members
+    for i in range(rows):
+        spread = 0.0
+        for k in range(outputs):
+            column = vector(votes, k * members * rows + i, (members - 1) * rows + 1)
+            total = squares = 0.0
+            for member in range(members):
+                offset = np.float64(column[np.uint64(member * rows)]) - np.float64(column[0])
+                total += offset
+                squares += offset * offset
+            mean = column[0] + total / members
+            means[first + i, slot, k] = mean
+            if members > 1:
+                spread += max(squares - total * total / members, 0.0) / (members - 1)
+            elif outputs > 1:
+                spread += max(mean * (1 - mean), 0.0)
+        variance[first + i, slot] = spread if outputs == 1 else 2 * spread
+
+
+@kernel
+def _add(part: Floats, weight: np.float32, fresh: bool, total: Floats) -> None:
+    for i in range(len(part)):
+        total[i] = weight * part[i] if fresh else total[i] + weight * part[i]
+
+
+@kernel
+def _average_restarts(scores: Floats, restarts: int, votes: Floats) -> None:
+    """[outputs, restarts x cases] to [outputs, cases]."""
+    outputs, cases = votes.shape
+    for k in range(outputs):
+        for restart in range(restarts):
+            part = vector(scores, (k * restarts + restart) * cases, cases)
+            _add(part, np.float32(1 / restarts), restart == 0, vector(votes, k * cases, cases))
+
+
+@kernel
+def run(
+    program: Ints,
+    floats: Floats,
+    ints: Ints,
+    doubles: Floats,
+    areas: Ints,
+    scratch: Floats,
+    places: Ints,
+    cells: Floats,
+    means: Floats,
+    variance: Floats,
+) -> None:
+    """Fill means [rows, ensembles, outputs] and variance [rows, ensembles].
+
+    `areas` holds the per-row offsets in `scratch` of: spare space, scores, votes.
+    """
+    pools, outputs = Pools(floats, ints, doubles), means.shape[2]
+    for first in range(0, len(cells), TILE):
+        rows = min(TILE, len(cells) - first)
+        tile = matrix(cells, first * cells.shape[1], rows, cells.shape[1])
+        spare = vector(scratch, areas[0] * rows, (areas[1] - areas[0]) * rows)
+        for line in range(len(program)):
+            op = vector(program, line * program.shape[1], program.shape[1])
+            x = matrix(scratch, op[SOURCE] * rows, rows, op[INPUTS])
+            code, members = op[CODE], op[A]
+            cases = members * rows
+            if code < COLLECT:
+                out = matrix(scratch, op[TARGET] * rows, rows, op[OUTPUTS])
+                apply_step(op, pools, tile, x, spare, places, out)
+            elif code == COLLECT:  # A: networks in the ensemble; B: this one's place among them
+                scores = matrix(scratch, areas[1] * rows + op[B] * rows, outputs, cases)
+                for k in range(outputs):
+                    for i in range(rows):
+                        scores[k, i] = x[i, k]
+            elif code == LINK:  # A: members; B: restarts; C: link
+                scores = matrix(scratch, areas[1] * rows, outputs, cases * op[B])
+                apply_link(scores, op[C], floats[op[FLOATS]], spare)
+                _average_restarts(scores, op[B], matrix(scratch, areas[2] * rows, outputs, cases))
+            elif code == SHARE:  # A: members; B: whether this part is the first
+                votes = vector(scratch, areas[2] * rows, outputs * cases)
+                blend = vector(scratch, op[TARGET] * rows, outputs * cases)
+                _add(votes, floats[op[FLOATS]], op[B] == 1, blend)
+            else:  # A: members; B: the slot in the result
+                votes = matrix(scratch, op[SOURCE] * rows, outputs, cases)
+                _moments(votes, members, first, op[B], means, variance)
+
+
+@kernel
+def run_step(
+    op: Ints, pools: Pools, cells: Floats, x: Floats, spare: Floats, places: Ints, out: Floats
+) -> None:
+    """One step over any number of rows, for training."""
+    for first in range(0, len(out), TILE):
+        rows = min(TILE, len(out) - first)
+        tile = matrix(cells, first * cells.shape[1], rows, cells.shape[1])
+        source = matrix(x, first * x.shape[1], rows, x.shape[1])
+        target = matrix(out, first * out.shape[1], rows, out.shape[1])
+        apply_step(op, pools, tile, source, spare, places, target)

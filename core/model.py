@@ -1,0 +1,219 @@
+"""The model: schema, ensembles, guard and policy. It never changes; a change makes a new one."""
+
+import os
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demur.core.arrays import Array, Floats
+from demur.core.data.rows import Rows, encode
+from demur.core.data.schema import Schema
+from demur.core.data.target import Target
+from demur.core.deciding.certificate import Certificate
+from demur.core.deciding.decision import Answers, Rule
+from demur.core.deciding.policy import Policy
+from demur.core.deciding.quality import Quality, measure
+from demur.core.deciding.reference import Fingerprints, Reference
+from demur.core.ensembles import BLEND, Committee, Ensemble, Trained
+from demur.core.errors import InputError, MismatchError, ModelFileError, OptionError
+from demur.core.files import write_whole
+from demur.core.guard import Guard
+from demur.core.records import Record, from_bytes, require, to_bytes
+from demur.core.scorer import AskRemote, Scorer
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+MAX_ENSEMBLES = 256
+_ROWS_PER_THREAD = 128
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Record):
+    schema: Schema
+    target: Target
+    ensembles: dict[str, Ensemble]
+    policy: Policy
+    guard: Guard | None = None
+    parts: tuple[Trained, ...] = ()  # of committees, where they are not ranked themselves
+    reject_rate: float | None = None  # the dial's setting; None if thresholds were set one by one
+    quality: Quality | None = None  # expected under this policy; None if that is unknown
+    certificate: Certificate | None = None
+    out_of_bag: Reference | None = None
+    sample: Reference | None = None  # of rows given later, for ensembles that `out_of_bag` lacks
+    fingerprints: Fingerprints | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"<demur model: {len(self.schema.names)} columns; predicts {self.target.listed}; "
+            f"{self.policy.strategy} over {', '.join(self.policy.order)}>"
+        )
+
+    def decide(self, X: Any, *, n_jobs: int | None = -1, ask: AskRemote | None = None) -> Any:
+        """A `Classification`, or for regression an `Estimate`, with one entry per row of X."""
+        return self.rule(self.answers(encode(self.schema, X), ask, n_jobs))
+
+    def predict(self, X: Any) -> Array:
+        """Best guesses, for rejected rows too."""
+        decision = self.decide(X)
+        return np.asarray(decision.value if self.target.regression else decision.label)
+
+    def predict_proba(self, X: Any) -> Floats:
+        if self.target.regression:
+            raise OptionError("A regression model has no probabilities: use predict or decide.")
+        return np.ascontiguousarray(self.decide(X).probabilities)
+
+    @property
+    def classes_(self) -> Array:
+        return self.target.labels
+
+    def evaluate(self, X: Any, y: Any = None, *, ask: AskRemote | None = None) -> Quality:
+        rows = encode(self.schema, X)
+        if not len(rows):
+            raise InputError("There are no rows to evaluate.")
+        outcomes = None if y is None else self.target.encode(y, len(rows))
+        answers = self.answers(rows, ask, -1)
+        return measure(
+            "rows", self.policy.order, self.target, answers, self.rule(answers), outcomes
+        )
+
+    def calibrate(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        reject_rate: float | str | None = None,
+        max_error: float | None = None,
+        ensemble_reject_rate: float | Mapping[str, float] | None = None,
+        strategy: str | None = None,
+        groups: Any = None,
+        ask: AskRemote | None = None,
+    ) -> "Model":
+        """A new model with one dial turned. Only `max_error` needs rows, fresh and labelled."""
+        from demur.core.changes.calibration import calibrate
+
+        dials = (reject_rate, max_error, ensemble_reject_rate)
+        return calibrate(self, X, y, *dials, strategy=strategy, groups=groups, ask=ask)
+
+    def add(
+        self,
+        name: str,
+        ensemble: Any,
+        X: Any = None,
+        y: Any = None,
+        *,
+        rank: int | None = None,
+        ensemble_reject_rate: float | None = None,
+        ask: AskRemote | None = None,
+    ) -> "Model":
+        """A new model in which a fitted estimator or a model joins as `name`, or replaces it."""
+        from demur.core.changes.membership import add
+
+        return add(self, name, ensemble, X, y, rank, ensemble_reject_rate, ask).model
+
+    def remove(self, name: str) -> "Model":
+        from demur.core.changes.membership import remove
+
+        return remove(self, name)
+
+    def with_policy(self, **fields: Any) -> "Model":
+        """A new model with some of the policy's fields changed, such as `order` or `ultimate`."""
+        from demur.core.changes.policy import change_policy
+
+        return change_policy(self, fields)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with write_whole(path) as draft:
+            draft.write_bytes(to_bytes(self))
+
+    def answers(self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1) -> Answers:
+        """What each ensemble says, before the policy chooses."""
+        scorer = self.scorer
+        if len(rows.cells) < 2 * _ROWS_PER_THREAD or n_jobs in (1, None):
+            answers = scorer.local(rows)
+        else:
+            answers = _in_threads(scorer, rows, n_jobs or 1)
+        return scorer.with_remote(rows, answers, ask, self.rule) if scorer.remote else answers
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self)
+
+    @cached_property
+    def rule(self) -> Rule:
+        return Rule(self.policy, self.ensembles, self.target)
+
+    @cached_property
+    def trained(self) -> dict[str, Trained]:
+        """By content hash, ranked or not."""
+        every = [*self.ensembles.values(), *self.parts]
+        return {e.digest: e for e in every if isinstance(e, Trained)}
+
+    @property
+    def reference(self) -> Reference | None:
+        """Stored answers of every ranked ensemble, if there are any."""
+        stored = (self.out_of_bag, self.sample)
+        return next((r for r in stored if r and r.covers(self.policy.order)), None)
+
+    def warm(self) -> "Model":
+        """Compile or load all that a first request would wait for."""
+        example = encode(self.schema, [self.schema.example()])
+        self.rule(self.scorer.local(example))
+        if self.guard:
+            self.guard.blame(self.schema, example.cells[0] * 1e90)
+        return self
+
+    def check(self) -> None:
+        self.schema.check()
+        self.target.check()
+        require(
+            0 < len(self.ensembles) <= MAX_ENSEMBLES, f"it needs 1 to {MAX_ENSEMBLES} ensembles"
+        )
+        require(all(NAME.fullmatch(n) and n != BLEND for n in self.ensembles), "bad ensemble name")
+        for ensemble in [*self.ensembles.values(), *self.parts]:
+            ensemble.check()
+            self.schema.locate(ensemble.schema)
+            self.target.locate(ensemble.target)
+            if isinstance(ensemble, Committee):
+                require(ensemble.weights.keys() <= self.trained.keys(), "a part is missing")
+                parts = [self.trained[digest] for digest in ensemble.weights]
+                alike = {(len(part.members), part.target.digest) for part in parts}
+                require(alike == {(len(parts[0].members), ensemble.target.digest)}, "parts differ")
+        self.policy.check(self.ensembles, self.target)
+        require(self.reject_rate is None or 0 <= self.reject_rate < 1, "bad reject rate")
+        if self.guard:
+            self.guard.check(self.schema)
+        for reference in filter(None, (self.out_of_bag, self.sample)):
+            reference.check(self.target)
+
+
+def _in_threads(scorer: Scorer, rows: Rows, n_jobs: int) -> Answers:
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    threads = max(1, n_jobs if n_jobs > 0 else cores + 1 + n_jobs)
+    size = int(np.clip(-(-len(rows) // threads), _ROWS_PER_THREAD, 4096))
+    with ThreadPoolExecutor(threads) as pool:
+        blocks = pool.map(scorer.local, [rows[at : at + size] for at in range(0, len(rows), size)])
+        return Answers(*map(np.concatenate, zip(*(block[:3] for block in blocks), strict=True)))
+
+
+def read_model(data: bytes) -> Model:
+    model = from_bytes(data, Model)
+    try:
+        model.check()
+    except (OptionError, MismatchError) as error:
+        raise ModelFileError(f"The model is damaged: {error}") from error
+    return model
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a `.demur` file. Nothing in it is ever executed."""
+    try:
+        return read_model(Path(path).read_bytes())
+    except ModelFileError as error:
+        raise ModelFileError(f"{path}: {error}") from error

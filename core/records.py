@@ -1,0 +1,169 @@
+"""Frozen dataclasses to safetensors bytes and back, with no code in the bytes.
+
+A record becomes JSON that names its class, and each of its arrays a tensor named by content hash.
+Reading is led by the type annotations, so a file can only ever produce the types they allow.
+"""
+
+import dataclasses
+import hashlib
+import json
+import math
+import types
+import typing
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from demur.core.arrays import Array
+from demur.core.errors import ModelFileError
+
+FORMAT_VERSION = 1
+
+F32 = Annotated[Array, np.float32]
+F64 = Annotated[Array, np.float64]
+I32 = Annotated[Array, np.int32]
+I64 = Annotated[Array, np.int64]
+U8 = Annotated[Array, np.uint8]
+
+T = TypeVar("T")
+_KINDS: dict[str, type] = {}
+
+
+class Record:
+    """A frozen dataclass that can be stored. Class and field names are part of the file format."""
+
+    def __init_subclass__(cls) -> None:
+        _KINDS[cls.__name__] = cls
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the content."""
+        return hashlib.sha256(_describe(self, {}).encode()).hexdigest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields alone: what is cached beside them is cheap to make again."""
+        return {name: getattr(self, name) for name in _fields(type(self))}
+
+
+def require(condition: object, rule: str) -> None:
+    if not condition:
+        raise ModelFileError(f"The model is damaged: {rule}.")
+
+
+def _fields(kind: Any) -> dict[str, Any]:
+    return _annotated_fields(kind)
+
+
+@cache
+def _annotated_fields(kind: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
+def _describe(value: object, tensors: dict[str, Array]) -> str:
+    def plain(item: object) -> object:
+        if isinstance(item, np.ndarray):
+            array = np.ascontiguousarray(item)
+            content = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+            content.update(array.reshape(-1).data)
+            name = content.hexdigest()[:32]
+            tensors[name] = array
+            return name
+        return {"@": type(item).__name__, **{n: getattr(item, n) for n in _fields(type(item))}}
+
+    return json.dumps(value, default=plain, separators=(",", ":"), allow_nan=False, sort_keys=True)
+
+
+def to_bytes(record: Record) -> bytes:
+    tensors: dict[str, Array] = {}
+    content = _describe(record, tensors)
+    checksum = hashlib.sha256(content.encode()).hexdigest()
+    # One metadata key, because safetensors writes several in an order that varies.
+    return safetensors.numpy.save(tensors, {"demur": f"{FORMAT_VERSION} {checksum} {content}"})
+
+
+def from_bytes(data: bytes, kind: type[T]) -> T:
+    try:
+        tensors = safetensors.numpy.load(data)
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        version, checksum, content = header["__metadata__"]["demur"].split(" ", 2)
+        number = int(version)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        pickled = data[:1] == b"\x80" and data[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05")
+        found = "a pickle, which demur never opens" if pickled else "cut short, or another format"
+        raise ModelFileError(f"This is not a whole .demur file: it is {found}.") from error
+    if number > FORMAT_VERSION:
+        raise ModelFileError(
+            f"This file has format {number}, and this demur reads up to format {FORMAT_VERSION}. "
+            "Upgrade demur."
+        )
+    try:
+        record: Any = _read_record(json.loads(content), tensors, kind)
+    except (json.JSONDecodeError, RecursionError, OverflowError) as error:
+        raise ModelFileError("The model is damaged: its description is not JSON.") from error
+    require(record.digest == checksum, "its content must match its checksum")
+    return typing.cast(T, record)
+
+
+Reader = Callable[[Any, dict[str, Array]], Any]
+
+
+@cache
+def _reader(hint: Any) -> Reader:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return lambda name, tensors: _read_tensor(name, tensors, arguments[1])
+    if origin in (types.UnionType, typing.Union):
+        return lambda value, tensors: _reader(_arm(value, arguments))(value, tensors)
+    if origin is tuple:
+        return lambda items, tensors: tuple(
+            _reader(arguments[0])(item, tensors) for item in _expect(items, list)
+        )
+    if origin is dict:
+        return lambda items, tensors: {
+            key: _reader(arguments[1])(item, tensors) for key, item in _expect(items, dict).items()
+        }
+    if origin is Literal:
+        return lambda value, _: _read_choice(value, arguments)
+    if issubclass(hint, Record):
+        return lambda value, tensors: _read_record(value, tensors, hint)
+    return lambda value, _: _expect(value, hint)
+
+
+def _arm(value: object, arms: tuple[Any, ...]) -> Any:
+    return type(value) if type(value) in arms else arms[0]
+
+
+def _expect(value: Any, kind: type) -> Any:
+    fits = type(value) is kind or (kind is float and type(value) is int)
+    require(fits, f"expected {kind.__name__}, found {type(value).__name__}")
+    require(kind is not float or math.isfinite(value), "numbers must be finite")
+    return value
+
+
+def _read_choice(value: object, choices: tuple[Any, ...]) -> object:
+    require(value in choices, f"expected one of {choices}")
+    return value
+
+
+def _read_tensor(name: object, tensors: dict[str, Array], dtype: type[np.generic]) -> Array:
+    require(_expect(name, str) in tensors, "an array is missing")
+    tensor = tensors[str(name)]
+    require(tensor.dtype == dtype and tensor.ndim, f"an array must hold {dtype.__name__}")
+    require(np.isfinite(tensor).all(), "weights must be finite, with no NaN or infinity")
+    return tensor
+
+
+def _read_record(value: object, tensors: dict[str, Array], base: type) -> object:
+    given = dict(_expect(value, dict))
+    kind = _KINDS.get(_expect(given.pop("@", None), str), type(None))
+    require(
+        issubclass(kind, base) and dataclasses.is_dataclass(kind), f"expected a {base.__name__}"
+    )
+    fields = _fields(kind)
+    require(given.keys() == fields.keys(), f"a {kind.__name__} has the fields {', '.join(fields)}")
+    return kind(**{name: _reader(fields[name])(item, tensors) for name, item in given.items()})

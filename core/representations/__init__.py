@@ -1,0 +1,1 @@
+"""The ways in which an ensemble can see the input columns."""

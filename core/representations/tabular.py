@@ -1,0 +1,118 @@
+"""Representations of a table. Each starts from the design matrix."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from demur.core.arrays import Floats
+from demur.core.representations import supervised
+from demur.core.representations.base import Represented
+from demur.core.steps import Affine, Curves, Ramps, Similarities, SoftClip
+from demur.core.training.data import TrainingSet
+
+Generator = np.random.Generator
+_KNOTS = 33
+_SAMPLE = 5000  # rows that unsupervised fits look at
+MAX_LANDMARKS = 3000
+
+
+def _sample(features: Floats, rng: Generator, size: int = _SAMPLE) -> Floats:
+    return features if len(features) <= size else rng.choice(features, size, replace=False)
+
+
+def _quantiles(features: Floats, count: int) -> Floats:
+    """[features, count], each an observed value."""
+    places = np.rint(np.linspace(0, len(features) - 1, count)).astype(int)
+    return np.ascontiguousarray(np.sort(features, axis=0)[places].T)
+
+
+def scaled(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Standardised columns, and nothing more."""
+    return supervised.with_encodings(data, design)
+
+
+def standard(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Standardised, and softly clipped."""
+    return supervised.with_encodings(data, design.then(SoftClip()))
+
+
+def _ranked(design: Represented, rng: Generator) -> Represented:
+    knots = _quantiles(_sample(design.features, rng), _KNOTS)
+    # Tied knots share the middle of their ranks.
+    below = (knots[:, :, None] > knots[:, None, :]).sum(axis=2)
+    ties = (knots[:, :, None] == knots[:, None, :]).sum(axis=2)
+    values = ((below + ties / 2) / _KNOTS - 0.5) * 12**0.5
+    return design.then(Curves(knots, values.astype(np.float32)))
+
+
+def ranks(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Each column replaced by its rank."""
+    return supervised.with_encodings(data, _ranked(design, rng))
+
+
+def principal(source: Represented, rng: Generator, count: int, sphering: float) -> Represented:
+    """Leading components, each divided by its spread to the power `sphering`."""
+    sample = _sample(source.features, rng)
+    centre = sample.mean(axis=0)
+    count = min(count, *sample.shape)
+    seed = int(rng.integers(2**31))
+    _, singular, axes = randomized_svd(sample - centre, count, n_iter=3, random_state=seed)
+    spread = singular / len(sample) ** 0.5
+    scale = (spread + 0.02 * spread.mean() + 1e-6) ** -sphering
+    scale /= max(np.sqrt(np.mean(np.square(scale * spread))), 1e-3)
+    weights = np.ascontiguousarray(axes.T * scale, np.float32)
+    return source.then(Affine(weights, -centre @ weights))
+
+
+def sphered(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Principal components of equal variance, so that one noise level suits them all."""
+    return principal(design, rng, 64 if len(data) < 2000 else 128, 1.0).then(SoftClip())
+
+
+def bins(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Each column spread over ramps between its quantiles."""
+    count = int(np.clip(256 // design.features.shape[1], 2, 8))
+    edges = _quantiles(_sample(design.features, rng), count + 1)
+    source, place = np.nonzero(np.diff(edges, axis=1) > 1e-6)
+    if not len(source):
+        return standard(data, design, rng)
+    low, high = edges[source, place], edges[source, place + 1]
+    slope, one = 2 / (high - low), np.ones_like(low)
+    shape = np.array([slope, -1 - low * slope, -one, one], np.float32)
+    return supervised.with_encodings(data, design.then(Ramps(source.astype(np.int32), shape)))
+
+
+def selected(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """The most important columns, weighted by importance, chosen anew for each member."""
+    return standard(data, design, rng).per_member(supervised.select)
+
+
+def similarities(
+    source: Represented,
+    rng: Generator,
+    form: Literal["gaussian", "laplace"],
+    reach: float,
+    most: int = MAX_LANDMARKS,
+) -> Represented:
+    """Similarity to training rows, which falls by 1/e over `reach` typical distances."""
+    if source.features.shape[1] > 256:
+        source = principal(source, rng, 256, 0.0)
+    rows = np.sort(rng.permutation(len(source.features))[:most])
+    landmarks = source.features[rows]
+    squared = max(2 * float(landmarks.var(axis=0).sum()), 1e-3) * reach**2
+    sharpness = 1 / (squared if form == "gaussian" else squared**0.5)
+    return replace(source.then(Similarities(landmarks, sharpness, form)), landmarks=rows)
+
+
+def rbf(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Gaussian similarities to a few hundred rows, decorrelated so that networks learn fast."""
+    return principal(
+        similarities(design.then(SoftClip()), rng, "gaussian", 0.7, 384), rng, 128, 0.5
+    )
+
+
+def laplace(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Similarities that fall off with plain distance: for the ridge solver."""
+    return similarities(design.then(SoftClip()), rng, "laplace", 1.0)

@@ -1,0 +1,173 @@
+"""Views: features computed from a whole waveform, before any step.
+
+All but `Pooled` look at the trace's shape alone, with its offset and gain taken out.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import final
+
+import numpy as np
+
+from demur.core.arrays import Floats, Ints
+from demur.core.kernels.convolution import TAPS, positive_shares
+from demur.core.records import F32, I32, Record, require
+
+LEAST_SAMPLES = 16
+TRAITS = ("amplitude", "offset", "roughness", "crest")
+_TINY = 1e-30
+
+
+def _centred(traces: Floats) -> tuple[Floats, Floats, Floats]:
+    """Traces less their mean, with gaps at zero; the means; the standard deviations."""
+    gaps = np.isnan(traces)
+    present = np.maximum(traces.shape[1] - gaps.sum(axis=1, keepdims=True), 1)
+    mean = np.where(gaps, 0.0, traces).sum(axis=1, keepdims=True) / present
+    centred = np.where(gaps, 0.0, traces - mean)
+    return centred, mean, np.sqrt(np.square(centred).sum(axis=1, keepdims=True) / present) + _TINY
+
+
+def normalised(traces: Floats) -> Floats:
+    centred, _, spread = _centred(traces)
+    return (centred / spread).astype(np.float32)
+
+
+def trace_traits(traces: Floats) -> Floats:
+    """What the guard checks, all positive. A trace that is mostly gaps has none."""
+    centred, mean, spread = _centred(traces)
+    steps = np.sqrt(np.square(np.diff(centred)).mean(axis=1, keepdims=True))
+    peak = np.abs(centred).max(axis=1, keepdims=True)
+    traits = np.hstack(
+        [spread, 1 + np.abs(mean) / spread, steps / spread + 1e-9, peak / spread + 1e-9]
+    )
+    traits[np.isnan(traces).mean(axis=1) > 0.5] = np.nan
+    return traits
+
+
+def _pool(values: Floats, count: int) -> Floats:
+    """Means over `count` nearly equal stretches of the last axis."""
+    edges = np.linspace(0, values.shape[-1], count + 1).astype(np.int64)
+    return np.asarray(np.add.reduceat(values, edges[:-1], axis=-1) / np.diff(edges))
+
+
+class View(Record, ABC):
+    @abstractmethod
+    def check(self, samples: int) -> None: ...
+
+    @abstractmethod
+    def apply(self, traces: Floats) -> Floats:
+        """[rows, samples] to [rows, features]."""
+
+    def width(self, samples: int) -> int:
+        return int(self.apply(np.zeros((1, samples))).shape[1])
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Pooled(View):
+    """The trace itself, averaged down to `length` points."""
+
+    length: int
+
+    def check(self, samples: int) -> None:
+        require(0 < self.length <= samples, "a pooled trace cannot grow")
+
+    def apply(self, traces: Floats) -> Floats:
+        centred, mean, _ = _centred(traces)
+        return _pool(centred + mean, self.length)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Sonogram(View):
+    """Log power in `bands` over `frames` stretches of time, and the log amplitude.
+
+    One frame makes it a spectrum, and one band an envelope.
+    """
+
+    window: int
+    frames: int
+    bands: int
+
+    def check(self, samples: int) -> None:
+        require(4 <= self.window <= samples, "a sonogram's window must fit the trace")
+        windows = (samples - self.window) // (self.window // 2) + 1
+        fits = 0 < self.frames <= windows and 0 < self.bands <= self.window // 2 + 1
+        require(fits, "a sonogram cannot be finer than its windows")
+
+    @cached_property
+    def _taper(self) -> Floats:
+        return np.hanning(self.window + 2)[1:-1].astype(np.float32)
+
+    def apply(self, traces: Floats) -> Floats:
+        centred, _, spread = _centred(traces)
+        shape = (centred / spread).astype(np.float32)
+        windows = np.lib.stride_tricks.sliding_window_view(shape, self.window, axis=1)
+        spectra = np.fft.rfft(windows[:, :: self.window // 2] * self._taper)
+        power = _pool(np.square(spectra.real) + np.square(spectra.imag), self.bands)
+        logs = np.log(_pool(power.swapaxes(1, 2), self.frames) / self.window + 1e-7)
+        amplitude = np.log(spread).round(2)  # rounded, or normalised traces would give noise
+        return np.hstack([logs.reshape(len(traces), self.bands * self.frames), amplitude])
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Intervals(View):
+    """Quantiles over halves, quarters and so on of the trace, its differences and its spectrum."""
+
+    depth: int
+    quantiles: int
+
+    def check(self, samples: int) -> None:
+        fits = 0 < self.depth <= 8 and 0 < self.quantiles <= 256
+        require(fits and samples >= LEAST_SAMPLES, "intervals must fit the trace")
+
+    def apply(self, traces: Floats) -> Floats:
+        shape, features = normalised(traces), []
+        for series in (shape, np.diff(shape), np.diff(shape, 2), np.abs(np.fft.rfft(shape))):
+            for level in range(min(self.depth, series.shape[1].bit_length() - 1)):
+                size = series.shape[1] >> level
+                windows = np.lib.stride_tricks.sliding_window_view(series, size, axis=1)
+                ordered = np.sort(windows[:, :: max(1, size // 2)])
+                count = max(1, min(size // 4 + 1, max(3, self.quantiles >> level)))
+                picked = ordered[..., ((np.arange(count) + 0.5) * size / count).astype(np.int64)]
+                picked[..., 1::2] -= ordered.mean(axis=2, keepdims=True)
+                features.append(picked.reshape(len(traces), picked.shape[1] * count))
+        return np.hstack(features, dtype=np.float64)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Responses(View):
+    """How often each of many short, dilated, zero-sum kernels responds above each of its levels."""
+
+    taps: F32  # [kernels, 9]
+    spans: I32  # [kernels, 3]: start, dilation and length in `padded`'s rows
+    levels: F32  # [kernels, levels]
+
+    @staticmethod
+    def padded(traces: Floats) -> Floats:
+        """Each trace and then its differences, with half a trace of zeros around either."""
+        shape = normalised(traces)
+        samples = shape.shape[1]
+        rows = np.zeros((len(shape), 4 * samples), np.float32)
+        rows[:, samples // 2 :][:, :samples] = shape
+        rows[:, 2 * samples + samples // 2 :][:, : samples - 1] = np.diff(shape)
+        return rows
+
+    def check(self, samples: int) -> None:
+        count = len(self.taps)
+        shapes = (self.taps.shape, self.spans.shape, self.levels.shape[:-1])
+        require(shapes == ((count, TAPS), (count, 3), (count,)), "kernels must line up")
+        spans: Ints = self.spans.astype(np.int64)
+        inside = (spans @ [1, TAPS - 1, 1] <= 4 * samples).all() and (spans >= [0, 1, 1]).all()
+        require(inside, "kernels must stay on the trace")
+
+    def width(self, samples: int) -> int:
+        return int(self.levels.size)
+
+    def apply(self, traces: Floats) -> Floats:
+        out = np.empty((len(traces), self.levels.size))
+        positive_shares(self.padded(traces), self.taps, self.spans, self.levels, out)
+        return out

@@ -1,0 +1,99 @@
+"""Ask every ensemble of a model about some rows."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from demur.core.arrays import Flags, Floats
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.deciding.decision import Answers, Rule
+from demur.core.ensembles import Committee, Onnx, Remote, Trained
+from demur.core.program import Program
+
+if TYPE_CHECKING:
+    from demur.core.model import Model
+
+# Given an ensemble, the model's schema and rows in it: means [rows, outputs] in the ensemble's
+# own class order, and variances. None, or NaN in a row, if it did not answer.
+AskRemote = Callable[[Remote, Schema, Rows], tuple[Floats, Floats] | None]
+
+_BLOCK = 2048  # rows whose views are held in memory at once
+
+
+class Scorer:
+    def __init__(self, model: "Model") -> None:
+        self._schema, self._guard = model.schema, model.guard
+        ranked = dict(enumerate(model.ensembles[name] for name in model.policy.order))
+        self._shape = (len(ranked), model.target.outputs)
+        ours = {k: e for k, e in ranked.items() if isinstance(e, Trained | Committee)}
+        self._program = Program(model.schema, ours, model.trained) if ours else None
+        self._onnx = _open_graphs({k: e for k, e in ranked.items() if isinstance(e, Onnx)}, model)
+        self.remote = {k: e for k, e in ranked.items() if isinstance(e, Remote)}
+        self._orders = {k: model.target.locate(e.target) for k, e in ranked.items()}
+        self._shuffled = [k for k in ours if (np.diff(self._orders[k]) < 0).any()]
+        self._units = None
+        if model.target.regression:  # ours are trained on standardised values
+            units = [
+                (e.target.mean, e.target.spread) if k in ours else (0, 1) for k, e in ranked.items()
+            ]
+            self._units = np.array(units, np.float64).T
+
+    def local(self, rows: Rows) -> Answers:
+        """The answers of all but the remote ensembles."""
+        cells = rows.cells
+        count = len(cells)
+        if count > _BLOCK and self._schema.signal:
+            blocks = [self.local(rows[at : at + _BLOCK])[:3] for at in range(0, count, _BLOCK)]
+            return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
+        means, variance = np.empty((count, *self._shape)), np.empty((count, self._shape[0]))
+        if self._program:
+            self._program.run(cells, means, variance)
+        for k in self._shuffled:
+            means[:, k] = means[:, k, self._orders[k]]
+        for k, graphs in self._onnx.items():
+            own, variance[:, k] = graphs(rows)
+            means[:, k] = own[:, self._orders[k]]
+        for k in self.remote:
+            means[:, k] = variance[:, k] = np.nan
+        if self._units is not None:
+            means[:, :, 0] = means[:, :, 0] * self._units[1] + self._units[0]
+            variance *= self._units[1] ** 2
+        unfamiliar = self._guard.inspect(cells)[0] if self._guard else np.zeros(count, np.bool_)
+        return Answers(means, variance, unfamiliar)
+
+    def with_remote(
+        self, rows: Rows, answers: Answers, ask: AskRemote | None, rule: Rule | None
+    ) -> Answers:
+        """Ask each remote ensemble about the rows that reach it under `rule`, or else about all."""
+        asked = np.ones(answers.variance.shape, np.bool_)
+        for k, ensemble in self.remote.items():
+            if rule is not None:
+                asked[:, k] = _reaching(rule, answers, k)
+            reply = (
+                ask(ensemble, self._schema, rows[asked[:, k]])
+                if ask and asked[:, k].any()
+                else None
+            )
+            if reply is not None:
+                answers.means[asked[:, k], k] = reply[0][:, self._orders[k]]
+                answers.variance[asked[:, k], k] = reply[1]
+        return answers._replace(asked=asked)
+
+
+def _reaching(rule: Rule, answers: Answers, rank: int) -> Flags:
+    decision = rule(answers)
+    return np.asarray(
+        (decision.shares[:, :rank] < 0).all(axis=1) & (decision.reason != "unfamiliar")
+    )
+
+
+def _open_graphs(
+    ensembles: Mapping[int, Onnx], model: "Model"
+) -> dict[int, Callable[[Rows], tuple[Floats, Floats]]]:
+    if not ensembles:
+        return {}
+    from demur.core.foreign.runtime import open_graphs
+
+    return {k: open_graphs(ensemble, model.schema) for k, ensemble in ensembles.items()}

@@ -1,0 +1,1 @@
+"""From labelled rows to ensembles, and from ensembles to a model."""

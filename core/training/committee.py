@@ -1,0 +1,55 @@
+"""The committee's weights: non-negative least squares on out-of-bag answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import nnls
+
+from demur.core.arrays import Floats
+from demur.core.training.votes import Votes
+
+_PRIOR_ROWS = 5.0  # how many rows' worth of evidence the prior counts for
+_LEAST_WEIGHT = 0.03  # a part below this is not worth its time when serving
+
+
+def blend_weights(
+    parts: Sequence[Votes], targets: Floats, weights: Floats, prior: Floats
+) -> Floats:
+    """Weights that sum to 1, drawn towards `prior` where rows are few.
+
+    A row has only a third of the members out of bag, which would count against noisy ensembles. So
+    the 1/Q law takes out the variance that the full ensemble will not have.
+    """
+    first = parts[0]
+    root = np.sqrt(weights * (first.counts >= 2))
+    residuals = np.array([((part.mean - targets.T) * root).ravel() for part in parts], np.float64)
+    excess = first.excess(len(first.out_of_bag)).clip(0) / np.maximum(first.counts - 1, 1)
+    scale = (root * np.sqrt(excess)).astype(np.float32)
+    deviations = np.array([(part.deviations() * scale).ravel() for part in parts])
+    products = residuals @ residuals.T - deviations @ deviations.T
+    products /= max(np.diag(products).min(), 1e-3)
+    pull = np.eye(len(parts)) - prior[:, None]
+    products += _PRIOR_ROWS / max(int(np.count_nonzero(root)), 1) * pull.T @ pull
+    kept = np.ones(len(parts), np.bool_)
+    while True:
+        blend = np.zeros(len(parts))
+        blend[kept] = _on_simplex(products[np.ix_(kept, kept)])
+        weakest = np.where(kept, blend, np.inf).argmin()
+        if blend[weakest] >= min(_LEAST_WEIGHT, blend.max()):
+            return blend
+        kept[weakest] = False
+
+
+def _on_simplex(products: Floats) -> Floats:
+    """Minimise w'Pw over w >= 0 with sum 1: fit the sum as one more equation, then rescale."""
+    values, vectors = np.linalg.eigh(products)
+    root = (vectors * np.sqrt(values.clip(1e-9))).T
+    weights = nnls(np.vstack([root, np.ones(len(root))]), np.append(np.zeros(len(root)), 1))[0]
+    return np.asarray(weights / weights.sum())
+
+
+def blended(parts: Sequence[Votes], weights: Floats) -> Votes:
+    values = sum(
+        np.float32(weight) * part.values for weight, part in zip(weights, parts, strict=True)
+    )
+    return Votes(np.asarray(values), parts[0].out_of_bag)

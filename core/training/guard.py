@@ -1,0 +1,118 @@
+"""Fit the novelty guard, and learn how often it would turn away ordinary rows."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from demur.core.arrays import Flags, Floats, Ints
+from demur.core.data.schema import NUMBER, TEXT, Schema
+from demur.core.guard import Guard
+from demur.core.kernels import guard as loop
+from demur.core.representations.views import trace_traits
+
+_FOLDS = 4
+_OPEN = 1e300
+_MARGIN, _WIDEST_MARGIN = np.log(3.0), np.log(300.0)
+_FALSE_ALARMS = 0.004  # the share of ordinary rows that the ranges aim to stay under
+_CONTINUOUS = 10  # distinct values
+_COMPONENTS, _SHRINKAGE = 16, 0.1
+_SAMPLE = 4000
+
+
+def fit_guard(
+    schema: Schema, cells: Floats, groups: Ints, rng: np.random.Generator
+) -> tuple[Guard, Flags]:
+    """The guard, and which rows a guard that had not seen them finds unfamiliar."""
+    known = np.full(len(schema.names), -1.0)
+    for j in schema.of_kind(TEXT):
+        known[j] = len(schema.categories[schema.names[j]])
+    numeric = schema.kinds == NUMBER  # dates have no range: the future is always out of it
+    if schema.signal:
+        cells = trace_traits(cells)
+        known, numeric = np.full(cells.shape[1], -1.0), np.ones(cells.shape[1], np.bool_)
+    fold = rng.permutation(int(groups.max()) + 1)[groups] % _FOLDS
+    unfamiliar, distance = np.zeros(len(cells), np.bool_), np.zeros(len(cells))
+    for held in (fold == f for f in range(_FOLDS)):
+        if held.any() and not held.all():
+            trial = _fit(cells[~held], numeric, known, schema.signal, rng)
+            unfamiliar[held], measures = trial.inspect(cells[held])
+            distance[held] = measures[:, loop.DISTANCE]
+    # The last term leaves room for one rare value.
+    most = 2 * float(np.quantile(distance, 0.99)) + loop.CLIP**2
+    guard = _fit(cells, numeric, known, schema.signal, rng)
+    return replace(guard, most_distance=most, signal=schema.signal), unfamiliar | (distance > most)
+
+
+def _fit(
+    cells: Floats, numeric: Flags, known: Floats, loose: bool, rng: np.random.Generator
+) -> Guard:
+    width = cells.shape[1]
+    limits = np.array([np.full(width, -_OPEN), np.full(width, _OPEN), np.zeros(width), known])
+    ordered = np.sort(cells.T, axis=1)
+    distinct = 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1)
+    ranged = np.flatnonzero(numeric & ~np.isnan(ordered[:, 0]))
+    if len(ranged):
+        limits[:3, ranged] = _ranges(ordered[ranged], (distinct[ranged] >= _CONTINUOUS) & ~loose)
+    blanks = (np.isnan(cells) | (known >= 0) & (cells < 0)).sum(axis=1)
+    most_blanks = max(1, width // 2, int(np.quantile(blanks, 0.998, method="higher")))
+    complete = np.isnan(ordered).mean(axis=1) < 0.05
+    joint = np.flatnonzero(numeric & complete & (distinct >= _CONTINUOUS))
+    sample = cells[rng.permutation(len(cells))[:_SAMPLE]][:, joint]
+    scaling, axes = _cloud(sample, rng)
+    return Guard(limits, joint.astype(np.int32), scaling, axes, most_blanks, _OPEN, False)
+
+
+def _ranges(ordered: Floats, tight: Flags) -> Floats:
+    """Low, high and smallest positive value, from each column's sorted values [columns, rows].
+
+    Ranges are widened on a log scale, by more where the tail is heavy or the columns are many.
+    """
+    count = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
+
+    def at(places: Floats | Ints) -> Floats:
+        return np.take_along_axis(ordered, np.clip(places, 0, count - 1).astype(np.int64), axis=1)
+
+    tail = np.arange(int(np.clip(ordered.shape[1] // 20, 2, 12)))[None]
+    bottom, top = at(tail), at(count - 1 - tail)
+    lower, middle, upper = (at((count - 1) * share) for share in (0.1, 0.5, 0.9))
+    least, most = bottom[:, :1], top[:, :1]
+    positive = least > 0
+    # A column that never varied may well be a flag that was never raised.
+    unit = np.where(most > least, most - least, 3 * np.maximum(np.abs(most), 1))
+    unit = np.where(upper > lower, upper - lower, unit)
+
+    def forth(values: Floats) -> Floats:
+        logs = np.log(np.where(positive, values, 1.0))
+        return np.where(positive, logs, np.arcsinh((values - middle) / unit))
+
+    def back(values: Floats) -> Floats:
+        values = np.clip(values, -300, 300)
+        return np.where(positive, np.exp(values), middle + unit * np.sinh(values))
+
+    bottom, top = forth(bottom), forth(top)
+    base = np.where(tight[:, None], np.minimum(_MARGIN, 3 * (top - bottom)[:, :1]), _MARGIN)
+    reach = np.maximum(1.0, np.log(len(ordered) / (count * _FALSE_ALARMS)))
+
+    def margin(extremes: Floats) -> Floats:
+        heaviness = np.abs(extremes[:, :-1] - extremes[:, -1:]).mean(axis=1, keepdims=True)
+        return np.asarray(np.minimum(base + reach * heaviness, _WIDEST_MARGIN))
+
+    low, high = back(bottom[:, :1] - margin(bottom)), back(top[:, :1] + margin(top))
+    # A positive column that comes close to zero may reach it, though a log scale cannot.
+    floor = np.where(positive, np.minimum(low, least - (upper - least)), low)
+    return np.hstack([floor, high, np.where(positive, low, 0.0)]).T.clip(-_OPEN, _OPEN)
+
+
+def _cloud(sample: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A shrunk, low-rank covariance, in the form that `kernels.guard.inspect` takes."""
+    if sample.shape[1] == 0:
+        return np.empty((2, 0)), np.empty((0, 0), np.float32)
+    centre, scale = np.nanmean(sample, axis=0), 1 / (np.nanstd(sample, axis=0) + 1e-150)
+    z = np.nan_to_num(np.clip((sample - centre) * scale, -loop.CLIP, loop.CLIP)).astype(np.float32)
+    count = min(_COMPONENTS, *z.shape)
+    _, singular, axes = randomized_svd(z, count, n_iter=2, random_state=int(rng.integers(2**31)))
+    variances = singular**2 / len(z)
+    rest = max(np.square(z).sum() / len(z) - variances.sum(), 0) / max(z.shape[1] - count, 1)
+    kept = np.maximum(1 - (rest + _SHRINKAGE) / (variances + _SHRINKAGE), 0)
+    return np.array([centre, scale]), (axes * np.sqrt(kept)[:, None]).astype(np.float32)

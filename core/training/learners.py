@@ -1,0 +1,46 @@
+"""What a member can be. A learner fits one replica, and returns steps that end in its scores."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.arrays import Floats, Ints
+from demur.core.ensembles import Link
+from demur.core.steps import Step
+
+
+class Replica(NamedTuple):
+    features: Floats  # float32 [rows, inputs], of all the training rows
+    targets: Floats  # float32 [rows, outputs]
+    weights: Floats  # float32 [rows]
+    counts: Ints  # how often each row was drawn
+    regression: bool
+    landmarks: Ints | None = None  # the row that each feature is a similarity to
+    unlabelled: Floats | None = None  # further rows of features, for the bias constraints
+
+    @property
+    def rows(self) -> Ints:
+        return np.flatnonzero(self.counts)
+
+    @property
+    def drawn_weights(self) -> Floats:
+        """For `rows`."""
+        return (self.weights * self.counts).astype(np.float32)[self.rows]
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """Its fields are its settings, which the search replaces one at a time."""
+
+    @abstractmethod
+    def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]: ...
+
+    def link(self, regression: bool) -> Link:
+        return "identity" if regression else "softmax"
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its scores are log odds already. If not, their scale is set out of bag."""
+        return True

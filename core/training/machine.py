@@ -1,0 +1,193 @@
+"""From a labelled table to a whole model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from demur.core.arrays import Ints
+from demur.core.changes.calibration import at_rate, calibrate, certify, check_certifiable
+from demur.core.data.inference import infer_schema
+from demur.core.data.rows import Rows
+from demur.core.data.table import as_table
+from demur.core.data.target import infer_target
+from demur.core.deciding.decision import Answers
+from demur.core.deciding.policy import CLOSED, Policy, class_costs, share
+from demur.core.deciding.reference import Fingerprints, Reference, profile_of, reference_size
+from demur.core.ensembles import COMMITTEE, Committee, Ensemble, Profile
+from demur.core.errors import InputError, OptionError
+from demur.core.model import Model
+from demur.core.training.committee import blend_weights, blended
+from demur.core.training.data import TrainingSet, draw_replicas, group_codes, hold_out, row_weights
+from demur.core.training.guard import fit_guard
+from demur.core.training.recipes import default_recipes
+from demur.core.training.search import Bags, Fitted, Progress, Recipe, train_ensembles
+from demur.core.training.votes import Votes
+
+_CERTIFYING_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to train, and how to set its policy."""
+
+    recipes: Callable[[TrainingSet], Mapping[str, Recipe]] = default_recipes
+    n_members: int = 30
+    bootstrap: bool = True
+    committee: bool = True
+    strategy: Any = "cra"
+    costs: Mapping[Any, float] | None = None
+    reject_rate: float | str = "auto"
+    max_error: float | None = None
+    ensemble_reject_rate: float | None = None
+    seed: int | None = None
+    n_jobs: int | None = -1
+
+
+def training_set(
+    X: Any,
+    y: Any,
+    *,
+    regression: bool = False,
+    signal: bool = False,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> TrainingSet:
+    table = as_table(X)
+    schema, rows = infer_schema(table, signal)
+    target, outcomes = infer_target(y, table.rows, regression)
+    weights, codes = row_weights(sample_weight, table.rows), group_codes(groups, table.rows)
+    data = TrainingSet(schema, target, rows.cells, outcomes, weights, codes)
+    data = data if weights.all() else data.take(weights > 0)
+    if data.groups.max() == 0:
+        raise InputError("There is only 1 sample or group, and resampling needs at least two.")
+    if not regression and data.y.min() == data.y.max():
+        raise InputError("Only one class has rows with any weight, so there is nothing to learn.")
+    return data
+
+
+def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None) -> Model:
+    _check(data, plan)
+    rng = np.random.default_rng(plan.seed)
+    if plan.max_error is not None:
+        held = hold_out(data.groups, _CERTIFYING_SHARE, rng)
+        if not held.any():
+            raise InputError("There are too few rows, or groups, to hold any out for max_error.")
+        model = _train(data.take(~held), plan, rng, progress)
+        # These rows are fresh for certain, however many of them repeat a training row.
+        blind = replace(model, fingerprints=None)
+        blind = certify(
+            blind, Rows(data.cells[held]), data.y[held], plan.max_error, data.groups[held]
+        )
+        return replace(blind, fingerprints=Fingerprints.of(data.cells))
+    model = _train(data, plan, rng, progress)
+    if plan.ensemble_reject_rate is not None:
+        return calibrate(model, None, None, ensemble_reject_rate=plan.ensemble_reject_rate)
+    if model.out_of_bag is None and plan.reject_rate == "auto":
+        return model
+    return at_rate(model, plan.reject_rate, model.out_of_bag)
+
+
+def _check(data: TrainingSet, plan: Plan) -> None:
+    """Refuse bad settings before the wait, not after."""
+    dials = [
+        plan.reject_rate != "auto",
+        plan.max_error is not None,
+        plan.ensemble_reject_rate is not None,
+    ]
+    if sum(dials) > 1:
+        raise OptionError("Give only one of reject_rate, max_error and ensemble_reject_rate.")
+    for name in ("reject_rate", "ensemble_reject_rate"):
+        if getattr(plan, name) not in ("auto", None):
+            share(name, getattr(plan, name))
+    if not isinstance(plan.n_members, int | np.integer) or not 1 <= plan.n_members <= 1000:
+        raise OptionError(
+            f"n_members must be a whole number from 1 to 1000, not {plan.n_members!r}."
+        )
+    ensembles = {COMMITTEE: Ensemble(data.schema, data.target, Profile.unknown())}
+    policy = _open_policy((COMMITTEE,), data, plan)
+    policy.check(ensembles, data.target)
+    if plan.max_error is not None:
+        check_certifiable(Model(data.schema, data.target, ensembles, policy), plan.max_error)
+
+
+def _open_policy(order: tuple[str, ...], data: TrainingSet, plan: Plan) -> Policy:
+    """One under which the first ensemble takes every row."""
+    thresholds = dict.fromkeys(order, CLOSED) | {order[0]: 0.0}
+    costs = class_costs(plan.costs, data.target)
+    return Policy(order, thresholds, strategy=plan.strategy, costs=costs)
+
+
+def _train(
+    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
+) -> Model:
+    counts: Ints = np.ones((plan.n_members, len(data)), np.int32)
+    if plan.bootstrap:
+        counts = draw_replicas(data.groups, plan.n_members, rng)
+    bags = Bags(counts, np.sort(rng.permutation(len(data))[: reference_size(data.target)]))
+    recipes, seed = plan.recipes(data), int(rng.integers(2**63))
+    with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
+        fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
+        guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng)
+        ensembles, answers = _combine(data, plan, bags, recipes, fitted)
+    usable = (counts[:, bags.scored] == 0).sum(axis=0) >= 2
+    order, reference = tuple(ensembles), None
+    if usable.any():
+        means, variance = (np.stack(part, axis=1) for part in zip(*answers, strict=True))
+        seen = Answers(means, variance, unfamiliar[bags.scored][usable])
+        reference = Reference.of(order, seen, data.y[bags.scored][usable])
+    policy = _open_policy(order, data, plan)
+    if reference is not None:  # a scale on which variances differ, which eq. 12 as printed lacks
+        typical = float(reference.variance.mean()) / data.target.spread**2
+        policy = replace(policy, temperature=float(np.clip(typical, 1e-6, 1)))
+    fingerprints = Fingerprints.of(data.cells)
+    return Model(
+        data.schema,
+        data.target,
+        ensembles,
+        policy,
+        guard,
+        out_of_bag=reference,
+        fingerprints=fingerprints,
+    )
+
+
+def _combine(
+    data: TrainingSet, plan: Plan, bags: Bags, recipes: Mapping[str, Recipe], fitted: list[Fitted]
+) -> tuple[dict[str, Ensemble], list[tuple[Any, Any]]]:
+    """The ensembles in rank order, committee included, and their out-of-bag answers."""
+    y, weights = data.y[bags.scored], data.weights[bags.scored]
+    targets, names = data.target.matrix(y), list(recipes)
+    losses = [one.votes.loss(targets, weights, plan.n_members) for one in fitted]
+    ranked = np.argsort(losses, kind="stable").tolist()
+    blend = None
+    if plan.committee and len(fitted) > 1:
+        prior = np.array([recipe.prior for recipe in recipes.values()])
+        blend = blend_weights([one.votes for one in fitted], targets, weights, prior / prior.sum())
+        if plan.recipes is default_recipes:  # a user's own ensembles all stay
+            ranked = [k for k in ranked if blend[k] > 0 or k in ranked[:4]]
+    result = {names[k]: _summarised(fitted[k].ensemble, fitted[k].votes, data, y) for k in ranked}
+    if blend is not None:
+        parts: dict[str, float] = {}
+        for k in np.flatnonzero(blend).tolist():
+            digest = result[names[k]][0].digest
+            parts[digest] = parts.get(digest, 0.0) + float(blend[k])
+        committee = Committee(data.schema, data.target, Profile.unknown(), parts)
+        votes = blended([one.votes for one in fitted], blend)
+        result = {COMMITTEE: _summarised(committee, votes, data, y)} | result
+    return {name: one[0] for name, one in result.items()}, [one[1] for one in result.values()]
+
+
+def _summarised(
+    ensemble: Ensemble, votes: Votes, data: TrainingSet, y: Any
+) -> tuple[Ensemble, tuple[Any, Any]]:
+    usable, target = votes.counts >= 2, data.target
+    means = votes.mean.T[usable].astype(np.float64) * target.spread + target.mean
+    variance = votes.served_spread()[usable].astype(np.float64)
+    variance *= target.spread**2 if target.regression else 2
+    return replace(ensemble, profile=profile_of(means, variance, y[usable], target)), (
+        means,
+        variance,
+    )

@@ -1,0 +1,133 @@
+"""The ensembles of the default model, sized by the data's shape."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from demur.core.data.schema import TEXT
+from demur.core.representations import signal, tabular
+from demur.core.representations.base import FLAGGED_CATEGORIES, Representation, Represented
+from demur.core.training.data import TrainingSet
+from demur.core.training.networks import Networks
+from demur.core.training.ridge import Ridge
+from demur.core.training.search import Recipe, Stage
+from demur.core.training.trees import Trees
+
+REPRESENTATIONS: dict[str, Representation] = {
+    "standard": tabular.standard,
+    "scaled": tabular.scaled,
+    "ranks": tabular.ranks,
+    "sphered": tabular.sphered,
+    "selected": tabular.selected,
+    "bins": tabular.bins,
+    "rbf": tabular.rbf,
+    "laplace": tabular.laplace,
+    "trace": signal.trace,
+    "spectrum": signal.spectrum,
+    "sonogram": signal.sonogram,
+    "fine_sonogram": signal.fine_sonogram,
+    "envelope": signal.envelope,
+    "intervals": signal.intervals,
+    "kernels": signal.kernels,
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    rows: int
+    features: int
+    outputs: int
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "Shape":
+        flags = sum(min(len(c), FLAGGED_CATEGORIES) for c in data.schema.categories.values())
+        return cls(len(data), flags + int((data.schema.kinds != TEXT).sum()), data.target.outputs)
+
+    @property
+    def batch_size(self) -> int:
+        return 32 if self.rows < 1000 else 64 if self.rows < 10_000 else 128
+
+    @property
+    def epochs(self) -> float:
+        """25, but never so few steps that a network cannot learn, nor more than it needs."""
+        steps = np.clip(25 * self.rows / self.batch_size, 250, 3000)
+        return round(float(steps * self.batch_size / self.rows), 1)
+
+
+def stage(setting: str, *values: Any) -> Stage:
+    return [{setting: value} for value in values]
+
+
+def network_recipe(label: str, shape: Shape, hidden: tuple[int, ...] = (64,)) -> Recipe:
+    learner = Networks(
+        hidden,
+        noise=0.2,
+        weight_decay=0.1,
+        column_decay=0.02,
+        epochs=shape.epochs,
+        batch_size=shape.batch_size,
+        learning_rate=0.02,
+    )
+    stages = [
+        [{"noise": 0.0, "weight_decay": 0.01}, {"noise": 0.6, "weight_decay": 0.3}],
+        stage("column_decay", 0.0, 0.1),
+        stage("epochs", round(shape.epochs / 3, 1), round(shape.epochs * 3, 1)),
+    ]
+    return Recipe(label, REPRESENTATIONS[label], learner, stages)
+
+
+def ridge_recipe(label: str) -> Recipe:
+    return Recipe(label, REPRESENTATIONS[label], Ridge(0.1), [stage("weight_decay", 0.005, 1.0)])
+
+
+def forest_recipe(label: str, shape: Shape) -> Recipe:
+    learner = Trees(12, tries=int(np.clip(1.5 * shape.features**0.5, 2, 96)))
+    stages = [[{"tries": int(np.clip(shape.features, learner.tries, 64))}, {"least_rows": 10}]]
+    return Recipe(label, REPRESENTATIONS[label], learner, stages)
+
+
+def boosting_recipe(label: str, shape: Shape) -> Recipe:
+    learner = Trees(80, 4, int(np.clip(shape.features / 3, 3, 32)), 8, 0.2, 1.0)
+    stages = [
+        [{"depth": 2, "trees": 120}, {"depth": 7, "trees": 60}],
+        stage("learning_rate", 0.08, 0.4),
+    ]
+    return Recipe(label, REPRESENTATIONS[label], learner, stages)
+
+
+def _by_similarity(label: str) -> Recipe:
+    def represent(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
+        return tabular.similarities(REPRESENTATIONS[label](data, design, rng), rng, "laplace", 1.0)
+
+    return replace(ridge_recipe(label), representation=represent)
+
+
+def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
+    shape = Shape.of(data)
+    return _for_signals(shape) if data.schema.signal else _for_tables(shape)
+
+
+def _for_tables(shape: Shape) -> dict[str, Recipe]:
+    return {
+        "standard": network_recipe("standard", shape, (64, 32)),
+        "ranks": network_recipe("ranks", shape),
+        "sphered": network_recipe("sphered", shape),
+        "selected": network_recipe("selected", shape),
+        "bins": network_recipe("bins", shape),
+        "laplace": ridge_recipe("laplace"),
+        "trees": forest_recipe("scaled", shape),
+        "boosted": boosting_recipe("scaled", shape),
+    }
+
+
+def _for_signals(shape: Shape) -> dict[str, Recipe]:
+    return {
+        "kernels": replace(ridge_recipe("kernels"), prior=12.0),
+        "intervals": replace(forest_recipe("intervals", replace(shape, features=1500)), prior=3.0),
+        "trace": _by_similarity("trace"),
+        "spectrum": network_recipe("spectrum", shape),
+        "sonogram": network_recipe("sonogram", shape),
+        "fine_sonogram": network_recipe("fine_sonogram", shape),
+        "envelope": network_recipe("envelope", shape),
+    }

@@ -1,0 +1,39 @@
+"""A prediction service that knows when not to answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from demur.app.client import Client
+    from demur.core.errors import DemurError
+    from demur.core.estimators.ensemble import EnsembleClassifier, EnsembleRegressor
+    from demur.core.estimators.machine import ICMClassifier, ICMRegressor
+    from demur.core.model import Model, load
+
+# Imported on first use, so that `demur --help` and serving do not wait for scikit-learn.
+_HOMES = {
+    "Client": "app.client",
+    "DemurError": "core.errors",
+    "EnsembleClassifier": "core.estimators.ensemble",
+    "EnsembleRegressor": "core.estimators.ensemble",
+    "ICMClassifier": "core.estimators.machine",
+    "ICMRegressor": "core.estimators.machine",
+    "Model": "core.model",
+    "load": "core.model",
+}
+__all__ = [
+    "Client",
+    "DemurError",
+    "EnsembleClassifier",
+    "EnsembleRegressor",
+    "ICMClassifier",
+    "ICMRegressor",
+    "Model",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'demur' has no attribute {name!r}")
+    return getattr(import_module(f"demur.{_HOMES[name]}"), name)

@@ -1,0 +1,29 @@
+import pytest
+from hypothesis import settings
+
+from demur import EnsembleClassifier, ICMClassifier, ICMRegressor
+from tests.samples import loans, prices, waves
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def loan_model():
+    return ICMClassifier(random_state=0).fit(*loans()).model_
+
+
+@pytest.fixture(scope="session")
+def price_model():
+    return ICMRegressor(random_state=0).fit(*prices()).model_
+
+
+@pytest.fixture(scope="session")
+def wave_model():
+    return ICMClassifier(signal=True, n_members=12, random_state=0).fit(*waves()).model_
+
+
+@pytest.fixture(scope="session")
+def extra_model():
+    """A single ensemble, to add to `loan_model`."""
+    return EnsembleClassifier(hidden=(16,), random_state=1).fit(*loans(seed=1)).model_
