@@ -9,7 +9,7 @@ import typer
 from demur.core.errors import DemurError
 
 # Each module has a Typer called `commands`. This is the order of --help.
-_MODULES = ("serve",)
+_MODULES = ("serve", "train", "predict", "evaluate", "admin", "backup", "reproduce")
 
 cli = typer.Typer(
     name="demur",

@@ -1,0 +1,5 @@
+"""`demur admin`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`demur backup`."""
+
+import typer
+
+commands = typer.Typer()

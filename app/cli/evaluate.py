@@ -1,0 +1,5 @@
+"""`demur evaluate`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`demur predict`."""
+
+import typer
+
+commands = typer.Typer()

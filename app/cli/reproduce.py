@@ -1,0 +1,5 @@
+"""`demur reproduce`."""
+
+import typer
+
+commands = typer.Typer()

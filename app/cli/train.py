@@ -1,0 +1,5 @@
+"""`demur train`."""
+
+import typer
+
+commands = typer.Typer()
