@@ -1,5 +1,6 @@
 """The kinds of ensemble. Each gives, per row, probabilities (or a value) and a variance."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, final
 
@@ -7,12 +8,18 @@ import numpy as np
 
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
+from demur.core.errors import OptionError
 from demur.core.records import F64, U8, Record, require
 from demur.core.representations.views import View
 from demur.core.steps import Step, check_steps
 
 COMMITTEE, BLEND = "committee", "blend"
 MAX_NETWORKS = 10_000
+MAX_GRAPHS = 256
+KEY_PREFIX = "DEMUR_REMOTE_KEY_"
+
+_ADDRESS = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/\w[\w.~-]*)*/?", re.ASCII)
+_REMOTE_MODEL = re.compile(r"\w[\w.@-]{0,200}(/versions/\w[\w.-]{0,63})?", re.ASCII)
 
 Link = Literal["identity", "softmax", "proportion", "logistic"]
 Setting = str | bool | int | float | None
@@ -113,14 +120,32 @@ class Committee(Ensemble):
 
 @final
 @dataclass(frozen=True, eq=False)
+class Graph(Record):
+    """An ONNX graph with one output, and how it is wired to its ensemble's columns and classes."""
+
+    content: U8
+    inputs: dict[str, tuple[str, ...]]  # the columns that each input takes, in its order
+    places: tuple[int, ...]  # where each of the ensemble's classes stands in the output
+    gap: str = ""  # what a text input is given for a missing value
+
+
+@final
+@dataclass(frozen=True, eq=False)
 class Onnx(Ensemble):
     """Each graph is a member, or holds several along an axis of its output."""
 
-    graphs: tuple[U8, ...]
+    graphs: tuple[Graph, ...]
+    weights: tuple[float, ...] = ()  # of the members; empty if they are equal
 
     def check(self) -> None:
         super().check()
-        require(0 < len(self.graphs) <= MAX_NETWORKS, "an ONNX ensemble needs graphs")
+        require(0 < len(self.graphs) <= MAX_GRAPHS, f"an ensemble holds 1 to {MAX_GRAPHS} graphs")
+        require(all(0 < weight < 1e100 for weight in self.weights), "weights must be positive")
+        for graph in self.graphs:
+            read = {name for columns in graph.inputs.values() for name in columns}
+            require(read and read <= set(self.schema.names), "a graph must read known columns")
+            outputs = list(range(self.target.outputs))
+            require(sorted(graph.places) == outputs, "a graph needs one output per class")
 
 
 @final
@@ -133,9 +158,27 @@ class Remote(Ensemble):
     protocol: Literal["demur", "oip"]
     timeout: float
     key_env: str | None = None
-    output: str | None = None  # the tensor of probabilities, for `oip`
-    layout: Literal["columns", "matrix"] = "columns"
+    # For `oip` only:
+    output: str | None = None  # the tensor of probabilities, or of values
+    input: str | None = None  # the name of one [rows, columns] input; None for one input a column
+    datatype: Literal["FP32", "FP64"] = "FP64"
 
     def check(self) -> None:
         super().check()
-        require(0 < self.timeout <= 60, "a remote ensemble's timeout must be within 60 seconds")
+        if not _ADDRESS.fullmatch(self.url):  # not echoed, since it may hold a password
+            raise OptionError(
+                "url must look like https://host:port or https://host/prefix, with no user, "
+                "password or query. To send a key, name its variable in key_env."
+            )
+        if not _REMOTE_MODEL.fullmatch(self.model):
+            raise OptionError(
+                f"{self.model!r} cannot name a remote model. Use a name such as credit, credit@3 "
+                "or credit/versions/3."
+            )
+        if not 0 < self.timeout <= 60:
+            raise OptionError(f"timeout must be above 0 and up to 60 seconds, not {self.timeout}.")
+        if self.key_env is not None and not re.fullmatch(rf"{KEY_PREFIX}\w+", self.key_env):
+            raise OptionError(
+                f"key_env must be the name of a variable that starts with {KEY_PREFIX}, and not "
+                "the key itself. The service sends no other variable to another server."
+            )

@@ -1,0 +1,142 @@
+"""Ask remote ensembles, on listed hosts only and under a deadline."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import httpx
+import numpy as np
+import orjson
+
+from demur.app.serving.remote_protocols import PROTOCOLS, RemoteError
+from demur.core.arrays import Floats
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.ensembles import Remote
+from demur.core.errors import DemurError
+
+MAX_REPLY_BYTES = 16 << 20
+# Sent with every question. A demur that sees it asks no remote in turn, so no loop can form.
+RELAYED = "demur-relayed"
+
+_ROWS = 1000  # a request
+_log = logging.getLogger("demur")
+
+
+class HostError(DemurError):
+    """A host that the operator has not listed."""
+
+    code = "host_not_allowed"
+
+
+class RemoteAsker:
+    """An `AskRemote`. An entry of `allowed_hosts` is `host:port`, or `host` for all its ports."""
+
+    def __init__(self, allowed_hosts: Sequence[str]) -> None:
+        self._allowed = {host.strip().lower() for host in allowed_hosts}
+        self._lock = threading.Lock()
+        self._started: tuple[asyncio.AbstractEventLoop, httpx.AsyncHTTPTransport] | None = None
+
+    def check(self, remote: Remote) -> None:
+        remote.check()
+        try:
+            url = httpx.URL(remote.url)
+        except httpx.InvalidURL as error:
+            raise HostError(f"{remote.url} is not an address: {error}.") from error
+        host = f"[{url.host}]" if ":" in url.host else url.host
+        place = f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"
+        if not self._allowed & {host, place}:
+            raise HostError(
+                f"The host {place} is not on the allow-list for remote ensembles. Add it to "
+                "DEMUR_REMOTE_HOSTS where the service runs."
+            )
+
+    def __call__(self, remote: Remote, schema: Schema, rows: Rows) -> tuple[Floats, Floats] | None:
+        try:
+            return self.fetch(remote, schema, rows)
+        except DemurError as error:
+            _log.warning("%s It counts as rejecting %d row(s).", error, len(rows))
+            return None
+
+    def fetch(self, remote: Remote, schema: Schema, rows: Rows) -> tuple[Floats, Floats]:
+        """Raises an error that names the cause, and holds nothing that the server said."""
+        self.check(remote)
+        write, read = PROTOCOLS[remote.protocol]
+        blocks = [rows[at : at + _ROWS] for at in range(0, len(rows), _ROWS)]
+        try:
+            replies = self._exchange(remote, [write(remote, schema, block) for block in blocks])
+            answers = [
+                read(remote, orjson.loads(reply), len(block))
+                for reply, block in zip(replies, blocks, strict=True)
+            ]
+        except RemoteError as error:
+            cause = str(error)
+        except TimeoutError:
+            cause = f"it gave no answer within {remote.timeout:g} s"
+        except (httpx.HTTPError, OSError, ExceptionGroup) as error:
+            cause = f"it cannot be reached ({type(error).__name__})"
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            cause = f"its reply is malformed for the protocol {remote.protocol!r}"
+        else:
+            means, variance = map(np.concatenate, zip(*answers, strict=True))
+            return means, variance
+        raise RemoteError(f"The remote model {remote.model!r} at {remote.url} failed: {cause}.")
+
+    def close(self) -> None:
+        with self._lock:
+            started, self._started = self._started, None
+        if started:
+            loop, transport = started
+            asyncio.run_coroutine_threadsafe(transport.aclose(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+
+    def _exchange(self, remote: Remote, questions: list[tuple[str, Any]]) -> list[bytes]:
+        # Blocking calls time out per read, so a server that drips bytes could hold one for ever.
+        # The bare transport follows no redirect, keeps no cookie and uses no proxy.
+        with self._lock:
+            if self._started is None:
+                self._started = asyncio.new_event_loop(), httpx.AsyncHTTPTransport()
+                threading.Thread(target=_run, args=self._started[:1], daemon=True).start()
+            loop, transport = self._started
+        requests = [_request(remote, *question) for question in questions]
+
+        async def send_all() -> list[bytes]:
+            async with asyncio.timeout(remote.timeout):
+                return [await _send(transport, request) for request in requests]
+
+        return asyncio.run_coroutine_threadsafe(send_all(), loop).result()
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    loop.close()
+
+
+def _request(remote: Remote, path: str, body: Any) -> httpx.Request:
+    headers = {"content-type": "application/json", "accept-encoding": "identity", RELAYED: "1"}
+    if remote.key_env:
+        if not (key := os.environ.get(remote.key_env, "").strip()):
+            raise RemoteError(f"the variable {remote.key_env} is not set where the service runs")
+        headers["authorization"] = f"Bearer {key}"
+    content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+    return httpx.Request("POST", remote.url.rstrip("/") + path, headers=headers, content=content)
+
+
+async def _send(transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> bytes:
+    response = await transport.handle_async_request(request)
+    try:
+        if (status := response.status_code) != 200:
+            hint = {401: "; check key_env", 403: "; check key_env", 404: "; check url and model"}
+            note = "; redirects are not followed" if response.is_redirect else hint.get(status, "")
+            raise RemoteError(f"it answered with status {status}{note}")
+        body = bytearray()
+        async for chunk in response.aiter_raw():
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES:
+                raise RemoteError(f"its reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
+        return bytes(body)
+    finally:
+        await response.aclose()

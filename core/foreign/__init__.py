@@ -1,0 +1,1 @@
+"""Ensembles that demur did not train: ONNX graphs, and scikit-learn estimators as such graphs."""

@@ -1,0 +1,147 @@
+"""Run an ONNX ensemble's graphs with ONNX Runtime."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from demur.core.arrays import Array, Floats
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.ensembles import MAX_NETWORKS, Graph, Onnx
+from demur.core.errors import MismatchError, MissingExtraError, ModelFileError
+from demur.core.foreign.feeding import Feed
+from demur.core.foreign.parsing import parse
+from demur.core.foreign.votes import moments
+from demur.core.records import require
+
+try:
+    import onnxruntime
+except ImportError as error:
+    raise MissingExtraError("An ONNX ensemble", "onnx") from error
+
+_TYPES: dict[str, type] = {
+    "tensor(float)": np.float32,
+    "tensor(double)": np.float64,
+    "tensor(float16)": np.float16,
+    "tensor(int64)": np.int64,
+    "tensor(int32)": np.int32,
+    "tensor(bool)": np.bool_,
+    "tensor(string)": object,
+}
+_BLOCK = 1024  # rows whose members' votes are held in memory at once
+
+
+def open_graphs(ensemble: Onnx, schema: Schema) -> Callable[[Rows], tuple[Floats, Floats]]:
+    """Gives means in the ensemble's class order, and variances, for rows in `schema`."""
+    votes = open_votes(ensemble, schema)
+
+    def answer(rows: Rows) -> tuple[Floats, Floats]:
+        starts = range(0, max(len(rows), 1), _BLOCK)
+        blocks = [moments(votes(rows[at : at + _BLOCK]), ensemble.weights) for at in starts]
+        means, variance = map(np.concatenate, zip(*blocks, strict=True))
+        return means, variance
+
+    return answer
+
+
+def open_votes(ensemble: Onnx, schema: Schema) -> Callable[[Rows], Floats]:
+    """Gives [rows, members, outputs] as the graphs said it, with NaN where one failed."""
+    sessions = [_Session(graph, ensemble, schema) for graph in ensemble.graphs]
+    members = sum(session.members for session in sessions)
+    require(members <= MAX_NETWORKS, f"an ensemble holds at most {MAX_NETWORKS} members")
+    require(len(ensemble.weights) in (0, members), "each member needs one weight")
+    return lambda rows: np.concatenate([session(rows) for session in sessions], axis=1)
+
+
+class _Session:
+    def __init__(self, graph: Graph, ensemble: Onnx, schema: Schema) -> None:
+        self._session, self._places = _start(graph.content.tobytes()), list(graph.places)
+        inputs = self._session.get_inputs()
+        require({one.name for one in inputs} == graph.inputs.keys(), "each input needs columns")
+        self._feeds = {
+            one.name: Feed(schema, ensemble.schema, graph.inputs[one.name], _type(one), graph.gap)
+            for one in inputs
+        }
+        self._flat = {one.name for one in inputs if len(one.shape) == 1}
+        self._singly = any(one.shape[:1] == [1] for one in inputs)  # exported with a batch of one
+        typical = np.zeros((1, len(schema.names)))
+        typical[0] = schema.typical
+        self._axis, self.members = self._measure(self._tensors(Rows(typical))[0], ensemble)
+
+    def __call__(self, rows: Rows) -> Floats:
+        tensors, unfit = self._tensors(rows)
+        votes = np.full((len(rows), self.members, len(self._places)), np.nan)
+        if len(rows):
+            self._fill(votes, tensors)
+        for flags in unfit:
+            votes[flags] = np.nan
+        return votes[:, :, self._places]
+
+    def _tensors(self, rows: Rows) -> tuple[dict[str, Array], list[Array]]:
+        made = {name: feed(rows) for name, feed in self._feeds.items()}
+        tensors = {n: t.reshape(-1) if n in self._flat else t for n, (t, _) in made.items()}
+        return tensors, [unfit for _, unfit in made.values() if unfit is not None]
+
+    def _run(self, tensors: dict[str, Array]) -> Floats:
+        return np.asarray(self._session.run(None, tensors)[0], np.float64)
+
+    def _fill(self, votes: Floats, tensors: dict[str, Array]) -> None:
+        """A row that the graph refuses, as for an unknown category, must fail alone."""
+        count = len(votes)
+        if count == 1 or not self._singly:
+            try:
+                votes[:] = np.moveaxis(self._run(tensors), self._axis, 0).reshape(votes.shape)
+                return
+            except Exception:  # the runtime's errors share no narrower base
+                if count == 1:
+                    return
+        for half in (slice(count // 2), slice(count // 2, count)):
+            self._fill(votes[half], {name: tensor[half] for name, tensor in tensors.items()})
+
+    def _measure(self, row: dict[str, Array], ensemble: Onnx) -> tuple[int, int]:
+        """The axis of the rows and the number of members, by trial: declared shapes may be wrong."""
+        try:
+            shapes = [
+                self._run({name: np.repeat(t, count, axis=0) for name, t in row.items()}).shape
+                for count in ((1,) if self._singly else (2, 3))
+            ]
+        except Exception as error:
+            raise ModelFileError(f"The ONNX graph fails on a typical row: {error}") from error
+        shape, outputs = shapes[0], len(self._places)
+        axes = [a for a, pair in enumerate(zip(*shapes, strict=False)) if pair in ((1,), (2, 3))]
+        rest = [size for a, size in enumerate(shape) if axes and a != axes[0]]
+        if not axes or 0 in rest or len(rest) > 2:
+            raise ModelFileError(
+                f"The ONNX output has the shape {list(shape)}. It must be [rows, classes], "
+                "[rows, members, classes] or [members, rows, classes]."
+            )
+        width = rest[-1] if rest and (outputs > 1 or len(rest) == 2) else 1
+        if width != outputs:
+            raise MismatchError(
+                f"The classes differ: the ONNX graph gives {width} value(s) a row, and the model "
+                f"predicts {ensemble.target.listed}. It needs one output for each."
+            )
+        return axes[0], int(np.prod(rest)) // outputs
+
+
+def _type(given: Any) -> type:
+    if given.type not in _TYPES:
+        raise ModelFileError(
+            f"The ONNX input {given.name!r} is a {given.type}. Use floats, integers or strings."
+        )
+    return _TYPES[given.type]
+
+
+def _start(content: bytes) -> Any:
+    parse(content)  # here too, since a .demur file may come from anywhere
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.load_model_format", "ONNX")  # as it was checked
+    # Workers and threads share the cores already, and an arena would keep its largest batch.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = 4  # its messages would put cells in the log
+    try:
+        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise ModelFileError(f"ONNX Runtime cannot load the graph: {error}") from error
