@@ -161,10 +161,12 @@ class Remote(Ensemble):
     # For `oip` only:
     output: str | None = None  # the tensor of probabilities, or of values
     input: str | None = None  # the name of one [rows, columns] input; None for one input a column
+    columns: tuple[str, ...] = ()  # that input's, in its order; empty for the schema's
     datatype: Literal["FP32", "FP64"] = "FP64"
 
     def check(self) -> None:
         super().check()
+        require(set(self.columns) <= set(self.schema.names), "a remote must read known columns")
         if not _ADDRESS.fullmatch(self.url):  # not echoed, since it may hold a password
             raise OptionError(
                 "url must look like https://host:port or https://host/prefix, with no user, "

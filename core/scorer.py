@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from demur.core.model import Model
 
 # Given an ensemble, the model's schema and rows in it: means [rows, outputs] in the ensemble's
-# own class order, and variances. None, or NaN in a row, if it did not answer.
+# own class order, and variances. None, or NaN in a row, if it did not answer; a NaN variance
+# beside finite means if it answered and rejected the row itself.
 AskRemote = Callable[[Remote, Schema, Rows], tuple[Floats, Floats] | None]
 
+_ASKED_AT_ONCE = 250
 _BLOCK = 2048  # rows whose views are held in memory at once
 
 
@@ -71,14 +73,14 @@ class Scorer:
         for k, ensemble in self.remote.items():
             if rule is not None:
                 asked[:, k] = _reaching(rule, answers, k)
-            reply = (
-                ask(ensemble, self._schema, rows[asked[:, k]])
-                if ask and asked[:, k].any()
-                else None
-            )
-            if reply is not None:
-                answers.means[asked[:, k], k] = reply[0][:, self._orders[k]]
-                answers.variance[asked[:, k], k] = reply[1]
+            which = np.flatnonzero(asked[:, k])
+            # A request has one deadline. Reference rows are many, and get one for each part.
+            size = _ASKED_AT_ONCE if rule is None else max(1, len(which))
+            for part in (which[at : at + size] for at in range(0, len(which), size)):
+                if not ask or (reply := ask(ensemble, self._schema, rows[part])) is None:
+                    break
+                answers.means[part, k] = reply[0][:, self._orders[k]]
+                answers.variance[part, k] = reply[1]
         return answers._replace(asked=asked)
 
 

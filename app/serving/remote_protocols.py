@@ -53,7 +53,7 @@ def _write_oip(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
 
     own, body = remote.schema, dict[str, Any]()
     if remote.input:
-        matrix, _ = Feed(schema, own, own.names, np.float64)(rows)
+        matrix, _ = Feed(schema, own, remote.columns or own.names, np.float64)(rows)
         body["inputs"] = [tensor(remote.input, remote.datatype, matrix.ravel().tolist())]
     else:
         columns = zip(_columns(remote, schema, rows).items(), own.kinds, strict=True)

@@ -5,17 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.changes.calibration import answers_on, read_rows, settle
+from demur.core.arrays import Array, Floats
+from demur.core.changes.calibration import answers_on, read_rows, settle, was_trained_on
 from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
+from demur.core.data.rows import Rows
 from demur.core.deciding.decision import confidence, reference_conf
 from demur.core.deciding.policy import share
-from demur.core.deciding.quality import Quality
+from demur.core.deciding.quality import Quality, measure
 from demur.core.deciding.reference import Reference, profile_of
 from demur.core.deciding.thresholds import lower_quantile
 from demur.core.ensembles import BLEND, COMMITTEE, Committee, Ensemble, Remote, Trained
 from demur.core.errors import InputError, OptionError
 from demur.core.model import MAX_ENSEMBLES, NAME, Model
 from demur.core.scorer import AskRemote
+
+_SEEN = (
+    "The model was trained on many of these rows, so thresholds and figures taken from them are "
+    "too optimistic. Prefer rows that no ensemble has seen."
+)
+_MUTE = 1e-100  # a CONF under this is how a reference spells no answer
 
 
 class Addition(NamedTuple):
@@ -25,6 +33,7 @@ class Addition(NamedTuple):
     before: Quality | None = None
     after: Quality | None = None
     suggested_rank: int | None = None
+    notes: tuple[str, ...] = ()
 
 
 def add(
@@ -43,25 +52,18 @@ def add(
     ensemble, parts = _unwrap(newcomer)
     wider = _joined(model, name, ensemble, parts, rank)
     rows, outcomes = read_rows(wider, X, y)
-    reference, conf = None, reference_conf(ensemble, model.target)
-    if rows is not None:
-        reference = answers_on(wider, rows, outcomes, ask)
-        means, variance = (part[:, 0] for part in reference.answers([name])[:2])
-        conf = confidence(variance, model.target)
-        if not len(ensemble.profile.conf):
-            wider = _profiled(wider, name, means, variance, reference)
-    elif not len(ensemble.profile.conf):
-        raise InputError(
-            f"The ensemble {name!r} brings no reference distribution of its CONF, so it needs "
-            "rows to set its threshold on. They may be unlabelled."
-        )
-    thresholds = wider.policy.thresholds | {name: lower_quantile(conf, rate * len(conf))}
-    policy = replace(wider.policy, thresholds=thresholds)
-    wider = settle(replace(wider, sample=reference), policy, reference)
-    if rows is None or outcomes is None:
-        return Addition(wider)
-    before, after = (one.evaluate(rows, y, ask=ask) for one in (model, wider))
-    return Addition(wider, before, after, _suggest_rank(wider, name, after))
+    if rows is None:
+        return Addition(_at_threshold(wider, name, _own_conf(wider, name), rate, None))
+    reference = answers_on(wider, rows, outcomes, ask)
+    if not len(ensemble.profile.conf):
+        wider = _profiled(wider, name, reference)
+    conf = confidence(reference.answers([name]).variance[:, 0], model.target)
+    wider = _at_threshold(wider, name, conf, rate, reference)
+    notes = (_SEEN,) if was_trained_on(model, rows) else ()
+    if outcomes is None:
+        return Addition(wider, notes=notes)
+    before, after = (_quality_on(one, rows, outcomes, ask) for one in (model, wider))
+    return Addition(wider, before, after, _suggest_rank(wider, name, after), notes)
 
 
 def remove(model: Model, name: str) -> Model:
@@ -89,6 +91,7 @@ def check_name(name: object) -> None:
 def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Trained, ...]]:
     """Of a whole model, its first-ranked ensemble joins."""
     if isinstance(newcomer, Ensemble):
+        newcomer.check()
         return newcomer, ()
     source = getattr(newcomer, "model_", newcomer)
     if not isinstance(source, Model):
@@ -142,14 +145,44 @@ def _joined(
     return settle(wider, policy, None)
 
 
-def _profiled(model: Model, name: str, means: Any, variance: Any, reference: Reference) -> Model:
-    ensemble = model.ensembles[name]
+def _own_conf(model: Model, name: str) -> Floats:
+    if not len(model.ensembles[name].profile.conf):
+        raise InputError(
+            f"The ensemble {name!r} brings no reference distribution of its CONF, so it needs "
+            "rows to set its threshold on. They may be unlabelled."
+        )
+    return reference_conf(model.ensembles[name], model.target)
+
+
+def _at_threshold(
+    model: Model, name: str, conf: Floats, rate: float, reference: Reference | None
+) -> Model:
+    """Rows that the newcomer did not answer count towards its reject rate."""
+    threshold = lower_quantile(conf, rate * len(conf))
+    if conf.min() < _MUTE:
+        threshold = max(threshold, _MUTE)
+    policy = replace(model.policy, thresholds=model.policy.thresholds | {name: threshold})
+    return settle(replace(model, sample=reference), policy, reference)
+
+
+def _profiled(model: Model, name: str, reference: Reference) -> Model:
+    ensemble, y = model.ensembles[name], reference.outcomes
     if model.target.regression:
-        if reference.outcomes is None:
+        if y is None:
             raise InputError(f"To give intervals, {name!r} needs fresh rows with their targets.")
         ensemble = replace(ensemble, target=replace(ensemble.target, spread=model.target.spread))
-    profile = profile_of(means, variance, reference.outcomes, model.target)
+    means, variance = (part[:, 0] for part in reference.answers([name])[:2])
+    spoke = confidence(variance, model.target) >= _MUTE
+    profile = profile_of(
+        means[spoke], variance[spoke], None if y is None else y[spoke], model.target
+    )
     return replace(model, ensembles=model.ensembles | {name: replace(ensemble, profile=profile)})
+
+
+def _quality_on(model: Model, rows: Rows, y: Array, ask: AskRemote | None) -> Quality:
+    """Remote ensembles are asked about every row, or their errors would be on the hard ones."""
+    answers = model.scorer.with_remote(rows, model.scorer.local(rows), ask, None)
+    return measure("rows", model.policy.order, model.target, answers, model.rule(answers), y)
 
 
 def _suggest_rank(model: Model, name: str, quality: Quality) -> int:

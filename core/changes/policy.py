@@ -6,12 +6,22 @@ from typing import Any
 
 from demur.core.changes.calibration import at_rate, calibrate, settle
 from demur.core.deciding.decision import reference_conf
-from demur.core.deciding.policy import CLOSED, Policy, class_costs
+from demur.core.deciding.policy import CLOSED, Policy, class_costs, in_range
 from demur.core.deciding.thresholds import lower_quantile
 from demur.core.errors import OptionError
 from demur.core.model import Model
 
 DEFAULT_OWN_RATE = 0.2
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    "order": (list | tuple, "a list of ensembles' names"),
+    "thresholds": (Mapping, "numbers by ensemble name"),
+    "priors": (Mapping, "numbers by ensemble name"),
+    "costs": (Mapping | None, "numbers by class"),
+    "strategy": (str, "cra, wta or weighted"),
+    "ultimate": (str | None, "an ensemble's name, or null"),
+    "guard": (bool, "true or false"),
+}
 
 
 def change_policy(model: Model, given: Mapping[str, Any]) -> Model:
@@ -19,20 +29,33 @@ def change_policy(model: Model, given: Mapping[str, Any]) -> Model:
     known = [field.name for field in fields(Policy)]
     if not given or not given.keys() <= set(known):
         raise OptionError(f"Give one or more of the policy's fields: {', '.join(known)}.")
-    changes = dict(given)
+    changes = {key: _read(model, key, value) for key, value in given.items()}
     strategy = changes.pop("strategy", model.policy.strategy)
-    thresholds, floor = changes.pop("thresholds", {}), changes.pop("floor", None)
-    changes["order"] = tuple(changes.get("order", model.policy.order))
-    changes["priors"] = model.policy.priors | dict(changes.get("priors", {}))
-    changes["costs"] = class_costs(changes.get("costs", model.policy.costs), model.target)
-    changes["guard"] = bool(changes.get("guard", model.policy.guard))
+    by_hand = {key: changes.pop(key) for key in ("thresholds", "floor") if key in changes}
     model = settle(model, replace(model.policy, **changes), None)
     if strategy != model.policy.strategy:
         model = calibrate(model, None, None, strategy=strategy)
     elif "order" in given:
         model = with_open_leader(model)
-    policy = replace(model.policy, thresholds=model.policy.thresholds | dict(thresholds))
-    return settle(model, policy if floor is None else replace(policy, floor=floor), model.reference)
+    if by_hand:  # the dial no longer says where the thresholds stand
+        by_hand["thresholds"] = model.policy.thresholds | by_hand.get("thresholds", {})
+        model = replace(model, reject_rate=None)
+    return settle(model, replace(model.policy, **by_hand), model.reference)
+
+
+def _read(model: Model, key: str, value: Any) -> Any:
+    """The value as a policy stores it. Ranges and names are the policy's to check."""
+    kind, wanted = _KINDS.get(key, (object, ""))
+    if not isinstance(value, kind) or (key == "order" and not {*map(type, value)} <= {str}):
+        raise OptionError(f"{key} must be {wanted}, not {value!r}.")
+    if key == "costs":
+        return class_costs(value, model.target)
+    if key in ("thresholds", "priors"):
+        named = {n: in_range(f"{key}[{n!r}]", number, 0, 1e300) for n, number in value.items()}
+        return model.policy.priors | named if key == "priors" else named
+    if key in ("floor", "temperature"):
+        return in_range(key, value, 0, 1 if key == "floor" else 1e12)
+    return tuple(value) if key == "order" else value
 
 
 def with_open_leader(model: Model) -> Model:

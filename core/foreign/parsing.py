@@ -31,7 +31,7 @@ def parse(content: bytes) -> onnx.ModelProto:
             "Convert a scikit-learn estimator with demur.from_sklearn."
         )
     own = {(function.domain, function.name) for function in proto.functions}
-    for part in _parts(proto):
+    for part in parts(proto):
         if isinstance(part, onnx.TensorProto):
             _check_tensor(part)
         elif isinstance(part, onnx.NodeProto):
@@ -39,13 +39,13 @@ def parse(content: bytes) -> onnx.ModelProto:
     return proto
 
 
-def _parts(message: Any) -> Iterator[Any]:
+def parts(message: Any) -> Iterator[Any]:
     """Every nested message, so that subgraphs, functions and sparse tensors are not missed."""
     yield message
     for field, value in message.ListFields():
         if field.message_type is not None:
             for child in [value] if isinstance(value, Message) else value:
-                yield from _parts(child)
+                yield from parts(child)
 
 
 def _check_tensor(tensor: onnx.TensorProto) -> None:

@@ -100,7 +100,7 @@ class _Session:
             self._fill(votes[half], {name: tensor[half] for name, tensor in tensors.items()})
 
     def _measure(self, row: dict[str, Array], ensemble: Onnx) -> tuple[int, int]:
-        """The axis of the rows and the number of members, by trial: declared shapes may be wrong."""
+        """The axis of the rows and the number of members, by trial: declared shapes can lie."""
         try:
             shapes = [
                 self._run({name: np.repeat(t, count, axis=0) for name, t in row.items()}).shape

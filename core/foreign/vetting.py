@@ -1,4 +1,4 @@
-"""Try ONNX graphs in a process of their own first: a malformed one can crash or hang the runtime."""
+"""Try ONNX graphs in a process of their own first: a malformed one can crash the runtime."""
 
 import json
 import subprocess

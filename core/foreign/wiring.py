@@ -3,18 +3,21 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from demur.core.data.cells import Vocabulary
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.ensembles import MAX_GRAPHS, Graph, Onnx, Profile
 from demur.core.errors import MismatchError, ModelFileError, OptionError
 from demur.core.foreign.matching import class_places, subset
-from demur.core.foreign.parsing import parse
+from demur.core.foreign.parsing import parse, parts
 
 _FLOATS = (1, 10, 11)  # ONNX's codes for float32, float16 and float64
+_CATEGORIES = ("cats_strings", "keys_strings")
 _PASSING = ("Identity", "Cast", "Reshape", "Squeeze", "Flatten", "Concat")
 
 
@@ -29,17 +32,35 @@ def wire(
     """The ensemble, not yet vetted, and a note for each order that nothing named."""
     if not 0 < len(files) <= MAX_GRAPHS:
         raise OptionError(f"Give 1 to {MAX_GRAPHS} ONNX files, not {len(files)}.")
-    graphs, notes = [], list[str]()
+    graphs, notes, words = [], list[str](), set[str]()
     for content in files:
         proto = parse(content)
         inputs = _inputs(proto, schema, columns or _stated(proto, "columns"), notes)
         labels = classes or _stated(proto, "classes") or _labels(proto)
+        words |= _words(proto)
         _keep_output(proto, output)
         places = class_places(target, labels, notes)
         graphs.append(Graph(np.frombuffer(proto.SerializeToString(), np.uint8), inputs, places))
     read = {name for graph in graphs for names in graph.inputs.values() for name in names}
-    own = subset(schema, [name for name in schema.names if name in read])
+    own = _respelled(subset(schema, [name for name in schema.names if name in read]), words)
     return Onnx(own, target, Profile.unknown(), tuple(graphs)), list(dict.fromkeys(notes))
+
+
+def _words(proto: Any) -> set[str]:
+    """The categories that the graph's encoders know."""
+    named = (part for part in parts(proto) if getattr(part, "name", "") in _CATEGORIES)
+    return {s.decode(errors="replace") for part in named for s in getattr(part, "strings", ())}
+
+
+def _respelled(schema: Schema, words: set[str]) -> Schema:
+    """demur reads " Own" as "own", but an encoder in a graph knows its own spelling only."""
+    known = sorted(words)
+    find = Vocabulary(known).find
+    categories = {
+        name: tuple(text if (at := find(text)) is None else known[at] for text in texts)
+        for name, texts in schema.categories.items()
+    }
+    return replace(schema, categories=categories)
 
 
 def _stated(proto: Any, key: str) -> list[Any] | None:

@@ -1,0 +1,152 @@
+"""A fitted scikit-learn estimator as a demur model, with no pickle in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from demur.core.arrays import Floats
+from demur.core.changes.calibration import calibrate
+from demur.core.changes.membership import check_name
+from demur.core.data.inference import infer_schema
+from demur.core.data.rows import Rows
+from demur.core.data.schema import TEXT, Schema
+from demur.core.data.table import Table, as_table
+from demur.core.data.target import Target, infer_target
+from demur.core.deciding.policy import Policy
+from demur.core.deciding.reference import profile_of
+from demur.core.ensembles import Onnx
+from demur.core.errors import InputError, MismatchError, OptionError
+from demur.core.model import Model
+from demur.core.training.guard import fit_guard
+
+
+def from_sklearn(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    name: str = "sklearn",
+    classes: Sequence[Any] | None = None,
+    reject_rate: float | str = 0.1,
+    tolerance: float = 1e-3,
+) -> Model:
+    """A model of one ONNX ensemble, which answers as `estimator` does on every row of X.
+
+    X sets the thresholds and the guard, so give rows that the estimator was not trained on.
+    A regressor needs y too, for its intervals. `classes` renames `estimator.classes_`, in order.
+    """
+    check_name(name)
+    expected = _answers_of(estimator, X)
+    table = as_table(X)
+    schema, rows = infer_schema(table)
+    target, labels = _target_of(estimator, y, classes, len(rows))
+    outcomes = None if y is None else target.encode(y, len(rows))
+    expected = expected[:, [labels.index(label) for label in target.classes] or [0]]
+    ensemble, (means, variance) = _faithful(
+        _conversions(estimator, table, schema, target, labels), rows, expected, tolerance
+    )
+    ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))
+    guard, _ = fit_guard(schema, rows.cells, np.arange(len(rows)), np.random.default_rng(0))
+    model = Model(schema, target, {name: ensemble}, Policy((name,), {name: 0.0}), guard)
+    return calibrate(model, rows, y, reject_rate)
+
+
+def _answers_of(estimator: Any, X: Any) -> Floats:
+    kind = type(estimator).__name__
+    try:
+        check_is_fitted(estimator)
+    except (NotFittedError, TypeError) as error:
+        raise OptionError(f"This {kind} is not a fitted scikit-learn estimator.") from error
+    if not is_regressor(estimator) and not hasattr(estimator, "predict_proba"):
+        raise OptionError(
+            f"This {kind} gives no probabilities. Use voting='soft', or wrap it in "
+            "CalibratedClassifierCV."
+        )
+    try:
+        said = estimator.predict(X) if is_regressor(estimator) else estimator.predict_proba(X)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"The {kind} itself refuses these rows: {error}") from error
+    if isinstance(said, list) or (is_regressor(estimator) and np.size(said) != len(said)):
+        raise OptionError(f"This {kind} predicts several targets, and a model has one.")
+    return np.asarray(said, np.float64).reshape(len(said), -1)
+
+
+def _target_of(
+    estimator: Any, y: Any, classes: Sequence[Any] | None, rows: int
+) -> tuple[Target, list[Any]]:
+    """The target, and its classes in the estimator's order."""
+    if is_regressor(estimator):
+        if y is None:
+            raise InputError("A regressor needs y beside X, since its intervals come from errors.")
+        return infer_target(y, rows, regression=True)[0], []
+    labels = np.asarray(estimator.classes_ if classes is None else classes, object).tolist()
+    if len(set(labels)) != len(estimator.classes_):
+        raise OptionError(f"classes must name each of the {len(estimator.classes_)} classes once.")
+    target = infer_target(labels, len(labels), regression=False)[0]
+    name = getattr(y, "name", None)
+    return replace(target, name=name if isinstance(name, str) and name else None), labels
+
+
+def _conversions(
+    estimator: Any, table: Table, schema: Schema, target: Target, labels: list[Any]
+) -> Iterator[Onnx | Exception]:
+    """Each way to convert, or why it failed."""
+    from demur.core.foreign.exporting import PRECISIONS, export, members_of
+    from demur.core.foreign.operators import GAP
+    from demur.core.foreign.wiring import wire
+
+    chains, weights = members_of(estimator)
+    texts = [
+        kind == TEXT and column.dtype.kind not in "fiub"
+        for kind, column in zip(schema.kinds, table.columns, strict=True)
+    ]
+    layouts = [[(name, 1, text) for name, text in zip(schema.names, texts, strict=True)]]
+    if not any(texts):  # by column as well, for a ColumnTransformer that picks by name
+        layouts.insert(0, [("X", len(texts), False)])
+    for precision in PRECISIONS:
+        for inputs in layouts:
+            try:
+                files = [export(chain, inputs, precision) for chain in chains]
+                ensemble, _ = wire(files, schema, target, schema.names, labels or None)
+            except Exception as error:  # skl2onnx raises every kind
+                yield error
+            else:
+                graphs = tuple(replace(graph, gap=GAP) for graph in ensemble.graphs)
+                yield replace(ensemble, graphs=graphs, weights=weights)
+
+
+def _faithful(
+    conversions: Iterator[Onnx | Exception], rows: Rows, expected: Floats, tolerance: float
+) -> tuple[Onnx, tuple[Floats, Floats]]:
+    """The first that answers as expected; for values, in units of the target's spread."""
+    from demur.core.foreign.runtime import open_graphs
+
+    failure, misses = None, []
+    for ensemble in conversions:
+        if isinstance(ensemble, Exception):
+            failure = ensemble
+            continue
+        try:
+            answers = open_graphs(ensemble, ensemble.schema)(rows)
+        except ValueError as error:
+            failure = error
+            continue
+        off = np.abs(answers[0] - expected).max(axis=1) / ensemble.target.spread
+        if (off <= tolerance).all():
+            return ensemble, answers
+        misses.append(np.nan_to_num(off, nan=np.inf))
+    if not misses:
+        raise OptionError(
+            f"The estimator cannot be converted to ONNX: {str(failure)[:600]}"
+        ) from failure
+    off = min(misses, key=np.max)
+    raise MismatchError(
+        f"Converted to ONNX, the estimator answers {(off > tolerance).sum()} of {len(off)} rows "
+        f"differently, row {off.argmax() + 1} by {off.max():.3g}. A step may convert wrongly, or "
+        "treat gaps otherwise. If it is only rounding at a tree's cuts, raise tolerance."
+    )

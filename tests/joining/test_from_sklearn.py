@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from sklearn import ensemble as sk
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from demur import load
+from demur.core.errors import InputError, MismatchError, OptionError
+from demur.core.foreign.converting import from_sklearn
+from tests.samples import loans, prices
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+NUMBERS = ["age", "income", "debt"]
+
+
+def piped(last):
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    text = make_pipeline(
+        SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
+    )
+    return make_pipeline(make_column_transformer((numbers, NUMBERS), (text, ["home"])), last)
+
+
+def untidy(rows, seed):
+    X, y = loans(rows, seed)
+    X["home"] = (" " + X.home).mask(np.arange(rows) % 17 == 0)
+    return X, y
+
+
+def forest(**options):
+    return sk.RandomForestClassifier(8, random_state=0, **options)
+
+
+ESTIMATORS = {
+    "logistic": lambda: piped(LogisticRegression()),
+    "forest": lambda: piped(forest()),
+    "tree": lambda: piped(DecisionTreeClassifier(max_depth=4)),
+    "bagged trees": lambda: piped(sk.BaggingClassifier(max_features=0.6, random_state=0)),
+    "bagged nets": lambda: piped(
+        sk.BaggingClassifier(MLPClassifier((4,), max_iter=20), 3, max_features=0.7, random_state=0)
+    ),
+    "boosting": lambda: piped(sk.GradientBoostingClassifier(n_estimators=10, random_state=0)),
+    "search": lambda: GridSearchCV(piped(LogisticRegression()), {"logisticregression__C": [1, 9]}),
+    "voting pipelines": lambda: sk.VotingClassifier(
+        [("a", piped(forest())), ("b", "drop"), ("c", piped(GaussianNB()))],
+        voting="soft",
+        weights=[1, 5, 3],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_probabilities_match_on_rows_that_the_conversion_never_saw(kind):
+    estimator = ESTIMATORS[kind]().fit(*untidy(300, 0))
+    model = from_sklearn(estimator, untidy(200, 1)[0])
+    X, _ = untidy(200, 2)
+    X.loc[1, "home"] = "boat"
+    np.testing.assert_allclose(model.predict_proba(X), estimator.predict_proba(X), atol=1e-4)
+
+
+def test_a_forests_variance_is_its_trees_and_gaps_take_their_side(tmp_path):
+    X, y = loans()
+    X, y = X[NUMBERS].to_numpy(), np.where(X.home == "own", 7, np.where(y == "good", -1, 3))
+    estimator = forest(min_samples_leaf=3).fit(X[:300], y[:300])
+    from_sklearn(estimator, X[300:]).save(tmp_path / "forest.demur")
+    decision = load(tmp_path / "forest.demur").decide(X[300:])
+    votes = np.array([tree.predict_proba(X[300:]) for tree in estimator.estimators_])
+    np.testing.assert_allclose(decision.variance, 2 * votes.var(0, ddof=1).sum(1), atol=1e-6)
+    assert set(decision.label) == {-1, 3, 7}
+    assert 0.03 < decision.rejected.mean() <= 0.1
+
+
+def test_a_lone_models_variance_is_that_of_a_drawn_vote():
+    X, y = loans()
+    estimator = piped(LogisticRegression()).fit(X, y)
+    p = estimator.predict_proba(X)
+    variance = from_sklearn(estimator, X).decide(X).variance
+    np.testing.assert_allclose(variance, 2 * (p * (1 - p)).sum(axis=1), atol=1e-5)
+
+
+def test_codes_are_renamed_and_columns_join_by_name(loan_model):
+    X, y = loans(seed=3)
+    X = X.rename(columns={"debt": "Debt"})[["Debt", "age"]]
+    estimator = LogisticRegression().fit(X, (y == "bad").astype(int))
+    converted = from_sklearn(estimator, X, classes=["good", "bad"])
+    wider = loan_model.add("linear", converted, rank=1, ensemble_reject_rate=0)
+    decision = wider.with_policy(floor=0).decide(loans(seed=3)[0])
+    np.testing.assert_allclose(
+        decision.probabilities[:, ::-1], estimator.predict_proba(X), atol=1e-5
+    )
+    with pytest.raises(MismatchError, match="classes differ"):
+        loan_model.add("linear", from_sklearn(estimator, X))
+
+
+@pytest.mark.parametrize("last", [Ridge(), sk.RandomForestRegressor(10, random_state=0)])
+def test_regressors_give_their_values_and_honest_intervals(last, price_model):
+    estimator = piped(last).fit(*prices(400))
+    model = from_sklearn(estimator, *prices(seed=1))
+    X, y = prices(seed=2)
+    np.testing.assert_allclose(model.predict(X), estimator.predict(X), atol=0.01)
+    assert 0.85 < model.evaluate(X, y).interval_coverage < 0.95
+    joined = price_model.add("other", model, rank=1, ensemble_reject_rate=0)
+    np.testing.assert_allclose(joined.decide(X).upper, model.decide(X).upper)
+    with pytest.raises(InputError, match="needs y"):
+        from_sklearn(estimator, X)
+
+
+def test_what_cannot_be_converted_faithfully_is_refused():
+    X, y = loans()
+    X = X[["age", "debt"]]
+    with pytest.raises(OptionError, match="not a fitted"):
+        from_sklearn(LogisticRegression(), X)
+    with pytest.raises(OptionError, match="no probabilities"):
+        from_sklearn(LinearSVC().fit(X, y), X)
+    with pytest.raises(OptionError, match="cannot be converted"):
+        from_sklearn(make_pipeline(FunctionTransformer(np.abs), GaussianNB()).fit(X, y), X)
+    altered = LogisticRegression().fit(X, y)
+    altered.predict_proba = lambda X: np.full((len(X), 2), 0.5)
+    with pytest.raises(MismatchError, match="rows differently"):
+        from_sklearn(altered, X)

@@ -1,0 +1,176 @@
+import pickle
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import helper, numpy_helper
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import BaggingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from demur.core.data.rows import encode
+from demur.core.errors import DemurError, MismatchError, MissingExtraError, ModelFileError
+from demur.core.foreign import vetting
+from demur.core.foreign.parsing import parse
+from demur.core.foreign.probe import probe
+from demur.core.foreign.runtime import open_graphs
+from demur.core.foreign.wiring import wire
+from tests.joining.graphs import WEIGHTS, external, linear, named, votes
+from tests.samples import loans, prices
+
+X, y = loans(40, seed=5)
+
+
+def wired(model, *protos, **options):
+    files = [proto.SerializeToString() for proto in protos]
+    return wire(files, model.schema, model.target, **options)
+
+
+def answers(model, ensemble, X=X):
+    return open_graphs(ensemble, model.schema)(encode(model.schema, X))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 40])
+@pytest.mark.parametrize(
+    "protos",
+    [
+        [named()],
+        [named(members_first=False)],
+        [named(batch=1)],
+        [named(weights=member) for member in WEIGHTS],
+        [
+            named(weights=WEIGHTS[:2]),
+            named(weights=WEIGHTS[2, ::-1, ::-1], columns=["debt", "age"], classes=["good", "bad"]),
+        ],
+    ],
+)
+def test_every_layout_gives_the_members_mean_and_variance(loan_model, protos, rows):
+    ensemble, notes = wired(loan_model, *protos)
+    means, variance = answers(loan_model, ensemble, X[:rows])
+    np.testing.assert_allclose(means, votes(X[:rows]).mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(variance, 2 * votes(X[:rows]).var(0, ddof=1).sum(1), atol=1e-6)
+    assert not notes
+
+
+def test_regression_members_lie_along_an_axis(price_model):
+    weights = WEIGHTS[:, :, 1].T.copy()
+    proto = linear(weights, "Identity", columns=["age", "debt"])
+    means, variance = answers(price_model, wired(price_model, proto)[0], prices(40)[0])
+    values = prices(40)[0][["age", "debt"]].to_numpy() @ weights
+    np.testing.assert_allclose(means[:, 0], values.mean(axis=1), atol=1e-5)
+    np.testing.assert_allclose(variance, values.var(axis=1, ddof=1), atol=1e-5)
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+def test_a_plain_export_is_matched_by_its_own_names(loan_model, zipmap):
+    def theirs(X):
+        return X[["home", "debt"]].assign(home=X.home.str.title(), debt=X.debt.astype(np.float32))
+
+    steps = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
+    estimator = make_pipeline(steps, BaggingClassifier(LogisticRegression(), 2)).fit(theirs(X), y)
+    proto = to_onnx(estimator, theirs(X), options={BaggingClassifier: {"zipmap": zipmap}})
+    ensemble, notes = wired(loan_model, proto)
+    odd = X.assign(home=X.home.mask(X.index == 7, "boat"))  # which this encoder refuses
+    expected = estimator.predict_proba(theirs(X))
+    expected[7] = np.nan
+    np.testing.assert_allclose(answers(loan_model, ensemble, odd)[0], expected, atol=1e-5)
+    assert not notes
+
+
+def test_an_order_is_never_assumed_in_silence(loan_model):
+    with pytest.raises(MismatchError, match="`columns`"):
+        wired(loan_model, linear())
+    assert "taken as bad, good" in wired(loan_model, linear(), columns=["age", "debt"])[1][0]
+    ensemble, notes = wired(loan_model, linear(np.ones((4, 2), np.float32)))
+    assert "model's order" in notes[0]
+    with pytest.raises(MismatchError, match="'home' as a number"):
+        answers(loan_model, ensemble)
+
+
+@pytest.mark.parametrize(
+    ("proto", "cause"),
+    [
+        (named(last="Identity"), "not probabilities"),
+        (named(last="Sigmoid"), "not probabilities"),
+        (named(last="RandomUniformLike"), "not probabilities"),
+        (named(last="Nonsense"), "cannot load"),
+        (named(last="Loop"), "may never end"),
+        (named(weights=WEIGHTS * np.nan), "hold NaN"),
+        (named(weights=WEIGHTS + np.inf), "gives NaN"),
+        (named(classes=["yes", "no"]), "classes differ"),
+        (named(weights=np.ones((2, 3), np.float32)), "classes differ"),
+        (named(columns=["age", "height"]), "'height'"),
+        (named(columns=["age"]), "reads 2 columns"),
+    ],
+)
+def test_unsound_graphs_are_refused(loan_model, proto, cause):
+    with pytest.raises(DemurError, match=cause):
+        probe(wired(loan_model, proto)[0], loan_model.schema, loan_model.schema.typical[None])
+
+
+@pytest.mark.parametrize("place", ["initializer", "attribute", "subgraph", "function", "sparse"])
+def test_external_data_is_refused_wherever_it_stands(place):
+    proto, tensor = named(), external(numpy_helper.from_array(WEIGHTS, "hidden"))
+    constant = helper.make_node("Constant", [], ["c"], value=tensor)
+    if place == "initializer":
+        proto.graph.initializer.append(tensor)
+    elif place == "attribute":
+        proto.graph.node.append(constant)
+    elif place == "subgraph":
+        branch = helper.make_graph([], "branch", [], [], [tensor])
+        proto.graph.node.append(helper.make_node("If", ["X"], ["i"], then_branch=branch))
+    elif place == "function":
+        proto.functions.append(helper.make_function("own", "f", [], ["c"], [constant], []))
+    else:
+        proto.graph.sparse_initializer.add().values.CopyFrom(tensor)
+    with pytest.raises(ModelFileError, match="external data"):
+        parse(proto.SerializeToString())
+
+
+def test_a_pickle_is_named(loan_model):
+    with pytest.raises(ModelFileError, match="pickle"):
+        parse(pickle.dumps(LogisticRegression()))
+
+
+@given(st.data())
+def test_damaged_bytes_raise_only_our_errors(loan_model, data):
+    content = bytearray(named().SerializeToString())
+    for _ in range(data.draw(st.integers(1, 3))):
+        content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        ensemble, _ = wire([bytes(content)], loan_model.schema, loan_model.target)
+    except DemurError:
+        return
+    ensemble.check()
+
+
+def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
+    model = loan_model.add("graph", wired(loan_model, named())[0], X)
+    vetting.vet(model)
+    raw = replace(model.ensembles["graph"], graphs=wired(model, named(last="Relu"))[0].graphs)
+    with pytest.raises(ModelFileError, match=r"'graph' is refused.*not probabilities"):
+        vetting.vet(replace(model, ensembles=model.ensembles | {"graph": raw}))
+    monkeypatch.setattr(vetting, "SECONDS", 0.01)
+    with pytest.raises(ModelFileError, match="did not answer within"):
+        vetting.vet(model)
+    vetting.vet(loan_model)
+
+
+def test_a_probe_that_dies_is_a_refusal(loan_model, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "false")
+    with pytest.raises(ModelFileError, match="crashed"):
+        vetting.vet_ensembles(loan_model.schema, {"graph": wired(loan_model, named())[0]})
+
+
+def test_without_the_extra_the_error_says_how_to_get_it(loan_model, monkeypatch):
+    model = loan_model.add("graph", wired(loan_model, named())[0], X)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.delitem(sys.modules, "demur.core.foreign.runtime")
+    with pytest.raises(MissingExtraError, match="'onnx' extra"):
+        replace(model).decide(X)

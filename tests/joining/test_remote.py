@@ -1,0 +1,160 @@
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from demur.app.serving import remote as asking
+from demur.app.serving.remote import HostError, RemoteAsker
+from demur.core.data.rows import encode
+from demur.core.data.target import Target
+from demur.core.ensembles import Profile, Remote
+from demur.core.errors import OptionError
+from demur.core.foreign.matching import subset
+from demur.core.records import to_bytes
+from tests.joining.elsewhere import listening, tensor
+from tests.samples import loans
+
+X, _ = loans(300, seed=4)
+
+
+@pytest.fixture
+def other():
+    with listening() as server:
+        yield server
+
+
+@pytest.fixture
+def ask(other):
+    with closing(RemoteAsker([other.place])) as asker:
+        yield asker
+
+
+@pytest.fixture
+def remote(loan_model, other):
+    target = Target(None, ("good", "bad"))
+    return Remote(loan_model.schema, target, Profile.unknown(), other.url, "m", "oip", 5.0)
+
+
+def test_it_is_asked_only_about_rows_that_reach_it(loan_model, remote, other, ask):
+    wider, before = loan_model.add("far", remote, X, ask=ask), loan_model.decide(X)
+    other.seen.clear()
+    after = wider.decide(X, ask=ask)
+    reached = before.rejected & (before.reason != "unfamiliar")
+    ((path, _, body),) = other.seen
+    assert path == "/v2/models/m/infer"
+    assert body["inputs"][2]["data"] == X.debt[reached].tolist()
+    won = after.winner == "far"
+    assert won.any() and not (won & ~reached).any()
+    assert (after.label[won] == np.where(X.debt[won] > 0, "bad", "good")).all()
+    wider.decide(X[~before.rejected], ask=ask)
+    assert len(other.seen) == 1
+
+
+def drip(handler, _):
+    handler.wfile.write(b"HTTP/1.1 200 OK\r\nx: ")
+    while not handler.server.done.wait(0.02):
+        handler.wfile.write(b"x")
+
+
+def outputs(make):
+    return lambda h, body: h.reply({"outputs": [tensor("p", make(body["inputs"][0]["shape"][0]))]})
+
+
+FAULTS = {
+    "slow": (lambda h, _: h.server.done.wait(), "no answer within"),
+    "dripping": (drip, "no answer within"),
+    "hangs up": (lambda h, _: None, "cannot be reached"),
+    "error": (lambda h, _: h.reply(b"secret", 500), "status 500"),
+    "redirect": (lambda h, _: h.reply(b"", 307, location=h.server.url), "not followed"),
+    "not JSON": (lambda h, _: h.reply(b"<secret>"), "malformed"),
+    "other JSON": (lambda h, _: h.reply({"outputs": "secret"}), "malformed"),
+    "huge": (lambda h, _: h.reply(b" " * 200_000), "over the limit"),
+    "a row short": (outputs(lambda n: np.full((n - 1, 2), 0.5)), "not [rows, 2]"),
+    "three classes": (outputs(lambda n: np.full((n, 3), 1 / 3)), "not [rows, 2]"),
+    "raw scores": (outputs(lambda n: np.full((n, 2), 3.0)), "not probabilities"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_failure_counts_as_rejecting_and_is_logged(
+    loan_model, remote, other, ask, fault, caplog, monkeypatch
+):
+    wider = loan_model.add("far", remote, X, ask=ask)
+    if "within" in FAULTS[fault][1]:
+        hasty = replace(wider.ensembles["far"], timeout=0.2)
+        wider = replace(wider, ensembles=wider.ensembles | {"far": hasty})
+    monkeypatch.setattr(asking, "MAX_REPLY_BYTES", 100_000)
+    other.seen.clear()
+    other.behave, cause = FAULTS[fault]
+    after, before = wider.decide(X, ask=ask), loan_model.decide(X)
+    assert (after.rejected == before.rejected).all()
+    assert (after.probabilities == before.probabilities).all()
+    assert cause in caplog.text and "secret" not in caplog.text
+    assert len(other.seen) == 1
+
+
+def test_a_server_that_is_down_counts_as_rejecting(loan_model, remote, other, ask, caplog):
+    other.shutdown()
+    other.server_close()
+    assert ask(remote, loan_model.schema, encode(loan_model.schema, X)) is None
+    assert "cannot be reached" in caplog.text
+
+
+def test_a_demur_that_rejects_counts_as_rejecting(loan_model, remote, other, ask):
+    def behave(handler, body):
+        sure = {"probabilities": {"bad": 0.01, "good": 0.99}, "variance": 1e-4}
+        handler.reply({"predictions": [sure | {"rejected": r["debt"] > 0} for r in body["rows"]]})
+
+    other.behave = behave
+    remote = replace(remote, protocol="demur")
+    wider = loan_model.add("far", remote, X, ensemble_reject_rate=0, ask=ask).with_policy(floor=0)
+    wider = wider.with_policy(thresholds=dict.fromkeys(loan_model.policy.order, 1e13), guard=False)
+    decision = wider.decide(X, ask=ask)
+    assert (decision.rejected == (X.debt > 0)).all()
+    assert set(decision.label[~decision.rejected]) == {"good"}
+    assert wider.quality.reject_rate == (X.debt > 0).mean()
+
+
+def test_a_matrix_goes_in_the_stated_order_and_members_come_back(loan_model, remote, other, ask):
+    votes = np.random.default_rng(0).dirichlet([1, 1], (3, 5))
+    other.behave = outputs(lambda _: votes)
+    own = subset(loan_model.schema, ["age", "debt"])
+    remote = replace(remote, schema=own, input="x", columns=("debt", "age"))
+    means, variance = ask(remote, loan_model.schema, encode(loan_model.schema, X[:3]))
+    assert other.seen[0][2]["inputs"][0]["data"] == X[["debt", "age"]][:3].values.ravel().tolist()
+    np.testing.assert_allclose(means, votes.mean(axis=1))
+    np.testing.assert_allclose(variance, 2 * votes.var(axis=1, ddof=1).sum(axis=1))
+
+
+def test_a_port_off_the_list_is_never_contacted(loan_model, remote, ask):
+    with listening() as unlisted:
+        stray = replace(remote, url=unlisted.url)
+        for asker in (ask, RemoteAsker([])):
+            with pytest.raises(HostError, match=f"{unlisted.place} is not on the allow-list"):
+                asker.check(stray)
+            assert asker(stray, loan_model.schema, encode(loan_model.schema, X)) is None
+        assert not unlisted.seen
+
+
+def test_only_variables_meant_for_it_are_sent(loan_model, remote, other, ask, monkeypatch):
+    monkeypatch.setenv("DEMUR_REMOTE_KEY_FAR", "s3cret")
+    wider = loan_model.add("far", replace(remote, key_env="DEMUR_REMOTE_KEY_FAR"), X, ask=ask)
+    assert other.seen[0][1]["authorization"] == "Bearer s3cret"
+    assert b"s3cret" not in to_bytes(wider)
+    for fields in (
+        {"key_env": "DEMUR_ADMIN_KEY"},
+        {"url": f"http://me:s3cret@{other.place}"},
+        {"url": f"{other.url}/?key=s3cret"},
+        {"model": "../admin"},
+    ):
+        with pytest.raises(OptionError) as refusal:
+            ask.check(replace(remote, **fields))
+        assert "s3cret" not in str(refusal.value)
+
+
+def test_it_works_under_cra_only_and_never_first(loan_model, remote, ask):
+    with pytest.raises(OptionError, match="never at rank 1"):
+        loan_model.add("far", remote, X, rank=1, ask=ask)
+    with pytest.raises(OptionError, match="only under cra"):
+        loan_model.add("far", remote, X, ask=ask).with_policy(strategy="wta")
