@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -71,7 +72,8 @@ def as_text(cell: object) -> str:
 
 
 def fold(text: str) -> str:
-    """Equal for spellings that differ only in case, padding or how a number is written."""
+    """Equal for spellings that differ only in case, padding, Unicode form or how a number is written."""
+    text = unicodedata.normalize("NFKC", text)
     number = None if is_padded(text) else as_number(text)
     exact = number is not None and abs(number) < 2**53
     return as_text(number) if exact else " ".join(text.split()).casefold()

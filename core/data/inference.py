@@ -51,9 +51,7 @@ def read_column(name: str, values: Array, declared: bool = False) -> tuple[int, 
             strays = [i for i in present if read(distinct[i]) is None]
             if not strays:
                 return kind, ()
-            # A few words among a few numbers are ordinary categories, like 1, 2 and "more".
-            varied = len(present) - len(strays) > 4 * len(strays) + 4
-            if varied and counts[strays].sum() <= (1 - _MOSTLY) * counts[present].sum():
+            if are_strays(counts[np.setdiff1d(present, strays)], counts[strays]):
                 raise InputError(
                     f"Row {np.argmax(places == strays[0]) + 1}, column {name!r}: "
                     f"{cell.quoted(distinct[strays[0]])} stands among "
@@ -61,6 +59,17 @@ def read_column(name: str, values: Array, declared: bool = False) -> tuple[int, 
                     "or declare the column as categories."
                 )
     return TEXT, _categories([distinct[i] for i in present], counts[present])
+
+
+def are_strays(values: Array, words: Array) -> bool:
+    """Whether words among numbers or dates are slips, given how often each distinct one occurs.
+
+    A few common words among a few numbers are ordinary categories, like 1, 2 and "more".
+    """
+    share = words.sum() / (words.sum() + values.sum())
+    varied = len(values) > 4 * len(words) + 4
+    lone = share <= 0.01 or (words.sum() == 1 and share <= 1 - _MOSTLY)
+    return bool(lone or (varied and (share <= 1 - _MOSTLY or len(values) > _FEW * len(words))))
 
 
 def _categories(items: list[Any], counts: Array) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Rows as the model reads them, and the encoding that gets them there."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,7 +82,9 @@ def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Ro
 def _cells_of(schema: Schema, record: object, number: int) -> list[Any]:
     if isinstance(record, dict):
         values = list(record.values())
-        return [values[j] for j in _find(schema, [str(key) for key in record], f"Row {number}")]
+        return [
+            values[j] for j in find_columns(schema, [str(key) for key in record], f"Row {number}")
+        ]
     if not isinstance(record, list | tuple | np.ndarray):
         raise InputError(f"Row {number} is {cell.quoted(record)}, not an object or a list.")
     if len(record) != len(schema.names):
@@ -106,7 +109,8 @@ def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
     return Rows(np.array(flat, np.float64).reshape(-1, width))
 
 
-def _find(schema: Schema, names: list[str], where: str) -> list[int]:
+def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
+    """Where each of the schema's columns stands among `names`."""
     given = cell.Vocabulary(names)
     found = [given.find(name) for name in schema.names]
     # A loose match must not borrow a column that is exactly another of ours.
@@ -122,7 +126,7 @@ def _find(schema: Schema, names: list[str], where: str) -> list[int]:
 
 def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
     if table.names is not None and (schema.named or set(schema.names) <= set(table.names)):
-        order = _find(schema, table.names, "The input")
+        order = find_columns(schema, table.names, "The input")
     elif len(table.columns) == len(schema.names):
         order = list(range(len(schema.names)))
     else:
@@ -149,6 +153,11 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
         rows.cells[:, j] = values
         return
     items = list(values) if values.dtype.kind == "M" else values.tolist()
+    if kind == TEXT:
+        codes = schema.vocabularies[j].exact
+        with suppress(KeyError, TypeError):  # the usual column holds known spellings alone
+            rows.cells[:, j] = [np.nan if text is None else codes[text] for text in items]
+            return
     distinct, places = factorise(items, name, first_row)
     read = [_read(schema, j, item) for item in distinct]
     if None in read:

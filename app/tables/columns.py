@@ -1,0 +1,177 @@
+"""Give blocks of text their types: those of a model's schema, or those that the cells show."""
+
+import shlex
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import polars as pl
+
+from demur.app.tables import dates
+from demur.app.tables.grid import Block, Grid
+from demur.app.tables.numbers import NumberReader, Numbers, gaps
+from demur.app.tables.options import ReadOptions
+from demur.core.arrays import Array, Flags, Floats
+from demur.core.data.cells import DAY, quoted
+from demur.core.data.inference import are_strays
+from demur.core.data.schema import DATE, NUMBER, Schema
+from demur.core.errors import InputError
+
+_IDENTIFIER = r"^\s*[+-]?(0[0-9]+|[0-9]{16,})\s*$"  # as a number, it would lose digits
+_UNIT = r"^(?:[+-]?[0-9][0-9.,]*\s*([\p{L}°/²³]{1,12})\.?|([A-Z]{3}) [+-]?[0-9][0-9.,]*)$"
+
+
+class ColumnReader:
+    """Reads one file's blocks in order. Numbers become floats, dates datetime64, text objects."""
+
+    def __init__(self, grid: Grid, options: ReadOptions) -> None:
+        self.names, self.options = grid.names, options
+        self.numbers = NumberReader(options, grid.points)
+        self.first_row = 1  # of the block being read
+        self._order = options.date_order
+
+    def by_schema(self, block: Block, schema: Schema, places: Sequence[int]) -> list[Array]:
+        """The schema's columns, which stand at `places`."""
+        kinds = list(zip(places, schema.kinds.tolist(), strict=True))
+        numeric = [j for j, kind in kinds if kind == NUMBER]
+        typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
+        dated = [j for j, kind in kinds if kind == DATE]
+        self._learn_order(block, dated)
+        typed |= {j: self._as_dates(block, j, sure=True) for j in dated}  # type: ignore[misc]
+        return [typed[j] if j in typed else self._as_text(block, j) for j in places]
+
+    def as_numbers(self, block: Block, columns: Sequence[int]) -> Floats:
+        """[columns, rows]."""
+        if not columns:
+            return np.empty((0, block.height))
+        numbers = self.numbers.read(block, columns)
+        for k in np.flatnonzero((numbers.strays | numbers.open).any(axis=1))[:1].tolist():
+            self._refuse_strays(block, columns[k], numbers.strays[k], "a number", sure=True)
+            self._refuse_open(block, columns[k], numbers.open[k])
+        return numbers.values
+
+    def by_content(
+        self, block: Block, columns: Sequence[int], text: Collection[int]
+    ) -> list[Array]:
+        """`text` lists the columns that the user declared as categories."""
+        shape = (block.width, block.height)
+        codes = block.cells.str.contains(_IDENTIFIER).fill_null(False).to_numpy().reshape(shape)
+        open_ = [j for j in columns if j not in text and not codes[j].any()]
+        typed: dict[int, Array | None] = {}
+        if open_:
+            numbers = self.numbers.read(block, open_, words=True)
+            typed = {j: self._if_numbers(block, j, numbers, k) for k, j in enumerate(open_)}
+        words = [j for j in open_ if typed[j] is None]
+        self._learn_order(block, words)
+        typed |= {j: self._as_dates(block, j, sure=False) for j in words}
+        found = [typed.get(j) for j in columns]
+        return [
+            self.tidy_text(block, j) if values is None else values
+            for j, values in zip(columns, found, strict=True)
+        ]
+
+    def tidy_text(self, block: Block, j: int, gap_words: bool = True) -> Array:
+        """Without padding, and spelled alike whichever program saved it."""
+        cells = block.column(j).str.strip_chars().str.normalize("NFC").replace("", None)
+        if gap_words:
+            cells = cells.set(pl.Series(gaps(cells, self.options)), None)
+        distinct = cells.drop_nulls().unique()
+        if len(distinct) <= 6 and {text.lower() for text in distinct} <= {"true", "false"}:
+            cells = cells.str.to_lowercase()
+        return np.array(cells.to_list(), object)
+
+    def _as_text(self, block: Block, j: int) -> Array:
+        if self.options.missing:
+            return self.tidy_text(block, j)
+        return np.array(block.column(j).to_list(), object)
+
+    def _if_numbers(self, block: Block, j: int, numbers: Numbers, k: int) -> Floats | None:
+        values, strays = numbers.values[k], numbers.strays[k]
+        if not strays.any():
+            self._refuse_open(block, j, numbers.open[k])
+            return np.asarray(values)
+        words = block.column(j).filter(strays).str.strip_chars()
+        counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+        if len(counts) and are_strays(counts, words.unique_counts().to_numpy()):
+            self._refuse_strays(block, j, strays, "a number", sure=False)
+        if _carry_a_unit(words.unique()):
+            raise InputError(
+                f"{self._cell(block, j, strays)} is a number with a unit. Move the unit to the "
+                f"header{self._or_text(j)}."
+            )
+        return None
+
+    def _learn_order(self, block: Block, columns: Sequence[int]) -> None:
+        for j in columns:
+            if self._order is None and _look_like_dates(block.column(j)):
+                self._order = dates.shown_order(_distinct(block.column(j)))
+
+    def _as_dates(self, block: Block, j: int, sure: bool) -> Array | None:
+        """None if the column turns out to be text, which cannot be if the caller is `sure`."""
+        if not sure and not _look_like_dates(block.column(j)):
+            return None
+        cells = block.column(j).str.strip_chars()
+        cells = cells.set(pl.Series(gaps(cells, self.options)), None)
+        texts = _distinct(cells)
+        order = self.options.date_order or dates.shown_order(texts) or self._order
+        days = {text: dates.days_of(text, order) for text in texts}
+        values = np.array([days.get(text) for text in cells.to_list()], np.float64)
+        strays = np.isnan(values) & cells.is_not_null().to_numpy()
+        if strays.any():
+            counts = [
+                cells.filter(f).unique_counts().to_numpy() for f in (~np.isnan(values), strays)
+            ]
+            if not sure and not are_strays(*counts):
+                return None
+            self._refuse_strays(block, j, strays, "a date such as 2024-01-31", sure)
+        if order is None and any(map(dates.is_open, texts)):
+            flag = self.options.flag
+            where = np.array([dates.is_open(text or "") for text in cells.to_list()])
+            raise InputError(
+                f"{self._cell(block, j, where)} may have the day or the month first. "
+                f"Pass {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}."
+            )
+        return np.asarray((values * DAY * 1000).round().astype("datetime64[ms]"))
+
+    def _cell(self, block: Block, j: int, where: Flags) -> str:
+        row = int(np.argmax(where))
+        cell = quoted(block.column(j)[row])
+        return f"Row {self.first_row + row}, column {self.names[j]!r}: {cell}"
+
+    def _or_text(self, j: int) -> str:
+        hint = f", or pass --text {shlex.quote(self.names[j])} if the column holds categories"
+        return "" if self.options.in_url else hint
+
+    def _refuse_strays(self, block: Block, j: int, strays: Flags, wanted: str, sure: bool) -> None:
+        if strays.any():
+            raise InputError(
+                f"{self._cell(block, j, strays)} is not {wanted}. Correct it or leave it empty, or "
+                f"pass {self.options.flag('missing', 'WORD')} if it marks a gap"
+                f"{'' if sure else self._or_text(j)}."
+            )
+
+    def _refuse_open(self, block: Block, j: int, where: Flags) -> None:
+        if where.any():
+            flag = self.options.flag
+            raise InputError(
+                f"{self._cell(block, j, where)} may be a fraction or thousands. Name the decimal "
+                f"mark: {flag('decimal', 'point')} or {flag('decimal', 'comma')}."
+            )
+
+
+def _distinct(cells: pl.Series) -> list[str]:
+    return [text.strip() for text in cells.drop_nulls().unique(maintain_order=True)]
+
+
+def _look_like_dates(cells: pl.Series) -> bool:
+    sample = _distinct(cells.drop_nulls().head(500))[:20]
+    return any(
+        dates.days_of(text, order) is not None for text in sample for order in ("dmy", "mdy")
+    )
+
+
+def _carry_a_unit(words: pl.Series) -> bool:
+    """A few such words, like "36 months" and "60 months", make good categories."""
+    if len(words) <= 10:
+        return False
+    units = words.head(1000).str.extract(_UNIT, 1).fill_null(words.head(1000).str.extract(_UNIT, 2))
+    return units.null_count() <= 0.1 * len(units) and units.drop_nulls().n_unique() <= 2

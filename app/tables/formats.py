@@ -1,0 +1,96 @@
+"""Tell a file's format from its content, never from its name."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import IO
+
+import chardet
+
+from demur.app.tables.delimited import open_delimited
+from demur.app.tables.grid import Block, Grid, Request
+from demur.app.tables.json_lines import open_json
+from demur.app.tables.parquet import open_parquet
+from demur.core.errors import InputError
+
+_PIECE = 2**16
+_BETWEEN_CELLS = re.compile(rb'[,;\t\r\n"]')
+_ARRAY = re.compile(r"\[\s*[{\]]")
+_OTHERS = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx or CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"%PDF": "a PDF. Save the table as .xlsx or CSV",
+}
+
+
+def open_grid(file: IO[bytes], request: Request) -> Grid:
+    start = file.read(8)
+    file.seek(0)
+    if start.startswith(b"PK\x03\x04"):
+        from demur.app.tables.workbook import open_workbook
+
+        return open_workbook(file, request)
+    if start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t_":
+        return open_parquet(file, request)
+    for magic, what in _OTHERS.items():
+        if start.startswith(magic):
+            raise InputError(f"The file is {what}.")
+    return _open_text(file, request)
+
+
+def _open_text(file: IO[bytes], request: Request) -> Grid:
+    encoding = request.options.encoding or _encoding(file)
+    encoding = "utf-8-sig" if encoding.lower() in ("ascii", "utf-8", "utf8") else encoding
+    file.seek(0)
+    text = io.TextIOWrapper(file, encoding)
+    with _decodable(encoding, request):
+        start = text.read(256).lstrip()
+        text.seek(0)
+        array = bool(_ARRAY.match(start))
+        is_json = array or start.startswith("{")
+        grid = open_json(text, array, request) if is_json else open_delimited(text, request)
+    if not (request.options.encoding or encoding.lower().startswith("utf")):
+        grid.notes.append(
+            f"The file is not UTF-8, and was read as {encoding}. If its letters come out wrong, "
+            f"pass {request.options.flag('encoding', 'NAME')}."
+        )
+    return replace(grid, blocks=_decoded(grid.blocks, text, request))
+
+
+def _encoding(file: IO[bytes]) -> str:
+    found = chardet.detect(
+        _evidence(file), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=False
+    )
+    if found["encoding"] is None:
+        raise InputError("This is not a table. demur reads CSV, TSV, xlsx, Parquet and JSON Lines.")
+    return found["encoding"]
+
+
+def _evidence(file: IO[bytes]) -> bytes:
+    """The cells that are not ASCII: among columns of figures a detector would miss them."""
+    cells: list[bytes] = []
+    while len(cells) < 200 and (piece := file.read(_PIECE) + file.readline(_PIECE)):
+        if not cells and piece.count(0, 0, 256) > min(len(piece), 256) // 16:
+            return piece[:_PIECE]  # UTF-16 or binary, which has no cells to tell apart
+        if not piece.isascii():
+            cells += [cell for cell in _BETWEEN_CELLS.split(piece) if not cell.isascii()]
+    return b" ".join([*cells[:200], b""])
+
+
+@contextmanager
+def _decodable(encoding: str, request: Request) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"The file is not all {encoding.removesuffix('-sig')} ({error}). Save it as UTF-8, or "
+            f"pass {request.options.flag('encoding', 'NAME')}."
+        ) from None
+
+
+def _decoded(blocks: Iterator[Block], text: io.TextIOWrapper, request: Request) -> Iterator[Block]:
+    with _decodable(text.encoding, request):
+        yield from blocks
+    text.detach()  # or it would close the caller's file

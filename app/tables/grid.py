@@ -1,0 +1,145 @@
+"""What every format is read into: a header, and blocks of cells that are still text."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import polars as pl
+
+from demur.app.tables.options import ReadOptions
+from demur.core.data.cells import Vocabulary, as_number
+from demur.core.data.schema import MAX_COLUMNS
+from demur.core.errors import InputError, LimitError
+
+Row = Sequence[str]
+HEAD_ROWS = 50  # how far down a header is looked for
+
+
+@dataclass(frozen=True)
+class Block:
+    """The cells, column after column, in one series: a step costs one call however wide it is."""
+
+    cells: pl.Series  # null where empty
+    width: int
+    height: int
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Row], width: int) -> "Block":
+        cells = [cell or None for column in zip(*rows, strict=True) for cell in column]
+        return cls(pl.Series(cells, dtype=pl.String), width, len(rows))
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[pl.Series]) -> "Block":
+        return cls(pl.concat(columns, rechunk=True), len(columns), len(columns[0]))
+
+    @classmethod
+    def join(cls, blocks: Sequence["Block"], width: int) -> "Block":
+        if len(blocks) < 2:
+            return blocks[0] if blocks else cls.of_rows([], width)
+        parts = [block.column(j) for j in range(width) for block in blocks]
+        return cls(pl.concat(parts, rechunk=True), width, sum(block.height for block in blocks))
+
+    def column(self, j: int) -> pl.Series:
+        return self.cells.slice(j * self.height, self.height)
+
+    def select(self, columns: Sequence[int]) -> "Block":
+        if list(columns) == list(range(self.width)):
+            return self
+        return Block.of_columns([self.column(j) for j in columns])
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a caller asks of a format's reader."""
+
+    options: ReadOptions
+    expected: Sequence[str] = ()  # names that tell the header from a title
+    block_cells: int = 2**62  # roughly the most cells in one block
+    max_cells: int = 2**62  # that a compressed format may unpack to
+
+    def block_rows(self, width: int) -> int:
+        return max(self.block_cells // max(width, 1), 128)
+
+
+@dataclass(frozen=True)
+class Grid:
+    names: list[str]
+    blocks: Iterator[Block]
+    points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
+    notes: list[str] = field(default_factory=list)  # choices that the user should hear of
+    rows: int | None = None  # if the format states it
+
+
+def filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def matches(row: Row, expected: Sequence[str]) -> int:
+    names = Vocabulary([cell.strip() for cell in row])
+    return sum(names.find(name) is not None for name in expected[:50])
+
+
+def find_header(head: Sequence[Row], request: Request) -> int:
+    """The header's place among the first rows; -1 if the user says that there is none."""
+    if not any(map(filled, head)):
+        raise InputError("The file is empty. It needs a row of column names, then the rows.")
+    chosen = request.options.header_row
+    if chosen is not None:
+        if chosen > len(head) or (chosen and not filled(head[chosen - 1])):
+            raise InputError(f"Row {chosen} is empty, so it cannot be the header.")
+        return chosen - 1
+    counts = [filled(row) for row in head]
+    usual = sorted(filter(None, counts))[sum(map(bool, counts)) // 2]
+    wide = [i for i, count in enumerate(counts) if 2 * count > usual]
+    return max(wide, key=lambda i: (matches(head[i], request.expected), counts[i] >= usual - 1))
+
+
+def is_header(row: Row, request: Request) -> bool:
+    """Whether a first row is the header beyond doubt, which saves looking further."""
+    names = set(request.expected)
+    return request.options.header_row is None and len(names) > 1 and names.issubset(row)
+
+
+def names_of(head: Sequence[Row], place: int, request: Request) -> list[str]:
+    if place < 0:
+        return [f"x{j}" for j in range(max(map(len, head)))]
+    row = head[place]
+    counted = [cell.strip() for cell in row] == [str(j) for j in range(len(row))]
+    guessed = request.options.header_row is None and not counted
+    numbers = all(as_number(cell) is not None for cell in row if cell.strip())
+    if guessed and numbers and not matches(row, request.expected):
+        flag = request.options.flag
+        raise InputError(
+            f"The first row holds numbers, not column names. Pass {flag('header_row', '0')} if "
+            f"there is no header, or {flag('header_row', str(place + 1))} if these are the names."
+        )
+    return checked_names(row)
+
+
+def checked_names(row: Row) -> list[str]:
+    if len(row) > MAX_COLUMNS:
+        raise LimitError(f"There are {len(row):,} columns, and the limit is {MAX_COLUMNS:,}.")
+    names = [cell.strip() or f"column {j}" for j, cell in enumerate(row, 1)]
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise InputError(f"Two columns are called {twice!r}. Give each its own name.")
+    return names
+
+
+def header_note(place: int) -> list[str]:
+    return [f"The header is row {place + 1}; what stands above it was skipped."] * (place > 0)
+
+
+def blocks_of(rows: Iterable[Row], width: int, request: Request) -> Iterator[Block]:
+    """From rows of exactly `width` cells."""
+    rows, size = iter(rows), min(request.block_rows(width), max(2**20 // width, 128))
+    while part := list(islice(rows, size)):
+        yield Block.of_rows(part, width)
+
+
+def without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    blank = pl.all().str.strip_chars().fill_null("") == ""
+    if not frame[:, :1].select(blank.any()).item():
+        return frame
+    return frame.filter(~pl.all_horizontal(blank))

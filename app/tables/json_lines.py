@@ -1,0 +1,73 @@
+"""JSON Lines, or one JSON array of objects. A key that a row lacks is a gap."""
+
+import json
+from collections.abc import Iterator
+from typing import IO, Any
+
+from demur.app.tables import grid
+from demur.app.tables.grid import Grid, Request, Row
+from demur.core.data.cells import as_text, fold, quoted
+from demur.core.data.schema import MAX_COLUMNS
+from demur.core.errors import InputError, LimitError
+
+# Numbers keep their spelling, as in any other format.
+_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+
+
+def open_json(text: IO[str], array: bool, request: Request) -> Grid:
+    """Reads twice: any row may bring a new column."""
+    places: dict[str, int] = {}
+    folded: dict[str, int] = {}
+    keys: list[str] = []
+    rows = 0
+    for record in _records(text, array):
+        rows += 1
+        for key in [key for key in record if key not in places]:
+            twin = folded.setdefault(fold(key), len(keys))
+            places[key] = len(keys) if twin < len(keys) and keys[twin] in record else twin
+            if places[key] == len(keys):
+                keys.append(key)
+        if len(keys) > MAX_COLUMNS or rows * len(keys) > request.max_cells:
+            raise LimitError(f"{rows:,} rows with {len(keys):,} keys in all are too many cells.")
+    if not keys:
+        raise InputError("The file is empty. It needs one JSON object on each line.")
+    body = (_row(record, places, len(keys)) for record in _records(text, array))
+    names = grid.checked_names([_text(key) for key in keys])
+    return Grid(names, grid.blocks_of(body, len(keys), request), rows=rows)
+
+
+def _records(text: IO[str], array: bool) -> Iterator[dict[str, Any]]:
+    text.seek(0)
+    if array:
+        items = enumerate(_parsed(text.read(), 1), 1)
+    else:
+        lines = enumerate(iter(text.readline, ""), 1)
+        items = ((n, _parsed(line, n)) for n, line in lines if line.strip())  # type: ignore[assignment]
+    for number, item in items:
+        if not isinstance(item, dict):
+            raise InputError(f"Row {number} is {quoted(item)}, not an object with column names.")
+        yield item
+
+
+def _parsed(text: str, line: int) -> Any:
+    try:
+        return _decode(text.rstrip())
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"Line {line + error.lineno - 1} is not JSON: {error.msg} at character {error.colno}. "
+            "Write one whole object on each line."
+        ) from None
+    except RecursionError:
+        raise LimitError(f"Line {line} is nested too deeply. A row is a flat object.") from None
+
+
+def _row(record: dict[str, Any], places: dict[str, int], width: int) -> Row:
+    row = [""] * width
+    for key, value in record.items():
+        row[places[key]] = _text(value)
+    return row
+
+
+def _text(value: object) -> str:
+    text = "" if value is None else as_text(value)
+    return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates

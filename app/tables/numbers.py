@@ -1,0 +1,123 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5 and 1 234,5 and (12) and $3 and 15%."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from demur.app.tables.grid import Block
+from demur.app.tables.options import ReadOptions
+from demur.core.arrays import Flags, Floats, Ints
+from demur.core.data.cells import GAP_WORDS
+
+_CELL = pl.first()
+
+
+class Numbers(NamedTuple):
+    """Each is [columns, rows]."""
+
+    values: Floats
+    strays: Flags  # neither a number nor a gap
+    open: Flags  # a different number under each decimal mark, with nothing to tell which
+
+
+def gaps(cells: pl.Series, options: ReadOptions) -> Flags:
+    words = [*GAP_WORDS, *options.missing]
+    return cells.str.strip_chars().str.to_lowercase().is_in(words).fill_null(True).to_numpy()
+
+
+class NumberReader:
+    """Remembers from block to block which decimal mark the file has shown."""
+
+    def __init__(self, options: ReadOptions, points: bool) -> None:
+        self._options, self._points = options, points
+        self.mark = options.decimal
+        self._fractions = False  # whether a plain number like 2.5 has been seen
+
+    def read(self, block: Block, columns: Sequence[int], words: bool = False) -> Numbers:
+        """`words` says that some columns may be text, which is not worth a close look."""
+        shape = (block.width, block.height)
+        values = block.cells.cast(pl.Float64, strict=False).to_numpy().reshape(shape)[columns]
+        strays = np.isnan(values)
+        if strays.any():
+            strays &= block.cells.is_not_null().to_numpy().reshape(shape)[columns]
+        if strays.any() or self._options.missing:
+            self._clear_gaps(block, np.asarray(columns), values, strays)
+        numbers = Numbers(values, strays, np.zeros_like(strays))
+        odd = np.flatnonzero(strays.any(axis=1)).tolist()
+        text = {k for k in odd if words and not _has_figures(block.column(columns[k]))}
+        odd = [k for k in odd if k not in text]
+        if self.mark == "." or (self.mark is None and self._points):
+            if odd:
+                plain = values[~strays.any(axis=1)]
+                with np.errstate(invalid="ignore"):
+                    self._fractions |= bool((plain % 1 > 0).any())
+                self._read_closely(block, columns, odd, numbers)
+            if self.mark != ",":
+                return numbers
+        self._read_closely(
+            block, columns, [k for k in range(len(columns)) if k not in text], numbers
+        )
+        return numbers
+
+    def _clear_gaps(self, block: Block, columns: Ints, values: Floats, strays: Flags) -> None:
+        # A gap word of the user's may be a number, such as -999.
+        column, row = np.nonzero(strays | bool(self._options.missing))
+        empty = gaps(block.cells.gather(columns[column] * block.height + row), self._options)
+        strays[column[empty], row[empty]] = False
+        values[column[empty], row[empty]] = np.nan
+
+    def _read_closely(
+        self, block: Block, columns: Sequence[int], which: list[int], into: Numbers
+    ) -> None:
+        if not which:
+            return
+        cells = block.select([columns[k] for k in which]).cells
+        present = ~np.isnan(into.values[which]) | into.strays[which]
+        point, comma = (np.where(present, v.reshape(present.shape), np.nan) for v in _both(cells))
+        as_point, as_comma = ~np.isnan(point), ~np.isnan(comma)
+        lead = (as_point & ~as_comma).sum(axis=1) - (as_comma & ~as_point).sum(axis=1)
+        numeric = 2 * (as_point | as_comma).sum(axis=1) > present.sum(axis=1)
+        if self.mark is None and (votes := np.sign(lead[numeric]).sum()):
+            self.mark = "." if votes > 0 else ","
+        if self._options.decimal:
+            lead[:] = 0
+        commas = np.where(lead == 0, self.mark == ",", lead < 0)
+        into.values[which] = np.where(commas[:, None], comma, point)
+        into.strays[which] = present & np.isnan(into.values[which])
+        if self.mark is None and not self._fractions:
+            into.open[which] = (lead == 0)[:, None] & as_point & as_comma & (point != comma)
+
+
+def _has_figures(cells: pl.Series) -> bool:
+    return bool(cells.gather_every(len(cells) // 2000 + 1).str.contains(r"\d").any())
+
+
+def _both(cells: pl.Series) -> tuple[Floats, Floats]:
+    """The cells read with a decimal point, and with a decimal comma; NaN where that fails."""
+    frame = cells.str.strip_chars().to_frame()
+    if frame.select(_CELL.str.contains(r"[^0-9.,eE+-]|-$").any()).item():
+        frame = frame.select(_undressed(_CELL))
+    read = frame.select(point=_under(".", ","), comma=_under(",", "."))
+    return read["point"].to_numpy(), read["comma"].to_numpy()
+
+
+def _undressed(cell: pl.Expr) -> pl.Expr:
+    return (
+        cell.str.normalize("NFKC")
+        .str.replace("\u2212", "-", literal=True)
+        .str.replace(r"\s*\p{Sc}\s*", "")
+        .str.replace(r"^\((.+)\)$|^(.*[0-9])-$", "-${1}${2}")
+        .str.replace(r"^([0-9.,+-]+) ?%$", "${1}e-2")
+    )
+
+
+def _under(decimal: str, thousands: str) -> pl.Expr:
+    between = f"[{thousands} '\u2019]"
+    whole = f"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:(?:{between}[0-9]{{2}})*{between}[0-9]{{3}})+)"
+    valid = _CELL.str.contains(
+        f"^[+-]?(?:{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))$"
+    )
+    plain = _CELL.str.replace_many([thousands, " ", "'", "\u2019", decimal], ["", "", "", "", "."])
+    return pl.when(valid).then(plain.cast(pl.Float64, strict=False))

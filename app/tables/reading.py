@@ -1,0 +1,176 @@
+"""The one reader behind the commands and the routes."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from demur.app.tables.columns import ColumnReader
+from demur.app.tables.formats import open_grid
+from demur.app.tables.grid import Block, Request
+from demur.app.tables.options import ReadOptions
+from demur.core.arrays import Array
+from demur.core.data.cells import Vocabulary
+from demur.core.data.rows import find_columns
+from demur.core.data.schema import Schema
+from demur.core.data.table import Table
+from demur.core.errors import InputError, LimitError
+from demur.core.model import Model
+
+MAX_UPLOAD_CELLS = 20_000_000  # that a workbook, Parquet or JSON Lines may unpack to
+_UPLOAD_BLOCK = 2_000_000
+_PLAIN = ReadOptions()
+
+
+class Source:
+    """An open table, of any format."""
+
+    def __init__(self, file: IO[bytes], request: Request) -> None:
+        self._file, self._size = file, file.seek(0, os.SEEK_END)
+        file.seek(0)
+        self._grid = open_grid(file, request)
+        self.names, self.notes = self._grid.names, self._grid.notes
+        self.reader = ColumnReader(self._grid, request.options)
+        self._headless = request.options.header_row == 0
+        self.rows = 0  # read so far
+
+    def blocks(self) -> Iterator[Block]:
+        for block in self._grid.blocks:
+            self.reader.first_row = self.rows + 1
+            self.rows += block.height
+            yield block
+
+    def whole(self, max_rows: int = sys.maxsize) -> Block:
+        blocks = []
+        for block in self.blocks():
+            if self.rows > max_rows:
+                raise LimitError(f"There are over {max_rows:,} rows. Send them in several parts.")
+            blocks.append(block)
+        self.reader.first_row = 1
+        return Block.join(blocks, len(self.names))
+
+    @property
+    def share_read(self) -> float:
+        rows = self._grid.rows
+        return self.rows / rows if rows else self._file.tell() / max(self._size, 1)
+
+    def find(self, name: str) -> int:
+        place = Vocabulary(self.names).find(name)
+        if place is None:
+            raise no_such_column(name, self.names)
+        return place
+
+    def places(self, schema: Schema) -> list[int]:
+        """Where the schema's columns stand: by name, or else in order."""
+        if tuple(self.names) == schema.names:
+            return list(range(len(self.names)))
+        if (schema.named and not self._headless) or set(schema.names) <= set(self.names):
+            return find_columns(schema, self.names, "The header")
+        if len(self.names) != len(schema.names):
+            raise InputError(
+                f"There are {len(self.names)} columns, but the model takes {len(schema.names)}, "
+                f"in training order or named {schema.names[0]} to {schema.names[-1]}."
+            )
+        return list(range(len(self.names)))
+
+    def table(self, block: Block, schema: Schema | None, text: Collection[int] = ()) -> "FileTable":
+        """All the columns. With a schema, those that it does not name stay as they were written."""
+        names, every = list(self.names), range(block.width)
+        if schema is None:
+            columns = self.reader.by_content(block, every, text)
+        else:
+            places = self.places(schema)
+            typed = dict(zip(places, self.reader.by_schema(block, schema, places), strict=True))
+            columns = [
+                typed[j] if j in typed else np.array(block.column(j).to_list(), object)
+                for j in every
+            ]
+            for j, name in zip(places, schema.names, strict=True):
+                names[j] = name
+        texts = frozenset(j for j in every if columns[j].dtype.kind == "O")
+        return FileTable(names, columns, block.height, texts, self.reader, block)
+
+
+@dataclass(frozen=True)
+class FileTable(Table):
+    """Keeps its text, so that a column of labels can be read once the model is known."""
+
+    reader: ColumnReader | None = field(default=None, repr=False)
+    block: Block | None = field(default=None, repr=False)
+
+
+def no_such_column(name: str, names: Sequence[str]) -> InputError:
+    shown = (
+        [repr(n) for n in names]
+        if len(names) <= 24
+        else [*map(repr, names[:12]), "...", *map(repr, names[-4:])]
+    )
+    return InputError(f"There is no column {name!r}. The header has: {', '.join(shown)}.")
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Put the file's name before any complaint about its content."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from error
+
+
+@contextmanager
+def open_table(path: str | os.PathLike[str], request: Request) -> Iterator[Source]:
+    """`-` is standard input. A pipe is copied to disk first, since formats need to seek."""
+    with naming(path), ExitStack() as stack:
+        file: IO[bytes]
+        piped = str(path) == "-"
+        file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
+        if piped or not file.seekable():
+            copy = stack.enter_context(tempfile.NamedTemporaryFile())
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            file = stack.enter_context(Path(copy.name).open("rb"))
+        yield Source(file, request)
+
+
+def read_file(
+    path: str | os.PathLike[str], schema: Schema | None = None, options: ReadOptions = _PLAIN
+) -> Table:
+    with open_table(path, Request(options, schema.names if schema else ())) as source:
+        return source.table(source.whole(), schema)
+
+
+def read_upload(
+    data: bytes, schema: Schema | None, max_rows: int, options: Mapping[str, str] | None = None
+) -> Table:
+    """A request's body. `options` are the URL's query parameters."""
+    chosen = ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True)
+    request = Request(chosen, schema.names if schema else (), _UPLOAD_BLOCK, MAX_UPLOAD_CELLS)
+    source = Source(io.BytesIO(data), request)
+    return source.table(source.whole(max_rows), schema)
+
+
+def split_labels(
+    table: Table, model: Model, target: str | None = None
+) -> tuple[Table, Array | None]:
+    """The table without its column of labels, and those; None if the model's target is absent."""
+    names, name = table.names or [], target or model.target.name
+    j = Vocabulary(names).find(name or "label")
+    if j is None and target:
+        raise no_such_column(target, names)
+    if j is None or names[j] in model.schema.names:
+        return table, None
+    labels = table.columns[j]
+    if model.target.regression and isinstance(table, FileTable) and table.reader and table.block:
+        labels = table.reader.as_numbers(table.block, [j])[0]
+    rest = [k for k in range(len(names)) if k != j]
+    declared = frozenset(at for at, k in enumerate(rest) if k in table.categorical)
+    columns = [table.columns[k] for k in rest]
+    return Table([names[k] for k in rest], columns, table.rows, declared), labels

@@ -1,0 +1,105 @@
+"""Excel workbooks."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from itertools import chain, islice
+from typing import IO, Any
+
+import openpyxl
+
+from demur.app.tables import grid
+from demur.app.tables.grid import Grid, Request, Row
+from demur.core.data.cells import as_text
+from demur.core.errors import DemurError, InputError, LimitError
+
+_CELL = 50  # bytes of XML, roughly
+
+
+def open_workbook(file: IO[bytes], request: Request) -> Grid:
+    with _readable():
+        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > (
+            _CELL * request.max_cells
+        ):
+            raise _too_large(request)
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+    sheet = _choose(book.worksheets, request)
+    rows = _rows(sheet, request)
+    head = list(islice(rows, max(grid.HEAD_ROWS, request.options.header_row or 0)))
+    place = grid.find_header(head, request)
+    names = grid.names_of(head, place, request)
+    notes = [f"Read the sheet {sheet.title!r}."] * (len(book.worksheets) > 1)
+    body = _under_header(chain(head[place + 1 :], rows), len(names))
+    blocks = grid.blocks_of(body, len(names), request)
+    return Grid(names, blocks, notes=notes + grid.header_note(place))
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
+            yield
+    except DemurError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever zip, XML or its own code raises
+        raise InputError(
+            f"This is not a whole .xlsx workbook ({error}). Save it again as .xlsx or CSV."
+        ) from error
+
+
+def _too_large(request: Request) -> LimitError:
+    return LimitError(f"The workbook unpacks to over {request.max_cells:,} cells. Send less.")
+
+
+def _choose(sheets: list[Any], request: Request) -> Any:
+    """The sheet that was named, or the only one that has the expected columns."""
+    wanted = request.options.sheet
+    if wanted is None:
+        sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
+        fits = [_fit(sheet, request) for sheet in sheets] if sheets[1:] else [0] * len(sheets)
+        found = [sheet for sheet, fit in zip(sheets, fits, strict=True) if fit == max(fits)]
+    else:
+        found = [sheet for sheet in sheets if sheet.title.casefold() == wanted.casefold()]
+    if len(found) != 1:
+        titles = ", ".join(repr(sheet.title) for sheet in found or sheets)
+        cause = "Several sheets could hold the table" if found else f"No sheet is called {wanted!r}"
+        raise InputError(f"{cause}. Pass {request.options.flag('sheet', 'NAME')}: {titles}.")
+    return found[0]
+
+
+def _fit(sheet: Any, request: Request) -> int:
+    head = [row for row in islice(_rows(sheet, request), grid.HEAD_ROWS) if row]
+    return max(grid.matches(row, request.expected) for row in head) if head[1:] else -1
+
+
+def _rows(sheet: Any, request: Request) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some writers state them wrongly
+    rows, cells = sheet.iter_rows(values_only=True), 0
+    while True:
+        with _readable():
+            part = list(islice(rows, grid.HEAD_ROWS))
+        if not part:
+            return
+        cells += sum(len(row) + 1 for row in part)
+        if cells > request.max_cells:
+            raise _too_large(request)
+        for values in part:
+            row = [_text(value) for value in values]
+            while row and not row[-1].strip():
+                row.pop()
+            yield row
+
+
+def _text(value: object) -> str:
+    if isinstance(value, date):
+        return value.isoformat().removesuffix("T00:00:00")
+    return "" if value is None else as_text(value)
+
+
+def _under_header(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """Remarks to the right of the last column are no part of the table."""
+    for row in rows:
+        if grid.filled(row[:width]):
+            yield [*row[:width], *[""] * (width - len(row))]

@@ -1,0 +1,1 @@
+"""Waveform files as rows of samples."""
