@@ -3,6 +3,7 @@ from hypothesis import settings
 
 from demur import EnsembleClassifier, ICMClassifier, ICMRegressor
 from tests.samples import loans, prices, waves
+from tests.servers import in_process, upload
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -27,3 +28,11 @@ def wave_model():
 def extra_model():
     """A single ensemble, to add to `loan_model`."""
     return EnsembleClassifier(hidden=(16,), random_state=1).fit(*loans(seed=1)).model_
+
+
+@pytest.fixture
+def client(tmp_path, loan_model):
+    """The service in this process, with the admin key, and `loan_model` live as "loans"."""
+    with in_process(tmp_path) as client:
+        upload(client, "loans", loan_model)
+        yield client

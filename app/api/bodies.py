@@ -1,0 +1,159 @@
+"""Request bodies: counted as they arrive, inflated within the same limit, and under a deadline."""
+
+import asyncio
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import orjson
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive
+
+from demur.app.errors import MalformedError, MediaTypeError, SlowClientError
+from demur.app.settings import MB
+from demur.core.arrays import Array, Ints
+from demur.core.errors import LimitError
+from demur.core.kernels.jit import kernel
+
+MAX_NESTING = 32
+_SLOWEST = 50_000  # bytes a second: each such amount earns a client one more second
+_PIECE = 8192  # bytes of JSON parsed between two turns of the event loop
+
+
+def too_large(limit: int) -> LimitError:
+    return LimitError(f"The body is over the limit of {limit / MB:g} MB. Send it in parts.")
+
+
+class Body:
+    """Stands in for ASGI's `receive`."""
+
+    __slots__ = ("_deadline", "_inflater", "_limit", "_receive", "_size", "complete")
+
+    def __init__(
+        self, receive: Receive, headers: dict[bytes, bytes], limit: int, patience: float
+    ) -> None:
+        self._receive, self._limit, self._size = receive, limit, 0
+        self._deadline, self.complete = time.monotonic() + patience, False
+        self._inflater = None
+        if int(headers.get(b"content-length", 0)) > limit:
+            raise too_large(limit)
+        if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
+            if encoding not in (b"gzip", b"deflate"):
+                raise MediaTypeError("Content-Encoding may be gzip or deflate, or absent.")
+            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+
+    async def __call__(self) -> Message:
+        if self.complete:
+            return await self._receive()
+        try:
+            async with asyncio.timeout(self._deadline - time.monotonic()):
+                message = await self._receive()
+        except TimeoutError:
+            raise SlowClientError("The body arrived too slowly. Send it again.") from None
+        chunk = message.get("body", b"")
+        self._deadline += len(chunk) / _SLOWEST
+        self.complete = not message.get("more_body")
+        if self._inflater is not None and message["type"] == "http.request":
+            message["body"] = await asyncio.to_thread(self._inflate, self._inflater, chunk)
+        self._size += max(len(chunk), len(message.get("body", b"")))
+        if self._size > self._limit:
+            raise too_large(self._limit)
+        return message
+
+    def _inflate(self, inflater: Any, chunk: bytes) -> bytes:
+        try:
+            plain: bytes = inflater.decompress(chunk, self._limit - self._size + 1)
+        except zlib.error as error:
+            raise MalformedError(f"The body cannot be inflated: {error}.") from None
+        cut = self.complete and not inflater.eof and not inflater.unconsumed_tail
+        if inflater.unused_data or (cut and len(plain) <= self._limit - self._size):
+            raise MalformedError("The compressed body is cut short, or has bytes after its end.")
+        return plain
+
+
+async def read_all(receive: Receive) -> bytes:
+    chunks = []
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        chunks.append(message["body"])
+        if not message.get("more_body"):
+            return (
+                b"".join(chunks) if len(chunks) < 8 else await asyncio.to_thread(b"".join, chunks)
+            )
+
+
+def parse_json(data: bytes | memoryview, offset: int = 0) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise MalformedError(
+            f"The body is not valid JSON: {error.msg} near byte {offset + error.pos}. "
+            "Write null for a missing value; NaN and Infinity are not JSON."
+        ) from None
+
+
+@kernel
+def _scan(text: Array, cuts: Ints) -> tuple[int, int, int]:
+    """Walk a JSON array from just after its `[`, noting a comma between items every so often.
+
+    Returns the number of cuts (the last is the closing bracket), of commas, and the deepest
+    nesting. There are no cuts if the array never closes.
+    """
+    depth = deepest = commas = count = last = 0
+    quoted = escaped = False
+    for i in range(len(text)):
+        byte = text[i]
+        if quoted:
+            quoted = escaped or byte != 34
+            escaped = not escaped and byte == 92
+        elif byte == 34:
+            quoted = True
+        elif byte | 32 == 123:  # [ and {
+            depth += 1
+            deepest = max(deepest, depth)
+        elif byte | 32 == 125:
+            depth -= 1
+            if depth < 0:
+                cuts[count] = i
+                return count + 1, commas, deepest
+        elif depth == 0 and byte == 44:
+            commas += 1
+            if i - last >= _PIECE:
+                cuts[count], count, last = i, count + 1, i
+    return 0, commas, deepest
+
+
+class LongArray:
+    """A JSON array inside a large body, to parse a piece at a time.
+
+    One call of a JSON parser would hold the GIL, and so every other request, until it ended.
+    """
+
+    def __init__(self, data: bytes, start: int) -> None:
+        """`start` is just after the opening bracket."""
+        cuts = np.empty(len(data) // _PIECE + 2, np.int64)
+        count, commas, deepest = _scan(np.frombuffer(data, np.uint8, offset=start), cuts)
+        if deepest > MAX_NESTING:
+            raise LimitError(f"The JSON nests more than {MAX_NESTING} levels deep.")
+        if not count:
+            raise MalformedError("The body is not valid JSON: an array never closes.")
+        self._data, self._start = data, start
+        self._cuts: list[int] = (cuts[:count] + start).tolist()
+        self.length = commas + 1  # at most
+
+    def outside(self) -> Any:
+        """The rest of the body, with this array empty."""
+        return parse_json(self._data[: self._start] + self._data[self._cuts[-1] :])
+
+    def pieces(self) -> Iterator[list[Any]]:
+        start = self._start
+        for end in self._cuts:
+            items = parse_json(b"[%b]" % self._data[start:end], start - 1)
+            if not items and len(self._cuts) > 1:
+                raise MalformedError(f"The body is not valid JSON: a stray comma near byte {end}.")
+            yield items
+            start = end + 1

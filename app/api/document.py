@@ -1,0 +1,93 @@
+"""The OpenAPI document."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from demur.app.api.gate import needed_scope
+from demur.app.api.shapes import Predictions, RowsBody
+
+_SCHEMAS = "#/components/schemas/"
+_ERROR = {
+    "description": "Refused.",
+    "content": {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Error"}}},
+}
+_IRIS = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
+
+
+def _parameter(name: str, place: str, kind: str, about: str, example: Any) -> dict[str, Any]:
+    schema = {"type": kind}
+    return {"name": name, "in": place, "required": place == "path", "schema": schema} | {
+        "description": about,
+        "example": example,
+    }
+
+
+def _operation(
+    name: str, tag: str, parameters: list[Any], content: Any, reply: Any
+) -> dict[str, Any]:
+    answer = {"description": "One decision for each row.", "content": reply}
+    return {
+        "post": {
+            "operationId": name,
+            "summary": name.replace("_", " ").title(),
+            "tags": [tag],
+            "parameters": parameters,
+            "requestBody": {"required": True, "content": content},
+            "responses": {"200": answer, "4XX": _ERROR, "503": _ERROR},
+        }
+    }
+
+
+def _prediction_paths() -> dict[str, Any]:
+    """The gate serves these itself, so FastAPI does not know of them. Examples suit the demo."""
+    model = _parameter("model", "path", "string", "A name, name@alias or name@version.", "iris")
+    version = _parameter("version", "path", "string", "A number or an alias.", "live")
+    explain = _parameter("explain", "query", "boolean", "Add each ensemble's answer.", False)
+    values = list(_IRIS.values())
+    csv = f"{','.join(_IRIS)}\n{','.join(map(str, values))}\n"
+    rows = {
+        "application/json": {
+            "schema": {"$ref": f"{_SCHEMAS}RowsBody"},
+            "example": {"rows": [_IRIS]},
+        },
+        "text/csv": {"schema": {"type": "string"}, "example": csv},
+    }
+    decisions = {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Predictions"}}}
+    tensor = {"name": "rows", "datatype": "FP64", "shape": [1, len(values)], "data": values}
+    anything = {"application/json": {"schema": {"type": "object"}}}
+    tensors = {"application/json": {"schema": {"type": "object"}, "example": {"inputs": [tensor]}}}
+    oip = "Open Inference Protocol"
+    return {
+        "/v1/models/{model}/predict": _operation(
+            "predict", "predict", [model, explain], rows, decisions
+        ),
+        "/v2/models/{model}/infer": _operation("infer", oip, [model], tensors, anything),
+        "/v2/models/{model}/versions/{version}/infer": _operation(
+            "infer_version", oip, [model, version], tensors, anything
+        ),
+    }
+
+
+def document(app: FastAPI) -> dict[str, Any]:
+    if app.openapi_schema is not None:
+        return app.openapi_schema
+    result = get_openapi(
+        title=app.title, version=app.version, description=app.description, routes=app.routes
+    )
+    result["paths"] = _prediction_paths() | result["paths"]
+    schemas = result["components"]["schemas"]
+    for shape in (RowsBody, Predictions):
+        schema = shape.model_json_schema(ref_template=_SCHEMAS + "{model}")
+        schemas |= schema.pop("$defs", {}) | {shape.__name__: schema}
+    result["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path, operations in result["paths"].items():
+        for method, operation in operations.items():
+            if needed_scope(method.upper(), path):
+                operation["security"] = [{"key": []}]
+            for parameter in operation.get("parameters", ()):
+                if "/models/" in path and parameter["name"] in ("model", "name"):
+                    parameter["example"] = "iris"
+    app.openapi_schema = result
+    return result

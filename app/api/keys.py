@@ -1,0 +1,36 @@
+"""Make, list and revoke keys."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from demur.app.api.shapes import Running, Strict
+from demur.app.registry import keys
+
+router = APIRouter(prefix="/v1/admin/keys", tags=["keys"])
+
+
+class NewKey(Strict):
+    name: str = Field(examples=["website"])
+    scope: keys.Scope = "predict"
+
+
+@router.get("")
+def list_keys(service: Running) -> dict[str, Any]:
+    return {"keys": keys.list_keys(service.database)}
+
+
+@router.post("", status_code=201)
+def create_key(given: NewKey, service: Running) -> dict[str, str]:
+    """The key is shown this once: only its hash is kept."""
+    key = keys.create_key(service.database, given.name, given.scope)
+    service.announce()
+    return {"name": given.name, "scope": given.scope, "key": key}
+
+
+@router.delete("/{name}")
+def revoke_key(name: str, service: Running) -> dict[str, str]:
+    keys.revoke_key(service.database, name)
+    service.announce()
+    return {"revoked": name}

@@ -1,0 +1,149 @@
+"""POST /v2/models/{model}[/versions/{version}]/infer."""
+
+import asyncio
+import re
+from typing import Any
+
+import numpy as np
+import orjson
+
+from demur.app.api.bodies import LongArray, parse_json
+from demur.app.api.gate import SMALL_BODY, Call, Reply
+from demur.app.api.oip import tensors
+from demur.app.api.predict import most_rows
+from demur.app.errors import MalformedError
+from demur.app.logs import request_id
+from demur.app.serving.served import Scored, Served
+from demur.app.serving.service import Service
+from demur.core.arrays import Array
+from demur.core.data.rows import Rows, encode
+from demur.core.data.target import Target
+from demur.core.deciding.decision import REASONS
+from demur.core.errors import InputError
+from demur.core.kernels.decision import LABEL, REASON
+
+_HEADER_LENGTH = b"inference-header-content-length"
+_SHARED = {
+    "variance": "FP64",
+    "conf": "FP64",
+    "winner": "BYTES",
+    "rejected": "BOOL",
+    "reason": "BYTES",
+}
+_REASONS = np.array([reason or "" for reason in REASONS], object)
+_DATA = re.compile(rb'"data"\s*:\s*\[')
+
+
+def output_types(target: Target) -> dict[str, str]:
+    if target.regression:
+        return dict.fromkeys(("value", "lower", "upper"), "FP64") | _SHARED
+    return {"label": "BYTES", "probabilities": "FP64"} | _SHARED
+
+
+async def infer(service: Service, call: Call) -> Reply:
+    served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
+    length = call.headers.get(_HEADER_LENGTH, b"%d" % len(call.body))
+    if not length.isdigit() or len(length) > 12 or int(length) > len(call.body):
+        raise MalformedError("Inference-Header-Content-Length must be the length of the JSON.")
+    header, binary = call.body[: int(length)], memoryview(call.body)[int(length) :]
+    request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
+    wanted, most = _wanted(request, served.model.target), most_rows(service, served)
+    if len(call.body) <= SMALL_BODY:
+        rows = _read(served, request, binary, most)
+    else:
+        rows = await service.off_loop(_read, served, request, binary, most)
+    scored = await service.score(served, rows, call.relayed)
+    if len(rows) <= 256:
+        return _reply(served, request, scored, wanted)
+    return await service.off_loop(_reply, served, request, scored, wanted)
+
+
+async def _parse_long(header: bytes) -> Any:
+    """With the first input's data, which is all of a matrix, parsed a piece at a time."""
+    opening = _DATA.search(header)
+    if opening is None:
+        return await asyncio.to_thread(parse_json, header)
+    array = await asyncio.to_thread(LongArray, header, opening.end())
+    request = await asyncio.to_thread(array.outside)
+    try:
+        first = request["inputs"][0]
+        sole = first["data"] == [] and len(request["inputs"]) == 1
+    except (LookupError, TypeError):
+        sole = False
+    if not sole:
+        return await asyncio.to_thread(parse_json, header)
+    parts = []
+    for piece in array.pieces():
+        parts.append(tensors.flat_values(piece, str(first.get("name"))))
+        await asyncio.sleep(0)
+    first["data"] = await asyncio.to_thread(np.concatenate, parts)
+    return request
+
+
+def _read(served: Served, request: dict[str, Any], binary: memoryview, most: int) -> Rows:
+    schema = served.model.schema
+    return encode(schema, tensors.read_table(request.get("inputs"), binary, schema, most))
+
+
+def _wanted(request: Any, target: Target) -> dict[str, bool]:
+    """The outputs to send, and whether each goes as binary."""
+    binary, known = tensors.parameters(request).get("binary_data_output"), output_types(target)
+    asked = request.get("outputs")
+    if not asked:
+        return dict.fromkeys(known, bool(binary))
+    wanted = {}
+    for output in asked if isinstance(asked, list) else [asked]:
+        as_binary, name = tensors.parameters(output).get("binary_data", binary), output.get("name")
+        if not isinstance(name, str) or name not in known:
+            raise InputError(
+                f"There is no output {str(name)[:80]!r}. There are: {', '.join(known)}."
+            )
+        wanted[name] = bool(as_binary)
+    return wanted
+
+
+def _output(target: Target, scored: Scored, name: str) -> Array:
+    codes: Array = scored.decision.codes[:, scored.span]
+    if name == "label":
+        return np.array(target.keys, object).take(codes[LABEL])
+    if name == "reason":
+        return _REASONS.take(codes[REASON])
+    return np.asarray(getattr(scored.decision, name)[scored.span])
+
+
+def _reply(
+    served: Served, request: dict[str, Any], scored: Scored, wanted: dict[str, bool]
+) -> Reply:
+    outputs, blobs, target = [], [], served.model.target
+    for name, binary in wanted.items():
+        values = _output(target, scored, name)
+        shape = [len(values), values.shape[1] if values.ndim == 2 else 1]
+        output: dict[str, Any] = {
+            "name": name,
+            "datatype": tensors.datatype_of(values),
+            "shape": shape,
+        }
+        if binary:
+            blobs.append(tensors.as_bytes(values))
+            output["parameters"] = {"binary_data_size": len(blobs[-1])}
+        else:
+            output["data"] = values.ravel().tolist()
+            if values.dtype.kind == "O":
+                output["parameters"] = {"content_type": "str"}  # for MLServer's codecs
+        outputs.append(output)
+    given = request.get("id")
+    header = orjson.dumps(
+        {
+            "model_name": served.name,
+            "model_version": str(served.number),
+            "id": given if isinstance(given, str) else request_id.get().decode(),
+            "outputs": outputs,
+        }
+    )
+    if not blobs:
+        return Reply([header])
+    headers = [
+        (b"content-type", b"application/octet-stream"),
+        (_HEADER_LENGTH, b"%d" % len(header)),
+    ]
+    return Reply([b"".join([header, *blobs])], headers)

@@ -1,0 +1,146 @@
+"""POST /v1/models/{model}/predict."""
+
+import asyncio
+import re
+from typing import Any
+
+import orjson
+
+from demur.app.api.bodies import LongArray, parse_json
+from demur.app.api.gate import SMALL_BODY, Call, Reply
+from demur.app.errors import MediaTypeError
+from demur.app.serving import rendering
+from demur.app.serving.served import Scored, Served
+from demur.app.serving.service import Service
+from demur.core.data.rows import Rows, encode, encode_records
+from demur.core.data.schema import Schema
+from demur.core.errors import InputError, LimitError, OptionError
+
+_ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
+_TRACES = (
+    b"audio/",
+    b"application/vnd.fdsn.mseed",
+    b"application/x-sac",
+    b"application/octet-stream",
+)
+_TABLES = (
+    b"text/csv",
+    b"text/tab-",
+    b"application/csv",
+    b"application/vnd.",
+    b"application/x-",
+    b"application/jsonl",
+)
+_FORMS = b"application/x-www-form-urlencoded"  # what curl -d says of anything
+_MOST_CELLS = 20_000_000
+_MOST_VALUES = 5_000_000  # in one answer
+_CHUNK = 256  # values rendered between two turns of the event loop
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def flag(query: dict[str, str], name: str) -> bool:
+    value = _FLAGS.get(query.get(name, "false").lower())
+    if value is None:
+        raise OptionError(f"{name} must be true or false, not {query[name][:40]!r}.")
+    return value
+
+
+def most_rows(service: Service, served: Served, explain: bool = False) -> int:
+    """Wide rows and long answers lower the limit, which keeps a request's memory bounded."""
+    model = served.model
+    values = model.target.outputs * len(model.ensembles) * (8 if explain else 1)
+    cells = _MOST_CELLS // len(model.schema.names)
+    return min(service.settings.max_rows, cells, 4 * _MOST_VALUES // values)
+
+
+def check_count(count: int, most: int) -> None:
+    if count > most:
+        raise LimitError(
+            f"There are {count:,} rows, and the limit is {most:,}. Send them in parts."
+        )
+
+
+async def predict(service: Service, call: Call) -> Reply:
+    served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
+    explain = bool(call.query) and flag(call.query, "explain")
+    head: dict[str, Any] = {"model": served.name, "version": served.number}
+    rows = await _read(service, served, call, most_rows(service, served, explain), head)
+    scored = await service.score(served, rows, call.relayed)
+    step = max(1, 8 * _CHUNK // (served.model.target.outputs + 8) // (16 if explain else 1))
+    if len(rows.cells) <= step and not explain:
+        if "predictions" not in scored.shared:
+            scored.shared["predictions"] = rendering.predictions(
+                served.model, scored.decision, slice(None)
+            )
+        head["predictions"] = scored.shared["predictions"][scored.span]
+        return Reply([orjson.dumps(head)])
+    chunks = [orjson.dumps(head)[:-1] + b',"predictions":[']
+    for start in range(0, len(rows), step):
+        items = _render(served, rows, scored, slice(start, min(start + step, len(rows))), explain)
+        chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
+        await asyncio.sleep(0)
+    return Reply([*chunks, b"]}"])
+
+
+def _render(
+    served: Served, rows: Rows, scored: Scored, own: slice, explain: bool
+) -> list[dict[str, Any]]:
+    span = slice(scored.span.start + own.start, scored.span.start + own.stop)
+    items = rendering.predictions(served.model, scored.decision, span)
+    if explain:
+        rendering.explain(served.model, rows[own], scored, span, items)
+    return items
+
+
+async def _read(
+    service: Service, served: Served, call: Call, most: int, head: dict[str, Any]
+) -> Rows:
+    schema, kind = served.model.schema, call.headers.get(b"content-type", _FORMS).lower()
+    if kind.startswith((b"application/json", _FORMS)) and not kind.startswith(b"application/jsonl"):
+        if len(call.body) > SMALL_BODY and (opening := _ROWS.match(call.body)):
+            return await _read_long(service, schema, call.body, opening.end(), most)
+        if len(call.body) > SMALL_BODY:
+            return await service.off_loop(_read_json, schema, call.body, most)
+        return _read_json(schema, call.body, most)
+    if schema.signal and kind.startswith(_TRACES):
+        from demur.app.waveforms.reading import read_trace
+
+        cells, head["window"] = await service.off_loop(read_trace, call.body, schema, call.query)
+        return encode(schema, cells)
+    if not kind.startswith(_TABLES):
+        raise MediaTypeError("Send rows as application/json or text/csv.")
+    if len(call.body) > SMALL_BODY or not kind.startswith(b"text/"):
+        return await service.off_loop(_read_table, schema, call, most)
+    return _read_table(schema, call, most)
+
+
+def _read_table(schema: Schema, call: Call, most: int) -> Rows:
+    from demur.app.tables.reading import read_upload
+
+    return encode(schema, read_upload(call.body, schema, most, call.query))
+
+
+def _rows_of(document: Any) -> list[Any]:
+    rows = document.get("rows") if type(document) is dict else None
+    if type(rows) is not list:
+        raise InputError('The body must be {"rows": [...]}, with an object or a list for each row.')
+    return rows
+
+
+def _read_json(schema: Schema, body: bytes, most: int) -> Rows:
+    records = _rows_of(parse_json(body))
+    check_count(len(records), most)
+    return encode_records(schema, records)
+
+
+async def _read_long(service: Service, schema: Schema, body: bytes, start: int, most: int) -> Rows:
+    array = await asyncio.to_thread(LongArray, body, start)
+    check_count(array.length, most)
+    if _rows_of(array.outside()):
+        raise InputError("The body has 'rows' twice.")
+    parts, count = [], 0
+    for records in array.pieces():
+        parts.append(encode_records(schema, records, count + 1))
+        count += len(records)
+        await asyncio.sleep(0)
+    return await asyncio.to_thread(Rows.join, parts)

@@ -1,0 +1,1 @@
+"""Models, versions, aliases and keys in SQLite or PostgreSQL."""

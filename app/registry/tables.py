@@ -1,0 +1,121 @@
+"""The registry's tables. A change here needs a migration."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+    }
+)
+
+
+def _required(name: str, *arguments: object) -> sa.Column[object]:
+    return sa.Column(name, *arguments, nullable=False)  # type: ignore[arg-type]
+
+
+def _of_version() -> sa.Column[int]:
+    owner = sa.ForeignKey("versions.id", ondelete="CASCADE")
+    return sa.Column("version_id", sa.Integer, owner, primary_key=True)
+
+
+# One row. Every change counts it up first, which orders writers and tells workers to refresh.
+state = sa.Table(
+    "state",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("revision", sa.BigInteger),
+)
+
+models = sa.Table(
+    "models",
+    metadata,
+    sa.Column("name", sa.String(64), primary_key=True),
+    _required("last_version", sa.Integer),
+)
+
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    sa.Column("digest", sa.String(64), primary_key=True),
+    _required("content", sa.LargeBinary),
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("model", sa.String(64), sa.ForeignKey("models.name")),
+    _required("number", sa.Integer),
+    _required("digest", sa.String(64)),
+    _required("strategy", sa.String(16)),
+    _required("floor", sa.Double),
+    _required("costs", sa.JSON),
+    _required("guard", sa.Boolean),
+    _required("temperature", sa.Double),
+    sa.Column("ultimate", sa.String(64)),
+    sa.Column("reject_rate", sa.Double),
+    sa.UniqueConstraint("model", "number"),
+)
+
+ensembles = sa.Table(
+    "ensembles",
+    metadata,
+    _of_version(),
+    sa.Column("name", sa.String(64), primary_key=True),
+    _required("rank", sa.Integer),
+    _required("digest", sa.String(64), sa.ForeignKey("blobs.digest")),
+    sa.Column("prior", sa.Double),
+)
+
+thresholds = sa.Table(
+    "thresholds",
+    metadata,
+    _of_version(),
+    sa.Column("ensemble", sa.String(64), primary_key=True),
+    _required("threshold", sa.Double),
+)
+
+# The rest of a model: its schema, guard, references and so on, by the name of the field.
+pieces = sa.Table(
+    "pieces",
+    metadata,
+    _of_version(),
+    sa.Column("role", sa.String(32), primary_key=True),
+    sa.Column("digest", sa.String(64), sa.ForeignKey("blobs.digest"), primary_key=True),
+)
+
+aliases = sa.Table(
+    "aliases",
+    metadata,
+    sa.Column("model", sa.String(64), sa.ForeignKey("models.name"), primary_key=True),
+    sa.Column("name", sa.String(64), primary_key=True),
+    _required("version_id", sa.Integer, sa.ForeignKey("versions.id")),
+)
+
+# History. It outlives the versions that it tells of.
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("model", sa.String(64), sa.ForeignKey("models.name")),
+    _required("version", sa.Integer),
+    _required("change", sa.Text),
+    _required("author", sa.String(64)),
+    _required("at", sa.Double),
+    sa.Column("base", sa.Integer),
+    sa.Column("digest", sa.String(64)),  # of the model, where the event made a version
+    sa.Index(None, "model"),
+)
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    sa.Column("name", sa.String(64), primary_key=True),
+    _required("scope", sa.String(16)),
+    sa.Column("hash", sa.String(64), nullable=False, unique=True),
+    _required("created_at", sa.Double),
+)

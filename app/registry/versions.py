@@ -1,0 +1,214 @@
+"""Versions, aliases and their history."""
+
+import random
+import re
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import sqlalchemy as sa
+
+from demur.app.errors import ConflictError, NotFoundError, UnavailableError
+from demur.app.registry import storage
+from demur.app.registry import tables as t
+from demur.app.registry.database import Database, timestamp
+from demur.core.errors import DemurError, OptionError
+from demur.core.model import NAME, Model
+
+LIVE = "live"
+_ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+_VERSION = re.compile(r"[0-9]{1,9}")
+_RETRY_SECONDS = 60
+
+
+class Edit(NamedTuple):
+    """Who makes a change, what it is, where it starts, and whether it moves that alias."""
+
+    author: str
+    change: str
+    base: str = LIVE
+    activate: bool = True
+
+
+class Version(NamedTuple):
+    name: str
+    number: int
+    model: Model
+
+
+def version_number(selector: str) -> int | None:
+    """None if `selector` is not a number, and so can only be an alias."""
+    return int(selector) if _VERSION.fullmatch(selector) else None
+
+
+def check_name(name: str, what: str = "model") -> None:
+    if not NAME.fullmatch(name):
+        raise OptionError(
+            f"{name[:80]!r} cannot name a {what}. Use up to 64 letters, digits, '_', '.' and '-'."
+        )
+
+
+def _check_alias(alias: str) -> None:
+    if not _ALIAS.fullmatch(alias):
+        raise OptionError(
+            f"{alias[:80]!r} cannot be an alias. Use a letter, then letters, digits, '_' and '-'."
+        )
+
+
+def missing(name: str, selector: str) -> NotFoundError:
+    kind = "alias" if version_number(selector) is None else "version"
+    return NotFoundError(
+        f"There is no model {name[:80]!r} with the {kind} {selector[:80]!r}. "
+        "GET /v1/models lists the models."
+    )
+
+
+class Registry:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._records: storage.Cache = WeakValueDictionary()  # loaded versions share their weights
+
+    def load(self, name: str, selector: str = LIVE) -> Version:
+        """`selector` is an alias or a version's number."""
+        with self.database.reading() as connection:
+            row = _find(connection, name, selector)
+            try:
+                return Version(
+                    name, row.number, storage.select_version(connection, row, self._records)
+                )
+            except DemurError as error:
+                raise UnavailableError(
+                    f"Version {row.number} of {name!r} cannot be loaded. {error} "
+                    "Point its alias at another version, or restore a backup."
+                ) from error
+
+    def add(self, name: str, model: Model, edit: Edit, once: bool = False) -> int:
+        """A new version. With `once`, a model that was ever registered under this name is not."""
+        check_name(name)
+        if version_number(edit.base) is None:
+            _check_alias(edit.base)
+        with self.database.changing() as connection:
+            made = sa.select(t.events.c.version).filter_by(model=name, digest=model.digest)
+            earlier = connection.scalar(made) if once else None
+            return int(earlier or _append(connection, name, model, edit, None))
+
+    def change(self, name: str, edit: Edit, compute: Callable[[Model], Model]) -> Version:
+        """Compute outside the transaction; start again if another change got in first."""
+        deadline = time.monotonic() + _RETRY_SECONDS
+        while time.monotonic() < deadline:
+            base = self.load(name, edit.base)
+            model = compute(base.model)
+            model.check()
+            model.warm()  # what cannot be served is not stored
+            with self.database.changing() as connection:
+                if _find(connection, name, edit.base).number == base.number:
+                    return Version(name, _append(connection, name, model, edit, base.number), model)
+            time.sleep(random.uniform(0, 0.05))
+        raise ConflictError(f"{name!r} keeps changing under this request. Send it again.")
+
+    def set_alias(self, name: str, alias: str, number: int, author: str) -> None:
+        _check_alias(alias)
+        loaded = self.load(name, str(number))  # an alias never moves to a damaged version
+        with self.database.changing() as connection:
+            _point(connection, name, alias, _find(connection, name, str(loaded.number)).id)
+            _record(connection, name, number, Edit(author, f"made {alias}"))
+
+    def remove_alias(self, name: str, alias: str, author: str) -> None:
+        _check_alias(alias)
+        with self.database.changing() as connection:
+            number = _find(connection, name, alias).number
+            connection.execute(t.aliases.delete().filter_by(model=name, name=alias))
+            _record(connection, name, number, Edit(author, f"no longer {alias}"))
+
+    def delete(self, name: str, number: int, author: str) -> None:
+        with self.database.changing() as connection:
+            version = _find(connection, name, str(number)).id
+            held = connection.scalar(sa.select(t.aliases.c.name).filter_by(version_id=version))
+            if held:
+                raise ConflictError(
+                    f"The alias {held!r} points at version {number}. Move or delete it first."
+                )
+            connection.execute(t.versions.delete().filter_by(id=version))
+            storage.delete_unused_blobs(connection)
+            _record(connection, name, number, Edit(author, "deleted"))
+
+    def index(self) -> tuple[dict[tuple[str, str], int], set[tuple[str, int]]]:
+        """Where every alias points, and every version there is."""
+        v, a = t.versions.c, t.aliases.c
+        with self.database.reading() as connection:
+            pointed = connection.execute(
+                sa.select(a.model, a.name, v.number).join_from(t.aliases, t.versions)
+            )
+            aliases = {(model, alias): number for model, alias, number in pointed}
+            return aliases, {(m, n) for m, n in connection.execute(sa.select(v.model, v.number))}
+
+    def history(self, name: str) -> dict[str, Any]:
+        """The versions that exist and everything that was done, newest first."""
+        with self.database.reading() as connection:
+            query = sa.select(t.events).filter_by(model=name).order_by(t.events.c.id.desc())
+            events = list(connection.execute(query)) if NAME.fullmatch(name) else []
+        if not events:
+            raise missing(name, LIVE)
+        aliases, existing = self.index()
+        own = {alias: number for (model, alias), number in aliases.items() if model == name}
+
+        def told(event: sa.Row[Any]) -> dict[str, Any]:
+            fields = ("version", "change", "author", "base")
+            return {field: getattr(event, field) for field in fields} | {"at": timestamp(event.at)}
+
+        versions = [
+            told(event) | {"aliases": sorted(a for a, n in own.items() if n == event.version)}
+            for event in events
+            if event.digest and (name, event.version) in existing
+        ]
+        return {
+            "model": name,
+            "aliases": own,
+            "versions": versions,
+            "history": list(map(told, events)),
+        }
+
+
+def _find(connection: sa.Connection, name: str, selector: str) -> sa.Row[Any]:
+    query, number = sa.select(t.versions).filter_by(model=name), version_number(selector)
+    if number is None:
+        query = query.join(t.aliases).where(t.aliases.c.name == selector)
+    else:
+        query = query.where(t.versions.c.number == number)
+    row = (
+        connection.execute(query).first()
+        if NAME.fullmatch(name) and NAME.fullmatch(selector)
+        else None
+    )
+    if row is None:
+        raise missing(name, selector)
+    return row
+
+
+def _append(
+    connection: sa.Connection, name: str, model: Model, edit: Edit, base: int | None
+) -> int:
+    last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=name))
+    number = int(last or 0) + 1
+    row = (
+        t.models.insert().values(name=name)
+        if last is None
+        else t.models.update().filter_by(name=name)
+    )
+    connection.execute(row, {"last_version": number})
+    version = storage.insert_version(connection, name, number, model)
+    if edit.activate and version_number(edit.base) is None:
+        _point(connection, name, edit.base, version)
+    _record(connection, name, number, edit, base=base, digest=model.digest)
+    return number
+
+
+def _point(connection: sa.Connection, name: str, alias: str, version: int) -> None:
+    connection.execute(t.aliases.delete().filter_by(model=name, name=alias))
+    connection.execute(t.aliases.insert(), {"model": name, "name": alias, "version_id": version})
+
+
+def _record(connection: sa.Connection, name: str, number: int, edit: Edit, **more: Any) -> None:
+    event = {"model": name, "version": number, "change": edit.change, "author": edit.author}
+    connection.execute(t.events.insert(), event | {"at": time.time()} | more)

@@ -1,0 +1,125 @@
+"""What a worker holds in memory: aliased versions and keys, kept fresh by a polling thread."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import OrderedDict
+
+from demur.app.errors import UnavailableError
+from demur.app.registry import keys
+from demur.app.registry.versions import LIVE, Registry, missing, version_number
+from demur.app.serving.served import Served
+from demur.core.errors import DemurError
+
+log = logging.getLogger("demur")
+
+POLL_SECONDS = 0.1
+_RETRY_SECONDS = 5.0  # before a version that failed to load is tried again
+
+
+class Catalog:
+    """Each refresh swaps in whole new dictionaries, so requests read them without a lock."""
+
+    def __init__(self, registry: Registry, admin_key: str, capacity: int) -> None:
+        self.registry, self._capacity = registry, capacity
+        self._admin = {keys.key_hash(admin_key.encode()): keys.Caller(keys.ADMIN, "admin")}
+        self.callers = dict(self._admin)
+        self.ready: dict[str, Served] = {}  # by every spelling: credit, credit@live, credit@3
+        self.aliases: dict[tuple[str, str], int] = {}
+        self.versions: set[tuple[str, int]] = set()
+        self.broken: dict[tuple[str, int], str] = {}
+        self._recent: OrderedDict[tuple[str, int], Served] = OrderedDict()
+        self._revision, self._retry_at, self._checked_at = -1, 0.0, 0.0
+        self._refreshing, self._loading = threading.Lock(), threading.Lock()
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        self.refresh()
+        threading.Thread(target=self._poll, name="catalog", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def refresh(self) -> None:
+        with self._refreshing:
+            began = time.monotonic()
+            revision = self.registry.database.revision()
+            if revision != self._revision or (self.broken and began > self._retry_at):
+                # Keys first: a revocation must not wait for a large model to load.
+                self.callers = keys.callers(self.registry.database) | self._admin
+                self._adopt(*self.registry.index())
+                self._revision, self._retry_at = revision, began + _RETRY_SECONDS
+            self._checked_at = began
+
+    async def caught_up(self) -> None:
+        """Wait for the next poll, in case another worker has just made what was not found."""
+        asked = time.monotonic()
+        while self._checked_at < asked and time.monotonic() < asked + 0.5:
+            await asyncio.sleep(0.01)
+
+    async def find(self, reference: str) -> Served:
+        """`reference` is credit, credit@staging or credit@3."""
+        if reference not in self.ready and self._place(reference) is None:
+            await self.caught_up()
+        if (served := self.ready.get(reference)) is not None:
+            return served
+        place = self._place(reference)
+        if place is None:
+            name, _, selector = reference.partition("@")
+            raise missing(name, selector or LIVE)
+        if place in self.broken:
+            raise UnavailableError(self.broken[place])
+        return self._touch(place) or await asyncio.to_thread(self._on_demand, place)
+
+    def _place(self, reference: str) -> tuple[str, int] | None:
+        name, marked, selector = reference.partition("@")
+        number = version_number(selector) or self.aliases.get((name, selector if marked else LIVE))
+        return (name, number) if number and (name, number) in self.versions else None
+
+    def _touch(self, place: tuple[str, int]) -> Served | None:
+        try:
+            self._recent.move_to_end(place)
+        except KeyError:
+            return None
+        return self._recent.get(place)
+
+    def _on_demand(self, place: tuple[str, int]) -> Served:
+        with self._loading:
+            served = self._recent[place] = self._load(place)
+            while len(self._recent) > self._capacity:
+                self._recent.popitem(last=False)
+            return served
+
+    def _load(self, place: tuple[str, int]) -> Served:
+        name, number = place
+        held = self.ready.get(f"{name}@{number}") or self._recent.get(place)
+        return held or Served(*self.registry.load(name, str(number)))
+
+    def _adopt(self, aliases: dict[tuple[str, str], int], versions: set[tuple[str, int]]) -> None:
+        ready: dict[str, Served] = {}
+        broken = {}
+        for (name, alias), number in aliases.items():
+            try:
+                served = ready.get(f"{name}@{number}") or self._load((name, number))
+            except DemurError as error:
+                log.error("version not loaded", extra={"model": name, "error": str(error)})
+                if isinstance(error.__cause__, DemurError) or f"{name}@{alias}" not in self.ready:
+                    broken[name, number] = str(error)
+                    continue
+                raise  # the registry went away, not the model: keep what is loaded
+            ready[f"{name}@{number}"] = ready[f"{name}@{alias}"] = served
+            if alias == LIVE:
+                ready[name] = served
+        self.ready, self.aliases, self.versions, self.broken = ready, aliases, versions, broken
+
+    def _poll(self) -> None:
+        failing = False
+        while not self._stopping.wait(POLL_SECONDS):
+            try:
+                self.refresh()
+                failing = False
+            except Exception as error:  # whatever happens, loaded models must go on answering
+                if not failing:
+                    log.error("registry not refreshed", extra={"error": str(error)})
+                failing = True

@@ -1,0 +1,99 @@
+"""Prometheus metrics. With PROMETHEUS_MULTIPROC_DIR set, they add up over the workers."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import prometheus_client as prometheus
+from prometheus_client import multiprocess
+from prometheus_client.core import GaugeMetricFamily
+
+from demur.core.arrays import Ints
+from demur.core.deciding.decision import REASONS
+from demur.core.ensembles import BLEND
+from demur.core.kernels.decision import LOW_CONF, REASON, WINNER
+from demur.core.model import Model
+
+if TYPE_CHECKING:
+    from demur.app.serving.served import Served
+
+_OWN = prometheus.CollectorRegistry()
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+_LATENCY = prometheus.Histogram(
+    "demur_request_seconds", "Time to answer.", ["route", "status"], buckets=_BUCKETS, registry=_OWN
+)
+_ROWS = prometheus.Counter("demur_rows", "Rows decided.", ["model"], registry=_OWN)
+_WINS = prometheus.Counter(
+    "demur_wins", "Accepted rows, by who answered.", ["model", "ensemble"], registry=_OWN
+)
+_REJECTIONS = prometheus.Counter(
+    "demur_rejections", "Rejected rows, by reason.", ["model", "reason"], registry=_OWN
+)
+
+
+@cache
+def latency(route: str, status: int) -> Any:
+    """`route` is a pattern of ours, never a path as it was sent."""
+    return _LATENCY.labels(route, str(status))
+
+
+class ModelMetrics:
+    def __init__(self, name: str, model: Model) -> None:
+        winners = model.policy.order + (BLEND,) * (model.policy.strategy == "weighted")
+        self._rows = _ROWS.labels(name)
+        self._outcomes = [_REJECTIONS.labels(name, reason) for reason in REASONS[LOW_CONF:]]
+        self._first_win = len(self._outcomes)
+        self._outcomes += [_WINS.labels(name, winner) for winner in winners]
+
+    def count(self, codes: Ints) -> None:
+        self._rows.inc(codes.shape[1])
+        if codes.shape[1] == 1:
+            winner, reason = codes.item(WINNER), codes.item(REASON) - LOW_CONF
+            self._outcomes[reason if reason >= 0 else self._first_win + winner].inc()
+            return
+        reasons = codes[REASON] - LOW_CONF
+        outcomes = np.where(reasons >= 0, reasons, self._first_win + codes[WINNER])
+        for counter, count in zip(self._outcomes, np.bincount(outcomes).tolist(), strict=False):
+            if count:
+                counter.inc(count)
+
+
+class _Expectations:
+    """Read from the live versions at each scrape, so that every worker tells the same."""
+
+    def __init__(self, live: Iterable["Served"]) -> None:
+        self._live = live
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        version = GaugeMetricFamily("demur_live_version", "The live version.", labels=["model"])
+        expected = GaugeMetricFamily(
+            "demur_expected_reject_rate", "The share that it should reject.", labels=["model"]
+        )
+        for served in self._live:
+            version.add_metric([served.name], served.number)
+            if served.model.quality is not None:
+                expected.add_metric([served.name], served.model.quality.reject_rate)
+        yield from (version, expected)
+
+
+def _counters() -> Any:
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return _OWN
+    return multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+
+
+def exposition(ready: Mapping[str, "Served"]) -> bytes:
+    live = _Expectations([served for name, served in ready.items() if "@" not in name])
+    return prometheus.generate_latest(_counters()) + prometheus.generate_latest(live)
+
+
+def observed(model: str) -> tuple[int, int]:
+    """How many rows a model has decided since the service started, and how many it rejected."""
+    totals = {"demur_rows_total": 0.0, "demur_rejections_total": 0.0}
+    for family in _counters().collect():
+        for sample in family.samples:
+            if sample.name in totals and sample.labels["model"] == model:
+                totals[sample.name] += sample.value
+    return int(totals["demur_rows_total"]), int(totals["demur_rejections_total"])

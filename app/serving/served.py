@@ -1,0 +1,80 @@
+"""One loaded version, and the merging of small requests that wait for it together."""
+
+import asyncio
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.app.serving.metrics import ModelMetrics
+from demur.core.data.rows import Rows, encode
+from demur.core.deciding.decision import Answers
+from demur.core.model import Model
+from demur.core.scorer import AskRemote
+
+_LOOP_SECONDS = 0.001  # of scoring that may hold up the event loop
+_LONE_ROW_SECONDS = 0.005  # up to this, a thread would cost one row more than it saves others
+
+
+class Scored(NamedTuple):
+    """A request's part in a decision that may cover other requests' rows as well."""
+
+    answers: Answers
+    decision: Any
+    span: slice
+    shared: dict[str, Any]  # renderings of the whole decision, made once for all its requests
+
+
+class Served:
+    def __init__(self, name: str, number: int, model: Model) -> None:
+        self.name, self.number, self.model = name, number, model.warm()
+        self.metrics = ModelMetrics(name, model)
+        self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
+        seconds = self._seconds_per_row()
+        self.loop_rows = max(int(_LOOP_SECONDS / seconds), int(seconds < _LONE_ROW_SECONDS))
+        if model.scorer.remote:
+            self.loop_rows = 0
+
+    def _seconds_per_row(self) -> float:
+        example = encode(self.model.schema, [self.model.schema.example()])
+        rows = Rows(np.repeat(example.cells, 8, axis=0))
+        start = time.thread_time()
+        self.model.scorer.local(rows)
+        return max(time.thread_time() - start, 1e-5) / len(rows)
+
+    def score(self, rows: Rows, ask: AskRemote | None = None, n_jobs: int = 1) -> Scored:
+        answers = self.model.answers(rows, ask, n_jobs)
+        decision = self.model.rule(answers)
+        self.metrics.count(decision.codes)
+        return Scored(answers, decision, slice(0, len(rows)), {})
+
+    def score_soon(self, rows: Rows) -> asyncio.Future[Scored]:
+        """On the event loop, with whatever other requests arrive before its next turn."""
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._flush)
+        future: asyncio.Future[Scored] = loop.create_future()
+        self._waiting.append((rows, future))
+        return future
+
+    def _flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        try:
+            answers, decision, _, shared = self.score(Rows.join([rows for rows, _ in waiting]))
+        except Exception:  # score them apart, so that one request cannot fail the others
+            for rows, future in waiting:
+                self._alone(rows, future)
+            return
+        start = 0
+        for rows, future in waiting:
+            end = start + len(rows.cells)
+            if not future.done():
+                future.set_result(Scored(answers, decision, slice(start, end), shared))
+            start = end
+
+    def _alone(self, rows: Rows, future: asyncio.Future[Scored]) -> None:
+        if not future.done():
+            try:
+                future.set_result(self.score(rows))
+            except Exception as error:
+                future.set_exception(error)

@@ -1,0 +1,50 @@
+"""The service's settings. Each is also an environment variable: `max_rows` is DEMUR_MAX_ROWS."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from demur.core.errors import OptionError
+
+MB = 1 << 20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True)
+
+    data_dir: Path = Path("demur-data")
+    database_url: SecretStr | None = None
+    admin_key: Annotated[SecretStr, Field(min_length=8)] | None = None
+    open_predictions: bool = False
+    remote_hosts: Annotated[tuple[str, ...], NoDecode] = ()
+    access_log: bool = False
+
+    max_body_mb: PositiveFloat = 64
+    max_model_mb: PositiveFloat = 512
+    max_rows: PositiveInt = 100_000
+    max_large_requests: PositiveInt = 16
+    max_requests: PositiveInt = 2048
+    client_timeout: PositiveFloat = 30
+    cached_versions: PositiveInt = 8
+
+    @field_validator("remote_hosts", mode="before")
+    @classmethod
+    def _split(cls, hosts: Any) -> Any:
+        return hosts.replace(",", " ").split() if isinstance(hosts, str) else hosts
+
+    @property
+    def url(self) -> str:
+        if self.database_url is None:
+            return f"sqlite:///{self.data_dir.resolve() / 'registry.db'}"
+        return self.database_url.get_secret_value()
+
+
+def read_settings(**given: Any) -> Settings:
+    """From the environment, except where a value is given."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise OptionError(f"DEMUR_{str(first['loc'][0]).upper()}: {first['msg']}.") from None
