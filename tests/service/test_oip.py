@@ -12,6 +12,7 @@ from tritonclient.utils import InferenceServerException
 from tests.samples import loans, records, waves
 from tests.servers import AUTH, Server, upload
 
+# tritonclient writes into the headers that it is given, hence the copies.
 OUTPUTS = ["label", "probabilities", "variance", "conf", "winner", "rejected", "reason"]
 
 
@@ -37,13 +38,15 @@ def tensor(name, values, datatype, **options):
 
 def test_health_metadata_and_index(tritonclient):
     assert tritonclient.is_server_live() and tritonclient.is_server_ready()
-    assert tritonclient.is_model_ready("loans", "1", headers=AUTH)
-    assert not tritonclient.is_model_ready("loans", "2", headers=AUTH)
-    assert "binary_tensor_data" in tritonclient.get_server_metadata(headers=AUTH)["extensions"]
-    told = tritonclient.get_model_metadata("loans", headers=AUTH)
+    assert tritonclient.is_model_ready("loans", "1", headers=dict(AUTH))
+    assert not tritonclient.is_model_ready("loans", "2", headers=dict(AUTH))
+    assert (
+        "binary_tensor_data" in tritonclient.get_server_metadata(headers=dict(AUTH))["extensions"]
+    )
+    told = tritonclient.get_model_metadata("loans", headers=dict(AUTH))
     assert [output["name"] for output in told["outputs"]] == OUTPUTS
     assert [one["datatype"] for one in told["inputs"]] == ["FP64", "FP64", "FP64", "BYTES"]
-    index = tritonclient.get_model_repository_index(headers=AUTH)
+    index = tritonclient.get_model_repository_index(headers=dict(AUTH))
     assert [(one["name"], one["state"]) for one in index] == [
         ("loans", "READY"),
         ("waves", "READY"),
@@ -57,7 +60,7 @@ def test_tritonclient_at_its_defaults(tritonclient, loan_model, compression, cou
     inputs = [tensor(name, X[[name]].to_numpy(), "FP64") for name in ("debt", "age", "income")]
     inputs.append(tensor("home", X[["home"]].to_numpy(object), "BYTES"))
     result = tritonclient.infer(
-        "loans", inputs, headers=AUTH, request_compression_algorithm=compression
+        "loans", inputs, headers=dict(AUTH), request_compression_algorithm=compression
     )
     expected = loan_model.decide(X)
     assert np.array_equal(result.as_numpy("probabilities"), expected.probabilities)
@@ -73,7 +76,7 @@ def test_a_matrix_with_chosen_outputs(tritonclient, wave_model, binary, count):
     traces = waves(count, seed=2)[0].astype(np.float32)
     outputs = [triton.InferRequestedOutput("conf", binary_data=binary)]
     inputs = [tensor("rows", traces, "FP32", binary_data=binary)]
-    result = tritonclient.infer("waves", inputs, "1", outputs, request_id="7", headers=AUTH)
+    result = tritonclient.infer("waves", inputs, "1", outputs, request_id="7", headers=dict(AUTH))
     assert [output["name"] for output in result.get_response()["outputs"]] == ["conf"]
     assert result.get_response()["id"] == "7"
     assert np.allclose(result.as_numpy("conf")[:, 0], wave_model.decide(traces).conf, rtol=1e-4)
@@ -81,7 +84,7 @@ def test_a_matrix_with_chosen_outputs(tritonclient, wave_model, binary, count):
 
 def test_tritonclient_is_told_the_cause(tritonclient):
     with pytest.raises(InferenceServerException, match="3 features"):
-        tritonclient.infer("waves", [tensor("rows", np.ones((1, 3)), "FP64")], headers=AUTH)
+        tritonclient.infer("waves", [tensor("rows", np.ones((1, 3)), "FP64")], headers=dict(AUTH))
 
 
 @pytest.mark.parametrize("count", [40, 3000])
