@@ -14,6 +14,7 @@ import numpy as np
 from demur.core.arrays import Array, Floats, Ints, aligned
 from demur.core.kernels import program
 from demur.core.kernels.network import ACTIVATIONS, count_weights
+from demur.core.kernels.recurrent import history_space
 from demur.core.kernels.steps import CYCLE
 from demur.core.kernels.trees import NEVER
 from demur.core.records import F32, F64, I32, Record, require
@@ -260,6 +261,29 @@ class Network(Step):
         numbers = (len(self.sizes), ACTIVATIONS.index(self.activation), len(self.weights))
         spare = int(self.sizes[1:-1].sum())
         return Packed(program.NETWORK, (self.weights,), (self.sizes,), (), numbers, spare)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Recurrent(Step):
+    """`network` slid along `lags` features, as `kernels.recurrent` describes."""
+
+    network: Network
+    lags: int
+
+    def check(self, inputs: int, columns: int) -> None:
+        sizes = self.network.sizes
+        require(sizes.shape == (3,), "a recurrent network has one hidden layer")
+        self.network.check(int(sizes[0]), columns)
+        fits = 0 < sizes[0] - sizes[1] <= self.lags == inputs
+        require(fits, "a recurrent network's window must lie within its lags")
+
+    def width(self, inputs: int) -> int:
+        return self.network.width(inputs)
+
+    def pack(self) -> Packed:
+        spare = history_space(self.network.sizes, self.lags)
+        return self.network.pack()._replace(code=program.RECURRENT, spare=spare)
 
 
 @final

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
+from demur.core.kernels.constraint import Constraint, add_penalty, fill_rows
 from demur.core.kernels.jit import draw, kernel, matrix, summing, vector
 from demur.core.kernels.network import backward, forward, loss_slopes
+from demur.core.kernels.recurrent import back_through_time, unroll
 
 _MOMENTUM, _SMOOTHING = 0.9, 0.99
 _WARM_UP = 0.1
@@ -89,18 +91,36 @@ def _shrink_columns(layer: Floats, amount: float) -> None:
 
 @kernel
 def descend(
-    weights: Floats, sizes: Ints, sample: Sample, schedule: Schedule, space: Workspace, state: Array
+    weights: Floats,
+    sizes: Ints,
+    sample: Sample,
+    schedule: Schedule,
+    space: Workspace,
+    state: Array,
+    constraint: Constraint | None,
+    history: Floats | None,
 ) -> None:
-    """AdamW in place. The learning rate rises for a tenth of the steps, then falls to zero."""
-    x, activation = space.x, schedule.activation
+    """AdamW in place. The learning rate rises for a tenth of the steps, then falls to zero.
+
+    `history` makes the hidden layer recurrent. numba compiles no branch that a None rules out.
+    """
+    x, scores, activation, gradient = space.x, space.scores, schedule.activation, space.gradient
     momentum_left = smoothing_left = 1.0
     for step in range(schedule.steps):
         _fill_batch(sample, space, step * len(x), state)
-        forward(x, weights, sizes, activation, space.units, space.scores)
-        loss_slopes(space.scores, space.targets, space.row_weights, schedule.loss)
-        backward(
-            x, space.scores, weights, sizes, activation, space.units, space.scratch, space.gradient
-        )
+        if history is None:
+            forward(x, weights, sizes, activation, space.units, scores)
+            loss_slopes(scores, space.targets, space.row_weights, schedule.loss)
+            backward(x, scores, weights, sizes, activation, space.units, space.scratch, gradient)
+        else:
+            unroll(x, weights, sizes, activation, history, scores)
+            loss_slopes(scores, space.targets, space.row_weights, schedule.loss)
+            back_through_time(
+                x, scores, weights, sizes, activation, history, space.scratch, gradient
+            )
+        if constraint is not None:
+            fill_rows(constraint, x, state)
+            add_penalty(constraint, weights, gradient)
         done = (step + 0.5) / schedule.steps
         rate = schedule.learning_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         momentum_left = momentum_left * _MOMENTUM + 1e-30

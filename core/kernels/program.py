@@ -13,9 +13,10 @@ from demur.core.kernels import steps
 from demur.core.kernels.jit import exp, kernel, matrix, vector
 from demur.core.kernels.network import LOGISTIC, activate, forward
 from demur.core.kernels.products import matmul
+from demur.core.kernels.recurrent import unroll
 
 DESIGN, ENCODINGS, SOFT_CLIP, CURVES, RAMPS, AFFINE, SIMILARITIES, NETWORK, FOREST = range(9)
-COLLECT, LINK, SHARE, MOMENTS = range(9, 13)
+RECURRENT, COLLECT, LINK, SHARE, MOMENTS = range(9, 14)
 
 # How scores become probabilities, or stay values.
 IDENTITY, SOFTMAX, PROPORTION, PAIRED_LOGISTIC = range(4)
@@ -42,6 +43,8 @@ def apply_step(
     f, i, a, b = op[FLOATS], op[INTS], op[A], op[B]
     if code == NETWORK:
         forward(x, vector(floats, f, op[C]), vector(ints, i, a), b, spare, out)
+    elif code == RECURRENT:
+        unroll(x, vector(floats, f, op[C]), vector(ints, i, a), b, spare, out)
     elif code == FOREST:
         links, roots = matrix(ints, i, 3, a), vector(ints, i + 3 * a, b)
         leaves = matrix(floats, f + a, op[C], outputs)

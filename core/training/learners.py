@@ -25,6 +25,11 @@ class Replica(NamedTuple):
         return np.flatnonzero(self.counts)
 
     @property
+    def drawn(self) -> Ints:
+        """`rows`, each as often as it was drawn."""
+        return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
+
+    @property
     def drawn_weights(self) -> Floats:
         """For `rows`."""
         return (self.weights * self.counts).astype(np.float32)[self.rows]

@@ -19,6 +19,7 @@ from demur.core.deciding.reference import Fingerprints, Reference, profile_of, r
 from demur.core.ensembles import COMMITTEE, Committee, Ensemble, Profile
 from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
+from demur.core.training.bootstraps import RESIDUAL, redraw_residuals
 from demur.core.training.committee import blend_weights, blended
 from demur.core.training.data import TrainingSet, draw_replicas, group_codes, hold_out, row_weights
 from demur.core.training.guard import fit_guard
@@ -27,6 +28,7 @@ from demur.core.training.search import Bags, Fitted, Progress, Recipe, train_ens
 from demur.core.training.votes import Votes
 
 _CERTIFYING_SHARE = 0.25
+_PILOT_MEMBERS = 20
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Plan:
 
     recipes: Callable[[TrainingSet], Mapping[str, Recipe]] = default_recipes
     n_members: int = 30
-    bootstrap: bool = True
+    bootstrap: bool | str = True  # or one of RESIDUAL, for a single recipe
     committee: bool = True
     strategy: Any = "cra"
     costs: Mapping[Any, float] | None = None
@@ -124,11 +126,13 @@ def _train(
     data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
 ) -> Model:
     counts: Ints = np.ones((plan.n_members, len(data)), np.int32)
-    if plan.bootstrap:
+    if plan.bootstrap and plan.bootstrap not in RESIDUAL:
         counts = draw_replicas(data.groups, plan.n_members, rng)
     bags = Bags(counts, np.sort(rng.permutation(len(data))[: reference_size(data.target)]))
     recipes, seed = plan.recipes(data), int(rng.integers(2**63))
     with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
+        if plan.bootstrap in RESIDUAL:
+            recipes, bags = _on_residuals(data, plan, recipes, bags, rng)
         fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
         guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng)
         ensembles, answers = _combine(data, plan, bags, recipes, fitted)
@@ -152,6 +156,22 @@ def _train(
         out_of_bag=reference,
         fingerprints=fingerprints,
     )
+
+
+def _on_residuals(
+    data: TrainingSet,
+    plan: Plan,
+    recipes: Mapping[str, Recipe],
+    bags: Bags,
+    rng: np.random.Generator,
+) -> tuple[dict[str, Recipe], Bags]:
+    """Eq. 5. A bagged pilot chooses the settings, and its out-of-bag errors are the residuals."""
+    ((name, recipe),) = recipes.items()
+    every = Bags(draw_replicas(data.groups, _PILOT_MEMBERS, rng), np.arange(len(data)))
+    (pilot,) = train_ensembles(data, [recipe], every, int(rng.integers(2**63)), plan.n_jobs)
+    smooth, targets = plan.bootstrap == "smoothed_residual", data.target.matrix(data.y)
+    drawn = redraw_residuals(targets, pilot.votes, plan.n_members, smooth, rng)
+    return {name: replace(recipe, learner=pilot.learner, stages=())}, bags._replace(targets=drawn)
 
 
 def _combine(

@@ -14,6 +14,7 @@ from demur.core.arrays import Floats, Ints
 from demur.core.ensembles import Member, Profile, Trained
 from demur.core.representations.base import Representation, Represented, fit_design
 from demur.core.steps import apply_steps
+from demur.core.training.bootstraps import smoothed
 from demur.core.training.data import TrainingSet
 from demur.core.training.learners import Learner, Replica
 from demur.core.training.votes import Votes, linked
@@ -34,16 +35,19 @@ class Recipe:
     stages: Sequence[Stage] = ()
     restarts: int = 1
     prior: float = 1.0  # its relative weight in the committee before any evidence
+    smoothed: bool = False  # whether each drawn row is moved by the smoothed bootstrap's kernel
 
 
 class Bags(NamedTuple):
     counts: Ints  # [members, rows]
     scored: Ints  # the rows on which out-of-bag answers are taken
+    targets: Floats | None = None  # [members, rows, outputs], if each member has its own
 
 
 class Fitted(NamedTuple):
     ensemble: Trained
     votes: Votes  # on `Bags.scored`
+    learner: Learner  # with the settings that the search chose
 
 
 class _Outcome(NamedTuple):
@@ -59,8 +63,9 @@ class _Job:
     targets: Floats
     bags: Bags
     source: Represented
-    unlabelled: Floats | None
+    unlabelled: tuple[Floats, Floats] | None  # cells and features, as in `source`
     restarts: int
+    smoothed: bool
     seed: tuple[int, int]
 
 
@@ -112,23 +117,23 @@ class _Search:
             {"representation": self.recipe.label, "learner": type(learner).__name__.lower()}
             | settings,
         )
-        return Fitted(ensemble, votes)
+        return Fitted(ensemble, votes, learner)
 
 
 def _fit_member(job: _Job, learners: Sequence[Learner], index: int) -> list[_Outcome]:
     """Member `index` under each learner. Its seed is its own, so any schedule gives one result."""
     data, source, counts = job.data, job.source, job.bags.counts[index]
     regression = data.target.regression
-    replica = Replica(
-        source.features, job.targets, data.weights, counts, regression, source.landmarks
-    )
+    targets = job.targets if job.bags.targets is None else job.bags.targets[index]
+    replica = Replica(source.features, targets, data.weights, counts, regression, source.landmarks)
     own: list[Any] = []
     for fit in source.supervised:
         steps, features = fit(data, replica, np.random.default_rng([*job.seed, index, len(own)]))
         own, replica = [*own, *steps], replica._replace(features=features)
     if job.unlabelled is not None:
-        extra = job.unlabelled if source.view is None else source.view.apply(job.unlabelled)
-        replica = replica._replace(unlabelled=apply_steps([*source.steps, *own], extra))
+        replica = replica._replace(unlabelled=apply_steps(own, *job.unlabelled))
+    if job.smoothed:
+        replica = smoothed(replica, np.random.default_rng([*job.seed, index, 99]))
     left_out = counts[job.bags.scored] == 0
     rows = job.bags.scored[left_out]
     cells = source.cells[rows] if own else np.empty((len(rows), 0))
@@ -146,6 +151,14 @@ def _fit_member(job: _Job, learners: Sequence[Learner], index: int) -> list[_Out
 
 def _represent(data: TrainingSet, design: Represented, recipe: Recipe, seed: Any) -> Represented:
     return recipe.representation(data, design, np.random.default_rng(seed))
+
+
+def _unlabelled(data: TrainingSet, source: Represented) -> tuple[Floats, Floats] | None:
+    if data.unlabelled is None:
+        return None
+    cells = data.unlabelled if source.view is None else source.view.apply(data.unlabelled)
+    cells = np.ascontiguousarray(cells, np.float64)
+    return cells, apply_steps(source.steps, cells)
 
 
 def train_ensembles(
@@ -169,7 +182,16 @@ def train_ensembles(
         searches = [
             _Search(
                 r,
-                _Job(data, targets, bags, source, data.unlabelled, r.restarts, (seed, k)),
+                _Job(
+                    data,
+                    targets,
+                    bags,
+                    source,
+                    _unlabelled(data, source),
+                    r.restarts,
+                    r.smoothed,
+                    (seed, k),
+                ),
                 r.learner,
             )
             for k, (r, source) in enumerate(zip(recipes, list(sources), strict=True))

@@ -1,0 +1,5 @@
+"""One self-contained HTML page on how a model does."""
+
+from demur.app.report.page import write_report
+
+__all__ = ["write_report"]

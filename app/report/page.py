@@ -1,0 +1,113 @@
+"""Gather a model's figures and fill the page."""
+
+import os
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from demur.app.report import charts
+from demur.core.analysis import curves
+from demur.core.analysis.columns import influences
+from demur.core.analysis.members import extrapolate_from, member_count
+from demur.core.arrays import Array
+from demur.core.changes.calibration import was_trained_on
+from demur.core.data.rows import Rows, encode
+from demur.core.deciding.decision import Answers, Classification
+from demur.core.deciding.quality import measure
+from demur.core.deciding.reference import Reference
+from demur.core.errors import InputError
+from demur.core.files import write_whole
+from demur.core.kernels.decision import LABEL
+from demur.core.model import Model
+from demur.core.scorer import AskRemote
+
+_GRID_CLASSES = 12  # past this, a list of the commonest mistakes reads better than a matrix
+_MISTAKES = 15
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    model: Model,
+    X: Any,
+    y: Any,
+    trained_on: bool,
+    ask: AskRemote | None = None,
+) -> None:
+    """With `trained_on`, the figures are out of bag and X only shows which columns matter."""
+    rows = encode(model.schema, X)
+    if not len(rows):
+        raise InputError("There are no rows to report on.")
+    reference, answers = _out_of_bag(model) if trained_on else _on_rows(model, rows, y, ask)
+    environment = Environment(
+        loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters |= {"percent": _percent, "number": _number}
+    page = environment.get_template("page.html").render(
+        model=model,
+        regression=model.target.regression,
+        trained_on=trained_on,
+        flattered=not trained_on and was_trained_on(model, rows),
+        influences=influences(model, rows),
+        members={name: member_count(model, name) for name in model.policy.order},
+        **_findings(model, reference, answers),
+    )
+    with write_whole(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _out_of_bag(model: Model) -> tuple[Reference, Answers]:
+    stored, order = model.out_of_bag, model.policy.order
+    if stored is None or not stored.covers(order):
+        raise InputError(
+            "The model has no out-of-bag answers to report: run demur evaluate --report "
+            "on rows that it was not trained on."
+        )
+    return stored, stored.answers(order)
+
+
+def _on_rows(model: Model, rows: Rows, y: Any, ask: AskRemote | None) -> tuple[Reference, Answers]:
+    if y is None:
+        raise InputError("A report needs the true outcomes: give rows with their target column.")
+    outcomes, answers = model.target.encode(y, len(rows)), model.answers(rows, ask, -1)
+    return Reference.of(model.policy.order, answers, outcomes), answers
+
+
+def _findings(model: Model, reference: Reference, answers: Answers) -> dict[str, Any]:
+    order, regression, y = model.policy.order, model.target.regression, reference.y
+    decision = model.rule(answers)
+    quality = measure("rows", order, model.target, answers, decision, y)
+    points = curves.risk_coverage(model, rows=reference)
+    trained = next((name for name in order if member_count(model, name) > 1), None)
+    law = extrapolate_from(model, reference, trained) if trained else None
+    return {
+        "quality": quality,
+        "risk_chart": charts.risk(points, quality, regression),
+        "points": points,
+        "calibration_chart": charts.calibration(curves.calibration(decision, y), regression),
+        "conf_chart": charts.conf(curves.error_by_conf(decision, y), regression),
+        "correlation": curves.conf_correlation(decision, y),
+        "law": law,
+        "law_of": trained,
+        "law_chart": law and charts.members(law, regression),
+        **(_confusion(model, decision, y) if isinstance(decision, Classification) else {}),
+    }
+
+
+def _confusion(model: Model, decision: Classification, y: Array) -> dict[str, Any]:
+    keys, accepted = model.target.keys, ~decision.rejected
+    counts = np.zeros((len(keys), len(keys)), np.int64)
+    np.add.at(counts, (y[accepted].astype(np.int64), decision.codes[LABEL][accepted]), 1)
+    wrong = [(int(counts[i, j]), keys[i], keys[j]) for i, j in np.argwhere(counts) if i != j]
+    return {
+        "confusion": counts.tolist() if len(keys) <= _GRID_CLASSES else None,
+        "mistakes": sorted(wrong, key=lambda mistake: -mistake[0])[:_MISTAKES],
+    }
+
+
+def _percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1%}"
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:,.0f}" if 1e3 <= value < 1e9 else f"{value:.3g}"

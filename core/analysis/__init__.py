@@ -1,0 +1,1 @@
+"""Where a model's error comes from, and what its dials would buy."""

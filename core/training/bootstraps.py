@@ -1,0 +1,41 @@
+"""The residual and smoothed bootstraps of section 3.3."""
+
+import numpy as np
+
+from demur.core.arrays import Floats
+from demur.core.training.learners import Replica
+from demur.core.training.votes import Votes
+
+RESIDUAL = ("residual", "smoothed_residual")
+
+
+def _smooth(values: Floats, rng: np.random.Generator) -> Floats:
+    """Add a Gaussian kernel's noise to each column, and shrink back to the column's variance."""
+    width = 1.06 * len(values) ** -0.2  # Silverman's rule, in standard deviations
+    centre = values.mean(axis=0)
+    moved = values + width * values.std(axis=0) * rng.standard_normal(values.shape, np.float32)
+    return np.asarray(centre + (moved - centre) / (1 + width**2) ** 0.5, np.float32)
+
+
+def smoothed(replica: Replica, rng: np.random.Generator) -> Replica:
+    """Eq. 6: each draw of a row becomes a row of its own, a little way from the original."""
+    drawn = replica.drawn
+    return replica._replace(
+        features=_smooth(replica.features[drawn], rng),
+        targets=replica.targets[drawn],
+        weights=replica.weights[drawn],
+        counts=np.ones(len(drawn), np.int32),
+        landmarks=None,
+    )
+
+
+def redraw_residuals(
+    targets: Floats, pilot: Votes, members: int, smooth: bool, rng: np.random.Generator
+) -> Floats:
+    """Eq. 5: targets [members, rows, 1] that are the pilot's answers plus resampled residuals."""
+    answered = pilot.counts > 0
+    fitted = np.where(answered[:, None], pilot.mean.T, targets)
+    residuals = (targets - fitted)[answered]
+    drawn = rng.choice(residuals[:, 0] - residuals.mean(), (len(targets), members))
+    drawn = _smooth(drawn, rng) if smooth else drawn
+    return np.ascontiguousarray(fitted + drawn.T[:, :, None], np.float32)

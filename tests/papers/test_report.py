@@ -1,0 +1,98 @@
+import re
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from demur import EnsembleClassifier
+from demur.app.report import write_report
+from demur.core.errors import InputError
+from tests.samples import loans, prices, waves
+
+HOSTILE = "<script>document.title='x'</script>$\\frac$"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.pieces = [], [], []
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = re.sub(r"\s+", " ", " ".join(self.pieces))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.pieces.append(data)
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(model, X, y, trained_on=False):
+        write_report(tmp_path / "report.html", model, X, y, trained_on)
+        return Page(tmp_path / "report.html")
+
+    return write
+
+
+def test_the_page_is_whole_and_agrees_with_evaluate(report, loan_model):
+    X, y = loans(300, seed=5)
+    page, quality = report(loan_model, X, y), loan_model.evaluate(X, y)
+    assert len(page.sources) == 4
+    assert all(source.startswith("data:image/svg") for source in page.sources)
+    assert f"Rejected {quality.reject_rate:.1%}" in page.text
+    assert f"Accepted rows' error {quality.accepted_error:.1%}" in page.text
+    decision = loan_model.decide(X)
+    table = pd.crosstab(y[~decision.rejected], decision.label[~decision.rejected]).to_numpy()
+    assert "bad {} {} good {} {}".format(*table.ravel()) in page.text
+    assert "More members would gain at most" in page.text
+    assert "flatter" not in page.text
+
+
+def test_training_rows_are_judged_out_of_bag_or_flagged(report, price_model):
+    X, y = prices()
+    honest = report(price_model, X, y, trained_on=True)
+    assert f"All rows' RMSE {price_model.quality.error:.3g}" in honest.text
+    assert "flatter" in report(price_model, X, y).text
+
+
+def test_users_text_stays_text_among_many_classes(report):
+    rng = np.random.default_rng(0)
+    classes = rng.integers(15, size=300)
+    X = pd.DataFrame({HOSTILE: classes + rng.normal(0, 0.4, 300), "other": rng.normal(size=300)})
+    y = pd.Series([f"<b>{c}</b>" for c in classes], name=HOSTILE)
+    model = EnsembleClassifier(hidden=(8,), n_members=8, random_state=0).fit(X, y).model_
+    page = report(model, X, y, trained_on=True)
+    assert not {"script", "b"} & set(page.tags)
+    assert HOSTILE in page.text
+    assert "The commonest mistakes. True class Answer Rows <b>" in page.text
+
+
+def test_a_signal_is_shown_in_stretches_even_for_one_row(report, wave_model):
+    assert "x0 to x7" in report(wave_model, *waves(1, seed=3)).text
+
+
+def test_what_cannot_be_reported_is_refused(report, loan_model, extra_model):
+    X, y = loans(50)
+    with pytest.raises(InputError, match="true outcomes"):
+        report(loan_model, X, None)
+    with pytest.raises(InputError, match="no out-of-bag answers"):
+        report(loan_model.add("extra", extra_model), X, y, trained_on=True)
+
+
+@pytest.mark.system
+def test_a_browser_draws_every_chart_and_asks_for_nothing(tmp_path, loan_model):
+    from playwright.sync_api import sync_playwright
+
+    write_report(tmp_path / "report.html", loan_model, *loans(), trained_on=True)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 4
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert len(requests) == 1
