@@ -1,5 +1,195 @@
-"""`demur admin`."""
+"""The admin API from a shell: models, versions, aliases and keys. `changes` has the rest."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from demur.app.cli import changes
+from demur.app.cli.changes import PANEL, Activate, Name, Target
+from demur.app.cli.connection import connect
+from demur.core.errors import OptionError
+from demur.core.files import write_whole
+
+if TYPE_CHECKING:
+    from demur.app.client import Client
+
 commands = typer.Typer()
+keys = typer.Typer(help="List, make and revoke keys.")
+
+Version = Annotated[str, typer.Argument(help="Such as credit, credit@staging or credit@3.")]
+Alias = Annotated[str, typer.Option(help="The alias to move.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the whole reply, as JSON.")]
+
+
+def _resolved(client: "Client", model: str) -> tuple[str, int]:
+    """A number is taken as it is, so that a version which no longer loads can be deleted."""
+    name, _, selector = model.partition("@")
+    return name, int(selector) if selector.isdecimal() else client.describe(model)["version"]
+
+
+@commands.command(rich_help_panel=PANEL)
+def push(
+    file: Annotated[Path, typer.Argument(help="A .demur file.")],
+    name: Annotated[str | None, typer.Option(help="By default, the file's stem.")] = None,
+    alias: Alias = "live",
+    activate: Activate = True,
+) -> None:
+    """Register a file as a model's next version."""
+    from demur.app.cli.replies import print_change
+
+    reply = connect().push(name or file.stem, file, base=alias, activate=activate)
+    print_change(reply, alias, activate)
+
+
+@commands.command(rich_help_panel=PANEL)
+def models(
+    model: Annotated[str | None, typer.Argument(help="One to describe.")] = None,
+    json: AsJson = False,
+) -> None:
+    """List the models, or describe one."""
+    from demur.app.cli import replies
+
+    if model:
+        (replies.as_json if json else replies.print_model)(connect().describe(model))
+    elif json:
+        replies.as_json(connect().models())
+    else:
+        rows = [
+            (one["name"], one["version"], ", ".join(f"{a}={n}" for a, n in one["aliases"].items()))
+            for one in connect().models()
+        ]
+        replies.table(("model", "live", "aliases"), rows)
+
+
+@commands.command(rich_help_panel=PANEL)
+def versions(
+    name: Name,
+    history: Annotated[
+        bool, typer.Option("--history", help="Alias moves and deletions too.")
+    ] = False,
+    json: AsJson = False,
+) -> None:
+    """Show who changed what, and when."""
+    from demur.app.cli import replies
+
+    reply = connect().versions(name)
+    if json:
+        replies.as_json(reply)
+        return
+    rows = [
+        (
+            e["version"],
+            e["base"],
+            ", ".join(e.get("aliases", ())),
+            e["at"],
+            e["author"],
+            e["change"],
+        )
+        for e in reply["history" if history else "versions"]
+    ]
+    replies.table(("version", "from", "aliases", "when", "who", "what"), rows)
+
+
+@commands.command(rich_help_panel=PANEL)
+def compare(
+    first: Version,
+    second: Version,
+    file: Annotated[Path, typer.Argument(help="Rows, with or without labels.")],
+    target: Target = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write every difference, as CSV.")
+    ] = None,
+    json: AsJson = False,
+) -> None:
+    """Score a file on two versions, and show where they disagree and reject."""
+    from demur.app.cli import replies
+    from demur.app.comparison import as_columns
+    from demur.app.tables.writing import safe_csv
+
+    if output and output.exists() and output.samefile(file):
+        raise OptionError(f"--output would overwrite {file}. Choose another name.")
+    result = connect().compare(first, second, file, target=target)
+    if output:
+        with write_whole(output) as draft:
+            draft.write_bytes(safe_csv(as_columns(result["differences"])))
+    (replies.as_json if json else replies.print_comparison)(result)
+
+
+@commands.command(rich_help_panel=PANEL)
+def promote(model: Version, alias: Alias = "live") -> None:
+    """Point an alias at a version."""
+    client = connect()
+    name, number = _resolved(client, model)
+    client.set_alias(name, alias, number)
+    typer.echo(f"{name}@{number} is now {alias}.")
+
+
+@commands.command(rich_help_panel=PANEL)
+def rollback(name: Name, version: int, alias: Alias = "live") -> None:
+    """Go back to an earlier version, which answers exactly as it did."""
+    promote(f"{name}@{version}", alias)
+
+
+@commands.command(rich_help_panel=PANEL)
+def unalias(name: Name, alias: str) -> None:
+    """Remove an alias. Without live, a model is out of service; its versions stay."""
+    connect().delete_alias(name, alias)
+    typer.echo(f"{name} no longer has the alias {alias}.")
+
+
+@commands.command(rich_help_panel=PANEL)
+def export(
+    model: Version,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", show_default="NAME-VERSION.demur")
+    ] = None,
+) -> None:
+    """Save a version as a .demur file."""
+    client = connect()
+    name, number = _resolved(client, model)
+    path = output or Path(f"{name}-{number}.demur")
+    client.export(name, number, path)
+    typer.echo(f"Wrote {name}@{number} to {path}.", err=True)
+
+
+@commands.command(rich_help_panel=PANEL)
+def delete(model: Annotated[str, typer.Argument(help="Such as credit@3.")]) -> None:
+    """Delete a version that no alias points at, and the weights that only it holds."""
+    name, _, number = model.partition("@")
+    if not number.isdecimal():
+        raise OptionError(f"Name the version by its number, as in {name}@3.")
+    connect().delete_version(name, int(number))
+    typer.echo(f"Deleted {model}.")
+
+
+@keys.callback(invoke_without_command=True)
+def _by_default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        list_keys()
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """List the keys' names and scopes."""
+    from demur.app.cli.replies import table
+
+    rows = [(key["name"], key["scope"], key["created_at"]) for key in connect().keys()]
+    table(("name", "scope", "made"), rows)
+
+
+@keys.command()
+def create(name: str, scope: Literal["predict", "review", "admin"] = "predict") -> None:
+    """Make a key and print it. It cannot be shown again."""
+    typer.echo(connect().create_key(name, scope))
+
+
+@keys.command()
+def revoke(name: str) -> None:
+    """Revoke a key. Every worker refuses it within a second."""
+    connect().revoke_key(name)
+    typer.echo(f"Revoked {name}.")
+
+
+commands.add_typer(changes.commands)
+commands.add_typer(keys, name="keys", rich_help_panel=PANEL)

@@ -23,7 +23,7 @@ def probe(ensemble: Onnx, schema: Schema, cells: Floats) -> None:
     run, near = open_votes(ensemble, schema), _made_up(schema, 0.3)
     rows = Rows(np.vstack([cells, near]))
     votes = run(rows)
-    spoke = np.isfinite(votes).all(axis=(1, 2))
+    spoke = np.asarray(np.isfinite(votes).all(axis=(1, 2)))
     if not spoke[: len(cells)].any():
         raise ModelFileError(
             "It gives NaN or fails on ordinary rows. Check its weights and inputs."

@@ -18,8 +18,9 @@ def are_probabilities(votes: Floats) -> Flags:
 def moments(votes: Floats, weights: Sequence[float] = ()) -> tuple[Floats, Floats]:
     """From [rows, members, outputs]. A row with an unsound vote is NaN, which never accepts."""
     _, members, outputs = votes.shape
+    sound: Flags = np.asarray((np.abs(votes) < 1e100).all(axis=(1, 2)))
     with np.errstate(invalid="ignore", over="ignore"):
-        sound = are_probabilities(votes) if outputs > 1 else (np.abs(votes) < 1e100).all((1, 2))
+        sound = are_probabilities(votes) if outputs > 1 else sound
     votes = np.where(sound[:, None, None], votes, np.nan)
     if outputs > 1:
         votes = votes.clip(0)

@@ -1,0 +1,308 @@
+"""The HTTP API from Python. Each method returns the service's JSON, or raises `ServiceError`."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from demur.app.payloads import Source, as_list, as_rows, is_path, model_bytes, read_for
+from demur.core.errors import DemurError, OptionError
+from demur.core.files import write_whole
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+Json = dict[str, Any]
+
+
+class ServiceError(DemurError):
+    """A refusal, with its HTTP `status` and `code`. `status` is None if no answer came."""
+
+    def __init__(self, message: str, code: str = "unreachable", status: int | None = None) -> None:
+        super().__init__(message)
+        self.code, self.status = code, status
+
+
+class Client:
+    """A `model` is credit, credit@staging or credit@3; a `name` is credit alone.
+
+    A change starts from `base`, an alias or a version, and moves that alias unless `activate` is
+    false. `rows` are objects or lists, an array, a data frame, or a file's path. In a file, labels
+    stand in the column `target`, by default the one that the model was trained on.
+    """
+
+    def __init__(self, url: str = DEFAULT_URL, key: str | None = None, timeout: float = 300):
+        address = parse_url(url)
+        if key and not (key.isascii() and key.strip().isprintable()):
+            raise OptionError("The key holds characters that no key has. Copy it again.")
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"authorization": f"Bearer {key.strip()}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+            trust_env=address.host not in LOOPBACK,  # a proxy has another loopback
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def predict(self, model: str, rows: Any, *, explain: bool = False) -> Json:
+        body: Json = (
+            {"content": Path(rows).read_bytes(), "headers": {"content-type": "text/csv"}}
+            if is_path(rows)
+            else {"json": {"rows": as_rows(rows)}}
+        )
+        path = _path("v1", "models", model, "predict")
+        return self._json("POST", path, params={"explain": explain}, **body)
+
+    def infer(self, model: str, request: Json) -> Json:
+        """An Open Inference Protocol request, as JSON."""
+        return self._json("POST", _path("v2", "models", model, "infer"), json=request)
+
+    def compare(
+        self, first: str, second: str, rows: Any, labels: Any = None, *, target: str | None = None
+    ) -> Json:
+        """Score the same rows on two versions: counts, and the rows that they treat differently."""
+        from demur.app.comparison import compare, score
+
+        sides = []
+        for model in (first, second):
+            described = self.describe(model)
+            pinned = f"{described['model']}@{described['version']}"  # an alias may move meanwhile
+            given = self._labelled(pinned, rows, labels, target)
+            sides.append(score(partial(self.predict, pinned), described, given))
+        return compare(*sides)
+
+    def models(self) -> list[Json]:
+        return list(self._json("GET", "/v1/models")["models"])
+
+    def describe(self, model: str) -> Json:
+        return self._json("GET", _path("v1", "models", model))
+
+    def push(
+        self, name: str, model: Source, *, base: str | int = "live", activate: bool = True
+    ) -> Json:
+        """Register a model, a fitted estimator or a .demur file as the next version of `name`."""
+        return self._change("POST", name, ["versions"], base, activate, content=model_bytes(model))
+
+    def versions(self, name: str) -> Json:
+        """The versions, the aliases, and who changed what and when."""
+        return self._json("GET", _admin(name, "versions"))
+
+    def export(self, name: str, version: int, path: str | os.PathLike[str]) -> None:
+        content = self.request("GET", _admin(name, "versions", version, "file")).content
+        with write_whole(path) as draft:
+            draft.write_bytes(content)
+
+    def delete_version(self, name: str, version: int) -> Json:
+        return self._json("DELETE", _admin(name, "versions", version))
+
+    def set_alias(self, name: str, alias: str, version: int) -> Json:
+        """Promote, or roll back."""
+        return self._json("PUT", _admin(name, "aliases", alias), json={"version": version})
+
+    def delete_alias(self, name: str, alias: str) -> Json:
+        return self._json("DELETE", _admin(name, "aliases", alias))
+
+    def add_ensemble(
+        self,
+        name: str,
+        ensemble: str,
+        source: Source | Sequence[Source],
+        rows: Any = None,
+        labels: Any = None,
+        *,
+        base: str | int = "live",
+        activate: bool = True,
+        **options: Any,
+    ) -> Json:
+        """Add or replace an ensemble, from a model, an estimator, a .demur file or ONNX files.
+
+        Options: rank, ensemble_reject_rate, target; for ONNX also columns, classes, output.
+        """
+        sources = source if isinstance(source, list | tuple) else [source]
+        files: list[Any] = [("file", ("file", model_bytes(one))) for one in sources]
+        if is_path(rows) and labels is None:
+            files.append(("rows", ("rows", Path(rows).read_bytes())))
+        elif rows is not None:
+            given = self._labelled(f"{name}@{base}", rows, labels)
+            files.append(("rows", ("rows", json.dumps(given).encode(), "application/json")))
+        form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in _given(options).items()}
+        route = ["ensembles", ensemble]
+        return self._change("PUT", name, route, base, activate, files=files, data=form)
+
+    def add_remote(
+        self,
+        name: str,
+        ensemble: str,
+        url: str,
+        model: str,
+        rows: Any,
+        labels: Any = None,
+        *,
+        base: str | int = "live",
+        activate: bool = True,
+        **options: Any,
+    ) -> Json:
+        """Add the model `model` of the server at `url`. Options are the route's other fields."""
+        given = self._labelled(f"{name}@{base}", rows, labels, options.pop("target", None))
+        body = {"url": url, "model": model} | given
+        route = ["ensembles", ensemble]
+        return self._change("PUT", name, route, base, activate, json=_given(body | options))
+
+    def remove_ensemble(
+        self, name: str, ensemble: str, *, base: str | int = "live", activate: bool = True
+    ) -> Json:
+        return self._change("DELETE", name, ["ensembles", ensemble], base, activate)
+
+    def set_rank(
+        self,
+        name: str,
+        ensemble: str,
+        rank: int,
+        *,
+        base: str | int = "live",
+        activate: bool = True,
+    ) -> Json:
+        order = self.describe(f"{name}@{base}")["policy"]["order"]
+        if ensemble not in order or not 1 <= rank <= len(order):
+            raise OptionError(f"Give one of {', '.join(order)}, and a rank up to {len(order)}.")
+        order.remove(ensemble)
+        order.insert(rank - 1, ensemble)
+        return self.set_policy(name, base=base, activate=activate, order=order)
+
+    def calibrate(
+        self,
+        name: str,
+        rows: Any = None,
+        labels: Any = None,
+        *,
+        groups: Any = None,
+        target: str | None = None,
+        base: str | int = "live",
+        activate: bool = True,
+        **dial: Any,
+    ) -> Json:
+        """Give one dial: reject_rate, max_error or ensemble_reject_rate."""
+        body = _given(dial)
+        if any(part is not None for part in (rows, labels, groups)):
+            body |= self._labelled(f"{name}@{base}", rows, labels, target, groups)
+        return self._change("POST", name, ["calibrate"], base, activate, json=body)
+
+    def set_policy(
+        self, name: str, *, base: str | int = "live", activate: bool = True, **fields: Any
+    ) -> Json:
+        """Any of the policy's fields, such as order, thresholds or ultimate."""
+        return self._change("PATCH", name, ["policy"], base, activate, json=fields)
+
+    def keys(self) -> list[Json]:
+        return list(self._json("GET", "/v1/admin/keys")["keys"])
+
+    def create_key(self, name: str, scope: str = "predict") -> str:
+        """The key, which the service cannot show again."""
+        return str(self._json("POST", "/v1/admin/keys", json={"name": name, "scope": scope})["key"])
+
+    def revoke_key(self, name: str) -> Json:
+        return self._json("DELETE", _path("v1", "admin", "keys", name))
+
+    def ready(self) -> bool:
+        try:
+            return bool(self._json("GET", "/health/ready")["ready"])
+        except ServiceError:
+            return False
+
+    def metrics(self) -> str:
+        return self.request("GET", "/metrics").text
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Any route, with httpx's options."""
+        place = self._http.base_url.netloc.decode()
+        try:
+            request = self._http.build_request(method, path, **options)
+        except (TypeError, ValueError) as error:
+            raise OptionError(f"Send finite numbers, text, lists and objects: {error}.") from error
+        try:
+            response = self._http.send(request)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise ServiceError(
+                f"Cannot reach {place}: {error}. Start `demur serve`, or correct the address "
+                "(DEMUR_URL, for commands)."
+            ) from error
+        except httpx.HTTPError as error:
+            raise ServiceError(
+                f"No answer came from {place} ({error}). A change may have been made all the same: "
+                "look at the model's versions."
+            ) from error
+        if not response.is_success:
+            raise _refusal(response)
+        return response
+
+    def _labelled(
+        self, model: str, rows: Any, labels: Any, target: str | None = None, groups: Any = None
+    ) -> Json:
+        if not is_path(rows):
+            rows = None if rows is None else as_rows(rows)
+            return _given({"rows": rows, "labels": as_list(labels), "groups": as_list(groups)})
+        if labels is not None or not isinstance(groups, str | None):
+            raise OptionError("With a file of rows, `target` and `groups` name its columns.")
+        return _given(read_for(self.describe(model), rows, target, groups))
+
+    def _json(self, method: str, path: str, **options: Any) -> Json:
+        response = self.request(method, path, **options)
+        try:
+            return dict(response.json())
+        except (ValueError, TypeError):
+            raise _refusal(response) from None
+
+    def _change(
+        self, method: str, name: str, route: list[str], base: str | int, activate: bool, **body: Any
+    ) -> Json:
+        query = {"base": base, "activate": activate}
+        return self._json(method, _admin(name, *route), params=query, **body)
+
+
+def parse_url(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise OptionError(f"The service's address must look like {DEFAULT_URL}, not {url!r}.")
+    return address
+
+
+def _refusal(response: httpx.Response) -> ServiceError:
+    status = response.status_code
+    try:
+        return ServiceError(response.json()["error"], response.json()["code"], status)
+    except (ValueError, LookupError, TypeError):
+        place = response.url.netloc.decode()
+        message = (
+            f"{place} answered with status {status}, and not as demur does. Check the address."
+        )
+        return ServiceError(message, "not_demur", status)
+
+
+def _path(*parts: object) -> str:
+    for part in map(str, parts):
+        if "/" in part or not part.strip("."):  # it would lead to another route
+            raise OptionError(f"{part!r} is not a name. Use letters, digits, '_', '.' and '-'.")
+    return "".join(f"/{quote(str(part), safe='@')}" for part in parts)
+
+
+def _admin(name: str, *parts: object) -> str:
+    return _path("v1", "admin", "models", name, *parts)
+
+
+def _given(fields: Mapping[str, Any]) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}

@@ -1,0 +1,98 @@
+"""What a user of the client holds, as what a request carries. NumPy is imported only if needed."""
+
+import os
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from demur.core.errors import OptionError
+
+Source = Any  # a model, a fitted estimator, a file's path, or a file's bytes
+
+
+def model_bytes(source: Source) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return Path(source).read_bytes()
+    from demur.core.model import Model
+    from demur.core.records import to_bytes
+
+    if not isinstance(model := getattr(source, "model_", source), Model):
+        raise OptionError(
+            f"A {type(source).__name__} cannot be sent. Give a model, a fitted demur estimator, "
+            "a file's path, or the result of from_sklearn."
+        )
+    return to_bytes(model)
+
+
+def as_rows(rows: Any) -> list[Any]:
+    """Objects where the columns have names, and lists where they have none."""
+    if isinstance(rows, list | tuple) and all(isinstance(r, dict | list | tuple) for r in rows):
+        return [
+            {str(k): _plain(v) for k, v in row.items()} if isinstance(row, dict) else as_list(row)
+            for row in rows
+        ]
+    from demur.core.data.table import as_table
+
+    table = as_table(rows)
+    lists = zip(*(as_list(column) or () for column in table.columns), strict=True)
+    return [dict(zip(table.names, r, strict=True)) if table.names else list(r) for r in lists]
+
+
+def as_list(values: Any) -> list[Any] | None:
+    return None if values is None else [_plain(value) for value in values]
+
+
+def _plain(value: Any) -> Any:
+    if type(value).__name__ == "NAType" or value != value:
+        return None
+    if type(value).__name__ == "datetime64" or isinstance(value, date):
+        return str(value)
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, float) and abs(value) == float("inf"):
+        return str(value)  # JSON lacks it; the service names the row and column
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def is_path(rows: Any) -> bool:
+    return isinstance(rows, str | os.PathLike)
+
+
+def read_for(
+    described: dict[str, Any], path: Any, target: str | None = None, group: str | None = None
+) -> dict[str, Any]:
+    """A file as the `rows`, `labels` and `groups` of a request to the model that is described."""
+    import numpy as np
+
+    from demur.app.tables.reading import naming, no_such_column, read_file, split_labels
+    from demur.core.data.rows import encode
+    from demur.core.data.schema import KINDS, Schema
+    from demur.core.data.target import Target
+    from demur.core.deciding.policy import Policy
+    from demur.core.model import Model
+
+    columns = described["schema"]["columns"]
+    names = tuple(column["name"] for column in columns)
+    schema = Schema(
+        names,
+        np.array([KINDS.index(column["type"]) for column in columns], np.int32),
+        {c["name"]: tuple(c["categories"]) for c in columns if "categories" in c},
+        np.zeros(len(names)),
+        named=names != tuple(f"x{j}" for j in range(len(names))),
+    )
+    outline = Model(
+        schema, Target(described["target"], tuple(described["classes"])), {}, Policy((), {})
+    )
+    whole = read_file(path, schema)
+    with naming(path):
+        table, y = split_labels(whole, outline, target)
+        fields = {"rows": encode(schema, table).records(schema), "labels": None, "groups": None}
+        if y is not None:
+            y = outline.target.encode(y, table.rows)
+            fields["labels"] = as_list(y if outline.target.regression else outline.classes_[y])
+        if group is not None:
+            if group not in (header := whole.names or []):
+                raise no_such_column(group, header)
+            fields["groups"] = [str(value) for value in whole.columns[header.index(group)]]
+    return fields

@@ -1,0 +1,82 @@
+"""From what an admin sent to an ensemble that is safe to add to a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from demur.app.serving.service import Service
+from demur.core.data.rows import encode
+from demur.core.ensembles import Profile, Remote
+from demur.core.errors import InputError, OptionError
+from demur.core.foreign.matching import class_places, subset
+from demur.core.foreign.vetting import vet_ensembles
+from demur.core.model import Model
+
+# Given the model and the rows, if any: what to add, and what the admin should know about it.
+Newcomer = Callable[[Model, Any], tuple[Any, list[str]]]
+
+
+def from_files(
+    service: Service, name: str, files: Sequence[bytes], wiring: dict[str, Any]
+) -> Newcomer:
+    """`wiring` holds whichever of columns, classes and output were given."""
+    if not any(content[8:10] == b'{"' for content in files):  # how safetensors begins
+        return _from_graphs(name, files, wiring)
+    if len(files) > 1 or wiring:
+        raise OptionError("A .demur file joins alone, and names its own columns and classes.")
+    source = service.read_upload(files[0])
+
+    def newcomer(model: Model, _: Any) -> tuple[Any, list[str]]:
+        notes = []
+        if len(order := source.policy.order) > 1:
+            notes.append(f"The file ranks {len(order)} ensembles. The first, {order[0]}, joined.")
+        if source.schema.named != model.schema.named:
+            notes.append("Only one side names its columns, so they are matched by position.")
+        return source, notes
+
+    return newcomer
+
+
+def _from_graphs(name: str, files: Sequence[bytes], wiring: dict[str, Any]) -> Newcomer:
+    from demur.core.foreign.wiring import wire
+
+    vetted = set()  # a change that is computed again after a conflict need not wait for a probe
+
+    def newcomer(model: Model, X: Any) -> tuple[Any, list[str]]:
+        ensemble, notes = wire(files, model.schema, model.target, **wiring)
+        if ensemble.digest not in vetted:
+            rows = None if X is None else encode(model.schema, X)
+            vet_ensembles(model.schema, {name: ensemble}, rows or None)
+            vetted.add(ensemble.digest)
+        return ensemble, notes
+
+    return newcomer
+
+
+def from_address(
+    service: Service, fields: dict[str, Any], columns: list[str] | None, classes: list[Any] | None
+) -> Newcomer:
+    """`fields` are those of `Remote`."""
+    if fields["protocol"] == "demur" and (classes or fields["input"] or fields["output"]):
+        raise OptionError("classes, input and output are for the protocol oip.")
+
+    def newcomer(model: Model, X: Any) -> tuple[Any, list[str]]:
+        notes, schema, target = list[str](), model.schema, model.target
+        sent = schema.names if columns is None else subset(schema, columns).names
+        if fields["input"] and columns is None:
+            notes.append("The matrix holds all columns in the model's order; `columns` changes it.")
+        if fields["protocol"] == "oip":
+            places = class_places(target, classes, notes)
+            ordered = sorted(zip(places, target.classes, strict=False))
+            target = replace(target, classes=tuple(label for _, label in ordered))
+        chosen = set(sent)
+        own = subset(schema, [name for name in schema.names if name in chosen])
+        remote = Remote(own, target, Profile.unknown(), columns=sent, **fields)
+        service.ask.check(remote)
+        if X is None:
+            raise InputError("A remote ensemble needs `rows` to set its threshold on.")
+        if rows := encode(schema, X)[:8]:  # a failure here names its cause
+            service.ask.fetch(remote, schema, rows)
+        return remote, notes
+
+    return newcomer
