@@ -1,5 +1,6 @@
 """One bootstrap ensemble on one representation."""
 
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -9,20 +10,28 @@ from demur.core.data.rows import encode
 from demur.core.deciding.policy import in_range
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
+from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
+from demur.core.estimators.options import is_auto, one_of, whole
+from demur.core.kernels.indices import INDICES
 from demur.core.kernels.network import ACTIVATIONS
+from demur.core.representations.base import Representation, fit_design
+from demur.core.representations.raw import design_step, raw
 from demur.core.training import recipes
+from demur.core.training.bootstraps import RESIDUAL
 from demur.core.training.data import TrainingSet
 from demur.core.training.machine import Plan, train_model
+from demur.core.training.networks import LOSSES, Networks
 from demur.core.training.search import Recipe
 
-SOLVERS = ("adam", "ridge", "trees", "boosting")
+SOLVERS = ("adam", "bfgs", "ridge", "trees", "boosting")
+_BY_COLUMN = ("raw", "scaled", "standard", "ranks")  # each feature stems from one column
 _RANGES = {
-    "noise": (0, 1e6),
     "weight_decay": (0, 1e6),
     "column_decay": (0, 1e3),
     "epochs": (1e-3, 1e7),
     "batch_size": (1, 1e6),
     "learning_rate": (1e-9, 10),
+    "initial_range": (1e-6, 100),
 }
 
 
@@ -30,7 +39,7 @@ class EnsembleEstimator(ModelEstimator):
     """Bootstrap members with input noise and weight decay (BEN).
 
     Settings left at "auto" are sized by the data, or chosen by the ensemble's out-of-bag loss.
-    docs/python.md describes each. The fitted `Model` is `model_`.
+    docs/python.md and docs/papers.md describe each. The fitted `Model` is `model_`.
     """
 
     def __init__(
@@ -49,10 +58,12 @@ class EnsembleEstimator(ModelEstimator):
         loss: str = "log",
         bootstrap: bool | str = True,
         penalty: str | None = None,
-        penalty_weight: float = 0.1,
+        penalty_weight: float | str = 0.1,
         n_jobs: int | None = -1,
         random_state: Any = None,
         column_decay: float | str = "auto",
+        initial_range: float | str = "auto",
+        recurrent_steps: int = 1,
     ) -> None:
         self.representation = representation
         self.hidden = hidden
@@ -72,6 +83,8 @@ class EnsembleEstimator(ModelEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.column_decay = column_decay
+        self.initial_range = initial_range
+        self.recurrent_steps = recurrent_steps
 
     def fit(
         self,
@@ -81,14 +94,18 @@ class EnsembleEstimator(ModelEstimator):
         groups: Any = None,
         X_unlabelled: Any = None,
     ) -> Self:
+        """`X_unlabelled` informs a `penalty` and an exploratory representation."""
         data = self._training_set(X, y, sample_weight=sample_weight, groups=groups)
         if X_unlabelled is not None:
-            data = replace(data, unlabelled=encode(data.schema, X_unlabelled).cells)
-        recipe = self.recipe(data)
+            cells = encode(data.schema, X_unlabelled).cells
+            data = replace(data, unlabelled=cells if len(cells) else None)
+        recipe, resampling = self.recipe(data), self._resampling()
+        if resampling in RESIDUAL and not data.target.regression:
+            raise OptionError('Only regression has residuals: use bootstrap="smoothed".')
         plan = Plan(
             lambda _: {recipe.label: recipe},
             self.n_members,
-            bool(one_of("bootstrap", self.bootstrap, (True, False))),
+            resampling,
             seed=self._seed(),
             n_jobs=self.n_jobs,
         )
@@ -96,44 +113,97 @@ class EnsembleEstimator(ModelEstimator):
 
     def recipe(self, data: TrainingSet) -> Recipe:
         """The settings, checked, with a search over those left at "auto"."""
-        label = one_of("representation", self.representation, tuple(recipes.REPRESENTATIONS))
-        shape, solver = recipes.Shape.of(data), one_of("solver", self.solver, SOLVERS)
-        recipe = {
-            "adam": recipes.network_recipe(label, shape),
-            "ridge": recipes.ridge_recipe(label),
-            "trees": recipes.forest_recipe(label, shape),
-            "boosting": recipes.boosting_recipe(label, shape),
-        }[solver]
+        label, representation = self._representation()
+        recipe = self._search(recipes.Shape.of(data), label)
+        settings = self._settings() | self._noise(data, label) | self._extras(data, label)
         known = {field.name for field in fields(recipe.learner)}
-        fixed = {name: value for name, value in self._settings().items() if name in known}
+        fixed = {name: value for name, value in settings.items() if name in known}
         stages = [
             [{k: v for k, v in change.items() if k not in fixed} for change in stage]
             for stage in recipe.stages
         ]
-        return replace(
-            recipe,
-            learner=replace(recipe.learner, **fixed),
-            stages=[stage for stage in stages if any(stage)],
-            restarts=whole("n_restarts", self.n_restarts, 100),
+        return Recipe(
+            label,
+            representation,
+            replace(recipe.learner, **fixed),
+            [stage for stage in stages if any(stage)],
+            whole("n_restarts", self.n_restarts, 100),
+            smoothed=self._resampling() == "smoothed",
         )
+
+    def _resampling(self) -> bool | str:
+        choice: bool | str = one_of(
+            "bootstrap", self.bootstrap, (True, False, "smoothed", *RESIDUAL)
+        )
+        return choice
+
+    def _representation(self) -> tuple[str, Representation]:
+        if isinstance(self.representation, ExploratoryProjectionPursuit):
+            return "pursuit", self.representation.represent
+        known = recipes.REPRESENTATIONS | {"raw": raw}
+        label = one_of("representation", self.representation, tuple(known))
+        return label, known[label]
+
+    def _search(self, shape: recipes.Shape, label: str) -> Recipe:
+        """The solver's starting point and stages."""
+        label = label if label in recipes.REPRESENTATIONS else "standard"
+        recipe = {
+            "adam": recipes.network_recipe(label, shape),
+            "bfgs": _bfgs_recipe(label),
+            "ridge": recipes.ridge_recipe(label),
+            "trees": recipes.forest_recipe(label, shape),
+            "boosting": recipes.boosting_recipe(label, shape),
+        }[one_of("solver", self.solver, SOLVERS)]
+        if self.penalty is None:
+            return recipe
+        weights = recipes.stage("penalty_weight", 0.01, 0.1, 1.0)
+        return replace(recipe, stages=[*recipe.stages, weights])
 
     def _settings(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in _RANGES}
         settings: dict[str, Any] = {
             name: in_range(name, value, *_RANGES[name])
             for name, value in given.items()
-            if not (isinstance(value, str) and value == "auto")
+            if not is_auto(value)
         }
         if "batch_size" in settings:
             settings["batch_size"] = whole("batch_size", self.batch_size, 10**6)
-        layers = np.atleast_1d(np.array(self.hidden, object)).tolist()
-        if len(layers) > 8:
-            raise OptionError(f"hidden may list up to 8 layers, not {len(layers)}.")
+        if len(self._layers) > 8:
+            raise OptionError(f"hidden may list up to 8 layers, not {len(self._layers)}.")
         return settings | {
-            "hidden": tuple(whole("A hidden layer's width", width, 8192) for width in layers),
+            "hidden": tuple(whole("A hidden layer's width", width, 8192) for width in self._layers),
             "activation": one_of("activation", self.activation, ACTIVATIONS),
-            "loss": one_of("loss", self.loss, ("log", "squared")),
+            "loss": one_of("loss", self.loss, LOSSES),
         }
+
+    @property
+    def _layers(self) -> list[Any]:
+        return list(np.atleast_1d(np.array(self.hidden, object)))
+
+    def _noise(self, data: TrainingSet, label: str) -> dict[str, Any]:
+        if is_auto(self.noise):
+            return {}
+        if not isinstance(self.noise, Mapping) and np.array(self.noise, object).ndim == 0:
+            return {"noise": in_range("noise", self.noise, 0, 1e6)}
+        one_of("With noise for each column, representation", label, _BY_COLUMN)
+        levels = _noise_by_column(self.noise, data.schema.names)
+        return {"noise": tuple(levels[j] for j in design_step(fit_design(data)).source)}
+
+    def _extras(self, data: TrainingSet, label: str) -> dict[str, Any]:
+        """The penalty and the recurrence, which only some networks can have."""
+        penalty = one_of("penalty", self.penalty, (None, *INDICES))
+        steps = whole("recurrent_steps", self.recurrent_steps, len(data.schema.names))
+        extras = {"penalty": penalty, "recurrent_steps": steps}
+        if self.loss == "squared_single" and data.target.outputs > 2:
+            raise OptionError('loss="squared_single" needs two classes: use loss="squared".')
+        if (penalty or steps > 1) and not (self.solver in ("adam", "bfgs") and self._layers):
+            raise OptionError("penalty and recurrent_steps need a hidden layer, and adam or bfgs.")
+        if steps > 1:
+            one_of("With recurrent_steps, representation", label, _BY_COLUMN)
+            _check_lags(data, len(self._layers), penalty)
+        if penalty and not is_auto(self.penalty_weight):
+            extras["penalty_weight"] = in_range("penalty_weight", self.penalty_weight, -1e6, 1e6)
+        return extras
 
 
 class EnsembleClassifier(Classifier, EnsembleEstimator):
@@ -144,13 +214,29 @@ class EnsembleRegressor(Regressor, EnsembleEstimator):
     __doc__ = EnsembleEstimator.__doc__
 
 
-def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
-    if value not in choices:
-        raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-    return value
+def _bfgs_recipe(label: str) -> Recipe:
+    learner = Networks(noise=0.0, weight_decay=0.1, epochs=100.0, solver="bfgs")
+    stages = [recipes.stage("weight_decay", 0.003, 1.0, 5.0), recipes.stage("noise", 0.2)]
+    return Recipe(label, recipes.REPRESENTATIONS[label], learner, stages)
 
 
-def whole(name: str, value: object, most: int) -> int:
-    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
-        raise OptionError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
-    return int(value)
+def _noise_by_column(noise: Any, names: tuple[str, ...]) -> list[float]:
+    if hasattr(noise, "items"):
+        given = dict(noise.items())
+        for name in given.keys() - set(names):
+            raise OptionError(f"noise names {name!r}, which is not a column.")
+        noise = [given.get(name, 0.0) for name in names]
+    if len(noise) != len(names):
+        raise OptionError(f"noise lists {len(noise)} levels, but there are {len(names)} columns.")
+    return [in_range(f"The noise of {n!r}", x, 0, 1e6) for n, x in zip(names, noise, strict=True)]
+
+
+def _check_lags(data: TrainingSet, layers: int, penalty: str | None) -> None:
+    if layers > 1 or penalty:
+        raise OptionError("A recurrent network has one hidden layer, and takes no penalty.")
+    features = design_step(fit_design(data)).source.tolist()
+    if not data.schema.all_numbers or features != list(range(len(data.schema.names))):
+        raise OptionError(
+            "With recurrent_steps the columns must be the lags of one series, oldest first: "
+            "all numbers, none constant, and without gaps."
+        )

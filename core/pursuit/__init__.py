@@ -1,0 +1,1 @@
+"""Projection pursuit, exploratory and supervised (section 5)."""

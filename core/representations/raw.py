@@ -1,0 +1,24 @@
+"""Columns in their own units, for noise that is meant in those units."""
+
+import numpy as np
+
+from demur.core.kernels.steps import NUMBER
+from demur.core.representations.base import Represented
+from demur.core.steps import Design, Ramps
+from demur.core.training.data import TrainingSet
+
+
+def design_step(design: Represented) -> Design:
+    step = design.steps[0]
+    assert isinstance(step, Design)
+    return step
+
+
+def raw(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
+    """Undoes the design's scaling, so that a gap still stands for the column's mean."""
+    step = design_step(design)
+    number = (step.mode == NUMBER) & (step.scale > 0)
+    scale, shift = 1 / np.where(number, step.scale, 1), np.where(number, step.centre, 0)
+    limit = np.full_like(scale, 1e9)
+    shape = np.array([scale, shift, -limit, limit]).clip(-1e9, 1e9).astype(np.float32)
+    return design.then(Ramps(np.arange(len(scale), dtype=np.int32), shape))
