@@ -205,7 +205,7 @@ class Client:
         """Any of the policy's fields, such as order, thresholds or ultimate."""
         return self._change("PATCH", name, ["policy"], base, activate, json=fields)
 
-    def keys(self) -> list[Json]:
+    def list_keys(self) -> list[Json]:
         return list(self._json("GET", "/v1/admin/keys")["keys"])
 
     def create_key(self, name: str, scope: str = "predict") -> str:

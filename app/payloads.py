@@ -87,7 +87,7 @@ def read_for(
     whole = read_file(path, schema)
     with naming(path):
         table, y = split_labels(whole, outline, target)
-        fields = {"rows": encode(schema, table).records(schema), "labels": None, "groups": None}
+        fields: dict[str, Any] = {"rows": encode(schema, table).records(schema)}
         if y is not None:
             y = outline.target.encode(y, table.rows)
             fields["labels"] = as_list(y if outline.target.regression else outline.classes_[y])

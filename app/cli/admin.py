@@ -174,7 +174,7 @@ def list_keys() -> None:
     """List the keys' names and scopes."""
     from demur.app.cli.replies import table
 
-    rows = [(key["name"], key["scope"], key["created_at"]) for key in connect().keys()]
+    rows = [(key["name"], key["scope"], key["created_at"]) for key in connect().list_keys()]
     table(("name", "scope", "made"), rows)
 
 
