@@ -15,7 +15,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from demur.app.api import admin, ensembles, keys, models
+from demur.app.api import admin, ensembles, keys, models, reviews
 from demur.app.api.bodies import LongArray
 from demur.app.api.document import document
 from demur.app.api.gate import Gate, explained, refusal
@@ -33,6 +33,7 @@ _ROUTERS = (
     admin.router,
     ensembles.router,
     keys.router,
+    reviews.router,
     metadata.router,
     models.operations,
 )
@@ -46,6 +47,7 @@ def create_app(settings: Settings | None = None) -> Gate:
         await asyncio.to_thread(_start, service)
         yield
         service.catalog.stop()
+        service.clerk.stop()
         service.ask.close()
         service.database.engine.dispose()
 
@@ -79,6 +81,7 @@ def create_worker() -> Gate:
 def _start(service: Service) -> None:
     service.database.migrate()
     service.catalog.start()
+    service.clerk.start()
     LongArray(b"[]", 1)  # compiles its kernel
 
 

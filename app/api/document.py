@@ -45,6 +45,7 @@ def _prediction_paths() -> dict[str, Any]:
     model = _parameter("model", "path", "string", "A name, name@alias or name@version.", "iris")
     version = _parameter("version", "path", "string", "A number or an alias.", "live")
     explain = _parameter("explain", "query", "boolean", "Add each ensemble's answer.", False)
+    columns = _parameter("columns", "query", "boolean", "Add the columns that weighed most.", False)
     values = list(_IRIS.values())
     csv = f"{','.join(_IRIS)}\n{','.join(map(str, values))}\n"
     rows = {
@@ -61,7 +62,7 @@ def _prediction_paths() -> dict[str, Any]:
     oip = "Open Inference Protocol"
     return {
         "/v1/models/{model}/predict": _operation(
-            "predict", "predict", [model, explain], rows, decisions
+            "predict", "predict", [model, explain, columns], rows, decisions
         ),
         "/v2/models/{model}/infer": _operation("infer", oip, [model], tensors, anything),
         "/v2/models/{model}/versions/{version}/infer": _operation(

@@ -10,8 +10,10 @@ from demur.app.api.bodies import LongArray, parse_json
 from demur.app.api.gate import SMALL_BODY, Call, Reply
 from demur.app.errors import MediaTypeError
 from demur.app.serving import rendering
+from demur.app.serving.referral import refer
 from demur.app.serving.served import Scored, Served
 from demur.app.serving.service import Service
+from demur.core.attribution import most_trials
 from demur.core.data.rows import Rows, encode, encode_records
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError, LimitError, OptionError
@@ -34,6 +36,7 @@ _TABLES = (
 _FORMS = b"application/x-www-form-urlencoded"  # what curl -d says of anything
 _MOST_CELLS = 20_000_000
 _MOST_VALUES = 5_000_000  # in one answer
+_MOST_TRIALS = 16_000
 _CHUNK = 256  # values rendered between two turns of the event loop
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -60,26 +63,45 @@ def check_count(count: int, most: int) -> None:
         )
 
 
+def most_weighed(served: Served) -> int:
+    """Weighing a row's columns scores it many times over."""
+    trials = most_trials(served.model.schema)
+    return max(1, min(_MOST_TRIALS, _MOST_CELLS // len(served.model.schema.names)) // trials)
+
+
 async def predict(service: Service, call: Call) -> Reply:
     served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
-    explain = bool(call.query) and flag(call.query, "explain")
+    explain = weigh = False
+    if call.query:
+        explain, weigh = flag(call.query, "explain"), flag(call.query, "columns")
     head: dict[str, Any] = {"model": served.name, "version": served.number}
-    rows = await _read(service, served, call, most_rows(service, served, explain), head)
+    most = most_rows(service, served, explain)
+    rows = await _read(
+        service, served, call, min(most, most_weighed(served)) if weigh else most, head
+    )
     scored = await service.score(served, rows, call.relayed)
     step = max(1, 8 * _CHUNK // (served.model.target.outputs + 8) // (16 if explain else 1))
-    if len(rows.cells) <= step and not explain:
+    if len(rows.cells) <= step and not (explain or weigh or served.queue):
         if "predictions" not in scored.shared:
             scored.shared["predictions"] = rendering.predictions(
                 served.model, scored.decision, slice(None)
             )
         head["predictions"] = scored.shared["predictions"][scored.span]
         return Reply([orjson.dumps(head)])
+    tickets = await refer(service, served, rows, scored, call.relayed) if served.queue else None
     chunks = [orjson.dumps(head)[:-1] + b',"predictions":[']
     for start in range(0, len(rows), step):
-        items = _render(served, rows, scored, slice(start, min(start + step, len(rows))), explain)
+        own = slice(start, min(start + step, len(rows)))
+        items = _render(served, rows, scored, own, explain)
+        if tickets:
+            tickets.stamp(items, own)
+        for row, item in enumerate(items if weigh else (), start):
+            one = rows[row : row + 1]
+            item["columns"] = await service.off_loop(rendering.weights, served.model, one)
         chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
         await asyncio.sleep(0)
-    return Reply([*chunks, b"]}"])
+    chunks.append(b"]}")
+    return Reply(chunks if len(rows) > step else [b"".join(chunks)])
 
 
 def _render(

@@ -67,6 +67,17 @@ class Vote(BaseModel):
     status: Literal["answered", "not_asked", "failed"]
 
 
+class Weight(BaseModel):
+    """A column, or for a signal the samples from `first` to `last`, counted from 0."""
+
+    column: str | None = None
+    value: Cell = None
+    typical: Cell = None
+    first: int | None = None
+    last: int | None = None
+    effect: float = Field(description="What it adds to the label's probability, or to the value.")
+
+
 class Prediction(BaseModel):
     """A regression model gives value, lower and upper in place of label and probabilities."""
 
@@ -82,6 +93,9 @@ class Prediction(BaseModel):
     reason: Literal["low_conf", "ambiguous", "unfamiliar", "ultimate"] | None
     ensembles: list[Vote] | None = None
     unfamiliar_columns: list[str] | None = None
+    columns: list[Weight] | None = None
+    review_id: str | None = Field(None, description="Present while the review queue is on.")
+    not_queued: Literal["queue_full", "unavailable", "queue_off", "relayed"] | None = None
 
 
 class Predictions(BaseModel):

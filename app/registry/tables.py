@@ -119,3 +119,36 @@ keys = sa.Table(
     sa.Column("hash", sa.String(64), nullable=False, unique=True),
     _required("created_at", sa.Double),
 )
+
+# Writers lock a model's row here, which keeps its queue within the caps.
+queues = sa.Table(
+    "queues",
+    metadata,
+    sa.Column("model", sa.String(64), sa.ForeignKey("models.name"), primary_key=True),
+    _required("enabled", sa.Boolean),
+    _required("max_rows", sa.Integer),
+    _required("max_mb", sa.Double),
+    _required("retention_days", sa.Double),
+)
+
+# Never deleted, so that an id always answers. Only the row's content expires.
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    _required("model", sa.String(64), sa.ForeignKey("queues.model")),
+    _required("version", sa.Integer),
+    _required("status", sa.String(16)),
+    _required("stake", sa.Double),
+    _required("size", sa.Integer),
+    _required("fingerprint", sa.BigInteger),
+    _required("queued_at", sa.Double),
+    sa.Column("expires_at", sa.Double),  # null once the content is erased
+    sa.Column("label", sa.Text),  # as JSON, which keeps its type
+    sa.Column("confidence", sa.Double),
+    sa.Column("reviewer", sa.String(64)),
+    sa.Column("reviewed_at", sa.Double),
+    sa.Column("content", sa.LargeBinary),  # last, or SQLite would read past it for the others
+    sa.Index(None, "model", "status", "expires_at", "size"),
+    sa.Index(None, "expires_at"),
+)

@@ -7,7 +7,7 @@ import time
 from collections import OrderedDict
 
 from demur.app.errors import UnavailableError
-from demur.app.registry import keys
+from demur.app.registry import keys, queues
 from demur.app.registry.versions import LIVE, Registry, missing, version_number
 from demur.app.serving.served import Served
 from demur.core.errors import DemurError
@@ -29,6 +29,7 @@ class Catalog:
         self.aliases: dict[tuple[str, str], int] = {}
         self.versions: set[tuple[str, int]] = set()
         self.broken: dict[tuple[str, int], str] = {}
+        self.queues: dict[str, queues.Queue] = {}  # those that are on
         self._recent: OrderedDict[tuple[str, int], Served] = OrderedDict()
         self._revision, self._retry_at, self._checked_at = -1, 0.0, 0.0
         self._refreshing, self._loading = threading.Lock(), threading.Lock()
@@ -48,6 +49,7 @@ class Catalog:
             if revision != self._revision or (self.broken and began > self._retry_at):
                 # Keys first: a revocation must not wait for a large model to load.
                 self.callers = keys.callers(self.registry.database) | self._admin
+                self.queues = queues.enabled(self.registry.database)
                 self._adopt(*self.registry.index())
                 self._revision, self._retry_at = revision, began + _RETRY_SECONDS
             self._checked_at = began
@@ -70,7 +72,9 @@ class Catalog:
             raise missing(name, selector or LIVE)
         if place in self.broken:
             raise UnavailableError(self.broken[place])
-        return self._touch(place) or await asyncio.to_thread(self._on_demand, place)
+        served = self._touch(place) or await asyncio.to_thread(self._on_demand, place)
+        served.queue = self.queues.get(served.name)
+        return served
 
     def _place(self, reference: str) -> tuple[str, int] | None:
         name, marked, selector = reference.partition("@")
@@ -108,6 +112,7 @@ class Catalog:
                     broken[name, number] = str(error)
                     continue
                 raise  # the registry went away, not the model: keep what is loaded
+            served.queue = self.queues.get(name)
             ready[f"{name}@{number}"] = ready[f"{name}@{alias}"] = served
             if alias == LIVE:
                 ready[name] = served

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from demur.app.serving.served import Scored
+from demur.core.arrays import Floats, Ints
+from demur.core.attribution import weigh
 from demur.core.data.rows import Rows
 from demur.core.data.schema import KINDS
 from demur.core.deciding.decision import confidence
@@ -13,7 +15,7 @@ from demur.core.ensembles import Committee, Ensemble, Remote, Trained
 from demur.core.model import Model
 
 
-def predictions(model: Model, decision: Any, span: slice) -> list[dict[str, Any]]:
+def predictions(model: Model, decision: Any, span: slice | Ints) -> list[dict[str, Any]]:
     columns = (
         decision.variance,
         decision.conf,
@@ -71,8 +73,24 @@ def explain(
                 policy.order, *of_row, strict=True
             )
         ]
-        if item["reason"] == "unfamiliar" and model.guard:
-            item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
+        blame(model, cells, item)
+
+
+def blame(model: Model, cells: Floats, item: dict[str, Any]) -> None:
+    if item["reason"] == "unfamiliar" and model.guard:
+        item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
+
+
+def weights(model: Model, row: Rows) -> list[dict[str, Any]]:
+    """The columns that weighed most in the answer to one row."""
+    schema, found = model.schema, weigh(model, row.cells[0])
+    if schema.signal:
+        return [{"first": first, "last": last, "effect": effect} for first, last, effect in found]
+    return [
+        {"column": schema.names[j], "value": row.values(schema, j)[0]}
+        | {"typical": schema.value(j, schema.typical[j]), "effect": effect}
+        for j, _, effect in found
+    ]
 
 
 def _vote(model: Model, means: list[float], answered: bool) -> dict[str, Any]:

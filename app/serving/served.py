@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from demur.app.registry.queues import Queue
 from demur.app.serving.metrics import ModelMetrics
 from demur.core.data.rows import Rows, encode
 from demur.core.deciding.decision import Answers
@@ -29,6 +30,7 @@ class Served:
     def __init__(self, name: str, number: int, model: Model) -> None:
         self.name, self.number, self.model = name, number, model.warm()
         self.metrics = ModelMetrics(name, model)
+        self.queue: Queue | None = None  # the catalog sets it while the review queue is on
         self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
         seconds = self._seconds_per_row()
         self.loop_rows = max(int(_LOOP_SECONDS / seconds), int(seconds < _LONE_ROW_SECONDS))

@@ -11,6 +11,7 @@ from demur.app.registry.database import Database
 from demur.app.registry.keys import admin_key
 from demur.app.registry.versions import Edit, Registry, Version, check_name
 from demur.app.serving.catalog import Catalog
+from demur.app.serving.clerk import Clerk
 from demur.app.serving.remote import RemoteAsker
 from demur.app.serving.rendering import describe
 from demur.app.serving.served import Scored, Served
@@ -29,6 +30,7 @@ class Service:
         self.database = Database(settings.url)
         self.registry = Registry(self.database)
         self.catalog = Catalog(self.registry, admin_key(settings), settings.cached_versions)
+        self.clerk = Clerk(self.database)
         self.ask = RemoteAsker(settings.remote_hosts)
         # One thread, so that large requests take one core and the event loop keeps its own.
         self._computing = ThreadPoolExecutor(1, "large")

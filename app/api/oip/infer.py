@@ -13,6 +13,7 @@ from demur.app.api.oip import tensors
 from demur.app.api.predict import most_rows
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id
+from demur.app.serving.referral import Tickets, refer
 from demur.app.serving.served import Scored, Served
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
@@ -30,14 +31,16 @@ _SHARED = {
     "rejected": "BOOL",
     "reason": "BYTES",
 }
+_TICKETS = dict.fromkeys(Tickets._fields, "BYTES")
 _REASONS = np.array([reason or "" for reason in REASONS], object)
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 
 
-def output_types(target: Target) -> dict[str, str]:
+def output_types(target: Target, queued: bool) -> dict[str, str]:
+    shared = _SHARED | _TICKETS if queued else _SHARED
     if target.regression:
-        return dict.fromkeys(("value", "lower", "upper"), "FP64") | _SHARED
-    return {"label": "BYTES", "probabilities": "FP64"} | _SHARED
+        return dict.fromkeys(("value", "lower", "upper"), "FP64") | shared
+    return {"label": "BYTES", "probabilities": "FP64"} | shared
 
 
 async def infer(service: Service, call: Call) -> Reply:
@@ -47,15 +50,18 @@ async def infer(service: Service, call: Call) -> Reply:
         raise MalformedError("Inference-Header-Content-Length must be the length of the JSON.")
     header, binary = call.body[: int(length)], memoryview(call.body)[int(length) :]
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
-    wanted, most = _wanted(request, served.model.target), most_rows(service, served)
+    wanted, most = _wanted(request, served), most_rows(service, served)
     if len(call.body) <= SMALL_BODY:
         rows = _read(served, request, binary, most)
     else:
         rows = await service.off_loop(_read, served, request, binary, most)
     scored = await service.score(served, rows, call.relayed)
+    tickets = None
+    if served.queue or not wanted.keys().isdisjoint(_TICKETS):
+        tickets = await refer(service, served, rows, scored, call.relayed)
     if len(rows) <= 256:
-        return _reply(served, request, scored, wanted)
-    return await service.off_loop(_reply, served, request, scored, wanted)
+        return _reply(served, request, scored, wanted, tickets)
+    return await service.off_loop(_reply, served, request, scored, wanted, tickets)
 
 
 async def _parse_long(header: bytes) -> Any:
@@ -85,10 +91,11 @@ def _read(served: Served, request: dict[str, Any], binary: memoryview, most: int
     return encode(schema, tensors.read_table(request.get("inputs"), binary, schema, most))
 
 
-def _wanted(request: Any, target: Target) -> dict[str, bool]:
+def _wanted(request: Any, served: Served) -> dict[str, bool]:
     """The outputs to send, and whether each goes as binary."""
-    binary, known = tensors.parameters(request).get("binary_data_output"), output_types(target)
-    asked = request.get("outputs")
+    binary, asked = tensors.parameters(request).get("binary_data_output"), request.get("outputs")
+    # A client that names review_id must go on working when the queue is switched off.
+    known = output_types(served.model.target, bool(asked or served.queue))
     if not asked:
         return dict.fromkeys(known, bool(binary))
     wanted = {}
@@ -102,7 +109,9 @@ def _wanted(request: Any, target: Target) -> dict[str, bool]:
     return wanted
 
 
-def _output(target: Target, scored: Scored, name: str) -> Array:
+def _output(target: Target, scored: Scored, name: str, tickets: Tickets | None) -> Array:
+    if tickets and name in _TICKETS:
+        return np.array([text or "" for text in getattr(tickets, name)], object)
     codes: Array = scored.decision.codes[:, scored.span]
     if name == "label":
         return np.array(target.keys, object).take(codes[LABEL])
@@ -112,11 +121,15 @@ def _output(target: Target, scored: Scored, name: str) -> Array:
 
 
 def _reply(
-    served: Served, request: dict[str, Any], scored: Scored, wanted: dict[str, bool]
+    served: Served,
+    request: dict[str, Any],
+    scored: Scored,
+    wanted: dict[str, bool],
+    tickets: Tickets | None,
 ) -> Reply:
     outputs, blobs, target = [], [], served.model.target
     for name, binary in wanted.items():
-        values = _output(target, scored, name)
+        values = _output(target, scored, name, tickets)
         shape = [len(values), values.shape[1] if values.ndim == 2 else 1]
         output: dict[str, Any] = {
             "name": name,

@@ -1,0 +1,163 @@
+"""Queued rows and their verdicts.
+
+A row's content holds all that a reviewer needs, so it outlives the version that rejected it.
+"""
+
+import re
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import orjson
+import sqlalchemy as sa
+
+from demur.app.errors import ConflictError, NotFoundError
+from demur.app.registry import queues
+from demur.app.registry import tables as t
+from demur.app.registry.database import Database, timestamp
+from demur.app.registry.queues import DAY, DISMISSED, EXPIRED, PENDING, REVIEWED, held
+from demur.app.settings import MB
+from demur.core.data import cells
+from demur.core.data.target import Label, Target
+from demur.core.deciding.policy import in_range
+from demur.core.errors import InputError
+
+_ID = re.compile(r"[0-9a-f]{32}")
+_PAGE_BYTES = 16 * MB
+_c = t.reviews.c
+
+
+def fingerprint(row: dict[str, Any]) -> int:
+    """32 bits: enough to count matches, too few to give the row away."""
+    return zlib.crc32(orjson.dumps(row, option=orjson.OPT_SORT_KEYS))
+
+
+def _is_held(found: sa.Row[Any]) -> bool:
+    return found.expires_at is not None and found.expires_at > time.time()
+
+
+def _told(found: sa.Row[Any], content: bool = True) -> dict[str, Any]:
+    kept, verdict = _is_held(found), None
+    if found.status == REVIEWED:
+        verdict = {"label": orjson.loads(found.label), "confidence": found.confidence}
+        verdict |= {"reviewer": found.reviewer, "at": timestamp(found.reviewed_at)}
+    told = {
+        "review_id": found.id,
+        "model": found.model,
+        "version": found.version,
+        "status": EXPIRED if found.status == PENDING and not kept else found.status,
+        "verdict": verdict,
+        "queued_at": timestamp(found.queued_at),
+        "expires_at": timestamp(found.expires_at) if kept else None,
+    }
+    return told | {"stake": found.stake} | orjson.loads(found.content) if kept and content else told
+
+
+def _find(connection: sa.Connection, review_id: str, lock: bool = False) -> sa.Row[Any]:
+    query = sa.select(t.reviews).filter_by(id=review_id)
+    query = query.with_for_update() if lock else query
+    found = connection.execute(query).first() if _ID.fullmatch(review_id) else None
+    if found is None:
+        raise NotFoundError(
+            f"There is no review {review_id[:40]!r}. Use the review_id of a prediction."
+        )
+    return found
+
+
+def fetch(database: Database, review_id: str, content: bool = True) -> dict[str, Any]:
+    with database.reading() as connection:
+        return _told(_find(connection, review_id), content)
+
+
+def page(
+    database: Database, model: str | None, status: str, limit: int, offset: int = 0
+) -> dict[str, Any]:
+    """Pending rows, costliest first, or reviewed ones, latest first. Wide rows shorten a page."""
+    which = [_c.status == status, held(time.time())]
+    order = (_c.stake.desc(), _c.queued_at) if status == PENDING else (_c.reviewed_at.desc(),)
+    with database.reading() as connection:
+        if model is not None:
+            queues.check_model(connection, model)
+            which.append(_c.model == model)
+        total = connection.scalar(sa.select(sa.func.count()).where(*which))
+        query = sa.select(_c.id, _c.size).where(*which).order_by(*order, _c.id)
+        sizes = connection.execute(query.limit(limit).offset(offset)).all()
+        fitting = np.searchsorted(np.cumsum([size for _, size in sizes]), _PAGE_BYTES) + 1
+        chosen = _c.id.in_([review_id for review_id, _ in sizes[:fitting]])
+        found = connection.execute(sa.select(t.reviews).where(chosen).order_by(*order, _c.id)).all()
+    return {"total": total, "reviews": [_told(one) for one in found]}
+
+
+def verdicts(database: Database, model: str, min_confidence: float) -> Iterator[dict[str, Any]]:
+    """Oldest first, in short transactions, since on SQLite a reader holds up the writers."""
+    which = (_c.model == model, _c.status == REVIEWED, _c.confidence >= min_confidence)
+    order = (_c.reviewed_at, _c.id)
+    with database.reading() as connection:
+        queues.check_model(connection, model)
+        query = sa.select(_c.id).where(*which, held(time.time())).order_by(*order)
+        ids = connection.scalars(query).all()
+    for start in range(0, len(ids), 200):
+        with database.reading() as connection:
+            query = sa.select(t.reviews).where(_c.id.in_(ids[start : start + 200]))
+            found = connection.execute(query.order_by(*order)).all()
+        yield from (told for told in map(_told, found) if "row" in told)
+
+
+def reviewed_fingerprints(database: Database, model: str) -> set[int]:
+    with database.reading() as connection:
+        query = sa.select(_c.fingerprint).filter_by(model=model, status=REVIEWED)
+        return set(connection.scalars(query))
+
+
+def give_verdict(
+    database: Database,
+    review_id: str,
+    label: Label,
+    confidence: float,
+    reviewer: str,
+    replace: bool = False,
+) -> dict[str, Any]:
+    """The first verdict stands, unless a later one says `replace`. A repeat changes nothing."""
+    confidence = in_range("confidence", confidence, 0, 1)
+    with database.transaction(write=True) as connection:
+        found = _find(connection, review_id, lock=True)
+        if not _is_held(found):
+            why = "was dismissed" if found.status == DISMISSED else "is no longer kept"
+            raise ConflictError(f"This row {why}, so it takes no verdict.")
+        text = orjson.dumps(_checked(label, orjson.loads(found.content)["classes"])).decode()
+        verdict = {"label": text, "confidence": confidence, "reviewer": reviewer}
+        if verdict.items() <= found._asdict().items():
+            return _told(found, content=False)
+        if found.status == REVIEWED and not replace:
+            raise ConflictError(
+                f"{found.reviewer} has already given this row the verdict {found.label}. "
+                "To overrule it, send yours again with replace."
+            )
+        now, days = time.time(), queues.settings_of(connection, found.model).retention_days
+        times = {"reviewed_at": now, "expires_at": now + days * DAY, "status": REVIEWED}
+        connection.execute(t.reviews.update().filter_by(id=review_id), verdict | times)
+        return _told(_find(connection, review_id), content=False)
+
+
+def _checked(label: Label, classes: list[Label]) -> Label:
+    """As the model spells it."""
+    if not classes:
+        number = None if isinstance(label, bool) else cells.as_number(label)
+        if number is None or not abs(number) < 1e100:
+            raise InputError(f"The label must be a number, not {cells.quoted(label)}.")
+        return number
+    target = Target(None, tuple(classes))
+    position = target.find(label)
+    if position is None:
+        raise InputError(f"The label must be one of {target.listed}, not {cells.quoted(label)}.")
+    return classes[position]
+
+
+def dismiss(database: Database, review_id: str) -> dict[str, Any]:
+    """Erase the row now. Its id, and any verdict, still answer."""
+    with database.transaction(write=True) as connection:
+        found = _find(connection, review_id, lock=True)
+        queues.erase(connection, _c.id == review_id, DISMISSED if _is_held(found) else EXPIRED)
+        return _told(_find(connection, review_id))
