@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from demur.core.data.cells import quoted
 from demur.core.deciding.quality import Quality
 from demur.core.model import Model
 
 if TYPE_CHECKING:
+    from demur.app.batch.scoring import Tally
     from demur.core.training.data import TrainingSet
     from demur.core.training.machine import Plan
 
 _CLASSES = 30  # the most that a summary lists
 
 
-def progress_bar() -> Progress:
+def progress_bar(hidden: bool = False) -> Progress:
     """On standard error, and only if that is a terminal."""
     console = Console(stderr=True)
     label = TextColumn("{task.description}", markup=False)
@@ -30,7 +32,7 @@ def progress_bar() -> Progress:
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=hidden or not console.is_terminal,
     )
 
 
@@ -58,6 +60,32 @@ def print_summary(model: Model) -> None:
         say(["", f"Expected on new rows, from {model.quality.rows:,} rows {source}:"])
         say(quality_lines(model, model.quality))
     say(certificate_lines(model))
+
+
+def tally_lines(tally: "Tally") -> list[str]:
+    rejected = tally.reasons.total()
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.reasons.most_common())
+    unseen = [
+        f"{name!r} has a category that the model does not know in {count:,} of the rows, "
+        f"such as {quoted(tally.examples[name])}."
+        for name, count in tally.unseen.most_common(5)
+    ]
+    detail = f" ({rejected / tally.rows:.1%}: {reasons})" if rejected else ""
+    return [*unseen, f"Rejected {rejected:,} of {tally.rows:,} rows{detail}."]
+
+
+def remote_lines(model: Model) -> list[str]:
+    return [
+        f"The remote ensemble {name!r} is asked only by the service; here it counts as rejecting."
+        for name, ensemble in model.ensembles.items()
+        if ensemble.kind == "remote"
+    ]
+
+
+def evaluation_lines(model: Model, quality: Quality, trained_on: bool) -> list[str]:
+    warning = "Warning: the model was trained on many of these rows, so these figures flatter it."
+    lines = [*[warning] * trained_on, f"On {quality.rows:,} rows:", *quality_lines(model, quality)]
+    return lines + certificate_lines(model)[:2]
 
 
 def quality_lines(model: Model, quality: Quality) -> list[str]:

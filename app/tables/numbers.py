@@ -39,14 +39,18 @@ class NumberReader:
         """`words` says that some columns may be text, which is not worth a close look."""
         shape = (block.width, block.height)
         values = block.cells.cast(pl.Float64, strict=False).to_numpy().reshape(shape)[columns]
-        strays = np.isnan(values)
+        strays = ~np.isfinite(values)
         if strays.any():
             strays &= block.cells.is_not_null().to_numpy().reshape(shape)[columns]
         if strays.any() or self._options.missing:
             self._clear_gaps(block, np.asarray(columns), values, strays)
         numbers = Numbers(values, strays, np.zeros_like(strays))
         odd = np.flatnonzero(strays.any(axis=1)).tolist()
-        text = {k for k in odd if words and not _has_figures(block.column(columns[k]))}
+        text = {
+            k
+            for k in odd
+            if words and np.isnan(values[k]).all() and not _has_figures(block.column(columns[k]))
+        }
         odd = [k for k in odd if k not in text]
         if self.mark == "." or (self.mark is None and self._points):
             if odd:
@@ -75,7 +79,8 @@ class NumberReader:
             return
         cells = block.select([columns[k] for k in which]).cells
         present = ~np.isnan(into.values[which]) | into.strays[which]
-        point, comma = (np.where(present, v.reshape(present.shape), np.nan) for v in _both(cells))
+        both = (values.reshape(present.shape) for values in _both(cells))
+        point, comma = (np.where(present & np.isfinite(v), v, np.nan) for v in both)
         as_point, as_comma = ~np.isnan(point), ~np.isnan(comma)
         lead = (as_point & ~as_comma).sum(axis=1) - (as_comma & ~as_point).sum(axis=1)
         numeric = 2 * (as_point | as_comma).sum(axis=1) > present.sum(axis=1)
@@ -116,8 +121,6 @@ def _undressed(cell: pl.Expr) -> pl.Expr:
 def _under(decimal: str, thousands: str) -> pl.Expr:
     between = f"[{thousands} '\u2019]"
     whole = f"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:(?:{between}[0-9]{{2}})*{between}[0-9]{{3}})+)"
-    valid = _CELL.str.contains(
-        f"^[+-]?(?:{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))$"
-    )
+    valid = _CELL.str.contains(f"^[+-]?{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+)?$")
     plain = _CELL.str.replace_many([thousands, " ", "'", "\u2019", decimal], ["", "", "", "", "."])
     return pl.when(valid).then(plain.cast(pl.Float64, strict=False))

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,7 @@ from demur.app.tables.grid import Block, Request
 from demur.app.tables.options import ReadOptions
 from demur.core.arrays import Array
 from demur.core.data.cells import Vocabulary
-from demur.core.data.rows import find_columns
+from demur.core.data.rows import Rows, encode, find_columns
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.errors import InputError, LimitError
@@ -68,24 +68,34 @@ class Source:
             raise no_such_column(name, self.names)
         return place
 
-    def places(self, schema: Schema) -> list[int]:
+    def places(self, schema: Schema, labels_at: int | None = None) -> list[int]:
         """Where the schema's columns stand: by name, or else in order."""
         if tuple(self.names) == schema.names:
             return list(range(len(self.names)))
         if (schema.named and not self._headless) or set(schema.names) <= set(self.names):
             return find_columns(schema, self.names, "The header")
-        if len(self.names) != len(schema.names):
+        places = [j for j in range(len(self.names)) if j != labels_at]
+        if len(places) != len(schema.names):
             raise InputError(
-                f"There are {len(self.names)} columns, but the model takes {len(schema.names)}, "
+                f"There are {len(places)} columns, but the model takes {len(schema.names)}, "
                 f"in training order or named {schema.names[0]} to {schema.names[-1]}."
             )
-        return list(range(len(self.names)))
+        return places
 
-    def table(self, block: Block, schema: Schema | None, text: Collection[int] = ()) -> "FileTable":
+    def rows_of(self, block: Block, schema: Schema, labels_at: int | None = None) -> Rows:
+        places, reader = self.places(schema, labels_at), self.reader
+        columns = (
+            reader.as_numbers(block, places)
+            if schema.all_numbers
+            else reader.by_schema(block, schema, places)
+        )
+        return encode(schema, Table(None, columns, block.height), reader.first_row)
+
+    def table(self, block: Block, schema: Schema | None) -> "FileTable":
         """All the columns. With a schema, those that it does not name stay as they were written."""
         names, every = list(self.names), range(block.width)
         if schema is None:
-            columns = self.reader.by_content(block, every, text)
+            columns = self.reader.by_content(block, every, ())
         else:
             places = self.places(schema)
             typed = dict(zip(places, self.reader.by_schema(block, schema, places), strict=True))

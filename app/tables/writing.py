@@ -15,7 +15,7 @@ _INNER = r"([;\t\r\n][\s\x22]*)([=+\-@])"
 
 
 def safe_csv(columns: Mapping[str, Any], header: bool = True) -> bytes:
-    """From lists, arrays or series. Text that starts like a formula gets an apostrophe before it."""
+    """From lists, arrays or series. Text that starts like a formula gets an apostrophe first."""
     frame = pl.DataFrame({str(j): _column(values) for j, values in enumerate(columns.values())})
     body = frame.write_csv(include_header=False)
     if not header:

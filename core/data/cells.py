@@ -72,7 +72,7 @@ def as_text(cell: object) -> str:
 
 
 def fold(text: str) -> str:
-    """Equal for spellings that differ only in case, padding, Unicode form or how a number is written."""
+    """Equal for spellings that differ only in case, padding, Unicode form or number format."""
     text = unicodedata.normalize("NFKC", text)
     number = None if is_padded(text) else as_number(text)
     exact = number is not None and abs(number) < 2**53

@@ -1,0 +1,1 @@
+"""What `train`, `predict` and `evaluate` do with a file or a folder."""

@@ -1,0 +1,50 @@
+"""Train on a Dask cluster, through joblib's backend."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from importlib import import_module
+
+from joblib import parallel_config
+from threadpoolctl import threadpool_limits
+
+from demur.core.errors import DemurError, MissingExtraError, OptionError
+
+try:
+    import distributed
+except ImportError:
+    raise MissingExtraError("--cluster", "cluster") from None
+
+PATIENCE = 10  # seconds, for the scheduler and for its first worker
+
+
+class OneThread(distributed.WorkerPlugin):
+    """The result must not depend on how many threads BLAS has. Later workers get this too."""
+
+    name = "demur-one-thread"
+
+    def setup(self, worker: object) -> None:
+        import_module("demur.core.training.machine")  # only loaded libraries can be limited
+        threadpool_limits(1)
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[None]:
+    try:
+        client = distributed.Client(address, timeout=PATIENCE)
+    except (OSError, ValueError) as error:
+        raise OptionError(f"No Dask scheduler answers at {address}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=PATIENCE)
+        except TimeoutError:
+            raise OptionError(f"The cluster has no workers. Run: dask worker {address}") from None
+        try:
+            client.register_plugin(OneThread())
+        except ImportError as error:
+            raise OptionError(f"Install demur on the scheduler and workers: {error}.") from error
+        try:
+            with parallel_config(backend="dask", client=client):
+                yield
+        except (distributed.KilledWorker, CancelledError) as error:
+            raise DemurError(f"The cluster gave up the training: {error}") from error

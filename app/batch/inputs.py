@@ -1,0 +1,83 @@
+"""Where a command's rows come from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from demur.app.tables.options import ReadOptions
+from demur.app.tables.sheet import Sheet
+from demur.app.waveforms.folder import Recording, holds_waveforms, recordings
+from demur.core.arrays import Array, Flags
+from demur.core.errors import InputError, OptionError
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A table, a waveform file or a folder of them, and perhaps a meta file about its rows."""
+
+    path: Path
+    options: ReadOptions = field(default_factory=ReadOptions)
+    meta: Path | None = None
+    start: str | None = None
+    channel: str | None = None
+    notes: list[str] = field(default_factory=list)  # what the user should hear, as it comes up
+
+    def are_waveforms(self) -> bool:
+        waveforms = holds_waveforms(self.path)
+        if not waveforms and (self.start or self.channel):
+            raise OptionError(f"--start and --channel are for waveforms, and {self.path} is none.")
+        return waveforms
+
+    def recordings(self, label: str) -> tuple[list[Recording], Sheet | None]:
+        meta = self.meta and Sheet.read(self.meta, self.options, ("file", label, "start", "group"))
+        return recordings(self.path, meta, self.start, self.notes), meta
+
+    def sheets(self, expected: Sequence[str], label: str) -> tuple[Sheet, Sheet | None]:
+        """The table, and the meta file that has a row for each of its rows."""
+        sheet = Sheet.read(self.path, self.options, expected)
+        if self.meta is None:
+            return sheet, None
+        meta = Sheet.read(self.meta, ReadOptions(), (label, "group"))
+        if meta.block.height != sheet.block.height:
+            raise InputError(
+                f"{self.meta} has {meta.block.height:,} rows, and {self.path} has "
+                f"{sheet.block.height:,}. Give one row for each, in the same order."
+            )
+        return sheet, meta
+
+    def hear(self, *sheets: Sheet | None) -> None:
+        self.notes[:0] = [note for sheet in sheets if sheet for note in sheet.source.notes]
+
+    def protect(self, *outputs: Path | None, also: Path | None = None) -> None:
+        """Refuse, before any work, an output that cannot be written or would replace an input."""
+        written = [path for path in outputs if path]
+        for at, path in enumerate(written):
+            others = filter(None, (self.path, self.meta, also, *written[:at]))
+            if path.is_dir() or not path.resolve().parent.is_dir():
+                raise OptionError(f"Cannot write {path}: name a file in a folder that exists.")
+            if any(path.resolve() == other.resolve() for other in others):
+                raise OptionError(f"Writing {path} would replace another file of this command.")
+
+
+def subfolder_labels(found: Sequence[Recording]) -> list[str]:
+    for one in found:
+        if one.subfolder is None:
+            raise InputError(
+                f"{one.path} has no label. Put each file in a subfolder named after its class, "
+                "or pass --meta FILE with the columns file and label."
+            )
+    return [str(one.subfolder) for one in found]
+
+
+def labelled(labels: Array, name: str, notes: list[str]) -> Flags:
+    known = np.array([label is not None and label == label for label in labels.tolist()])
+    if not known.any():
+        raise InputError(f"The column {name!r} holds no labels.")
+    if not known.all():
+        notes.append(
+            f"Left out {(~known).sum():,} of {len(known):,} rows, which have no {name!r}; "
+            f"the first is row {np.argmin(known) + 1}."
+        )
+    return known

@@ -1,0 +1,137 @@
+"""Score a file of any length a block at a time, so that memory stays bounded."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from demur.app.batch.inputs import Inputs
+from demur.app.tables.grid import Block, Request
+from demur.app.tables.identifiers import is_named_like_one
+from demur.app.tables.reading import Source, open_table
+from demur.app.tables.writing import safe_csv
+from demur.app.waveforms.folder import windows
+from demur.core.data.cells import fold
+from demur.core.data.rows import Rows, encode
+from demur.core.deciding.decision import REASONS, Estimate
+from demur.core.ensembles import BLEND
+from demur.core.errors import OptionError
+from demur.core.kernels.decision import LABEL, REASON, WINNER
+from demur.core.model import Model
+
+BLOCK_CELLS = 400_000
+_ANSWERS = 4_000_000  # of all ensembles on one block
+_TRACES = 256
+
+
+class Batch(NamedTuple):
+    rows: Rows
+    own: dict[str, Any]  # the user's columns that go into the output
+    share_read: float
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)  # of the rejected rows
+    unseen: Counter[str] = field(default_factory=Counter)  # cells, by column
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def add(self, model: Model, rows: Rows, decision: Any) -> None:
+        self.rows += len(rows)
+        self.reasons.update(decision.reason[decision.rejected].tolist())
+        for j in model.schema.vocabularies:
+            if rows.unseen is not None and (texts := list(filter(None, rows.unseen[:, j]))):
+                self.unseen[model.schema.names[j]] += len(texts)
+                self.examples.setdefault(model.schema.names[j], texts[0])
+
+
+def score(
+    model: Model,
+    inputs: Inputs,
+    keep: Sequence[str],
+    out: IO[bytes],
+    progress: Callable[[float], None],
+) -> Tally:
+    """Writes CSV in the input's order. The next block is read while this one is scored."""
+    tally, header = Tally(), True
+    read = _waveform_batches if inputs.are_waveforms() else _table_batches
+    batches = read(model, inputs, keep)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            decision = model.decide(batch.rows)
+            answer = _columns(model, decision)
+            own = {f"input_{n}" if n in answer else n: v for n, v in batch.own.items()}
+            out.write(safe_csv(own | answer, header))
+            header = False
+            tally.add(model, batch.rows, decision)
+            progress(batch.share_read)
+    return tally
+
+
+def _columns(model: Model, decision: Any) -> dict[str, Any]:
+    def named(names: Sequence[str | None], code: int) -> pl.Series:
+        return pl.Series(names, dtype=pl.String).gather(decision.codes[code])
+
+    verdict = {
+        "rejected": decision.rejected,
+        "reason": named(REASONS, REASON),
+        "winner": named([*model.policy.order, BLEND], WINNER),
+        "conf": decision.conf.astype(np.float32),
+        "variance": decision.variance.astype(np.float32),
+    }
+    if isinstance(decision, Estimate):
+        return {"value": decision.value, "lower": decision.lower, "upper": decision.upper} | verdict
+    keys, shares = model.target.keys, decision.probabilities.T.astype(np.float32)
+    probabilities = {f"p_{key}": share for key, share in zip(keys, shares, strict=True)}
+    return {"label": named(keys, LABEL)} | verdict | probabilities
+
+
+def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
+    if inputs.meta:
+        raise OptionError("In predict, --meta gives the starts of waveforms; a table needs none.")
+    most_rows = _ANSWERS // (len(model.ensembles) * model.target.outputs)
+    cells = min(BLOCK_CELLS, most_rows * len(model.schema.names))
+    with open_table(inputs.path, Request(inputs.options, model.schema.names, cells)) as source:
+        inputs.notes.extend(source.notes)
+        blocks = source.blocks()
+        first = next(blocks, None) or Block.of_rows([], len(source.names))
+        kept = [source.find(name) for name in keep] or _identifiers(source, first, model)
+        for block in chain([first], blocks):
+            own = {source.names[j]: block.column(j).str.strip_chars() for j in kept}
+            yield Batch(source.rows_of(block, model.schema), own, source.share_read)
+
+
+def _identifiers(source: Source, block: Block, model: Model) -> list[int]:
+    """Of the columns that the model does not read, the first and those that look like an id."""
+    used, found = set(source.places(model.schema)), []
+    for j, name in enumerate(source.names):
+        if j in used or fold(name) == fold(model.target.name or "label"):
+            continue
+        cells = block.column(j)
+        whole = not cells.str.contains(r"^\s*[+-]?[0-9]*[.,][0-9]+\s*$").any()
+        distinct = whole and cells.drop_nulls().n_unique() == block.height > 0
+        if j == 0 or is_named_like_one(name) or distinct:
+            found.append(j)
+    return found
+
+
+def _waveform_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
+    found, meta = inputs.recordings(model.target.name or "label")
+    if keep and meta is None:
+        raise OptionError("For waveforms, --keep names columns of a --meta file.")
+    kept = {name: meta.text(name, gap_words=False) for name in keep if meta}
+    for at in range(0, len(found), _TRACES):
+        part = found[at : at + _TRACES]
+        samples, used = zip(*windows(part, model.schema, inputs.channel), strict=True)
+        own: dict[str, Any] = {"file": [one.name for one in part]}
+        own |= {name: texts[[one.meta_row for one in part]] for name, texts in kept.items()}
+        own |= {f"window_{key}": [w[key] for w in used] for key in ("start", "seconds", "time")}
+        yield Batch(encode(model.schema, np.array(samples)), own, (at + len(part)) / len(found))

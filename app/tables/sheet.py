@@ -1,0 +1,92 @@
+"""A whole file in memory, whose columns are asked for by what they are to be."""
+
+import os
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.app.tables.grid import Block, Request
+from demur.app.tables.labels import is_quantity, one_spelling, typed_classes
+from demur.app.tables.options import ReadOptions
+from demur.app.tables.reading import Source, naming, open_table
+from demur.core.arrays import Array, Floats
+from demur.core.data.cells import Vocabulary, fold
+from demur.core.data.target import Target
+from demur.core.errors import InputError
+
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: str | os.PathLike[str]
+    source: Source
+    block: Block
+
+    @classmethod
+    def read(
+        cls, path: str | os.PathLike[str], options: ReadOptions, expected: Sequence[str]
+    ) -> "Sheet":
+        with open_table(path, Request(options, expected)) as source:
+            block = source.whole()
+            if not block.height:
+                raise InputError("There is a header but no rows.")
+        if _ends_in_total(source, block):
+            source.notes.append("The last row is a total of the others, and was left out.")
+            block = Block.of_columns([block.column(j)[:-1] for j in range(block.width)])
+        return cls(path, source, block)
+
+    def has(self, name: str) -> bool:
+        return Vocabulary(self.source.names).find(name) is not None
+
+    def find(self, name: str) -> int:
+        with naming(self.path):
+            return self.source.find(name)
+
+    def find_target(self, name: str) -> int:
+        try:
+            return self.find(name)
+        except InputError as error:
+            raise InputError(f"{error} Name the column of labels with --target.") from None
+
+    def text(self, name: str, gap_words: bool = True) -> Array:
+        return self.source.reader.tidy_text(self.block, self.find(name), gap_words)
+
+    def numbers(self, name: str) -> Floats:
+        j = self.find(name)
+        with naming(self.path):
+            return np.asarray(self.source.reader.as_numbers(self.block, [j])[0])
+
+    def labels(self, name: str, regression: bool | None, as_text: bool) -> tuple[Array, bool]:
+        """The labels, with None or NaN where a row has none, and whether they are amounts."""
+        j = self.find(name)
+        if regression:
+            return self.numbers(name), True
+        if regression is None and not as_text:
+            with naming(self.path):
+                (values,) = self.source.reader.by_content(self.block, [j], ())
+            if values.dtype.kind == "f" and is_quantity(values):
+                return values, True
+        texts = one_spelling(name, self.text(name, not as_text), self.source.notes)
+        return texts if as_text else typed_classes(texts), False
+
+    def labels_for(self, name: str, target: Target) -> Array:
+        """The labels as a model's target takes them. NA is a gap unless it is a class."""
+        if target.regression:
+            return self.numbers(name)
+        written, labels = self.text(name, False), self.text(name)
+        for row in np.flatnonzero(written != labels).tolist():
+            labels[row] = written[row] if target.find(written[row]) is not None else None
+        return labels
+
+
+def _ends_in_total(source: Source, block: Block) -> bool:
+    """Called so in one cell, and the sum of the rows above in another."""
+    last = block.cells.gather_every(block.height, block.height - 1).drop_nulls()
+    if block.height < 3 or not any(fold(cell).rstrip(":") in _TOTALS for cell in last[:3]):
+        return False
+    values = copy(source.reader.numbers).read(block, range(block.width), words=True).values
+    sums = np.nansum(values[:, :-1], axis=1)
+    return bool((np.isclose(sums, values[:, -1], rtol=1e-3) & (sums != 0)).any())
