@@ -1,7 +1,8 @@
 """The novelty guard: is this row like the training data at all?
 
 CONF cannot tell, since members extrapolate alike. So the guard looks at the input alone: each
-column's range, the number of blanks, and the distance from the cloud of training rows.
+column's range, each positive column against what the others predict for it, the number of blanks,
+and the distance from the cloud of training rows.
 """
 
 from dataclasses import dataclass
@@ -17,13 +18,16 @@ from demur.core.records import F32, F64, I32, Record, require
 from demur.core.representations.views import TRAITS, trace_traits
 
 _NAMED = 5  # columns named for a row that is odd only as a whole
+_NO_DETAIL = np.empty((0, 0)), np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
 class Guard(Record):
-    limits: F64  # [4, columns]: low, high, smallest positive value, categories (-1 if not text)
-    joint: I32
-    scaling: F64  # [2, joint]: centre, 1 / spread
+    """`kernels.guard` names the rows of `limits` and `scaling`."""
+
+    limits: F64  # [4, columns]
+    joint: I32  # the continuous columns, which are also judged together
+    scaling: F64  # [6, joint]
     axes: F32  # [components, joint]
     most_blanks: int
     most_distance: float
@@ -32,35 +36,40 @@ class Guard(Record):
     def check(self, schema: Schema) -> None:
         width, count = len(TRAITS if self.signal else schema.names), self.joint.size
         shapes = (self.limits.shape, self.joint.shape, self.scaling.shape, self.axes.shape[1:])
-        require(shapes == ((4, width), (count,), (2, count), (count,)), "the guard must fit")
+        require(shapes == ((4, width), (count,), (6, count), (count,)), "the guard must fit")
         require(((self.joint >= 0) & (self.joint < width)).all(), "the guard must read columns")
         require(0 <= self.most_blanks <= width, "the guard must allow a number of blanks")
+        require(self.signal == schema.signal, "the guard must suit the schema")
 
     @cached_property
     def _arguments(self) -> tuple[Any, ...]:
-        arrays = (
-            np.array(a, order="C") for a in (self.limits, self.joint, self.scaling, self.axes)
-        )
-        return (*arrays, self.most_blanks, float(self.most_distance))
+        arrays = (self.limits, self.joint, self.scaling, self.axes)
+        return (*(np.array(a, order="C") for a in arrays), self.most_blanks, float(self.most_distance))
 
-    def inspect(self, cells: Floats) -> tuple[Flags, Floats]:
-        """Which rows are unfamiliar, and the measures behind that."""
-        unfamiliar, measures = np.empty(len(cells), np.bool_), np.empty((len(cells), 4))
+    def inspect(self, cells: Floats) -> Flags:
+        """Which rows are unfamiliar."""
+        unfamiliar = np.empty(len(cells), np.bool_)
         seen = trace_traits(cells) if self.signal else cells
-        loop.inspect(seen, *self._arguments, measures, unfamiliar)  # type: ignore[call-arg]
-        return unfamiliar, measures
+        loop.inspect(seen, *self._arguments, *_NO_DETAIL, unfamiliar)  # type: ignore[call-arg]
+        return unfamiliar
+
+    def measure(self, seen: Floats) -> tuple[Flags, Floats, Floats]:
+        """With each joint column's surprise and each row's distance. A signal's traits go in."""
+        rows = len(seen)
+        result = np.empty((rows, len(self.joint))), np.empty(rows), np.empty(rows, np.bool_)
+        loop.inspect(seen, *self._arguments, *result)  # type: ignore[call-arg]
+        return result[2], result[0], result[1]
 
     def blame(self, schema: Schema, row: Floats) -> list[str]:
         """The columns that make an unfamiliar row so."""
-        measures = self.inspect(row[None])[1][0]
         names, row = (TRAITS, trace_traits(row[None])[0]) if self.signal else (schema.names, row)
+        _, (surprise,), (distance,) = self.measure(row[None])
         low, high, smallest, known = self.limits
-        if measures[loop.FAR]:
-            columns = np.flatnonzero(loop.out_of_range(row, low, high, smallest))
-        elif measures[loop.DISTANCE] > self.most_distance:
-            centre, scale = self.scaling
-            z = np.clip((row[self.joint] - centre) * scale, -loop.CLIP, loop.CLIP)
-            columns = self.joint[np.argsort(-z * (z - self.axes.T @ (self.axes @ z)))[:_NAMED]]
-        else:
-            columns = np.flatnonzero(np.isnan(row) | (known >= 0) & ((row < 0) | (row >= known)))
-        return [names[j] for j in columns]
+        odd = (surprise < self.scaling[loop.BELOW]) | (surprise > self.scaling[loop.ABOVE])
+        suspects = (
+            np.flatnonzero(loop.out_of_range(row, low, high, smallest)),
+            self.joint[odd],
+            self.joint[np.argsort(-np.abs(surprise))[: _NAMED * (distance > self.most_distance)]],
+            np.flatnonzero(np.isnan(row) | (known >= 0) & ((row < 0) | (row >= known))),
+        )
+        return next(([names[j] for j in columns] for columns in suspects if len(columns)), [])

@@ -8,8 +8,7 @@ from demur.core.arrays import Flags, Floats, Ints
 from demur.core.kernels.jit import kernel, summing, vector
 
 LOW, HIGH, SMALLEST, CATEGORIES = range(4)  # rows of `limits`
-CENTRE, SCALE = range(2)  # rows of `scaling`
-FAR, GAPS, UNSEEN, DISTANCE = range(4)  # columns of `measures`
+LOGGED, CENTRE, SCALE, OWN, BELOW, ABOVE = range(6)  # rows of `scaling`
 CLIP = 3.0
 
 
@@ -26,12 +25,39 @@ def first_infinite(cells: Floats) -> int:
     return -1
 
 
-@kernel
-def out_of_range(value: Any, low: Any, high: Any, smallest: Any) -> Any:
-    return (value < low) | (value > high) | ((value > 0) & (value < smallest))
-
-
 @summing
+def _compare(row: Floats, joint: Ints, scaling: Floats, axes: Floats, work: Floats) -> float:
+    """The row's squared Mahalanobis distance: |z|^2 less the squares along `axes`.
+
+    `work[0]` gets each joint column's surprise: its value less what the others predict for it.
+    The distance is 0 if one has a gap, since any stand-in would break their correlations.
+    """
+    count = len(joint)
+    surprise, z = vector(work, 0, count), vector(work, count, count)
+    fitted, distance, whole = vector(work, 2 * count, count), np.float32(0), True
+    for j in range(count):
+        value = row[np.uint32(joint[j])]
+        if scaling[LOGGED, j]:
+            value = np.log(value) if value > 0 else np.nan
+        surprise[j] = (value - scaling[CENTRE, j]) * scaling[SCALE, j]
+    for j in range(count):
+        gap = np.isnan(surprise[j])
+        z[j], fitted[j] = 0 if gap else min(max(surprise[j], -CLIP), CLIP), 0
+        distance += z[j] * z[j]
+        whole &= not gap
+    for k in range(len(axes)):
+        along, axis = np.float32(0), vector(axes, k * count, count)
+        for j in range(count):
+            along += z[j] * axis[j]
+        for j in range(count):
+            fitted[j] += along * axis[j]
+        distance -= along * along
+    for j in range(count):
+        surprise[j] -= (fitted[j] - scaling[OWN, j] * z[j]) / (1 - scaling[OWN, j])
+    return float(distance) if whole else 0.0
+
+
+@kernel
 def inspect(
     cells: Floats,
     limits: Floats,
@@ -40,22 +66,16 @@ def inspect(
     axes: Floats,
     most_blanks: int,
     most_distance: float,
-    measures: Floats,
+    surprises: Floats,
+    distances: Floats,
     unfamiliar: Flags,
 ) -> None:
-    """Fill `measures` (cells out of range, gaps, unseen categories, distance) and `unfamiliar`.
-
-    The distance is Mahalanobis', squared: |z|^2 less the squares along `axes`, on the clipped
-    `joint` columns. It is 0 if one of those has a gap, since a stand-in would break their
-    correlations.
-    """
+    """Fill `unfamiliar`, and if they have rows, `surprises` [rows, joint] and `distances`."""
     width = cells.shape[1]
-    z = np.empty(len(joint), np.float32)
+    work = np.empty(3 * len(joint), np.float32)
     low, high = vector(limits, LOW * width, width), vector(limits, HIGH * width, width)
-    smallest, known = (
-        vector(limits, SMALLEST * width, width),
-        vector(limits, CATEGORIES * width, width),
-    )
+    smallest = vector(limits, SMALLEST * width, width)
+    known = vector(limits, CATEGORIES * width, width)
     for i in range(len(cells)):
         row = vector(cells, i * width, width)
         far = gaps = unseen = 0
@@ -64,17 +84,17 @@ def inspect(
             far += out_of_range(value, low[j], high[j], smallest[j])
             gaps += np.isnan(value)
             unseen += (known[j] >= 0) & ((value < 0) | (value >= known[j]))
-        distance = np.float32(0)
+        distance = _compare(row, joint, scaling, axes, work)
         for j in range(len(joint)):
-            value = (row[np.uint32(joint[j])] - scaling[CENTRE, j]) * scaling[SCALE, j]
-            z[j] = CLIP if value > CLIP else -CLIP if value < -CLIP else value
-            distance += z[j] * z[j]
-        for k in range(len(axes)):
-            along, axis = np.float32(0), vector(axes, k * len(z), len(z))
-            for j in range(len(z)):
-                along += z[j] * axis[j]
-            distance -= along * along
-        measures[i, FAR], measures[i, GAPS], measures[i, UNSEEN] = far, gaps, unseen
-        measures[i, DISTANCE] = 0 if np.isnan(distance) else distance
+            far += (work[j] < scaling[BELOW, j]) | (work[j] > scaling[ABOVE, j])
         blank = gaps == width or gaps + unseen > most_blanks
         unfamiliar[i] = far > 0 or blank or distance > most_distance
+        if len(distances):
+            distances[i] = distance
+            for j in range(len(joint)):
+                surprises[i, j] = work[j]
+
+
+@kernel
+def out_of_range(value: Any, low: Any, high: Any, smallest: Any) -> Any:
+    return (value < low) | (value > high) | ((value > 0) & (value < smallest))

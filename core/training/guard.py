@@ -14,6 +14,7 @@ from demur.core.representations.views import trace_traits
 _FOLDS = 4
 _OPEN = 1e300
 _MARGIN, _WIDEST_MARGIN = np.log(3.0), np.log(300.0)
+_LEAST_SURPRISE, _SURPRISE_MARGIN = np.log(100.0), np.log(4.0)
 _FALSE_ALARMS = 0.004  # the share of ordinary rows that the ranges aim to stay under
 _CONTINUOUS = 10  # distinct values
 _COMPONENTS, _SHRINKAGE = 16, 0.1
@@ -36,8 +37,7 @@ def fit_guard(
     for held in (fold == f for f in range(_FOLDS)):
         if held.any() and not held.all():
             trial = _fit(cells[~held], numeric, known, schema.signal, rng)
-            unfamiliar[held], measures = trial.inspect(cells[held])
-            distance[held] = measures[:, loop.DISTANCE]
+            unfamiliar[held], _, distance[held] = trial.measure(cells[held])
     # The last term leaves room for one rare value.
     most = 2 * float(np.quantile(distance, 0.99)) + loop.CLIP**2
     guard = _fit(cells, numeric, known, schema.signal, rng)
@@ -58,9 +58,23 @@ def _fit(
     most_blanks = max(1, width // 2, int(np.quantile(blanks, 0.998, method="higher")))
     complete = np.isnan(ordered).mean(axis=1) < 0.05
     joint = np.flatnonzero(numeric & complete & (distinct >= _CONTINUOUS))
-    sample = cells[rng.permutation(len(cells))[:_SAMPLE]][:, joint]
-    scaling, axes = _cloud(sample, rng)
-    return Guard(limits, joint.astype(np.int32), scaling, axes, most_blanks, _OPEN, False)
+    sample = cells[rng.permutation(len(cells))[:_SAMPLE]]
+    scaling, axes = _cloud(sample[:, joint], ordered[joint, 0] > 0, rng)
+    guard = Guard(limits, joint.astype(np.int32), scaling, axes, most_blanks, _OPEN, False)
+    return replace(guard, scaling=_with_bounds(scaling, guard.measure(sample)[1]))
+
+
+def _with_bounds(scaling: Floats, surprises: Floats) -> Floats:
+    """A positive column may be so many times what the others predict, or more if it has been.
+
+    This catches a wrong unit in a column whose own range spans several orders of magnitude.
+    """
+    scale, logged, scaling = scaling[loop.SCALE], scaling[loop.LOGGED] > 0, scaling.copy()
+    for row, sign in ((loop.BELOW, -1), (loop.ABOVE, 1)):
+        seen = np.nan_to_num(sign * surprises).max(axis=0)
+        bound = np.maximum(_LEAST_SURPRISE * scale, seen + _SURPRISE_MARGIN * scale)
+        scaling[row] = sign * np.where(logged, bound, _OPEN)
+    return scaling
 
 
 def _ranges(ordered: Floats, tight: Flags) -> Floats:
@@ -104,10 +118,11 @@ def _ranges(ordered: Floats, tight: Flags) -> Floats:
     return np.hstack([floor, high, np.where(positive, low, 0.0)]).T.clip(-_OPEN, _OPEN)
 
 
-def _cloud(sample: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _cloud(sample: Floats, logged: Flags, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """A shrunk, low-rank covariance, in the form that `kernels.guard.inspect` takes."""
     if sample.shape[1] == 0:
-        return np.empty((2, 0)), np.empty((0, 0), np.float32)
+        return np.empty((6, 0)), np.empty((0, 0), np.float32)
+    sample = np.log(sample, where=logged, out=sample)
     centre, scale = np.nanmean(sample, axis=0), 1 / (np.nanstd(sample, axis=0) + 1e-150)
     z = np.nan_to_num(np.clip((sample - centre) * scale, -loop.CLIP, loop.CLIP)).astype(np.float32)
     count = min(_COMPONENTS, *z.shape)
@@ -115,4 +130,6 @@ def _cloud(sample: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     variances = singular**2 / len(z)
     rest = max(np.square(z).sum() / len(z) - variances.sum(), 0) / max(z.shape[1] - count, 1)
     kept = np.maximum(1 - (rest + _SHRINKAGE) / (variances + _SHRINKAGE), 0)
-    return np.array([centre, scale]), (axes * np.sqrt(kept)[:, None]).astype(np.float32)
+    axes = (axes * np.sqrt(kept)[:, None]).astype(np.float32)
+    unbounded = np.full(len(centre), _OPEN)
+    return np.array([logged, centre, scale, np.square(axes).sum(axis=0), -unbounded, unbounded]), axes
