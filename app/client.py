@@ -5,30 +5,17 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
-from urllib.parse import quote
+from typing import Any
 
-import httpx
-
-from demur.app.payloads import Source, as_list, as_rows, is_path, model_bytes, read_for
-from demur.core.errors import DemurError, OptionError
+from demur.app.payloads import Source, as_list, as_rows, is_path, model_bytes, plain, read_for
+from demur.app.transport import Json, ServiceError, Transport, route
+from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
-DEFAULT_URL = "http://127.0.0.1:8000"
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-Json = dict[str, Any]
+__all__ = ["Client", "ServiceError"]
 
 
-class ServiceError(DemurError):
-    """A refusal, with its HTTP `status` and `code`. `status` is None if no answer came."""
-
-    def __init__(self, message: str, code: str = "unreachable", status: int | None = None) -> None:
-        super().__init__(message)
-        self.code, self.status = code, status
-
-
-class Client:
+class Client(Transport):
     """A `model` is credit, credit@staging or credit@3; a `name` is credit alone.
 
     A change starts from `base`, an alias or a version, and moves that alias unless `activate` is
@@ -36,38 +23,21 @@ class Client:
     stand in the column `target`, by default the one that the model was trained on.
     """
 
-    def __init__(self, url: str = DEFAULT_URL, key: str | None = None, timeout: float = 300):
-        address = parse_url(url)
-        if key and not (key.isascii() and key.strip().isprintable()):
-            raise OptionError("The key holds characters that no key has. Copy it again.")
-        self._http = httpx.Client(
-            base_url=address,
-            headers={"authorization": f"Bearer {key.strip()}"} if key else {},
-            timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-            trust_env=address.host not in LOOPBACK,  # a proxy has another loopback
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._http.close()
-
-    def predict(self, model: str, rows: Any, *, explain: bool = False) -> Json:
+    def predict(
+        self, model: str, rows: Any, *, explain: bool = False, columns: bool = False
+    ) -> Json:
+        """`explain` adds each ensemble's answer, and `columns` the columns that weighed most."""
         body: Json = (
             {"content": Path(rows).read_bytes(), "headers": {"content-type": "text/csv"}}
             if is_path(rows)
             else {"json": {"rows": as_rows(rows)}}
         )
-        path = _path("v1", "models", model, "predict")
-        return self._json("POST", path, params={"explain": explain}, **body)
+        path = route("v1", "models", model, "predict")
+        return self._json("POST", path, params={"explain": explain, "columns": columns}, **body)
 
     def infer(self, model: str, request: Json) -> Json:
         """An Open Inference Protocol request, as JSON."""
-        return self._json("POST", _path("v2", "models", model, "infer"), json=request)
+        return self._json("POST", route("v2", "models", model, "infer"), json=request)
 
     def compare(
         self, first: str, second: str, rows: Any, labels: Any = None, *, target: str | None = None
@@ -87,7 +57,7 @@ class Client:
         return list(self._json("GET", "/v1/models")["models"])
 
     def describe(self, model: str) -> Json:
-        return self._json("GET", _path("v1", "models", model))
+        return self._json("GET", route("v1", "models", model))
 
     def push(
         self, name: str, model: Source, *, base: str | int = "live", activate: bool = True
@@ -100,9 +70,7 @@ class Client:
         return self._json("GET", _admin(name, "versions"))
 
     def export(self, name: str, version: int, path: str | os.PathLike[str]) -> None:
-        content = self.request("GET", _admin(name, "versions", version, "file")).content
-        with write_whole(path) as draft:
-            draft.write_bytes(content)
+        self._download(_admin(name, "versions", version, "file"), path)
 
     def delete_version(self, name: str, version: int) -> Json:
         return self._json("DELETE", _admin(name, "versions", version))
@@ -138,8 +106,8 @@ class Client:
             given = self._labelled(f"{name}@{base}", rows, labels)
             files.append(("rows", ("rows", json.dumps(given).encode(), "application/json")))
         form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in _given(options).items()}
-        route = ["ensembles", ensemble]
-        return self._change("PUT", name, route, base, activate, files=files, data=form)
+        parts = ["ensembles", ensemble]
+        return self._change("PUT", name, parts, base, activate, files=files, data=form)
 
     def add_remote(
         self,
@@ -157,8 +125,8 @@ class Client:
         """Add the model `model` of the server at `url`. Options are the route's other fields."""
         given = self._labelled(f"{name}@{base}", rows, labels, options.pop("target", None))
         body = {"url": url, "model": model} | given
-        route = ["ensembles", ensemble]
-        return self._change("PUT", name, route, base, activate, json=_given(body | options))
+        parts = ["ensembles", ensemble]
+        return self._change("PUT", name, parts, base, activate, json=_given(body | options))
 
     def remove_ensemble(
         self, name: str, ensemble: str, *, base: str | int = "live", activate: bool = True
@@ -213,7 +181,42 @@ class Client:
         return str(self._json("POST", "/v1/admin/keys", json={"name": name, "scope": scope})["key"])
 
     def revoke_key(self, name: str) -> Json:
-        return self._json("DELETE", _path("v1", "admin", "keys", name))
+        return self._json("DELETE", route("v1", "admin", "keys", name))
+
+    def queue(self, name: str, **settings: Any) -> Json:
+        """The review queue's state, after any of enabled, max_rows, max_mb and retention_days."""
+        body = _given(settings) or None
+        return self._json("PUT" if body else "GET", _admin(name, "queue"), json=body)
+
+    def reviews(
+        self, model: str | None = None, status: str = "pending", limit: int = 50, offset: int = 0
+    ) -> Json:
+        query = {"model": model, "status": status, "limit": limit, "offset": offset}
+        return self._json("GET", "/v1/reviews", params=_given(query))
+
+    def review(self, review_id: str) -> Json:
+        return self._json("GET", route("v1", "reviews", review_id))
+
+    def give_verdict(
+        self, review_id: str, label: Any, confidence: float, *, replace: bool = False
+    ) -> Json:
+        body = {"label": plain(label), "confidence": confidence, "replace": replace}
+        return self._json("POST", route("v1", "reviews", review_id, "verdict"), json=body)
+
+    def dismiss(self, review_id: str) -> Json:
+        return self._json("DELETE", route("v1", "reviews", review_id))
+
+    def export_verdicts(
+        self,
+        model: str,
+        path: str | os.PathLike[str],
+        *,
+        min_confidence: float = 0,
+        details: bool = False,
+    ) -> None:
+        """Write the reviewed rows and their labels as CSV."""
+        query = {"model": model, "min_confidence": min_confidence, "details": details}
+        self._download("/v1/reviews/export", path, params=query)
 
     def ready(self) -> bool:
         try:
@@ -223,29 +226,6 @@ class Client:
 
     def metrics(self) -> str:
         return self.request("GET", "/metrics").text
-
-    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """Any route, with httpx's options."""
-        place = self._http.base_url.netloc.decode()
-        try:
-            request = self._http.build_request(method, path, **options)
-        except (TypeError, ValueError) as error:
-            raise OptionError(f"Send finite numbers, text, lists and objects: {error}.") from error
-        try:
-            response = self._http.send(request)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise ServiceError(
-                f"Cannot reach {place}: {error}. Start `demur serve`, or correct the address "
-                "(DEMUR_URL, for commands)."
-            ) from error
-        except httpx.HTTPError as error:
-            raise ServiceError(
-                f"No answer came from {place} ({error}). A change may have been made all the same: "
-                "look at the model's versions."
-            ) from error
-        if not response.is_success:
-            raise _refusal(response)
-        return response
 
     def _labelled(
         self, model: str, rows: Any, labels: Any, target: str | None = None, groups: Any = None
@@ -257,51 +237,20 @@ class Client:
             raise OptionError("With a file of rows, `target` and `groups` name its columns.")
         return _given(read_for(self.describe(model), rows, target, groups))
 
-    def _json(self, method: str, path: str, **options: Any) -> Json:
-        response = self.request(method, path, **options)
-        try:
-            return dict(response.json())
-        except (ValueError, TypeError):
-            raise _refusal(response) from None
+    def _download(self, source: str, path: str | os.PathLike[str], **options: Any) -> None:
+        content = self.request("GET", source, **options).content
+        with write_whole(path) as draft:
+            draft.write_bytes(content)
 
     def _change(
-        self, method: str, name: str, route: list[str], base: str | int, activate: bool, **body: Any
+        self, method: str, name: str, parts: list[str], base: str | int, activate: bool, **body: Any
     ) -> Json:
         query = {"base": base, "activate": activate}
-        return self._json(method, _admin(name, *route), params=query, **body)
-
-
-def parse_url(url: str) -> httpx.URL:
-    try:
-        address = httpx.URL(url)
-    except httpx.InvalidURL:
-        address = httpx.URL()
-    if address.scheme not in ("http", "https") or not address.host:
-        raise OptionError(f"The service's address must look like {DEFAULT_URL}, not {url!r}.")
-    return address
-
-
-def _refusal(response: httpx.Response) -> ServiceError:
-    status = response.status_code
-    try:
-        return ServiceError(response.json()["error"], response.json()["code"], status)
-    except (ValueError, LookupError, TypeError):
-        place = response.url.netloc.decode()
-        message = (
-            f"{place} answered with status {status}, and not as demur does. Check the address."
-        )
-        return ServiceError(message, "not_demur", status)
-
-
-def _path(*parts: object) -> str:
-    for part in map(str, parts):
-        if "/" in part or not part.strip("."):  # it would lead to another route
-            raise OptionError(f"{part!r} is not a name. Use letters, digits, '_', '.' and '-'.")
-    return "".join(f"/{quote(str(part), safe='@')}" for part in parts)
+        return self._json(method, _admin(name, *parts), params=query, **body)
 
 
 def _admin(name: str, *parts: object) -> str:
-    return _path("v1", "admin", "models", name, *parts)
+    return route("v1", "admin", "models", name, *parts)
 
 
 def _given(fields: Mapping[str, Any]) -> Json:

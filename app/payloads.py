@@ -30,7 +30,7 @@ def as_rows(rows: Any) -> list[Any]:
     """Objects where the columns have names, and lists where they have none."""
     if isinstance(rows, list | tuple) and all(isinstance(r, dict | list | tuple) for r in rows):
         return [
-            {str(k): _plain(v) for k, v in row.items()} if isinstance(row, dict) else as_list(row)
+            {str(k): plain(v) for k, v in row.items()} if isinstance(row, dict) else as_list(row)
             for row in rows
         ]
     from demur.core.data.table import as_table
@@ -41,10 +41,10 @@ def as_rows(rows: Any) -> list[Any]:
 
 
 def as_list(values: Any) -> list[Any] | None:
-    return None if values is None else [_plain(value) for value in values]
+    return None if values is None else [plain(value) for value in values]
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if type(value).__name__ == "NAType" or value != value:
         return None
     if type(value).__name__ == "datetime64" or isinstance(value, date):

@@ -62,7 +62,7 @@ class Scorer:
         if self._units is not None:
             means[:, :, 0] = means[:, :, 0] * self._units[1] + self._units[0]
             variance *= self._units[1] ** 2
-        unfamiliar = self._guard.inspect(cells)[0] if self._guard else np.zeros(count, np.bool_)
+        unfamiliar = self._guard.inspect(cells) if self._guard else np.zeros(count, np.bool_)
         return Answers(means, variance, unfamiliar)
 
     def with_remote(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from demur.app.cli import changes
+from demur.app.cli import changes, reviews
 from demur.app.cli.changes import PANEL, Activate, Name, Target
 from demur.app.cli.connection import connect
 from demur.core.errors import OptionError
@@ -192,4 +192,5 @@ def revoke(name: str) -> None:
 
 
 commands.add_typer(changes.commands)
+commands.add_typer(reviews.commands, name="reviews", rich_help_panel=PANEL)
 commands.add_typer(keys, name="keys", rich_help_panel=PANEL)

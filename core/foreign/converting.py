@@ -126,24 +126,24 @@ def _faithful(
     """The first that answers as expected; for values, in units of the target's spread."""
     from demur.core.foreign.runtime import open_graphs
 
-    failure, misses = None, []
+    failures, misses = [], []
     for ensemble in conversions:
         if isinstance(ensemble, Exception):
-            failure = ensemble
+            failures.append(ensemble)
             continue
         try:
             answers = open_graphs(ensemble, ensemble.schema)(rows)
         except ValueError as error:
-            failure = error
+            failures.append(error)
             continue
         off = np.abs(answers[0] - expected).max(axis=1) / ensemble.target.spread
         if (off <= tolerance).all():
             return ensemble, answers
         misses.append(np.nan_to_num(off, nan=np.inf))
-    if not misses:
-        raise OptionError(
-            f"The estimator cannot be converted to ONNX: {str(failure)[:600]}"
-        ) from failure
+    if not misses:  # which of the ways was the fitting one cannot be told, so name their causes
+        causes = list(dict.fromkeys(" ".join(str(one).split())[:240] for one in failures))[:3]
+        message = f"The estimator cannot be converted to ONNX: {' / '.join(causes)}"
+        raise OptionError(message) from failures[0]
     off = min(misses, key=np.max)
     raise MismatchError(
         f"Converted to ONNX, the estimator answers {(off > tolerance).sum()} of {len(off)} rows "

@@ -42,7 +42,8 @@ def members_of(estimator: Any) -> tuple[list[Chain], tuple[float, ...]]:
     *before, last = _steps(estimator)
     chains, weights = [[_as_trees(last, pooled=False)]], list[float]()
     if isinstance(last, kinds.VotingClassifier | kinds.VotingRegressor):
-        given = zip(last.estimators, last.weights or [1] * len(last.estimators), strict=True)
+        stated = [1] * len(last.estimators) if last.weights is None else last.weights
+        given = zip(last.estimators, stated, strict=True)
         shares = [float(weight) for (_, member), weight in given if member != "drop"]
         chains = [_pooled(m) for m, share in zip(last.estimators_, shares, strict=True) if share]
         weights = [share for share in shares if share]

@@ -15,6 +15,8 @@ from demur.core.errors import OptionError
 from tests.samples import loans
 from tests.servers import KEY
 
+pytestmark = pytest.mark.system
+
 
 def demur(line):
     result = CliRunner().invoke(cli, line.split(), catch_exceptions=False)
@@ -68,6 +70,19 @@ def test_push_and_a_remote(api):
     assert "remote" in demur(f"ensembles add-remote loans far {remote} --rows fresh.csv")
     demur("unalias extra staging")
     assert api.versions("extra")["aliases"] == {}
+
+
+def test_reviews(api):
+    demur("reviews on loans --max-rows 500")
+    said = api.predict("loans", "fresh.csv")["predictions"]
+    first, second, *_ = (one["review_id"] for one in said if one["rejected"])
+    assert "pending" in demur("reviews list loans") and '"row"' in demur(f"reviews show {first}")
+    demur(f"reviews verdict {first} bad --confidence 0.9")
+    assert "dismissed" in demur(f"reviews dismiss {second}")
+    demur("reviews export loans -o verdicts.csv")
+    assert pd.read_csv("verdicts.csv").label.tolist() == ["bad"]
+    demur("reviews off loans")
+    assert json.loads(demur("reviews status loans"))["enabled"] is False
 
 
 def test_keys(api):
