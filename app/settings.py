@@ -12,7 +12,9 @@ MB = 1 << 20
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="DEMUR_", env_ignore_empty=True, allow_inf_nan=False
+    )
 
     data_dir: Path = Path("demur-data")
     database_url: SecretStr | None = None
@@ -35,9 +37,10 @@ class Settings(BaseSettings):
         return hosts.replace(",", " ").split() if isinstance(hosts, str) else hosts
 
     @property
-    def url(self) -> str:
+    def url(self) -> str | Path:
+        """Where the registry is."""
         if self.database_url is None:
-            return f"sqlite:///{self.data_dir.resolve() / 'registry.db'}"
+            return self.data_dir.resolve() / "registry.db"
         return self.database_url.get_secret_value()
 
 

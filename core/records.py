@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import re
 import types
 import typing
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from demur.core.arrays import Array
 from demur.core.errors import ModelFileError
 
 FORMAT_VERSION = 1
+_MOST_ITEMS = 2_000_000  # lists and records in a description
+_MOST_REPEATED = 512 << 20  # bytes of arrays that a description may name beyond those stored
 
 F32 = Annotated[Array, np.float32]
 F64 = Annotated[Array, np.float64]
@@ -31,6 +34,15 @@ U8 = Annotated[Array, np.uint8]
 
 T = TypeVar("T")
 _KINDS: dict[str, type] = {}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_UNREADABLE = (
+    safetensors.SafetensorError,
+    AttributeError,
+    KeyError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 class Record:
@@ -87,36 +99,64 @@ def to_bytes(record: Record) -> bytes:
 
 
 def from_bytes(data: bytes, kind: type[T]) -> T:
+    checksum, content, tensors = _unpack(data)
     try:
-        tensors = safetensors.numpy.load(data)
-        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-        version, checksum, content = header["__metadata__"]["demur"].split(" ", 2)
-        number = int(version)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        pickled = data[:1] == b"\x80" and data[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05")
-        found = "a pickle, which demur never opens" if pickled else "cut short, or another format"
-        raise ModelFileError(f"This is not a whole .demur file: it is {found}.") from error
-    if number > FORMAT_VERSION:
-        raise ModelFileError(
-            f"This file has format {number}, and this demur reads up to format {FORMAT_VERSION}. "
-            "Upgrade demur."
-        )
-    try:
-        record: Any = _read_record(json.loads(content), tensors, kind)
-    except (json.JSONDecodeError, RecursionError, OverflowError) as error:
+        record: Any = _read_record(json.loads(content), _Tensors(tensors, len(data)), kind)
+    except ModelFileError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise ModelFileError("The model is damaged: its description is not JSON.") from error
     require(record.digest == checksum, "its content must match its checksum")
     return typing.cast(T, record)
 
 
-Reader = Callable[[Any, dict[str, Array]], Any]
+def _unpack(data: bytes) -> tuple[str, str, dict[str, Array]]:
+    size = int.from_bytes(data[:8], "little")
+    header = data[8 : 8 + size] if size < len(data) else b""
+    require(header.count(b"[") + header.count(b"{") <= _MOST_ITEMS, "it has too many parts")
+    try:
+        version, _, rest = json.loads(header)["__metadata__"]["demur"].partition(" ")
+        if int(version) <= FORMAT_VERSION:
+            checksum, content = rest.split(" ", 1)
+            # Counted again, since the header may have spelt brackets as escapes.
+            if content.count("[") + content.count("{") > _MOST_ITEMS:
+                raise ValueError("too many parts")
+            return checksum, content, safetensors.numpy.load(data)
+    except _UNREADABLE as error:
+        pickled = data[:1] == b"\x80" and data[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05")
+        found = "a pickle, which demur never opens" if pickled else "cut short, or another format"
+        raise ModelFileError(f"This is not a whole .demur file: it is {found}.") from error
+    raise ModelFileError(
+        f"This file has format {int(version)}, and this demur reads up to format "
+        f"{FORMAT_VERSION}. Upgrade demur."
+    )
+
+
+class _Tensors:
+    """Equal arrays are stored once and laid out once for each use, so a small file can be vast."""
+
+    def __init__(self, arrays: dict[str, Array], stored: int) -> None:
+        self._arrays, self._room = arrays, stored + _MOST_REPEATED
+
+    def read(self, name: object, dtype: type[np.generic]) -> Array:
+        require(_expect(name, str) in self._arrays, "an array is missing")
+        tensor = self._arrays[str(name)]
+        require(tensor.dtype == dtype and tensor.ndim, f"an array must hold {dtype.__name__}")
+        # An empty array can claim any length along its other axes, and kernels would walk it.
+        self._room -= tensor.itemsize * math.prod(max(1, length) for length in tensor.shape)
+        require(self._room >= 0, f"its arrays unfold to {_MOST_REPEATED >> 20} MB beyond the file")
+        require(np.isfinite(tensor).all(), "weights must be finite, with no NaN or infinity")
+        return tensor
+
+
+Reader = Callable[[Any, _Tensors], Any]
 
 
 @cache
 def _reader(hint: Any) -> Reader:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
-        return lambda name, tensors: _read_tensor(name, tensors, arguments[1])
+        return lambda name, tensors: tensors.read(name, arguments[1])
     if origin in (types.UnionType, typing.Union):
         return lambda value, tensors: _reader(_arm(value, arguments))(value, tensors)
     if origin is tuple:
@@ -125,7 +165,8 @@ def _reader(hint: Any) -> Reader:
         )
     if origin is dict:
         return lambda items, tensors: {
-            key: _reader(arguments[1])(item, tensors) for key, item in _expect(items, dict).items()
+            _expect(key, str): _reader(arguments[1])(item, tensors)
+            for key, item in _expect(items, dict).items()
         }
     if origin is Literal:
         return lambda value, _: _read_choice(value, arguments)
@@ -141,6 +182,8 @@ def _arm(value: object, arms: tuple[Any, ...]) -> Any:
 def _expect(value: Any, kind: type) -> Any:
     fits = type(value) is kind or (kind is float and type(value) is int)
     require(fits, f"expected {kind.__name__}, found {type(value).__name__}")
+    require(type(value) is not int or -(2**63) <= value < 2**64, "integers must fit 64 bits")
+    require(kind is not str or not _SURROGATE.search(value), "text must be Unicode")
     require(kind is not float or math.isfinite(value), "numbers must be finite")
     return value
 
@@ -150,15 +193,7 @@ def _read_choice(value: object, choices: tuple[Any, ...]) -> object:
     return value
 
 
-def _read_tensor(name: object, tensors: dict[str, Array], dtype: type[np.generic]) -> Array:
-    require(_expect(name, str) in tensors, "an array is missing")
-    tensor = tensors[str(name)]
-    require(tensor.dtype == dtype and tensor.ndim, f"an array must hold {dtype.__name__}")
-    require(np.isfinite(tensor).all(), "weights must be finite, with no NaN or infinity")
-    return tensor
-
-
-def _read_record(value: object, tensors: dict[str, Array], base: type) -> object:
+def _read_record(value: object, tensors: _Tensors, base: type) -> object:
     given = dict(_expect(value, dict))
     kind = _KINDS.get(_expect(given.pop("@", None), str), type(None))
     require(

@@ -34,6 +34,15 @@ def upload(client, name, model, **query):
     return reply.json()["version"]
 
 
+def eventually(function, *arguments, until=bool):
+    """Call again and again, and return the first result that `until` is content with."""
+    deadline = time.monotonic() + 60
+    while not until(result := function(*arguments)):
+        assert time.monotonic() < deadline, result
+        time.sleep(0.05)
+    return result
+
+
 class Server:
     """A real process group. `settings` become DEMUR_ variables; `log` is all that it printed."""
 

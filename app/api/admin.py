@@ -6,14 +6,17 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Request, Response
 from pydantic import Field
 
+from demur.app.api.bodies import BoundedRoute
 from demur.app.api.predict import check_count
 from demur.app.api.shapes import Author, Editing, Number, Running, Strict
 from demur.app.serving.rendering import describe
+from demur.app.serving.verdicts import refuse_as_evidence
 from demur.core.deciding.policy import Strategy
 from demur.core.errors import OptionError
+from demur.core.model import Model
 from demur.core.records import to_bytes
 
-router = APIRouter(prefix="/v1/admin/models/{name}", tags=["versions"])
+router = APIRouter(prefix="/v1/admin/models/{name}", tags=["versions"], route_class=BoundedRoute)
 
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
@@ -108,13 +111,14 @@ def calibrate(
     check_count(len(given.rows or ()), service.settings.max_rows)
     dials = given.model_dump(exclude={"rows", "labels", "groups"}, exclude_none=True)
     told = f"calibrated: {_told(dials)}" + (f" on {len(given.rows)} rows" if given.rows else "")
-    return service.change(
-        name,
-        edit._replace(change=told),
-        lambda model: model.calibrate(
-            given.rows, given.labels, groups=given.groups, ask=service.ask, **dials
-        ),
-    )
+
+    def compute(model: Model) -> Model:
+        if given.max_error is not None:
+            refuse_as_evidence(service.database, name, model, given.rows)
+        rows, labels = given.rows, given.labels
+        return model.calibrate(rows, labels, groups=given.groups, ask=service.ask, **dials)
+
+    return service.change(name, edit._replace(change=told), compute)
 
 
 @router.patch("/policy")

@@ -3,12 +3,14 @@
 import asyncio
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 import numpy as np
 import orjson
-from starlette.requests import ClientDisconnect
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import Message, Receive
 
 from demur.app.errors import MalformedError, MediaTypeError, SlowClientError
@@ -18,6 +20,8 @@ from demur.core.errors import LimitError
 from demur.core.kernels.jit import kernel
 
 MAX_NESTING = 32
+MAX_VALUES = 8_000_000  # in JSON that is parsed whole, where each takes far more than its text
+MAX_CONTAINERS = 1_000_000
 _SLOWEST = 50_000  # bytes a second: each such amount earns a client one more second
 _PIECE = 8192  # bytes of JSON parsed between two turns of the event loop
 
@@ -29,14 +33,14 @@ def too_large(limit: int) -> LimitError:
 class Body:
     """Stands in for ASGI's `receive`."""
 
-    __slots__ = ("_deadline", "_inflater", "_limit", "_receive", "_size", "complete")
+    __slots__ = ("_deadline", "_inflater", "_limit", "_patience", "_receive", "_size", "complete")
 
     def __init__(
         self, receive: Receive, headers: dict[bytes, bytes], limit: int, patience: float
     ) -> None:
         self._receive, self._limit, self._size = receive, limit, 0
         self._deadline, self.complete = time.monotonic() + patience, False
-        self._inflater = None
+        self._inflater, self._patience = None, patience
         if int(headers.get(b"content-length", 0)) > limit:
             raise too_large(limit)
         if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
@@ -53,7 +57,8 @@ class Body:
         except TimeoutError:
             raise SlowClientError("The body arrived too slowly. Send it again.") from None
         chunk = message.get("body", b"")
-        self._deadline += len(chunk) / _SLOWEST
+        earned = self._deadline + len(chunk) / _SLOWEST
+        self._deadline = min(earned, time.monotonic() + self._patience)  # it cannot be saved up
         self.complete = not message.get("more_body")
         if self._inflater is not None and message["type"] == "http.request":
             message["body"] = await asyncio.to_thread(self._inflate, self._inflater, chunk)
@@ -87,6 +92,17 @@ async def read_all(receive: Receive) -> bytes:
 
 
 def parse_json(data: bytes | memoryview, offset: int = 0) -> Any:
+    if len(data) > 2 * MAX_NESTING:
+        values, containers = _survey(data, 0)[2:]
+        if values > MAX_VALUES or containers > MAX_CONTAINERS:
+            raise LimitError(
+                f"The JSON holds over {MAX_VALUES:,} values or {MAX_CONTAINERS:,} lists and "
+                "objects in one piece. Send it in parts."
+            )
+    return _loads(data, offset)
+
+
+def _loads(data: bytes | memoryview, offset: int) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -97,13 +113,14 @@ def parse_json(data: bytes | memoryview, offset: int = 0) -> Any:
 
 
 @kernel
-def _scan(text: Array, cuts: Ints) -> tuple[int, int, int]:
+def _scan(text: Array, cuts: Ints) -> tuple[int, int, int, int, int]:
     """Walk a JSON array from just after its `[`, noting a comma between items every so often.
 
-    Returns the number of cuts (the last is the closing bracket), of commas, and the deepest
-    nesting. There are no cuts if the array never closes.
+    Returns the number of cuts (the last is the closing bracket), of commas between items, the
+    deepest nesting, and the commas and containers at all depths. There are no cuts if the array
+    never closes.
     """
-    depth = deepest = commas = count = last = 0
+    depth = deepest = commas = count = last = values = containers = 0
     quoted = escaped = False
     for i in range(len(text)):
         byte = text[i]
@@ -113,18 +130,28 @@ def _scan(text: Array, cuts: Ints) -> tuple[int, int, int]:
         elif byte == 34:
             quoted = True
         elif byte | 32 == 123:  # [ and {
-            depth += 1
+            depth, containers = depth + 1, containers + 1
             deepest = max(deepest, depth)
         elif byte | 32 == 125:
             depth -= 1
             if depth < 0:
                 cuts[count] = i
-                return count + 1, commas, deepest
-        elif depth == 0 and byte == 44:
-            commas += 1
-            if i - last >= _PIECE:
+                return count + 1, commas, deepest, values, containers
+        elif byte == 44:
+            values, commas = values + 1, commas + (depth == 0)
+            if depth == 0 and i - last >= _PIECE:
                 cuts[count], count, last = i, count + 1, i
-    return 0, commas, deepest
+    return 0, commas, deepest, values, containers
+
+
+def _survey(data: bytes | memoryview, start: int) -> tuple[Ints, int, int, int]:
+    """The cuts, and the counts of items, values and containers. Deep nesting is refused."""
+    cuts = np.empty(len(data) // _PIECE + 2, np.int64)
+    text = np.frombuffer(data, np.uint8, offset=start)
+    count, commas, deepest, values, containers = _scan(text, cuts)
+    if deepest > MAX_NESTING:
+        raise LimitError(f"The JSON nests more than {MAX_NESTING} levels deep.")
+    return cuts[:count], commas + 1, values, containers
 
 
 class LongArray:
@@ -135,15 +162,11 @@ class LongArray:
 
     def __init__(self, data: bytes, start: int) -> None:
         """`start` is just after the opening bracket."""
-        cuts = np.empty(len(data) // _PIECE + 2, np.int64)
-        count, commas, deepest = _scan(np.frombuffer(data, np.uint8, offset=start), cuts)
-        if deepest > MAX_NESTING:
-            raise LimitError(f"The JSON nests more than {MAX_NESTING} levels deep.")
-        if not count:
+        cuts, self.length = _survey(data, start)[:2]  # the length is an upper bound
+        if not len(cuts):
             raise MalformedError("The body is not valid JSON: an array never closes.")
         self._data, self._start = data, start
-        self._cuts: list[int] = (cuts[:count] + start).tolist()
-        self.length = commas + 1  # at most
+        self._cuts: list[int] = (cuts + start).tolist()
 
     def outside(self) -> Any:
         """The rest of the body, with this array empty."""
@@ -152,8 +175,26 @@ class LongArray:
     def pieces(self) -> Iterator[list[Any]]:
         start = self._start
         for end in self._cuts:
-            items = parse_json(b"[%b]" % self._data[start:end], start - 1)
+            parse = _loads if end - start < MAX_CONTAINERS else parse_json
+            items = parse(b"[%b]" % self._data[start:end], start - 1)
             if not items and len(self._cuts) > 1:
                 raise MalformedError(f"The body is not valid JSON: a stray comma near byte {end}.")
             yield items
             start = end + 1
+
+
+class _BoundedRequest(Request):
+    async def json(self) -> Any:
+        return await asyncio.to_thread(parse_json, await self.body())
+
+
+class BoundedRoute(APIRoute):
+    """A FastAPI route whose JSON is held to the same limits as a prediction's."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def bounded(request: Request) -> Response:
+            return await handle(_BoundedRequest(request.scope, request.receive))
+
+        return bounded

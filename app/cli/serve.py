@@ -22,22 +22,34 @@ DataDir = Annotated[
     typer.Option(help="Holds the registry and the admin key.", show_default="demur-data"),
 ]
 Open = Annotated[bool, typer.Option("--open-predictions", help="Answer predictions without a key.")]
+DemoOn = Annotated[
+    bool,
+    typer.Option("--on/--off", envvar="DEMUR_DEMO", help="Off serves all but the demo's models."),
+]
 
 
 @commands.command()
 def demo(
-    host: Host = "127.0.0.1", port: Port = 8000, workers: Workers = 1, data_dir: DataDir = None
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Workers = 1,
+    data_dir: DataDir = None,
+    on: DemoOn = True,
 ) -> None:
     """Train on bundled data, serve it, and print requests to try."""
     from demur.app.serving import launch
 
     settings = launch.configure(data_dir=data_dir)
     with launch.listening(host, port, workers) as listener:
-        from demur.app import demo as examples
+        url = launch.address_of(listener)
+        if on:
+            from demur.app import demo as examples
 
-        url, files = launch.address_of(listener), examples.train(settings.data_dir / "demo")
-        _announce(url, settings, launch.register(settings, files))
-        typer.echo(examples.instructions(url, settings, files))
+            files = examples.train(settings.data_dir / "demo")
+            _announce(url, settings, launch.register(settings, files, demo=True))
+            typer.echo(examples.instructions(url, settings, files))
+        else:
+            _announce(url, settings, launch.register(settings, {}, demo=False))
         launch.run(listener, workers)
 
 

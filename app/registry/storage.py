@@ -6,21 +6,28 @@ from typing import Any
 import sqlalchemy as sa
 
 from demur.app.registry import tables as t
+from demur.core.data.schema import Schema
+from demur.core.data.target import Target
+from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.policy import Policy
+from demur.core.deciding.quality import Quality
+from demur.core.deciding.reference import Fingerprints, Reference
+from demur.core.ensembles import Ensemble, Trained
+from demur.core.guard import Guard
 from demur.core.model import Model
 from demur.core.records import Record, from_bytes, require, to_bytes
 
 _POLICY = ("strategy", "floor", "costs", "guard", "temperature", "ultimate")
-_PIECES = (
-    "schema",
-    "target",
-    "guard",
-    "quality",
-    "certificate",
-    "out_of_bag",
-    "sample",
-    "fingerprints",
-)
+_PIECES: dict[str, type[Record]] = {
+    "schema": Schema,
+    "target": Target,
+    "guard": Guard,
+    "quality": Quality,
+    "certificate": Certificate,
+    "out_of_bag": Reference,
+    "sample": Reference,
+    "fingerprints": Fingerprints,
+}
 
 Cache = MutableMapping[str, Record]
 
@@ -30,15 +37,26 @@ def _pieces(model: Model) -> list[tuple[str, Record]]:
     return [*single, *(("parts", part) for part in model.parts)]
 
 
-def insert_version(connection: sa.Connection, name: str, number: int, model: Model) -> int:
+def store_blobs(connection: sa.Connection, model: Model, mend: bool) -> None:
+    """With `mend`, those that are there already are compared, and replaced if damaged."""
     records = {r.digest: r for r in [*model.ensembles.values(), *(r for _, r in _pieces(model))]}
     present = set(
         connection.scalars(sa.select(t.blobs.c.digest).where(t.blobs.c.digest.in_(records)))
     )
-    for digest in records.keys() - present:
-        connection.execute(
-            t.blobs.insert(), {"digest": digest, "content": to_bytes(records[digest])}
-        )
+    for digest, record in records.items():
+        if digest not in present:
+            connection.execute(t.blobs.insert(), {"digest": digest, "content": to_bytes(record)})
+        elif mend and _blob(connection, digest) != (content := to_bytes(record)):
+            connection.execute(t.blobs.update().filter_by(digest=digest), {"content": content})
+
+
+def _blob(connection: sa.Connection, digest: str) -> bytes:
+    query = sa.select(sa.cast(t.blobs.c.content, sa.LargeBinary)).where(t.blobs.c.digest == digest)
+    return connection.scalar(query) or b""
+
+
+def insert_version(connection: sa.Connection, name: str, number: int, model: Model) -> int:
+    """Its blobs must have been stored."""
     policy = model.policy
     row = {field: getattr(policy, field) for field in _POLICY}
     row |= {
@@ -78,18 +96,19 @@ def select_version(connection: sa.Connection, version: sa.Row[Any], cache: Cache
         query = sa.select(table).where(table.c.version_id == version.id).order_by(*order)
         return list(connection.execute(query))
 
-    def record(digest: str) -> Any:
+    def record(digest: str, kind: type) -> Any:
         found = cache.get(digest)
         if found is None:
-            query = sa.select(sa.cast(t.blobs.c.content, sa.LargeBinary)).where(
-                t.blobs.c.digest == digest
-            )
-            found = from_bytes(connection.scalar(query) or b"", Record)
+            found = from_bytes(_blob(connection, digest), Record)
             require(found.digest == digest, "a blob must match its hash")
             cache[digest] = found
+        require(isinstance(found, kind), f"expected a {kind.__name__}")
         return found
 
     ranked, pieces = rows(t.ensembles, t.ensembles.c.rank), rows(t.pieces, t.pieces.c.digest)
+    roles = {row.role for row in pieces}
+    require({"schema", "target"} <= roles <= {*_PIECES, "parts"}, "some of its rows are missing")
+    require(isinstance(version.costs, dict), "its costs must go by class")
     policy = Policy(
         order=tuple(row.name for row in ranked),
         thresholds={row.ensemble: row.threshold for row in rows(t.thresholds)},
@@ -97,11 +116,13 @@ def select_version(connection: sa.Connection, version: sa.Row[Any], cache: Cache
         **{field: getattr(version, field) for field in _POLICY},
     )
     model = Model(
-        ensembles={row.name: record(row.digest) for row in ranked},
+        ensembles={row.name: record(row.digest, Ensemble) for row in ranked},
         policy=policy,
-        parts=tuple(record(row.digest) for row in pieces if row.role == "parts"),
+        parts=tuple(record(row.digest, Trained) for row in pieces if row.role == "parts"),
         reject_rate=version.reject_rate,
-        **{row.role: record(row.digest) for row in pieces if row.role != "parts"},
+        **{
+            row.role: record(row.digest, _PIECES[row.role]) for row in pieces if row.role != "parts"
+        },
     )
     model.check()
     return model

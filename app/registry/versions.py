@@ -13,7 +13,7 @@ from demur.app.errors import ConflictError, NotFoundError, UnavailableError
 from demur.app.registry import storage
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
-from demur.core.errors import DemurError, OptionError
+from demur.core.errors import DemurError, ModelFileError, OptionError
 from demur.core.model import NAME, Model
 
 LIVE = "live"
@@ -72,7 +72,11 @@ class Registry:
     def load(self, name: str, selector: str = LIVE) -> Version:
         """`selector` is an alias or a version's number."""
         with self.database.reading() as connection:
-            row = _find(connection, name, selector)
+            try:
+                row = _find(connection, name, selector)
+            except ValueError:
+                damage = ModelFileError("its costs are not JSON")
+                raise UnavailableError(f"{name}@{selector} is damaged: {damage}.") from damage
             try:
                 return Version(
                     name, row.number, storage.select_version(connection, row, self._records)
@@ -80,7 +84,7 @@ class Registry:
             except DemurError as error:
                 raise UnavailableError(
                     f"Version {row.number} of {name!r} cannot be loaded. {error} "
-                    "Point its alias at another version, or restore a backup."
+                    "Upload its file again, point its alias elsewhere, or restore a backup."
                 ) from error
 
     def add(self, name: str, model: Model, edit: Edit, once: bool = False) -> int:
@@ -88,8 +92,11 @@ class Registry:
         check_name(name)
         if version_number(edit.base) is None:
             _check_alias(edit.base)
+        made = sa.select(t.events.c.version).filter_by(model=name, digest=model.digest)
+        with self.database.reading() as connection:  # a restart must not need to write
+            if once and (earlier := connection.scalar(made)):
+                return int(earlier)
         with self.database.changing() as connection:
-            made = sa.select(t.events.c.version).filter_by(model=name, digest=model.digest)
             earlier = connection.scalar(made) if once else None
             return int(earlier or _append(connection, name, model, edit, None))
 
@@ -112,14 +119,14 @@ class Registry:
         loaded = self.load(name, str(number))  # an alias never moves to a damaged version
         with self.database.changing() as connection:
             _point(connection, name, alias, _find(connection, name, str(loaded.number)).id)
-            _record(connection, name, number, Edit(author, f"made {alias}"))
+            record_event(connection, name, number, Edit(author, f"made {alias}"))
 
     def remove_alias(self, name: str, alias: str, author: str) -> None:
         _check_alias(alias)
         with self.database.changing() as connection:
             number = _find(connection, name, alias).number
             connection.execute(t.aliases.delete().filter_by(model=name, name=alias))
-            _record(connection, name, number, Edit(author, f"no longer {alias}"))
+            record_event(connection, name, number, Edit(author, f"no longer {alias}"))
 
     def delete(self, name: str, number: int, author: str) -> None:
         with self.database.changing() as connection:
@@ -131,7 +138,7 @@ class Registry:
                 )
             connection.execute(t.versions.delete().filter_by(id=version))
             storage.delete_unused_blobs(connection)
-            _record(connection, name, number, Edit(author, "deleted"))
+            record_event(connection, name, number, Edit(author, "deleted"))
 
     def index(self) -> tuple[dict[tuple[str, str], int], set[tuple[str, int]]]:
         """Where every alias points, and every version there is."""
@@ -142,6 +149,12 @@ class Registry:
             )
             aliases = {(model, alias): number for model, alias, number in pointed}
             return aliases, {(m, n) for m, n in connection.execute(sa.select(v.model, v.number))}
+
+    def uploaders(self, name: str) -> set[str]:
+        """Who has put a file under this name, as opposed to changing what was there."""
+        query = sa.select(t.events.c.author).filter_by(model=name, base=None)
+        with self.database.reading() as connection:
+            return set(connection.scalars(query.where(t.events.c.digest.is_not(None))))
 
     def history(self, name: str) -> dict[str, Any]:
         """The versions that exist and everything that was done, newest first."""
@@ -197,10 +210,11 @@ def _append(
         else t.models.update().filter_by(name=name)
     )
     connection.execute(row, {"last_version": number})
+    storage.store_blobs(connection, model, mend=base is None)
     version = storage.insert_version(connection, name, number, model)
     if edit.activate and version_number(edit.base) is None:
         _point(connection, name, edit.base, version)
-    _record(connection, name, number, edit, base=base, digest=model.digest)
+    record_event(connection, name, number, edit, base=base, digest=model.digest)
     return number
 
 
@@ -209,6 +223,8 @@ def _point(connection: sa.Connection, name: str, alias: str, version: int) -> No
     connection.execute(t.aliases.insert(), {"model": name, "name": alias, "version_id": version})
 
 
-def _record(connection: sa.Connection, name: str, number: int, edit: Edit, **more: Any) -> None:
+def record_event(
+    connection: sa.Connection, name: str, number: int, edit: Edit, **more: Any
+) -> None:
     event = {"model": name, "version": number, "change": edit.change, "author": edit.author}
     connection.execute(t.events.insert(), event | {"at": time.time()} | more)

@@ -1,20 +1,29 @@
 """Start the service: claim the port, migrate, register files, and run the workers."""
 
+import multiprocessing
 import os
+import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import uvicorn
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from demur.app.logs import CONFIGURATION
 from demur.app.settings import Settings, read_settings
 from demur.core.errors import DemurError, OptionError
+
+if TYPE_CHECKING:
+    from demur.app.registry.versions import Registry
+
+DEMO = "demur demo"  # as an author in the history; no key can have this name
 
 
 def configure(**given: Any) -> Settings:
@@ -27,7 +36,12 @@ def configure(**given: Any) -> Settings:
 def listening(host: str, port: int, workers: int) -> Iterator[socket.socket]:
     """Bound first, so that a busy port is reported before any slow work."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+    # uvicorn raises the signal again once it has stopped, which would skip all tidying up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        listener = stack.enter_context(
+            socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        )
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind((host, port))
@@ -36,11 +50,10 @@ def listening(host: str, port: int, workers: int) -> Iterator[socket.socket]:
                 f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
             ) from None
         listener.set_inheritable(True)
-        # Set before prometheus_client is imported, and empty at each start.
-        with tempfile.TemporaryDirectory(prefix="demur-metrics-") as folder:
-            if workers > 1:
-                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            yield listener
+        if workers > 1:  # set before prometheus_client is imported, and empty at each start
+            folder = tempfile.TemporaryDirectory(prefix="demur-metrics-")
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
+        yield listener
 
 
 def address_of(listener: socket.socket) -> str:
@@ -49,9 +62,14 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def register(settings: Settings, files: Mapping[str, Path]) -> dict[str, int]:
-    """Migrate, then register each file under its name. If one is bad, none is stored."""
-    from demur.app.registry.versions import Edit, check_name
+def register(
+    settings: Settings, files: Mapping[str, Path], demo: bool | None = None
+) -> dict[str, int]:
+    """Migrate, then register each file under its name. If one is bad, none is stored.
+
+    `demo` switches the demonstration on, as these files, or off. Returns the live versions.
+    """
+    from demur.app.registry.versions import LIVE, Edit, check_name
     from demur.app.serving.service import Service
 
     service, models = Service(settings), {}
@@ -61,20 +79,53 @@ def register(settings: Settings, files: Mapping[str, Path]) -> dict[str, int]:
             models[name] = service.read_upload(path.read_bytes())
         except DemurError as error:
             raise type(error)(f"{path}: {error}") from error
-    service.database.migrate()
-    for name, model in models.items():
-        service.registry.add(
-            name, model, Edit("serve", f"served from {files[name].name}"), once=True
-        )
-    aliases = service.registry.index()[0]
-    service.database.engine.dispose()
-    return {name: number for (name, alias), number in sorted(aliases.items()) if alias == "live"}
+    with closing(service.database):
+        service.database.migrate()
+        for name, model in models.items():
+            edit = Edit(DEMO if demo else "serve", f"served from {files[name].name}")
+            if not (demo and _is_users(service.registry, name)):
+                service.registry.add(name, model, edit, once=True)
+        if demo is not None:
+            _switch_demo(service.registry, demo)
+        aliases = service.registry.index()[0]
+    return {name: number for (name, alias), number in sorted(aliases.items()) if alias == LIVE}
+
+
+def _is_users(registry: "Registry", name: str) -> bool:
+    return bool(registry.uploaders(name) - {DEMO})
+
+
+def _switch_demo(registry: "Registry", on: bool) -> None:
+    """Switching on undoes only what switching off did."""
+    aliases, versions = registry.index()
+    for name in {name for name, _ in versions}:
+        if _is_users(registry, name) or on == ((name, "live") in aliases):
+            continue
+        if not on:
+            registry.remove_alias(name, "live", DEMO)
+        elif (last := registry.history(name)["history"][0])["author"] == DEMO:
+            registry.set_alias(name, "live", last["version"], DEMO)
+
+
+def create_worker() -> Any:
+    """A worker whose parent is killed stops too, or it would keep the port from the next start."""
+    from demur.app.api import application
+
+    if parent := multiprocessing.parent_process():
+
+        def follow() -> None:
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=follow, name="parent", daemon=True).start()
+    return application.create_worker()
 
 
 def run(listener: socket.socket, workers: int) -> None:
     """Until SIGTERM or Ctrl-C, either of which lets the requests in flight finish."""
     config = uvicorn.Config(
-        "demur.app.api.application:create_worker",
+        "demur.app.serving.launch:create_worker",
+        http="demur.app.serving.connection:Connection",
         factory=True,
         workers=workers,
         log_config=CONFIGURATION,
@@ -85,11 +136,12 @@ def run(listener: socket.socket, workers: int) -> None:
         lifespan="on",
         timeout_keep_alive=30,
         timeout_graceful_shutdown=30,
+        timeout_worker_healthcheck=60,  # parsing a large upload can hold the GIL for seconds
     )
-    server = uvicorn.Server(config)
-    if workers > 1:
-        Multiprocess(config, sockets=[listener]).run()
+    if workers == 1:
+        uvicorn.Server(config).run([listener])
         return
-    server.run([listener])
-    if not server.started:
-        sys.exit(1)
+    supervisor = Multiprocess(config, sockets=[listener])
+    supervisor.run()
+    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+        sys.exit(STARTUP_FAILURE)

@@ -1,0 +1,179 @@
+import threading
+from contextlib import closing
+
+import pytest
+from typer.testing import CliRunner
+
+from demur.app.cli.main import cli
+from demur.app.errors import ConflictError, NotFoundError
+from demur.app.registry import keys
+from demur.app.registry.backup import back_up, restore
+from demur.app.registry.database import Database
+from demur.app.registry.versions import Registry
+from demur.app.settings import Settings
+from demur.core.errors import OptionError
+from tests.registry.states import EDIT, everything, execute, flip_a_bit, serving
+from tests.samples import loans, records
+from tests.servers import upload
+
+ROWS = {"rows": records(loans(40, seed=5)[0])}
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "backup.db"
+
+
+def stricter(model):
+    return model.with_policy(floor=(1 + model.policy.floor) / 2)
+
+
+def test_a_backup_holds_every_row_and_only_its_owner_may_read_it(settings, extra_model, file):
+    with serving(settings) as client:
+        upload(client, "extra", extra_model)
+        client.post("/v1/admin/keys", json={"name": "site"})
+        client.put("/v1/admin/models/extra/queue", json={"enabled": True}).raise_for_status()
+        client.post("/v1/models/extra/predict", json=ROWS)
+        assert back_up(settings, file) == 1
+        original = everything(client.app.service.database)
+    with closing(Database(file)) as copy:
+        assert everything(copy) == original
+    assert all(original.values()), "a table was left empty, and so untested"
+    assert file.stat().st_mode & 0o077 == 0
+
+
+def test_a_backup_fills_a_new_registry_on_either_engine(settings, loan_model, tmp_path, file):
+    first = Settings(data_dir=tmp_path / "first")
+    with serving(first) as client:
+        upload(client, "loans", loan_model)
+        client.post("/v1/admin/models/loans/calibrate", json={"reject_rate": 0.4})
+        key = client.post("/v1/admin/keys", json={"name": "site"}).json()["key"]
+        before = client.post("/v1/models/loans/predict", json=ROWS).json()
+        back_up(first, file)
+    assert restore(settings, file) == (2, True, None)
+    with serving(settings) as client:
+        headers = {"Authorization": f"Bearer {key}"}
+        assert client.post("/v1/models/loans/predict", json=ROWS, headers=headers).json() == before
+        assert upload(client, "loans", loan_model) == 3
+
+
+def test_a_running_service_follows_a_restore_and_reuses_no_number(
+    settings, loan_model, extra_model, file
+):
+    def answer(model="loans"):
+        client.app.service.announce()
+        return client.post(f"/v1/models/{model}/predict", json=ROWS).json()
+
+    with serving(settings) as client:
+        upload(client, "loans", loan_model)
+        first = answer()
+        back_up(settings, file)
+        upload(client, "loans", extra_model)
+        upload(client, "later", extra_model)
+        second = answer()
+        previous = restore(settings, file).previous
+        assert answer() == first != second
+        assert answer("loans@2")["code"] == answer("later")["code"] == "not_found"
+        assert upload(client, "loans", stricter(loan_model)) == 3
+        restore(settings, previous)
+        assert answer() == second
+        history = client.get("/v1/admin/models/loans/versions").json()["history"]
+    changes = [event["change"].split()[0] for event in reversed(history)]
+    assert changes == ["uploaded", "uploaded", "restored", "uploaded", "restored"]
+
+
+def test_a_revoked_key_comes_back_only_on_request(settings, registry, file):
+    keys.create_key(registry.database, "leaked", "admin")
+    back_up(settings, file)
+    keys.revoke_key(registry.database, "leaked")
+    restore(settings, file)
+    assert keys.list_keys(registry.database) == []
+    restore(settings, file, keys=True)
+    assert [key["name"] for key in keys.list_keys(registry.database)] == ["leaked"]
+
+
+def test_backups_taken_during_changes_are_each_whole(settings, registry, extra_model, tmp_path):
+    registry.add("extra", extra_model, EDIT)
+    done = threading.Event()
+
+    def change():
+        while not done.wait(0.005):
+            number = registry.change("extra", EDIT, stricter).number
+            registry.delete("extra", number - 1, "ann")
+
+    changer = threading.Thread(target=change)
+    changer.start()
+    newest = set()
+    try:
+        while len(newest) < 5 and changer.is_alive():
+            back_up(settings, tmp_path / "backup.db")
+            with closing(Database(tmp_path / "backup.db")) as copy:
+                history = Registry(copy).history("extra")
+            assert history["aliases"]["live"] == max(e["version"] for e in history["history"])
+            newest.add(history["aliases"]["live"])
+    finally:
+        done.set()
+        changer.join()
+    assert len(newest) == 5
+
+
+def test_a_restore_mends_a_blob_that_a_backup_will_not_copy(settings, registry, extra_model, file):
+    registry.add("extra", extra_model, EDIT)
+    back_up(settings, file)
+    good = file.read_bytes()
+    flip_a_bit(registry.database, extra_model.schema.digest)
+    with pytest.raises(OptionError, match="Version 1 of 'extra' cannot be loaded"):
+        back_up(settings, file)
+    assert file.read_bytes() == good
+    restore(settings, file)
+    assert Registry(registry.database).load("extra").model.digest == extra_model.digest
+
+
+def test_another_registrys_backup_is_refused(
+    settings, registry, extra_model, price_model, tmp_path, file
+):
+    with serving(other := Settings(data_dir=tmp_path / "other")) as client:
+        upload(client, "m", price_model)
+        back_up(other, file)
+    registry.add("m", extra_model, EDIT)
+    before = everything(registry.database)
+    with pytest.raises(ConflictError, match="its version 1 of 'm' is not the one here"):
+        restore(settings, file)
+    assert everything(registry.database) == before
+
+
+def test_a_bad_backup_is_refused_and_changes_nothing(settings, registry, extra_model, file):
+    registry.add("extra", extra_model, EDIT)
+    back_up(settings, file)
+    before, good = everything(registry.database), file.read_bytes()
+    with closing(Database(file)) as copy:
+        execute(copy, "UPDATE alembic_version SET version_num = '0999'")
+    cases = {
+        "format 0999": file.read_bytes(),
+        "malformed": good[: len(good) // 2],
+        "not a database": b"a,b\n1,2\n" * 100,
+        "no registry": b"",
+    }
+    for cause, content in cases.items():
+        file.write_bytes(content)
+        with pytest.raises(OptionError, match=f"backup.db is not a usable backup.*{cause}"):
+            restore(settings, file)
+    assert everything(registry.database) == before
+
+
+def test_the_commands(tmp_path, extra_model, file):
+    def demur(*arguments):
+        return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False).output
+
+    data = tmp_path / "data"
+    with pytest.raises(NotFoundError, match="no registry in"):
+        demur("backup", file, "--data-dir", data)
+    with pytest.raises(FileNotFoundError):
+        demur("restore", file, "--data-dir", data)
+    assert list(tmp_path.iterdir()) == []
+    with serving(Settings(data_dir=data)) as client:
+        upload(client, "extra", extra_model)
+    with pytest.raises(OptionError, match="Name another file"):
+        demur("backup", data / "registry.db", "--data-dir", data)
+    assert "Backed up 1 version to" in demur("backup", file, "--data-dir", data)
+    assert "before-restore.db" in demur("restore", file, "--data-dir", data)
