@@ -23,6 +23,8 @@ from demur.app.api.oip import metadata
 from demur.app.api.oip.infer import infer
 from demur.app.api.predict import predict
 from demur.app.api.shapes import ERRORS
+from demur.app.console import dial, entrance, reviewing, trying
+from demur.app.console import models as model_pages
 from demur.app.errors import MalformedError
 from demur.app.serving.service import Service
 from demur.app.settings import Settings, read_settings
@@ -36,6 +38,12 @@ _ROUTERS = (
     reviews.router,
     metadata.router,
     models.operations,
+    entrance.router,
+    model_pages.router,
+    trying.router,
+    dial.router,
+    reviewing.router,
+    entrance.last,
 )
 
 

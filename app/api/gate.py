@@ -170,9 +170,9 @@ class Gate:
             model = direct[1] or (f"{direct[2]}@{direct[3]}" if direct[3] else direct[2])
             call = Call(model, query, headers, await read_all(body), scope.get("caller"))
             reply = await (self._predict if direct[1] else self._infer)(self.service, call)
+            await _send(reply, send)  # an answer that waits for its client still takes memory
         finally:
             self._running, self._large = self._running - 1, self._large - large
-        await _send(reply, send)
 
     async def _authorise(self, header: bytes, needed: str) -> Caller:
         scheme, _, key = header.partition(b" ")

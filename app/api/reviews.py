@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from demur.app.api.bodies import BoundedRoute
 from demur.app.api.shapes import Author, Running, Strict
 from demur.app.registry import queues, reviews
 from demur.app.serving import verdicts
 
-router = APIRouter(tags=["reviews"])
+router = APIRouter(tags=["reviews"], route_class=BoundedRoute)
 
 
 class QueueChange(Strict):

@@ -111,7 +111,8 @@ def admit(
 ) -> set[str]:
     """Store those that fit, and return their ids. `queue` must have been read with its lock."""
     rows, size = _load(connection, model, PENDING)
-    now, taken = time.time(), []
+    now = time.time()
+    taken: list[dict[str, Any]] = []
     common = {"model": model, "status": PENDING, "queued_at": now}
     common["expires_at"] = now + queue.retention_days * DAY
     for entry in entries:

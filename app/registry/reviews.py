@@ -6,10 +6,11 @@ A row's content holds all that a reviewer needs, so it outlives the version that
 import re
 import time
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import orjson
 import sqlalchemy as sa
 
@@ -84,7 +85,7 @@ def page(
         total = connection.scalar(sa.select(sa.func.count()).where(*which))
         query = sa.select(_c.id, _c.size).where(*which).order_by(*order, _c.id)
         sizes = connection.execute(query.limit(limit).offset(offset)).all()
-        fitting = np.searchsorted(np.cumsum([size for _, size in sizes]), _PAGE_BYTES) + 1
+        fitting = bisect_left(list(accumulate(size for _, size in sizes)), _PAGE_BYTES) + 1
         chosen = _c.id.in_([review_id for review_id, _ in sizes[:fitting]])
         found = connection.execute(sa.select(t.reviews).where(chosen).order_by(*order, _c.id)).all()
     return {"total": total, "reviews": [_told(one) for one in found]}

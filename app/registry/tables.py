@@ -152,3 +152,12 @@ reviews = sa.Table(
     sa.Index(None, "model", "status", "expires_at", "size"),
     sa.Index(None, "expires_at"),
 )
+
+# Who is signed in to the console. Neither the cookie nor the key can be had from a row.
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    sa.Column("hash", sa.String(64), primary_key=True),
+    _required("seal", sa.String(64)),
+    _required("expires_at", sa.Double),
+)

@@ -66,7 +66,7 @@ def _entries(
     schema, target = model.schema, model.target
     at_stake = stakes(scored.decision, rejected + first, model.rule.costs, target.spread)
     order = np.argsort(-at_stake, kind="stable")[: queue.max_rows]
-    about = {"target": target.name, "classes": target.classes}
+    about: dict[str, Any] = {"target": target.name, "classes": target.classes}
     about |= {"signal": schema.signal, "sample_rate": schema.sample_rate}
     step = max(1, _BLOCK_CELLS // len(schema.names))
     for block in (order[at : at + step] for at in range(0, len(order), step)):

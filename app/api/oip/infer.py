@@ -114,9 +114,9 @@ def _output(target: Target, scored: Scored, name: str, tickets: Tickets | None) 
         return np.array([text or "" for text in getattr(tickets, name)], object)
     codes: Array = scored.decision.codes[:, scored.span]
     if name == "label":
-        return np.array(target.keys, object).take(codes[LABEL])
+        return np.asarray(np.array(target.keys, object).take(codes[LABEL]))
     if name == "reason":
-        return _REASONS.take(codes[REASON])
+        return np.asarray(_REASONS.take(codes[REASON]))
     return np.asarray(getattr(scored.decision, name)[scored.span])
 
 

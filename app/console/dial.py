@@ -1,0 +1,63 @@
+"""The risk-coverage curve, and applying a point on it."""
+
+from weakref import WeakKeyDictionary
+
+from fastapi import Response
+
+from demur.app.console import drawing
+from demur.app.console.visit import HOME, Admin, Anyone, Shown, pages
+from demur.app.errors import ConflictError
+from demur.app.registry.versions import LIVE, Edit, version_number
+from demur.core.analysis.curves import RiskPoint, risk_coverage
+from demur.core.model import Model
+
+router = pages()
+
+_curves: WeakKeyDictionary[Model, list[RiskPoint]] = WeakKeyDictionary()
+
+
+def _points(model: Model) -> list[RiskPoint]:
+    """One for each percent, up to 60 or a little past where the dial stands."""
+    if model not in _curves:
+        last = min(99, max(60, round(100 * (model.reject_rate or 0)) + 10))
+        _curves[model] = risk_coverage(model, [step / 100 for step in range(last + 1)])
+    return _curves[model]
+
+
+@router.get("/models/{model}/dial")
+def dial_page(visit: Anyone, model: str, served: Shown) -> Response:
+    shown, curve, start = served.model, None, 0
+    if shown.reference is not None:
+        quality, points = shown.quality, _points(shown)
+        now = quality and RiskPoint(0, quality.reject_rate, quality.accepted_error)
+        curve = drawing.curve(points, now, shown.target.regression)
+        rate = now.reject_rate if now and shown.reject_rate is None else shown.reject_rate
+        start = min(round(100 * (rate or 0)), len(points) - 1)
+    base = model.partition("@")[2] or LIVE
+    alias = None if version_number(base) else base
+    return visit.page(
+        "dial.html", model=model, served=served, curve=curve, start=start, alias=alias
+    )
+
+
+@router.post("/models/{model}/dial")
+def apply_dial(visit: Admin, model: str, served: Shown) -> Response:
+    with visit.attempt():
+        rate = visit.number("percent") / 100
+
+        def turn(base: Model) -> Model:
+            if base.digest != visit.text("digest"):
+                raise ConflictError(
+                    "The model has changed since that curve was drawn, so nothing was applied. "
+                    "This is its curve now."
+                )
+            return base.calibrate(reject_rate=rate)
+
+        base = model.partition("@")[2] or LIVE
+        edit = Edit(visit.author, f"calibrated: reject_rate={rate:g}", base)
+        made = visit.service.change(served.name, edit, turn)
+        shown = f"{served.name}@{made['version']}" if version_number(base) else model
+        notice = f"Version {made['version']} has a reject rate of {100 * rate:g}%."
+        notice += " It has no certificate." * made["certificate_voided"]
+        return visit.done(f"{HOME}/models/{shown}/dial", notice)
+    return dial_page(visit, model, served)

@@ -1,0 +1,68 @@
+"""Signing in and out, and the files that need no key."""
+
+import re
+from importlib.resources import files
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from demur.app.console.visit import COOKIE, HOME, Anyone, Visit, pages
+from demur.app.errors import NotFoundError, UnauthorizedError
+from demur.app.registry import sign_ins
+from demur.app.registry.keys import key_hash
+from demur.core.errors import LimitError
+
+router = pages()
+last = pages()  # after every other route
+
+_STATIC = {"console.css": "text/css", "dial.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_OWN_PAGE = re.compile(rf"{HOME}(/[A-Za-z0-9][A-Za-z0-9_.@-]*)*")
+_MOST_BYTES = 4096
+
+
+@router.get("/static/{name}")
+def static_file(name: str) -> Response:
+    if name not in _STATIC:
+        raise NotFoundError("There is no such file.")
+    content = files("demur.app.console").joinpath("static", name).read_bytes()
+    return Response(content, media_type=_STATIC[name])
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request) -> Response:
+    return Visit(request).page("sign_in.html", next=request.query_params.get("next", ""))
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request) -> Response:
+    visit, service = Visit(request), request.app.state.service
+    length = request.headers.get("content-length")
+    if length is None or int(length) > _MOST_BYTES or "content-encoding" in request.headers:
+        raise LimitError("That is too long for a key.")
+    visit.form = await request.form(max_files=0)
+    hashed, back = key_hash(visit.text("key").strip().encode(errors="replace")), visit.text("next")
+    if hashed not in service.catalog.callers:
+        await service.catalog.caught_up()
+    if hashed not in service.catalog.callers:
+        visit.problem = UnauthorizedError("This key is not known here, or has been revoked.")
+        return visit.page("sign_in.html", next=back)
+    request.scope["caller"] = service.catalog.callers.get(hashed)  # for the log
+    token = await run_in_threadpool(sign_ins.begin, service.database, hashed)
+    response = visit.done(back if _OWN_PAGE.fullmatch(back) else HOME)
+    visit.set_cookie(response, COOKIE, token, sign_ins.LIFETIME)
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(visit: Anyone) -> Response:
+    sign_ins.end(visit.service.database, visit.token)
+    response = visit.done(f"{HOME}/sign-in", "You are signed out.")
+    response.delete_cookie(COOKIE, HOME)
+    return response
+
+
+@last.get("/{rest:path}")
+def no_such_page(visit: Anyone, rest: str) -> Response:
+    if not rest:
+        return visit.done(HOME)
+    raise NotFoundError("There is no such page.")

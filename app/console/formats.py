@@ -1,0 +1,59 @@
+"""Values as the pages show them."""
+
+from collections.abc import Callable
+from typing import Any
+
+NOTHING = "\N{EN DASH}"
+_REASONS = {
+    "low_conf": "Members disagree",
+    "ambiguous": "Too close to call",
+    "unfamiliar": "Unfamiliar row",
+    "ultimate": "Last resort",
+}
+
+
+def percent(share: float | None) -> str:
+    return NOTHING if share is None or share != share else f"{share:.1%}"
+
+
+def figure(number: float | None) -> str:
+    """About four digits."""
+    if number is None or number != number:
+        return NOTHING
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e9 else f"{number:.4g}"
+
+
+def error(amount: float | None, regression: bool) -> str:
+    return figure(amount) if regression else percent(amount)
+
+
+def cell(value: Any) -> str:
+    """In full, so that it reads back as the same value."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def brief(value: Any) -> str:
+    if value is None:
+        return "missing"
+    return f"{value:.7g}" if isinstance(value, float) else cell(value)
+
+
+def answer(prediction: dict[str, Any]) -> str:
+    return cell(prediction["label"]) if "label" in prediction else figure(prediction["value"])
+
+
+def likeliest(probabilities: dict[str, float]) -> list[tuple[str, float]]:
+    return sorted(probabilities.items(), key=lambda pair: -pair[1])
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    one.__name__: one for one in (percent, figure, error, cell, brief, answer, likeliest)
+} | {
+    "count": "{:,}".format,
+    "reason": _REASONS.__getitem__,
+    "moment": lambda stamp: f"{stamp[:10]} {stamp[11:16]} UTC",
+}

@@ -1,0 +1,71 @@
+"""One row's decision, with the reasons for it in words."""
+
+from typing import Any
+
+import numpy as np
+
+from demur.app.console.formats import figure, percent
+from demur.app.serving import rendering
+from demur.app.serving.served import Scored
+from demur.core.data.rows import Rows
+from demur.core.deciding.policy import CLOSED
+from demur.core.model import Model
+from demur.core.scorer import AskRemote
+
+_PICKED = {
+    "cra": "{} answered: it is the first in rank order to accept the row.",
+    "wta": "{} answered: of those that accept the row, its CONF is the highest for its own range.",
+    "weighted": "The answer is a blend of the ensembles that accept the row.",
+}
+
+
+def examine(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
+    """As the API explains it. It is not counted as traffic, and not queued."""
+    answers, whole = model.answers(row, ask), slice(0, 1)
+    scored = Scored(answers, model.rule(answers), whole, {})
+    (item,) = items = rendering.predictions(model, scored.decision, whole)
+    rendering.explain(model, row, scored, whole, items)
+    for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
+        vote["closed"] = vote["threshold"] >= CLOSED
+        vote["won"] = not item["rejected"] and (share > 0 or vote["name"] == item["winner"])
+        vote["outcome"] = _outcome(vote, share)
+    return item | {"why": _why(model, item), "columns": rendering.weights(model, row)}
+
+
+def _outcome(vote: dict[str, Any], share: float) -> str:
+    if vote["won"]:
+        return f"{share:.0%} of the blend" if 0 < share < 1 else "Answered"
+    if vote["status"] != "answered":
+        return "Not asked" if vote["status"] == "not_asked" else "No reply"
+    if vote["accepted"]:
+        return "Would accept"
+    if vote["closed"]:
+        return "Takes no rows"
+    if vote["conf"] != vote["conf"]:
+        return "Declined"
+    return "Under the floor" if vote["conf"] >= vote["threshold"] else "CONF too low"
+
+
+def _why(model: Model, item: dict[str, Any]) -> str:
+    first, reason = item["ensembles"][0], item["reason"]
+    if reason is None:
+        return _PICKED[model.policy.strategy].format(f"The ensemble “{item['winner']}”")
+    if reason == "ultimate":
+        return f"No ensemble accepts the row, so the ultimate one, “{item['winner']}”, answered."
+    if reason == "unfamiliar":
+        columns = ", ".join(item.get("unfamiliar_columns", ())[:8])
+        return "The row is unlike the training data, whatever the ensembles say." + (
+            f" What stands out: {columns}." if columns else ""
+        )
+    opening = f"No ensemble accepts the row. The members of the first, “{first['name']}”,"
+    if reason == "low_conf":
+        return (
+            f"{opening} disagree: its CONF of {figure(first['conf'])} is under its threshold of "
+            f"{figure(first['threshold'])}."
+        )
+    weighted = np.array(list(first["probabilities"].values())) * model.rule.costs
+    top = "top probability, weighted by cost," if model.policy.costs else "top probability"
+    return (
+        f"{opening} agree, but its {top} is {percent(weighted.max() / weighted.sum())}, "
+        f"under the floor of {percent(model.policy.floor)}."
+    )

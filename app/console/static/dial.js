@@ -1,0 +1,37 @@
+// The slider holds the value, so the keyboard works and the form does without this script.
+const form = document.getElementById("dial");
+const curve = document.getElementById("curve");
+const slider = form.elements.percent;
+const stops = JSON.parse(form.dataset.stops);
+
+function show() {
+  const stop = stops[slider.value];
+  const handle = document.getElementById("handle");
+  const rule = document.getElementById("rule");
+  handle.setAttribute("cx", `${stop.x}%`);
+  handle.setAttribute("cy", `${stop.y}%`);
+  rule.setAttribute("x1", `${stop.x}%`);
+  rule.setAttribute("x2", `${stop.x}%`);
+  for (const figure of form.querySelectorAll("[data-shows]")) {
+    figure.textContent = stop[figure.dataset.shows];
+  }
+  slider.setAttribute("aria-valuetext", `${stop.referred} referred, ${stop.error} error left`);
+}
+
+function follow(event) {
+  const box = curve.getBoundingClientRect();
+  const x = (100 * (event.clientX - box.left)) / box.width;
+  const distances = stops.map((stop) => Math.abs(stop.x - x));
+  slider.value = distances.indexOf(Math.min(...distances));
+  show();
+}
+
+curve.addEventListener("pointerdown", (event) => {
+  curve.setPointerCapture(event.pointerId);
+  follow(event);
+});
+curve.addEventListener("pointermove", (event) => {
+  if (curve.hasPointerCapture(event.pointerId)) follow(event);
+});
+slider.addEventListener("input", show);
+show();
