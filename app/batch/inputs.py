@@ -31,7 +31,8 @@ class Inputs:
         return waveforms
 
     def recordings(self, label: str) -> tuple[list[Recording], Sheet | None]:
-        meta = self.meta and Sheet.read(self.meta, self.options, ("file", label, "start", "group"))
+        expected = ("file", label, "start", "group")
+        meta = Sheet.read(self.meta, self.options, expected) if self.meta else None
         return recordings(self.path, meta, self.start, self.notes), meta
 
     def sheets(self, expected: Sequence[str], label: str) -> tuple[Sheet, Sheet | None]:

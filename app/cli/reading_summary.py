@@ -51,7 +51,7 @@ def _columns(data: TrainingSet) -> list[tuple[str, str, str]]:
     gaps = _gaps(data.cells[:, numbers])
     names = _some(schema.names[j] for j in numbers)
     summed = [(f"{len(numbers):,} columns", "number", f"{names}{gaps}")] * bool(len(numbers))
-    return summed + _first([_column(data, j) for j in np.flatnonzero(schema.kinds != NUMBER)])
+    return summed + _first([_column(data, j) for j in range(count) if schema.kinds[j] != NUMBER])
 
 
 def _column(data: TrainingSet, j: int) -> tuple[str, str, str]:

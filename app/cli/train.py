@@ -135,8 +135,10 @@ def train(
     service = _service(push) if push else None
     classes_meant = bool(cost) or max_error is not None
     regression = task == Task.regression if task or classes_meant else None
-    listed = (tuple(names or ()) for names in (ignore, use, text))
-    roles = Roles(target, regression, group, weight, *listed, signal, sample_rate, window)
+    ignored, used, texts = (tuple(names or ()) for names in (ignore, use, text))
+    roles = Roles(
+        target, regression, group, weight, ignored, used, texts, signal, sample_rate, window
+    )
     plan = Plan(
         recipes_for(ensemble, solver),
         members,

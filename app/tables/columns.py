@@ -36,7 +36,7 @@ class ColumnReader:
         typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
         dated = [j for j, kind in kinds if kind == DATE]
         self._learn_order(block, dated)
-        typed |= {j: self._as_dates(block, j, sure=True) for j in dated}  # type: ignore[misc]
+        typed |= {j: self._as_dates(block, j, sure=True) for j in dated}
         return [typed[j] if j in typed else self._as_text(block, j) for j in places]
 
     def as_numbers(self, block: Block, columns: Sequence[int]) -> Floats:
@@ -143,10 +143,11 @@ class ColumnReader:
 
     def _refuse_strays(self, block: Block, j: int, strays: Flags, wanted: str, sure: bool) -> None:
         if strays.any():
+            units = " If this row holds units, delete it." * bool(strays[0] and self.first_row == 1)
             raise InputError(
                 f"{self._cell(block, j, strays)} is not {wanted}. Correct it or leave it empty, or "
                 f"pass {self.options.flag('missing', 'WORD')} if it marks a gap"
-                f"{'' if sure else self._or_text(j)}."
+                f"{'' if sure else self._or_text(j)}.{units}"
             )
 
     def _refuse_open(self, block: Block, j: int, where: Flags) -> None:

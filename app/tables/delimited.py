@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO
 
@@ -23,23 +24,18 @@ _FENCE = re.compile(r"```\w*\s*")
 def open_delimited(text: IO[str], request: Request) -> Grid:
     lines = list(islice(text, max(grid.HEAD_ROWS, request.options.header_row or 0)))
     delimiter = request.options.delimiter or _delimiter(lines)
-    # Line by line, since a title need not be sound CSV.
     rows = (_loosely(line, delimiter) for line in lines)
-    head = list(islice(rows, 1))
-    place = 0
+    head, place = list(islice(rows, 1)), 0
     if not (head and grid.is_header(head[0], request)):
         head += rows
         place = grid.find_header(head, request)
-    splitter = _Splitter(chain(lines[max(place, 0) :], text), delimiter, max(place, 0))
-    if place >= 0:
-        head[place] = next(splitter.records(splitter.rest))  # a name may hold a line break
+    splitter = _Splitter(text, delimiter, line=max(place, 0))
+    if place >= 0:  # again, since a name may hold a line break
+        head[place] = next(splitter.records(lines[place:]))
     names = grid.names_of(head, place, request)
-    least = len(names) if place < 0 else max(j for j, c in enumerate(head[place], 1) if c.strip())
-    ahead = "".join(lines[splitter.line :])
-    size = min(request.block_rows(len(names)) * len(names) * _CELL, 2**27)
-    blocks = _blocks(
-        text, ahead, size, _Splitter(text, delimiter, splitter.line), len(names), least
-    )
+    named = len(names) if place < 0 else max(j for j, c in enumerate(head[place], 1) if c.strip())
+    body = _Body(splitter, len(names), named, request)
+    blocks = body.blocks(ahead="".join(lines[splitter.line :]))
     return Grid(names, blocks, delimiter == ",", grid.header_note(place))
 
 
@@ -48,98 +44,133 @@ def _delimiter(lines: list[str]) -> str:
     present = [mark for mark in _DELIMITERS if mark in sample]
     if len(present) < 2:
         return present[0] if present else ","
-    # A delimiter stands in every row, the header included.
     everywhere = [m for m in present if all(m in line for line in lines if line.strip())]
     if len(everywhere) == 1:
         return everywhere[0]
     import clevercsv
 
-    dialect = clevercsv.Sniffer().sniff(sample[:20_000], delimiters=present)
+    dialect = clevercsv.Sniffer().sniff(sample[:20_000], delimiters=everywhere or present)
     return (dialect and dialect.delimiter) or present[0]
 
 
 def _loosely(line: str, delimiter: str) -> Row:
+    """One line by itself, since a title need not be sound CSV."""
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return [line]
 
 
+@dataclass
 class _Splitter:
-    """Splits lines strictly, and counts them for messages."""
+    text: IO[str]
+    delimiter: str
+    line: int  # how many have been used
 
-    def __init__(self, rest: Iterable[str], delimiter: str, line: int) -> None:
-        self.rest, self.delimiter, self.line = rest, delimiter, line
-
-    def records(self, lines: Iterable[str]) -> Iterator[Row]:
-        tidy = (_PADDING.sub('"', line) if '" ' in line else line for line in lines)
+    def records(self, lines: list[str]) -> Iterator[Row]:
+        """Reads on in the file if the lines end inside a quoted cell."""
+        more = chain(lines, self.text)
+        tidy = (_PADDING.sub('"', line) if '" ' in line else line for line in more)
         reader = csv.reader(tidy, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         start = self.line
         try:
-            for record in reader:
+            while reader.line_num < len(lines):
+                record = next(reader)
                 self.line = start + reader.line_num
                 yield record
         except csv.Error as error:
             raise InputError(
-                f"Line {self.line + 1} has a quote that is not closed, or an overlong cell "
-                f'({error}). Put the whole cell in quotes, and write a quote inside it as "".'
+                f"Line {self.line + 1} has a misplaced quote, or an overlong cell ({error}). "
+                'Put the whole cell in quotes, and write a quote inside it as "".'
             ) from None
 
-    def carefully(self, chunk: str, width: int, least: int, done: int) -> Block:
-        """Reads on past the chunk if that ends inside a quoted cell."""
-        lines, rows = io.StringIO(chunk).readlines(), list[Row]()
-        end = self.line + len(lines)
-        for record in self.records(chain(lines, self.rest)):
-            if "".join(record).strip() and not (len(record) == 1 and _FENCE.fullmatch(record[0])):
-                if len(record) < least or "".join(record[width:]).strip():
-                    raise InputError(
-                        f"Row {done + len(rows) + 1} (line {self.line}) has {len(record)} values, "
-                        f"but the header has {least}. Give every row a cell for each column, and "
-                        f"put quotes around a cell that holds {self.delimiter!r}."
-                    )
-                rows.append(record if len(record) == width else [*record, *[""] * width][:width])
-            if self.line >= end:
-                break
+
+@dataclass
+class _Body:
+    """The rows under a header of `width` cells, of which those after `named` are blank."""
+
+    splitter: _Splitter
+    width: int
+    named: int
+    request: Request
+    rows: int = 0
+    first_length: int = 0
+
+    def blocks(self, ahead: str) -> Iterator[Block]:
+        text = self.splitter.text
+        size = min(self.request.block_rows(self.width) * self.width * _CELL, 2**27)
+        while chunk := ahead + text.read(size) + text.readline():
+            block, ahead = self._quickly(chunk) or self._carefully(chunk), ""
+            self.rows += block.height
+            if block.height:
+                yield block
+
+    def _carefully(self, chunk: str) -> Block:
+        rows, width = list[Row](), self.width
+        for record in self.splitter.records(io.StringIO(chunk).readlines()):
+            if not "".join(record).strip() or (len(record) == 1 and _FENCE.fullmatch(record[0])):
+                continue
+            self.first_length = self.first_length or len(record)
+            if len(record) != width or self.first_length > width:
+                record = self._fitted(record, self.rows + len(rows) + 1)
+            rows.append(record)
         return Block.of_rows(rows, width)
 
-    def quickly(self, chunk: str, width: int) -> Block | None:
-        """None unless every line is one row of `width` cells."""
-        if len(chunk) < _SMALL or ('"' in chunk and f'{self.delimiter} "' in chunk):
-            return None
-        schema = {str(j): pl.String for j in range(width)}
-        try:
-            frame = pl.read_csv(
-                chunk.encode(), has_header=False, separator=self.delimiter, schema=schema
+    def _fitted(self, record: Row, number: int) -> Row:
+        """Empty cells may follow every row. After one row alone they show a shifted cell."""
+        fits = self.named <= len(record) <= self.width
+        if self.first_length > self.width:
+            fits = len(record) == self.first_length and not grid.filled(record[self.width :])
+        if not fits:
+            other = "row 1" if number > 1 and self.first_length > self.width else "the header"
+            raise InputError(
+                f"Row {number} (line {self.splitter.line}) has {len(record)} values, but {other} "
+                f"has {self.first_length if other == 'row 1' else self.named}. Give every row a "
+                f"cell for each column, and put quotes around a cell that holds "
+                f"{self.splitter.delimiter!r}."
             )
-        except (pl.exceptions.PolarsError, UnicodeError):
+        if number * self.width > self.request.max_cells:
+            raise self.request.too_large()
+        return [*record[: self.width], *[""] * (self.width - len(record))]
+
+    def _quickly(self, chunk: str) -> Block | None:
+        """None unless every line is one row of `width` cells."""
+        delimiter = self.splitter.delimiter
+        if len(chunk) < _SMALL or ('"' in chunk and f'{delimiter} "' in chunk):
             return None
-        lines = chunk.count("\n") + (not chunk.endswith("\n"))
-        kept = grid.without_empty_rows(frame)
+        data = chunk.encode(errors="replace")
+        lines = data.count(b"\n") + (not data.endswith(b"\n"))
+        if self.first_length > self.width or lines * self.width > 4 * len(data):
+            return None  # polars would make a full row of each blank or short line
+        schema = {str(j): pl.String for j in range(self.width)}
+        try:
+            frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+        kept = _without_empty_rows(frame)
         block = Block.of_columns(kept.get_columns())
-        if frame.height != lines or not self._all_full(chunk, block, frame.height - kept.height):
+        if frame.height != lines or not self._all_full(chunk, block, lines - kept.height):
             return None
-        self.line += lines
+        self.splitter.line += lines
+        self.first_length = self.width
         return block
 
     def _all_full(self, chunk: str, block: Block, dropped: int) -> bool:
         """polars pads a short row without a word, so count the delimiters."""
         if not block.column(block.width - 1).has_nulls():
             return True
-        marks = chunk.count(self.delimiter)
+        delimiter = self.splitter.delimiter
+        marks = chunk.count(delimiter)
         if dropped:
-            blank = re.findall(rf'(?m)^[ \t"{re.escape(self.delimiter)}]+$', chunk)
-            marks -= "".join(blank).count(self.delimiter)
+            blank = re.findall(rf'(?m)^[ \t"{re.escape(delimiter)}]+$', chunk)
+            marks -= "".join(blank).count(delimiter)
         if '"' in chunk:
-            marks -= int(block.cells.str.count_matches(self.delimiter, literal=True).sum())
+            marks -= int(block.cells.str.count_matches(delimiter, literal=True).sum())
         return marks == block.height * (block.width - 1)
 
 
-def _blocks(
-    text: IO[str], ahead: str, size: int, splitter: _Splitter, width: int, least: int
-) -> Iterator[Block]:
-    done = 0
-    while chunk := ahead + text.read(size) + text.readline():
-        block = splitter.quickly(chunk, width) or splitter.carefully(chunk, width, least, done)
-        ahead, done = "", done + block.height
-        if block.height:
-            yield block
+def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    blank = pl.all().str.strip_chars().fill_null("") == ""
+    if not frame[:, :1].select(blank.any()).item():
+        return frame
+    return frame.filter(~pl.all_horizontal(blank))

@@ -13,6 +13,7 @@ from demur.core.data.schema import MAX_COLUMNS
 from demur.core.errors import InputError, LimitError
 
 Row = Sequence[str]
+CELL_BYTES = 50  # of unpacked text, which count as a cell against `max_cells`
 HEAD_ROWS = 50  # how far down a header is looked for
 
 
@@ -56,7 +57,10 @@ class Request:
     options: ReadOptions
     expected: Sequence[str] = ()  # names that tell the header from a title
     block_cells: int = 2**62  # roughly the most cells in one block
-    max_cells: int = 2**62  # that a compressed format may unpack to
+    max_cells: int = 2**62  # a small file can unpack to very many
+
+    def too_large(self) -> LimitError:
+        return LimitError(f"The file holds over {self.max_cells:,} cells. Send it in parts.")
 
     def block_rows(self, width: int) -> int:
         return max(self.block_cells // max(width, 1), 128)
@@ -136,10 +140,3 @@ def blocks_of(rows: Iterable[Row], width: int, request: Request) -> Iterator[Blo
     rows, size = iter(rows), min(request.block_rows(width), max(2**20 // width, 128))
     while part := list(islice(rows, size)):
         yield Block.of_rows(part, width)
-
-
-def without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    blank = pl.all().str.strip_chars().fill_null("") == ""
-    if not frame[:, :1].select(blank.any()).item():
-        return frame
-    return frame.filter(~pl.all_horizontal(blank))

@@ -7,7 +7,6 @@ from typing import IO, Any
 from demur.app.tables import grid
 from demur.app.tables.grid import Grid, Request, Row
 from demur.core.data.cells import as_text, fold, quoted
-from demur.core.data.schema import MAX_COLUMNS
 from demur.core.errors import InputError, LimitError
 
 # Numbers keep their spelling, as in any other format.
@@ -27,8 +26,8 @@ def open_json(text: IO[str], array: bool, request: Request) -> Grid:
             places[key] = len(keys) if twin < len(keys) and keys[twin] in record else twin
             if places[key] == len(keys):
                 keys.append(key)
-        if len(keys) > MAX_COLUMNS or rows * len(keys) > request.max_cells:
-            raise LimitError(f"{rows:,} rows with {len(keys):,} keys in all are too many cells.")
+        if rows * len(keys) > request.max_cells:
+            raise request.too_large()
     if not keys:
         raise InputError("The file is empty. It needs one JSON object on each line.")
     body = (_row(record, places, len(keys)) for record in _records(text, array))

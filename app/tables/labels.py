@@ -40,7 +40,7 @@ def one_spelling(name: str, texts: Array, notes: list[str]) -> Array:
     alike = defaultdict(list)
     for text, _ in counts.most_common():
         if text is not None:
-            alike[fold(text)].append(text)
+            alike[fold(text).rstrip(".")].append(text)
     usual, apart = {}, []
     for first, *others in alike.values():
         for other in others:

@@ -7,8 +7,8 @@ from typing import IO
 
 import polars as pl
 
-from demur.app.tables.grid import Block, Grid, Request, checked_names
-from demur.core.errors import InputError, LimitError
+from demur.app.tables.grid import CELL_BYTES, Block, Grid, Request, checked_names
+from demur.core.errors import InputError
 
 
 def open_parquet(file: IO[bytes], request: Request) -> Grid:
@@ -19,9 +19,9 @@ def open_parquet(file: IO[bytes], request: Request) -> Grid:
     if not types:
         raise InputError("The file has no columns.")
     if rows * len(types) > request.max_cells:
-        raise LimitError(f"The file unpacks to over {request.max_cells:,} cells. Send less.")
+        raise request.too_large()
     size = min(request.block_rows(len(types)), 2**24)
-    return Grid(checked_names(types.names()), _blocks(scan, rows, size), rows=rows)
+    return Grid(checked_names(types.names()), _blocks(scan, rows, size, request), rows=rows)
 
 
 @contextmanager
@@ -33,11 +33,15 @@ def _readable() -> Iterator[None]:
         raise InputError(f"This is not a whole Parquet file ({cause}). Write it again.") from error
 
 
-def _blocks(scan: pl.LazyFrame, rows: int, size: int) -> Iterator[Block]:
+def _blocks(scan: pl.LazyFrame, rows: int, size: int, request: Request) -> Iterator[Block]:
+    unpacked = 0
     for start in range(0, rows, size):
         with _readable():
             frame = scan.slice(start, size).collect()
             block = Block.of_columns([_text(column) for column in frame.get_columns()])
+        unpacked += int(block.cells.str.len_bytes().cast(pl.Int64).sum())
+        if unpacked > CELL_BYTES * request.max_cells:
+            raise request.too_large()
         yield block
 
 

@@ -25,7 +25,7 @@ from demur.core.data.table import Table
 from demur.core.errors import InputError, LimitError
 from demur.core.model import Model
 
-MAX_UPLOAD_CELLS = 20_000_000  # that a workbook, Parquet or JSON Lines may unpack to
+MAX_UPLOAD_CELLS = 20_000_000
 _UPLOAD_BLOCK = 2_000_000
 _PLAIN = ReadOptions()
 

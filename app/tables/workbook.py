@@ -11,19 +11,17 @@ from typing import IO, Any
 import openpyxl
 
 from demur.app.tables import grid
-from demur.app.tables.grid import Grid, Request, Row
+from demur.app.tables.grid import CELL_BYTES, Grid, Request, Row
 from demur.core.data.cells import as_text
-from demur.core.errors import DemurError, InputError, LimitError
-
-_CELL = 50  # bytes of XML, roughly
+from demur.core.errors import DemurError, InputError
 
 
 def open_workbook(file: IO[bytes], request: Request) -> Grid:
     with _readable():
         if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > (
-            _CELL * request.max_cells
+            CELL_BYTES * request.max_cells
         ):
-            raise _too_large(request)
+            raise request.too_large()
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
     sheet = _choose(book.worksheets, request)
     rows = _rows(sheet, request)
@@ -47,10 +45,6 @@ def _readable() -> Iterator[None]:
         raise InputError(
             f"This is not a whole .xlsx workbook ({error}). Save it again as .xlsx or CSV."
         ) from error
-
-
-def _too_large(request: Request) -> LimitError:
-    return LimitError(f"The workbook unpacks to over {request.max_cells:,} cells. Send less.")
 
 
 def _choose(sheets: list[Any], request: Request) -> Any:
@@ -82,9 +76,9 @@ def _rows(sheet: Any, request: Request) -> Iterator[Row]:
             part = list(islice(rows, grid.HEAD_ROWS))
         if not part:
             return
-        cells += sum(len(row) + 1 for row in part)
+        cells += len(part) + sum(1 + len(str(v)) // CELL_BYTES for row in part for v in row)
         if cells > request.max_cells:
-            raise _too_large(request)
+            raise request.too_large()
         for values in part:
             row = [_text(value) for value in values]
             while row and not row[-1].strip():

@@ -67,7 +67,7 @@ def _seconds(start: str | None) -> str | None:
 
 
 def _files(folder: Path, notes: list[str]) -> dict[str, Path]:
-    every = {}
+    every: dict[str, Path] = {}
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         paths = [Path(parent, name) for name in names if not name.startswith(".")]

@@ -14,7 +14,7 @@ from demur.core.errors import DemurError, InputError, LimitError, MissingExtraEr
 
 MAX_SAMPLES = 50_000_000
 _PICKS = ("a", "o", "f", *(f"t{n}" for n in range(10)))
-_SAC_VERSIONS = [v.to_bytes(4, order) for v in (6, 7) for order in ("little", "big")]  # type: ignore[arg-type]
+_SAC_VERSIONS = [v.to_bytes(4, order) for v in (6, 7) for order in ("little", "big")]
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ def _seismic(data: bytes, kind: str, channel: str | None, in_url: bool) -> Trace
         import obspy
     except ImportError:
         raise MissingExtraError("Reading SAC and miniSEED", "seismic") from None
-    stream = obspy.read(io.BytesIO(data), format=kind, check_compression=False)
+    # ObsPy would round the interval to microseconds, which turns 128 Hz into 128.008.
+    exact = {"round_sampling_interval": False} if kind == "SAC" else {}
+    stream = obspy.read(io.BytesIO(data), format=kind, check_compression=False, **exact)
     chosen = [part for part in stream if part.id.upper().endswith((channel or "").upper())]
     if len({part.id for part in chosen}) != 1:
         raise InputError(
@@ -89,7 +91,8 @@ def _seismic(data: bytes, kind: str, channel: str | None, in_url: bool) -> Trace
     samples = np.ma.filled(whole.data.astype(np.float64), np.nan)
     began = whole.stats.starttime.datetime.replace(tzinfo=UTC)
     picks = _picks(whole.stats.get("sac", {}))
-    return Trace(samples, float(whole.stats.sampling_rate), whole.id, began, picks)
+    rate = float(f"{whole.stats.sampling_rate:.6g}")  # it is stored as float32
+    return Trace(samples, rate, whole.id, began, picks)
 
 
 def _picks(header: Any) -> dict[str, float]:

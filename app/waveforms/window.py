@@ -16,7 +16,7 @@ from demur.core.errors import InputError
 
 # In a URL an unescaped + arrives as a space.
 _PICK = re.compile(r"([a-z]\w*)(?:\s*([+ -])\s*([0-9]+\.?[0-9]*|\.[0-9]+))?")
-_MAX_RATIO = 1000
+_MAX_RATIO = 10_000
 
 
 def cut(
@@ -72,7 +72,9 @@ def _offset(trace: Trace, start: str) -> float:
 
 def _resampled(trace: Trace, first: int, rate: float, length: int) -> Floats:
     """Only the window's own samples count, so a trace cut beforehand gives the same row."""
-    ratio = Fraction(rate / trace.rate).limit_denominator(10 * _MAX_RATIO)
+    # The filter's length grows with the fraction's terms.
+    down = Fraction(min(rate, trace.rate) / max(rate, trace.rate)).limit_denominator(5 * _MAX_RATIO)
+    ratio = down if rate < trace.rate else 1 / down
     samples = trace.samples[first : first + math.ceil(length / ratio)]
     if not np.isfinite(samples).all():
         at = (first + np.argmin(np.isfinite(samples))) / trace.rate

@@ -1,0 +1,144 @@
+"""However a table is saved, it gives the same training set and the same rows to a model."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from demur.app.batch.examples import Roles, read_examples
+from demur.app.batch.inputs import Inputs
+from demur.app.tables.reading import read_upload
+from demur.core.data.rows import encode
+from demur.core.errors import InputError, LimitError
+from demur.core.training.machine import training_set
+from tests.samples import loans
+
+
+def frame(rows):
+    X, y = loans(rows)
+    X["home"] = X.home.replace({"other": "für Gäste, größer"})
+    X["worth"] = (X.debt * 12345.678).round(2)
+    X["opened"] = pd.Timestamp("2023-01-01") + pd.to_timedelta(X.age * 7, "D")
+    return X.assign(label=y)
+
+
+def text(d, **options):
+    return d.to_csv(index=False, **options)
+
+
+def german(d, **options):
+    return text(d, sep=";", decimal=",", date_format="%d.%m.%Y", **options)
+
+
+def formatted(d, spell):
+    return d.assign(worth=d.worth.map(spell))
+
+
+def workbook(d, sheets=("Loans",), **options):
+    file = io.BytesIO()
+    with pd.ExcelWriter(file, engine="openpyxl") as book:
+        pd.DataFrame({"Notes": ["Exported", "by hand"]}).to_excel(book, sheet_name="About")
+        for sheet in sheets:
+            d.to_excel(book, sheet_name=sheet, index=False, **options)
+    return file.getvalue()
+
+
+def parquet(d):
+    file = io.BytesIO()
+    pl.DataFrame({name: d[name].tolist() for name in d}).write_parquet(file)
+    return file.getvalue()
+
+
+def json_lines(d):
+    records = json.loads(d.to_json(orient="records", date_format="iso"))
+    return "\n".join(json.dumps({k: v for k, v in r.items() if v is not None}) for r in records)
+
+
+FORMS = {
+    "clean": text,
+    "semicolons and decimal commas": german,
+    "tabs": lambda d: text(d, sep="\t"),
+    "byte-order mark": lambda d: text(d).encode("utf-8-sig"),
+    "windows": lambda d: german(d, lineterminator="\r\n").encode("cp1252"),
+    "utf-16": lambda d: text(d, sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda d: text(d).encode("utf-16-be"),
+    "old mac": lambda d: text(d).replace("\n", "\r"),
+    "title": lambda d: 'Loans, "2023\n\n' + german(d),
+    "padded title": lambda d: "Loans;;;;;;\n;;;;;;\n" + german(d),
+    "empty rows": lambda d: text(d).replace("bad\n", "bad\n\n,,,,,,\n  \n", 2),
+    "padded cells": lambda d: text(d, sep=";").replace(";", " ; "),
+    "padded quotes": lambda d: text(d, quoting=1).replace('","', '" , "'),
+    "all quoted": lambda d: text(d, quoting=1),
+    "NA": lambda d: text(d, na_rep="NA"),
+    "question marks": lambda d: german(d, na_rep="?"),
+    "trailing delimiter": lambda d: text(d).replace("\n", ",\n"),
+    "trailing delimiter in rows": lambda d: text(d).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "thousands": lambda d: text(formatted(d, "{:,.2f}".format)),
+    "accounting": lambda d: text(formatted(d, lambda v: f"(${-v:,})" if v < 0 else f"${v:,}")),
+    "month first": lambda d: text(d, date_format="%m/%d/%Y"),
+    "month names": lambda d: text(d, date_format="%d-%b-%y"),
+    "xlsx": lambda d: workbook(d, startrow=2, startcol=1),
+    "parquet": parquet,
+    "json lines": json_lines,
+    "json array": lambda d: d.to_json(orient="records", date_format="iso", indent=1),
+}
+
+
+@pytest.mark.parametrize("rows", [60, 400])  # the csv module splits one, and polars the other
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_equals_the_frame(form, rows, tmp_path):
+    table = frame(rows)
+    expected = training_set(table.drop(columns="label"), table.label)
+    saved = FORMS[form](table)
+    data = saved if isinstance(saved, bytes) else saved.encode()
+    (tmp_path / "loans").write_bytes(data)
+    found, _ = read_examples(Inputs(tmp_path / "loans"), Roles())
+    assert found.schema.digest == expected.schema.digest
+    assert found.target.digest == expected.target.digest
+    np.testing.assert_array_equal(found.y, expected.y)
+    np.testing.assert_array_equal(found.cells, expected.cells)
+    uploaded = encode(expected.schema, read_upload(data, expected.schema, rows))
+    np.testing.assert_array_equal(uploaded.cells, expected.cells)
+
+
+def test_two_fitting_sheets_need_the_option(loan_model):
+    data = workbook(frame(20), ("2023", "2024"))
+    with pytest.raises(InputError, match=r"\?sheet=NAME: '2023', '2024'"):
+        read_upload(data, loan_model.schema, 100)
+    assert read_upload(data, loan_model.schema, 100, {"sheet": "2024"}).rows == 20
+
+
+def test_one_accented_word_far_down_sets_the_encoding():
+    data = ("n,town\n" + "1,Bonn\n" * 50_000 + "2,Köln\n").encode("cp1252")
+    assert read_upload(data, None, 10**5).columns[1][-1] == "Köln"
+
+
+@pytest.mark.parametrize("form", ["clean", "xlsx", "parquet", "json lines"])
+def test_limits_hold_in_every_format(form, monkeypatch, loan_model):
+    saved = FORMS[form](frame(30))
+    data = saved if isinstance(saved, bytes) else saved.encode()
+    with pytest.raises(LimitError, match="over 29 rows"):
+        read_upload(data, loan_model.schema, 29)
+    if form != "clean":
+        monkeypatch.setattr("demur.app.tables.reading.MAX_UPLOAD_CELLS", 100)
+        with pytest.raises(LimitError, match="over 100 cells"):
+            read_upload(data, loan_model.schema, 30)
+
+
+@pytest.mark.parametrize(
+    "form", ["windows", "utf-16", "all quoted", "xlsx", "parquet", "json lines"]
+)
+def test_a_damaged_file_is_read_or_refused(form, loan_model):
+    saved, rng, refused = FORMS[form](frame(12)), np.random.default_rng(0), 0
+    whole = np.frombuffer(saved if isinstance(saved, bytes) else saved.encode(), np.uint8)
+    for trial in range(40):
+        data = whole[: rng.integers(1, len(whole)) if trial % 2 else None].copy()
+        data[rng.integers(len(data), size=3)] = rng.integers(256, size=3)
+        try:
+            read_upload(data.tobytes(), loan_model.schema, 100)
+        except InputError:
+            refused += 1
+    assert refused > 10

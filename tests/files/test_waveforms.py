@@ -1,0 +1,94 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from demur.app.waveforms.reading import read_trace
+from demur.core.errors import InputError
+from tests.files.recordings import part, seismic, tone, wav
+
+RATE, SECONDS = 32, 4
+
+
+@pytest.fixture
+def schema(wave_model):
+    return replace(wave_model.schema, sample_rate=float(RATE))
+
+
+def assert_is_tone(row, since):
+    np.testing.assert_allclose(row[0, 4:-4], tone(RATE, SECONDS, since)[4:-4], atol=0.01)
+
+
+@pytest.mark.parametrize("rate", [20, 32, 100, 44100])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, rate: wav(np.int16(x * 2**15), rate),
+        lambda x, rate: wav(np.uint8((x * 128 + 128).round()), rate),
+        lambda x, rate: wav(np.float32([x + 0.1, x - 0.1]).T, rate),
+        lambda x, rate: seismic("SAC", part(x, rate)),
+        lambda x, rate: seismic("MSEED", part(x, rate)),
+    ],
+)
+def test_any_format_and_rate_gives_the_same_row(write, rate, schema):
+    row, window = read_trace(write(tone(rate, SECONDS), rate), schema, {})
+    assert_is_tone(row, 0)
+    assert (window["start"], window["seconds"], window["sample_rate"]) == (0, SECONDS, RATE)
+
+
+def test_what_the_lower_rate_cannot_hold_is_filtered_out(schema):
+    row, _ = read_trace(wav(np.sin(np.arange(400) * 2 * np.pi * 0.3), 100), schema, {})
+    assert np.abs(row[0, 8:-8]).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "start", ["3", "2024-01-31T12:00:03", "2024-01-31T13:00:03+01:00", "t0-2", "P-2", "o+1", "o 1"]
+)
+def test_a_start_is_an_offset_a_time_or_a_pick(start, schema):
+    picks = {"b": -10.0, "t0": -5.0, "kt0": "P", "o": -8.0}
+    data = seismic("SAC", part(tone(100, 10), 100, sac=picks))
+    row, window = read_trace(data, schema, {"start": start})
+    assert_is_tone(row, 3)
+    assert (window["start"], window["time"]) == (3, "2024-01-31T12:00:03+00:00")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "start", "message"),
+    [
+        (10, "", r"lasts 10 s, and the model's window is 4 s.*\?start="),
+        (3, "", "does not fit"),
+        (10, "7", "does not fit"),
+        (10, "-1", "does not fit"),
+        (10, "inf", "does not fit"),
+        (10, "t0", "picks: none"),
+        (10, "2024-01-31T12:00:03", "no clock"),
+    ],
+)
+def test_nothing_is_cut_by_guess(seconds, start, message, schema):
+    with pytest.raises(InputError, match=message):
+        read_trace(wav(tone(RATE, seconds), RATE), schema, {"start": start})
+
+
+def test_one_of_several_channels_must_be_named(schema):
+    data = seismic("MSEED", part(np.zeros(128), RATE, "BHN"), part(tone(RATE, 4), RATE))
+    with pytest.raises(InputError, match=r"BHN, .ST..BHZ.*\?channel="):
+        read_trace(data, schema, {})
+    assert_is_tone(read_trace(data, schema, {"channel": "z"})[0], 0)
+
+
+def test_a_gap_matters_only_inside_the_window(schema):
+    data = seismic("MSEED", part(tone(RATE, 2), RATE), part(tone(RATE, 5, 3), RATE, after=3))
+    with pytest.raises(InputError, match="gap at 2 s"):
+        read_trace(data, schema, {"start": "0"})
+    assert_is_tone(read_trace(data, schema, {"start": "3"})[0], 3)
+
+
+def test_other_and_damaged_files_are_refused(schema, wave_model):
+    trace = part(tone(RATE, 4), RATE)
+    whole = [wav(tone(RATE, 4), RATE), seismic("SAC", trace), seismic("MSEED", trace)]
+    for data in [b"", pickle.dumps(trace), *(w[:size] for w in whole for size in (30, 400))]:
+        with pytest.raises(InputError):
+            read_trace(data, schema, {})
+    with pytest.raises(InputError, match="no sample rate"):
+        read_trace(whole[0], wave_model.schema, {})
