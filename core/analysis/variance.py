@@ -66,10 +66,16 @@ def decompose(fitted: Any, X: Any, y: Any, truth: Any = None) -> Decomposition:
 
 
 def training_curve(
-    estimator: Any, X: Any, y: Any, epochs: Sequence[float], X_test: Any = None, y_test: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    epochs: Sequence[float],
+    X_test: Any = None,
+    y_test: Any = None,
+    **fitting: Any,
 ) -> list[Extrapolation]:
     """For each training time, the loss at any ensemble size: on the test rows, or out of bag."""
-    fits = (clone(estimator).set_params(epochs=time).fit(X, y) for time in epochs)
+    fits = (clone(estimator).set_params(epochs=time).fit(X, y, **fitting) for time in epochs)
     return [extrapolate(fitted, X_test, y_test) for fitted in fits]
 
 

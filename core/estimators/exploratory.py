@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Floats
 from demur.core.errors import InputError
@@ -41,7 +42,9 @@ class ExploratoryProjectionPursuit(
     def fit(self, X: Any, y: Any = None) -> Self:
         seed = check_random_state(self.random_state).randint(2**31)
         rows = self._numbers(X, ensure_min_samples=2)
-        self.mean_, weights, self.index_values_ = self._pursue(rows, np.random.default_rng(seed))
+        with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
+            found = self._pursue(rows, np.random.default_rng(seed))
+        self.mean_, weights, self.index_values_ = found
         self.components_, self._n_features_out = weights.T, weights.shape[1]
         return self
 

@@ -1,4 +1,4 @@
-"""Projection pursuit regression (eq. 15 to 17), with the second paper's projection-index penalty."""
+"""Projection pursuit regression (eq. 15 to 17), with a projection index as a penalty."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, final
@@ -73,8 +73,7 @@ class _Pursuit:
         sums: list[tuple[float, list[_Term]]] = []
         for count in range(wanted or _MOST_TERMS):
             left, spent = self._left_by(terms)
-            starts = (self._term(a, 1, left, spent) for a in self._starts(count, left))
-            tried = [self._turn(start, left, spent, 3) for start in starts]
+            tried = [self._launch(start, left, spent) for start in self._starts(count, left)]
             terms = [*terms, self._turn(min(tried, key=lambda t: t.cost), left, spent, _TURNS)]
             terms = self._backfit(terms) if self.settings.backfit and count else terms
             sums.append((self._error(terms), terms))
@@ -101,6 +100,12 @@ class _Pursuit:
         others = [pull @ sphered * sphering, axes[:, np.abs(bends).argmax()] * sphering]
         return [principal, *(start for start in others if np.abs(start).max() > 1e-12)]
 
+    def _launch(self, start: Floats, left: Floats, spent: float) -> _Term:
+        """The first turn is always taken: until then, the start's freedom is not counted."""
+        aim, turning = self._aim(self._term(start, 1, left, spent), left, spent)
+        aim = aim if aim.any() else start
+        return self._turn(self._term(aim, turning, left, spent), left, spent, 2)
+
     def _backfit(self, terms: list[_Term]) -> list[_Term]:
         terms, error = list(terms), self._error(terms)
         for _ in range(_SWEEPS):
@@ -125,9 +130,9 @@ class _Pursuit:
         """Alternate between the direction and its ridge function."""
         for _ in range(turns):
             aim, turning = self._aim(term, left, spent)
-            for stride in (1.0, 0.3):
+            for stride in (1.0, 0.3) if self.settings.penalty is None else (1.0, 0.3, 0.05):
                 moved = term.direction + stride * (aim - term.direction)
-                trial = self._term(moved, max(turning, 1), left, spent)
+                trial = self._term(moved, turning, left, spent)
                 if trial.cost < term.cost:
                     break
             gain, term = term.cost - trial.cost, min(term, trial, key=lambda t: t.cost)
@@ -148,7 +153,7 @@ class _Pursuit:
         squares, turning = self.weights @ np.square(working) - explained, gains @ sizes
         best = cross_validated(squares, spent + term.spline.freedom + turning, len(left)).argmin()
         right = right + vectors.T @ self._reward(term.direction)[1] / 2
-        return vectors @ (gains[best] * right), float(turning[best])
+        return vectors @ (gains[best] * right), max(float(turning[best]), 1)
 
     def _reward(self, direction: Floats) -> tuple[float, Floats]:
         """The weighted index of the standardised projection, and its gradient."""

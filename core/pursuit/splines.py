@@ -62,7 +62,7 @@ def smooth(z: Floats, y: Floats, weights: Floats, spent: float) -> tuple[Spline,
     basis = _basis(z, low, step, _PIECES)
     weighted = basis.T * weights
     gram = weighted @ basis
-    # In these coordinates the fit and the roughness are both diagonal, so all stiffnesses are cheap.
+    # These coordinates make the fit and the roughness diagonal, so every stiffness is cheap.
     shares, vectors = eigh(gram, gram + _ROUGHNESS + 1e-10 * np.eye(_SIZE), check_finite=False)
     right = vectors.T @ (weighted @ y)
     gains = 1 / (shares + _STIFFNESSES * (1 - shares))

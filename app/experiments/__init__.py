@@ -1,0 +1,1 @@
+"""The experiments of "Robust prediction in many-parameter models"."""
