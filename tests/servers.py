@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 from fastapi.testclient import TestClient
@@ -41,6 +42,11 @@ def eventually(function, *arguments, until=bool):
         assert time.monotonic() < deadline, result
         time.sleep(0.05)
     return result
+
+
+def memory_mb(pid, kind="VmRSS"):
+    """Resident now, or with "VmHWM" at its peak."""
+    return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 class Server:

@@ -1,0 +1,20 @@
+"""Train and use small models, which fills numba's cache. The Docker image runs this when built."""
+
+import numpy as np
+
+from demur import ICMClassifier
+from demur.app.api.bodies import LongArray
+from demur.core.model import read_model
+from demur.core.records import to_bytes
+
+
+def rehearse() -> None:
+    X = np.random.default_rng(0).normal(size=(120, 32))
+    for signal in (False, True):
+        trained = ICMClassifier(signal=signal, random_state=0).fit(X, X[:, 0] > 0).model_
+        read_model(to_bytes(trained)).warm().decide(X)
+    LongArray(b"[]", 1)
+
+
+if __name__ == "__main__":
+    rehearse()
