@@ -100,10 +100,8 @@ class Client(Transport):
         """
         sources = source if isinstance(source, list | tuple) else [source]
         files: list[Any] = [("file", ("file", model_bytes(one))) for one in sources]
-        if is_path(rows) and labels is None:
-            files.append(("rows", ("rows", Path(rows).read_bytes())))
-        elif rows is not None:
-            given = self._labelled(f"{name}@{base}", rows, labels)
+        if rows is not None or labels is not None:
+            given = self._labelled(f"{name}@{base}", rows, labels, options.pop("target", None))
             files.append(("rows", ("rows", json.dumps(given).encode(), "application/json")))
         form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in _given(options).items()}
         parts = ["ensembles", ensemble]

@@ -1,6 +1,8 @@
 """What a user of the client holds, as what a request carries. NumPy is imported only if needed."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,17 @@ from typing import Any
 from demur.core.errors import OptionError
 
 Source = Any  # a model, a fitted estimator, a file's path, or a file's bytes
+
+
+@dataclass(frozen=True)
+class TableFile(os.PathLike[str]):
+    """A path, with the options that settle how to read it, such as `decimal` or `sheet`."""
+
+    path: str | os.PathLike[str]
+    options: Mapping[str, object]
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
 
 
 def model_bytes(source: Source) -> bytes:
@@ -65,6 +78,7 @@ def read_for(
     """A file as the `rows`, `labels` and `groups` of a request to the model that is described."""
     import numpy as np
 
+    from demur.app.tables.options import ReadOptions
     from demur.app.tables.reading import naming, no_such_column, read_file, split_labels
     from demur.core.data.rows import encode
     from demur.core.data.schema import KINDS, Schema
@@ -84,8 +98,9 @@ def read_for(
     outline = Model(
         schema, Target(described["target"], tuple(described["classes"])), {}, Policy((), {})
     )
-    whole = read_file(path, schema)
-    with naming(path):
+    options = ReadOptions.of(path.options if isinstance(path, TableFile) else {})
+    whole = read_file(os.fspath(path), schema, options)
+    with naming(os.fspath(path)):
         table, y = split_labels(whole, outline, target)
         fields: dict[str, Any] = {"rows": encode(schema, table).records(schema)}
         if y is not None:

@@ -86,7 +86,8 @@ def parse_url(url: str) -> httpx.URL:
 def _refusal(response: httpx.Response) -> ServiceError:
     status = response.status_code
     try:
-        return ServiceError(response.json()["error"], response.json()["code"], status)
+        hint = " Commands take their key from DEMUR_KEY." * (status == 401)
+        return ServiceError(response.json()["error"] + hint, response.json()["code"], status)
     except (ValueError, LookupError, TypeError):
         place = response.url.netloc.decode()
         message = f"{place} answered with status {status}, and no message of demur's."

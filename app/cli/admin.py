@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from demur.app.cli import changes, reviews
+from demur.app.cli import file_options as shared
 from demur.app.cli.changes import PANEL, Activate, Name, Target
 from demur.app.cli.connection import connect
+from demur.app.payloads import TableFile
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
@@ -93,6 +95,7 @@ def versions(
 
 @commands.command(rich_help_panel=PANEL)
 def compare(
+    context: typer.Context,
     first: Version,
     second: Version,
     file: Annotated[Path, typer.Argument(help="Rows, with or without labels.")],
@@ -101,6 +104,13 @@ def compare(
         Path | None, typer.Option("--output", "-o", help="Write every difference, as CSV.")
     ] = None,
     json: AsJson = False,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    header_row: shared.HeaderRow = None,
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    missing: shared.Missing = None,
 ) -> None:
     """Score a file on two versions, and show where they disagree and reject."""
     from demur.app.cli import replies
@@ -109,7 +119,7 @@ def compare(
 
     if output and output.exists() and output.samefile(file):
         raise OptionError(f"--output would overwrite {file}. Choose another name.")
-    result = connect().compare(first, second, file, target=target)
+    result = connect().compare(first, second, TableFile(file, context.params), target=target)
     if output:
         with write_whole(output) as draft:
             draft.write_bytes(safe_csv(as_columns(result["differences"])))

@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from demur.app.cli import file_options as shared
 from demur.app.cli.connection import connect
+from demur.app.payloads import TableFile
 from demur.core.errors import OptionError
 
 PANEL = "On a running service (DEMUR_URL, DEMUR_KEY)"
@@ -60,6 +62,7 @@ def _pairs(given: list[str] | None) -> dict[str, float] | None:
 
 @ensembles.command()
 def add(
+    context: typer.Context,
     name: Name,
     ensemble: Ensemble,
     files: Annotated[list[Path], typer.Argument(help="One .demur file, or ONNX files.")],
@@ -72,16 +75,24 @@ def add(
     output: Output = None,
     base: Base = "live",
     activate: Activate = True,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    header_row: shared.HeaderRow = None,
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    missing: shared.Missing = None,
 ) -> None:
     """Add an ensemble, or replace the one of that name. Nothing is retrained."""
     options = {"target": target, "rank": rank, "ensemble_reject_rate": ensemble_reject_rate}
     wiring = {"columns": columns, "classes": classes, "output": output}
-    call = connect().add_ensemble
-    _change(call, name, ensemble, files, rows, base=base, activate=activate, **options, **wiring)
+    call, table = connect().add_ensemble, rows and TableFile(rows, context.params)
+    _change(call, name, ensemble, files, table, base=base, activate=activate, **options, **wiring)
 
 
 @ensembles.command()
 def add_remote(
+    context: typer.Context,
     name: Name,
     ensemble: Ensemble,
     url: Annotated[str, typer.Argument(help="The other server, such as https://host:8000.")],
@@ -102,14 +113,21 @@ def add_remote(
     datatype: Literal["FP32", "FP64"] = "FP64",
     base: Base = "live",
     activate: Activate = True,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    header_row: shared.HeaderRow = None,
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    missing: shared.Missing = None,
 ) -> None:
     """Add another server's model. Its host must be in the service's DEMUR_REMOTE_HOSTS."""
     options: dict[str, Any] = {"protocol": protocol, "timeout": timeout, "key_env": key_env}
     options |= {"target": target, "rank": rank, "ensemble_reject_rate": ensemble_reject_rate}
     options |= {"columns": _split(columns), "classes": _split(classes), "output": output}
     options |= {"input": input, "datatype": datatype}
-    call = connect().add_remote
-    _change(call, name, ensemble, url, model, rows, base=base, activate=activate, **options)
+    call, table = connect().add_remote, TableFile(rows, context.params)
+    _change(call, name, ensemble, url, model, table, base=base, activate=activate, **options)
 
 
 @ensembles.command()
@@ -132,6 +150,7 @@ def rank(
 
 @commands.command(rich_help_panel=PANEL)
 def calibrate(
+    context: typer.Context,
     name: Name,
     reject_rate: Annotated[
         str | None, typer.Option(metavar="R", help="The share of rows to reject, or auto.")
@@ -145,13 +164,20 @@ def calibrate(
     group: Annotated[str | None, typer.Option(help="The column that ties rows together.")] = None,
     base: Base = "live",
     activate: Activate = True,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    header_row: shared.HeaderRow = None,
+    sheet: shared.Sheet = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    missing: shared.Missing = None,
 ) -> None:
     """Turn one of a live model's dials."""
     dial: dict[str, Any] = {"max_error": max_error, "ensemble_reject_rate": ensemble_reject_rate}
     if reject_rate is not None:
         dial["reject_rate"] = reject_rate if reject_rate == "auto" else _number(reject_rate)
-    call = connect().calibrate
-    _change(call, name, rows, base=base, activate=activate, target=target, groups=group, **dial)
+    call, table = connect().calibrate, rows and TableFile(rows, context.params)
+    _change(call, name, table, base=base, activate=activate, target=target, groups=group, **dial)
 
 
 @commands.command(rich_help_panel=PANEL)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from demur.app.cli.summary import aligned, say
+from demur.core.deciding.policy import CLOSED
 
 Json = dict[str, Any]
 _SHOWN = 10
@@ -32,7 +33,9 @@ def print_model(model: Json) -> None:
     say([f"{model['model']}@{model['version']}: {policy['strategy']}, expected reject rate {rate}"])
     if held:
         say([f"Certified: at most {held['max_error']:.1%} of accepted rows are wrong."])
-    rows = [(e["rank"], e["name"], e["kind"], f"{e['threshold']:.4g}") for e in model["ensembles"]]
+    rows = [
+        (e["rank"], e["name"], e["kind"], _threshold(e["threshold"])) for e in model["ensembles"]
+    ]
     table(("rank", "ensemble", "kind", "threshold"), rows)
 
 
@@ -81,6 +84,10 @@ def _answer(prediction: Json) -> str:
         return f"rejected ({prediction['reason']})"
     said = prediction["label"] if "label" in prediction else _number(prediction["value"])
     return f"{said} ({prediction['winner']})"
+
+
+def _threshold(value: float) -> str:
+    return f"{value:.4g}" if value < CLOSED else "takes no rows"
 
 
 def _share(value: float | None) -> str:

@@ -53,6 +53,13 @@ def test_from_an_addition_to_its_promotion_and_rollback(api):
         demur("compare loans loans@2 fresh.csv -o fresh.csv")
 
 
+def test_files_are_read_with_the_usual_options(api):
+    pd.read_csv("fresh.csv").to_csv("theirs.csv", index=False, sep=";", na_rep="none")
+    demur("ensembles add loans new extra.demur --rows theirs.csv --missing none")
+    plain = demur("compare loans@1 loans fresh.csv")
+    assert demur("compare loans@1 loans theirs.csv --missing none") == plain
+
+
 def test_dials_and_policy(api):
     assert "Certified" in demur("calibrate loans --max-error 0.2 --rows fresh.csv --group branch")
     assert api.describe("loans")["certificate"]["rows"] == 250

@@ -150,6 +150,7 @@ def test_damaged_bytes_raise_only_our_errors(loan_model, data):
     ensemble.check()
 
 
+@pytest.mark.system
 def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
     model = loan_model.add("graph", wired(loan_model, named())[0], X)
     vetting.vet(model)

@@ -3,9 +3,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from demur.app.client import ServiceError
 from demur.core.ensembles import Profile, Remote
+from demur.core.foreign.converting import from_sklearn
 from demur.core.foreign.wiring import wire
 from demur.core.records import to_bytes
 from tests.joining.elsewhere import listening
@@ -53,12 +58,25 @@ def test_one_of_ours_needs_no_rows_and_voids_the_certificate(client, loan_model,
     assert put(client, to_bytes(extra_model), rows=None).json()["replaced"]
 
 
+@pytest.mark.system
 def test_several_onnx_files_are_members(client):
     reply = put(client, *map(linear, WEIGHTS), columns="age, debt", classes='["bad", "good"]')
     assert reply.json()["notes"] == []
     said = [p["ensembles"][-1] for p in explained(client)]
     expected = 2 * votes(X).var(axis=0, ddof=1).sum(axis=1)
     np.testing.assert_allclose([one["variance"] for one in said], expected, atol=1e-6)
+
+
+def test_a_model_of_foreign_ensembles_alone_is_served(client):
+    steps = make_column_transformer((OneHotEncoder(), ["home"]), ("passthrough", ["debt"]))
+    estimator = make_pipeline(steps, RandomForestClassifier(5, random_state=0)).fit(X, y)
+    upload(client, "forest", from_sklearn(estimator, X))
+    assert [p["label"] for p in explained(client, "forest")] == estimator.predict(X).tolist()
+    rows = records(X[:2].assign(home=["boat", "own"]))  # the encoder refuses the first
+    refused, fine = client.post("/v1/models/forest/predict", json={"rows": rows}).json()[
+        "predictions"
+    ]
+    assert refused["rejected"] and refused["variance"] is None and fine["variance"] is not None
 
 
 def with_nan(model):
@@ -118,6 +136,7 @@ def test_oversized_files_and_rows_are_refused(tmp_path, extra_model):
         assert "rows are over the limit" in put(client, to_bytes(extra_model)).text
 
 
+@pytest.mark.system
 def test_a_whole_model_cannot_smuggle_in_what_an_ensemble_may_not(client, loan_model):
     graph, _ = wire([named().SerializeToString()], loan_model.schema, loan_model.target)
     content = np.frombuffer(with_external_data().SerializeToString(), np.uint8)
@@ -159,6 +178,7 @@ def test_explain_shows_what_became_of_a_remote(tmp_path, loan_model):
         assert "status 503" in client.put(PATH, json=body).json()["error"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("protocol", ["demur", "oip"])
 def test_another_demur_answers_as_it_does_alone(api, extra_model, protocol):
     api.push("second", extra_model)
@@ -178,6 +198,7 @@ def test_another_demur_answers_as_it_does_alone(api, extra_model, protocol):
         assert not (alone["rejected"] and vote["accepted"])
 
 
+@pytest.mark.system
 def test_a_model_that_asks_itself_does_not_loop(api, caplog):
     before = api.predict("loans", X)["predictions"]
     api.add_remote("loans", "me", api.url, "loans", X, key_env="DEMUR_REMOTE_KEY_SELF", timeout=20)
