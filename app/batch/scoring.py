@@ -1,5 +1,6 @@
 """Score a file of any length a block at a time, so that memory stays bounded."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +26,8 @@ from demur.core.kernels.decision import LABEL, REASON, WINNER
 from demur.core.model import Model
 
 BLOCK_CELLS = 400_000
-_ANSWERS = 4_000_000  # of all ensembles on one block
+_MOST = 6_000_000  # cells in a block, and answers of all ensembles on it
+_ROWS_PER_CORE = 256
 _TRACES = 256
 
 
@@ -97,9 +99,8 @@ def _columns(model: Model, decision: Any) -> dict[str, Any]:
 def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
     if inputs.meta:
         raise OptionError("In predict, --meta gives the starts of waveforms; a table needs none.")
-    most_rows = _ANSWERS // (len(model.ensembles) * model.target.outputs)
-    cells = min(BLOCK_CELLS, most_rows * len(model.schema.names))
-    with open_table(inputs.path, Request(inputs.options, model.schema.names, cells)) as source:
+    request = Request(inputs.options, model.schema.names, _block_cells(model))
+    with open_table(inputs.path, request) as source:
         inputs.notes.extend(source.notes)
         blocks = source.blocks()
         first = next(blocks, None) or Block.of_rows([], len(source.names))
@@ -107,6 +108,14 @@ def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterato
         for block in chain([first], blocks):
             own = {source.names[j]: block.column(j).str.strip_chars() for j in kept}
             yield Batch(source.rows_of(block, model.schema), own, source.share_read)
+
+
+def _block_cells(model: Model) -> int:
+    """Enough rows for every core, but never so many cells or answers that memory suffers."""
+    width = len(model.schema.names)
+    wanted = max(BLOCK_CELLS, _ROWS_PER_CORE * (os.cpu_count() or 1) * width)
+    answered = _MOST // (len(model.ensembles) * model.target.outputs)
+    return min(wanted, _MOST, answered * width)
 
 
 def _identifiers(source: Source, block: Block, model: Model) -> list[int]:

@@ -25,7 +25,8 @@ class ColumnReader:
 
     def __init__(self, grid: Grid, options: ReadOptions) -> None:
         self.names, self.options = grid.names, options
-        self.numbers = NumberReader(options, grid.points)
+        self.numbers = NumberReader(options, grid.delimiter)
+        self._notes = grid.notes
         self.first_row = 1  # of the block being read
         self._order = options.date_order
 
@@ -60,6 +61,12 @@ class ColumnReader:
         if open_:
             numbers = self.numbers.read(block, open_, words=True)
             typed = {j: self._if_numbers(block, j, numbers, k) for k, j in enumerate(open_)}
+        for j in [j for j in columns if j not in text and 0 < 2 * codes[j].sum() < block.height][
+            :5
+        ]:
+            self._notes.append(
+                f"{self._cell(block, j, codes[j])} is a code, so the column is text."
+            )
         words = [j for j in open_ if typed[j] is None]
         self._learn_order(block, words)
         typed |= {j: self._as_dates(block, j, sure=False) for j in words}

@@ -12,7 +12,8 @@ import polars as pl
 
 from demur.app.tables import grid
 from demur.app.tables.grid import Block, Grid, Request, Row
-from demur.core.errors import InputError
+from demur.core.data.schema import MAX_COLUMNS
+from demur.core.errors import InputError, LimitError
 
 _DELIMITERS = ",;\t|"
 _SMALL = 8192  # characters that the csv module splits sooner than polars starts
@@ -36,7 +37,7 @@ def open_delimited(text: IO[str], request: Request) -> Grid:
     named = len(names) if place < 0 else max(j for j, c in enumerate(head[place], 1) if c.strip())
     body = _Body(splitter, len(names), named, request)
     blocks = body.blocks(ahead="".join(lines[splitter.line :]))
-    return Grid(names, blocks, delimiter == ",", grid.header_note(place))
+    return Grid(names, blocks, delimiter, grid.header_note(place))
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -53,10 +54,19 @@ def _delimiter(lines: list[str]) -> str:
     return (dialect and dialect.delimiter) or present[0]
 
 
+def _bounded(line: str, delimiter: str) -> str:
+    """Refused before it is split, which would take far longer."""
+    if len(line) > MAX_COLUMNS and line.count(delimiter) > MAX_COLUMNS:
+        raise LimitError(f"A line has over {MAX_COLUMNS:,} cells, the limit on columns.")
+    return line
+
+
 def _loosely(line: str, delimiter: str) -> Row:
     """One line by itself, since a title need not be sound CSV."""
     try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        return next(
+            csv.reader([_bounded(line, delimiter)], delimiter=delimiter, skipinitialspace=True), []
+        )
     except csv.Error:
         return [line]
 
@@ -69,7 +79,7 @@ class _Splitter:
 
     def records(self, lines: list[str]) -> Iterator[Row]:
         """Reads on in the file if the lines end inside a quoted cell."""
-        more = chain(lines, self.text)
+        more = (_bounded(line, self.delimiter) for line in chain(lines, self.text))
         tidy = (_PADDING.sub('"', line) if '" ' in line else line for line in more)
         reader = csv.reader(tidy, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         start = self.line

@@ -60,7 +60,9 @@ class Request:
     max_cells: int = 2**62  # a small file can unpack to very many
 
     def too_large(self) -> LimitError:
-        return LimitError(f"The file holds over {self.max_cells:,} cells. Send it in parts.")
+        return LimitError(
+            f"The file has too many lines, or over {self.max_cells:,} cells. Split it."
+        )
 
     def block_rows(self, width: int) -> int:
         return max(self.block_cells // max(width, 1), 128)
@@ -70,7 +72,7 @@ class Request:
 class Grid:
     names: list[str]
     blocks: Iterator[Block]
-    points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
+    delimiter: str | None = None  # None if the format has numbers of its own
     notes: list[str] = field(default_factory=list)  # choices that the user should hear of
     rows: int | None = None  # if the format states it
 

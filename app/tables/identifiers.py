@@ -6,12 +6,13 @@ import numpy as np
 
 from demur.core.arrays import Array
 
-_NAME = re.compile(r"(?i:^id[_ .-]|(^|[_ .-])(id|uuid|guid|key|index|nr|no\.?)$)|[a-z](Id|ID)$")
+_ID = re.compile(r"(?i:^id[_ .-]|(^|[_ .-])(id|uuid|guid)$)|[a-z](Id|ID)$")
+_PERHAPS = re.compile(r"(^|[_ .-])(key|index|nr|no|number)\.?$", re.IGNORECASE)  # or price_index
 _ENOUGH = 20  # rows, for all of them differing to mean anything
 
 
 def is_named_like_one(name: str) -> bool:
-    return bool(_NAME.search(name))
+    return bool(_ID.search(name) or _PERHAPS.search(name))
 
 
 def is_identifier(name: str, values: Array) -> bool:
@@ -26,8 +27,10 @@ def is_identifier(name: str, values: Array) -> bool:
         if (values % 1 > 0).any():
             return False
         distinct = len(np.unique(values))
-        unique = distinct == len(values) >= _ENOUGH and np.ptp(values) == distinct - 1
-    return bool(unique or (is_named_like_one(name) and distinct > max(len(values) / 5, 2)))
+        unique = distinct == len(values) >= _ENOUGH and (
+            np.ptp(values) == distinct - 1 or is_named_like_one(name)
+        )
+    return bool(unique or (_ID.search(name) and distinct > max(len(values) / 5, 2)))
 
 
 def is_empty(values: Array) -> bool:

@@ -19,7 +19,7 @@ def open_json(text: IO[str], array: bool, request: Request) -> Grid:
     folded: dict[str, int] = {}
     keys: list[str] = []
     rows = 0
-    for record in _records(text, array):
+    for record in _records(text, array, request):
         rows += 1
         for key in [key for key in record if key not in places]:
             twin = folded.setdefault(fold(key), len(keys))
@@ -30,25 +30,28 @@ def open_json(text: IO[str], array: bool, request: Request) -> Grid:
             raise request.too_large()
     if not keys:
         raise InputError("The file is empty. It needs one JSON object on each line.")
-    body = (_row(record, places, len(keys)) for record in _records(text, array))
+    body = (_row(record, places, len(keys)) for record in _records(text, array, request))
     names = grid.checked_names([_text(key) for key in keys])
     return Grid(names, grid.blocks_of(body, len(keys), request), rows=rows)
 
 
-def _records(text: IO[str], array: bool) -> Iterator[dict[str, Any]]:
+def _records(text: IO[str], array: bool, request: Request) -> Iterator[dict[str, Any]]:
     text.seek(0)
     if array:
-        items = enumerate(_parsed(text.read(), 1), 1)
+        items = enumerate(_parsed(text.read(), 1, request), 1)
     else:
         lines = enumerate(iter(text.readline, ""), 1)
-        items = ((n, _parsed(line, n)) for n, line in lines if line.strip())  # type: ignore[assignment]
+        items = ((n, _parsed(line, n, request)) for n, line in lines if line.strip())  # type: ignore[assignment]
     for number, item in items:
         if not isinstance(item, dict):
             raise InputError(f"Row {number} is {quoted(item)}, not an object with column names.")
         yield item
 
 
-def _parsed(text: str, line: int) -> Any:
+def _parsed(text: str, line: int, request: Request) -> Any:
+    most = request.max_cells // 8  # a parsed value takes several times a cell's memory
+    if len(text) > most and sum(map(text.count, ",[{")) > most:
+        raise LimitError(f"Line {line} starts over {most:,} JSON values. Send an object a line.")
     try:
         return _decode(text.rstrip())
     except json.JSONDecodeError as error:

@@ -30,8 +30,8 @@ def gaps(cells: pl.Series, options: ReadOptions) -> Flags:
 class NumberReader:
     """Remembers from block to block which decimal mark the file has shown."""
 
-    def __init__(self, options: ReadOptions, points: bool) -> None:
-        self._options, self._points = options, points
+    def __init__(self, options: ReadOptions, delimiter: str | None) -> None:
+        self._options, self._delimiter = options, delimiter
         self.mark = options.decimal
         self._fractions = False  # whether a plain number like 2.5 has been seen
 
@@ -52,18 +52,20 @@ class NumberReader:
             if words and np.isnan(values[k]).all() and not _has_figures(block.column(columns[k]))
         }
         odd = [k for k in odd if k not in text]
-        if self.mark == "." or (self.mark is None and self._points):
-            if odd:
-                plain = values[~strays.any(axis=1)]
-                with np.errstate(invalid="ignore"):
-                    self._fractions |= bool((plain % 1 > 0).any())
-                self._read_closely(block, columns, odd, numbers)
-            if self.mark != ",":
-                return numbers
-        self._read_closely(
-            block, columns, [k for k in range(len(columns)) if k not in text], numbers
-        )
+        if odd and not self._doubts_points():
+            plain = values[~strays.any(axis=1)]
+            self._fractions |= bool((plain % 1 > 0).any())
+            self._read_closely(block, columns, odd, numbers)
+        if self._doubts_points():
+            rest = [k for k in range(len(columns)) if k not in text]
+            self._read_closely(block, columns, rest, numbers)
         return numbers
+
+    def _doubts_points(self) -> bool:
+        """Whether even a column of plain numbers like 1.234 may mean thousands."""
+        if self._delimiter is None:
+            return False
+        return self.mark == "," if self.mark else self._delimiter != ","
 
     def _clear_gaps(self, block: Block, columns: Ints, values: Floats, strays: Flags) -> None:
         # A gap word of the user's may be a number, such as -999.

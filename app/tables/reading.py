@@ -26,6 +26,7 @@ from demur.core.errors import InputError, LimitError
 from demur.core.model import Model
 
 MAX_UPLOAD_CELLS = 20_000_000
+_MOST_LINES = 2**21  # twice what a spreadsheet holds
 _UPLOAD_BLOCK = 2_000_000
 _PLAIN = ReadOptions()
 
@@ -163,6 +164,9 @@ def read_upload(
     """A request's body. `options` are the URL's query parameters."""
     chosen = ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True)
     request = Request(chosen, schema.names if schema else (), _UPLOAD_BLOCK, MAX_UPLOAD_CELLS)
+    most = max(_MOST_LINES, 2 * max_rows)  # empty lines make no rows, but take time
+    if len(data) > most and any(end in data and data.count(end) > most for end in (b"\n", b"\r")):
+        raise request.too_large()
     source = Source(io.BytesIO(data), request)
     return source.table(source.whole(max_rows), schema)
 

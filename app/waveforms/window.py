@@ -62,10 +62,13 @@ def _offset(trace: Trace, start: str) -> float:
             raise InputError("A WAV file has no clock. Give the start in seconds.")
         return days * DAY - trace.began.timestamp()
     pick = _PICK.fullmatch(start.strip().lower())
-    if pick is None or pick[1] not in trace.picks:
+    if pick and pick[1] not in trace.picks:
+        known = ", ".join(trace.picks) or "none"
+        raise InputError(f"The file has no pick called {quoted(pick[1])}. Its picks: {known}.")
+    if pick is None:
         raise InputError(
             f"The start {quoted(start)} is not seconds, a time such as 2024-01-31T12:00:05, or a "
-            f"pick such as t0-2. The file's picks: {', '.join(trace.picks) or 'none'}."
+            "pick such as t0-2."
         )
     return trace.picks[pick[1]] + float(pick[3] or 0) * (-1 if pick[2] == "-" else 1)
 

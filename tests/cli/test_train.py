@@ -89,6 +89,20 @@ def test_groups_and_weights_come_from_columns_or_a_meta_file(tmp_path):
         np.testing.assert_allclose(data.weights, roles["w"] / 1.5, rtol=1e-6)
 
 
+def test_one_code_among_numbers_is_mentioned(tmp_path):
+    write(
+        tmp_path / "t.csv",
+        100,
+        zip=["01067", *["53111", "80331", "10115"] * 33],
+        price_index=np.arange(100) // 2,
+    )
+    inputs = Inputs(tmp_path / "t.csv")
+    data, left_out = read_examples(inputs, Roles())
+    assert "01067" in data.schema.categories["zip"]
+    assert inputs.notes == ["Row 1, column 'zip': '01067' is a code, so the column is text."]
+    assert not left_out
+
+
 def test_a_total_row_is_no_example(tmp_path):
     X, y = prices(50)
     table = X.assign(label=y)

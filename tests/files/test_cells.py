@@ -13,7 +13,7 @@ from demur.app.tables.options import ReadOptions
 from demur.app.tables.reading import Source, read_upload, split_labels
 from demur.app.tables.writing import safe_csv
 from demur.core.data.rows import encode
-from demur.core.errors import InputError, OptionError
+from demur.core.errors import InputError, LimitError, OptionError
 
 
 def column(cells, delimiter=";", **options):
@@ -49,6 +49,11 @@ def test_an_open_number_needs_the_option(cell, delimiter):
 def test_another_column_settles_the_decimal_mark():
     table = read_upload(b'a,b\n1.234,"2,5"\n', None, 1)
     assert [c[0] for c in table.columns] == [1234, 2.5]
+
+
+def test_a_formats_own_numbers_keep_their_point():
+    table = read_upload(b'{"a": 1.234, "b": "2,5"}', None, 1)
+    assert [c[0] for c in table.columns] == [1.234, 2.5]
 
 
 @pytest.mark.parametrize("numbers", [range(100), [0, 1] * 20])
@@ -107,6 +112,16 @@ def test_blocks_hold_what_the_csv_module_wrote(rows):
     block = Source(io.BytesIO(out.getvalue().encode()), request).whole()
     found = [block.column(j).fill_null("").to_list() for j in range(4)]
     assert found == [list(cells) for cells in zip(*rows, strict=True)]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"a," * 200_000, b"a\n" + b"," * 200_000, b"a" + b"\n" * 3_000_000, b"[" + b"{}," * 3_000_000],
+    ids=["wide header", "wide row", "empty lines", "empty objects"],
+)
+def test_much_of_nothing_is_past_the_limits(data):
+    with pytest.raises(LimitError):
+        read_upload(data, None, 1000)
 
 
 def test_inches_are_not_quotes():
