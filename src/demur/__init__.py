@@ -7,7 +7,10 @@ if TYPE_CHECKING:
     from demur.app.client import Client
     from demur.core.errors import DemurError
     from demur.core.estimators.ensemble import EnsembleClassifier, EnsembleRegressor
+    from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
     from demur.core.estimators.machine import ICMClassifier, ICMRegressor
+    from demur.core.estimators.pursuit import ProjectionPursuitRegressor
+    from demur.core.foreign.converting import from_sklearn
     from demur.core.model import Model, load
 
 # Imported on first use, so that `demur --help` and serving do not wait for scikit-learn.
@@ -16,9 +19,12 @@ _HOMES = {
     "DemurError": "core.errors",
     "EnsembleClassifier": "core.estimators.ensemble",
     "EnsembleRegressor": "core.estimators.ensemble",
+    "ExploratoryProjectionPursuit": "core.estimators.exploratory",
     "ICMClassifier": "core.estimators.machine",
     "ICMRegressor": "core.estimators.machine",
     "Model": "core.model",
+    "ProjectionPursuitRegressor": "core.estimators.pursuit",
+    "from_sklearn": "core.foreign.converting",
     "load": "core.model",
 }
 __all__ = [
@@ -26,9 +32,12 @@ __all__ = [
     "DemurError",
     "EnsembleClassifier",
     "EnsembleRegressor",
+    "ExploratoryProjectionPursuit",
     "ICMClassifier",
     "ICMRegressor",
     "Model",
+    "ProjectionPursuitRegressor",
+    "from_sklearn",
     "load",
 ]
 
