@@ -1,7 +1,8 @@
 """The columns that weighed most in one row's answer.
 
 A column's weight is how far the answer falls when that column alone is made typical. A stretch of
-a signal is flattened to the trace's median instead.
+a signal is replaced by the trace's quietest one: a flat line is so unlike any recording that even
+background noise would seem to matter.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
+from demur.core.deciding.decision import Decision
 from demur.core.kernels.decision import LABEL, WINNER
 from demur.core.model import Model
 
@@ -33,28 +35,29 @@ def most_trials(schema: Schema) -> int:
     return _BLOCKS + rounds * SHOWN * _SPLIT
 
 
-def weigh(model: Model, row: Floats) -> list[Weight]:
-    """The strongest first. A wide row is tried in blocks, and only the strongest are split.
+def weigh(model: Model, row: Floats, decision: Decision, at: int) -> list[Weight]:
+    """For the row that `decision` has at position `at`. The strongest come first.
 
     The ensembles that answered are held fixed, so that a change of winner is not taken for a
-    column's effect. Remote ensembles are not asked.
+    column's effect. A wide row is tried in blocks, and only the strongest blocks are split.
     """
-    schema, answers = model.schema, model.scorer.local(Rows(row[None]))
-    decision = model.rule(answers)
-    winner, output = (
-        decision.codes[WINNER, 0],
-        decision.codes[LABEL, 0] * bool(model.target.classes),
-    )
+    schema, winner, output = model.schema, decision.codes[WINNER, at], decision.codes[LABEL, at]
     blended = winner == len(model.policy.order)
-    voters = np.flatnonzero(decision.shares[0] > 0) if blended else np.array([winner])
-    shares = decision.shares[0, voters] if blended else np.ones(1)
-    before, neutral = answers.means[0, voters, output] @ shares, _neutral(schema, row)
+    voters = np.flatnonzero(decision.shares[at] > 0) if blended else np.array([winner])
+    shares = decision.shares[at, voters] if blended else np.ones(1)
+
+    def answer(cells: Floats) -> Floats:
+        return np.asarray(model.scorer.local(Rows(cells)).means[:, voters, output] @ shares)
+
+    before, neutral = answer(row[None])[0], _neutral(schema, row)
+    if np.isnan(before):  # a remote ensemble answered, and it is not sent altered rows
+        return []
     blocks = _split(np.arange(len(row)), _STRETCHES if schema.signal else _BLOCKS)
     while True:
         trials = np.tile(row, (len(blocks), 1))
         for trial, block in zip(trials, blocks, strict=True):
             trial[block] = neutral[block]
-        effects = before - model.scorer.local(Rows(trials)).means[:, voters, output] @ shares
+        effects = before - answer(trials)
         best = np.argsort(-np.abs(effects), kind="stable")[:SHOWN]
         if schema.signal or all(len(blocks[k]) == 1 for k in best):
             break
@@ -67,7 +70,10 @@ def _neutral(schema: Schema, row: Floats) -> Floats:
     if not schema.signal:
         return schema.typical
     known = row[~np.isnan(row)]
-    return np.full_like(row, np.median(known) if len(known) else 0)
+    middle = float(np.median(known)) if len(known) else 0.0
+    stretches = np.array_split(np.nan_to_num(row, nan=middle), min(_STRETCHES, len(row)))
+    quietest = min(stretches, key=lambda stretch: float(np.abs(stretch - middle).mean()))
+    return np.concatenate([np.resize(quietest, len(stretch)) for stretch in stretches])
 
 
 def _split(columns: Ints, parts: int) -> list[Ints]:

@@ -94,8 +94,8 @@ def _start(service: Service) -> None:
 
 
 async def _refuse(request: Request, error: Any) -> Response:
-    if isinstance(error.__cause__, DemurError):  # FastAPI wraps what goes wrong while it reads
-        error = error.__cause__
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, DemurError):
+        error = error.__cause__  # FastAPI wraps what goes wrong while it reads
     if isinstance(error, RequestValidationError):
         error = _invalid(error.errors()[0])
     if isinstance(error, HTTPException):

@@ -96,8 +96,8 @@ async def predict(service: Service, call: Call) -> Reply:
         if tickets:
             tickets.stamp(items, own)
         for row, item in enumerate(items if weigh else (), start):
-            one = rows[row : row + 1]
-            item["columns"] = await service.off_loop(rendering.weights, served.model, one)
+            one = (rows[row : row + 1], scored.decision, scored.span.start + row)
+            item["columns"] = await service.off_loop(rendering.weights, served.model, *one)
         chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
         await asyncio.sleep(0)
     chunks.append(b"]}")

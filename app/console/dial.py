@@ -29,7 +29,7 @@ def dial_page(visit: Anyone, model: str, served: Shown) -> Response:
     shown, curve, start = served.model, None, 0
     if shown.reference is not None:
         quality, points = shown.quality, _points(shown)
-        now = quality and RiskPoint(0, quality.reject_rate, quality.accepted_error)
+        now = RiskPoint(0, quality.reject_rate, quality.accepted_error) if quality else None
         curve = drawing.curve(points, now, shown.target.regression)
         rate = now.reject_rate if now and shown.reject_rate is None else shown.reject_rate
         start = min(round(100 * (rate or 0)), len(points) - 1)

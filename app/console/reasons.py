@@ -9,6 +9,7 @@ from demur.app.serving import rendering
 from demur.app.serving.served import Scored
 from demur.core.data.rows import Rows
 from demur.core.deciding.policy import CLOSED
+from demur.core.ensembles import Remote
 from demur.core.model import Model
 from demur.core.scorer import AskRemote
 
@@ -28,15 +29,17 @@ def examine(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
     for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
         vote["closed"] = vote["threshold"] >= CLOSED
         vote["won"] = not item["rejected"] and (share > 0 or vote["name"] == item["winner"])
-        vote["outcome"] = _outcome(vote, share)
-    return item | {"why": _why(model, item), "columns": rendering.weights(model, row)}
+        vote["outcome"] = _outcome(vote, share, ask is not None)
+    columns = rendering.weights(model, row, scored.decision, 0)
+    remote = isinstance(model.ensembles.get(item["winner"]), Remote)
+    return item | {"why": _why(model, item), "columns": columns, "remote": remote}
 
 
-def _outcome(vote: dict[str, Any], share: float) -> str:
+def _outcome(vote: dict[str, Any], share: float, asking: bool) -> str:
     if vote["won"]:
         return f"{share:.0%} of the blend" if 0 < share < 1 else "Answered"
     if vote["status"] != "answered":
-        return "Not asked" if vote["status"] == "not_asked" else "No reply"
+        return "No reply" if asking and vote["status"] == "failed" else "Not asked"
     if vote["accepted"]:
         return "Would accept"
     if vote["closed"]:

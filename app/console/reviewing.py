@@ -87,11 +87,11 @@ def judge(visit: Reviewer, review: Review, reasons: Reasons) -> Response:
     with visit.attempt():
         if visit.text("dismiss"):
             reviews.dismiss(database, review_id)
-            return _onwards(visit, review["model"], "The row is erased.")
+            return _onwards(visit, review, "The row is erased.")
         label, sure = _label(visit, review), visit.number("confidence")
         replace = bool(visit.text("replace"))
         reviews.give_verdict(database, review_id, label, sure, visit.author, replace)
-        return _onwards(visit, review["model"], "Verdict saved.")
+        return _onwards(visit, review, "Verdict saved.")
     return review_page(visit, reviews.fetch(database, review_id), reasons)
 
 
@@ -106,9 +106,14 @@ def _label(visit: Visit, review: dict[str, Any]) -> Label:
     return by_position[visit.text("label")]
 
 
-def _onwards(visit: Visit, model: str, notice: str) -> Response:
-    found = reviews.page(visit.service.database, model, queues.PENDING, 1)
-    if not found["reviews"]:
-        return visit.done(f"{HOME}/models/{model}/queue", f"{notice} No rows are waiting.")
-    notice += f" This is the costliest of the {found['total']:,} still waiting."
-    return visit.done(f"{HOME}/reviews/{found['reviews'][0]['review_id']}", notice)
+@router.get("/reviews/{review_id}/skip")
+def skip(visit: Reviewer, review: Review) -> Response:
+    return _onwards(visit, review, "")
+
+
+def _onwards(visit: Visit, review: dict[str, Any], notice: str) -> Response:
+    following = reviews.following(visit.service.database, review["review_id"])
+    if following is None:
+        notice += " No other rows are waiting."
+        return visit.done(f"{HOME}/models/{review['model']}/queue", notice.strip())
+    return visit.done(f"{HOME}/reviews/{following}", notice and f"{notice} Here is the next row.")

@@ -91,6 +91,21 @@ def page(
     return {"total": total, "reviews": [_told(one) for one in found]}
 
 
+def following(database: Database, review_id: str) -> str | None:
+    """The next pending row down the queue, or else its first.
+
+    Reviewers who start at different places are then not all sent to the same row.
+    """
+    place = (-_c.stake, _c.queued_at, _c.id)
+    with database.reading() as connection:
+        last = _find(connection, review_id)
+        others = (_c.model == last.model, _c.status == PENDING, _c.id != last.id, held(time.time()))
+        passed = sa.tuple_(*place) < sa.tuple_(-last.stake, last.queued_at, last.id)
+        query = sa.select(_c.id).where(*others).order_by(passed, *place).limit(1)
+        found: str | None = connection.scalar(query)
+    return found
+
+
 def verdicts(database: Database, model: str, min_confidence: float) -> Iterator[dict[str, Any]]:
     """Oldest first, in short transactions, since on SQLite a reader holds up the writers."""
     which = (_c.model == model, _c.status == REVIEWED, _c.confidence >= min_confidence)

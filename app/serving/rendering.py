@@ -81,9 +81,9 @@ def blame(model: Model, cells: Floats, item: dict[str, Any]) -> None:
         item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
 
 
-def weights(model: Model, row: Rows) -> list[dict[str, Any]]:
-    """The columns that weighed most in the answer to one row."""
-    schema, found = model.schema, weigh(model, row.cells[0])
+def weights(model: Model, row: Rows, decision: Any, at: int) -> list[dict[str, Any]]:
+    """The columns that weighed most in the answer to one row, which is at `at` in `decision`."""
+    schema, found = model.schema, weigh(model, row.cells[0], decision, at)
     if schema.signal:
         return [{"first": first, "last": last, "effect": effect} for first, last, effect in found]
     return [

@@ -1,5 +1,7 @@
 import pytest
 
+from demur import EnsembleClassifier
+from demur.app.serving import clerk
 from tests.samples import loans, records
 
 
@@ -40,3 +42,27 @@ def judge(client, review_id, label, confidence=0.9, **more):
 
 def new_key(client, scope):
     return client.post("/v1/admin/keys", json={"name": f"{scope}er", "scope": scope}).json()["key"]
+
+
+HOSTILE_COLUMN = '"><img src=x onerror="window.hit=1">'
+HOSTILE_LABEL = "</td><script>window.hit=1</script>"
+HOSTILE_CATEGORY = "'\"><b id=hit>own</b>"
+
+
+def hostile(rows=200, seed=0):
+    X, y = loans(rows, seed)
+    X = X.rename(columns={"debt": HOSTILE_COLUMN}).replace("own", HOSTILE_CATEGORY)
+    return X, y.replace("bad", HOSTILE_LABEL).rename("<i id=hit>target</i>")
+
+
+@pytest.fixture(scope="session")
+def hostile_model():
+    """A column, a category, a label and the target are named in HTML."""
+    one = EnsembleClassifier(hidden=(8,), n_members=8, noise=0.1, weight_decay=1e-3, random_state=0)
+    return one.fit(*hostile()).model_.calibrate(reject_rate=0.2)
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """A busy machine must not look like a registry that is away."""
+    monkeypatch.setattr(clerk, "PATIENCE", 30)

@@ -12,14 +12,8 @@ from demur.app.registry import queues, reviews
 from demur.app.serving import clerk
 from demur.app.serving.remote import RELAYED
 from tests.review.conftest import judge, new_key, predict, switch
-from tests.samples import waves
+from tests.samples import loans, records, waves
 from tests.servers import in_process, upload
-
-
-@pytest.fixture(autouse=True)
-def patient(monkeypatch):
-    """A busy machine must not look like a registry that is away."""
-    monkeypatch.setattr(clerk, "PATIENCE", 30)
 
 
 def ids(predictions):
@@ -153,6 +147,20 @@ def test_retention_erases_the_row_and_keeps_the_id(queued, doubtful, monkeypatch
     assert queued.get(f"/v1/reviews/{judged}").json()["verdict"]["label"] == "bad"
 
 
+def test_a_running_service_erases_expired_rows(tmp_path, loan_model, doubtful, monkeypatch):
+    monkeypatch.setattr(clerk, "_SWEEP_SECONDS", 0.02)
+    with in_process(tmp_path) as client:
+        upload(client, "loans", loan_model)
+        switch(client, enabled=True)
+        assert ids(predict(client, [doubtful[0] | {"home": "a-private-word", "income": 1e9}]))
+        days_later(monkeypatch, 31)
+        for _ in range(500):
+            if not (kept := b"a-private-word" in client.app.service.database.path.read_bytes()):
+                break
+            time.sleep(0.02)
+        assert not kept
+
+
 def test_a_review_outlives_its_version_the_switch_and_a_restart(tmp_path, loan_model, doubtful):
     with in_process(tmp_path) as client:
         upload(client, "loans", loan_model)
@@ -244,3 +252,20 @@ def test_the_export_holds_the_rows_and_runs_no_formula(queued, doubtful):
     assert lines[-1]["home"] == "'=1+1"
     sure = exported(min_confidence=0.9, details=True)
     assert [line["confidence"] for line in sure] == ["0.9", "0.9", "1.0"]
+
+
+def test_verdicts_certify_nothing_but_a_fair_sample_does(queued):
+    X, y = loans(500, seed=8)
+    rows, labels = records(X), y.tolist()
+    answers = predict(queued, rows)
+    judged = [k for k, one in enumerate(answers) if one["review_id"]]
+    for k in judged:
+        judge(queued, answers[k]["review_id"], labels[k])
+
+    def certify(which):
+        body = {"rows": [rows[k] for k in which], "labels": [labels[k] for k in which]}
+        return queued.post("/v1/admin/models/loans/calibrate", json=body | {"max_error": 0.6})
+
+    assert "review queue" in certify(judged).json()["error"]
+    assert "review queue" in certify({*judged, *range(100)}).json()["error"]
+    assert certify(range(500)).json()["certificate"]["max_error"] == 0.6

@@ -1,0 +1,271 @@
+import asyncio
+import html
+import io
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.io import wavfile
+
+from demur.app.console import dial, drawing, entrance, models, reviewing, trying
+from demur.app.registry import sign_ins
+from demur.core.records import to_bytes
+from tests.review.conftest import HOSTILE_LABEL, hostile, new_key, predict, switch
+from tests.samples import loans, records, waves
+from tests.servers import KEY, upload
+
+OPEN = ("/console/sign-in", "/console/static/{name}")
+FILLING = {"model": "loans", "number": 1, "review_id": "0" * 32}
+GUARDED = [
+    (method, route.path.format(**FILLING))
+    for module in (entrance, models, trying, dial, reviewing)
+    for route in module.router.routes
+    for method in route.methods
+    if route.path not in OPEN
+]
+
+
+def sign_in(client, key=KEY, **more):
+    return client.post("/console/sign-in", data={"key": key} | more)
+
+
+def field(page, name):
+    return html.unescape(re.search(f'name="{name}" value="([^"]*)"', page.text)[1])
+
+
+def post(client, path, file=None, headers=None, **data):
+    data = {"token": field(client.get("/console"), "token")} | data
+    return client.post(path, data=data, files=file and {"file": file}, headers=headers)
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page.text)).split())
+
+
+def live(client, name="loans"):
+    return client.get(f"/v1/models/{name}").json()
+
+
+@pytest.fixture
+def console(client):
+    sign_in(client)
+    return client
+
+
+def test_no_page_opens_and_no_body_is_read_without_a_sign_in(client):
+    async def status(method, path):
+        sent = []
+
+        async def receive():
+            pytest.fail(f"{path} read its body")
+
+        async def send(message):
+            sent.append(message)
+
+        headers = [(b"cookie", b"demur_console=guess"), (b"content-type", b"multipart/form-data")]
+        scope = {"type": "http", "method": method, "path": path, "headers": headers}
+        await client.app(scope | {"query_string": b"", "scheme": "http"}, receive, send)
+        return sent[0]["status"], dict(sent[0]["headers"])[b"location"].partition(b"?")[0]
+
+    assert len(GUARDED) > 15
+    assert {asyncio.run(status(*route)) for route in GUARDED} == {(303, b"/console/sign-in")}
+
+
+def test_no_form_works_without_its_token_or_from_another_site(console):
+    for path in (path for method, path in GUARDED if method == "POST"):
+        assert post(console, path, token="").status_code == 403
+        for headers in ({"origin": "http://other.test"}, {"sec-fetch-site": "same-site"}):
+            assert post(console, path, headers=headers).status_code == 403
+    stale = field(console.get("/console"), "token")
+    sign_in(console)
+    assert post(console, "/console/sign-out", token=stale).status_code == 403
+    foreign = console.post("/console/sign-in", data={"key": KEY}, headers={"origin": "null"})
+    assert foreign.status_code == 403
+
+
+def test_the_cookie_is_not_the_key_and_ends(client, monkeypatch):
+    assert sign_in(client, "wrong").status_code == 401
+    assert sign_in(client, "x" * 5000).status_code == 413
+    cookie = sign_in(client).history[0].headers["set-cookie"]
+    token = client.cookies["demur_console"]
+    assert KEY not in cookie and "HttpOnly" in cookie and "SameSite=lax" in cookie
+    assert token.encode() not in client.app.service.database.path.read_bytes()
+    assert client.get("/v1/models", headers={"Authorization": f"Bearer {token}"}).status_code == 401
+    post(client, "/console/sign-out")
+    again = client.get("/console", headers={"cookie": f"demur_console={token}"})
+    assert again.url.path == "/console/sign-in"
+    monkeypatch.setattr(sign_ins, "LIFETIME", 1e-6)
+    token = sign_ins.begin(client.app.service.database, *client.app.service.catalog.callers)
+    late = client.get("/console", headers={"cookie": f"demur_console={token}"})
+    assert late.url.path == "/console/sign-in"
+
+
+def test_signing_in_leads_back_to_the_console_only(client):
+    wanted = "/console/models/loans@1/dial"
+    assert sign_in(client, next=field(client.get(wanted), "next")).url.path == wanted
+    for elsewhere in ("//other.test", "/console/../docs", "https://other.test/console"):
+        reply = client.post(
+            "/console/sign-in", data={"key": KEY, "next": elsewhere}, follow_redirects=False
+        )
+        assert reply.headers["location"] == "/console"
+
+
+@pytest.mark.parametrize("scope", ["predict", "review"])
+def test_a_key_keeps_its_scope(client, scope):
+    sign_in(client, new_key(client, scope))
+    for tail in ("", "/try", "/dial"):
+        assert client.get(f"/console/models/loans{tail}").status_code == 200
+    for path in ("/console/models/loans/queue", f"/console/reviews/{'0' * 32}"):
+        assert (client.get(path).status_code == 403) == (scope == "predict")
+    assert client.get("/console/models/loans/versions").status_code == 403
+    for tail in ("dial", "queue", "versions/1/live"):
+        assert post(client, f"/console/models/loans/{tail}").status_code == 403
+    assert post(client, "/console/upload").status_code == 403
+
+
+def test_upload_promote_and_roll_back(console, extra_model):
+    page = post(console, "/console/upload", to_bytes(extra_model), name="loans")
+    assert "Promote" in words(page) and live(console)["version"] == 1
+    page = post(console, "/console/models/loans/versions/2/live")
+    assert "Roll back" in words(page) and live(console)["version"] == 2
+    page = post(console, "/console/models/loans/versions/1/live")
+    assert words(page).count("made live") == 2 and live(console)["version"] == 1
+    post(console, "/console/upload", to_bytes(extra_model), name="draft")
+    assert "Not live" in words(console.get("/console"))
+    assert console.get("/console/models/draft@1/try").status_code == 200
+
+
+def test_refusals_are_pages_that_say_why(console, extra_model):
+    model, at = to_bytes(extra_model), "/console/models/loans"
+    for page, status, why in [
+        (post(console, "/console/upload", b"junk", name="loans"), 422, "demur"),
+        (post(console, "/console/upload", model, name="a/b"), 422, "cannot name"),
+        (post(console, f"{at}/versions/9/live"), 404, "version '9'"),
+        (post(console, f"{at}/try", c0="old"), 422, "column 'age'"),
+        (post(console, f"{at}/try", row="[1,"), 400, "JSON"),
+        (post(console, f"{at}/try-file"), 422, "Choose a file"),
+        (post(console, f"{at}/try-file", b"a,b\n1,2\n"), 422, "age"),
+        (post(console, f"{at}/try-file", b"age,income,debt,home\n"), 422, "rows"),
+        (post(console, f"{at}/dial", percent="nan"), 422, "must be a number"),
+        (post(console, f"{at}/queue", max_rows="0"), 422, "max_rows"),
+        (console.get(f"{at}/queue?offset=-1"), 404, "no such page"),
+        (console.get("/console/models/absent"), 404, "absent"),
+        (console.get("/console/static/..%2Fvisit.py"), 404, "no such"),
+    ]:
+        alert = html.unescape(re.search('role="alert">([^<]*)', page.text)[1])
+        assert (page.status_code, why in alert) == (status, True), alert
+        assert "default-src 'none'" in page.headers["content-security-policy"]
+
+
+def test_trying_a_row_gives_the_apis_answer_and_stores_nothing(console, rows):
+    answers = predict(console, [*rows, far := rows[0] | {"income": 1e9}], explain=True)
+    switch(console, enabled=True)
+    why = {None: "first in rank", "low_conf": "under its threshold", "ambiguous": "under the floor"}
+    why["unfamiliar"] = "What stands out: income"
+    cases = {one["reason"]: (row, one) for row, one in zip([*rows, far], answers, strict=True)}
+    assert cases.keys() == why.keys()
+    for reason, (row, answer) in cases.items():
+        typed = {f"c{j}": "" if cell is None else cell for j, cell in enumerate(row.values())}
+        text = words(post(console, "/console/models/loans/try", **typed))
+        assert why[reason] in text
+        for vote in answer["ensembles"]:
+            label = max(vote["probabilities"], key=vote["probabilities"].get)
+            assert f"{label} {vote['probabilities'][label]:.1%}" in text
+    assert console.get("/v1/reviews").json()["total"] == 0
+
+
+def test_trying_a_file(console, loan_model):
+    X, at = loans(150, seed=2)[0], "/console/models/loans"
+    content, decision = X.to_csv(index=False).encode(), loan_model.decide(X)
+    page = post(console, f"{at}/try-file", content)
+    assert f"Rows 150 Rejected {decision.rejected.sum()} " in words(page)
+    first = post(console, f"{at}/try", row=field(page, "row"))
+    assert f"{decision.probabilities[0].max():.1%}" in words(first)
+    assert float(field(post(console, f"{at}/try-file", content, number=150), "c2")) == X.debt[149]
+    assert "no row 151" in words(post(console, f"{at}/try-file", content, number=151))
+
+
+def test_trying_a_waveform(console, wave_model):
+    upload(console, "w", replace(wave_model, schema=replace(wave_model.schema, sample_rate=64.0)))
+    file = io.BytesIO()
+    wavfile.write(file, 64, waves(2)[0].ravel().astype(np.float32))
+    assert "?start=" in words(post(console, "/console/models/w/try-file", file.getvalue()))
+    page = post(console, "/console/models/w/try-file", file.getvalue(), options="?start=2")
+    assert "2 s from 2 s into the file" in words(page) and "Answer Accepted high" in words(page)
+
+
+def test_the_dial_applies_what_it_shows(console):
+    page = console.get("/console/models/loans/dial")
+    post(console, "/console/models/loans/dial", percent="35", digest=field(page, "digest"))
+    quality = live(console)["quality"]
+    stop = re.search(r'\{[^{]*"dial": 0.35,[^}]*', page.text)[0]
+    assert f'"referred": "{quality["reject_rate"]:.1%}"' in stop
+    assert f'"error": "{quality["accepted_error"]:.1%}"' in stop
+    stale = post(console, "/console/models/loans/dial", percent="5", digest=field(page, "digest"))
+    assert stale.status_code == 409 and live(console)["version"] == 2
+
+
+def test_the_live_rate_stands_beside_the_expected_one(console, loan_model, rows):
+    upload(console, "counted", loan_model)
+    rate = np.mean([one["rejected"] for one in predict(console, rows, "counted")])
+    expected = loan_model.quality.reject_rate
+    assert f"Live {rate:.1%} Expected {expected:.1%}" in words(
+        console.get("/console/models/counted")
+    )
+
+
+def test_reviewing_walks_down_the_queue(console, doubtful):
+    post(console, "/console/models/loans/queue", enabled="True")
+    predict(console, doubtful[:3])
+    order = [one["review_id"] for one in console.get("/v1/reviews").json()["reviews"]]
+    assert (
+        re.findall('[0-9a-f]{32}(?=" aria)', console.get("/console/models/loans/queue").text)
+        == order
+    )
+    first, second, third = (f"/console/reviews/{one}" for one in order)
+    assert console.get(f"{first}/skip").url.path == second
+    assert post(console, second, label="1", confidence="0.7").url.path == third
+    late = post(console, second, label="0", confidence="1")
+    assert late.status_code == 409 and "admin said “good”, 70% sure" in words(late)
+    assert post(console, third, dismiss="true").url.path == first
+    assert "It was dismissed" in words(console.get(third))
+    assert "Choose a label" in words(post(console, first, label="7", confidence="1"))
+    assert console.get("/console/models/loans/verdicts.csv").text.endswith(",good\n")
+
+
+@pytest.mark.parametrize("kind", ["price", "wave", "hostile", "weighted", "unknown"])
+def test_every_page_renders_for_every_kind_of_model(console, kind, loan_model, request):
+    rows = {"wave": waves(8)[0].tolist(), "hostile": records(hostile(8)[0])}.get(kind)
+    rows = rows or records(loans(8)[0])
+    if kind == "weighted":
+        model = loan_model.with_policy(strategy="weighted", costs={"bad": 2})
+    elif kind == "unknown":
+        model = loan_model.add("extra", request.getfixturevalue("extra_model"))
+    else:
+        model = request.getfixturevalue(f"{kind}_model")
+    upload(console, "m", model)
+    switch(console, "m", enabled=True)
+    blank = [None] * len(model.schema.names)
+    review = f"/console/reviews/{predict(console, [*rows, blank], 'm')[-1]['review_id']}"
+    tails = ("", "/try", "/dial", "/queue", "/versions")
+    pages = [console.get(f"/console/models/m{tail}") for tail in tails]
+    pages += [console.get("/console"), console.get(review)]
+    pages += [post(console, "/console/models/m/try", row=json.dumps(r)) for r in (rows[0], blank)]
+    pages += [post(console, review, label="0", confidence="1")]
+    upload(console, "m", model)
+    console.delete("/v1/admin/models/m/versions/1")
+    pages += [console.get(review), console.get("/console/models/m/queue?status=reviewed")]
+    for page in pages:
+        assert page.status_code == 200, words(page)
+        assert not re.search(r"<script>|<img src=x|<. id=hit|\bnan\b|//", page.text)
+    assert (HOSTILE_LABEL in words(pages[-1])) == (kind == "hostile")
+
+
+def test_a_drawn_trace_keeps_its_spikes_and_its_gaps():
+    samples = [0.0] * 50_000
+    samples[12_345], samples[40_000:41_000] = 7.0, [None] * 1000
+    path = drawing.trace(samples, 400)
+    (peak,) = re.findall(r"L([\d.]+) 4\.0", path)
+    assert float(peak) == pytest.approx(24.7, abs=0.5) and path.count("M") == 2
