@@ -19,6 +19,7 @@ services:
     command: [demo] # DEMUR_DEMO=off serves your models alone
     environment:
       DEMUR_DEMO: ${DEMUR_DEMO:-on}
+      DEMUR_DEMO_EXEC: "docker compose exec -T demur " # how the printed curl lines reach the key
       DEMUR_PORT: "8000"
     ports: ["127.0.0.1:${DEMUR_PORT:-8000}:8000"]
     volumes: [data:/data]

@@ -1,7 +1,7 @@
 """Versions, aliases, dials and the policy."""
 
 import asyncio
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter, Body, Request, Response
 from pydantic import Field
@@ -20,18 +20,21 @@ router = APIRouter(prefix="/v1/admin/models/{name}", tags=["versions"], route_cl
 
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
+T = TypeVar("T")
+Many = Annotated[list[T], Field(fail_fast=True)]  # or millions of bad items make as many errors
+
 
 class Calibration(Strict):
     reject_rate: float | Literal["auto"] | None = None
     max_error: float | None = None
     ensemble_reject_rate: float | dict[str, float] | None = None
-    rows: list[Any] | None = None
-    labels: list[str | bool | int | float] | None = None
-    groups: list[str | int] | None = None
+    rows: Many[dict[str, Any] | list[Any]] | None = None
+    labels: Many[str | bool | int | float] | None = None
+    groups: Many[str | int] | None = None
 
 
 class PolicyChange(Strict):
-    order: list[str] | None = None
+    order: Many[str] | None = None
     thresholds: dict[str, float] | None = None
     floor: float | None = None
     strategy: Strategy | None = None

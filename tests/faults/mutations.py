@@ -67,7 +67,7 @@ def store(array, tensors):
 
 
 def places(node, found, kind=""):
-    """Every (container, key) by the field that it belongs to, so that rare fields get their turn."""
+    """Every (container, key) by the field that it is of, so that rare fields get their turn."""
     for key, value in node.items() if isinstance(node, dict) else enumerate(node):
         field = f"{node['@']}.{key}" if isinstance(node, dict) and "@" in node else f"{kind}[]"
         found[field].append((node, key))

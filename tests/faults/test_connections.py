@@ -83,6 +83,14 @@ def test_csv_with_too_many_rows_or_columns_is_refused(server, first, unit):
     assert reply.status_code in (413, 422), reply.text
 
 
+def test_millions_of_bad_items_make_one_error(server):
+    body = b'{"labels":[%bnull]}' % (b"null," * 3_000_000)
+    reply = server.client.post(
+        CALIBRATE, content=body, headers={"Content-Type": "application/json"}
+    )
+    assert reply.status_code == 422 and "labels.0" in reply.text
+
+
 @pytest.mark.parametrize("sent", [b"", b"GET /health/live HTTP/1.1\r\nHost: loc"])
 def test_a_client_without_whole_headers_is_dropped(server, sent):
     with connect(server) as connection:

@@ -6,6 +6,7 @@ import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from signal import SIGINT, SIGTERM
 
 import pytest
 
@@ -34,9 +35,9 @@ def test_kills_lose_nothing(tmp_path, extra_model):
     assert counts["kills in a first start"] + counts["kills among changes"] == 5
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_sigterm_finishes_a_request_in_flight_and_tidies_up(
-    tmp_path, extra_model, workers, monkeypatch
+@pytest.mark.parametrize(("workers", "stop"), [(1, SIGTERM), (2, SIGTERM), (1, SIGINT)])
+def test_a_signal_finishes_a_request_in_flight_and_tidies_up(
+    tmp_path, extra_model, workers, stop, monkeypatch
 ):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     extra_model.save(tmp_path / "loans.demur")
@@ -46,13 +47,13 @@ def test_sigterm_finishes_a_request_in_flight_and_tidies_up(
             slow.sendall(head(PREDICT, len(body), "Expect: 100-continue"))
             assert b"100 Continue" in slow.recv(100)
             idle.sendall(head(PREDICT, len(body)) + body)
-            server.process.terminate()
+            server.process.send_signal(stop)
             read_to_end(idle)  # closed, so the shutdown has begun
             slow.sendall(body)
             reply = read_to_end(slow)
         assert reply.startswith(b"HTTP/1.1 200")
         assert len(json.loads(reply.partition(b"\r\n\r\n")[2])["predictions"]) == 20
-        assert server.process.wait(40) == 0
+        assert server.process.wait(40) in ((0,) if stop == SIGTERM else (0, 130))
     assert "Traceback" not in server.log
     assert not list(tmp_path.glob("demur-metrics-*"))
 
@@ -63,7 +64,7 @@ def test_four_workers_start_on_an_empty_folder_and_do_not_outlive_their_parent(
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with Server(tmp_path, workers=4, admin_key="") as server:
         key = (tmp_path / "data/admin.key").read_text().strip()
-        server.client.headers |= {"Authorization": f"Bearer {key}", "Connection": "close"}
+        server.client.headers.update({"Authorization": f"Bearer {key}", "Connection": "close"})
         upload(server.client, "loans", extra_model)
         seen = set()
 

@@ -53,7 +53,7 @@ def test_no_generated_request_gets_a_5xx(tmp_path, loan_model):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     print(done.stdout)
     assert done.returncode == 0, done.stderr
-    entries = [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
+    entries = [json.loads(line) for line in server.log.split("\n") if line.startswith("{")]
     statuses = [entry["status"] for entry in entries if entry["event"] == "request"]
     assert max(statuses) < 500
     assert statuses.count(200) > 100 and statuses.count(422) > 100

@@ -7,14 +7,15 @@ from typer.testing import CliRunner
 from demur.app.cli.main import cli
 from demur.app.errors import ConflictError, NotFoundError
 from demur.app.registry import keys
+from demur.app.registry import tables as t
 from demur.app.registry.backup import back_up, restore
 from demur.app.registry.database import Database
 from demur.app.registry.versions import Registry
 from demur.app.settings import Settings
 from demur.core.errors import OptionError
-from tests.registry.states import EDIT, everything, execute, flip_a_bit, serving
+from tests.registry.states import EDIT, everything, execute, flip_a_bit, rows, serving
 from tests.samples import loans, records
-from tests.servers import upload
+from tests.servers import eventually, upload
 
 ROWS = {"rows": records(loans(40, seed=5)[0])}
 
@@ -28,14 +29,18 @@ def stricter(model):
     return model.with_policy(floor=(1 + model.policy.floor) / 2)
 
 
-def test_a_backup_holds_every_row_and_only_its_owner_may_read_it(settings, extra_model, file):
+def test_a_backup_holds_every_row_and_only_its_owner_may_read_it(
+    settings, database, extra_model, file
+):
     with serving(settings) as client:
         upload(client, "extra", extra_model)
         client.post("/v1/admin/keys", json={"name": "site"})
         client.put("/v1/admin/models/extra/queue", json={"enabled": True}).raise_for_status()
-        client.post("/v1/models/extra/predict", json=ROWS)
-        assert back_up(settings, file) == 1
-        original = everything(client.app.service.database)
+        eventually(
+            lambda: client.post("/v1/models/extra/predict", json=ROWS) and rows(database, t.reviews)
+        )
+    assert back_up(settings, file) == 1
+    original = everything(database)
     with closing(Database(file)) as copy:
         assert everything(copy) == original
     assert all(original.values()), "a table was left empty, and so untested"

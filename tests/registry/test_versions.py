@@ -159,7 +159,10 @@ def test_a_damaged_model_stops_no_other_and_an_upload_mends_it(
 ):
     registry.add("loans", loan_model, EDIT)
     registry.add("extra", extra_model, EDIT)
-    flip_a_bit(registry.database, next(iter(extra_model.ensembles.values())).digest)
+    with serving(settings) as client:
+        flip_a_bit(registry.database, next(iter(extra_model.ensembles.values())).digest)
+        client.post("/v1/admin/keys", json={"name": "refresh"}).raise_for_status()
+        assert client.post("/v1/models/extra/predict", json=ROWS).status_code == 200
     with serving(settings) as client:
         assert client.post("/v1/models/loans/predict", json=ROWS).status_code == 200
         reply = client.post("/v1/models/extra/predict", json=ROWS)
