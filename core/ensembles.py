@@ -11,7 +11,7 @@ from demur.core.data.target import Target
 from demur.core.errors import OptionError
 from demur.core.records import F64, U8, Record, require
 from demur.core.representations.views import View
-from demur.core.steps import Step, check_steps
+from demur.core.steps import MAX_WIDTH, Step, check_steps
 
 COMMITTEE, BLEND = "committee", "blend"
 MAX_NETWORKS = 10_000
@@ -40,6 +40,11 @@ class Profile(Record):
     @classmethod
     def unknown(cls) -> "Profile":
         return cls(np.empty(0))
+
+    @property
+    def interval(self) -> tuple[float, float, float]:
+        """Low, high and cushion; NaN without residuals, since no width would be honest."""
+        return (self.low, self.high, self.cushion) if self.cushion else (np.nan, np.nan, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +101,7 @@ class Trained(Ensemble):
         require(0 < self.sharpness < 1e6, "sharpness must be positive")
         if self.view is not None:
             self.view.check(len(self.schema.names))
+            require(self.columns <= MAX_WIDTH, f"a view may have {MAX_WIDTH} features")
         shared = check_steps(self.steps, 0, self.columns)
         for member in self.members:
             own = check_steps(member.steps, shared, self.columns)

@@ -95,9 +95,7 @@ class Rule:
         )
         self._guard, self._labels = policy.guard, target.labels
         self._winners = np.array([*policy.order, BLEND], object)
-        self._intervals = np.array(
-            [[e.profile.low, e.profile.high, e.profile.cushion] for e in ranked]
-        )
+        self._intervals = np.array([e.profile.interval for e in ranked])
 
     def __call__(self, answers: Answers) -> Classification | Estimate:
         means, variance, unfamiliar, _ = answers

@@ -78,7 +78,7 @@ def measure(
         error, kept = (
             None if m is None else m**0.5 for m in map(_mean, (squares, squares[accepted]))
         )
-        inside = _mean((decision.lower <= y) & (y <= decision.upper))
+        inside = _mean(((decision.lower <= y) & (y <= decision.upper))[~np.isnan(decision.lower)])
         return Quality(*common, {}, error, kept, float(y.std()), inside)
     label = decision.codes[LABEL]
     classes = {key: _of_class(y == c, label == c, accepted) for c, key in enumerate(target.keys)}

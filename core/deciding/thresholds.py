@@ -92,9 +92,8 @@ class Dial:
             self._open_lower_ranks(self.losses, thresholds, self._floor(thresholds, budget))
         if self.regression:  # with no floor to make up for rows taken further down
             taken = (self.conf[:, 1:] >= thresholds[1:]).any(axis=1)
-            thresholds[0] = np.clip(
-                lower_quantile(np.where(taken, CLOSED, first), budget), 0, CLOSED
-            )
+            raised = lower_quantile(np.where(taken, CLOSED, first), budget)
+            thresholds[0] = np.clip(raised, 0, max(0, lower_quantile(first, 2 * budget)))
         return thresholds
 
     def _open_lower_ranks(self, losses: Floats, thresholds: Floats, floor: float) -> None:
@@ -106,6 +105,8 @@ class Dial:
         standard = float(wrong[taken, 0].mean())
         for k in range(1, len(thresholds)):
             offered = ~taken & (self.top[:, k] >= floor) & (self.conf[:, k] > 0)
+            if self.regression:  # or it could take them all, and leave no row to reject
+                offered &= self.conf[:, k] >= np.quantile(self.conf[:, k], 0.75)
             thresholds[k] = _credible_from(self.conf[offered, k], wrong[offered, k], standard)
             taken |= offered & (self.conf[:, k] >= thresholds[k])
 

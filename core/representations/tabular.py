@@ -114,5 +114,25 @@ def rbf(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
 
 
 def laplace(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Similarities that fall off with plain distance: for the ridge solver."""
-    return similarities(design.then(SoftClip()), rng, "laplace", 1.0)
+    """Similarities after partial sphering, so that correlated columns do not count many times."""
+    return similarities(principal(design.then(SoftClip()), rng, 64, 0.6), rng, "laplace", 1.0)
+
+
+def manhattan(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Similarities by the sum of column differences, which one odd column cannot dominate.
+
+    Spread over ramps of equal width, a column's squared distance grows like its plain difference.
+    """
+    source = design.then(SoftClip())
+    low, high = source.features.min(axis=0), source.features.max(axis=0) + 1e-3
+    count = int(np.clip(256 // len(low), 1, 16))
+    starts = np.linspace(low, high, count, endpoint=False).T.ravel()
+    root = np.repeat(np.sqrt((high - low) / count), count)
+    shape = np.array([1 / root, -starts / root, 0 * root, root], np.float32)
+    ramps = Ramps(np.repeat(np.arange(len(low), dtype=np.int32), count), shape)
+    return similarities(source.then(ramps), rng, "gaussian", 0.7)
+
+
+def components(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Leading principal components at their own scale: what very wide data fits into."""
+    return principal(design.then(SoftClip()), rng, 128, 0.0)

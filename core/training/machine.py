@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from demur.core.arrays import Ints
+from demur.core.arrays import Array, Floats, Ints
 from demur.core.changes.calibration import at_rate, calibrate, certify, check_certifiable
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.table import as_table
-from demur.core.data.target import infer_target
+from demur.core.data.target import Target, infer_target
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.policy import CLOSED, Policy, class_costs, share
 from demur.core.deciding.reference import Fingerprints, Reference, profile_of, reference_size
@@ -25,7 +25,7 @@ from demur.core.training.data import TrainingSet, draw_replicas, group_codes, ho
 from demur.core.training.guard import fit_guard
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Bags, Fitted, Progress, Recipe, train_ensembles
-from demur.core.training.votes import Votes
+from demur.core.training.votes import Votes, served_spreads
 
 _CERTIFYING_SHARE = 0.25
 _PILOT_MEMBERS = 20
@@ -135,11 +135,10 @@ def _train(
             recipes, bags = _on_residuals(data, plan, recipes, bags, rng)
         fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
         guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng)
-        ensembles, answers = _combine(data, plan, bags, recipes, fitted)
+        ensembles, means, variance = _combine(data, plan, bags, recipes, fitted)
     usable = (counts[:, bags.scored] == 0).sum(axis=0) >= 2
     order, reference = tuple(ensembles), None
     if usable.any():
-        means, variance = (np.stack(part, axis=1) for part in zip(*answers, strict=True))
         seen = Answers(means, variance, unfamiliar[bags.scored][usable])
         reference = Reference.of(order, seen, data.y[bags.scored][usable])
     policy = _open_policy(order, data, plan)
@@ -176,7 +175,7 @@ def _on_residuals(
 
 def _combine(
     data: TrainingSet, plan: Plan, bags: Bags, recipes: Mapping[str, Recipe], fitted: list[Fitted]
-) -> tuple[dict[str, Ensemble], list[tuple[Any, Any]]]:
+) -> tuple[dict[str, Ensemble], Floats, Floats]:
     """The ensembles in rank order, committee included, and their out-of-bag answers."""
     y, weights = data.y[bags.scored], data.weights[bags.scored]
     targets, names = data.target.matrix(y), list(recipes)
@@ -188,26 +187,33 @@ def _combine(
         blend = blend_weights([one.votes for one in fitted], targets, weights, prior / prior.sum())
         if plan.recipes is default_recipes:  # a user's own ensembles all stay
             ranked = [k for k in ranked if blend[k] > 0 or k in ranked[:4]]
-    result = {names[k]: _summarised(fitted[k].ensemble, fitted[k].votes, data, y) for k in ranked}
+    votes = [fitted[k].votes for k in ranked]
+    if blend is not None:
+        votes.insert(0, blended([one.votes for one in fitted], blend))
+    means, variance, profiles = _summarise(votes, data.target, y)
+    own = profiles[-len(ranked) :]
+    trained = {k: replace(fitted[k].ensemble, profile=p) for k, p in zip(ranked, own, strict=True)}
+    ensembles: dict[str, Ensemble] = {}
     if blend is not None:
         parts: dict[str, float] = {}
         for k in np.flatnonzero(blend).tolist():
-            digest = result[names[k]][0].digest
-            parts[digest] = parts.get(digest, 0.0) + float(blend[k])
-        committee = Committee(data.schema, data.target, Profile.unknown(), parts)
-        votes = blended([one.votes for one in fitted], blend)
-        result = {COMMITTEE: _summarised(committee, votes, data, y)} | result
-    return {name: one[0] for name, one in result.items()}, [one[1] for one in result.values()]
+            parts[trained[k].digest] = parts.get(trained[k].digest, 0.0) + float(blend[k])
+        ensembles[COMMITTEE] = Committee(data.schema, data.target, profiles[0], parts)
+    return ensembles | {names[k]: one for k, one in trained.items()}, means, variance
 
 
-def _summarised(
-    ensemble: Ensemble, votes: Votes, data: TrainingSet, y: Any
-) -> tuple[Ensemble, tuple[Any, Any]]:
-    usable, target = votes.counts >= 2, data.target
-    means = votes.mean.T[usable].astype(np.float64) * target.spread + target.mean
-    variance = votes.served_spread()[usable].astype(np.float64)
+def _summarise(
+    votes: list[Votes], target: Target, y: Array
+) -> tuple[Floats, Floats, list[Profile]]:
+    """On the rows that at least two members left out."""
+    usable = votes[0].counts >= 2
+    means = np.stack([one.mean.T[usable] for one in votes], axis=1, dtype=np.float64)
+    means = means * target.spread + target.mean
+    variance = served_spreads(votes)[usable].astype(np.float64)
     variance *= target.spread**2 if target.regression else 2
-    return replace(ensemble, profile=profile_of(means, variance, y[usable], target)), (
+    each = range(len(votes))
+    return (
         means,
         variance,
+        [profile_of(means[:, k], variance[:, k], y[usable], target) for k in each],
     )

@@ -14,6 +14,9 @@ from demur.core.training.ridge import Ridge
 from demur.core.training.search import Recipe, Stage
 from demur.core.training.trees import Trees
 
+_WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
+_LONG = 2 * tabular.MAX_LANDMARKS  # rows; beyond, kernel ridge would see too few of them
+
 REPRESENTATIONS: dict[str, Representation] = {
     "standard": tabular.standard,
     "scaled": tabular.scaled,
@@ -23,6 +26,8 @@ REPRESENTATIONS: dict[str, Representation] = {
     "bins": tabular.bins,
     "rbf": tabular.rbf,
     "laplace": tabular.laplace,
+    "manhattan": tabular.manhattan,
+    "components": tabular.components,
     "trace": signal.trace,
     "spectrum": signal.spectrum,
     "sonogram": signal.sonogram,
@@ -109,16 +114,22 @@ def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
 
 
 def _for_tables(shape: Shape) -> dict[str, Recipe]:
-    return {
-        "standard": network_recipe("standard", shape, (64, 32)),
-        "ranks": network_recipe("ranks", shape),
+    wide, deep = shape.features > _WIDE, (128, 64) if shape.rows > _LONG else (64, 32)
+    recipes = {
         "sphered": network_recipe("sphered", shape),
-        "selected": network_recipe("selected", shape),
-        "bins": network_recipe("bins", shape),
-        "laplace": ridge_recipe("laplace"),
+        "selected": network_recipe("selected", shape, deep if shape.rows > _LONG else (64,)),
         "trees": forest_recipe("scaled", shape),
-        "boosted": boosting_recipe("scaled", shape),
+        "boosted": boosting_recipe("selected" if wide else "scaled", shape),
     }
+    if wide:
+        recipes["components"] = network_recipe("components", shape, deep)
+        recipes["linear"] = ridge_recipe("standard")
+    else:
+        recipes["standard"] = network_recipe("standard", shape, deep)
+        recipes |= {label: network_recipe(label, shape) for label in ("ranks", "bins")}
+    if shape.rows <= _LONG:
+        recipes |= {label: ridge_recipe(label) for label in ("laplace", "manhattan")}
+    return recipes
 
 
 def _for_signals(shape: Shape) -> dict[str, Recipe]:

@@ -1,9 +1,11 @@
 """Members' answers on the rows that their replicas left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.stats import rankdata
 
 from demur.core.arrays import Flags, Floats
 from demur.core.ensembles import Link
@@ -51,21 +53,41 @@ class Votes:
         weights = weights * (self.counts >= 2)
         return float(weights @ losses / max(weights.sum(), 1e-9))
 
-    def served_spread(self) -> Floats:
-        """`spread`, moved to the distribution that it will have when all members vote.
+    def halved(self) -> "Votes":
+        return Votes(self.values, self.out_of_bag & (self.out_of_bag.cumsum(axis=0) % 2 == 1))
 
-        A variance from few members is noisy, which stretches its distribution. Using half of them
-        shows by how much; extrapolating in 1 / (members - 1) takes the stretch out again.
-        """
-        spread, enough = self.spread(), self.counts >= 4
-        if enough.mean() < 0.5:
-            return spread
-        half = Votes(self.values, self.out_of_bag & (self.out_of_bag.cumsum(axis=0) % 2 == 1))
-        noise, more = (np.mean(1 / (votes.counts[enough] - 1)) for votes in (self, half))
-        ahead = (noise - 1 / (len(self.out_of_bag) - 1)) / (more - noise)
-        levels = np.linspace(0.02, 0.98, 17)
-        ours, halved = (
-            np.quantile(np.log(s[enough] + 1e-20), levels) for s in (spread, half.spread())
-        )
-        moved = np.maximum.accumulate(ours + ahead * (ours - halved))
-        return np.asarray(spread * np.exp(np.interp(np.log(spread + 1e-20), ours, moved - ours)))
+
+def served_spreads(ensembles: Sequence[Votes]) -> Floats:
+    """Each row's `spread` [rows, ensembles], distributed as it will be when all members vote.
+
+    A variance from few members is noisy, which stretches its distribution and hides how much the
+    ensembles agree on which rows are hard. Using half of those members shows by how much, and
+    extrapolating in 1 / (members - 1) takes both effects out again.
+    """
+    first = ensembles[0]
+    spreads, enough = np.transpose([votes.spread() for votes in ensembles]), first.counts >= 4
+    if enough.mean() < 0.5:
+        return spreads
+    noise, more = (np.mean(1 / (v.counts[enough] - 1)) for v in (first, first.halved()))
+    ahead = float((noise - 1 / (len(first.out_of_bag) - 1)) / (more - noise))
+    logs = np.log(spreads[enough] + 1e-20)
+    halved = np.log(np.transpose([v.halved().spread() for v in ensembles])[enough] + 1e-20)
+    spreads[enough] = np.exp(_reconciled(_narrowed(logs, halved, ahead), halved, ahead))
+    return spreads
+
+
+def _narrowed(logs: Floats, halved: Floats, ahead: float) -> Floats:
+    ours, theirs = (np.quantile(v, np.linspace(0.02, 0.98, 17), axis=0) for v in (logs, halved))
+    shifts = np.maximum.accumulate(ours + ahead * (ours - theirs)) - ours
+    return logs + np.transpose(list(map(np.interp, logs.T, ours.T, shifts.T)))
+
+
+def _reconciled(logs: Floats, halved: Floats, ahead: float) -> Floats:
+    """Each ensemble keeps its values, but deals them out more as the others do."""
+    ours, theirs = (rankdata(values, axis=0) for values in (logs, halved))
+    apart, further = (ranks.var(axis=1).mean() + 1e-9 for ranks in (ours, theirs))
+    kept = np.sqrt(np.clip(1 + ahead * (1 - further / apart), 0.1, 1))
+    order = np.argsort(kept * ours + (1 - kept) * ours.mean(axis=1, keepdims=True), axis=0)
+    result = np.empty_like(logs)
+    np.put_along_axis(result, order, np.sort(logs, axis=0), axis=0)
+    return result
