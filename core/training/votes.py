@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import rankdata
 
 from demur.core.arrays import Flags, Floats
 from demur.core.ensembles import Link
@@ -72,22 +71,27 @@ def served_spreads(ensembles: Sequence[Votes]) -> Floats:
     ahead = float((noise - 1 / (len(first.out_of_bag) - 1)) / (more - noise))
     logs = np.log(spreads[enough] + 1e-20)
     halved = np.log(np.transpose([v.halved().spread() for v in ensembles])[enough] + 1e-20)
-    spreads[enough] = np.exp(_reconciled(_narrowed(logs, halved, ahead), halved, ahead))
+    spreads[enough] = np.exp(_dealt(_narrowed(logs, halved, ahead), _agreed(logs, halved, ahead)))
     return spreads
 
 
 def _narrowed(logs: Floats, halved: Floats, ahead: float) -> Floats:
     ours, theirs = (np.quantile(v, np.linspace(0.02, 0.98, 17), axis=0) for v in (logs, halved))
     shifts = np.maximum.accumulate(ours + ahead * (ours - theirs)) - ours
-    return logs + np.transpose(list(map(np.interp, logs.T, ours.T, shifts.T)))
+    moves = [np.interp(x, at, by) for x, at, by in zip(logs.T, ours.T, shifts.T, strict=True)]
+    return np.asarray(logs + np.transpose(moves))
 
 
-def _reconciled(logs: Floats, halved: Floats, ahead: float) -> Floats:
-    """Each ensemble keeps its values, but deals them out more as the others do."""
-    ours, theirs = (rankdata(values, axis=0) for values in (logs, halved))
-    apart, further = (ranks.var(axis=1).mean() + 1e-9 for ranks in (ours, theirs))
+def _agreed(logs: Floats, halved: Floats, ahead: float) -> Floats:
+    """With the ensembles' differences on each row shrunk to the part that is not noise."""
+    ours, theirs = (values - values.mean(axis=0) for values in (logs, halved))
+    apart, further = (values.var(axis=1).mean() + 1e-9 for values in (ours, theirs))
     kept = np.sqrt(np.clip(1 + ahead * (1 - further / apart), 0.1, 1))
-    order = np.argsort(kept * ours + (1 - kept) * ours.mean(axis=1, keepdims=True), axis=0)
-    result = np.empty_like(logs)
-    np.put_along_axis(result, order, np.sort(logs, axis=0), axis=0)
+    return np.asarray(kept * ours + (1 - kept) * ours.mean(axis=1, keepdims=True))
+
+
+def _dealt(values: Floats, like: Floats) -> Floats:
+    """Each column's values, in the order of `like`."""
+    result = np.empty_like(values)
+    np.put_along_axis(result, np.argsort(like, axis=0), np.sort(values, axis=0), axis=0)
     return result
