@@ -25,7 +25,7 @@ class ColumnReader:
 
     def __init__(self, grid: Grid, options: ReadOptions) -> None:
         self.names, self.options = grid.names, options
-        self.numbers = NumberReader(options, grid.delimiter)
+        self.numbers = NumberReader(options, grid.points)
         self._notes = grid.notes
         self.first_row = 1  # of the block being read
         self._order = options.date_order

@@ -1,5 +1,6 @@
 """What every format is read into: a header, and blocks of cells that are still text."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from demur.core.errors import InputError, LimitError
 
 Row = Sequence[str]
 CELL_BYTES = 50  # of unpacked text, which count as a cell against `max_cells`
+LIKE_THOUSANDS = r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$"
 HEAD_ROWS = 50  # how far down a header is looked for
 
 
@@ -72,9 +74,14 @@ class Request:
 class Grid:
     names: list[str]
     blocks: Iterator[Block]
-    delimiter: str | None = None  # None if the format has numbers of its own
+    points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
     notes: list[str] = field(default_factory=list)  # choices that the user should hear of
     rows: int | None = None  # if the format states it
+
+
+def fraction(text: str) -> str:
+    """A format's own number, spelled so that it cannot be taken for thousands."""
+    return text + "0" if re.fullmatch(LIKE_THOUSANDS, text) else text
 
 
 def filled(row: Row) -> int:

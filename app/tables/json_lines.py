@@ -10,7 +10,7 @@ from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
 
 # Numbers keep their spelling, as in any other format.
-_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+_decode = json.JSONDecoder(parse_float=grid.fraction, parse_int=str, parse_constant=str).decode
 
 
 def open_json(text: IO[str], array: bool, request: Request) -> Grid:

@@ -30,8 +30,8 @@ def gaps(cells: pl.Series, options: ReadOptions) -> Flags:
 class NumberReader:
     """Remembers from block to block which decimal mark the file has shown."""
 
-    def __init__(self, options: ReadOptions, delimiter: str | None) -> None:
-        self._options, self._delimiter = options, delimiter
+    def __init__(self, options: ReadOptions, points: bool) -> None:
+        self._options, self._points = options, points
         self.mark = options.decimal
         self._fractions = False  # whether a plain number like 2.5 has been seen
 
@@ -63,9 +63,7 @@ class NumberReader:
 
     def _doubts_points(self) -> bool:
         """Whether even a column of plain numbers like 1.234 may mean thousands."""
-        if self._delimiter is None:
-            return False
-        return self.mark == "," if self.mark else self._delimiter != ","
+        return self.mark == "," if self.mark else not self._points
 
     def _clear_gaps(self, block: Block, columns: Ints, values: Floats, strays: Flags) -> None:
         # A gap word of the user's may be a number, such as -999.
@@ -88,8 +86,6 @@ class NumberReader:
         numeric = 2 * (as_point | as_comma).sum(axis=1) > present.sum(axis=1)
         if self.mark is None and (votes := np.sign(lead[numeric]).sum()):
             self.mark = "." if votes > 0 else ","
-        if self._options.decimal:
-            lead[:] = 0
         commas = np.where(lead == 0, self.mark == ",", lead < 0)
         into.values[which] = np.where(commas[:, None], comma, point)
         into.strays[which] = present & np.isnan(into.values[which])

@@ -7,7 +7,7 @@ from typing import IO
 
 import polars as pl
 
-from demur.app.tables.grid import CELL_BYTES, Block, Grid, Request, checked_names
+from demur.app.tables.grid import CELL_BYTES, LIKE_THOUSANDS, Block, Grid, Request, checked_names
 from demur.core.errors import InputError
 
 
@@ -48,4 +48,6 @@ def _blocks(scan: pl.LazyFrame, rows: int, size: int, request: Request) -> Itera
 def _text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series([v if v is None else str(v) for v in column.to_list()], dtype=pl.String)
-    return column.cast(pl.String)
+    text = column.cast(pl.String)
+    fractions = column.dtype.is_float() or column.dtype.is_decimal()
+    return text.str.replace(LIKE_THOUSANDS, "${1}0") if fractions else text

@@ -25,13 +25,14 @@ def open_workbook(file: IO[bytes], request: Request) -> Grid:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
     sheet = _choose(book.worksheets, request)
     rows = _rows(sheet, request)
-    head = list(islice(rows, max(grid.HEAD_ROWS, request.options.header_row or 0)))
+    first = list(islice(rows, max(grid.HEAD_ROWS, request.options.header_row or 0)))
+    head = [list(map(_text, row)) for row in first]
     place = grid.find_header(head, request)
     names = grid.names_of(head, place, request)
     notes = [f"Read the sheet {sheet.title!r}."] * (len(book.worksheets) > 1)
-    body = _under_header(chain(head[place + 1 :], rows), len(names))
+    body = _under_header(chain(first[place + 1 :], rows), len(names))
     blocks = grid.blocks_of(body, len(names), request)
-    return Grid(names, blocks, notes=notes + grid.header_note(place))
+    return Grid(names, blocks, points=False, notes=notes + grid.header_note(place))
 
 
 @contextmanager
@@ -64,11 +65,11 @@ def _choose(sheets: list[Any], request: Request) -> Any:
 
 
 def _fit(sheet: Any, request: Request) -> int:
-    head = [row for row in islice(_rows(sheet, request), grid.HEAD_ROWS) if row]
+    head = [list(map(_text, row)) for row in islice(_rows(sheet, request), grid.HEAD_ROWS) if row]
     return max(grid.matches(row, request.expected) for row in head) if head[1:] else -1
 
 
-def _rows(sheet: Any, request: Request) -> Iterator[Row]:
+def _rows(sheet: Any, request: Request) -> Iterator[list[object]]:
     sheet.reset_dimensions()  # some writers state them wrongly
     rows, cells = sheet.iter_rows(values_only=True), 0
     while True:
@@ -80,8 +81,8 @@ def _rows(sheet: Any, request: Request) -> Iterator[Row]:
         if cells > request.max_cells:
             raise request.too_large()
         for values in part:
-            row = [_text(value) for value in values]
-            while row and not row[-1].strip():
+            row = list(values)
+            while row and not _text(row[-1]).strip():
                 row.pop()
             yield row
 
@@ -92,8 +93,9 @@ def _text(value: object) -> str:
     return "" if value is None else as_text(value)
 
 
-def _under_header(rows: Iterator[Row], width: int) -> Iterator[Row]:
+def _under_header(rows: Iterator[list[object]], width: int) -> Iterator[Row]:
     """Remarks to the right of the last column are no part of the table."""
-    for row in rows:
-        if grid.filled(row[:width]):
-            yield [*row[:width], *[""] * (width - len(row))]
+    for values in rows:
+        row = [grid.fraction(as_text(v)) if type(v) is float else _text(v) for v in values[:width]]
+        if grid.filled(row):
+            yield [*row, *[""] * (width - len(row))]

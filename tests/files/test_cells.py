@@ -51,11 +51,6 @@ def test_another_column_settles_the_decimal_mark():
     assert [c[0] for c in table.columns] == [1234, 2.5]
 
 
-def test_a_formats_own_numbers_keep_their_point():
-    table = read_upload(b'{"a": 1.234, "b": "2,5"}', None, 1)
-    assert [c[0] for c in table.columns] == [1.234, 2.5]
-
-
 @pytest.mark.parametrize("numbers", [range(100), [0, 1] * 20])
 @pytest.mark.parametrize("word", ["about 7", "#DIV/0!", "inf", "1.2.3"])
 def test_a_stray_word_is_reported(numbers, word):

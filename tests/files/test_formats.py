@@ -111,6 +111,13 @@ def test_two_fitting_sheets_need_the_option(loan_model):
     assert read_upload(data, loan_model.schema, 100, {"sheet": "2024"}).rows == 20
 
 
+@pytest.mark.parametrize("save", [workbook, parquet, lambda d: json_lines(d).encode()])
+def test_a_formats_own_numbers_are_told_from_typed_ones(save):
+    data = save(pd.DataFrame({"own": [1.234], "typed": ["3.000"], "b": ["2,5"], "c": ["0,5"]}))
+    table = read_upload(data, None, 1, {"sheet": "Loans"})
+    assert [column[0] for column in table.columns] == [1.234, 3000, 2.5, 0.5]
+
+
 def test_one_accented_word_far_down_sets_the_encoding():
     data = ("n,town\n" + "1,Bonn\n" * 50_000 + "2,Köln\n").encode("cp1252")
     assert read_upload(data, None, 10**5).columns[1][-1] == "Köln"
