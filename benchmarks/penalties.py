@@ -2,44 +2,66 @@
 
 Settings are fixed, so a penalised ensemble differs from the plain one in the penalty alone.
 Cells are the change in Brier loss (x 1000) and in error (points): mean, and deviation over seeds.
+With --default-model after the folder, the best penalty is tried inside the default model.
 """
+
+import sys
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from benchmarks.protocol import data_folder, folds, print_row
 from demur import EnsembleClassifier
 from demur.core.kernels.indices import INDICES
+from demur.core.training.machine import Plan, train_model, training_set
+from demur.core.training.networks import Networks
+from demur.core.training.recipes import default_recipes
 
 SETS = ("extreme/khan", "tabular/pd_speech", "tabular/sonar", "tabular/dna")
-SEEDS = range(5)
 # The indices differ in scale: on a logistic unit, BCM and the additive ones stay below 1.
 WEIGHTS = dict.fromkeys(INDICES, (0.1, 1.0)) | dict.fromkeys(
     ("skewness1", "kurtosis1", "negentropy"), (0.01, 0.1)
 )
 
 
-def measure(splits, **penalty):
+def ensemble(X, y, seed, penalty, weight):
+    return EnsembleClassifier(
+        hidden=(16,),
+        n_members=10,
+        noise=0.2,
+        weight_decay=0.1,
+        column_decay=0.02,
+        epochs=max(10, 6400 // len(y)),
+        penalty=penalty,
+        penalty_weight=weight,
+        random_state=seed,
+    ).fit(X, y)
+
+
+def default_model(X, y, seed, penalty, weight):
+    """With the penalty on each of its ensembles of networks."""
+
+    def penalised(recipe):
+        if not isinstance(recipe.learner, Networks):
+            return recipe
+        learner = replace(recipe.learner, penalty=penalty, penalty_weight=weight)
+        return replace(recipe, learner=learner)
+
+    data = training_set(X, y)
+    recipes = {name: penalised(recipe) for name, recipe in default_recipes(data).items()}
+    return train_model(data, Plan(lambda _: recipes, n_members=12, seed=seed))
+
+
+def measure(train, seeds, splits, penalty=None, weight=0.0):
     """[seeds, 2]: the Brier loss and the error, averaged over folds."""
-    results = np.zeros((len(SEEDS), 2))
-    for seed in SEEDS:
-        for X, y, X_test, y_test in splits:
-            ensemble = EnsembleClassifier(
-                hidden=(16,),
-                n_members=10,
-                noise=0.2,
-                weight_decay=0.1,
-                column_decay=0.02,
-                epochs=max(10, 6400 // len(y)),
-                random_state=seed,
-                **penalty,
-            ).fit(X, y)
-            decision = ensemble.decide(X_test)
-            residuals = decision.probabilities - (y_test[:, None] == ensemble.classes_)
-            brier, error = (
-                np.square(residuals).sum(axis=1).mean(),
-                np.mean(decision.label != y_test),
-            )
-            results[seed] += 1000 * brier, 100 * error
+    results = np.zeros((seeds, 2))
+    for seed, (X, y, X_test, y_test) in product(range(seeds), splits):
+        model = train(X, y, seed, penalty, weight)
+        decision = model.decide(X_test)
+        residuals = decision.probabilities - (y_test[:, None] == model.classes_)
+        brier, error = np.square(residuals).sum(axis=1).mean(), np.mean(decision.label != y_test)
+        results[seed] += 1000 * brier, 100 * error
     return results / len(splits)
 
 
@@ -53,14 +75,16 @@ def main():
         [(X.to_numpy(), y, new.to_numpy(), truth) for X, y, new, truth in folds(path)]
         for path in (data_folder() / f"{name}.csv" for name in SETS)
     ]
-    plain = [measure(splits) for splits in sets]
+    train, seeds, trials = ensemble, 5, [(i, w) for i in INDICES for w in WEIGHTS[i]]
+    if "--default-model" in sys.argv:
+        train, seeds, trials = default_model, 2, [("kurtosis2", 1.0)]
+    plain = [measure(train, seeds, splits) for splits in sets]
     print_row("penalty", "weight", *(name.split("/")[1] for name in SETS))
     print_row("none", "", *map(cell, plain))
-    for penalty in INDICES:
-        for weight in WEIGHTS[penalty]:
-            found = [measure(splits, penalty=penalty, penalty_weight=weight) for splits in sets]
-            changes = (cell(new - old, "+") for new, old in zip(found, plain, strict=True))
-            print_row(penalty, str(weight), *changes)
+    for penalty, weight in trials:
+        found = [measure(train, seeds, splits, penalty, weight) for splits in sets]
+        changes = (cell(new - old, "+") for new, old in zip(found, plain, strict=True))
+        print_row(penalty, str(weight), *changes)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def run(data: TrainingSet, rows: Rows, y: Array, seed: int = 0, members: int = 3
         "demur's default": _by_dial(train_model(data, Plan(n_members=members, seed=seed)), rows, y),
     }
     table = {
-        name: [error, *np.interp(_SHOWN, *points.T, left=np.nan, right=np.nan)]
+        name: [error, *np.interp(_SHOWN, points[:, 0], points[:, 1], np.nan, np.nan)]
         for name, (error, points) in risks.items()
     }
     notes = [

@@ -81,7 +81,7 @@ def study(lags: Floats, y: Floats, members: int, seed: int) -> Study:
     # As in the paper, these networks share their rows and differ in their initial weights.
     fits = [clone(chosen).set_params(bootstrap=False, epochs=time).fit(lags, y) for time in EPOCHS]
     test = [extrapolate(one, new, truth) for one in fits]
-    errors = [network_answers(one, new)[:, 0, :, 0] - truth for one in fits]
+    errors: list[Floats] = [network_answers(one, new)[:, 0, :, 0] - truth for one in fits]
     return Study(chosen, stop, validation, test, errors)
 
 

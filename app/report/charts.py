@@ -62,6 +62,8 @@ def calibration(bins: Sequence[Bin], regression: bool) -> str:
 def conf(bins: Sequence[Bin], regression: bool) -> str:
     axes, (_, levels, errors) = _axes("CONF", "RMSE" if regression else "Error"), np.array(bins).T
     axes.semilogx(levels, errors, "o-", color=_INK, clip_on=False)
+    axes.set_xlim(10 ** np.floor(np.log10(levels[0])), 10 ** np.floor(np.log10(levels[-1]) + 1))
+    axes.minorticks_off()
     _error_scale(axes, regression)
     return _url(axes)
 

@@ -39,7 +39,7 @@ class EnsembleEstimator(ModelEstimator):
     """Bootstrap members with input noise and weight decay (BEN).
 
     Settings left at "auto" are sized by the data, or chosen by the ensemble's out-of-bag loss.
-    docs/python.md and docs/papers.md describe each. The fitted `Model` is `model_`.
+    docs/python.md and docs/networks.md describe each. The fitted `Model` is `model_`.
     """
 
     def __init__(

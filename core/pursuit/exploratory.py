@@ -31,18 +31,18 @@ def pursue(x: Floats, count: int, index: str, starts: int, rng: np.random.Genera
     standard = (x - centre) / scale
     most = max(count, int(np.clip(len(x) // _ROWS_PER_AXIS, _LEAST_AXES, _MOST_AXES)))
     axes, spread = principal_axes(standard, most)
-    free, found, values = axes / spread, np.zeros((x.shape[1], 0)), []
+    free, found, values = axes / spread, np.zeros((x.shape[1], 0)), np.zeros(0)
     for _ in range(min(count, len(spread))):
         direction, value = _best_direction(standard @ free, index, starts, rng)
-        found, values = np.column_stack([found, free @ direction]), [*values, value]
+        found, values = np.column_stack([found, free @ direction]), np.append(values, value)
         free = free @ np.linalg.svd(direction[:, None])[0][:, 1:]
-    return Projections(centre, found / scale[:, None], np.array(values))
+    return Projections(centre, found / scale[:, None], values)
 
 
 def _best_direction(
     sphered: Floats, index: str, starts: int, rng: np.random.Generator
 ) -> tuple[Floats, float]:
-    directions = rng.standard_normal((sphered.shape[1], starts))
+    directions: Floats = rng.standard_normal((sphered.shape[1], starts))
     # A sigmoid makes BCM's peaks narrow. Shrunken rows soften it, so more starts find the slope.
     directions, _ = _climb(_SOFTENING * sphered, directions, index, _CLIMBS)
     directions, values = _climb(sphered, directions, index, _CLIMBS // 3)

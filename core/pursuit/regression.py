@@ -119,7 +119,7 @@ class _Pursuit:
         return terms
 
     def _term(self, direction: Floats, turning: float, left: Floats, spent: float) -> _Term:
-        direction = direction / max(np.sqrt(self.weights @ np.square(self.x @ direction)), 1e-30)
+        direction = direction / np.sqrt(self.weights @ np.square(self.x @ direction) + 1e-200)
         spent += turning - 1
         spline, values = smooth(self.x @ direction, left, self.weights, spent)
         squares = self.weights @ np.square(left - values)

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from demur.core.errors import InputError
 from demur.core.kernels.steps import NUMBER
 from demur.core.representations.base import Represented
 from demur.core.steps import Design, Ramps
 from demur.core.training.data import TrainingSet
+
+_LARGEST = 1e9  # keeps float32 gradients finite
 
 
 def design_step(design: Represented) -> Design:
@@ -19,6 +22,11 @@ def raw(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Rep
     step = design_step(design)
     number = (step.mode == NUMBER) & (step.scale > 0)
     scale, shift = 1 / np.where(number, step.scale, 1), np.where(number, step.centre, 0)
-    limit = np.full_like(scale, 1e9)
-    shape = np.array([scale, shift, -limit, limit]).clip(-1e9, 1e9).astype(np.float32)
+    limit = np.full_like(scale, _LARGEST)
+    for j in step.source[np.abs(shift) + 10 * scale > _LARGEST]:
+        raise InputError(
+            f"The column {data.schema.names[j]!r} is too large to train on in its own units. "
+            'Rescale it, or use representation="scaled".'
+        )
+    shape = np.array([scale, shift, -limit, limit], np.float32)
     return design.then(Ramps(np.arange(len(scale), dtype=np.int32), shape))

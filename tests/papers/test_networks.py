@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from demur import EnsembleClassifier, EnsembleRegressor, load
 from demur.core.analysis.variance import network_answers
-from demur.core.errors import OptionError
+from demur.core.errors import InputError, OptionError
 from demur.core.kernels.indices import INDICES
 from demur.core.steps import apply_steps
 from tests.papers.samples import ridges
@@ -153,3 +153,9 @@ def test_the_smoothed_bootstrap_softens_a_step_and_keeps_rows_out_of_bag():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(OptionError, match=message):
         small(EnsembleClassifier, **settings).fit(*loans(60))
+
+
+def test_raw_units_that_would_be_clipped_are_refused():
+    X, y, _ = ridges(50)
+    with pytest.raises(InputError, match="'x2' is too large"):
+        small(representation="raw").fit(X * [1, 1, 1e12, 1, 1, 1], y)

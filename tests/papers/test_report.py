@@ -5,10 +5,12 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from demur import EnsembleClassifier
 from demur.app.report import write_report
 from demur.core.errors import InputError
+from demur.core.foreign.converting import from_sklearn
 from tests.samples import loans, prices, waves
 
 HOSTILE = "<script>document.title='x'</script>$\\frac$"
@@ -96,3 +98,13 @@ def test_a_browser_draws_every_chart_and_asks_for_nothing(tmp_path, loan_model):
         assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 4
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert len(requests) == 1
+
+
+def test_foreign_ensembles_are_reported_without_the_law(report, extra_model):
+    pytest.importorskip("skl2onnx")
+    X, y = loans(200, seed=2)
+    foreign = from_sklearn(LogisticRegression().fit(X[["age", "debt"]], y), X[["age", "debt"]])
+    model = extra_model.add("linear", foreign, X, y).remove("standard")
+    page = report(model, *loans(200, seed=3))
+    assert "linear onnx" in page.text
+    assert "this model has none" in page.text
