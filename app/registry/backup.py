@@ -17,8 +17,8 @@ from demur.app.settings import Settings
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
-# What a restore leaves in place and adds to, so that no number ever names two models.
-_KEPT = (t.state, t.models, t.events)
+# What a restore leaves in place: so no number ever names two models, and no sign-out is undone.
+_KEPT = (t.state, t.models, t.events, t.sign_ins)
 
 
 class Restored(NamedTuple):

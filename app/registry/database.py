@@ -100,7 +100,9 @@ class Database:
                 _format_of(connection)  # takes the lock, for which `backup` would wait for ever
                 cast(sqlite3.Connection, connection.connection.driver_connection).backup(copy)
         except sqlite3.Error as error:
-            raise UnavailableError(f"The registry cannot be copied to {path}: {error}.") from error
+            raise UnavailableError(
+                f"The registry cannot be copied into {path.parent}: {error}."
+            ) from error
 
     def close(self) -> None:
         self.engine.dispose()
