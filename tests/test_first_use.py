@@ -1,0 +1,74 @@
+"""What a new user does first: the demo, and an installed wheel outside the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.samples import loans
+from tests.servers import KEY, Server
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_demos_curl_lines_and_the_api_docs_examples_work(tmp_path):
+    with Server(tmp_path, command="demo") as server:
+        lines = [line for line in server.log.splitlines() if line.startswith("curl ")]
+        env = os.environ | {"DEMUR_ADMIN_KEY": KEY}
+        default, paper = (
+            json.loads(subprocess.check_output(line, shell=True, env=env))["predictions"]
+            for line in lines
+        )
+        assert [one["rejected"] for one in default] == [False, True]
+        assert len({one["winner"] for one in paper}) > 1
+
+        tried = 0
+        for path, operations in httpx.get(f"{server.url}/openapi.json").json()["paths"].items():
+            for method, operation in operations.items():
+                url = path.format_map(
+                    {p["name"]: p.get("example") for p in operation.get("parameters", ())}
+                )
+                for kind, content in operation.get("requestBody", {}).get("content", {}).items():
+                    for example in filter(
+                        None, [content.get("example"), *content["schema"].get("examples", ())]
+                    ):
+                        body = example if isinstance(example, str) else json.dumps(example)
+                        reply = server.client.request(
+                            method, url, content=body, headers={"Content-Type": kind}
+                        )
+                        assert reply.is_success, (url, reply.text)
+                        tried += 1
+        assert tried >= 6
+
+
+@pytest.mark.system
+def test_a_wheel_built_from_the_sdist_trains_and_serves(tmp_path, monkeypatch):
+    subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
+    demur = tmp_path / "env/bin/demur"
+    install = [
+        demur.with_name("pip"),
+        "install",
+        "-q",
+        "--no-compile",
+        "-c",
+        ROOT / "constraints.txt",
+    ]
+    subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tests.servers.DEMUR", [demur])
+    X, y = loans(200)
+    X.assign(label=y).to_csv("loans.csv", index=False)
+    subprocess.run(
+        [demur, "train", "loans.csv", "--target", "label", "-o", "loans.demur"], check=True
+    )
+    with Server(tmp_path, "loans.demur") as server:
+        body = {"content": Path("loans.csv").read_bytes(), "headers": {"Content-Type": "text/csv"}}
+        assert (
+            len(server.client.post("/v1/models/loans/predict", **body).json()["predictions"]) == 200
+        )
+        assert server.client.get("/console", follow_redirects=True).is_success
