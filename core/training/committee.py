@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 from demur.core.arrays import Floats
 from demur.core.training.votes import Votes
 
-_PRIOR_ROWS = 5.0  # how many rows' worth of evidence the prior counts for
+_PRIOR_ROWS = 12.0  # how many rows' worth of evidence the prior counts for
 _LEAST_WEIGHT = 0.03  # a part below this is not worth its time when serving
 
 

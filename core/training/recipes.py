@@ -50,13 +50,18 @@ class Shape:
         return cls(len(data), flags + int((data.schema.kinds != TEXT).sum()), data.target.outputs)
 
     @property
+    def effort(self) -> int:
+        """A value has to be fitted everywhere, and a class only along its border."""
+        return 3 if self.outputs == 1 and self.rows <= _LONG else 1
+
+    @property
     def batch_size(self) -> int:
         return 32 if self.rows < 1000 else 64 if self.rows < 10_000 else 128
 
     @property
     def epochs(self) -> float:
         """25, but never so few steps that a network cannot learn, nor more than it needs."""
-        steps = np.clip(25 * self.rows / self.batch_size, 250, 3000)
+        steps = np.clip(25 * self.rows / self.batch_size, 250, 3000) * self.effort
         return round(float(steps * self.batch_size / self.rows), 1)
 
 
@@ -93,9 +98,9 @@ def forest_recipe(label: str, shape: Shape) -> Recipe:
 
 
 def boosting_recipe(label: str, shape: Shape) -> Recipe:
-    learner = Trees(80, 4, int(np.clip(shape.features / 3, 3, 32)), 8, 0.2, 1.0)
+    learner = Trees(80 * shape.effort, 4, int(np.clip(shape.features / 3, 3, 32)), 8, 0.2, 1.0)
     stages = [
-        [{"depth": 2, "trees": 120}, {"depth": 7, "trees": 60}],
+        [{"depth": 2, "trees": 120 * shape.effort}, {"depth": 7, "trees": 60 * shape.effort}],
         stage("learning_rate", 0.08, 0.4),
     ]
     return Recipe(label, REPRESENTATIONS[label], learner, stages)
@@ -137,6 +142,7 @@ def _for_signals(shape: Shape) -> dict[str, Recipe]:
         "kernels": replace(ridge_recipe("kernels"), prior=12.0),
         "intervals": replace(forest_recipe("intervals", replace(shape, features=1500)), prior=3.0),
         "trace": _by_similarity("trace"),
+        "similar_sonograms": _by_similarity("sonogram"),
         "spectrum": network_recipe("spectrum", shape),
         "sonogram": network_recipe("sonogram", shape),
         "fine_sonogram": network_recipe("fine_sonogram", shape),
