@@ -1,6 +1,7 @@
 """The demonstration: Fisher's irises, as scikit-learn bundles them, under two policies."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -50,11 +51,9 @@ def instructions(url: str, settings: Settings, files: dict[str, Path]) -> str:
     contrast = [int(doubt.argmax()), int(doubt.argmin())]
     accepted = np.flatnonzero(~paper.rejected)
     winners = accepted[np.unique(paper.winner[accepted], return_index=True)[1]][:3]
-    key = (
-        "$DEMUR_ADMIN_KEY"
-        if settings.admin_key
-        else f"$(cat {shlex.quote(str(admin_key_file(settings).resolve()))})"
-    )
+    inside = os.environ.get("DEMUR_DEMO_EXEC", "")  # how to reach the file, if in a container
+    stored = f"$({inside}cat {shlex.quote(str(admin_key_file(settings).resolve()))})"
+    key = "$DEMUR_ADMIN_KEY" if settings.admin_key else stored
 
     def curl(name: str, picked: Any) -> str:
         body = shlex.quote(json.dumps({"rows": [rows[i] for i in picked]}))
