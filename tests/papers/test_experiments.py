@@ -79,6 +79,9 @@ def test_the_seismic_command_compares_every_method(tmp_path):
     pd.DataFrame(X).add_prefix("t").assign(label=y).to_csv(tmp_path / "traces.csv", index=False)
     output, pictures = reproduce(tmp_path, "seismic", tmp_path / "traces.csv", "--members", 8)
     assert "Trained on 100 traces and tested on 50" in output
-    for method in ("single net", "best ensemble", "fixed weights", "winner takes all", "CRA"):
-        assert float(output.split(method)[1].split()[0]) < 0.1
+    methods = ("single net", "best ensemble", "fixed weights", "CRA", "winner takes all")
+    *ranked, unranked = (float(output.split(method)[1].split()[0]) for method in methods)
+    # The envelope cannot hear pitch, yet wins rows by CONF unless its rank holds it back.
+    assert max(ranked) < 0.1
+    assert max(ranked) < unranked < 0.4
     assert pictures == {"seismic"}
