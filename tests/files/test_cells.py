@@ -119,6 +119,11 @@ def test_much_of_nothing_is_past_the_limits(data):
         read_upload(data, None, 1000)
 
 
+def test_rows_of_different_shapes_are_refused(loan_model):
+    with pytest.raises(InputError, match="differ in shape"):
+        encode(loan_model.schema, [None, []])
+
+
 def test_inches_are_not_quotes():
     data = "size,n\n" + '5" pipe,1\n6" pipe,2\n' * 1000
     assert read_upload(data.encode(), None, 2000).columns[1].tolist() == [1, 2] * 1000
