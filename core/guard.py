@@ -44,7 +44,11 @@ class Guard(Record):
     @cached_property
     def _arguments(self) -> tuple[Any, ...]:
         arrays = (self.limits, self.joint, self.scaling, self.axes)
-        return (*(np.array(a, order="C") for a in arrays), self.most_blanks, float(self.most_distance))
+        return (
+            *(np.array(a, order="C") for a in arrays),
+            self.most_blanks,
+            float(self.most_distance),
+        )
 
     def inspect(self, cells: Floats) -> Flags:
         """Which rows are unfamiliar."""

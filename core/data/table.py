@@ -67,7 +67,10 @@ def _objects(rows: Any, width: int) -> Array:
 def _from_array(X: Any) -> Table:
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
         X = _objects(X, len(X[0]))
-    array = np.asarray(X)
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise InputError("The rows differ in shape. Give each as a list of its values.") from None
     if array.ndim != 2:
         raise InputError(
             f"Expected a 2D array of rows by columns, got {array.ndim}D. "

@@ -132,4 +132,5 @@ def _cloud(sample: Floats, logged: Flags, rng: np.random.Generator) -> tuple[Flo
     kept = np.maximum(1 - (rest + _SHRINKAGE) / (variances + _SHRINKAGE), 0)
     axes = (axes * np.sqrt(kept)[:, None]).astype(np.float32)
     unbounded = np.full(len(centre), _OPEN)
-    return np.array([logged, centre, scale, np.square(axes).sum(axis=0), -unbounded, unbounded]), axes
+    own = np.square(axes).sum(axis=0)
+    return np.array([logged, centre, scale, own, -unbounded, unbounded]), axes

@@ -1,5 +1,7 @@
 """Each kernel against plain NumPy in float64."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,7 +28,7 @@ def normal(*shape, seed=0):
 
 def slow_scores(x, weights, sizes, activation):
     rest = weights.astype(np.float64)
-    for layer, (before, width) in enumerate(zip(sizes[:-1], sizes[1:], strict=True), 2):
+    for layer, (before, width) in enumerate(pairwise(sizes), 2):
         matrix, bias, rest = np.split(rest, [before * width, (before + 1) * width])
         if layer == len(sizes):
             return x @ matrix.reshape(width, before).T + bias
