@@ -19,6 +19,7 @@ from demur.core.representations.views import TRAITS, trace_traits
 
 _NAMED = 5  # columns named for a row that is odd only as a whole
 _NO_DETAIL = np.empty((0, 0)), np.empty(0)
+_out_of_range = loop.out_of_range.py_func  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +51,21 @@ class Guard(Record):
             float(self.most_distance),
         )
 
+    def _work(self) -> Floats:
+        return np.empty(3 * len(self.joint), np.float32)
+
     def inspect(self, cells: Floats) -> Flags:
         """Which rows are unfamiliar."""
         unfamiliar = np.empty(len(cells), np.bool_)
         seen = trace_traits(cells) if self.signal else cells
-        loop.inspect(seen, *self._arguments, *_NO_DETAIL, unfamiliar)  # type: ignore[call-arg]
+        loop.inspect(seen, *self._arguments, self._work(), *_NO_DETAIL, unfamiliar)  # type: ignore[call-arg]
         return unfamiliar
 
     def measure(self, seen: Floats) -> tuple[Flags, Floats, Floats]:
         """With each joint column's surprise and each row's distance. A signal's traits go in."""
         rows = len(seen)
         result = np.empty((rows, len(self.joint))), np.empty(rows), np.empty(rows, np.bool_)
-        loop.inspect(seen, *self._arguments, *result)  # type: ignore[call-arg]
+        loop.inspect(seen, *self._arguments, self._work(), *result)  # type: ignore[call-arg]
         return result[2], result[0], result[1]
 
     def blame(self, schema: Schema, row: Floats) -> list[str]:
@@ -71,7 +75,7 @@ class Guard(Record):
         low, high, smallest, known = self.limits
         odd = (surprise < self.scaling[loop.BELOW]) | (surprise > self.scaling[loop.ABOVE])
         suspects = (
-            np.flatnonzero(loop.out_of_range(row, low, high, smallest)),
+            np.flatnonzero(_out_of_range(row, low, high, smallest)),
             self.joint[odd],
             self.joint[np.argsort(-np.abs(surprise))[: _NAMED * (distance > self.most_distance)]],
             np.flatnonzero(np.isnan(row) | (known >= 0) & ((row < 0) | (row >= known))),

@@ -163,8 +163,6 @@ class Model(Record):
         """Compile or load all that a first request would wait for."""
         example = encode(self.schema, [self.schema.example()])
         self.rule(self.scorer.local(example))
-        if self.guard:
-            self.guard.blame(self.schema, example.cells[0] * 1e90)
         return self
 
     def check(self) -> None:

@@ -82,6 +82,7 @@ def create_worker() -> Gate:
     """For a process that does nothing else."""
     gate = create_app()
     gc.freeze()  # collections then skip the libraries' objects, and pause requests far less
+    gc.set_threshold(20_000)
     sys.setswitchinterval(0.0005)  # how long a thread may keep the event loop waiting
     return gate
 

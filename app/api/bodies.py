@@ -86,13 +86,12 @@ async def read_all(receive: Receive) -> bytes:
             raise ClientDisconnect
         chunks.append(message["body"])
         if not message.get("more_body"):
-            return (
-                b"".join(chunks) if len(chunks) < 8 else await asyncio.to_thread(b"".join, chunks)
-            )
+            break
+    return b"".join(chunks) if len(chunks) < 8 else await asyncio.to_thread(b"".join, chunks)
 
 
-def parse_json(data: bytes | memoryview, offset: int = 0) -> Any:
-    if len(data) > 2 * MAX_NESTING:
+def parse_json(data: bytes, offset: int = 0) -> Any:
+    if len(data) > _PIECE or data.count(b"[") + data.count(b"{") > MAX_NESTING:
         values, containers = _survey(data, 0)[2:]
         if values > MAX_VALUES or containers > MAX_CONTAINERS:
             raise LimitError(

@@ -41,9 +41,10 @@ _PUBLIC = re.compile(r"/|/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json|/
 _READING = re.compile(r"/v1/models(/.*)?|/v2(/.*)?|/metrics")
 _VERDICT = re.compile(r"/v1/reviews/[0-9a-f]{32}")
 _UPLOAD = re.compile(r"/v1/admin/models/[^/]+/(versions|ensembles/[^/]+)|/console/upload")
+_ENCODINGS = (b"transfer-encoding", b"content-encoding")
 _RELAYED = RELAYED.encode()
 _OWN_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
-_CHECKING = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
+_ADVICE = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
 
 class Call(NamedTuple):
@@ -82,7 +83,7 @@ def needed_scope(method: str, path: str) -> str | None:
 def refusal(status: int, code: str, message: str) -> Reply:
     text = message.encode(errors="replace").decode()
     body = orjson.dumps({"error": text, "code": code})
-    return Reply([body], JSON + _CHECKING.get(status, []), status)
+    return Reply([body], JSON + _ADVICE.get(status, []), status)
 
 
 class Gate:
@@ -151,24 +152,22 @@ class Gate:
             scope["caller"] = await self._authorise(headers.get(b"authorization", b""), needed)
         upload = not direct and _UPLOAD.fullmatch(scope["path"])
         limit = settings.max_model_mb if upload else settings.max_body_mb
-        body = Body(receive, headers, int(limit * MB), settings.client_timeout)
-        large = (
-            int(headers.get(b"content-length", 0)) > SMALL_BODY
-            or b"transfer-encoding" in headers
-            or b"content-encoding" in headers
-        ) and bool(direct)
-        full = self._large >= settings.max_large_requests if large else False
-        if direct and (full or self._running >= settings.max_requests):
-            raise OverloadedError("The service has more requests than it can hold. Retry shortly.")
+        size = int(headers.get(b"content-length", 0))
+        large = size > SMALL_BODY or not headers.keys().isdisjoint(_ENCODINGS)
+        if large or size > limit * MB or "arrived" not in scope:  # else there is nothing to watch
+            receive = Body(receive, headers, int(limit * MB), settings.client_timeout)
         if not direct:
-            await self.app(scope, body, send)
+            await self.app(scope, receive, send)
             return
+        full = large and self._large >= settings.max_large_requests
+        if full or self._running >= settings.max_requests:
+            raise OverloadedError("The service has more requests than it can hold. Retry shortly.")
         self._running, self._large = self._running + 1, self._large + large
         try:
             raw = scope["query_string"]
             query = dict(parse_qsl(raw.decode("latin-1"))) if raw else {}
             model = direct[1] or (f"{direct[2]}@{direct[3]}" if direct[3] else direct[2])
-            call = Call(model, query, headers, await read_all(body), scope.get("caller"))
+            call = Call(model, query, headers, await read_all(receive), scope.get("caller"))
             reply = await (self._predict if direct[1] else self._infer)(self.service, call)
             await _send(reply, send)  # an answer that waits for its client still takes memory
         finally:
@@ -179,9 +178,9 @@ class Gate:
         if scheme.lower() != b"bearer":
             raise UnauthorizedError("This route needs a key. Send 'Authorization: Bearer KEY'.")
         hashed = key_hash(key.strip())
-        if hashed not in self._catalog.callers:
+        if (caller := self._catalog.callers.get(hashed)) is None:
             await self._catalog.caught_up()
-        caller = self._catalog.callers.get(hashed)
+            caller = self._catalog.callers.get(hashed)
         if caller is None:
             raise UnauthorizedError("This key is not known here, or has been revoked.")
         if not caller.may(needed):

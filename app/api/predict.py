@@ -35,9 +35,9 @@ _TABLES = (
 )
 _FORMS = b"application/x-www-form-urlencoded"  # what curl -d says of anything
 _MOST_CELLS = 20_000_000
-_MOST_VALUES = 5_000_000  # in one answer
+_MOST_VALUES = 20_000_000  # in the ensembles' answers to one request
 _MOST_TRIALS = 16_000
-_CHUNK = 256  # values rendered between two turns of the event loop
+_CHUNK = 2048  # values rendered between two turns of the event loop
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -50,10 +50,8 @@ def flag(query: dict[str, str], name: str) -> bool:
 
 def most_rows(service: Service, served: Served, explain: bool = False) -> int:
     """Wide rows and long answers lower the limit, which keeps a request's memory bounded."""
-    model = served.model
-    values = model.target.outputs * len(model.ensembles) * (8 if explain else 1)
-    cells = _MOST_CELLS // len(model.schema.names)
-    return min(service.settings.max_rows, cells, 4 * _MOST_VALUES // values)
+    values = served.values * (8 if explain else 1)
+    return min(service.settings.max_rows, _MOST_CELLS // served.columns, _MOST_VALUES // values)
 
 
 def check_count(count: int, most: int) -> None:
@@ -66,7 +64,7 @@ def check_count(count: int, most: int) -> None:
 def most_weighed(served: Served) -> int:
     """Weighing a row's columns scores it many times over."""
     trials = most_trials(served.model.schema)
-    return max(1, min(_MOST_TRIALS, _MOST_CELLS // len(served.model.schema.names)) // trials)
+    return max(1, min(_MOST_TRIALS, _MOST_CELLS // served.columns) // trials)
 
 
 async def predict(service: Service, call: Call) -> Reply:
@@ -80,7 +78,7 @@ async def predict(service: Service, call: Call) -> Reply:
         service, served, call, min(most, most_weighed(served)) if weigh else most, head
     )
     scored = await service.score(served, rows, call.relayed)
-    step = max(1, 8 * _CHUNK // (served.model.target.outputs + 8) // (16 if explain else 1))
+    step = _CHUNK // (served.outputs + 8) // (16 if explain else 1) or 1
     if len(rows.cells) <= step and not (explain or weigh or served.queue):
         if "predictions" not in scored.shared:
             scored.shared["predictions"] = rendering.predictions(

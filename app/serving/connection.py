@@ -1,4 +1,4 @@
-"""Limits on a connection that uvicorn lacks: slow or endless headers, and unread answers."""
+"""What uvicorn's connections lack: limits on headers and unread answers, and single writes."""
 
 import asyncio
 from functools import cache
@@ -16,6 +16,28 @@ _LOOKS = 4  # at a connection, per client timeout
 @cache
 def _interval() -> float:
     return read_settings().client_timeout / _LOOKS
+
+
+class _Corked:
+    """Holds an answer's head back until its body: a system call costs as much as scoring a row."""
+
+    __slots__ = ("_head", "_transport", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.is_closing = transport, transport.is_closing
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = b""
+            if data.startswith(b"HTTP/1.1 200"):
+                self._head = data
+                return
+        self._transport.write(self._head + data)
+        self._head = b""
+
+    def close(self) -> None:
+        self._transport.close()
 
 
 class Connection(HttpToolsProtocol):
@@ -42,10 +64,16 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head = 0
         super().on_headers_complete()
+        if self.scope["method"] == "POST" and self.cycle is not None:
+            self.cycle.transport = _Corked(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._head = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.scope["arrived"] = True  # type: ignore[typeddict-unknown-key]
+        super().on_message_complete()
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(400, "malformed_request", "This is not a valid HTTP/1.1 request.")

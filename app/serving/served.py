@@ -30,6 +30,8 @@ class Served:
     def __init__(self, name: str, number: int, model: Model) -> None:
         self.name, self.number, self.model = name, number, model.warm()
         self.metrics = ModelMetrics(name, model)
+        self.columns, self.outputs = len(model.schema.names), model.target.outputs
+        self.values = self.outputs * len(model.ensembles)  # that the ensembles give for a row
         self.queue: Queue | None = None  # the catalog sets it while the review queue is on
         self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
         seconds = self._seconds_per_row()
@@ -44,8 +46,8 @@ class Served:
         self.model.scorer.local(rows)
         return max(time.thread_time() - start, 1e-5) / len(rows)
 
-    def score(self, rows: Rows, ask: AskRemote | None = None, n_jobs: int = 1) -> Scored:
-        answers = self.model.answers(rows, ask, n_jobs)
+    def score(self, rows: Rows, ask: AskRemote | None = None) -> Scored:
+        answers = self.model.answers(rows, ask)
         decision = self.model.rule(answers)
         self.metrics.count(decision.codes)
         return Scored(answers, decision, slice(0, len(rows)), {})

@@ -27,7 +27,7 @@ class SklearnModel(FusedModel):
         self.blend, self.nets = nets["blend"], []
         for k, first in enumerate(nets["first"]):
             net = MLPClassifier((first.shape[1],)).partial_fit(
-                np.zeros((2, len(first))), [0, 1], [0, 1]
+                np.zeros((2, len(first))), [0, 1], classes=[0, 1]
             )
             net.coefs_ = [first, np.diff(nets["second"][k])]
             net.intercepts_ = [nets["first_bias"][k], np.diff(nets["second_bias"][k])]

@@ -22,12 +22,14 @@ def respond(trace: Floats, start: int, taps: Floats, dilation: int, out: Floats)
 
 
 @summing
-def positive_shares(padded: Floats, taps: Floats, spans: Ints, levels: Floats, out: Floats) -> None:
+def positive_shares(
+    padded: Floats, taps: Floats, spans: Ints, levels: Floats, response: Floats, out: Floats
+) -> None:
     """The share of each kernel's responses above each of its levels: out [rows, kernels x levels].
 
     `spans` [kernels, 3] holds where in a padded row each starts, its dilation and its length.
+    `response` is scratch space as long as a row.
     """
-    response = np.empty(padded.shape[1], np.float32)
     for i in range(len(padded)):
         trace = vector(padded, i * padded.shape[1], padded.shape[1])
         for k in range(len(taps)):

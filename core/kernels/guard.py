@@ -66,13 +66,16 @@ def inspect(
     axes: Floats,
     most_blanks: int,
     most_distance: float,
+    work: Floats,
     surprises: Floats,
     distances: Floats,
     unfamiliar: Flags,
 ) -> None:
-    """Fill `unfamiliar`, and if they have rows, `surprises` [rows, joint] and `distances`."""
+    """Fill `unfamiliar`, and if they have rows, `surprises` [rows, joint] and `distances`.
+
+    `work` is scratch space: three float32 values for each joint column.
+    """
     width = cells.shape[1]
-    work = np.empty(3 * len(joint), np.float32)
     low, high = vector(limits, LOW * width, width), vector(limits, HIGH * width, width)
     smallest = vector(limits, SMALLEST * width, width)
     known = vector(limits, CATEGORIES * width, width)

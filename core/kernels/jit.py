@@ -14,7 +14,14 @@ from demur.core.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Kernels allocate nothing, so they need no runtime (`_nrt`) to count references to arrays.
+_OPTIONS = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -62,8 +69,8 @@ def _window(dimensions: int) -> Callable[..., Any]:
     return primitive(lambda typing, flat, start, rows, width: define(flat, start, rows, width))
 
 
-# Views into a contiguous array that do not own it. A slice would count references atomically,
-# which costs more than a small network does. The owner must outlive the view.
+# Unchecked views into a contiguous array. Unlike slicing and reshaping, they are free.
+# The owner must outlive the view.
 if TYPE_CHECKING:
 
     def vector(flat: Array, start: Any, size: Any) -> Array: ...

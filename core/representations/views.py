@@ -169,5 +169,6 @@ class Responses(View):
 
     def apply(self, traces: Floats) -> Floats:
         out = np.empty((len(traces), self.levels.size))
-        positive_shares(self.padded(traces), self.taps, self.spans, self.levels, out)
+        padded, response = self.padded(traces), np.empty(4 * traces.shape[1], np.float32)
+        positive_shares(padded, self.taps, self.spans, self.levels, response, out)
         return out
