@@ -33,7 +33,7 @@ $(BIN)/uv:
 	$(BIN)/pip install -q uv
 
 # uv installs in seconds what takes pip minutes. It is told to trust what the system trusts.
-INSTALL = $(BIN)/uv pip install -q --system-certs --python $(BIN)/python -c constraints.txt -e
+INSTALL = $(BIN)/uv pip install -q --system-certs --compile-bytecode --python $(BIN)/python -c constraints.txt -e
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) .

@@ -86,13 +86,15 @@ def _real(array: Array) -> Array:
 
 
 def _from_frame(frame: Any) -> Table:
-    labels, types = list(frame.columns), [str(dtype).lower() for dtype in frame.dtypes]
+    labels, dtypes = list(frame.columns), list(frame.dtypes)
+    spelled = {dtype: str(dtype).lower() for dtype in set(dtypes)}  # slow, and frames are wide
+    types = [spelled[dtype] for dtype in dtypes]
     names = [str(label) for label in labels]
     if len(set(names)) < len(names):
         twice = Counter(names).most_common(1)[0][0]
         raise InputError(f"Two columns are called {twice!r}. Give each its own name.")
     named = names if any(isinstance(label, str) for label in labels) else None
-    if all(kind.startswith(("float", "int", "uint")) for kind in types):
+    if all(kind.startswith(("float", "int", "uint")) for kind in spelled.values()):
         return Table(named, np.asarray(frame.to_numpy()).T, len(frame))
     declared = [j for j, kind in enumerate(types) if kind.startswith(("categor", "enum", "bool"))]
     columns = [_real(np.asarray(frame[label].to_numpy())) for label in labels]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, bdtri
+import scipy  # its submodules load on first use, so that predicting does not wait for them
 
 from demur.core.deciding.quality import Quality
 from demur.core.errors import CertificateError
@@ -44,7 +44,7 @@ def walk(count: Callable[[int], Count], start: int, max_error: float) -> int:
     """The last policy of the unbroken run from `start` whose error is shown to be small enough."""
     for step in range(start, len(RATES)):
         accepted, errors = count(step)
-        if not accepted or bdtr(errors, accepted, max_error) > 1 - CONFIDENCE:
+        if not accepted or scipy.special.bdtr(errors, accepted, max_error) > 1 - CONFIDENCE:
             if step == start:
                 raise CertificateError(_shortfall(accepted, errors, max_error))
             return step - 1
@@ -53,7 +53,7 @@ def walk(count: Callable[[int], Count], start: int, max_error: float) -> int:
 
 def _shortfall(accepted: int, errors: int, max_error: float) -> str:
     needed = int(np.ceil(np.log(1 - CONFIDENCE) / np.log1p(-max_error)))
-    bound = bdtri(errors, accepted, 1 - CONFIDENCE) if errors < accepted else 1.0
+    bound = scipy.special.bdtri(errors, accepted, 1 - CONFIDENCE) if errors < accepted else 1.0
     return (
         f"An error of {max_error:g} cannot be certified: the most promising policy accepted "
         f"{accepted} of the certifying rows and got {errors} wrong, which certifies "

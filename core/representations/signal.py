@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from demur.core.errors import InputError
-from demur.core.kernels.convolution import TAPS, respond
+from demur.core.kernels.convolution import LEVELS, TAPS, respond
 from demur.core.representations.base import Represented, design_of, designed, standardise
 from demur.core.representations.views import (
     LEAST_SAMPLES,
@@ -19,7 +19,6 @@ from demur.core.steps import SoftClip
 from demur.core.training.data import TrainingSet
 
 Generator = np.random.Generator
-_LEVELS = 6
 _BLOCK = 512
 
 
@@ -68,7 +67,7 @@ def intervals(data: TrainingSet, design: Represented, rng: Generator) -> Represe
 
 def kernels(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
     samples = _samples(data)
-    count = int(np.clip(2e7 / (_LEVELS * len(data)), 200, 1400))
+    count = int(np.clip(2e7 / (LEVELS * len(data)), 200, 1400))
     taps = rng.permuted(np.tile(np.arange(TAPS) < 3, (count, 1)), axis=1) * 3.0 - 1
     reach = TAPS - 1
     dilation = np.exp(rng.uniform(0, np.log((samples - 1) / reach), count)).astype(np.int64)
@@ -79,11 +78,11 @@ def kernels(data: TrainingSet, design: Represented, rng: Generator) -> Represent
         [start, dilation, samples - dilation * reach + 2 * overhang], np.int32
     ).T.copy()
     examples = Responses.padded(data.cells[rng.integers(len(data), size=min(count, 256))])
-    taps, levels = taps.astype(np.float32), np.empty((count, _LEVELS), np.float32)
+    taps, levels = taps.astype(np.float32), np.empty((count, LEVELS), np.float32)
     for k, (at, step, length) in enumerate(spans.tolist()):
         response = np.empty(length, np.float32)
         respond(examples[k % len(examples)], at, taps[k], step, response)
-        places = (np.arange(_LEVELS) + rng.random(_LEVELS)) * length / _LEVELS
+        places = (np.arange(LEVELS) + rng.random(LEVELS)) * length / LEVELS
         # Just off an observed response, so that rounding cannot decide which side it is on.
         levels[k] = np.sort(response)[places.astype(np.int64)] + 1e-4
     return _viewed(data, Responses(taps, spans, levels))

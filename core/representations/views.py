@@ -10,8 +10,8 @@ from typing import final
 
 import numpy as np
 
-from demur.core.arrays import Floats, Ints
-from demur.core.kernels.convolution import TAPS, positive_shares
+from demur.core.arrays import Floats, Ints, aligned
+from demur.core.kernels.convolution import LEVELS, SLACK, TAPS, positive_shares
 from demur.core.records import F32, I32, Record, require
 
 LEAST_SAMPLES = 16
@@ -144,22 +144,22 @@ class Responses(View):
 
     taps: F32  # [kernels, 9]
     spans: I32  # [kernels, 3]: start, dilation and length in `padded`'s rows
-    levels: F32  # [kernels, levels]
+    levels: F32  # [kernels, 6]
 
     @staticmethod
     def padded(traces: Floats) -> Floats:
         """Each trace and then its differences, with half a trace of zeros around either."""
         shape = normalised(traces)
         samples = shape.shape[1]
-        rows = np.zeros((len(shape), 4 * samples), np.float32)
+        rows = np.zeros((len(shape), 4 * samples + SLACK), np.float32)
         rows[:, samples // 2 :][:, :samples] = shape
         rows[:, 2 * samples + samples // 2 :][:, : samples - 1] = np.diff(shape)
         return rows
 
     def check(self, samples: int) -> None:
         count = len(self.taps)
-        shapes = (self.taps.shape, self.spans.shape, self.levels.shape[:-1])
-        require(shapes == ((count, TAPS), (count, 3), (count,)), "kernels must line up")
+        shapes = (self.taps.shape, self.spans.shape, self.levels.shape)
+        require(shapes == ((count, TAPS), (count, 3), (count, LEVELS)), "kernels must line up")
         spans: Ints = self.spans.astype(np.int64)
         inside = (spans @ [1, TAPS - 1, 1] <= 4 * samples).all() and (spans >= [0, 1, 1]).all()
         require(inside, "kernels must stay on the trace")
@@ -169,6 +169,7 @@ class Responses(View):
 
     def apply(self, traces: Floats) -> Floats:
         out = np.empty((len(traces), self.levels.size))
-        padded, response = self.padded(traces), np.empty(4 * traces.shape[1], np.float32)
+        padded = self.padded(traces)
+        response = aligned(padded.shape[1])
         positive_shares(padded, self.taps, self.spans, self.levels, response, out)
         return out

@@ -152,7 +152,7 @@ def test_ridge_matches_scikit_learn(rows):
 
 
 def test_kernel_responses():
-    traces, taps, levels = normal(3, 40).astype(float), normal(2, 9), normal(2, 4)
+    traces, taps, levels = normal(3, 40).astype(float), normal(2, 9), normal(2, 6)
     spans = np.array([[20, 2, 24], [88, 3, 40]], np.int32)
     expected = []
     for row in Responses.padded(traces):
