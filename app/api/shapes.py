@@ -86,8 +86,8 @@ class Prediction(BaseModel):
     value: float | None = None
     lower: float | None = None
     upper: float | None = None
-    variance: float
-    conf: float
+    variance: float | None
+    conf: float | None
     winner: str
     rejected: bool
     reason: Literal["low_conf", "ambiguous", "unfamiliar", "ultimate"] | None

@@ -9,7 +9,7 @@ import typer
 
 from demur.app.cli import file_options as shared
 from demur.app.cli.file_options import WAVEFORMS, option
-from demur.core.errors import OptionError
+from demur.core.errors import DemurError, OptionError
 
 if TYPE_CHECKING:
     from demur.app.client import Client
@@ -163,7 +163,18 @@ def train(
     if report:
         _write_report(report, model, examples)
     if service and push:
-        say([f"Pushed as {push}, version {service.push(push, model)['version']}."])
+        say([f"Pushed as {push}, version {_push(service, push, model, saved=bool(output))}."])
+
+
+def _push(service: "Client", name: str, model: "Model", saved: bool) -> int:
+    try:
+        return int(service.push(name, model)["version"])
+    except DemurError as error:
+        if saved:
+            raise
+        rescue = Path(f"{name}-{model.digest[:8]}.demur")  # so that the training is not lost
+        model.save(rescue)
+        raise DemurError(f"{error} The model is in {rescue}; demur push can send it.") from error
 
 
 def _default_output(data: Path) -> Path:

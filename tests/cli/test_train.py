@@ -8,6 +8,7 @@ import pytest
 from demur import ICMClassifier, load
 from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
+from demur.core.errors import DemurError
 from tests.samples import loans, prices
 
 QUICK = "--ensemble standard --solver ridge --members 10"
@@ -163,3 +164,16 @@ def test_a_model_is_replaced_only_on_request(demur):
     Path("loans.demur").write_text("earlier")
     assert "-o loans.demur to replace" in demur("train loans.csv", fails=True).error
     assert Path("loans.demur").read_text() == "earlier"
+
+
+def test_a_failed_push_keeps_the_model(demur, monkeypatch):
+    class Leaving:
+        def push(self, name, model):
+            raise DemurError("The service went away.")
+
+    monkeypatch.setattr("demur.app.cli.train._service", lambda name: Leaving())
+    X, y = loans(100)
+    X.assign(label=y).to_csv("loans.csv", index=False)
+    error = demur("train loans.csv --members 4 --push loans", fails=True).error
+    (rescued,) = Path().glob("loans-*.demur")
+    assert rescued.name in error and load(rescued).target.keys == ("bad", "good")

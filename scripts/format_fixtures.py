@@ -1,0 +1,113 @@
+"""Write the files that every later release must still open, for a new format version.
+
+Run it once per format, as `python -m scripts.format_fixtures`. It never replaces a fixture.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from demur import (
+    EnsembleClassifier,
+    EnsembleRegressor,
+    ICMClassifier,
+    ICMRegressor,
+    ProjectionPursuitRegressor,
+    from_sklearn,
+)
+from demur.core.model import Model
+from demur.core.records import FORMAT_VERSION
+from tests.samples import loans, records, waves
+from tests.servers import in_process, upload
+
+FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
+SMALL = {"n_members": 4, "random_state": 0}
+
+
+def _experts(*kinds: tuple[str, str]) -> list[tuple[str, EnsembleClassifier]]:
+    return [
+        (f"{view}-{solver}", EnsembleClassifier(view, (3,), solver=solver))
+        for view, solver in kinds
+    ]
+
+
+def _table() -> tuple[Model, list[object]]:
+    """Every kind of column and of tabular step, an ONNX ensemble, and a certificate."""
+    X, y = loans(460)
+    X = X.assign(
+        town=[f"t{i % 15}" for i in range(460)],
+        day=np.datetime64("2024-01-01") + np.arange(460) * 7 % 400,
+    )
+    X["day"] = X["day"].astype(str)
+    networks = [(view, "adam") for view in ("ranks", "bins", "sphered", "selected")]
+    experts = _experts(*networks, ("laplace", "ridge"), ("scaled", "trees"))
+    model = ICMClassifier(ensembles=experts, costs={"bad": 2}, **SMALL).fit(X[:60], y[:60])
+    numbers = X[["age", "debt"]]
+    foreign = from_sklearn(LogisticRegression().fit(numbers[:60], y[:60]), numbers[:60])
+    wider = model.add("linear", foreign).calibrate(X[60:], y[60:], max_error=0.4)
+    return wider, [*records(X[:12]), records(X)[0] | {"age": 40_000}]
+
+
+def _series() -> tuple[Model, list[object]]:
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    experts = [
+        ("recurrent", EnsembleRegressor(hidden=(3,), recurrent_steps=2)),
+        ("ridges", ProjectionPursuitRegressor()),
+    ]
+    model = ICMRegressor(ensembles=experts, strategy="weighted", **SMALL).fit(
+        X, X[:, 0] ** 2 + X[:, 3]
+    )
+    return model.model_, X[:8].tolist()
+
+
+def _signal() -> tuple[Model, list[object]]:
+    X, y = waves(24, 32)
+    experts = _experts(
+        ("trace", "adam"), ("sonogram", "adam"), ("intervals", "trees"), ("kernels", "trees")
+    )
+    model = ICMClassifier(signal=True, ensembles=experts, strategy="wta", **SMALL).fit(X, y)
+    return model.model_, waves(6, 32, seed=1)[0].round(3).tolist()
+
+
+def main() -> None:
+    FOLDER.mkdir()
+    expected = {}
+    with tempfile.TemporaryDirectory() as data, in_process(Path(data)) as client:
+        for name, (model, rows) in {
+            "table": _table(),
+            "series": _series(),
+            "signal": _signal(),
+        }.items():
+            model.save(FOLDER / f"{name}.demur")
+            upload(client, name, model)
+            answer = client.post(f"/v1/models/{name}/predict?explain=true", json={"rows": rows})
+            expected[name] = {"rows": rows, "predictions": answer.json()["predictions"]}
+        admin = "/v1/admin/models/table"
+        client.patch(f"{admin}/policy?activate=false", json={"floor": 0.6}).raise_for_status()
+        client.put(f"{admin}/aliases/staging", json={"version": 2}).raise_for_status()
+        client.put(f"{admin}/queue", json={"enabled": True}).raise_for_status()
+        strange = client.post(
+            "/v1/models/table/predict", json={"rows": expected["table"]["rows"][-1:]}
+        )
+        review = strange.json()["predictions"][0]["review_id"]
+        client.post(
+            f"/v1/reviews/{review}/verdict", json={"label": "bad", "confidence": 0.9}
+        ).raise_for_status()
+        client.put(f"{admin}/queue", json={"enabled": False}).raise_for_status()
+        client.post("/v1/admin/keys", json={"name": "website"}).raise_for_status()
+        paths = (f"{admin}/versions", "/v1/admin/keys", "/v1/models")
+        record = {
+            "models": expected,
+            "review": review,
+            "replies": {p: client.get(p).json() for p in paths},
+        }
+        shutil.copyfile(Path(data) / "registry.db", FOLDER / "registry.sqlite")
+    (FOLDER / "expected.json").write_text(json.dumps(record) + "\n")
+
+
+if __name__ == "__main__":
+    main()

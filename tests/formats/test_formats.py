@@ -1,0 +1,52 @@
+"""Files of every released format open whole, with the same decisions. The fixtures never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from demur import load
+from demur.core.records import FORMAT_VERSION
+from tests.servers import in_process, upload
+
+FOLDERS = [Path(__file__).with_name(str(version)) for version in range(1, FORMAT_VERSION + 1)]
+pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+def assert_kept(old, new):
+    """Later releases may add fields, and another CPU may round otherwise."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_kept(value, new[key])
+    elif isinstance(old, list):
+        for pair in zip(old, new, strict=True):
+            assert_kept(*pair)
+    else:
+        assert new == (pytest.approx(old, rel=0.01, abs=1e-5) if isinstance(old, float) else old)
+
+
+def assert_same_decisions(client, models):
+    for name, case in models.items():
+        reply = client.post(f"/v1/models/{name}/predict?explain=true", json={"rows": case["rows"]})
+        assert_kept(case["predictions"], reply.json()["predictions"])
+
+
+def test_model_files(folder, tmp_path):
+    models = json.loads((folder / "expected.json").read_text())["models"]
+    with in_process(tmp_path) as client:
+        for name in models:
+            upload(client, name, load(folder / f"{name}.demur"))
+        assert_same_decisions(client, models)
+        assert client.get("/v1/models/table").json()["certificate"]["max_error"] == 0.4
+
+
+def test_the_registry(folder, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())
+    shutil.copyfile(folder / "registry.sqlite", tmp_path / "registry.db")
+    with in_process(tmp_path) as client:
+        assert_same_decisions(client, expected["models"])
+        for path, reply in expected["replies"].items():
+            assert_kept(reply, client.get(path).json())
+        assert client.get("/v1/models/table@staging").json()["policy"]["floor"] == 0.6
+        assert client.get(f"/v1/reviews/{expected['review']}").json()["verdict"]["label"] == "bad"
