@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -181,18 +180,17 @@ def _learn_then_test(
     model: Model, reference: Reference, answers: Answers, y: Array, max_error: float
 ) -> Model:
     dial, order = dial_of(model, reference), model.policy.order
-    policy_at = cache(lambda step: dial.at(ltt.RATES[step]))
+    policies = [dial.at(rate) for rate in ltt.RATES]
+    rules = [Rule(policy, model.ensembles, model.target) for policy in policies]
 
-    def count(step: int, answers: Answers, y: Array) -> ltt.Count:
-        decision = Rule(policy_at(step), model.ensembles, model.target)(answers)
-        wrong = (decision.codes[LABEL] != y)[~decision.rejected]
-        return ltt.Count(len(wrong), int(wrong.sum()))
+    def counts(answers: Answers, y: Array) -> list[ltt.Count]:
+        decisions = (rule(answers) for rule in rules)
+        wrong = ((d.codes[LABEL] != y)[~d.rejected] for d in decisions)
+        return [ltt.Count(len(accepted), int(accepted.sum())) for accepted in wrong]
 
-    stored = reference.answers(order)
-    expected = [count(step, stored, reference.y) for step in range(len(ltt.RATES))]
-    start = ltt.choose_start(expected, len(reference.y), len(y), max_error)
-    step = ltt.walk(lambda step: count(step, answers, y), start, max_error)
-    model = settle(replace(model, reject_rate=ltt.RATES[step]), policy_at(step), reference)
+    expected = counts(reference.answers(order), reference.y)
+    step = ltt.choose_policy(expected, len(reference.y), counts(answers, y), len(y), max_error)
+    model = settle(replace(model, reject_rate=ltt.RATES[step]), policies[step], reference)
     seen = measure("rows", order, model.target, answers, model.rule(answers), y)
     certificate = ltt.Certificate(
         float(max_error), ltt.CONFIDENCE, len(y), 1 - seen.reject_rate, seen

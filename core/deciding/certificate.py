@@ -1,7 +1,8 @@
 """Certify the error among accepted rows, by Learn-then-Test."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -40,23 +41,34 @@ def choose_start(expected: Sequence[Count], seen: int, rows: int, max_error: flo
     return int(np.argmax(margin * np.sqrt(size) if margin.max() > 0 else margin))
 
 
-def walk(count: Callable[[int], Count], start: int, max_error: float) -> int:
+def _passes(count: Count, max_error: float) -> bool:
+    """Whether so few errors would be too unlikely at an error rate of `max_error`."""
+    chance = scipy.special.bdtr(count.errors, count.accepted, max_error)
+    return bool(count.accepted and chance <= 1 - CONFIDENCE)
+
+
+def walk(counts: Sequence[Count], start: int, max_error: float) -> int | None:
     """The last policy of the unbroken run from `start` whose error is shown to be small enough."""
-    for step in range(start, len(RATES)):
-        accepted, errors = count(step)
-        if not accepted or scipy.special.bdtr(errors, accepted, max_error) > 1 - CONFIDENCE:
-            if step == start:
-                raise CertificateError(_shortfall(accepted, errors, max_error))
-            return step - 1
-    return len(RATES) - 1
+    passing = takewhile(lambda step: _passes(counts[step], max_error), range(start, len(counts)))
+    return max(passing, default=None)
 
 
-def _shortfall(accepted: int, errors: int, max_error: float) -> str:
+def choose_policy(
+    expected: Sequence[Count], seen: int, counts: Sequence[Count], rows: int, max_error: float
+) -> int:
+    """`expected` counts each policy on `seen` reference rows, and `counts` on the fresh `rows`."""
+
+    def attempt(target: float) -> int | None:
+        return walk(counts, choose_start(expected, seen, rows, target), target)
+
+    step = attempt(max_error)
+    if step is not None:
+        return step
+    looser = (target / 200 for target in range(int(200 * max_error) + 1, 200))
+    possible = next((f"{t:g}" for t in looser if attempt(t) is not None), "nothing")
     needed = int(np.ceil(np.log(1 - CONFIDENCE) / np.log1p(-max_error)))
-    bound = scipy.special.bdtri(errors, accepted, 1 - CONFIDENCE) if errors < accepted else 1.0
-    return (
-        f"An error of {max_error:g} cannot be certified: the most promising policy accepted "
-        f"{accepted} of the certifying rows and got {errors} wrong, which certifies "
-        f"{np.ceil(bound * 1000) / 1000:g} at best. Ask for that, or give more labelled rows: "
-        f"{max_error:g} takes at least {needed} accepted rows without an error."
+    raise CertificateError(
+        f"An error of {max_error:g} cannot be certified on these {rows:,} rows, which certify "
+        f"{possible} at best. Ask for that, or give more labelled rows: {max_error:g} takes at "
+        f"least {needed:,} accepted rows without an error."
     )

@@ -11,7 +11,7 @@ from demur.core.data.target import Target
 from demur.core.deciding.decision import Answers, confidence
 from demur.core.deciding.policy import CLOSED, Policy
 
-_CONF_SHARE = 0.25  # of the rejections; the floor makes the rest
+_CONF_SHARE = 0.15  # of the rejections; the floor makes the rest
 _SIGNIFICANCE = 0.05
 _MOST_AUTO, _REGRESSION_AUTO = 0.2, 0.1
 

@@ -11,7 +11,7 @@ from demur.core.representations.base import FLAGGED_CATEGORIES, Representation, 
 from demur.core.training.data import TrainingSet
 from demur.core.training.networks import Networks
 from demur.core.training.ridge import Ridge
-from demur.core.training.search import Recipe, Stage
+from demur.core.training.search import FEW_ROWS, Recipe, Stage
 from demur.core.training.trees import Trees
 
 _WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
@@ -92,7 +92,9 @@ def ridge_recipe(label: str) -> Recipe:
 
 
 def forest_recipe(label: str, shape: Shape) -> Recipe:
-    learner = Trees(12, tries=int(np.clip(1.5 * shape.features**0.5, 2, 96)))
+    learner = Trees(
+        36 if shape.rows <= FEW_ROWS else 12, tries=int(np.clip(1.5 * shape.features**0.5, 2, 96))
+    )
     stages = [[{"tries": int(np.clip(shape.features, learner.tries, 64))}, {"least_rows": 10}]]
     return Recipe(label, REPRESENTATIONS[label], learner, stages)
 
@@ -123,8 +125,8 @@ def _for_tables(shape: Shape) -> dict[str, Recipe]:
     recipes = {
         "sphered": network_recipe("sphered", shape),
         "selected": network_recipe("selected", shape, deep if shape.rows > _LONG else (64,)),
-        "trees": forest_recipe("scaled", shape),
-        "boosted": boosting_recipe("selected" if wide else "scaled", shape),
+        "trees": replace(forest_recipe("scaled", shape), prior=2.0),
+        "boosted": replace(boosting_recipe("selected" if wide else "scaled", shape), prior=2.0),
     }
     if wide:
         recipes["components"] = network_recipe("components", shape, deep)

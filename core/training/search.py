@@ -22,7 +22,8 @@ from demur.core.training.votes import Votes, linked
 Progress = Callable[[int, int], None]  # members fitted so far, and in all
 Stage = Sequence[Mapping[str, Any]]
 
-_TRIAL_MEMBERS = 6
+FEW_ROWS = 1000
+_TRIAL_MEMBERS = 6  # twice as many for few rows, where a trial is cheap and its loss noisy
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,11 @@ def train_ensembles(
 ) -> list[Fitted]:
     """All recipes advance a stage at a time, so that every core has work until the end."""
     members = len(bags.counts)
-    trials = min(members, _TRIAL_MEMBERS) if (bags.counts == 0).any() else 0
+    trials = (
+        min(members, _TRIAL_MEMBERS * (1 + (len(data) <= FEW_ROWS)))
+        if (bags.counts == 0).any()
+        else 0
+    )
     total = sum(members + trials * sum(map(len, recipe.stages)) for recipe in recipes)
     done = 0
     with threadpool_limits(1), Parallel(n_jobs, prefer="threads", return_as="generator") as pool:

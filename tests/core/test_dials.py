@@ -1,5 +1,7 @@
 """Reject rates, the certificate, costs and the guard, judged on fresh rows."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -72,13 +74,15 @@ def test_the_certificate_rests_on_a_binomial_test(loan_model):
 
 
 def test_the_walk_stops_at_the_first_failure():
-    errors = {3: 0, 4: 1, 5: 40, 6: 0}
-    assert certificate.walk(lambda step: certificate.Count(200, errors[step]), 3, 0.05) == 4
+    counts = [certificate.Count(200, errors) for errors in (40, 0, 1, 40, 0)]
+    assert [certificate.walk(counts, start, 0.05) for start in (0, 1)] == [None, 2]
 
 
 def test_what_cannot_be_certified_is_refused(loan_model, price_model):
-    with pytest.raises(CertificateError, match=r"certifies 0\.\d+ at best.* 230 accepted"):
+    with pytest.raises(CertificateError, match="230 accepted") as refusal:
         loan_model.calibrate(FRESH[:100], LABELS[:100], max_error=0.01)
+    possible = float(re.search(r"certify (\S+) at best", str(refusal.value))[1])
+    assert loan_model.calibrate(FRESH[:100], LABELS[:100], max_error=possible).certificate
     with pytest.raises(InputError, match="trained on"):
         loan_model.calibrate(*loans(), max_error=0.2)
     with pytest.raises(InputError, match="labelled rows"):
