@@ -41,7 +41,6 @@ _PUBLIC = re.compile(r"/|/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json|/
 _READING = re.compile(r"/v1/models(/.*)?|/v2(/.*)?|/metrics")
 _VERDICT = re.compile(r"/v1/reviews/[0-9a-f]{32}")
 _UPLOAD = re.compile(r"/v1/admin/models/[^/]+/(versions|ensembles/[^/]+)|/console/upload")
-_ENCODINGS = (b"transfer-encoding", b"content-encoding")
 _RELAYED = RELAYED.encode()
 _OWN_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
 _ADVICE = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
@@ -54,7 +53,6 @@ class Call(NamedTuple):
     query: dict[str, str]
     headers: dict[bytes, bytes]
     body: bytes
-    caller: Caller | None
 
     @property
     def relayed(self) -> bool:
@@ -98,67 +96,58 @@ class Gate:
             await self.app(scope, receive, send)
             return
         began, headers = perf_counter(), dict(scope["headers"])
-        given = headers.get(b"x-request-id")
-        own = (
-            given
-            if given and _OWN_ID.fullmatch(given)
-            else b"%b-%d" % (self._prefix, next(self._serial))
-        )
+        own = headers.get(b"x-request-id")
+        if not (own and _OWN_ID.fullmatch(own)):
+            own = b"%b-%d" % (self._prefix, next(self._serial))
         request_id.set(own)
+        out = _Outlet(send, own)
         direct = _PREDICTION.fullmatch(scope["path"]) if scope["method"] == "POST" else None
-        status = 0
-
-        async def sending(message: Message) -> None:
-            nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                message["headers"] = [*message.get("headers", ()), (b"x-request-id", own)]
-            await send(message)
-
         try:
-            await self._admit(scope, headers, direct, receive, sending)
+            if direct:
+                await self._serve_prediction(scope, headers, direct, receive, out)
+            else:
+                await self._pass_on(scope, headers, receive, out)
         except ClientDisconnect:
-            status = 499
+            out.status = 499
         except Exception as error:
             reply = explained(error)
-            if not status:
-                await _send(reply, sending)
-        route = (
-            ("predict" if direct[1] else "infer")
-            if direct
-            else getattr(scope.get("route"), "name", "other")
-        )
+            if not out.status:
+                await out.answer(reply)
         seconds = perf_counter() - began
-        latency(route, status).observe(seconds)
-        if status >= 400 or self._settings.access_log or not (direct or scope["method"] == "GET"):
-            caller = scope.get("caller")
-            entry = {"method": scope["method"], "path": scope["path"][:200], "status": status}
-            log.info(
-                "request",
-                extra=entry | {"ms": round(seconds * 1e3, 2), "key": caller and caller.name},
-            )
+        if direct:
+            latency("predict" if direct[1] else "infer", out.status).observe(seconds)
+        else:
+            latency(getattr(scope.get("route"), "name", "other"), out.status).observe(seconds)
+        routine = out.status < 400 and (direct or scope["method"] == "GET")
+        if self._settings.access_log or not routine:
+            _log_request(scope, out.status, seconds)
 
-    async def _admit(
+    async def _pass_on(
+        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, out: "_Outlet"
+    ) -> None:
+        settings = self._settings
+        if needed := needed_scope(scope["method"], scope["path"]):
+            scope["caller"] = await self._authorise(headers.get(b"authorization", b""), needed)
+        limit = settings.max_model_mb if _UPLOAD.fullmatch(scope["path"]) else settings.max_body_mb
+        await self.app(scope, Body(receive, headers, int(limit * MB), settings.client_timeout), out)
+
+    async def _serve_prediction(
         self,
         scope: Scope,
         headers: dict[bytes, bytes],
-        direct: re.Match[str] | None,
+        route: re.Match[str],
         receive: Receive,
-        send: Send,
+        out: "_Outlet",
     ) -> None:
         settings = self._settings
-        needed = "predict" if direct else needed_scope(scope["method"], scope["path"])
-        if needed and not (direct and settings.open_predictions):
-            scope["caller"] = await self._authorise(headers.get(b"authorization", b""), needed)
-        upload = not direct and _UPLOAD.fullmatch(scope["path"])
-        limit = settings.max_model_mb if upload else settings.max_body_mb
-        size = int(headers.get(b"content-length", 0))
-        large = size > SMALL_BODY or not headers.keys().isdisjoint(_ENCODINGS)
-        if large or size > limit * MB or "arrived" not in scope:  # else there is nothing to watch
-            receive = Body(receive, headers, int(limit * MB), settings.client_timeout)
-        if not direct:
-            await self.app(scope, receive, send)
-            return
+        if not settings.open_predictions:
+            scope["caller"] = await self._authorise(headers.get(b"authorization", b""), "predict")
+        size, limit = int(headers.get(b"content-length", 0)), settings.max_body_mb * MB
+        large = (
+            size > SMALL_BODY or b"transfer-encoding" in headers or b"content-encoding" in headers
+        )
+        if large or size > limit or "arrived" not in scope:  # else there is nothing to watch
+            receive = Body(receive, headers, int(limit), settings.client_timeout)
         full = large and self._large >= settings.max_large_requests
         if full or self._running >= settings.max_requests:
             raise OverloadedError("The service has more requests than it can hold. Retry shortly.")
@@ -166,10 +155,10 @@ class Gate:
         try:
             raw = scope["query_string"]
             query = dict(parse_qsl(raw.decode("latin-1"))) if raw else {}
-            model = direct[1] or (f"{direct[2]}@{direct[3]}" if direct[3] else direct[2])
-            call = Call(model, query, headers, await read_all(receive), scope.get("caller"))
-            reply = await (self._predict if direct[1] else self._infer)(self.service, call)
-            await _send(reply, send)  # an answer that waits for its client still takes memory
+            model = route[1] or (f"{route[2]}@{route[3]}" if route[3] else route[2])
+            call = Call(model, query, headers, await read_all(receive))
+            reply = await (self._predict if route[1] else self._infer)(self.service, call)
+            await out.answer(reply)  # an answer that waits for its client still takes memory
         finally:
             self._running, self._large = self._running - 1, self._large - large
 
@@ -195,10 +184,32 @@ def explained(error: Exception) -> Reply:
     return refusal(500, "internal_error", "demur failed. Its log tells why, by this request's id.")
 
 
-async def _send(reply: Reply, send: Send) -> None:
-    chunks, headers, status = reply
-    length = (b"content-length", b"%d" % sum(map(len, chunks)))
-    await send({"type": "http.response.start", "status": status, "headers": [*headers, length]})
-    for chunk in chunks[:-1]:
-        await send({"type": "http.response.body", "body": chunk, "more_body": True})
-    await send({"type": "http.response.body", "body": chunks[-1]})
+def _log_request(scope: Scope, status: int, seconds: float) -> None:
+    caller = scope.get("caller")
+    entry = {"method": scope["method"], "path": scope["path"][:200], "status": status}
+    log.info(
+        "request", extra=entry | {"ms": round(seconds * 1e3, 2), "key": caller and caller.name}
+    )
+
+
+class _Outlet:
+    """Stands in for ASGI's `send`: it adds the request's id, and notes the status."""
+
+    __slots__ = ("_id", "_send", "status")
+
+    def __init__(self, send: Send, own: bytes) -> None:
+        self._send, self._id, self.status = send, (b"x-request-id", own), 0
+
+    def __call__(self, message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            message["headers"] = [*message.get("headers", ()), self._id]
+        return self._send(message)
+
+    async def answer(self, reply: Reply) -> None:
+        chunks, headers, self.status = reply
+        headers = [*headers, (b"content-length", b"%d" % sum(map(len, chunks))), self._id]
+        await self._send({"type": "http.response.start", "status": self.status, "headers": headers})
+        for chunk in chunks[:-1]:
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await self._send({"type": "http.response.body", "body": chunks[-1]})
