@@ -179,6 +179,8 @@ def _needing(scope: str) -> Any:
     async def admit(request: Request, service: Running) -> AsyncIterator[Visit]:
         visit = Visit(request)
         if visit.token:
+            # The page after a change may come from a worker that has not polled yet.
+            await run_in_threadpool(service.announce)
             request.scope["caller"] = visit.caller = await run_in_threadpool(
                 sign_ins.caller_of, service.database, visit.token, service.catalog.callers
             )

@@ -80,6 +80,6 @@ class Service:
         return describe(*version) | {"certificate_voided": voided}
 
     def announce(self) -> None:
-        """Serve a committed change here at once. Should that fail, the next poll will do it."""
+        """Serve committed changes here at once. Should that fail, the next poll will do it."""
         with suppress(UnavailableError):
             self.catalog.refresh()
