@@ -1,7 +1,7 @@
 """What a new user does first: the demo, and an installed wheel outside the checkout."""
 
 import json
-import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -15,14 +15,17 @@ from tests.servers import KEY, Server
 ROOT = Path(__file__).parents[1]
 
 
+def as_curl_would(line):
+    _, _, url, *options = shlex.split(line.replace("$DEMUR_ADMIN_KEY", KEY))
+    pairs = list(zip(options[::2], options[1::2], strict=True))
+    headers = dict(value.split(": ") for flag, value in pairs if flag == "-H")
+    return httpx.post(url, headers=headers, content=dict(pairs)["-d"]).json()
+
+
 def test_the_demos_curl_lines_and_the_api_docs_examples_work(tmp_path):
     with Server(tmp_path, command="demo") as server:
         lines = [line for line in server.log.splitlines() if line.startswith("curl ")]
-        env = os.environ | {"DEMUR_ADMIN_KEY": KEY}
-        default, paper = (
-            json.loads(subprocess.check_output(line, shell=True, env=env))["predictions"]
-            for line in lines
-        )
+        default, paper = (as_curl_would(line)["predictions"] for line in lines)
         assert [one["rejected"] for one in default] == [False, True]
         assert len({one["winner"] for one in paper}) > 1
 
