@@ -72,7 +72,10 @@ def draw_replicas(groups: Ints, members: int, rng: np.random.Generator) -> Ints:
     trained on much more than another and nearly all are out of bag about equally often.
     """
     count = int(groups.max()) + 1
-    draws = rng.permutation(np.tile(np.arange(count, dtype=np.int32), members))
+    if members < 3:  # balanced, these would leave no row out of bag twice
+        draws = rng.integers(count, size=members * count, dtype=np.int32)
+    else:
+        draws = rng.permutation(np.tile(np.arange(count, dtype=np.int32), members))
     counts = [np.bincount(part, minlength=count) for part in draws.reshape(members, count)]
     return np.array(counts, np.int32)[:, groups]
 

@@ -87,7 +87,12 @@ def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None)
     model = _train(data, plan, rng, progress)
     if plan.ensemble_reject_rate is not None:
         return calibrate(model, None, None, ensemble_reject_rate=plan.ensemble_reject_rate)
-    if model.out_of_bag is None and plan.reject_rate == "auto":
+    if model.out_of_bag is None:
+        if plan.reject_rate != "auto":
+            raise OptionError(
+                "reject_rate is set on rows that two or more members left out, and there are none. "
+                "Train more members, or calibrate the model on fresh rows."
+            )
         return model
     return at_rate(model, plan.reject_rate, model.out_of_bag)
 

@@ -81,6 +81,11 @@ def test_replicas_draw_with_replacement_and_leave_rows_out():
     assert np.mean(counts == 0) == pytest.approx(1 / np.e, abs=0.02)
 
 
+def test_two_members_are_enough_for_a_reject_rate():
+    model = ICMClassifier(n_members=2, reject_rate=0.2, random_state=0).fit(*loans())
+    assert model.decide(loans(2000, seed=1)[0]).rejected.mean() == pytest.approx(0.2, abs=0.1)
+
+
 def test_sample_weights_count():
     X, y = loans(300)
     plain, tilted = (
@@ -140,6 +145,7 @@ def test_bad_training_data_is_named(X, y, words):
         ICMClassifier(strategy="best"),
         ICMClassifier(costs={"bad": -1}),
         ICMClassifier(n_members=0),
+        ICMClassifier(n_members=1, reject_rate=0.1),
         ICMClassifier(ensembles=[("committee", EnsembleClassifier())]),
         EnsembleClassifier(hidden=(0,)),
         EnsembleClassifier(noise=-1),
