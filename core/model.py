@@ -139,6 +139,9 @@ class Model(Record):
             answers = _in_threads(scorer, rows, n_jobs or 1)
         return scorer.with_remote(rows, answers, ask, self.rule) if scorer.remote else answers
 
+    def was_trained_on(self, rows: Rows) -> bool:
+        return self.fingerprints is not None and self.fingerprints.recognises(rows.cells)
+
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer(self)
@@ -189,11 +192,12 @@ class Model(Record):
             reference.check(self.target)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _in_threads(scorer: Scorer, rows: Rows, n_jobs: int) -> Answers:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    threads = max(1, n_jobs if n_jobs > 0 else cores + 1 + n_jobs)
+    threads = max(1, n_jobs if n_jobs > 0 else usable_cores() + 1 + n_jobs)
     size = int(np.clip(-(-len(rows) // threads), _ROWS_PER_THREAD, 4096))
     with ThreadPoolExecutor(threads) as pool:
         blocks = pool.map(scorer.local, [rows[at : at + size] for at in range(0, len(rows), size)])

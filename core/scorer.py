@@ -65,6 +65,10 @@ class Scorer:
         unfamiliar = self._guard.inspect(cells) if self._guard else np.zeros(count, np.bool_)
         return Answers(means, variance, unfamiliar)
 
+    def from_all(self, rows: Rows, ask: AskRemote | None) -> Answers:
+        """Every ensemble's answer on every row, whether or not the row would reach it."""
+        return self.with_remote(rows, self.local(rows), ask, None)
+
     def with_remote(
         self, rows: Rows, answers: Answers, ask: AskRemote | None, rule: Rule | None
     ) -> Answers:

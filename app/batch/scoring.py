@@ -1,6 +1,5 @@
 """Score a file of any length a block at a time, so that memory stays bounded."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,7 @@ from demur.core.deciding.decision import REASONS, Estimate
 from demur.core.ensembles import BLEND
 from demur.core.errors import OptionError
 from demur.core.kernels.decision import LABEL, REASON, WINNER
-from demur.core.model import Model
+from demur.core.model import Model, usable_cores
 
 BLOCK_CELLS = 400_000
 _MOST = 6_000_000  # cells in a block, and answers of all ensembles on it
@@ -113,7 +112,7 @@ def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterato
 def _block_cells(model: Model) -> int:
     """Enough rows for every core, but never so many cells or answers that memory suffers."""
     width = len(model.schema.names)
-    wanted = max(BLOCK_CELLS, _ROWS_PER_CORE * (os.cpu_count() or 1) * width)
+    wanted = max(BLOCK_CELLS, _ROWS_PER_CORE * usable_cores() * width)
     answered = _MOST // (len(model.ensembles) * model.target.outputs)
     return min(wanted, _MOST, answered * width)
 

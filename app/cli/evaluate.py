@@ -42,7 +42,7 @@ def evaluate(
         bar.add_task("Scoring", total=None)
         rows, labels = read_labelled(model, inputs, target)
         quality = model.evaluate(rows, labels)
-    trained_on = bool(model.fingerprints and model.fingerprints.recognises(rows.cells))
+    trained_on = model.was_trained_on(rows)
     say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, quality, trained_on)])
     if report:
         from demur.app.report import write_report

@@ -11,7 +11,6 @@ from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
 from demur.core.analysis.members import extrapolate_from, member_count
 from demur.core.arrays import Array
-from demur.core.changes.calibration import was_trained_on
 from demur.core.data.rows import Rows, encode
 from demur.core.deciding.decision import Answers, Classification
 from demur.core.deciding.quality import measure
@@ -47,7 +46,7 @@ def write_report(
         model=model,
         regression=model.target.regression,
         trained_on=trained_on,
-        flattered=not trained_on and was_trained_on(model, rows),
+        flattered=not trained_on and model.was_trained_on(rows),
         influences=influences(model, rows),
         members={name: member_count(model, name) for name in model.policy.order},
         **_findings(model, reference, answers),

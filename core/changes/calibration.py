@@ -43,7 +43,7 @@ def calibrate(
     if max_error is not None:
         return certify(model, rows, outcomes, max_error, groups)
     # In-bag answers are too confident to set thresholds by, and better ones are at hand.
-    given = rows is not None and not (was_trained_on(model, rows) and model.reference)
+    given = rows is not None and not (model.was_trained_on(rows) and model.reference)
     reference = answers_on(model, rows, outcomes, ask) if rows and given else model.reference
     if reference and not (model.out_of_bag and model.out_of_bag.covers(model.policy.order)):
         model = replace(model, sample=reference)
@@ -75,16 +75,11 @@ def read_rows(model: Model, X: Any, y: Any) -> tuple[Rows | None, Array | None]:
     return rows, None if y is None else model.target.encode(y, len(rows))
 
 
-def was_trained_on(model: Model, rows: Rows) -> bool:
-    return model.fingerprints is not None and model.fingerprints.recognises(rows.cells)
-
-
 def answers_on(model: Model, rows: Rows, y: Array | None, ask: AskRemote | None) -> Reference:
     """Every ensemble's answers on a sample of `rows`. Labels of training rows prove nothing."""
-    y = None if was_trained_on(model, rows) else y
+    y = None if model.was_trained_on(rows) else y
     kept = np.sort(np.random.default_rng(0).permutation(len(rows))[: reference_size(model.target)])
-    rows, scorer = rows[kept], model.scorer
-    answers = scorer.with_remote(rows, scorer.local(rows), ask, None)
+    answers = model.scorer.from_all(rows[kept], ask)
     for name, silent in zip(model.policy.order, np.isnan(answers.variance).T, strict=True):
         if silent.all():
             raise InputError(f"The ensemble {name!r} answered none of the rows. Is it reachable?")
@@ -154,7 +149,7 @@ def certify(
     check_certifiable(model, max_error)
     if rows is None or y is None:
         raise InputError("max_error needs fresh labelled rows to certify it on.")
-    if was_trained_on(model, rows):
+    if model.was_trained_on(rows):
         raise InputError(
             "Many of these rows were trained on, so they cannot certify an error rate. "
             "Give rows that the model has never seen."

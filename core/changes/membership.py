@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.changes.calibration import answers_on, read_rows, settle, was_trained_on
+from demur.core.changes.calibration import answers_on, read_rows, settle
 from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import confidence, reference_conf
 from demur.core.deciding.policy import share
 from demur.core.deciding.quality import Quality, measure
-from demur.core.deciding.reference import Reference, profile_of
+from demur.core.deciding.reference import MUTE, Reference, profile_of
 from demur.core.deciding.thresholds import lower_quantile
 from demur.core.ensembles import BLEND, COMMITTEE, Committee, Ensemble, Remote, Trained
 from demur.core.errors import InputError, OptionError
@@ -23,7 +23,6 @@ _SEEN = (
     "The model was trained on many of these rows, so thresholds and figures taken from them are "
     "too optimistic. Prefer rows that no ensemble has seen."
 )
-_MUTE = 1e-100  # a CONF under this is how a reference spells no answer
 
 
 class Addition(NamedTuple):
@@ -59,7 +58,7 @@ def add(
         wider = _profiled(wider, name, reference)
     conf = confidence(reference.answers([name]).variance[:, 0], model.target)
     wider = _at_threshold(wider, name, conf, rate, reference)
-    notes = (_SEEN,) if was_trained_on(model, rows) else ()
+    notes = (_SEEN,) if model.was_trained_on(rows) else ()
     if outcomes is None:
         return Addition(wider, notes=notes)
     before, after = (_quality_on(one, rows, outcomes, ask) for one in (model, wider))
@@ -159,8 +158,8 @@ def _at_threshold(
 ) -> Model:
     """Rows that the newcomer did not answer count towards its reject rate."""
     threshold = lower_quantile(conf, rate * len(conf))
-    if conf.min() < _MUTE:
-        threshold = max(threshold, _MUTE)
+    if conf.min() < MUTE:
+        threshold = max(threshold, MUTE)
     policy = replace(model.policy, thresholds=model.policy.thresholds | {name: threshold})
     return settle(replace(model, sample=reference), policy, reference)
 
@@ -172,7 +171,7 @@ def _profiled(model: Model, name: str, reference: Reference) -> Model:
             raise InputError(f"To give intervals, {name!r} needs fresh rows with their targets.")
         ensemble = replace(ensemble, target=replace(ensemble.target, spread=model.target.spread))
     means, variance = (part[:, 0] for part in reference.answers([name])[:2])
-    spoke = confidence(variance, model.target) >= _MUTE
+    spoke = confidence(variance, model.target) >= MUTE
     profile = profile_of(
         means[spoke], variance[spoke], None if y is None else y[spoke], model.target
     )
@@ -181,7 +180,7 @@ def _profiled(model: Model, name: str, reference: Reference) -> Model:
 
 def _quality_on(model: Model, rows: Rows, y: Array, ask: AskRemote | None) -> Quality:
     """Remote ensembles are asked about every row, or their errors would be on the hard ones."""
-    answers = model.scorer.with_remote(rows, model.scorer.local(rows), ask, None)
+    answers = model.scorer.from_all(rows, ask)
     return measure("rows", model.policy.order, model.target, answers, model.rule(answers), y)
 
 

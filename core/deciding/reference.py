@@ -12,6 +12,7 @@ from demur.core.ensembles import Profile
 from demur.core.records import F64, I64, U8, Record, require
 
 _SILENT = 1e200  # the variance that stands in a file for no answer
+MUTE = 1e-100  # any CONF under this came from `_SILENT`
 _FINGERPRINTS = 1024
 _INTERVAL = 0.9
 

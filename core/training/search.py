@@ -172,11 +172,8 @@ def train_ensembles(
 ) -> list[Fitted]:
     """All recipes advance a stage at a time, so that every core has work until the end."""
     members = len(bags.counts)
-    trials = (
-        min(members, _TRIAL_MEMBERS * (1 + (len(data) <= FEW_ROWS)))
-        if (bags.counts == 0).any()
-        else 0
-    )
+    wanted = 2 * _TRIAL_MEMBERS if len(data) <= FEW_ROWS else _TRIAL_MEMBERS
+    trials = min(members, wanted) if (bags.counts == 0).any() else 0
     total = sum(members + trials * sum(map(len, recipe.stages)) for recipe in recipes)
     done = 0
     with threadpool_limits(1), Parallel(n_jobs, prefer="threads", return_as="generator") as pool:
