@@ -12,8 +12,9 @@ from sklearn.datasets import load_iris
 from demur.app.cli.summary import print_summary, train_with_progress
 from demur.app.registry.keys import admin_key_file
 from demur.app.settings import Settings
+from demur.core.data.training_set import training_set
 from demur.core.model import load
-from demur.core.training.machine import Plan, training_set
+from demur.core.training.plan import Plan
 
 _COLUMNS = ("sepal_length", "sepal_width", "petal_length", "petal_width")
 _PLANS = {

@@ -7,8 +7,6 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from demur.core.errors import OptionError
-
 Source = Any  # a model, a fitted estimator, a file's path, or a file's bytes
 
 
@@ -26,17 +24,12 @@ class TableFile(os.PathLike[str]):
 def model_bytes(source: Source) -> bytes:
     if isinstance(source, bytes):
         return source
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         return Path(source).read_bytes()
-    from demur.core.model import Model
+    from demur.core.model import model_of
     from demur.core.records import to_bytes
 
-    if not isinstance(model := getattr(source, "model_", source), Model):
-        raise OptionError(
-            f"A {type(source).__name__} cannot be sent. Give a model, a fitted demur estimator, "
-            "a file's path, or the result of from_sklearn."
-        )
-    return to_bytes(model)
+    return to_bytes(model_of(source))
 
 
 def as_rows(rows: Any) -> list[Any]:

@@ -17,7 +17,7 @@ import psutil
 from sklearn.ensemble import RandomForestClassifier
 
 from demur import Client, EnsembleClassifier, ICMClassifier, load
-from demur.core.foreign.converting import from_sklearn
+from demur.core.conversion.converting import from_sklearn
 from tests.samples import loans, records
 from tests.servers import AUTH, KEY, Server
 

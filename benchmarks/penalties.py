@@ -13,9 +13,11 @@ import numpy as np
 
 from benchmarks.protocol import data_folder, folds, print_row
 from demur import EnsembleClassifier
+from demur.core.data.training_set import training_set
 from demur.core.kernels.indices import INDICES
-from demur.core.training.machine import Plan, train_model, training_set
-from demur.core.training.networks import Networks
+from demur.core.learners.networks import Networks
+from demur.core.training.machine import train_model
+from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 
 SETS = ("extreme/khan", "tabular/pd_speech", "tabular/sonar", "tabular/dna")

@@ -1,9 +1,7 @@
 """The model: schema, ensembles, guard and policy. It never changes; a change makes a new one."""
 
 import os
-import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,24 +10,24 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Floats
+from demur.core.data.fingerprints import Fingerprints
 from demur.core.data.rows import Rows, encode
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.decision import Answers, Rule
+from demur.core.deciding.guard import Guard
 from demur.core.deciding.policy import Policy
-from demur.core.deciding.quality import Quality, measure
-from demur.core.deciding.reference import Fingerprints, Reference
-from demur.core.ensembles import BLEND, Committee, Ensemble, Trained
+from demur.core.deciding.quality import Quality, Source, measure
+from demur.core.deciding.reference import Reference
+from demur.core.ensembles.kinds import BLEND, Committee, Ensemble, Trained
 from demur.core.errors import InputError, MismatchError, ModelFileError, OptionError
 from demur.core.files import write_whole
-from demur.core.guard import Guard
+from demur.core.options import NAME
 from demur.core.records import Record, from_bytes, require, to_bytes
 from demur.core.scorer import AskRemote, Scorer
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 MAX_ENSEMBLES = 256
-_ROWS_PER_THREAD = 128
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,10 +74,7 @@ class Model(Record):
         if not len(rows):
             raise InputError("There are no rows to evaluate.")
         outcomes = None if y is None else self.target.encode(y, len(rows))
-        answers = self.answers(rows, ask, -1)
-        return measure(
-            "rows", self.policy.order, self.target, answers, self.rule(answers), outcomes
-        )
+        return self.measure(self.answers(rows, ask, -1), outcomes)
 
     def calibrate(
         self,
@@ -133,18 +128,19 @@ class Model(Record):
     def answers(self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1) -> Answers:
         """What each ensemble says, before the policy chooses."""
         scorer = self.scorer
-        if len(rows.cells) < 2 * _ROWS_PER_THREAD or n_jobs in (1, None):
-            answers = scorer.local(rows)
-        else:
-            answers = _in_threads(scorer, rows, n_jobs or 1)
+        answers = scorer.in_threads(rows, n_jobs)
         return scorer.with_remote(rows, answers, ask, self.rule) if scorer.remote else answers
+
+    def measure(self, answers: Answers, y: Array | None, source: Source = "rows") -> Quality:
+        return measure(source, self.policy.order, self.target, answers, self.rule(answers), y)
 
     def was_trained_on(self, rows: Rows) -> bool:
         return self.fingerprints is not None and self.fingerprints.recognises(rows.cells)
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self)
+        ranked = [self.ensembles[name] for name in self.policy.order]
+        return Scorer(self.schema, self.target, ranked, self.trained, self.guard)
 
     @cached_property
     def rule(self) -> Rule:
@@ -192,16 +188,14 @@ class Model(Record):
             reference.check(self.target)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _in_threads(scorer: Scorer, rows: Rows, n_jobs: int) -> Answers:
-    threads = max(1, n_jobs if n_jobs > 0 else usable_cores() + 1 + n_jobs)
-    size = int(np.clip(-(-len(rows) // threads), _ROWS_PER_THREAD, 4096))
-    with ThreadPoolExecutor(threads) as pool:
-        blocks = pool.map(scorer.local, [rows[at : at + size] for at in range(0, len(rows), size)])
-        return Answers(*map(np.concatenate, zip(*(block[:3] for block in blocks), strict=True)))
+def model_of(fitted: Any) -> Model:
+    model = getattr(fitted, "model_", fitted)
+    if not isinstance(model, Model):
+        raise OptionError(
+            f"This {type(fitted).__name__} is not a demur model. Give a fitted demur estimator, a "
+            "loaded model, or the result of from_sklearn."
+        )
+    return model
 
 
 def read_model(data: bytes) -> Model:

@@ -58,7 +58,7 @@ class Record:
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields alone: what is cached beside them is cheap to make again."""
-        return {name: getattr(self, name) for name in _fields(type(self))}
+        return _values(self)
 
 
 def require(condition: object, rule: str) -> None:
@@ -66,12 +66,12 @@ def require(condition: object, rule: str) -> None:
         raise ModelFileError(f"The model is damaged: {rule}.")
 
 
-def _fields(kind: Any) -> dict[str, Any]:
-    return _annotated_fields(kind)
+def _values(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
 @cache
-def _annotated_fields(kind: type) -> dict[str, Any]:
+def _field_types(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 
@@ -85,7 +85,7 @@ def _describe(value: object, tensors: dict[str, Array]) -> str:
             name = content.hexdigest()[:32]
             tensors[name] = array
             return name
-        return {"@": type(item).__name__, **{n: getattr(item, n) for n in _fields(type(item))}}
+        return {"@": type(item).__name__, **_values(item)}
 
     return json.dumps(value, default=plain, separators=(",", ":"), allow_nan=False, sort_keys=True)
 
@@ -199,6 +199,6 @@ def _read_record(value: object, tensors: _Tensors, base: type) -> object:
     require(
         issubclass(kind, base) and dataclasses.is_dataclass(kind), f"expected a {base.__name__}"
     )
-    fields = _fields(kind)
+    fields = _field_types(kind)
     require(given.keys() == fields.keys(), f"a {kind.__name__} has the fields {', '.join(fields)}")
     return kind(**{name: _reader(fields[name])(item, tensors) for name, item in given.items()})

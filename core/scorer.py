@@ -1,19 +1,19 @@
 """Ask every ensemble of a model about some rows."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from demur.core.arrays import Flags, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
+from demur.core.data.target import Target
 from demur.core.deciding.decision import Answers, Rule
-from demur.core.ensembles import Committee, Onnx, Remote, Trained
-from demur.core.program import Program
-
-if TYPE_CHECKING:
-    from demur.core.model import Model
+from demur.core.deciding.guard import Guard
+from demur.core.ensembles.kinds import Committee, Ensemble, Onnx, Remote, Trained
+from demur.core.ensembles.program import Program
 
 # Given an ensemble, the model's schema and rows in it: means [rows, outputs] in the ensemble's
 # own class order, and variances. None, or NaN in a row, if it did not answer; a NaN variance
@@ -21,22 +21,30 @@ if TYPE_CHECKING:
 AskRemote = Callable[[Remote, Schema, Rows], tuple[Floats, Floats] | None]
 
 _ASKED_AT_ONCE = 250
+_ROWS_PER_THREAD = 128
 _BLOCK = 2048  # rows whose views are held in memory at once
 
 
 class Scorer:
-    def __init__(self, model: "Model") -> None:
-        self._schema, self._guard = model.schema, model.guard
-        ranked = dict(enumerate(model.ensembles[name] for name in model.policy.order))
-        self._shape = (len(ranked), model.target.outputs)
+    def __init__(
+        self,
+        schema: Schema,
+        target: Target,
+        ensembles: Sequence[Ensemble],
+        parts: Mapping[str, Trained],
+        guard: Guard | None,
+    ) -> None:
+        """`ensembles` are in rank order, and `parts` holds their committees' parts by hash."""
+        self._schema, self._guard, ranked = schema, guard, dict(enumerate(ensembles))
+        self._shape = (len(ranked), target.outputs)
         ours = {k: e for k, e in ranked.items() if isinstance(e, Trained | Committee)}
-        self._program = Program(model.schema, ours, model.trained) if ours else None
-        self._onnx = _open_graphs({k: e for k, e in ranked.items() if isinstance(e, Onnx)}, model)
+        self._program = Program(schema, ours, parts) if ours else None
+        self._onnx = _open_graphs({k: e for k, e in ranked.items() if isinstance(e, Onnx)}, schema)
         self.remote = {k: e for k, e in ranked.items() if isinstance(e, Remote)}
-        self._orders = {k: model.target.locate(e.target) for k, e in ranked.items()}
+        self._orders = {k: target.locate(e.target) for k, e in ranked.items()}
         self._shuffled = [k for k in ours if (np.diff(self._orders[k]) < 0).any()]
         self._units = None
-        if model.target.regression:  # ours are trained on standardised values
+        if target.regression:  # ours are trained on standardised values
             units = [
                 (e.target.mean, e.target.spread) if k in ours else (0, 1) for k, e in ranked.items()
             ]
@@ -47,8 +55,7 @@ class Scorer:
         cells = rows.cells
         count = len(cells)
         if count > _BLOCK and self._schema.signal:
-            blocks = [self.local(rows[at : at + _BLOCK])[:3] for at in range(0, count, _BLOCK)]
-            return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
+            return Answers.join(map(self.local, rows.blocks(_BLOCK)))
         means, variance = np.empty((count, *self._shape)), np.empty((count, self._shape[0]))
         if self._program:
             self._program.run(cells, means, variance)
@@ -64,6 +71,15 @@ class Scorer:
             variance *= self._units[1] ** 2
         unfamiliar = self._guard.inspect(cells) if self._guard else np.zeros(count, np.bool_)
         return Answers(means, variance, unfamiliar)
+
+    def in_threads(self, rows: Rows, n_jobs: int | None) -> Answers:
+        """`local`, over as many threads as scikit-learn would take `n_jobs` to mean."""
+        if len(rows.cells) < 2 * _ROWS_PER_THREAD or not n_jobs or n_jobs == 1:
+            return self.local(rows)
+        threads = max(1, n_jobs if n_jobs > 0 else usable_cores() + 1 + n_jobs)
+        size = int(np.clip(-(-len(rows) // threads), _ROWS_PER_THREAD, 4096))
+        with ThreadPoolExecutor(threads) as pool:
+            return Answers.join(pool.map(self.local, rows.blocks(size)))
 
     def from_all(self, rows: Rows, ask: AskRemote | None) -> Answers:
         """Every ensemble's answer on every row, whether or not the row would reach it."""
@@ -96,10 +112,14 @@ def _reaching(rule: Rule, answers: Answers, rank: int) -> Flags:
 
 
 def _open_graphs(
-    ensembles: Mapping[int, Onnx], model: "Model"
+    ensembles: Mapping[int, Onnx], schema: Schema
 ) -> dict[int, Callable[[Rows], tuple[Floats, Floats]]]:
     if not ensembles:
         return {}
     from demur.core.foreign.runtime import open_graphs
 
-    return {k: open_graphs(ensemble, model.schema) for k, ensemble in ensembles.items()}
+    return {k: open_graphs(ensemble, schema) for k, ensemble in ensembles.items()}
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

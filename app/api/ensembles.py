@@ -20,7 +20,7 @@ from demur.app.serving import newcomers
 from demur.app.serving.service import Service
 from demur.app.settings import MB
 from demur.core.changes import membership
-from demur.core.ensembles import MAX_GRAPHS
+from demur.core.ensembles.kinds import MAX_GRAPHS, check_ensemble_name
 from demur.core.errors import InputError, LimitError
 from demur.core.model import Model
 
@@ -78,7 +78,7 @@ async def put_ensemble(
     name: str, ensemble: str, request: Request, edit: Editing, service: Running
 ) -> dict[str, Any]:
     """A .demur file or ONNX files as a form, or a remote ensemble as JSON. Nothing is retrained."""
-    membership.check_name(ensemble)
+    check_ensemble_name(ensemble)
     kind = request.headers.get("content-type", "").lower()
     if kind.startswith("multipart/form-data"):
         joining = await _from_form(service, ensemble, request)

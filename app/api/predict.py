@@ -13,7 +13,7 @@ from demur.app.serving import rendering
 from demur.app.serving.referral import refer
 from demur.app.serving.served import Scored, Served
 from demur.app.serving.service import Service
-from demur.core.attribution import most_trials
+from demur.core.analysis.attribution import most_trials
 from demur.core.data.rows import Rows, encode, encode_records
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError, LimitError, OptionError

@@ -15,10 +15,9 @@ from demur.app.waveforms.folder import common_window, windows
 from demur.core.arrays import Array, Flags
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
-from demur.core.deciding.policy import in_range
+from demur.core.data.training_set import TrainingSet, training_set
 from demur.core.errors import InputError, OptionError
-from demur.core.training.data import TrainingSet
-from demur.core.training.machine import training_set
+from demur.core.options import in_range
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from demur.core.data.cells import as_number
+from demur.core.data.training_set import TrainingSet
 from demur.core.errors import OptionError
-from demur.core.training.data import TrainingSet
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Recipe
 

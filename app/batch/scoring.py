@@ -19,10 +19,11 @@ from demur.app.waveforms.folder import windows
 from demur.core.data.cells import fold
 from demur.core.data.rows import Rows, encode
 from demur.core.deciding.decision import REASONS, Estimate
-from demur.core.ensembles import BLEND
+from demur.core.ensembles.kinds import BLEND
 from demur.core.errors import OptionError
 from demur.core.kernels.decision import LABEL, REASON, WINNER
-from demur.core.model import Model, usable_cores
+from demur.core.model import Model
+from demur.core.scorer import usable_cores
 
 BLOCK_CELLS = 400_000
 _MOST = 6_000_000  # cells in a block, and answers of all ensembles on it

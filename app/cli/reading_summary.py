@@ -10,7 +10,7 @@ from demur.app.tables.leaks import leaks
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number, date_text
 from demur.core.data.schema import DATE, KINDS, NUMBER, TEXT
-from demur.core.training.data import TrainingSet
+from demur.core.data.training_set import TrainingSet
 
 _LISTED = 40  # columns; a wider table's numbers are summed up in one line
 _REASONS = {

@@ -14,8 +14,8 @@ from demur.core.model import Model
 
 if TYPE_CHECKING:
     from demur.app.batch.scoring import Tally
-    from demur.core.training.data import TrainingSet
-    from demur.core.training.machine import Plan
+    from demur.core.data.training_set import TrainingSet
+    from demur.core.training.plan import Plan
 
 _CLASSES = 30  # the most that a summary lists
 

@@ -13,8 +13,8 @@ from demur.core.errors import DemurError, OptionError
 
 if TYPE_CHECKING:
     from demur.app.client import Client
+    from demur.core.data.training_set import TrainingSet
     from demur.core.model import Model
-    from demur.core.training.data import TrainingSet
 
 commands = typer.Typer()
 
@@ -127,7 +127,7 @@ def train(
     from demur.app.batch.plans import parse_costs, recipes_for
     from demur.app.cli.reading_summary import reading_lines
     from demur.app.cli.summary import print_summary, progress_bar, say, train_with_progress
-    from demur.core.training.machine import Plan
+    from demur.core.training.plan import Plan
 
     inputs = shared.inputs_of(context)
     output = output or (None if push else _default_output(data))
@@ -187,7 +187,7 @@ def _default_output(data: Path) -> Path:
 def _service(name: str) -> "Client":
     """Before the wait, not after."""
     from demur.app.cli.connection import connect
-    from demur.core.model import NAME
+    from demur.core.options import NAME
 
     if not NAME.fullmatch(name):
         raise OptionError(f"A model's name is letters, digits, _ . and -, not {name!r}.")

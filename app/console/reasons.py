@@ -9,7 +9,7 @@ from demur.app.serving import rendering
 from demur.app.serving.served import Scored
 from demur.core.data.rows import Rows
 from demur.core.deciding.policy import CLOSED
-from demur.core.ensembles import Remote
+from demur.core.ensembles.kinds import Remote
 from demur.core.model import Model
 from demur.core.scorer import AskRemote
 

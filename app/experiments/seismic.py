@@ -15,15 +15,17 @@ from demur.app.experiments.findings import Findings
 from demur.core.analysis.curves import RATES, losses, risk_coverage
 from demur.core.analysis.variance import network_answers
 from demur.core.arrays import Array, Floats
+from demur.core.data.groups import hold_out
 from demur.core.data.rows import Rows
+from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.reference import Reference
-from demur.core.ensembles import COMMITTEE
+from demur.core.ensembles.kinds import COMMITTEE
 from demur.core.errors import InputError
 from demur.core.estimators.ensemble import EnsembleClassifier
 from demur.core.model import Model
-from demur.core.training.data import TrainingSet, hold_out
-from demur.core.training.machine import Plan, train_model
+from demur.core.training.machine import train_model
+from demur.core.training.plan import Plan
 from demur.core.training.search import Recipe
 
 Risks = tuple[float, Floats]  # the error on all rows; points of (reject rate, accepted error)

@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from demur.app.errors import ConflictError, NotFoundError
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
-from demur.app.registry.versions import check_name
 from demur.app.settings import Settings
 from demur.core.errors import OptionError
+from demur.core.options import check_name
 
 Scope = Literal["predict", "review", "admin"]
 SCOPES = ("predict", "review", "admin")  # each allows all that those before it allow
@@ -66,7 +66,7 @@ def admin_key(settings: Settings) -> str:
 
 
 def create_key(database: Database, name: str, scope: Scope) -> str:
-    check_name(name, "key")
+    check_name(name, "a key")
     key = _new_key()
     with database.changing() as connection:
         if name == ADMIN or connection.scalar(sa.select(t.keys.c.name).filter_by(name=name)):
@@ -82,7 +82,7 @@ def create_key(database: Database, name: str, scope: Scope) -> str:
 
 
 def revoke_key(database: Database, name: str) -> None:
-    check_name(name, "key")
+    check_name(name, "a key")
     with database.changing() as connection:
         if not connection.execute(t.keys.delete().filter_by(name=name)).rowcount:
             raise NotFoundError(f"There is no revocable key called {name!r}.")

@@ -10,7 +10,7 @@ from demur.app.registry import tables as t
 from demur.app.registry.database import Database
 from demur.app.registry.versions import LIVE, missing
 from demur.app.settings import MB
-from demur.core.model import NAME
+from demur.core.options import NAME
 
 PENDING, REVIEWED, DISMISSED, EXPIRED = "pending", "reviewed", "dismissed", "expired"
 DAY = 86_400

@@ -6,14 +6,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from demur.app.registry import tables as t
+from demur.core.data.fingerprints import Fingerprints
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.deciding.certificate import Certificate
+from demur.core.deciding.guard import Guard
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Quality
-from demur.core.deciding.reference import Fingerprints, Reference
-from demur.core.ensembles import Ensemble, Trained
-from demur.core.guard import Guard
+from demur.core.deciding.reference import Reference
+from demur.core.ensembles.kinds import Ensemble, Trained
 from demur.core.model import Model
 from demur.core.records import Record, from_bytes, require, to_bytes
 

@@ -14,7 +14,8 @@ from demur.app.registry import storage
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
 from demur.core.errors import DemurError, ModelFileError, OptionError
-from demur.core.model import NAME, Model
+from demur.core.model import Model
+from demur.core.options import NAME, check_name
 
 LIVE = "live"
 _ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
@@ -40,13 +41,6 @@ class Version(NamedTuple):
 def version_number(selector: str) -> int | None:
     """None if `selector` is not a number, and so can only be an alias."""
     return int(selector) if _VERSION.fullmatch(selector) else None
-
-
-def check_name(name: str, what: str = "model") -> None:
-    if not NAME.fullmatch(name):
-        raise OptionError(
-            f"{name[:80]!r} cannot name a {what}. Use up to 64 letters, digits, '_', '.' and '-'."
-        )
 
 
 def _check_alias(alias: str) -> None:

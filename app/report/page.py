@@ -13,7 +13,6 @@ from demur.core.analysis.members import extrapolate_from, member_count
 from demur.core.arrays import Array
 from demur.core.data.rows import Rows, encode
 from demur.core.deciding.decision import Answers, Classification
-from demur.core.deciding.quality import measure
 from demur.core.deciding.reference import Reference
 from demur.core.errors import InputError
 from demur.core.files import write_whole
@@ -75,7 +74,7 @@ def _on_rows(model: Model, rows: Rows, y: Any, ask: AskRemote | None) -> tuple[R
 def _findings(model: Model, reference: Reference, answers: Answers) -> dict[str, Any]:
     order, regression, y = model.policy.order, model.target.regression, reference.y
     decision = model.rule(answers)
-    quality = measure("rows", order, model.target, answers, decision, y)
+    quality = model.measure(answers, y)
     points = curves.risk_coverage(model, rows=reference)
     trained = next((name for name in order if member_count(model, name) > 1), None)
     law = extrapolate_from(model, reference, trained) if trained else None

@@ -69,8 +69,9 @@ def register(
 
     `demo` switches the demonstration on, as these files, or off. Returns the live versions.
     """
-    from demur.app.registry.versions import LIVE, Edit, check_name
+    from demur.app.registry.versions import LIVE, Edit
     from demur.app.serving.service import Service
+    from demur.core.options import check_name
 
     service, models = Service(settings), {}
     for name, path in files.items():

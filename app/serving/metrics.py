@@ -12,7 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from demur.core.arrays import Ints
 from demur.core.deciding.decision import REASONS
-from demur.core.ensembles import BLEND
+from demur.core.ensembles.kinds import BLEND
 from demur.core.kernels.decision import LOW_CONF, REASON, WINNER
 from demur.core.model import Model
 

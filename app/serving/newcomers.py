@@ -6,10 +6,10 @@ from typing import Any
 
 from demur.app.serving.service import Service
 from demur.core.data.rows import encode
-from demur.core.ensembles import Profile, Remote
+from demur.core.ensembles.kinds import Profile, Remote
 from demur.core.errors import InputError, OptionError
 from demur.core.foreign.matching import class_places, subset
-from demur.core.foreign.vetting import vet_ensembles
+from demur.core.foreign.vetting import vet
 from demur.core.model import Model
 
 # Given the model and the rows, if any: what to add, and what the admin should know about it.
@@ -46,7 +46,7 @@ def _from_graphs(name: str, files: Sequence[bytes], wiring: dict[str, Any]) -> N
         ensemble, notes = wire(files, model.schema, model.target, **wiring)
         if ensemble.digest not in vetted:
             rows = None if X is None else encode(model.schema, X)
-            vet_ensembles(model.schema, {name: ensemble}, rows or None)
+            vet(model.schema, {name: ensemble}, rows or None)
             vetted.add(ensemble.digest)
         return ensemble, notes
 

@@ -15,7 +15,7 @@ from demur.app.serving.remote_protocols import PROTOCOLS, RemoteError
 from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.ensembles import Remote
+from demur.core.ensembles.kinds import Remote
 from demur.core.errors import DemurError
 
 MAX_REPLY_BYTES = 16 << 20
@@ -65,7 +65,7 @@ class RemoteAsker:
         """Raises an error that names the cause, and holds nothing that the server said."""
         self.check(remote)
         write, read = PROTOCOLS[remote.protocol]
-        blocks = [rows[at : at + _ROWS] for at in range(0, len(rows), _ROWS)]
+        blocks = rows.blocks(_ROWS)
         try:
             replies = self._exchange(remote, [write(remote, schema, block) for block in blocks])
             answers = [

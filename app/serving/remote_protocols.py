@@ -8,7 +8,7 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import NUMBER, Schema
 from demur.core.data.target import Target
-from demur.core.ensembles import Remote
+from demur.core.ensembles.kinds import Remote
 from demur.core.errors import DemurError, MismatchError
 from demur.core.foreign.feeding import Feed
 from demur.core.foreign.votes import moments

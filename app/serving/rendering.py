@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from demur.app.serving.served import Scored
+from demur.core.analysis.attribution import weigh
 from demur.core.arrays import Floats, Ints
-from demur.core.attribution import weigh
 from demur.core.data.rows import Rows
 from demur.core.data.schema import KINDS
 from demur.core.deciding.decision import confidence
-from demur.core.ensembles import Committee, Ensemble, Remote, Trained
+from demur.core.ensembles.kinds import Committee, Ensemble, Remote, Trained
 from demur.core.model import Model
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from demur.app.errors import UnavailableError
 from demur.app.registry.database import Database
 from demur.app.registry.keys import admin_key
-from demur.app.registry.versions import Edit, Registry, Version, check_name
+from demur.app.registry.versions import Edit, Registry, Version
 from demur.app.serving.catalog import Catalog
 from demur.app.serving.clerk import Clerk
 from demur.app.serving.remote import RemoteAsker
@@ -17,9 +17,10 @@ from demur.app.serving.rendering import describe
 from demur.app.serving.served import Scored, Served
 from demur.app.settings import Settings
 from demur.core.data.rows import Rows
-from demur.core.ensembles import Remote
+from demur.core.ensembles.kinds import Remote
 from demur.core.foreign.vetting import vet
 from demur.core.model import Model, read_model
+from demur.core.options import check_name
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ class Service:
         for ensemble in model.ensembles.values():
             if isinstance(ensemble, Remote):
                 self.ask.check(ensemble)
-        vet(model)
+        vet(model.schema, model.ensembles)
         return model.warm()
 
     def upload(self, name: str, data: bytes, edit: Edit, once: bool = False) -> Version:

@@ -1,7 +1,6 @@
 """What every format is read into: a header, and blocks of cells that are still text."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,6 +10,7 @@ import polars as pl
 from demur.app.tables.options import ReadOptions
 from demur.core.data.cells import Vocabulary, as_number
 from demur.core.data.schema import MAX_COLUMNS
+from demur.core.data.table import check_distinct
 from demur.core.errors import InputError, LimitError
 
 Row = Sequence[str]
@@ -134,9 +134,7 @@ def checked_names(row: Row) -> list[str]:
     if len(row) > MAX_COLUMNS:
         raise LimitError(f"There are {len(row):,} columns, and the limit is {MAX_COLUMNS:,}.")
     names = [cell.strip() or f"column {j}" for j, cell in enumerate(row, 1)]
-    if len(set(names)) < len(names):
-        twice = Counter(names).most_common(1)[0][0]
-        raise InputError(f"Two columns are called {twice!r}. Give each its own name.")
+    check_distinct(names)
     return names
 
 

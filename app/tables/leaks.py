@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from demur.core.training.data import TrainingSet
+from demur.core.data.training_set import TrainingSet
 
 _SAMPLE = 2000
 _LEFT = 0.02  # of what there is to predict

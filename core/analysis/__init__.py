@@ -1,1 +1,1 @@
-"""Where a model's error comes from, and what its dials would buy."""
+"""Where a model's errors and answers come from, and what its dials would buy."""

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demur.core.analysis.blocks import strongest
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import Estimate
 from demur.core.model import Model
 
-_ROWS, _SEGMENTS, _BLOCKS, _SPLIT = 200, 16, 96, 6
+_ROWS, _BLOCKS = 200, 96
 
 
 class Influence(NamedTuple):
@@ -18,31 +19,18 @@ class Influence(NamedTuple):
 
 
 def influences(model: Model, rows: Rows, count: int = 16) -> list[Influence]:
-    """The `count` strongest. No label is read, so training rows serve as well as fresh ones.
-
-    A wide table is shuffled in blocks, and only the strongest blocks are split further.
-    """
-    rng = np.random.default_rng(0)
-    cells = rows.cells[rng.permutation(len(rows))[:_ROWS]]
+    """The `count` strongest. No label is read, so training rows serve as well as fresh ones."""
+    cells = rows.cells[np.random.default_rng(0).permutation(len(rows))[:_ROWS]]
     before, others = _answers(model, cells), np.roll(cells, 1, axis=0)
 
-    def shift(block: Ints) -> tuple[float, Ints]:
+    def shift(block: Ints) -> float:
         changed = cells.copy()
         changed[:, block] = others[:, block]
         moved = np.abs(_answers(model, changed) - before).sum(axis=1).mean()
-        return float(moved) / (1 if model.target.regression else 2), block
+        return float(moved) / (1 if model.target.regression else 2)
 
-    signal, names = model.schema.signal, model.schema.names
-    blocks = _split(np.arange(len(names)), _SEGMENTS if signal else _BLOCKS)
-    while True:
-        best = sorted(map(shift, blocks), key=lambda pair: -pair[0])[:count]
-        if signal or all(len(block) == 1 for _, block in best):
-            return [Influence(tuple(names[j] for j in block), moved) for moved, block in best]
-        blocks = [part for _, block in best for part in _split(block, _SPLIT)]
-
-
-def _split(columns: Ints, parts: int) -> list[Ints]:
-    return np.array_split(columns, min(parts, len(columns)))
+    found = strongest(model.schema, lambda some: np.array([*map(shift, some)]), _BLOCKS, count)
+    return [Influence(tuple(model.schema.names[j] for j in block), moved) for block, moved in found]
 
 
 def _answers(model: Model, cells: Floats) -> Floats:

@@ -9,9 +9,9 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.rows import encode
 from demur.core.data.target import Target
 from demur.core.deciding.reference import Reference
-from demur.core.ensembles import Committee, Trained
+from demur.core.ensembles.kinds import Committee, Trained
 from demur.core.errors import InputError, OptionError
-from demur.core.model import Model
+from demur.core.model import Model, model_of
 
 
 class Extrapolation(NamedTuple):
@@ -34,13 +34,6 @@ class Extrapolation(NamedTuple):
             f"With {self.members} members the loss is {self.loss:.3g}. "
             f"More members would gain at most {self.most_gain:.2g}, or {share:.1%} of it."
         )
-
-
-def model_of(fitted: Any) -> Model:
-    model = getattr(fitted, "model_", fitted)
-    if not isinstance(model, Model):
-        raise OptionError(f"Expected a model or a fitted demur estimator, not {fitted!r}.")
-    return model
 
 
 def outcome_matrix(target: Target, y: Array) -> Floats:

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.neighbors import NearestNeighbors
 
-from demur.core.analysis.members import Extrapolation, extrapolate, model_of, outcome_matrix
+from demur.core.analysis.members import Extrapolation, extrapolate, outcome_matrix
 from demur.core.arrays import Floats
 from demur.core.data.rows import encode
-from demur.core.ensembles import Trained
+from demur.core.ensembles.kinds import Trained
+from demur.core.ensembles.program import Source
+from demur.core.ensembles.steps import apply_steps
 from demur.core.errors import InputError, OptionError
-from demur.core.program import Source
-from demur.core.steps import apply_steps
+from demur.core.model import model_of
 from demur.core.training.votes import linked
 
 

@@ -6,17 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.changes.calibration import answers_on, read_rows, settle
 from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
+from demur.core.changes.references import answers_on, read_rows, settle
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import confidence, reference_conf
-from demur.core.deciding.policy import share
-from demur.core.deciding.quality import Quality, measure
-from demur.core.deciding.reference import MUTE, Reference, profile_of
+from demur.core.deciding.decision import reference_conf
+from demur.core.deciding.policy import check_known
+from demur.core.deciding.profiles import profile_of
+from demur.core.deciding.quality import Quality
+from demur.core.deciding.reference import Reference
 from demur.core.deciding.thresholds import lower_quantile
-from demur.core.ensembles import BLEND, COMMITTEE, Committee, Ensemble, Remote, Trained
+from demur.core.ensembles.kinds import (
+    Committee,
+    Ensemble,
+    Remote,
+    Trained,
+    check_ensemble_name,
+)
 from demur.core.errors import InputError, OptionError
-from demur.core.model import MAX_ENSEMBLES, NAME, Model
+from demur.core.model import MAX_ENSEMBLES, Model, model_of
+from demur.core.options import share
 from demur.core.scorer import AskRemote
 
 _SEEN = (
@@ -45,7 +53,7 @@ def add(
     ensemble_reject_rate: float | None = None,
     ask: AskRemote | None = None,
 ) -> Addition:
-    check_name(name)
+    check_ensemble_name(name)
     rate = DEFAULT_OWN_RATE if ensemble_reject_rate is None else ensemble_reject_rate
     rate = share("ensemble_reject_rate", rate)
     ensemble, parts = _unwrap(newcomer)
@@ -56,8 +64,7 @@ def add(
     reference = answers_on(wider, rows, outcomes, ask)
     if not len(ensemble.profile.conf):
         wider = _profiled(wider, name, reference)
-    conf = confidence(reference.answers([name]).variance[:, 0], model.target)
-    wider = _at_threshold(wider, name, conf, rate, reference)
+    wider = _at_threshold(wider, name, reference.conf(name, model.target), rate, reference)
     notes = (_SEEN,) if model.was_trained_on(rows) else ()
     if outcomes is None:
         return Addition(wider, notes=notes)
@@ -67,10 +74,7 @@ def add(
 
 def remove(model: Model, name: str) -> Model:
     order = model.policy.order
-    if name not in order:
-        raise OptionError(
-            f"There is no ensemble called {name!r}. The model has: {', '.join(order)}."
-        )
+    check_known([name], order)
     if len(order) == 1 or name == model.policy.ultimate:
         role = "only" if len(order) == 1 else "ultimate"
         raise OptionError(f"{name!r} is the model's {role} ensemble, so it cannot be removed.")
@@ -79,25 +83,12 @@ def remove(model: Model, name: str) -> Model:
     return settle(narrower, narrower.policy, narrower.reference)
 
 
-def check_name(name: object) -> None:
-    if not isinstance(name, str) or not NAME.fullmatch(name) or name in (COMMITTEE, BLEND):
-        raise OptionError(
-            f"{name!r} cannot name an ensemble. Use up to 64 letters, digits, '_', '.' and '-'; "
-            f"{COMMITTEE!r} and {BLEND!r} are reserved."
-        )
-
-
 def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Trained, ...]]:
     """Of a whole model, its first-ranked ensemble joins."""
     if isinstance(newcomer, Ensemble):
         newcomer.check()
         return newcomer, ()
-    source = getattr(newcomer, "model_", newcomer)
-    if not isinstance(source, Model):
-        raise OptionError(
-            f"A {type(newcomer).__name__} cannot join a model. Give a fitted demur estimator, a "
-            "loaded model, or the result of from_sklearn."
-        )
+    source = model_of(newcomer)
     return source.ensembles[source.policy.order[0]], tuple(source.trained.values())
 
 
@@ -156,10 +147,7 @@ def _own_conf(model: Model, name: str) -> Floats:
 def _at_threshold(
     model: Model, name: str, conf: Floats, rate: float, reference: Reference | None
 ) -> Model:
-    """Rows that the newcomer did not answer count towards its reject rate."""
     threshold = lower_quantile(conf, rate * len(conf))
-    if conf.min() < MUTE:
-        threshold = max(threshold, MUTE)
     policy = replace(model.policy, thresholds=model.policy.thresholds | {name: threshold})
     return settle(replace(model, sample=reference), policy, reference)
 
@@ -171,7 +159,7 @@ def _profiled(model: Model, name: str, reference: Reference) -> Model:
             raise InputError(f"To give intervals, {name!r} needs fresh rows with their targets.")
         ensemble = replace(ensemble, target=replace(ensemble.target, spread=model.target.spread))
     means, variance = (part[:, 0] for part in reference.answers([name])[:2])
-    spoke = confidence(variance, model.target) >= MUTE
+    spoke = ~np.isnan(variance)
     profile = profile_of(
         means[spoke], variance[spoke], None if y is None else y[spoke], model.target
     )
@@ -180,8 +168,7 @@ def _profiled(model: Model, name: str, reference: Reference) -> Model:
 
 def _quality_on(model: Model, rows: Rows, y: Array, ask: AskRemote | None) -> Quality:
     """Remote ensembles are asked about every row, or their errors would be on the hard ones."""
-    answers = model.scorer.from_all(rows, ask)
-    return measure("rows", model.policy.order, model.target, answers, model.rule(answers), y)
+    return model.measure(model.scorer.from_all(rows, ask), y)
 
 
 def _suggest_rank(model: Model, name: str, quality: Quality) -> int:

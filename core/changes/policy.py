@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from demur.core.changes.calibration import at_rate, calibrate, settle
+from demur.core.changes.calibration import at_rate, calibrate
+from demur.core.changes.references import settle
 from demur.core.deciding.decision import reference_conf
-from demur.core.deciding.policy import CLOSED, Policy, class_costs, in_range
+from demur.core.deciding.policy import CLOSED, Policy, class_costs
 from demur.core.deciding.thresholds import lower_quantile
 from demur.core.errors import OptionError
 from demur.core.model import Model
+from demur.core.options import in_range
 
 DEFAULT_OWN_RATE = 0.2
 

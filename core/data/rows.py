@@ -29,6 +29,9 @@ class Rows:
     def __getitem__(self, which: slice | Array) -> "Rows":
         return Rows(self.cells[which], None if self.unseen is None else self.unseen[which])
 
+    def blocks(self, size: int) -> list["Rows"]:
+        return [self[at : at + size] for at in range(0, len(self), size)]
+
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
         if len(parts) == 1:

@@ -34,11 +34,11 @@ def as_table(X: Any) -> Table:
         return _from_frame(X)
     if isinstance(X, list | tuple) and X and isinstance(X[0], dict):
         names = list(X[0])
-        return Table(names, _objects(pick_cells(X, names), len(names)).T, len(X))
+        return Table(names, _objects(_pick_cells(X, names), len(names)).T, len(X))
     return _from_array(X)
 
 
-def pick_cells(records: Any, names: list[str]) -> list[list[Any]]:
+def _pick_cells(records: Any, names: list[str]) -> list[list[Any]]:
     for row, record in enumerate(records, 1):
         absent = [name for name in names if not isinstance(record, dict) or name not in record]
         if absent:
@@ -52,6 +52,12 @@ def missing_columns(names: list[str], where: str) -> InputError:
         f"{where} lacks the column{'s' * (len(names) > 1)} {listed}. "
         "Send every column, with null or an empty cell where the value is missing."
     )
+
+
+def check_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise InputError(f"Two columns are called {twice!r}. Give each its own name.")
 
 
 def _objects(rows: Any, width: int) -> Array:
@@ -90,9 +96,7 @@ def _from_frame(frame: Any) -> Table:
     spelled = {dtype: str(dtype).lower() for dtype in set(dtypes)}  # slow, and frames are wide
     types = [spelled[dtype] for dtype in dtypes]
     names = [str(label) for label in labels]
-    if len(set(names)) < len(names):
-        twice = Counter(names).most_common(1)[0][0]
-        raise InputError(f"Two columns are called {twice!r}. Give each its own name.")
+    check_distinct(names)
     named = names if any(isinstance(label, str) for label in labels) else None
     if all(kind.startswith(("float", "int", "uint")) for kind in spelled.values()):
         return Table(named, np.asarray(frame.to_numpy()).T, len(frame))

@@ -56,7 +56,7 @@ class Target(Record):
 
     def encode(self, y: Any, rows: int) -> Array:
         """Class positions, or values."""
-        values = label_column(y, rows)
+        values = _label_column(y, rows)
         if self.regression:
             return _numbers(values)
         distinct, places = factorise(values.tolist(), self.name or "label")
@@ -90,7 +90,7 @@ class Target(Record):
         return np.asarray(y[:, None] == np.arange(len(self.classes)), np.float32)
 
 
-def label_column(y: Any, rows: int) -> Array:
+def _label_column(y: Any, rows: int) -> Array:
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
     mixed = isinstance(y, list | tuple) and len({type(label) for label in y}) > 1
@@ -118,10 +118,14 @@ def _numbers(values: Array) -> Floats:
     return numbers
 
 
-def infer_target(y: Any, rows: int, regression: bool) -> tuple[Target, Array]:
+def name_of(y: Any) -> str | None:
+    """A series' name."""
     name = getattr(y, "name", None)
-    name = name if isinstance(name, str) and name else None
-    values = label_column(y, rows)
+    return name if isinstance(name, str) and name else None
+
+
+def infer_target(y: Any, rows: int, regression: bool) -> tuple[Target, Array]:
+    name, values = name_of(y), _label_column(y, rows)
     if regression:
         numbers = _numbers(values)
         spread = float(numbers.std())

@@ -1,6 +1,6 @@
 """A policy applied to the ensembles' answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from demur.core.arrays import Array, Flags, Floats, Ints
 from demur.core.data.target import Target
 from demur.core.deciding.policy import STRATEGIES, Policy
-from demur.core.ensembles import BLEND, Ensemble
+from demur.core.ensembles.kinds import BLEND, Ensemble
 from demur.core.kernels import decision as loop
 
 REASONS = (None, "ultimate", "low_conf", "ambiguous", "unfamiliar")
@@ -29,6 +29,11 @@ class Answers(NamedTuple):
     def take(self, rows: slice | Array) -> "Answers":
         asked = None if self.asked is None else self.asked[rows]
         return Answers(self.means[rows], self.variance[rows], self.unfamiliar[rows], asked)
+
+    @staticmethod
+    def join(parts: Iterable["Answers"]) -> "Answers":
+        """Of blocks of rows, before any remote ensemble was asked."""
+        return Answers(*map(np.concatenate, zip(*(part[:3] for part in parts), strict=True)))
 
 
 @dataclass(slots=True)

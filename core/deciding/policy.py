@@ -1,13 +1,13 @@
 """The policy: everything about a decision that can change without training."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from demur.core.data.cells import as_number
 from demur.core.data.target import Target
-from demur.core.ensembles import Ensemble, Remote
+from demur.core.ensembles.kinds import Ensemble, Remote
 from demur.core.errors import OptionError
+from demur.core.options import in_range
 from demur.core.records import Record
 
 Strategy = Literal["cra", "wta", "weighted"]
@@ -28,12 +28,11 @@ class Policy(Record):
     temperature: float = 1.0
 
     def check(self, ensembles: Mapping[str, Ensemble], target: Target) -> None:
-        names = ", ".join(ensembles)
         if sorted(self.order) != sorted(ensembles) or not self.order:
-            raise OptionError(f"order must list each ensemble once: {names}.")
-        for name in [*self.thresholds, *self.priors, self.ultimate]:
-            if name is not None and name not in ensembles:
-                raise OptionError(f"There is no ensemble called {name!r}. The model has: {names}.")
+            raise OptionError(f"order must list each ensemble once: {', '.join(ensembles)}.")
+        check_known([*self.thresholds, *self.priors], ensembles)
+        if self.ultimate is not None:
+            check_known([self.ultimate], ensembles)
         if self.strategy not in STRATEGIES:
             raise OptionError(f"strategy must be cra, wta or weighted, not {self.strategy!r}.")
         for name in self.order:
@@ -52,15 +51,11 @@ class Policy(Record):
             )
 
 
-def in_range(what: str, value: object, low: float, high: float) -> float:
-    number = None if isinstance(value, str) else as_number(value)
-    if number is None or not low <= number <= high:
-        raise OptionError(f"{what} must be a number from {low:g} to {high:g}, not {value!r}.")
-    return number
-
-
-def share(what: str, value: object) -> float:
-    return in_range(what, value, 0, 0.999)
+def check_known(names: Iterable[str], ensembles: Collection[str]) -> None:
+    for name in names:
+        if name not in ensembles:
+            known = ", ".join(ensembles)
+            raise OptionError(f"There is no ensemble called {name!r}. The model has: {known}.")
 
 
 def class_costs(costs: Mapping[Any, float] | None, target: Target) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Array, Flags
 from demur.core.data.target import Target
 from demur.core.deciding.decision import REASONS, Answers, Classification, Estimate
-from demur.core.deciding.reference import error_of
+from demur.core.deciding.profiles import error_of
 from demur.core.kernels.decision import LABEL, REASON, WINNER
 from demur.core.records import Record
 
@@ -64,10 +64,9 @@ def measure(
     ensembles = {}
     for k, name in enumerate(order):
         spoke = ~np.isnan(answers.variance[:, k])
-        known = y is not None and spoke.any()
-        error = (
-            error_of(answers.means[spoke, k], y[spoke], target) if known and y is not None else None
-        )
+        error = None
+        if y is not None and spoke.any():
+            error = error_of(answers.means[spoke, k], y[spoke], target)
         ensembles[name] = EnsembleQuality(error, float(wins[k] / rows))
     shares = {name: float(s) for name, s in zip(REASONS, reasons, strict=True) if name}
     common = (source, rows, float(decision.rejected.mean()), shares, ensembles)

@@ -11,9 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Array, Floats
+from demur.core.data.training_set import TrainingSet, training_set
 from demur.core.model import Model
-from demur.core.training.data import TrainingSet
-from demur.core.training.machine import training_set
 
 
 class ModelEstimator(BaseEstimator):

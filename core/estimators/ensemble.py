@@ -7,20 +7,20 @@ from typing import Any, Self
 import numpy as np
 
 from demur.core.data.rows import encode
-from demur.core.deciding.policy import in_range
+from demur.core.data.training_set import TrainingSet
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
 from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
-from demur.core.estimators.options import is_auto, one_of, whole
 from demur.core.kernels.indices import INDICES
 from demur.core.kernels.network import ACTIVATIONS
-from demur.core.representations.base import Representation, fit_design
-from demur.core.representations.raw import design_step, raw
+from demur.core.learners.networks import LOSSES
+from demur.core.options import in_range, is_auto, one_of, whole
+from demur.core.representations.base import Representation, design_step, fit_design
+from demur.core.representations.raw import raw
 from demur.core.training import recipes
 from demur.core.training.bootstraps import RESIDUAL
-from demur.core.training.data import TrainingSet
-from demur.core.training.machine import Plan, train_model
-from demur.core.training.networks import LOSSES, Networks
+from demur.core.training.machine import train_model
+from demur.core.training.plan import Plan
 from demur.core.training.search import Recipe
 
 SOLVERS = ("adam", "bfgs", "ridge", "trees", "boosting")
@@ -149,7 +149,7 @@ class EnsembleEstimator(ModelEstimator):
         label = label if label in recipes.REPRESENTATIONS else "standard"
         recipe = {
             "adam": recipes.network_recipe(label, shape),
-            "bfgs": _bfgs_recipe(label),
+            "bfgs": recipes.bfgs_recipe(label),
             "ridge": recipes.ridge_recipe(label),
             "trees": recipes.forest_recipe(label, shape),
             "boosting": recipes.boosting_recipe(label, shape),
@@ -214,17 +214,11 @@ class EnsembleRegressor(Regressor, EnsembleEstimator):
     __doc__ = EnsembleEstimator.__doc__
 
 
-def _bfgs_recipe(label: str) -> Recipe:
-    learner = Networks(noise=0.0, weight_decay=0.1, epochs=100.0, solver="bfgs")
-    stages = [recipes.stage("weight_decay", 0.003, 1.0, 5.0), recipes.stage("noise", 0.2)]
-    return Recipe(label, recipes.REPRESENTATIONS[label], learner, stages)
-
-
 def _noise_by_column(noise: Any, names: tuple[str, ...]) -> list[float]:
     if hasattr(noise, "items"):
         given = dict(noise.items())
-        for name in given.keys() - set(names):
-            raise OptionError(f"noise names {name!r}, which is not a column.")
+        if unknown := given.keys() - set(names):
+            raise OptionError(f"noise names {unknown.pop()!r}, which is not a column.")
         noise = [given.get(name, 0.0) for name in names]
     if len(noise) != len(names):
         raise OptionError(f"noise lists {len(noise)} levels, but there are {len(names)} columns.")

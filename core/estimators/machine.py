@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from demur.core.changes.membership import check_name
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.kinds import check_ensemble_name
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
 from demur.core.estimators.ensemble import EnsembleEstimator
-from demur.core.training.data import TrainingSet
-from demur.core.training.machine import Plan, train_model
+from demur.core.training.machine import train_model
+from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Recipe
 
@@ -72,7 +73,7 @@ class MachineEstimator(ModelEstimator):
                 "EnsembleRegressor) with distinct names."
             )
         for name in named:
-            check_name(name)
+            check_ensemble_name(name)
         return {name: one.recipe(data) for name, one in named.items()}
 
 

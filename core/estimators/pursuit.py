@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from demur.core.deciding.policy import in_range
+from demur.core.data.training_set import TrainingSet
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Regressor
 from demur.core.estimators.ensemble import EnsembleEstimator
-from demur.core.estimators.options import is_auto, one_of, whole
 from demur.core.kernels.indices import INDICES
+from demur.core.options import in_range, is_auto, one_of, whole
 from demur.core.pursuit.regression import RidgeFunctions
-from demur.core.training.data import TrainingSet
 from demur.core.training.search import Recipe
 
 

@@ -1,1 +1,1 @@
-"""Ensembles that demur did not train: ONNX graphs, and scikit-learn estimators as such graphs."""
+"""Ensembles that demur did not train: checking, wiring and running ONNX graphs."""

@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import NUMBER, Schema
-from demur.core.ensembles import Onnx
+from demur.core.ensembles.kinds import Onnx
 from demur.core.errors import DemurError, ModelFileError
 from demur.core.foreign.runtime import open_votes
 from demur.core.foreign.vetting import Trial

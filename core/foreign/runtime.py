@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.ensembles import MAX_NETWORKS, Graph, Onnx
+from demur.core.ensembles.kinds import MAX_NETWORKS, Graph, Onnx
 from demur.core.errors import MismatchError, MissingExtraError, ModelFileError
 from demur.core.foreign.feeding import Feed
 from demur.core.foreign.parsing import parse
@@ -37,8 +37,7 @@ def open_graphs(ensemble: Onnx, schema: Schema) -> Callable[[Rows], tuple[Floats
     votes = open_votes(ensemble, schema)
 
     def answer(rows: Rows) -> tuple[Floats, Floats]:
-        starts = range(0, max(len(rows), 1), _BLOCK)
-        blocks = [moments(votes(rows[at : at + _BLOCK]), ensemble.weights) for at in starts]
+        blocks = [moments(votes(part), ensemble.weights) for part in rows.blocks(_BLOCK) or [rows]]
         means, variance = map(np.concatenate, zip(*blocks, strict=True))
         return means, variance
 

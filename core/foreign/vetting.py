@@ -3,15 +3,15 @@
 import json
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.ensembles import Onnx
+from demur.core.ensembles.kinds import Ensemble, Onnx
 from demur.core.errors import MismatchError, ModelFileError
-from demur.core.model import Model
 from demur.core.records import F64, U8, Record, to_bytes
 
 SECONDS = 30.0
@@ -28,18 +28,15 @@ class Trial(Record):
     gaps: U8
 
 
-def vet(model: Model) -> None:
-    """Raises unless every ONNX ensemble of the model runs, and gives probabilities."""
-    graphs = {name: e for name, e in model.ensembles.items() if isinstance(e, Onnx)}
-    if graphs:
-        vet_ensembles(model.schema, graphs)
-
-
-def vet_ensembles(schema: Schema, ensembles: dict[str, Onnx], rows: Rows | None = None) -> None:
+def vet(schema: Schema, ensembles: Mapping[str, Ensemble], rows: Rows | None = None) -> None:
+    """Raises unless every ONNX one among the ensembles runs, and gives probabilities."""
+    graphs = {name: one for name, one in ensembles.items() if isinstance(one, Onnx)}
+    if not graphs:
+        return
     import demur.core.foreign.runtime  # noqa: F401  # raises MissingExtraError in this process
 
     cells = schema.typical[None] if rows is None else rows.cells[:_ROWS]
-    trial = Trial(schema, ensembles, np.nan_to_num(cells), np.isnan(cells).astype(np.uint8))
+    trial = Trial(schema, graphs, np.nan_to_num(cells), np.isnan(cells).astype(np.uint8))
     command = [sys.executable, "-P", "-m", "demur.core.foreign.probe"]
     try:
         done = subprocess.run(

@@ -25,9 +25,8 @@ def moments(votes: Floats, weights: Sequence[float] = ()) -> tuple[Floats, Float
     if outputs > 1:
         votes = votes.clip(0)
         votes /= votes.sum(axis=2, keepdims=True)
-    shares = (np.array(weights) / sum(weights) if weights else np.full(members, 1 / members))[
-        :, None
-    ]
+    shares = np.array(weights or [1] * members, np.float64)[:, None]
+    shares /= shares.sum()
     means = (votes * shares).sum(axis=1)
     if members == 1:  # that of a vote drawn from the probabilities; a lone value has none
         spread = means * (1 - means) if outputs > 1 else means * 0

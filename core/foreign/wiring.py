@@ -11,7 +11,7 @@ import numpy as np
 from demur.core.data.cells import Vocabulary
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
-from demur.core.ensembles import MAX_GRAPHS, Graph, Onnx, Profile
+from demur.core.ensembles.kinds import MAX_GRAPHS, Graph, Onnx, Profile
 from demur.core.errors import MismatchError, ModelFileError, OptionError
 from demur.core.foreign.matching import class_places, subset
 from demur.core.foreign.parsing import parse, parts

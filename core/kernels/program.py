@@ -37,7 +37,7 @@ class Pools(NamedTuple):
 def apply_step(
     op: Ints, pools: Pools, cells: Floats, x: Floats, spare: Floats, places: Ints, out: Floats
 ) -> None:
-    """Each step's class in `demur.core.steps` says how it packs its arrays and A to D."""
+    """Each step's class in `demur.core.ensembles` says how it packs its arrays and A to D."""
     floats, ints, doubles = pools
     code, inputs, outputs = op[CODE], op[INPUTS], op[OUTPUTS]
     f, i, a, b = op[FLOATS], op[INTS], op[A], op[B]

@@ -1,4 +1,4 @@
-"""The loops behind `demur.core.steps`. Each maps x [rows, inputs] to out [rows, outputs]."""
+"""The loops behind an ensemble's steps. Each maps x [rows, inputs] to out [rows, outputs]."""
 
 import numpy as np
 

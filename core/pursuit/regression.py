@@ -6,10 +6,11 @@ from typing import NamedTuple, final
 import numpy as np
 
 from demur.core.arrays import Floats
+from demur.core.ensembles.steps import Step
+from demur.core.ensembles.transforms import Affine, Curves
+from demur.core.learners.base import Learner, Replica
 from demur.core.pursuit.projections import interest, principal_axes
 from demur.core.pursuit.splines import Spline, cross_validated, smooth
-from demur.core.steps import Affine, Curves, Step
-from demur.core.training.learners import Learner, Replica
 
 _MOST_AXES, _MOST_TERMS, _KNOTS = 128, 12, 98
 _SHRINKAGES = np.logspace(-8, 0, 17)[:, None]

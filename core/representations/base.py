@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.data.schema import DATE, NUMBER, TEXT
+from demur.core.data.schema import DATE, TEXT
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.steps import Step, apply_steps
+from demur.core.ensembles.transforms import Design
+from demur.core.ensembles.views import View
 from demur.core.kernels import steps as mode
-from demur.core.representations.views import View
-from demur.core.steps import Design, Step
-from demur.core.training.data import TrainingSet
-from demur.core.training.learners import Replica
+from demur.core.learners.base import Replica
 
 FLAGGED_CATEGORIES = 48  # the commonest of a column get a feature each
 _PERIODS = (365.2425, 7.0, 1.0)  # days
@@ -37,6 +38,14 @@ class Represented:
 
     def per_member(self, fit: Supervised) -> "Represented":
         return replace(self, supervised=(*self.supervised, fit))
+
+    def of_other_rows(self, cells: Floats | None) -> tuple[Floats, Floats] | None:
+        """Their `cells` and `features`."""
+        if cells is None:
+            return None
+        seen = cells if self.view is None else self.view.apply(cells)
+        seen = np.ascontiguousarray(seen, np.float64)
+        return seen, apply_steps(self.steps, seen)
 
 
 Representation = Callable[[TrainingSet, Represented, np.random.Generator], Represented]
@@ -81,7 +90,13 @@ def standardise(cells: Floats, columns: Ints) -> list[Entry]:
 
 
 def design_of(entries: list[Entry]) -> Design:
-    source, modes, centre, scale = zip(*(entries or [(0, NUMBER, 0.0, 0.0)]), strict=True)
+    source, modes, centre, scale = zip(*(entries or [(0, mode.NUMBER, 0.0, 0.0)]), strict=True)
     return Design(
         np.array(source, np.int32), np.array(modes, np.int32), np.array(centre), np.array(scale)
     )
+
+
+def design_step(design: Represented) -> Design:
+    step = design.steps[0]
+    assert isinstance(step, Design)
+    return step

@@ -4,19 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.transforms import SoftClip
+from demur.core.ensembles.views import LEAST_SAMPLES, Intervals, Pooled, Responses, Sonogram, View
 from demur.core.errors import InputError
 from demur.core.kernels.convolution import LEVELS, TAPS, respond
 from demur.core.representations.base import Represented, design_of, designed, standardise
-from demur.core.representations.views import (
-    LEAST_SAMPLES,
-    Intervals,
-    Pooled,
-    Responses,
-    Sonogram,
-    View,
-)
-from demur.core.steps import SoftClip
-from demur.core.training.data import TrainingSet
 
 Generator = np.random.Generator
 _BLOCK = 512

@@ -4,11 +4,12 @@ import numpy as np
 
 from demur.core.arrays import Floats, Ints
 from demur.core.data.schema import TEXT
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.steps import Step
+from demur.core.ensembles.transforms import Encodings, Ramps
+from demur.core.learners.base import Replica
+from demur.core.learners.trees import Trees
 from demur.core.representations.base import FLAGGED_CATEGORIES, Represented
-from demur.core.steps import Encodings, Ramps, Step
-from demur.core.training.data import TrainingSet
-from demur.core.training.learners import Replica
-from demur.core.training.trees import Trees
 
 _SELECTED = 64
 _PRIOR_ROWS = 5.0

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Floats
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.transforms import Affine, Curves, Ramps, Similarities, SoftClip
 from demur.core.representations import supervised
 from demur.core.representations.base import Represented
-from demur.core.steps import Affine, Curves, Ramps, Similarities, SoftClip
-from demur.core.training.data import TrainingSet
 
 Generator = np.random.Generator
 _KNOTS = 33

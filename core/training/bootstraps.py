@@ -1,9 +1,9 @@
-"""The residual and smoothed bootstraps of section 3.3."""
+"""Bootstrap replicas: plain, smoothed and residual (section 3.3)."""
 
 import numpy as np
 
-from demur.core.arrays import Floats
-from demur.core.training.learners import Replica
+from demur.core.arrays import Floats, Ints
+from demur.core.learners.base import Replica
 from demur.core.training.votes import Votes
 
 RESIDUAL = ("residual", "smoothed_residual")
@@ -39,3 +39,18 @@ def redraw_residuals(
     drawn = rng.choice(residuals[:, 0] - residuals.mean(), (len(targets), members))
     drawn = _smooth(drawn, rng) if smooth else drawn
     return np.ascontiguousarray(fitted + drawn.T[:, :, None], np.float32)
+
+
+def draw_replicas(groups: Ints, members: int, rng: np.random.Generator) -> Ints:
+    """How often each row is in each replica, [members, rows]. Groups are drawn whole.
+
+    The bootstrap is balanced: every group is drawn `members` times in all, so that no row is
+    trained on much more than another and nearly all are out of bag about equally often.
+    """
+    count = int(groups.max()) + 1
+    if members < 3:  # balanced, these would leave no row out of bag twice
+        draws = rng.integers(count, size=members * count, dtype=np.int32)
+    else:
+        draws = rng.permutation(np.tile(np.arange(count, dtype=np.int32), members))
+    counts = [np.bincount(part, minlength=count) for part in draws.reshape(members, count)]
+    return np.array(counts, np.int32)[:, groups]

@@ -7,9 +7,9 @@ from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.schema import NUMBER, TEXT, Schema
-from demur.core.guard import Guard
+from demur.core.deciding.guard import Guard
+from demur.core.ensembles.views import trace_traits
 from demur.core.kernels import guard as loop
-from demur.core.representations.views import trace_traits
 
 _FOLDS = 4
 _OPEN = 1e300

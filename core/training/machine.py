@@ -1,130 +1,70 @@
 """From a labelled table to a whole model."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Array, Floats, Ints
-from demur.core.changes.calibration import at_rate, calibrate, certify, check_certifiable
-from demur.core.data.inference import infer_schema
+from demur.core.changes.calibration import at_rate
+from demur.core.changes.certification import certify
+from demur.core.data.fingerprints import Fingerprints
+from demur.core.data.groups import hold_out
 from demur.core.data.rows import Rows
-from demur.core.data.table import as_table
-from demur.core.data.target import Target, infer_target
+from demur.core.data.target import Target
+from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.decision import Answers
-from demur.core.deciding.policy import CLOSED, Policy, class_costs, share
-from demur.core.deciding.reference import Fingerprints, Reference, profile_of, reference_size
-from demur.core.ensembles import COMMITTEE, Committee, Ensemble, Profile
+from demur.core.deciding.profiles import profile_of
+from demur.core.deciding.reference import Reference, reference_size
+from demur.core.ensembles.kinds import COMMITTEE, Committee, Ensemble, Profile
 from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
-from demur.core.training.bootstraps import RESIDUAL, redraw_residuals
+from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
 from demur.core.training.committee import blend_weights, blended
-from demur.core.training.data import TrainingSet, draw_replicas, group_codes, hold_out, row_weights
 from demur.core.training.guard import fit_guard
+from demur.core.training.members import Bags
+from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
-from demur.core.training.search import Bags, Fitted, Progress, Recipe, train_ensembles
+from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
 from demur.core.training.votes import Votes, served_spreads
 
 _CERTIFYING_SHARE = 0.25
 _PILOT_MEMBERS = 20
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What to train, and how to set its policy."""
-
-    recipes: Callable[[TrainingSet], Mapping[str, Recipe]] = default_recipes
-    n_members: int = 30
-    bootstrap: bool | str = True  # or one of RESIDUAL, for a single recipe
-    committee: bool = True
-    strategy: Any = "cra"
-    costs: Mapping[Any, float] | None = None
-    reject_rate: float | str = "auto"
-    max_error: float | None = None
-    ensemble_reject_rate: float | None = None
-    seed: int | None = None
-    n_jobs: int | None = -1
-
-
-def training_set(
-    X: Any,
-    y: Any,
-    *,
-    regression: bool = False,
-    signal: bool = False,
-    sample_weight: Any = None,
-    groups: Any = None,
-) -> TrainingSet:
-    table = as_table(X)
-    schema, rows = infer_schema(table, signal)
-    target, outcomes = infer_target(y, table.rows, regression)
-    weights, codes = row_weights(sample_weight, table.rows), group_codes(groups, table.rows)
-    data = TrainingSet(schema, target, rows.cells, outcomes, weights, codes)
-    data = data if weights.all() else data.take(weights > 0)
-    if data.groups.max() == 0:
-        raise InputError("There is only 1 sample or group, and resampling needs at least two.")
-    if not regression and data.y.min() == data.y.max():
-        raise InputError("Only one class has rows with any weight, so there is nothing to learn.")
-    return data
-
-
 def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None) -> Model:
-    _check(data, plan)
+    plan.check(data)
     rng = np.random.default_rng(plan.seed)
     if plan.max_error is not None:
-        held = hold_out(data.groups, _CERTIFYING_SHARE, rng)
-        if not held.any():
-            raise InputError("There are too few rows, or groups, to hold any out for max_error.")
-        model = _train(data.take(~held), plan, rng, progress)
-        # These rows are fresh for certain, however many of them repeat a training row.
-        blind = replace(model, fingerprints=None)
-        blind = certify(
-            blind, Rows(data.cells[held]), data.y[held], plan.max_error, data.groups[held]
-        )
-        return replace(blind, fingerprints=Fingerprints.of(data.cells))
+        return _train_certified(data, plan, plan.max_error, rng, progress)
     model = _train(data, plan, rng, progress)
     if plan.ensemble_reject_rate is not None:
-        return calibrate(model, None, None, ensemble_reject_rate=plan.ensemble_reject_rate)
-    if model.out_of_bag is None:
-        if plan.reject_rate != "auto":
-            raise OptionError(
-                "reject_rate is set on rows that two or more members left out, and there are none. "
-                "Train more members, or calibrate the model on fresh rows."
-            )
-        return model
-    return at_rate(model, plan.reject_rate, model.out_of_bag)
-
-
-def _check(data: TrainingSet, plan: Plan) -> None:
-    """Refuse bad settings before the wait, not after."""
-    dials = [
-        plan.reject_rate != "auto",
-        plan.max_error is not None,
-        plan.ensemble_reject_rate is not None,
-    ]
-    if sum(dials) > 1:
-        raise OptionError("Give only one of reject_rate, max_error and ensemble_reject_rate.")
-    for name in ("reject_rate", "ensemble_reject_rate"):
-        if getattr(plan, name) not in ("auto", None):
-            share(name, getattr(plan, name))
-    if not isinstance(plan.n_members, int | np.integer) or not 1 <= plan.n_members <= 1000:
+        return model.calibrate(ensemble_reject_rate=plan.ensemble_reject_rate)
+    if model.out_of_bag is not None:
+        return at_rate(model, plan.reject_rate, model.out_of_bag)
+    if plan.reject_rate != "auto":
         raise OptionError(
-            f"n_members must be a whole number from 1 to 1000, not {plan.n_members!r}."
+            "reject_rate is set on rows that two or more members left out, and there are none. "
+            "Train more members, or calibrate the model on fresh rows."
         )
-    ensembles = {COMMITTEE: Ensemble(data.schema, data.target, Profile.unknown())}
-    policy = _open_policy((COMMITTEE,), data, plan)
-    policy.check(ensembles, data.target)
-    if plan.max_error is not None:
-        check_certifiable(Model(data.schema, data.target, ensembles, policy), plan.max_error)
+    return model
 
 
-def _open_policy(order: tuple[str, ...], data: TrainingSet, plan: Plan) -> Policy:
-    """One under which the first ensemble takes every row."""
-    thresholds = dict.fromkeys(order, CLOSED) | {order[0]: 0.0}
-    costs = class_costs(plan.costs, data.target)
-    return Policy(order, thresholds, strategy=plan.strategy, costs=costs)
+def _train_certified(
+    data: TrainingSet,
+    plan: Plan,
+    max_error: float,
+    rng: np.random.Generator,
+    progress: Progress | None,
+) -> Model:
+    held = hold_out(data.groups, _CERTIFYING_SHARE, rng)
+    if not held.any():
+        raise InputError("There are too few rows, or groups, to hold any out for max_error.")
+    # The held rows are fresh for certain, however many of them repeat a training row.
+    model = replace(_train(data.take(~held), plan, rng, progress), fingerprints=None)
+    model = certify(model, Rows(data.cells[held]), data.y[held], max_error, data.groups[held])
+    return replace(model, fingerprints=Fingerprints.of(data.cells))
 
 
 def _train(
@@ -146,7 +86,7 @@ def _train(
     if usable.any():
         seen = Answers(means, variance, unfamiliar[bags.scored][usable])
         reference = Reference.of(order, seen, data.y[bags.scored][usable])
-    policy = _open_policy(order, data, plan)
+    policy = plan.open_policy(order, data.target)
     if reference is not None:  # a scale on which variances differ, which eq. 12 as printed lacks
         typical = float(reference.variance.mean()) / data.target.spread**2
         policy = replace(policy, temperature=float(np.clip(typical, 1e-6, 1)))

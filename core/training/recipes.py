@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from demur.core.data.schema import TEXT
+from demur.core.data.training_set import TrainingSet
+from demur.core.learners.networks import Networks
+from demur.core.learners.ridge import Ridge
+from demur.core.learners.trees import Trees
 from demur.core.representations import signal, tabular
 from demur.core.representations.base import FLAGGED_CATEGORIES, Representation, Represented
-from demur.core.training.data import TrainingSet
-from demur.core.training.networks import Networks
-from demur.core.training.ridge import Ridge
 from demur.core.training.search import FEW_ROWS, Recipe, Stage
-from demur.core.training.trees import Trees
 
 _WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
 _LONG = 2 * tabular.MAX_LANDMARKS  # rows; beyond, kernel ridge would see too few of them
@@ -84,6 +84,12 @@ def network_recipe(label: str, shape: Shape, hidden: tuple[int, ...] = (64,)) ->
         stage("column_decay", 0.0, 0.1),
         stage("epochs", round(shape.epochs / 3, 1), round(shape.epochs * 3, 1)),
     ]
+    return Recipe(label, REPRESENTATIONS[label], learner, stages)
+
+
+def bfgs_recipe(label: str) -> Recipe:
+    learner = Networks(noise=0.0, weight_decay=0.1, epochs=100.0, solver="bfgs")
+    stages = [stage("weight_decay", 0.003, 1.0, 5.0), stage("noise", 0.2)]
     return Recipe(label, REPRESENTATIONS[label], learner, stages)
 
 

@@ -10,13 +10,11 @@ from joblib import Parallel, delayed
 from scipy.optimize import minimize_scalar
 from threadpoolctl import threadpool_limits
 
-from demur.core.arrays import Floats, Ints
-from demur.core.ensembles import Member, Profile, Trained
-from demur.core.representations.base import Representation, Represented, fit_design
-from demur.core.steps import apply_steps
-from demur.core.training.bootstraps import smoothed
-from demur.core.training.data import TrainingSet
-from demur.core.training.learners import Learner, Replica
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.kinds import Profile, Trained
+from demur.core.learners.base import Learner
+from demur.core.representations.base import Representation, fit_design
+from demur.core.training.members import Bags, Job, Outcome, fit_member
 from demur.core.training.votes import Votes, linked
 
 Progress = Callable[[int, int], None]  # members fitted so far, and in all
@@ -39,43 +37,18 @@ class Recipe:
     smoothed: bool = False  # whether each drawn row is moved by the smoothed bootstrap's kernel
 
 
-class Bags(NamedTuple):
-    counts: Ints  # [members, rows]
-    scored: Ints  # the rows on which out-of-bag answers are taken
-    targets: Floats | None = None  # [members, rows, outputs], if each member has its own
-
-
 class Fitted(NamedTuple):
     ensemble: Trained
     votes: Votes  # on `Bags.scored`
     learner: Learner  # with the settings that the search chose
 
 
-class _Outcome(NamedTuple):
-    member: Member
-    scores: Floats  # [outputs, restarts, scored rows]; zero where in bag
-
-
-@dataclass(frozen=True)
-class _Job:
-    """All that a worker needs, in this process or another."""
-
-    data: TrainingSet
-    targets: Floats
-    bags: Bags
-    source: Represented
-    unlabelled: tuple[Floats, Floats] | None  # cells and features, as in `source`
-    restarts: int
-    smoothed: bool
-    seed: tuple[int, int]
-
-
 @dataclass
 class _Search:
     recipe: Recipe
-    job: _Job
+    job: Job
     learner: Learner
-    outcomes: dict[Learner, list[_Outcome]] = field(default_factory=dict)
+    outcomes: dict[Learner, list[Outcome]] = field(default_factory=dict)
 
     def candidates(self, stage: int) -> list[Learner]:
         changes = self.recipe.stages[stage] if stage < len(self.recipe.stages) else []
@@ -102,6 +75,11 @@ class _Search:
         )
         return trial(best.x)
 
+    def keep_best(self, learners: list[Learner]) -> None:
+        if learners:
+            self.learner = min(learners, key=lambda learner: self.judge(learner)[0])
+            self.outcomes = {self.learner: self.outcomes[self.learner]}
+
     def finish(self) -> Fitted:
         job, learner = self.job, self.learner
         _, sharpness, votes = self.judge(learner)
@@ -121,47 +99,6 @@ class _Search:
         return Fitted(ensemble, votes, learner)
 
 
-def _fit_member(job: _Job, learners: Sequence[Learner], index: int) -> list[_Outcome]:
-    """Member `index` under each learner. Its seed is its own, so any schedule gives one result."""
-    data, source, counts = job.data, job.source, job.bags.counts[index]
-    regression = data.target.regression
-    targets = job.targets if job.bags.targets is None else job.bags.targets[index]
-    replica = Replica(source.features, targets, data.weights, counts, regression, source.landmarks)
-    own: list[Any] = []
-    for fit in source.supervised:
-        steps, features = fit(data, replica, np.random.default_rng([*job.seed, index, len(own)]))
-        own, replica = [*own, *steps], replica._replace(features=features)
-    if job.unlabelled is not None:
-        replica = replica._replace(unlabelled=apply_steps(own, *job.unlabelled))
-    if job.smoothed:
-        replica = smoothed(replica, np.random.default_rng([*job.seed, index, 99]))
-    left_out = counts[job.bags.scored] == 0
-    rows = job.bags.scored[left_out]
-    cells = source.cells[rows] if own else np.empty((len(rows), 0))
-    unseen = apply_steps(own, cells, source.features[rows])
-    outcomes = []
-    for learner in learners:
-        rng = np.random.default_rng([*job.seed, index, 100])
-        chains = tuple(learner.fit(replica, rng) for _ in range(job.restarts))
-        scores = np.zeros((data.target.outputs, len(chains), len(left_out)), np.float32)
-        for restart, chain in enumerate(chains):
-            scores[:, restart, left_out] = apply_steps(chain, cells, unseen).T
-        outcomes.append(_Outcome(Member(tuple(own), chains), scores))
-    return outcomes
-
-
-def _represent(data: TrainingSet, design: Represented, recipe: Recipe, seed: Any) -> Represented:
-    return recipe.representation(data, design, np.random.default_rng(seed))
-
-
-def _unlabelled(data: TrainingSet, source: Represented) -> tuple[Floats, Floats] | None:
-    if data.unlabelled is None:
-        return None
-    cells = data.unlabelled if source.view is None else source.view.apply(data.unlabelled)
-    cells = np.ascontiguousarray(cells, np.float64)
-    return cells, apply_steps(source.steps, cells)
-
-
 def train_ensembles(
     data: TrainingSet,
     recipes: Sequence[Recipe],
@@ -176,44 +113,40 @@ def train_ensembles(
     trials = min(members, wanted) if (bags.counts == 0).any() else 0
     total = sum(members + trials * sum(map(len, recipe.stages)) for recipe in recipes)
     done = 0
-    with threadpool_limits(1), Parallel(n_jobs, prefer="threads", return_as="generator") as pool:
-        design, targets = fit_design(data), data.target.matrix(data.y)
-        sources = pool(
-            delayed(_represent)(data, design, r, [seed, k]) for k, r in enumerate(recipes)
-        )
-        searches = [
-            _Search(
-                r,
-                _Job(
-                    data,
-                    targets,
-                    bags,
-                    source,
-                    _unlabelled(data, source),
-                    r.restarts,
-                    r.smoothed,
-                    (seed, k),
-                ),
-                r.learner,
-            )
-            for k, (r, source) in enumerate(zip(recipes, list(sources), strict=True))
-        ]
-        for stage in range(max(len(recipe.stages) for recipe in recipes) if trials else 0):
-            options = [search.candidates(stage) for search in searches]
-            for count in _fill(pool, searches, options, trials):
-                done += count
-                if progress:
-                    progress(done, total)
-            for search, learners in zip(searches, options, strict=True):
-                if learners:
-                    search.learner = min(learners, key=lambda option: search.judge(option)[0])
-                    search.outcomes = {search.learner: search.outcomes[search.learner]}
-        done = total - sum(members - len(s.outcomes.get(s.learner, ())) for s in searches)
-        for count in _fill(pool, searches, [[search.learner] for search in searches], members):
-            done += count
+
+    def fit(options: list[list[Learner]], count: int) -> None:
+        nonlocal done
+        for fitted in _fill(pool, searches, options, count):
+            done += fitted
             if progress:
                 progress(done, total)
+
+    with threadpool_limits(1), Parallel(n_jobs, prefer="threads", return_as="generator") as pool:
+        searches = _begin(pool, data, recipes, bags, seed)
+        for stage in range(max(len(recipe.stages) for recipe in recipes) if trials else 0):
+            options = [search.candidates(stage) for search in searches]
+            fit(options, trials)
+            for search, learners in zip(searches, options, strict=True):
+                search.keep_best(learners)
+        done = total - sum(members - len(s.outcomes.get(s.learner, ())) for s in searches)
+        fit([[search.learner] for search in searches], members)
         return [search.finish() for search in searches]
+
+
+def _begin(
+    pool: Parallel, data: TrainingSet, recipes: Sequence[Recipe], bags: Bags, seed: int
+) -> list[_Search]:
+    design, targets = fit_design(data), data.target.matrix(data.y)
+    sources = pool(
+        delayed(recipe.representation)(data, design, np.random.default_rng([seed, k]))
+        for k, recipe in enumerate(recipes)
+    )
+    searches = []
+    for k, (recipe, source) in enumerate(zip(recipes, list(sources), strict=True)):
+        extra = source.of_other_rows(data.unlabelled)
+        job = Job(data, targets, bags, source, extra, recipe.restarts, recipe.smoothed, (seed, k))
+        searches.append(_Search(recipe, job, recipe.learner))
+    return searches
 
 
 def _fill(
@@ -226,7 +159,7 @@ def _fill(
         if lacking:
             tasks.append((search, lacking, index))
     results = pool(
-        delayed(_fit_member)(search.job, lacking, index) for search, lacking, index in tasks
+        delayed(fit_member)(search.job, lacking, index) for search, lacking, index in tasks
     )
     for (search, lacking, _), outcomes in zip(tasks, results, strict=True):
         for learner, outcome in zip(lacking, outcomes, strict=True):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from demur.core.arrays import Flags, Floats
-from demur.core.ensembles import Link
+from demur.core.ensembles.kinds import Link
 from demur.core.kernels.program import LINKS, apply_link
 
 

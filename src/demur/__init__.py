@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from demur.app.client import Client
+    from demur.core.conversion.converting import from_sklearn
     from demur.core.errors import DemurError
     from demur.core.estimators.ensemble import EnsembleClassifier, EnsembleRegressor
     from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
     from demur.core.estimators.machine import ICMClassifier, ICMRegressor
     from demur.core.estimators.pursuit import ProjectionPursuitRegressor
-    from demur.core.foreign.converting import from_sklearn
     from demur.core.model import Model, load
 
 # Imported on first use, so that `demur --help` and serving do not wait for scikit-learn.
@@ -24,7 +24,7 @@ _HOMES = {
     "ICMRegressor": "core.estimators.machine",
     "Model": "core.model",
     "ProjectionPursuitRegressor": "core.estimators.pursuit",
-    "from_sklearn": "core.foreign.converting",
+    "from_sklearn": "core.conversion.converting",
     "load": "core.model",
 }
 __all__ = [

@@ -13,8 +13,8 @@ from demur.core.data.rows import encode
 from demur.core.data.target import Target
 from demur.core.deciding.decision import QUANTILES, Answers, Rule
 from demur.core.deciding.policy import Policy
-from demur.core.ensembles import Committee, Ensemble, Profile
-from demur.core.steps import apply_steps
+from demur.core.ensembles.kinds import Committee, Ensemble, Profile
+from demur.core.ensembles.steps import apply_steps
 from tests.samples import loans
 
 NAMES = ("a", "b", "c")

@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from demur import EnsembleClassifier, EnsembleRegressor, ICMClassifier, ICMRegressor, load
 from demur.core.errors import InputError, OptionError
-from demur.core.training.data import draw_replicas
+from demur.core.training.bootstraps import draw_replicas
 from tests.samples import loans, records
 
 RESAMPLED = {"check_sample_weight_equivalence_on_dense_data": "repeated rows make other replicas"}

@@ -9,15 +9,16 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax
 
+from demur.core.ensembles.predictors import Network
+from demur.core.ensembles.transforms import Curves, Ramps, Similarities, SoftClip
+from demur.core.ensembles.views import Responses
 from demur.core.kernels import network
 from demur.core.kernels.jit import exp
 from demur.core.kernels.products import matmul, matmul_transposed
-from demur.core.representations.views import Responses
-from demur.core.steps import Curves, Network, Ramps, Similarities, SoftClip
-from demur.core.training.learners import Replica
-from demur.core.training.networks import initial_weights, workspace
-from demur.core.training.ridge import Ridge
-from demur.core.training.trees import Trees
+from demur.core.learners.base import Replica
+from demur.core.learners.networks import initial_weights, workspace
+from demur.core.learners.ridge import Ridge
+from demur.core.learners.trees import Trees
 
 ACTIVATIONS = {"relu": lambda z: np.maximum(z, 0), "tanh": np.tanh, "logistic": expit}
 

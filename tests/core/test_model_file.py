@@ -7,10 +7,10 @@ import safetensors.numpy
 
 from demur import load
 from demur.core import records
+from demur.core.ensembles.predictors import Forest
 from demur.core.errors import ModelFileError
 from demur.core.model import read_model
 from demur.core.records import to_bytes
-from demur.core.steps import Forest
 from tests.samples import loans, waves
 
 

@@ -12,8 +12,8 @@ from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
 from demur.app.tables.reading import read_upload
 from demur.core.data.rows import encode
+from demur.core.data.training_set import training_set
 from demur.core.errors import InputError, LimitError
-from demur.core.training.machine import training_set
 from tests.samples import loans
 
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,3 +52,10 @@ def test_the_registry(folder, tmp_path):
             assert_kept(reply, client.get(path).json())
         assert client.get("/v1/models/table@staging").json()["policy"]["floor"] == 0.6
         assert client.get(f"/v1/reviews/{expected['review']}").json()["verdict"]["label"] == "bad"
+
+
+def test_model_files_open_in_a_process_that_has_trained_nothing(folder):
+    """A record's class is known only once its module has been imported."""
+    program = "import sys, demur; [demur.load(path) for path in sys.argv[1:]]; print(len(sys.argv))"
+    line = [sys.executable, "-c", program, *folder.glob("*.demur")]
+    assert int(subprocess.check_output(line)) == 4

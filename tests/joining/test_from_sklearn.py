@@ -13,8 +13,8 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from demur import load
+from demur.core.conversion.converting import from_sklearn
 from demur.core.errors import InputError, MismatchError, OptionError
-from demur.core.foreign.converting import from_sklearn
 from tests.samples import loans, prices
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

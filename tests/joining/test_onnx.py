@@ -166,7 +166,7 @@ def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
 def test_a_probe_that_dies_is_a_refusal(loan_model, monkeypatch):
     monkeypatch.setattr(sys, "executable", "false")
     with pytest.raises(ModelFileError, match="crashed"):
-        vetting.vet_ensembles(loan_model.schema, {"graph": wired(loan_model, named())[0]})
+        vetting.vet(loan_model.schema, {"graph": wired(loan_model, named())[0]})
 
 
 def test_without_the_extra_the_error_says_how_to_get_it(loan_model, monkeypatch):

@@ -8,7 +8,7 @@ from demur.app.serving import remote as asking
 from demur.app.serving.remote import HostError, RemoteAsker
 from demur.core.data.rows import encode
 from demur.core.data.target import Target
-from demur.core.ensembles import Profile, Remote
+from demur.core.ensembles.kinds import Profile, Remote
 from demur.core.errors import OptionError
 from demur.core.foreign.matching import subset
 from demur.core.records import to_bytes

@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from demur.app.client import ServiceError
-from demur.core.ensembles import Profile, Remote
-from demur.core.foreign.converting import from_sklearn
+from demur.core.conversion.converting import from_sklearn
+from demur.core.ensembles.kinds import Profile, Remote
 from demur.core.foreign.wiring import wire
 from demur.core.records import to_bytes
 from tests.joining.elsewhere import listening

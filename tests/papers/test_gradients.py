@@ -7,13 +7,13 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import expit, log_softmax
 
+from demur.core.ensembles.predictors import Network, Recurrent
 from demur.core.errors import ModelFileError
 from demur.core.kernels import network
 from demur.core.kernels.indices import INDICES, TABLE_ROWS, index_slopes
+from demur.core.learners.bfgs import minimise
+from demur.core.learners.objective import Objective, constraint_on, workspace
 from demur.core.pursuit.projections import interest
-from demur.core.steps import Network, Recurrent
-from demur.core.training.bfgs import minimise
-from demur.core.training.objective import Objective, constraint_on, workspace
 
 ROWS, INPUTS, UNITS, OUTPUTS = 23, 7, 5, 3
 

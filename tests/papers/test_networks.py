@@ -7,9 +7,9 @@ from scipy.special import expit
 
 from demur import EnsembleClassifier, EnsembleRegressor, load
 from demur.core.analysis.variance import network_answers
+from demur.core.ensembles.steps import apply_steps
 from demur.core.errors import InputError, OptionError
 from demur.core.kernels.indices import INDICES
-from demur.core.steps import apply_steps
 from tests.papers.samples import ridges
 from tests.papers.test_gradients import index_of
 from tests.samples import loans, waves

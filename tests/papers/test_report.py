@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from demur import EnsembleClassifier
 from demur.app.report import write_report
+from demur.core.conversion.converting import from_sklearn
 from demur.core.errors import InputError
-from demur.core.foreign.converting import from_sklearn
 from tests.samples import loans, prices, waves
 
 HOSTILE = "<script>document.title='x'</script>$\\frac$"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from demur import EnsembleRegressor
-from demur.core.attribution import most_trials, weigh
+from demur.core.analysis.attribution import most_trials, weigh
 from tests.review.conftest import predict
 from tests.samples import waves
 from tests.servers import upload

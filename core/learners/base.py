@@ -1,4 +1,4 @@
-"""What a member can be. A learner fits one replica, and returns steps that end in its scores."""
+"""What a learner is given, and what it must do."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.ensembles import Link
-from demur.core.steps import Step
+from demur.core.ensembles.kinds import Link
+from demur.core.ensembles.steps import Step
 
 
 class Replica(NamedTuple):

@@ -8,10 +8,10 @@ import numpy as np
 from demur.core.arrays import LINE, Array, Floats, aligned, whole_lines
 from demur.core.data.rows import UNSEEN
 from demur.core.data.schema import Schema
-from demur.core.ensembles import Committee, Trained
+from demur.core.ensembles.kinds import Committee, Trained
+from demur.core.ensembles.steps import Packed, Step, pool
 from demur.core.errors import ModelFileError
 from demur.core.kernels import program as op
-from demur.core.steps import Packed, Step, pool
 
 _MAX_SCRATCH = 1 << 22  # float32 values per row
 

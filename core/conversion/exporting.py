@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.ensembles import MAX_GRAPHS
+from demur.core.ensembles.kinds import MAX_GRAPHS
 from demur.core.errors import MissingExtraError
 
 try:
@@ -20,7 +20,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from demur.core.foreign.operators import CONVERSIONS, Pick, Trees
+from demur.core.conversion.operators import CONVERSIONS, Pick, Trees
 
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
 _FORESTS = (

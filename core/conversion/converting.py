@@ -10,16 +10,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Floats
-from demur.core.changes.calibration import calibrate
-from demur.core.changes.membership import check_name
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
 from demur.core.data.table import Table, as_table
-from demur.core.data.target import Target, infer_target
+from demur.core.data.target import Target, infer_target, name_of
 from demur.core.deciding.policy import Policy
-from demur.core.deciding.reference import profile_of
-from demur.core.ensembles import Onnx
+from demur.core.deciding.profiles import profile_of
+from demur.core.ensembles.kinds import Onnx, check_ensemble_name
 from demur.core.errors import InputError, MismatchError, OptionError
 from demur.core.model import Model
 from demur.core.training.guard import fit_guard
@@ -40,7 +38,7 @@ def from_sklearn(
     X sets the thresholds and the guard, so give rows that the estimator was not trained on.
     A regressor needs y too, for its intervals. `classes` renames `estimator.classes_`, in order.
     """
-    check_name(name)
+    check_ensemble_name(name)
     expected = _answers_of(estimator, X)
     table = as_table(X)
     schema, rows = infer_schema(table)
@@ -53,7 +51,7 @@ def from_sklearn(
     ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))
     guard, _ = fit_guard(schema, rows.cells, np.arange(len(rows)), np.random.default_rng(0))
     model = Model(schema, target, {name: ensemble}, Policy((name,), {name: 0.0}), guard)
-    return calibrate(model, rows, y, reject_rate)
+    return model.calibrate(rows, y, reject_rate=reject_rate)
 
 
 def _answers_of(estimator: Any, X: Any) -> Floats:
@@ -88,16 +86,15 @@ def _target_of(
     if len(set(labels)) != len(estimator.classes_):
         raise OptionError(f"classes must name each of the {len(estimator.classes_)} classes once.")
     target = infer_target(labels, len(labels), regression=False)[0]
-    name = getattr(y, "name", None)
-    return replace(target, name=name if isinstance(name, str) and name else None), labels
+    return replace(target, name=name_of(y)), labels
 
 
 def _conversions(
     estimator: Any, table: Table, schema: Schema, target: Target, labels: list[Any]
 ) -> Iterator[Onnx | Exception]:
     """Each way to convert, or why it failed."""
-    from demur.core.foreign.exporting import PRECISIONS, export, members_of
-    from demur.core.foreign.operators import GAP
+    from demur.core.conversion.exporting import PRECISIONS, export, members_of
+    from demur.core.conversion.operators import GAP
     from demur.core.foreign.wiring import wire
 
     chains, weights = members_of(estimator)

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import linalg
 
 from demur.core.arrays import Floats
-from demur.core.steps import Network, Step
-from demur.core.training.learners import Learner, Replica
+from demur.core.ensembles.predictors import Network
+from demur.core.ensembles.steps import Step
+from demur.core.learners.base import Learner, Replica
 
 
 @final

@@ -7,14 +7,15 @@ from typing import Literal, final
 import numpy as np
 
 from demur.core.arrays import Floats, Ints, aligned
-from demur.core.ensembles import Link
+from demur.core.ensembles.kinds import Link
+from demur.core.ensembles.predictors import Network, Recurrent
+from demur.core.ensembles.steps import Step
 from demur.core.kernels import adam, network
 from demur.core.kernels.constraint import Constraint, fill_rows
 from demur.core.kernels.jit import generator_state
-from demur.core.steps import Network, Recurrent, Step
-from demur.core.training.bfgs import minimise
-from demur.core.training.learners import Learner, Replica
-from demur.core.training.objective import Objective, constraint_on, workspace
+from demur.core.learners.base import Learner, Replica
+from demur.core.learners.bfgs import minimise
+from demur.core.learners.objective import Objective, constraint_on, workspace
 
 LOSSES = ("log", "squared", "squared_single")
 _COPIES, _NOISY_ROWS = 10, 20_000  # BEN's K = 10 N, but fewer copies past this many rows

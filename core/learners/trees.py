@@ -6,11 +6,12 @@ from typing import final
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.ensembles import Link
+from demur.core.ensembles.kinds import Link
+from demur.core.ensembles.predictors import Forest
+from demur.core.ensembles.steps import Step
 from demur.core.kernels.jit import generator_state
 from demur.core.kernels.trees import NEVER, Growth, Nodes, Scratch, grow_forest
-from demur.core.steps import Forest, Step
-from demur.core.training.learners import Learner, Replica
+from demur.core.learners.base import Learner, Replica
 
 _LEAF_VALUES = 1 << 15  # per tree, so that files stay small whatever the rows and classes
 

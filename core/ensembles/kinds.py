@@ -8,10 +8,12 @@ import numpy as np
 
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
+from demur.core.ensembles import predictors, transforms  # noqa: F401  # a file may name any step
+from demur.core.ensembles.steps import MAX_WIDTH, Step, check_steps
+from demur.core.ensembles.views import View
 from demur.core.errors import OptionError
+from demur.core.options import check_name
 from demur.core.records import F64, U8, Record, require
-from demur.core.representations.views import View
-from demur.core.steps import MAX_WIDTH, Step, check_steps
 
 COMMITTEE, BLEND = "committee", "blend"
 MAX_NETWORKS = 10_000
@@ -190,3 +192,9 @@ class Remote(Ensemble):
                 f"key_env must be the name of a variable that starts with {KEY_PREFIX}, and not "
                 "the key itself. The service sends no other variable to another server."
             )
+
+
+def check_ensemble_name(name: object) -> None:
+    check_name(name, "an ensemble")
+    if name in (COMMITTEE, BLEND):
+        raise OptionError(f"{name!r} cannot name an ensemble: it is reserved. Choose another name.")

@@ -13,9 +13,9 @@ import numpy as np
 
 from demur.core.arrays import Flags, Floats
 from demur.core.data.schema import Schema
+from demur.core.ensembles.views import TRAITS, trace_traits
 from demur.core.kernels import guard as loop
 from demur.core.records import F32, F64, I32, Record, require
-from demur.core.representations.views import TRAITS, trace_traits
 
 _NAMED = 5  # columns named for a row that is odd only as a whole
 _NO_DETAIL = np.empty((0, 0)), np.empty(0)

@@ -5,10 +5,12 @@ a signal is replaced by the trace's quietest one: a flat line is so unlike any r
 background noise would seem to matter.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from demur.core.analysis.blocks import STRETCHES, most_tried, strongest
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
@@ -16,8 +18,7 @@ from demur.core.deciding.decision import Decision
 from demur.core.kernels.decision import LABEL, WINNER
 from demur.core.model import Model
 
-SHOWN = 8
-_STRETCHES, _BLOCKS, _SPLIT = 16, 64, 6
+_BLOCKS, _SHOWN = 64, 8
 
 
 class Weight(NamedTuple):
@@ -27,19 +28,15 @@ class Weight(NamedTuple):
 
 
 def most_trials(schema: Schema) -> int:
-    """At most how many altered rows `weigh` scores. It grows with the logarithm of the width."""
-    width = len(schema.names)
-    if schema.signal or width <= _BLOCKS:
-        return min(width, _STRETCHES if schema.signal else _BLOCKS)
-    rounds = int(np.ceil(np.log(width / _BLOCKS) / np.log(_SPLIT)))
-    return _BLOCKS + rounds * SHOWN * _SPLIT
+    """At most how many altered rows `weigh` scores."""
+    return most_tried(schema, _BLOCKS, _SHOWN)
 
 
 def weigh(model: Model, row: Floats, decision: Decision, at: int) -> list[Weight]:
     """For the row that `decision` has at position `at`. The strongest come first.
 
     The ensembles that answered are held fixed, so that a change of winner is not taken for a
-    column's effect. A wide row is tried in blocks, and only the strongest blocks are split.
+    column's effect.
     """
     schema, winner, output = model.schema, decision.codes[WINNER, at], decision.codes[LABEL, at]
     blended = winner == len(model.policy.order)
@@ -52,18 +49,18 @@ def weigh(model: Model, row: Floats, decision: Decision, at: int) -> list[Weight
     before, neutral = answer(row[None])[0], _neutral(schema, row)
     if np.isnan(before):  # a remote ensemble answered, and it is not sent altered rows
         return []
-    blocks = _split(np.arange(len(row)), _STRETCHES if schema.signal else _BLOCKS)
-    while True:
+
+    def effects(blocks: Sequence[Ints]) -> Floats:
         trials = np.tile(row, (len(blocks), 1))
         for trial, block in zip(trials, blocks, strict=True):
             trial[block] = neutral[block]
-        effects = before - answer(trials)
-        best = np.argsort(-np.abs(effects), kind="stable")[:SHOWN]
-        if schema.signal or all(len(blocks[k]) == 1 for k in best):
-            break
-        blocks = [part for k in best for part in _split(blocks[k], _SPLIT)]
-    felt = [k for k in best if abs(effects[k]) > 1e-5 * model.target.spread]  # above rounding
-    return [Weight(int(blocks[k][0]), int(blocks[k][-1]), float(effects[k])) for k in felt]
+        return np.asarray(before - answer(trials))
+
+    return [
+        Weight(int(block[0]), int(block[-1]), effect)
+        for block, effect in strongest(schema, effects, _BLOCKS, _SHOWN)
+        if abs(effect) > 1e-5 * model.target.spread  # above rounding
+    ]
 
 
 def _neutral(schema: Schema, row: Floats) -> Floats:
@@ -71,10 +68,6 @@ def _neutral(schema: Schema, row: Floats) -> Floats:
         return schema.typical
     known = row[~np.isnan(row)]
     middle = float(np.median(known)) if len(known) else 0.0
-    stretches = np.array_split(np.nan_to_num(row, nan=middle), min(_STRETCHES, len(row)))
+    stretches = np.array_split(np.nan_to_num(row, nan=middle), min(STRETCHES, len(row)))
     quietest = min(stretches, key=lambda stretch: float(np.abs(stretch - middle).mean()))
     return np.concatenate([np.resize(quietest, len(stretch)) for stretch in stretches])
-
-
-def _split(columns: Ints, parts: int) -> list[Ints]:
-    return np.array_split(columns, min(parts, len(columns)))

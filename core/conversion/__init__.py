@@ -1,0 +1,1 @@
+"""`from_sklearn`: a fitted scikit-learn estimator as a model of ONNX graphs."""

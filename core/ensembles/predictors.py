@@ -1,0 +1,95 @@
+"""The steps that end in a member's scores."""
+
+from dataclasses import dataclass
+from typing import Literal, final
+
+import numpy as np
+
+from demur.core.ensembles.steps import MAX_WIDTH, Packed, Step, within
+from demur.core.kernels import program
+from demur.core.kernels.network import ACTIVATIONS, count_weights
+from demur.core.kernels.recurrent import history_space
+from demur.core.kernels.trees import NEVER
+from demur.core.records import F32, I32, require
+
+MAX_DEPTH = 64
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Network(Step):
+    """Laid out as `kernels.network` describes. Without hidden layers it is a linear model."""
+
+    sizes: I32
+    activation: Literal["relu", "tanh", "logistic"]
+    weights: F32
+
+    def check(self, inputs: int, columns: int) -> None:
+        sizes = self.sizes
+        layered = sizes.ndim == 1 and 2 <= sizes.size <= 16 and within(sizes - 1, MAX_WIDTH)
+        require(layered and sizes[0] == inputs, "a network's layers must match its input")
+        require(self.weights.shape == (count_weights(sizes),), "a network needs all its weights")
+
+    def width(self, inputs: int) -> int:
+        return int(self.sizes[-1])
+
+    def pack(self) -> Packed:
+        numbers = (len(self.sizes), ACTIVATIONS.index(self.activation), len(self.weights))
+        spare = int(self.sizes[1:-1].sum())
+        return Packed(program.NETWORK, (self.weights,), (self.sizes,), (), numbers, spare)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Recurrent(Step):
+    """`network` slid along `lags` features, as `kernels.recurrent` describes."""
+
+    network: Network
+    lags: int
+
+    def check(self, inputs: int, columns: int) -> None:
+        sizes = self.network.sizes
+        require(sizes.shape == (3,), "a recurrent network has one hidden layer")
+        self.network.check(int(sizes[0]), columns)
+        fits = 0 < sizes[0] - sizes[1] <= self.lags == inputs
+        require(fits, "a recurrent network's window must lie within its lags")
+
+    def width(self, inputs: int) -> int:
+        return self.network.width(inputs)
+
+    def pack(self) -> Packed:
+        spare = history_space(self.network.sizes, self.lags)
+        return self.network.pack()._replace(code=program.RECURRENT, spare=spare)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Forest(Step):
+    """The sum of trees. `links` is [3, nodes]: the feature, the left child, the row in `leaves`."""
+
+    links: I32
+    threshold: F32
+    leaves: F32
+    roots: I32
+    depth: int
+
+    def check(self, inputs: int, columns: int) -> None:
+        nodes = self.threshold.size
+        flat = self.threshold.ndim == self.roots.ndim == 1 and self.leaves.ndim == 2
+        require(flat and self.links.shape == (3, nodes), "a forest's arrays must line up")
+        feature, child, leaf = self.links
+        # The last node has no right sibling to step to, even for an infinite feature.
+        inside = within(child, nodes) and within(self.roots, nodes)
+        require(inside and within(feature, inputs), "a tree must stay among its nodes")
+        require(within(leaf, len(self.leaves)), "a tree must end in its leaves")
+        closed = bool((self.threshold[child == nodes - 1] >= NEVER).all())
+        require(closed and 0 <= self.depth <= MAX_DEPTH, "a tree must end")
+
+    def width(self, inputs: int) -> int:
+        return int(self.leaves.shape[1])
+
+    def pack(self) -> Packed:
+        threshold = np.where(self.threshold >= NEVER, np.float32(np.inf), self.threshold)
+        numbers = (len(threshold), len(self.roots), len(self.leaves), self.depth)
+        floats, ints = (threshold, self.leaves), (self.links, self.roots)
+        return Packed(program.FOREST, floats, ints, (), numbers, places=len(self.roots))

@@ -1,0 +1,1 @@
+"""What a member can be: each learner fits one replica, and returns steps."""

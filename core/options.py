@@ -1,0 +1,45 @@
+"""Checks of the settings and names that users give."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from demur.core.data.cells import as_number, quoted
+from demur.core.errors import OptionError
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if isinstance(value, np.ndarray) or value not in choices:
+        raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def whole(name: str, value: object, most: int) -> int:
+    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
+        raise OptionError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+    return int(value)
+
+
+def in_range(what: str, value: object, low: float, high: float) -> float:
+    number = None if isinstance(value, str) else as_number(value)
+    if number is None or not low <= number <= high:
+        raise OptionError(f"{what} must be a number from {low:g} to {high:g}, not {value!r}.")
+    return number
+
+
+def share(what: str, value: object) -> float:
+    return in_range(what, value, 0, 0.999)
+
+
+def check_name(name: object, what: str = "a model") -> None:
+    if not isinstance(name, str) or not NAME.fullmatch(name):
+        raise OptionError(
+            f"{quoted(name)} cannot name {what}. Use up to 64 letters, digits, '_', '.' and '-'."
+        )

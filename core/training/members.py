@@ -1,0 +1,69 @@
+"""Fit one member on its replica, and take its answers on the rows that it left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core.arrays import Floats, Ints
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.kinds import Member
+from demur.core.ensembles.steps import apply_steps
+from demur.core.learners.base import Learner, Replica
+from demur.core.representations.base import Represented
+from demur.core.training.bootstraps import smoothed
+
+
+class Bags(NamedTuple):
+    counts: Ints  # [members, rows]
+    scored: Ints  # the rows on which out-of-bag answers are taken
+    targets: Floats | None = None  # [members, rows, outputs], if each member has its own
+
+
+class Outcome(NamedTuple):
+    member: Member
+    scores: Floats  # [outputs, restarts, scored rows]; zero where in bag
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, in this process or another."""
+
+    data: TrainingSet
+    targets: Floats
+    bags: Bags
+    source: Represented
+    unlabelled: tuple[Floats, Floats] | None  # cells and features, as in `source`
+    restarts: int
+    smoothed: bool
+    seed: tuple[int, int]
+
+
+def fit_member(job: Job, learners: Sequence[Learner], index: int) -> list[Outcome]:
+    """Member `index` under each learner. Its seed is its own, so any schedule gives one result."""
+    data, source, counts = job.data, job.source, job.bags.counts[index]
+    regression = data.target.regression
+    targets = job.targets if job.bags.targets is None else job.bags.targets[index]
+    replica = Replica(source.features, targets, data.weights, counts, regression, source.landmarks)
+    own: list[Any] = []
+    for fit in source.supervised:
+        steps, features = fit(data, replica, np.random.default_rng([*job.seed, index, len(own)]))
+        own, replica = [*own, *steps], replica._replace(features=features)
+    if job.unlabelled is not None:
+        replica = replica._replace(unlabelled=apply_steps(own, *job.unlabelled))
+    if job.smoothed:
+        replica = smoothed(replica, np.random.default_rng([*job.seed, index, 99]))
+    left_out = counts[job.bags.scored] == 0
+    rows = job.bags.scored[left_out]
+    cells = source.cells[rows] if own else np.empty((len(rows), 0))
+    unseen = apply_steps(own, cells, source.features[rows])
+    outcomes = []
+    for learner in learners:
+        rng = np.random.default_rng([*job.seed, index, 100])
+        chains = tuple(learner.fit(replica, rng) for _ in range(job.restarts))
+        scores = np.zeros((data.target.outputs, len(chains), len(left_out)), np.float32)
+        for restart, chain in enumerate(chains):
+            scores[:, restart, left_out] = apply_steps(chain, cells, unseen).T
+        outcomes.append(Outcome(Member(tuple(own), chains), scores))
+    return outcomes
