@@ -1,24 +1,18 @@
 """The reader beside polars alone, and the speed and memory of `demur predict`."""
 
-import subprocess
-import sys
 import tempfile
 import time
 import timeit
 from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL
 
 import numpy as np
 import polars as pl
 
 from demur import ICMClassifier
 from demur.app.tables.reading import read_upload
-from demur.core.data.rows import encode
-
-# Through a small parent, since a child's peak memory starts at its parent's.
-PEAK = """import resource, subprocess, sys
-subprocess.check_call(sys.argv[1:], stderr=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+from tests.servers import peak_mb
 
 
 def table(rows):
@@ -33,7 +27,7 @@ def best_ms(run, number):
 
 def compare_reading(schema):
     def ours(data):
-        return encode(schema, read_upload(data, schema, 10**6))
+        return read_upload(data, schema, 10**6)
 
     def polars(data):
         return [column.to_numpy() for column in pl.read_csv(data)]
@@ -47,11 +41,10 @@ def compare_reading(schema):
 
 def score(folder, rows):
     table(rows).write_csv(folder / "rows.csv")
-    line = [sys.executable, "-m", "demur.app", "predict", "m.demur", "rows.csv", "-o", "out.csv"]
     began = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", PEAK, *line], cwd=folder))
+    peak = peak_mb("predict", "m.demur", "rows.csv", "-o", "out.csv", cwd=folder, stderr=DEVNULL)
     seconds = time.perf_counter() - began
-    print(f"predict, {rows:>7,} rows: {seconds:5.1f} s with start-up, peak {peak / 1024:.0f} MB")
+    print(f"predict, {rows:>7,} rows: {seconds:5.1f} s with start-up, peak {peak:.0f} MB")
 
 
 def main():

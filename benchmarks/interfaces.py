@@ -4,7 +4,6 @@ import io
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
@@ -16,6 +15,7 @@ import pandas as pd
 from benchmarks.load import HEADERS, demur_server, median_time
 from benchmarks.protocol import data_folder, print_row, read, text_columns
 from demur import ICMClassifier
+from tests.servers import DEMUR
 
 SETS = {
     "narrow": "tabular/vehicle.csv",
@@ -26,7 +26,7 @@ SETS = {
 
 
 def demur(*arguments, **variables):
-    command = [sys.executable, "-m", "demur.app", *map(str, arguments)]
+    command = [*DEMUR, *map(str, arguments)]
     return subprocess.run(
         command, env=os.environ | variables, capture_output=True, check=True
     ).stdout

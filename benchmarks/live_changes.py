@@ -16,8 +16,7 @@ import numpy as np
 import psutil
 from sklearn.ensemble import RandomForestClassifier
 
-from demur import Client, EnsembleClassifier, ICMClassifier, load
-from demur.core.conversion.converting import from_sklearn
+from demur import Client, EnsembleClassifier, ICMClassifier, from_sklearn, load
 from tests.samples import loans, records
 from tests.servers import AUTH, KEY, Server
 

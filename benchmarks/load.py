@@ -2,13 +2,13 @@
 
 import json
 import os
-import socket
 import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
 
 import httpx
+
+from tests.servers import DEMUR, free_port
 
 KEY = "the-benchmarks-key"
 HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
@@ -24,11 +24,6 @@ function done(summary, latency)
         latency:percentile(99) / 1e3, e.status + e.connect + e.read + e.write + e.timeout)
 end
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextmanager
@@ -54,7 +49,7 @@ def running(command, port, ready, **variables):
 
 def demur_server(folder, *files):
     port = free_port()
-    command = [sys.executable, "-m", "demur.app", "serve", *files, "--port", port]
+    command = [*DEMUR, "serve", *files, "--port", port]
     return running(
         command, port, "/health/ready", DEMUR_ADMIN_KEY=KEY, DEMUR_DATA_DIR=folder / "data"
     )

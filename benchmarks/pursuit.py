@@ -15,8 +15,7 @@ from skpp import ProjectionPursuitRegressor as Peer
 from threadpoolctl import threadpool_limits
 
 from benchmarks.protocol import data_folder, print_row, read
-from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
-from demur.core.estimators.pursuit import ProjectionPursuitRegressor
+from demur import ExploratoryProjectionPursuit, ProjectionPursuitRegressor
 from tests.papers.samples import cosine, hidden_clusters
 
 

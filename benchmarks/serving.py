@@ -12,19 +12,11 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from benchmarks.load import (
-    HEADERS,
-    demur_server,
-    finish_wrk,
-    free_port,
-    median_time,
-    running,
-    start_wrk,
-    wrk,
-)
+from benchmarks.load import HEADERS, demur_server, finish_wrk, median_time, running, start_wrk, wrk
 from benchmarks.peers import nets
 from benchmarks.peers.export import export, rows
 from benchmarks.protocol import print_row
+from tests.servers import free_port
 
 ROW = rows(1)
 PLAIN = {"rows": ROW.tolist()}

@@ -21,6 +21,11 @@ def loans(rows=600, seed=0):
     return X, y
 
 
+def write_loans(path="loans.csv", rows=200, seed=0, **columns):
+    X, y = loans(rows, seed)
+    X.assign(**{"label": y} | columns).to_csv(path, index=False)
+
+
 def prices(rows=600, seed=0):
     """The same columns, with a number to predict."""
     X, _ = loans(rows, seed)

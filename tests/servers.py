@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 import httpx
 from fastapi.testclient import TestClient
 
-from demur.app.api.application import create_app
+from demur.app.server.application import create_app
 from demur.app.settings import Settings
 from demur.core.records import to_bytes
 
@@ -42,6 +43,21 @@ def eventually(function, *arguments, until=bool):
         assert time.monotonic() < deadline, result
         time.sleep(0.05)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def peak_mb(*arguments, **options):
+    """Of a demur command. It runs under a small parent, since a child's peak starts at that."""
+    parent = (
+        "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    line = [sys.executable, "-c", parent, *DEMUR, *arguments]
+    return int(subprocess.check_output(line, **options)) / 1024
 
 
 def memory_mb(pid, kind="VmRSS"):

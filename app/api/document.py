@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
-from demur.app.api.gate import needed_scope
+from demur.app.api.access import needed_scope
 from demur.app.api.shapes import Predictions, RowsBody
 
 _SCHEMAS = "#/components/schemas/"

@@ -1,4 +1,4 @@
-"""The ASGI layer in front of FastAPI: keys, limits, request ids, metrics and the one error shape.
+"""The ASGI layer in front of FastAPI: keys, limits, request ids and metrics.
 
 FastAPI reads a body before its dependencies run, so keys and sizes are checked here. Prediction
 requests go straight to their handler, since routing them would cost more than scoring them.
@@ -7,86 +7,38 @@ requests go straight to their handler, since routing them would cost more than s
 import logging
 import re
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from itertools import count
 from time import perf_counter
-from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-import orjson
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from demur.app.api.access import authorise, needed_scope
 from demur.app.api.bodies import Body, read_all
-from demur.app.errors import ForbiddenError, OverloadedError, UnauthorizedError, status_of
+from demur.app.api.exchange import SMALL_BODY, Call, Reply
+from demur.app.api.oip.infer import infer
+from demur.app.api.predict import predict
+from demur.app.api.refusals import explained
+from demur.app.errors import OverloadedError
 from demur.app.logs import request_id
-from demur.app.registry.keys import Caller, key_hash
 from demur.app.serving.metrics import latency
-from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
 from demur.app.settings import MB
-from demur.core.errors import DemurError
 
 log = logging.getLogger("demur")
-
-SMALL_BODY = 32_768  # bytes that are parsed on the event loop in one go
-Headers = list[tuple[bytes, bytes]]
-JSON: Headers = [(b"content-type", b"application/json")]
 
 _PREDICTION = re.compile(
     r"/v1/models/([^/]+)/predict|/v2/models/([^/]+)(?:/versions/([^/]+))?/infer"
 )
-# The console checks its own cookie.
-_PUBLIC = re.compile(r"/|/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json|/console(/.*)?")
-_READING = re.compile(r"/v1/models(/.*)?|/v2(/.*)?|/metrics")
-_VERDICT = re.compile(r"/v1/reviews/[0-9a-f]{32}")
 _UPLOAD = re.compile(r"/v1/admin/models/[^/]+/(versions|ensembles/[^/]+)|/console/upload")
-_RELAYED = RELAYED.encode()
 _OWN_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
-_ADVICE = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
-
-
-class Call(NamedTuple):
-    """A prediction request."""
-
-    model: str
-    query: dict[str, str]
-    headers: dict[bytes, bytes]
-    body: bytes
-
-    @property
-    def relayed(self) -> bool:
-        """Sent by a demur that asks us as its remote ensemble."""
-        return _RELAYED in self.headers
-
-
-class Reply(NamedTuple):
-    chunks: list[bytes]
-    headers: Headers = JSON
-    status: int = 200
-
-
-Handler = Callable[[Service, Call], Awaitable[Reply]]
-
-
-def needed_scope(method: str, path: str) -> str | None:
-    """The weakest key that a request needs. Whatever is not listed needs an admin's."""
-    if _PUBLIC.fullmatch(path):
-        return None
-    if _READING.fullmatch(path) or (method == "GET" and _VERDICT.fullmatch(path)):
-        return "predict"
-    return "review" if path == "/v1/reviews" or path.startswith("/v1/reviews/") else "admin"
-
-
-def refusal(status: int, code: str, message: str) -> Reply:
-    text = message.encode(errors="replace").decode()
-    body = orjson.dumps({"error": text, "code": code})
-    return Reply([body], JSON + _ADVICE.get(status, []), status)
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, service: Service, predict: Handler, infer: Handler) -> None:
-        self.app, self.service, self._predict, self._infer = app, service, predict, infer
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self.app, self.service = app, service
         self._settings, self._catalog = service.settings, service.catalog
         self._prefix, self._serial = secrets.token_hex(6).encode(), count(1)
         self._running = self._large = 0
@@ -127,7 +79,7 @@ class Gate:
     ) -> None:
         settings = self._settings
         if needed := needed_scope(scope["method"], scope["path"]):
-            scope["caller"] = await self._authorise(headers.get(b"authorization", b""), needed)
+            scope["caller"] = await authorise(self._catalog, headers, needed)
         limit = settings.max_model_mb if _UPLOAD.fullmatch(scope["path"]) else settings.max_body_mb
         await self.app(scope, Body(receive, headers, int(limit * MB), settings.client_timeout), out)
 
@@ -141,7 +93,7 @@ class Gate:
     ) -> None:
         settings = self._settings
         if not settings.open_predictions:
-            scope["caller"] = await self._authorise(headers.get(b"authorization", b""), "predict")
+            scope["caller"] = await authorise(self._catalog, headers, "predict")
         size, limit = int(headers.get(b"content-length", 0)), settings.max_body_mb * MB
         large = (
             size > SMALL_BODY or b"transfer-encoding" in headers or b"content-encoding" in headers
@@ -157,31 +109,10 @@ class Gate:
             query = dict(parse_qsl(raw.decode("latin-1"))) if raw else {}
             model = route[1] or (f"{route[2]}@{route[3]}" if route[3] else route[2])
             call = Call(model, query, headers, await read_all(receive))
-            reply = await (self._predict if route[1] else self._infer)(self.service, call)
+            reply = await (predict if route[1] else infer)(self.service, call)
             await out.answer(reply)  # an answer that waits for its client still takes memory
         finally:
             self._running, self._large = self._running - 1, self._large - large
-
-    async def _authorise(self, header: bytes, needed: str) -> Caller:
-        scheme, _, key = header.partition(b" ")
-        if scheme.lower() != b"bearer":
-            raise UnauthorizedError("This route needs a key. Send 'Authorization: Bearer KEY'.")
-        hashed = key_hash(key.strip())
-        if (caller := self._catalog.callers.get(hashed)) is None:
-            await self._catalog.caught_up()
-            caller = self._catalog.callers.get(hashed)
-        if caller is None:
-            raise UnauthorizedError("This key is not known here, or has been revoked.")
-        if not caller.may(needed):
-            raise ForbiddenError(f"This route needs a key of scope {needed}, not {caller.scope}.")
-        return caller
-
-
-def explained(error: Exception) -> Reply:
-    if isinstance(error, DemurError):
-        return refusal(status_of(error), error.code, str(error))
-    log.exception("request failed", exc_info=error)
-    return refusal(500, "internal_error", "demur failed. Its log tells why, by this request's id.")
 
 
 def _log_request(scope: Scope, status: int, seconds: float) -> None:

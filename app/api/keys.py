@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field
 
-from demur.app.api.bodies import BoundedRoute
-from demur.app.api.shapes import Running, Strict
+from demur.app.api.dependencies import Running, Strict
+from demur.app.api.json_bodies import BoundedRoute
 from demur.app.registry import keys
 
 router = APIRouter(prefix="/v1/admin/keys", tags=["keys"], route_class=BoundedRoute)

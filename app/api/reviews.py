@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from demur.app.api.bodies import BoundedRoute
-from demur.app.api.shapes import Author, Running, Strict
+from demur.app.api.dependencies import Author, Running, Strict
+from demur.app.api.json_bodies import BoundedRoute
 from demur.app.registry import queues, reviews
 from demur.app.serving import verdicts
+from demur.core.data.target import Label
 
 router = APIRouter(tags=["reviews"], route_class=BoundedRoute)
 
@@ -21,7 +22,7 @@ class QueueChange(Strict):
 
 
 class Verdict(Strict):
-    label: str | bool | int | float = Field(description="A class, or for regression a number.")
+    label: Label = Field(description="A class, or for regression a number.")
     confidence: float = Field(ge=0, le=1, description="How sure the reviewer is.")
     replace: bool = Field(False, description="Overrule an earlier verdict.")
 

@@ -1,42 +1,10 @@
-"""What routes share: their dependencies, and the shapes that the OpenAPI document shows."""
+"""The shapes that only the OpenAPI document needs: errors and predictions."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from fastapi import Depends, Path, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from demur.app.registry.versions import LIVE, Edit
-from demur.app.serving.service import Service
-
-
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
-
-
-async def _author(request: Request) -> str:
-    return str(request.scope["caller"].name)
-
-
-async def _edit(
-    author: Annotated[str, Depends(_author)],
-    base: Annotated[str, Query(description="The alias or version to start from.")] = LIVE,
-    activate: Annotated[bool, Query(description="Move that alias to the new version.")] = True,
-) -> Edit:
-    return Edit(author, "", base, activate)
-
-
-Running = Annotated[Service, Depends(_service)]
-Author = Annotated[str, Depends(_author)]
-Editing = Annotated[Edit, Depends(_edit)]
-Reference = Annotated[str, Path(description="A name, name@alias or name@version.")]
-Number = Annotated[int, Path(ge=1, le=999_999_999)]
-
-
-class Strict(BaseModel):
-    """A misspelt field is an error, not a change that silently does nothing."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
+from demur.core.data.target import Label
 
 
 class Error(BaseModel):
@@ -81,7 +49,7 @@ class Weight(BaseModel):
 class Prediction(BaseModel):
     """A regression model gives value, lower and upper in place of label and probabilities."""
 
-    label: str | bool | int | float | None = None
+    label: Label | None = None
     probabilities: dict[str, float] | None = None
     value: float | None = None
     lower: float | None = None

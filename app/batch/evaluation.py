@@ -7,38 +7,41 @@ from demur.app.tables.reading import naming
 from demur.app.waveforms.folder import windows
 from demur.core.arrays import Array
 from demur.core.data.rows import Rows, encode
-from demur.core.model import Model
+from demur.core.data.schema import Schema
+from demur.core.data.table import Table
+from demur.core.data.target import Target
 
 
-def read_labelled(model: Model, inputs: Inputs, target: str | None) -> tuple[Rows, Array]:
+def read_labelled(
+    inputs: Inputs, schema: Schema, target: Target, column: str | None
+) -> tuple[Rows, Array]:
     read = _from_waveforms if inputs.are_waveforms() else _from_table
-    name = target or model.target.name or "label"
-    rows, labels = read(model, inputs, name)
+    name = column or target.column
+    table, labels = read(inputs, schema, target, name)
     with naming(inputs.path):
-        known = labelled(labels, name, inputs.notes)
+        rows, known = encode(schema, table), labelled(labels, name, inputs.notes)
         # Checked before rows are dropped, so that a complaint counts them as the file does.
-        model.target.encode(np.where(known, labels, labels[known][0]), len(labels))
+        target.encode(np.where(known, labels, labels[known][0]), len(labels))
     return rows[known], labels[known]
 
 
-def _from_table(model: Model, inputs: Inputs, name: str) -> tuple[Rows, Array]:
-    sheet, meta = inputs.sheets(model.schema.names, name)
+def _from_table(inputs: Inputs, schema: Schema, target: Target, name: str) -> tuple[Table, Array]:
+    sheet, meta = inputs.sheets(schema.names, name)
     holder = meta or sheet
     holder.find_target(name)
-    source, block = sheet.source, sheet.block
-    with naming(inputs.path):
-        label_at = source.find(name) if sheet.has(name) else None
-        rows = source.rows_of(block, model.schema, label_at)
+    table = sheet.inputs(schema, target, name)
     inputs.hear(sheet, meta)
-    return rows, holder.labels_for(name, model.target)
+    return table, holder.labels_for(name, target)
 
 
-def _from_waveforms(model: Model, inputs: Inputs, name: str) -> tuple[Rows, Array]:
+def _from_waveforms(
+    inputs: Inputs, schema: Schema, target: Target, name: str
+) -> tuple[Table, Array]:
     found, meta = inputs.recordings(name)
     if meta and meta.has(name):
-        labels = meta.labels_for(name, model.target)[[one.meta_row for one in found]]
+        labels = meta.labels_for(name, target)[[one.meta_row for one in found]]
     else:
         labels = np.array(subfolder_labels(found), object)
-    samples = np.array([row for row, _ in windows(found, model.schema, inputs.channel)])
+    samples = np.array([row for row, _ in windows(found, schema, inputs.channel)])
     inputs.hear(meta)
-    return encode(model.schema, samples), labels
+    return Table(None, samples.T, len(found)), labels

@@ -12,7 +12,7 @@ from demur.app.tables.labels import one_spelling, typed_classes
 from demur.app.tables.reading import naming
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import common_window, windows
-from demur.core.arrays import Array, Flags
+from demur.core.arrays import Array
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.training_set import TrainingSet, training_set
@@ -88,8 +88,8 @@ def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
 
     group = roles.group or ("group" if meta and meta.has("group") else None)
     draft = _labels(holder(roles.target), roles)
-    draft.groups = _groups(holder(group), group) if group else None
-    draft.weights = _weights(holder(roles.weight), roles.weight) if roles.weight else None
+    draft.groups = holder(group).groups(group) if group else None
+    draft.weights = holder(roles.weight).weights(roles.weight) if roles.weight else None
     taken = {sheet.find(name): "ignored" for name in roles.ignore}
     for name, role in ((group, "groups"), (roles.weight, "weights"), (roles.target, "target")):
         if name and sheet.has(name):
@@ -136,23 +136,6 @@ def _labels(sheet: Sheet, roles: Roles) -> _Draft:
     return _Draft(sheet.source.names[j], *sheet.labels(roles.target, roles.regression, as_text))
 
 
-def _groups(sheet: Sheet, name: str) -> Array:
-    groups = sheet.text(name, gap_words=False)
-    _refuse(sheet, name, np.array([g is None for g in groups]), "a group, if need be its own")
-    return groups
-
-
-def _weights(sheet: Sheet, name: str) -> Array:
-    weights = sheet.numbers(name)
-    _refuse(sheet, name, ~(weights >= 0), "a weight of 0 or more")
-    return weights
-
-
-def _refuse(sheet: Sheet, name: str, bad: Flags, needed: str) -> None:
-    if bad.any():
-        raise InputError(f"{sheet.path}: Row {bad.argmax() + 1}, column {name!r}: give {needed}.")
-
-
 def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft, float]:
     found, meta = inputs.recordings(roles.target)
     rows = np.array([one.meta_row for one in found])
@@ -165,9 +148,9 @@ def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft, float]
         raise OptionError("For waveforms, --group and --weight name columns of a --meta file.")
     draft.groups = np.array([one.name for one in found], object)  # a file's windows stay together
     if meta and (roles.group or meta.has("group")):
-        draft.groups = _groups(meta, roles.group or "group")[rows]
+        draft.groups = meta.groups(roles.group or "group")[rows]
     if meta and roles.weight:
-        draft.weights = _weights(meta, roles.weight)[rows]
+        draft.weights = meta.weights(roles.weight)[rows]
     rate, length = common_window(found, roles.sample_rate, roles.window, inputs.channel)
     names = [f"t{j}" for j in range(length)]
     schema = Schema(

@@ -122,7 +122,7 @@ def _identifiers(source: Source, block: Block, model: Model) -> list[int]:
     """Of the columns that the model does not read, the first and those that look like an id."""
     used, found = set(source.places(model.schema)), []
     for j, name in enumerate(source.names):
-        if j in used or fold(name) == fold(model.target.name or "label"):
+        if j in used or fold(name) == fold(model.target.column):
             continue
         cells = block.column(j)
         whole = not cells.str.contains(r"^\s*[+-]?[0-9]*[.,][0-9]+\s*$").any()
@@ -133,7 +133,7 @@ def _identifiers(source: Source, block: Block, model: Model) -> list[int]:
 
 
 def _waveform_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
-    found, meta = inputs.recordings(model.target.name or "label")
+    found, meta = inputs.recordings(model.target.column)
     if keep and meta is None:
         raise OptionError("For waveforms, --keep names columns of a --meta file.")
     kept = {name: meta.text(name, gap_words=False) for name in keep if meta}

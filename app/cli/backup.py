@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.app.cli.serve import DataDir
+from demur.app.cli.options import DataDir
 
 commands = typer.Typer()
 

@@ -1,46 +1,33 @@
 """`demur evaluate`."""
 
-from typing import Annotated
-
 import typer
 
-from demur.app.cli import file_options as shared
+from demur.app.cli.options import Data, InputOptions, ModelFile, Report, Target, grouped
 
 commands = typer.Typer()
 
 
 @commands.command()
+@grouped
 def evaluate(
-    context: typer.Context,
-    model_file: shared.ModelFile,
-    data: shared.Data,
-    target: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="The labels. By default, named as in training."),
-    ] = None,
-    report: shared.Report = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header_row: shared.HeaderRow = None,
-    sheet: shared.Sheet = None,
-    decimal: shared.Decimal = None,
-    date_order: shared.DateOrder = None,
-    missing: shared.Missing = None,
-    meta: shared.Meta = None,
-    start: shared.Start = None,
-    channel: shared.Channel = None,
+    model_file: ModelFile,
+    data: Data,
+    *,
+    target: Target = None,
+    report: Report = None,
+    reading: InputOptions,
 ) -> None:
     """Measure a model's errors and rejections on labelled rows."""
     from demur.app.batch.evaluation import read_labelled
-    from demur.app.cli.summary import evaluation_lines, progress_bar, remote_lines, say
+    from demur.app.cli.summary import evaluation_lines, remote_lines
+    from demur.app.cli.terminal import say, waiting
     from demur.core.model import load
 
-    inputs = shared.inputs_of(context)
+    inputs = reading.of(data)
     inputs.protect(report, also=model_file)
     model = load(model_file)
-    with progress_bar() as bar:
-        bar.add_task("Scoring", total=None)
-        rows, labels = read_labelled(model, inputs, target)
+    with waiting("Scoring"):
+        rows, labels = read_labelled(inputs, model.schema, model.target, target)
         quality = model.evaluate(rows, labels)
     trained_on = model.was_trained_on(rows)
     say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, quality, trained_on)])

@@ -2,14 +2,13 @@
 
 import os
 import sys
-from importlib import import_module
 
 import typer
 
+from demur.app.cli import backup, evaluate, predict, reproduce, serve, train
+from demur.app.cli.admin import ensembles, keys, policy, reviews, versions
+from demur.app.cli.admin.options import PANEL
 from demur.core.errors import DemurError
-
-# Each module has a Typer called `commands`. This is the order of --help.
-_MODULES = ("serve", "train", "predict", "evaluate", "admin", "backup", "reproduce")
 
 cli = typer.Typer(
     name="demur",
@@ -18,8 +17,10 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _module in _MODULES:
-    cli.add_typer(import_module(f"demur.app.cli.{_module}").commands)
+for module in (serve, train, predict, evaluate, backup, reproduce, versions, policy):
+    cli.add_typer(module.commands)
+for name, module in {"ensembles": ensembles, "reviews": reviews, "keys": keys}.items():
+    cli.add_typer(module.commands, name=name, rich_help_panel=PANEL)
 
 
 def main() -> None:

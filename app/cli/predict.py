@@ -7,16 +7,17 @@ from typing import Annotated
 
 import typer
 
-from demur.app.cli import file_options as shared
+from demur.app.cli.options import Data, InputOptions, ModelFile, grouped
 
 commands = typer.Typer()
 
 
 @commands.command()
+@grouped
 def predict(
-    context: typer.Context,
-    model_file: shared.ModelFile,
-    data: shared.Data,
+    model_file: ModelFile,
+    data: Data,
+    *,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="By default, standard output."),
@@ -25,24 +26,16 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy it to the output. By default, the id columns."),
     ] = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header_row: shared.HeaderRow = None,
-    sheet: shared.Sheet = None,
-    decimal: shared.Decimal = None,
-    date_order: shared.DateOrder = None,
-    missing: shared.Missing = None,
-    meta: shared.Meta = None,
-    start: shared.Start = None,
-    channel: shared.Channel = None,
+    reading: InputOptions,
 ) -> None:
     """Answer or reject every row of a file, as CSV in the same order."""
     from demur.app.batch.scoring import score
-    from demur.app.cli.summary import progress_bar, remote_lines, say, tally_lines
+    from demur.app.cli.summary import remote_lines, tally_lines
+    from demur.app.cli.terminal import progress_bar, say
     from demur.core.files import write_whole
     from demur.core.model import load
 
-    inputs = shared.inputs_of(context)
+    inputs = reading.of(data)
     inputs.protect(output, also=model_file)
     model = load(model_file)
     with ExitStack() as stack:

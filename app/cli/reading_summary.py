@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from demur.app.cli.summary import aligned
+from demur.app.cli.terminal import aligned
 from demur.app.tables.leaks import leaks
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number, date_text

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.app.cli import file_options as shared
+from demur.app.cli.options import Data
 
 if TYPE_CHECKING:
     from demur.app.experiments.findings import Findings
@@ -33,7 +33,8 @@ def spirals(output: Folder = Path("figures"), seed: Seed = 0, members: Members =
 @experiments.command()
 def sunspots(
     data: Annotated[
-        Path | None, typer.Argument(help="CSV of year,count. By default, from statsmodels.")
+        Path | None,
+        typer.Argument(help="A table of years and counts. By default, from statsmodels."),
     ] = None,
     output: Folder = Path("figures"),
     seed: Seed = 0,
@@ -48,7 +49,7 @@ def sunspots(
 
 @experiments.command()
 def seismic(
-    data: shared.Data,
+    data: Data,
     test: Annotated[
         Path | None, typer.Argument(help="Traces to test on. By default, a third of DATA.")
     ] = None,
@@ -65,12 +66,11 @@ def seismic(
 
 
 def _show(experiment: Callable[[], "Findings"], folder: Path) -> None:
-    from demur.app.cli.summary import aligned, progress_bar, say
+    from demur.app.cli.terminal import aligned, say, waiting
     from demur.core.files import write_whole
 
     folder.mkdir(parents=True, exist_ok=True)
-    with progress_bar() as bar:
-        bar.add_task("Training", total=None)
+    with waiting("Training"):
         findings = experiment()
     say([*findings.notes, "", *aligned(findings.lines(), "<" + ">" * len(findings.header[1:])), ""])
     for name, figure in findings.figures.items():

@@ -1,13 +1,10 @@
-"""What the commands say to people: progress, and how well a model does."""
+"""How well a model does, in words and tables."""
 
 import shlex
-import sys
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
+from demur.app.cli.terminal import aligned, progress_bar, say
+from demur.app.figures import figure, percent
 from demur.core.data.cells import quoted
 from demur.core.deciding.quality import Quality
 from demur.core.model import Model
@@ -20,22 +17,6 @@ if TYPE_CHECKING:
 _CLASSES = 30  # the most that a summary lists
 
 
-def progress_bar(hidden: bool = False) -> Progress:
-    """On standard error, and only if that is a terminal."""
-    console = Console(stderr=True)
-    label = TextColumn("{task.description}", markup=False)
-    return Progress(
-        label,
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=hidden or not console.is_terminal,
-    )
-
-
 def train_with_progress(data: "TrainingSet", plan: "Plan") -> Model:
     from demur.core.training.machine import train_model
 
@@ -44,22 +25,13 @@ def train_with_progress(data: "TrainingSet", plan: "Plan") -> Model:
         return train_model(data, plan, lambda done, of: bar.update(task, completed=done, total=of))
 
 
-def say(lines: Iterable[str], err: bool = False) -> None:
-    """Users' text may hold control codes, and letters that the terminal lacks."""
-    stream = sys.stderr if err else sys.stdout
-    for line in lines:
-        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
-        encoding = stream.encoding or "utf-8"
-        print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-
-
 def print_summary(model: Model) -> None:
     """What to expect of a model on new rows."""
     if model.quality is not None:
         source = "out of bag" if model.quality.source == "out_of_bag" else "given to calibrate"
         say(["", f"Expected on new rows, from {model.quality.rows:,} rows {source}:"])
-        say(quality_lines(model, model.quality))
-    say(certificate_lines(model))
+        say(_quality_lines(model, model.quality))
+    say(_certificate_lines(model))
 
 
 def tally_lines(tally: "Tally") -> list[str]:
@@ -84,29 +56,29 @@ def remote_lines(model: Model) -> list[str]:
 
 def evaluation_lines(model: Model, quality: Quality, trained_on: bool) -> list[str]:
     warning = "Warning: the model was trained on many of these rows, so these figures flatter it."
-    lines = [*[warning] * trained_on, f"On {quality.rows:,} rows:", *quality_lines(model, quality)]
-    return lines + certificate_lines(model)[:2]
+    lines = [*[warning] * trained_on, f"On {quality.rows:,} rows:", *_quality_lines(model, quality)]
+    return lines + _certificate_lines(model)[:2]
 
 
-def quality_lines(model: Model, quality: Quality) -> list[str]:
+def _quality_lines(model: Model, quality: Quality) -> list[str]:
     regression = model.target.regression
-    error, word = (_amount, "RMSE") if regression else (_percent, "error")
-    ensembles = [(n, error(e.error), _percent(e.wins)) for n, e in quality.ensembles.items()]
-    reasons = ", ".join(f"{name} {_percent(s)}" for name, s in quality.reasons.items() if s)
+    error, word = (figure, "RMSE") if regression else (percent, "error")
+    ensembles = [(n, error(e.error), percent(e.wins)) for n, e in quality.ensembles.items()]
+    reasons = ", ".join(f"{name} {percent(s)}" for name, s in quality.reasons.items() if s)
     always = "the mean" if regression else _majority(quality)
     totals = [
-        ("rejected", _percent(quality.reject_rate), reasons),
+        ("rejected", percent(quality.reject_rate), reasons),
         (f"{word} among accepted rows", error(quality.accepted_error), ""),
         (f"{word} if none were rejected", error(quality.error), ""),
         (f"{word} of always answering {always}", error(quality.baseline), ""),
     ]
     if regression:
-        totals.append(("inside the 90% interval", _percent(quality.interval_coverage), ""))
+        totals.append(("inside the 90% interval", percent(quality.interval_coverage), ""))
     lines = ["", *aligned([("ensemble", f"{word} alone", "rows won"), *ensembles], "<>>")]
     return [*lines, "", *aligned(totals, "<><"), *_class_lines(quality), *_never(model, quality)]
 
 
-def certificate_lines(model: Model) -> list[str]:
+def _certificate_lines(model: Model) -> list[str]:
     held = model.certificate
     if held is None:
         return []
@@ -115,17 +87,9 @@ def certificate_lines(model: Model) -> list[str]:
         f"Certified at {held.confidence:.0%} confidence: at most {100 * held.max_error:g}% of "
         "accepted rows are wrong.",
         f"Of {held.rows:,} held-out rows, {held.coverage:.1%} were accepted, and "
-        f"{_percent(held.quality.accepted_error)} of those were wrong. Always answering "
-        f"{_majority(held.quality)} gets {_percent(held.quality.baseline)} wrong.",
+        f"{percent(held.quality.accepted_error)} of those were wrong. Always answering "
+        f"{_majority(held.quality)} gets {percent(held.quality.baseline)} wrong.",
         *_class_lines(held.quality),
-    ]
-
-
-def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "".join(f"  {c:{side}{w}}" for c, side, w in zip(row, sides, widths, strict=True)).rstrip()
-        for row in rows
     ]
 
 
@@ -134,7 +98,7 @@ def _class_lines(quality: Quality) -> list[str]:
         return []
     worst = sorted(quality.classes, key=lambda name: -quality.classes[name].missed)[:_CLASSES]
     rows = [
-        (name, f"{c.rows:,}", _percent(c.reject_rate), f"{c.missed:,}", f"{c.predicted:,}")
+        (name, f"{c.rows:,}", percent(c.reject_rate), f"{c.missed:,}", f"{c.predicted:,}")
         for name, c in quality.classes.items()
         if name in worst
     ]
@@ -167,11 +131,3 @@ def _never(model: Model, quality: Quality) -> list[str]:
 
 def _majority(quality: Quality) -> str:
     return repr(max(quality.classes, key=lambda name: quality.classes[name].rows))
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
-
-
-def _amount(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"

@@ -5,9 +5,11 @@ from weakref import WeakKeyDictionary
 from fastapi import Response
 
 from demur.app.console import drawing
-from demur.app.console.visit import HOME, Admin, Anyone, Shown, pages
+from demur.app.console.routing import Admin, Anyone, Shown, pages
+from demur.app.console.visit import HOME
 from demur.app.errors import ConflictError
-from demur.app.registry.versions import LIVE, Edit, version_number
+from demur.app.registry.history import Edit
+from demur.app.registry.names import LIVE, version_number
 from demur.core.analysis.curves import RiskPoint, risk_coverage
 from demur.core.model import Model
 

@@ -6,8 +6,9 @@ from importlib.resources import files
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from demur.app.console.visit import COOKIE, HOME, Anyone, Visit, pages
-from demur.app.errors import NotFoundError, UnauthorizedError
+from demur.app.console.routing import Anyone, pages
+from demur.app.console.visit import COOKIE, HOME, Visit
+from demur.app.errors import NotFoundError
 from demur.app.registry import sign_ins
 from demur.app.registry.keys import key_hash
 from demur.core.errors import LimitError
@@ -41,12 +42,10 @@ async def sign_in(request: Request) -> Response:
         raise LimitError("That is too long for a key.")
     visit.form = await request.form(max_files=0)
     hashed, back = key_hash(visit.text("key").strip().encode(errors="replace")), visit.text("next")
-    if hashed not in service.catalog.callers:
-        await service.catalog.caught_up()
-    if hashed not in service.catalog.callers:
-        visit.problem = UnauthorizedError("This key is not known here, or has been revoked.")
+    with visit.attempt():
+        request.scope["caller"] = await service.catalog.find_caller(hashed)  # for the log
+    if visit.problem:
         return visit.page("sign_in.html", next=back)
-    request.scope["caller"] = service.catalog.callers.get(hashed)  # for the log
     token = await run_in_threadpool(sign_ins.begin, service.database, hashed)
     response = visit.done(back if _OWN_PAGE.fullmatch(back) else HOME)
     visit.set_cookie(response, COOKIE, token, sign_ins.LIFETIME)

@@ -3,28 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-NOTHING = "\N{EN DASH}"
+from demur.app.figures import error, figure, percent
+
 _REASONS = {
     "low_conf": "Members disagree",
     "ambiguous": "Too close to call",
     "unfamiliar": "Unfamiliar row",
     "ultimate": "Last resort",
 }
-
-
-def percent(share: float | None) -> str:
-    return NOTHING if share is None or share != share else f"{share:.1%}"
-
-
-def figure(number: float | None) -> str:
-    """About four digits."""
-    if number is None or number != number:
-        return NOTHING
-    return f"{number:,.0f}" if 1000 <= abs(number) < 1e9 else f"{number:.4g}"
-
-
-def error(amount: float | None, regression: bool) -> str:
-    return figure(amount) if regression else percent(amount)
 
 
 def cell(value: Any) -> str:

@@ -4,12 +4,14 @@ from typing import Any
 
 from fastapi import Response
 
-from demur.app.api.shapes import Number
-from demur.app.console.visit import HOME, Admin, Anyone, Shown, Visit, pages
+from demur.app.api.dependencies import Number
+from demur.app.console.routing import Admin, Anyone, Shown, pages
+from demur.app.console.visit import HOME, Visit
 from demur.app.registry import queues
-from demur.app.registry.versions import LIVE, Edit
+from demur.app.registry.history import Edit
+from demur.app.registry.names import LIVE
+from demur.app.serving.describing import describe
 from demur.app.serving.metrics import observed
-from demur.app.serving.rendering import describe
 from demur.core.deciding.policy import CLOSED
 
 router = pages()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.console.formats import figure, percent
+from demur.app.figures import figure, percent
 from demur.app.serving import rendering
 from demur.app.serving.served import Scored
 from demur.core.data.rows import Rows
@@ -23,9 +23,9 @@ _PICKED = {
 def examine(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
     """As the API explains it. It is not counted as traffic, and not queued."""
     answers, whole = model.answers(row, ask), slice(0, 1)
-    scored = Scored(answers, model.rule(answers), whole, {})
+    scored = Scored(answers, model.rule(answers), whole, [])
     (item,) = items = rendering.predictions(model, scored.decision, whole)
-    rendering.explain(model, row, scored, whole, items)
+    rendering.explain(model, row, scored, items)
     for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
         vote["closed"] = vote["threshold"] >= CLOSED
         vote["won"] = not item["rejected"] and (share > 0 or vote["name"] == item["winner"])

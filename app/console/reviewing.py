@@ -8,7 +8,8 @@ from pydantic import ValidationError
 
 from demur.app.api.reviews import QueueChange, export_verdicts
 from demur.app.console.reasons import examine
-from demur.app.console.visit import HOME, Admin, Reviewer, Visit, pages
+from demur.app.console.routing import Admin, Reviewer, pages
+from demur.app.console.visit import HOME, Visit
 from demur.app.registry import queues, reviews
 from demur.core.data.rows import encode_records
 from demur.core.data.target import Label

@@ -7,13 +7,15 @@ from urllib.parse import parse_qsl
 import orjson
 from fastapi import Response
 
-from demur.app.api.bodies import parse_json
-from demur.app.api.predict import most_rows
+from demur.app.api.json_bodies import parse_json
+from demur.app.api.limits import most_rows
 from demur.app.console.reasons import examine
-from demur.app.console.visit import Anyone, Shown, Visit, pages
+from demur.app.console.routing import Anyone, Shown, pages
+from demur.app.console.visit import Visit
 from demur.app.serving import rendering
 from demur.app.serving.served import Served
-from demur.core.data.rows import Rows, encode, encode_records
+from demur.app.serving.uploads import Upload, read_file
+from demur.core.data.rows import Rows, encode_records
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 
@@ -80,18 +82,9 @@ def try_file(visit: Anyone, model: str, served: Shown) -> Response:
     return _page(visit, model, served)
 
 
-def _read(visit: Visit, served: Served) -> tuple[Rows, dict[str, Any] | None]:
-    from demur.app.tables.reading import read_upload
-    from demur.app.waveforms.reading import read_trace
-    from demur.app.waveforms.trace import format_of
-
-    schema, data = served.model.schema, visit.file()
+def _read(visit: Visit, served: Served) -> Upload:
     options = dict(parse_qsl(visit.text("options").strip().lstrip("?").replace("+", "%2B")))
-    if schema.signal and format_of(data):
-        cells, window = read_trace(data, schema, options)
-        return encode(schema, cells), window
-    table = read_upload(data, schema, most_rows(visit.service, served), options)
-    return encode(schema, table), None
+    return read_file(visit.file(), served.model.schema, most_rows(visit.service, served), options)
 
 
 def _listing(visit: Visit, served: Served, rows: Rows) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Seismic traces (section 4): the ways to combine ensembles, side by side."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.groups import hold_out
 from demur.core.data.rows import Rows
 from demur.core.data.training_set import TrainingSet
-from demur.core.deciding.policy import Policy
 from demur.core.deciding.reference import Reference
 from demur.core.ensembles.kinds import COMMITTEE
 from demur.core.errors import InputError
@@ -41,8 +39,7 @@ def read_traces(
     """The training set, and the test rows with their classes: a third, if there is no `test`."""
     data, _ = read_examples(Inputs(path), Roles(target, regression=False, signal=True))
     if test is not None:
-        untrained = Model(data.schema, data.target, {}, Policy((), {}))
-        rows, labels = read_labelled(untrained, Inputs(test), target)
+        rows, labels = read_labelled(Inputs(test), data.schema, data.target, target)
         return data, rows, data.target.encode(labels, len(rows))
     held = hold_out(data.groups, 1 / 3, np.random.default_rng(seed))
     if not held.any() or len(np.unique(data.y[~held])) < 2:
@@ -116,7 +113,7 @@ def _by_conf(model: Model, rows: Rows, y: Array) -> Risks:
 
 
 def _by_dial(model: Model, rows: Rows, y: Array) -> Risks:
-    model = replace(model, policy=replace(model.policy, guard=False))
+    model = model.with_policy(guard=False)
     answers = model.answers(rows)
     points = risk_coverage(model, RATES, Reference.of(model.policy.order, answers, y))
     return float(losses(model.rule(answers), y).mean()), _points(p[1:] for p in points)

@@ -10,6 +10,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 from demur.app.experiments.findings import Findings
+from demur.app.tables.options import ReadOptions
+from demur.app.tables.sheet import Sheet
 from demur.core.analysis.members import Extrapolation, extrapolate
 from demur.core.analysis.variance import network_answers, training_curve
 from demur.core.arrays import Floats
@@ -34,7 +36,7 @@ class Study(NamedTuple):
 
 
 def read_series(path: Path | None) -> Floats:
-    """The counts of 1700 to 1955, from a CSV file of years and counts, or from statsmodels."""
+    """The counts of 1700 to 1955, from a table of years and counts, or from statsmodels."""
     if path is None:
         try:
             from statsmodels.datasets import sunspots
@@ -42,11 +44,11 @@ def read_series(path: Path | None) -> Floats:
             raise MissingExtraError("Without a file of sunspots, this", "sunspots") from None
         table = sunspots.load().data.to_numpy()
     else:
-        try:
-            table = np.loadtxt(path.read_text().splitlines()[1:], delimiter=",", usecols=(0, 1))
-        except ValueError as error:
-            raise InputError(f"{path} must be CSV: a header, then year,count. {error}") from error
-    counts = {int(year): count for year, count in table.reshape(-1, 2) if np.isfinite(year)}
+        sheet = Sheet.read(path, ReadOptions(), ())
+        if sheet.block.width < 2:
+            raise InputError(f"{path} needs two columns: the year, then the count.")
+        table = np.column_stack([sheet.numbers(name) for name in sheet.source.names[:2]])
+    counts = {int(year): count for year, count in table if np.isfinite(year)}
     for year in range(FIRST, LAST + 1):
         if not 0 <= counts.get(year, -1) < np.inf:
             raise InputError(f"{path} has no count for {year}. It needs {FIRST} to {LAST}.")

@@ -5,11 +5,11 @@ import os
 import secrets
 import time
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 
-from demur.app.errors import ConflictError, NotFoundError
+from demur.app.errors import ConflictError, ForbiddenError, NotFoundError
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
 from demur.app.settings import Settings
@@ -17,7 +17,7 @@ from demur.core.errors import OptionError
 from demur.core.options import check_name
 
 Scope = Literal["predict", "review", "admin"]
-SCOPES = ("predict", "review", "admin")  # each allows all that those before it allow
+SCOPES = get_args(Scope)  # each allows all that those before it allow
 ADMIN = "admin"  # the name of the key that the service starts with
 
 
@@ -27,6 +27,10 @@ class Caller(NamedTuple):
 
     def may(self, scope: str) -> bool:
         return SCOPES.index(self.scope) >= SCOPES.index(scope)
+
+    def require(self, scope: str) -> None:
+        if not self.may(scope):
+            raise ForbiddenError(f"This needs a key of scope {scope}, not {self.scope}.")
 
 
 def key_hash(key: bytes) -> str:

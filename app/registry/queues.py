@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database
-from demur.app.registry.versions import LIVE, missing
+from demur.app.registry.history import Edit, record_event
+from demur.app.registry.names import LIVE, missing
 from demur.app.settings import MB
+from demur.core.data.cells import DAY
 from demur.core.options import NAME
 
 PENDING, REVIEWED, DISMISSED, EXPIRED = "pending", "reviewed", "dismissed", "expired"
-DAY = 86_400
 
 
 class Queue(NamedTuple):
@@ -83,8 +84,7 @@ def _record(connection: sa.Connection, model: str, author: str, queue: Queue) ->
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=model))
     change = f"review queue {'on' if queue.enabled else 'off'}: up to {queue.max_rows:,} rows"
     change += f" and {queue.max_mb:g} MB, kept for {queue.retention_days:g} days"
-    event = {"model": model, "version": last, "change": change, "author": author}
-    connection.execute(t.events.insert(), event | {"at": time.time()})
+    record_event(connection, model, int(last or 0), Edit(author, change))
 
 
 def _load(connection: sa.Connection, model: str, status: str) -> tuple[int, int]:

@@ -18,9 +18,10 @@ from demur.app.errors import ConflictError, NotFoundError
 from demur.app.registry import queues
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
-from demur.app.registry.queues import DAY, DISMISSED, EXPIRED, PENDING, REVIEWED, held
+from demur.app.registry.queues import DISMISSED, EXPIRED, PENDING, REVIEWED, held
 from demur.app.settings import MB
 from demur.core.data import cells
+from demur.core.data.cells import DAY
 from demur.core.data.target import Label, Target
 from demur.core.errors import InputError
 from demur.core.options import in_range
@@ -160,7 +161,7 @@ def give_verdict(
 def _checked(label: Label, classes: list[Label]) -> Label:
     """As the model spells it."""
     if not classes:
-        number = None if isinstance(label, bool) else cells.as_number(label)
+        number = cells.as_number(label)
         if number is None or not abs(number) < 1e100:
             raise InputError(f"The label must be a number, not {cells.quoted(label)}.")
         return number

@@ -1,7 +1,6 @@
 """Versions, aliases and their history."""
 
 import random
-import re
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,53 +8,23 @@ from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
-from demur.app.errors import ConflictError, NotFoundError, UnavailableError
+from demur.app.errors import ConflictError, UnavailableError
 from demur.app.registry import storage
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
-from demur.core.errors import DemurError, ModelFileError, OptionError
+from demur.app.registry.history import Edit, record_event
+from demur.app.registry.names import LIVE, check_alias, missing, version_number
+from demur.core.errors import DemurError, ModelFileError
 from demur.core.model import Model
 from demur.core.options import NAME, check_name
 
-LIVE = "live"
-_ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
-_VERSION = re.compile(r"[0-9]{1,9}")
 _RETRY_SECONDS = 60
-
-
-class Edit(NamedTuple):
-    """Who makes a change, what it is, where it starts, and whether it moves that alias."""
-
-    author: str
-    change: str
-    base: str = LIVE
-    activate: bool = True
 
 
 class Version(NamedTuple):
     name: str
     number: int
     model: Model
-
-
-def version_number(selector: str) -> int | None:
-    """None if `selector` is not a number, and so can only be an alias."""
-    return int(selector) if _VERSION.fullmatch(selector) else None
-
-
-def _check_alias(alias: str) -> None:
-    if not _ALIAS.fullmatch(alias):
-        raise OptionError(
-            f"{alias[:80]!r} cannot be an alias. Use a letter, then letters, digits, '_' and '-'."
-        )
-
-
-def missing(name: str, selector: str) -> NotFoundError:
-    kind = "alias" if version_number(selector) is None else "version"
-    return NotFoundError(
-        f"There is no model {name[:80]!r} with the {kind} {selector[:80]!r}. "
-        "GET /v1/models lists the models."
-    )
 
 
 class Registry:
@@ -85,7 +54,7 @@ class Registry:
         """A new version. With `once`, a model that was ever registered under this name is not."""
         check_name(name)
         if version_number(edit.base) is None:
-            _check_alias(edit.base)
+            check_alias(edit.base)
         made = sa.select(t.events.c.version).filter_by(model=name, digest=model.digest)
         with self.database.reading() as connection:  # a restart must not need to write
             if once and (earlier := connection.scalar(made)):
@@ -109,14 +78,14 @@ class Registry:
         raise ConflictError(f"{name!r} keeps changing under this request. Send it again.")
 
     def set_alias(self, name: str, alias: str, number: int, author: str) -> None:
-        _check_alias(alias)
+        check_alias(alias)
         loaded = self.load(name, str(number))  # an alias never moves to a damaged version
         with self.database.changing() as connection:
             _point(connection, name, alias, _find(connection, name, str(loaded.number)).id)
             record_event(connection, name, number, Edit(author, f"made {alias}"))
 
     def remove_alias(self, name: str, alias: str, author: str) -> None:
-        _check_alias(alias)
+        check_alias(alias)
         with self.database.changing() as connection:
             number = _find(connection, name, alias).number
             connection.execute(t.aliases.delete().filter_by(model=name, name=alias))
@@ -183,12 +152,8 @@ def _find(connection: sa.Connection, name: str, selector: str) -> sa.Row[Any]:
         query = query.join(t.aliases).where(t.aliases.c.name == selector)
     else:
         query = query.where(t.versions.c.number == number)
-    row = (
-        connection.execute(query).first()
-        if NAME.fullmatch(name) and NAME.fullmatch(selector)
-        else None
-    )
-    if row is None:
+    sound = NAME.fullmatch(name) and NAME.fullmatch(selector)  # PostgreSQL fails at a NUL
+    if not sound or (row := connection.execute(query).first()) is None:
         raise missing(name, selector)
     return row
 
@@ -198,12 +163,10 @@ def _append(
 ) -> int:
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=name))
     number = int(last or 0) + 1
-    row = (
-        t.models.insert().values(name=name)
-        if last is None
-        else t.models.update().filter_by(name=name)
-    )
-    connection.execute(row, {"last_version": number})
+    if last is None:
+        connection.execute(t.models.insert(), {"name": name, "last_version": number})
+    else:
+        connection.execute(t.models.update().filter_by(name=name), {"last_version": number})
     storage.store_blobs(connection, model, mend=base is None)
     version = storage.insert_version(connection, name, number, model)
     if edit.activate and version_number(edit.base) is None:
@@ -215,10 +178,3 @@ def _append(
 def _point(connection: sa.Connection, name: str, alias: str, version: int) -> None:
     connection.execute(t.aliases.delete().filter_by(model=name, name=alias))
     connection.execute(t.aliases.insert(), {"model": name, "name": alias, "version_id": version})
-
-
-def record_event(
-    connection: sa.Connection, name: str, number: int, edit: Edit, **more: Any
-) -> None:
-    event = {"model": name, "version": number, "change": edit.change, "author": edit.author}
-    connection.execute(t.events.insert(), event | {"at": time.time()} | more)

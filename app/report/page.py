@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from demur.app.figures import figure, percent
 from demur.app.report import charts
 from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
@@ -40,7 +41,7 @@ def write_report(
     environment = Environment(
         loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters |= {"percent": _percent, "number": _number}
+    environment.filters |= {"percent": percent, "figure": figure}
     page = environment.get_template("page.html").render(
         model=model,
         regression=model.target.regression,
@@ -101,11 +102,3 @@ def _confusion(model: Model, decision: Classification, y: Array) -> dict[str, An
         "confusion": counts.tolist() if len(keys) <= _GRID_CLASSES else None,
         "mistakes": sorted(wrong, key=lambda mistake: -mistake[0])[:_MISTAKES],
     }
-
-
-def _percent(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.1%}"
-
-
-def _number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:,.0f}" if 1e3 <= value < 1e9 else f"{value:.3g}"

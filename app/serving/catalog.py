@@ -6,9 +6,10 @@ import threading
 import time
 from collections import OrderedDict
 
-from demur.app.errors import UnavailableError
+from demur.app.errors import UnauthorizedError, UnavailableError
 from demur.app.registry import keys, queues
-from demur.app.registry.versions import LIVE, Registry, missing, version_number
+from demur.app.registry.names import LIVE, missing, version_number
+from demur.app.registry.versions import Registry
 from demur.app.serving.served import Served
 from demur.core.errors import DemurError
 
@@ -54,16 +55,23 @@ class Catalog:
                 self._revision, self._retry_at = revision, began + _RETRY_SECONDS
             self._checked_at = began
 
-    async def caught_up(self) -> None:
+    async def _caught_up(self) -> None:
         """Wait for the next poll, in case another worker has just made what was not found."""
         asked = time.monotonic()
         while self._checked_at < asked and time.monotonic() < asked + 0.5:
             await asyncio.sleep(0.01)
 
+    async def find_caller(self, hashed_key: str) -> keys.Caller:
+        if hashed_key not in self.callers:
+            await self._caught_up()
+        if (caller := self.callers.get(hashed_key)) is None:
+            raise UnauthorizedError("This key is not known here, or has been revoked.")
+        return caller
+
     async def find(self, reference: str) -> Served:
         """`reference` is credit, credit@staging or credit@3."""
         if reference not in self.ready and self._place(reference) is None:
-            await self.caught_up()
+            await self._caught_up()
         if (served := self.ready.get(reference)) is not None:
             return served
         place = self._place(reference)

@@ -1,62 +1,60 @@
-"""Decisions and models as the JSON of the API."""
+"""Decisions as the JSON of the API."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from demur.app.serving.served import Scored
 from demur.core.analysis.attribution import weigh
-from demur.core.arrays import Floats, Ints
+from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.data.schema import KINDS
 from demur.core.deciding.decision import confidence
-from demur.core.ensembles.kinds import Committee, Ensemble, Remote, Trained
 from demur.core.model import Model
 
 
 def predictions(model: Model, decision: Any, span: slice | Ints) -> list[dict[str, Any]]:
-    columns = (
-        decision.variance,
-        decision.conf,
-        decision.winner,
-        decision.rejected,
-        decision.reason,
-    )
-    shared = [column[span].tolist() for column in columns]
+    """Dictionaries are written out whole, which is faster than merging them from parts."""
+    verdict = decision.variance, decision.conf, decision.winner, decision.rejected, decision.reason
+
+    def rows(*answer: Array) -> Iterator[Any]:
+        return zip(*[column[span].tolist() for column in (*answer, *verdict)], strict=True)
+
     if model.target.regression:
-        own = [column[span].tolist() for column in (decision.value, decision.lower, decision.upper)]
         return [
-            {"value": value, "lower": lower, "upper": upper, "variance": variance, "conf": conf}
-            | {"winner": winner, "rejected": rejected, "reason": reason}
-            for value, lower, upper, variance, conf, winner, rejected, reason in zip(
-                *own, *shared, strict=True
+            {
+                "value": value,
+                "lower": lower,
+                "upper": upper,
+                "variance": variance,
+                "conf": conf,
+                "winner": winner,
+                "rejected": rejected,
+                "reason": reason,
+            }
+            for value, lower, upper, variance, conf, winner, rejected, reason in rows(
+                decision.value, decision.lower, decision.upper
             )
         ]
-    keys, own = (
-        model.target.keys,
-        [decision.label[span].tolist(), decision.probabilities[span].tolist()],
-    )
     return [
         {
             "label": label,
-            "probabilities": dict(zip(keys, shares, strict=True)),
+            "probabilities": dict(zip(model.target.keys, shares, strict=True)),
             "variance": variance,
             "conf": conf,
             "winner": winner,
             "rejected": rejected,
             "reason": reason,
         }
-        for label, shares, variance, conf, winner, rejected, reason in zip(
-            *own, *shared, strict=True
+        for label, shares, variance, conf, winner, rejected, reason in rows(
+            decision.label, decision.probabilities
         )
     ]
 
 
-def explain(
-    model: Model, rows: Rows, scored: Scored, span: slice, items: list[dict[str, Any]]
-) -> None:
-    """Add each ensemble's answer to `items`, which are the predictions for `rows` at `span`."""
+def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]]) -> None:
+    """Add each ensemble's answer to `items`, which are the predictions for `rows`."""
+    span = scored.span
     answers, policy = scored.answers.take(span), model.policy
     conf, accepted = confidence(answers.variance, model.target), scored.decision.shares[span] >= 0
     asked = np.ones_like(accepted) if answers.asked is None else answers.asked
@@ -97,47 +95,3 @@ def _vote(model: Model, means: list[float], answered: bool) -> dict[str, Any]:
     if model.target.regression:
         return {"value": means[0] if answered else None}
     return {"probabilities": dict(zip(model.target.keys, means, strict=True)) if answered else None}
-
-
-def describe(name: str, number: int, model: Model) -> dict[str, Any]:
-    schema, quality = model.schema, model.quality
-    columns: list[dict[str, Any]] = [
-        {"name": column, "type": KINDS[kind]}
-        | ({"categories": schema.categories[column]} if column in schema.categories else {})
-        for column, kind in zip(schema.names, schema.kinds, strict=True)
-    ]
-    return {
-        "model": name,
-        "version": number,
-        "task": "regression" if model.target.regression else "classification",
-        "target": model.target.name,
-        "classes": model.target.classes,
-        "schema": {"columns": columns, "signal": schema.signal, "sample_rate": schema.sample_rate},
-        "ensembles": [
-            {"name": one, "rank": rank, "threshold": model.policy.thresholds[one]}
-            | _describe_ensemble(model, model.ensembles[one])
-            for rank, one in enumerate(model.policy.order, 1)
-        ],
-        "policy": asdict(model.policy),
-        "reject_rate": model.reject_rate,
-        "expected_reject_rate": quality and quality.reject_rate,
-        "quality": quality and asdict(quality),
-        "certificate": model.certificate and asdict(model.certificate),
-        "example": schema.example(),
-    }
-
-
-def _describe_ensemble(model: Model, ensemble: Ensemble) -> dict[str, Any]:
-    told: dict[str, Any] = {
-        "kind": ensemble.kind,
-        "digest": ensemble.digest,
-        "error": ensemble.profile.error,
-    }
-    if isinstance(ensemble, Trained):
-        told |= {"members": len(ensemble.members), "settings": ensemble.settings}
-    elif isinstance(ensemble, Committee):
-        names = {one.digest: name for name, one in model.ensembles.items()}
-        told["weights"] = {names.get(d, d[:12]): weight for d, weight in ensemble.weights.items()}
-    elif isinstance(ensemble, Remote):
-        told |= {"url": ensemble.url, "remote_model": ensemble.model, "protocol": ensemble.protocol}
-    return told

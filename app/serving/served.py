@@ -23,7 +23,10 @@ class Scored(NamedTuple):
     answers: Answers
     decision: Any
     span: slice
-    shared: dict[str, Any]  # renderings of the whole decision, made once for all its requests
+    rendered: list[dict[str, Any]]  # the whole decision, once one of its requests has needed it
+
+    def part(self, rows: slice) -> "Scored":
+        return self._replace(span=slice(self.span.start + rows.start, self.span.start + rows.stop))
 
 
 class Served:
@@ -50,7 +53,7 @@ class Served:
         answers = self.model.answers(rows, ask)
         decision = self.model.rule(answers)
         self.metrics.count(decision.codes)
-        return Scored(answers, decision, slice(0, len(rows)), {})
+        return Scored(answers, decision, slice(0, len(rows)), [])
 
     def score_soon(self, rows: Rows) -> asyncio.Future[Scored]:
         """On the event loop, with whatever other requests arrive before its next turn."""
@@ -64,7 +67,7 @@ class Served:
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
         try:
-            answers, decision, _, shared = self.score(Rows.join([rows for rows, _ in waiting]))
+            answers, decision, _, rendered = self.score(Rows.join([rows for rows, _ in waiting]))
         except Exception:  # score them apart, so that one request cannot fail the others
             for rows, future in waiting:
                 self._alone(rows, future)
@@ -73,7 +76,7 @@ class Served:
         for rows, future in waiting:
             end = start + len(rows.cells)
             if not future.done():
-                future.set_result(Scored(answers, decision, slice(start, end), shared))
+                future.set_result(Scored(answers, decision, slice(start, end), rendered))
             start = end
 
     def _alone(self, rows: Rows, future: asyncio.Future[Scored]) -> None:

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 from demur.app.errors import UnavailableError
 from demur.app.registry.database import Database
+from demur.app.registry.history import Edit
 from demur.app.registry.keys import admin_key
-from demur.app.registry.versions import Edit, Registry, Version
+from demur.app.registry.versions import Registry, Version
 from demur.app.serving.catalog import Catalog
 from demur.app.serving.clerk import Clerk
+from demur.app.serving.describing import describe
 from demur.app.serving.remote import RemoteAsker
-from demur.app.serving.rendering import describe
 from demur.app.serving.served import Scored, Served
 from demur.app.settings import Settings
 from demur.core.data.rows import Rows
@@ -36,6 +37,17 @@ class Service:
         # One thread, so that large requests take one core and the event loop keeps its own.
         self._computing = ThreadPoolExecutor(1, "large")
         self._waiting = ThreadPoolExecutor(32, "remote")
+
+    def start(self) -> None:
+        self.database.migrate()
+        self.catalog.start()
+        self.clerk.start()
+
+    def stop(self) -> None:
+        self.catalog.stop()
+        self.clerk.stop()
+        self.ask.close()
+        self.database.close()
 
     async def off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(

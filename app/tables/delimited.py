@@ -45,12 +45,9 @@ def _delimiter(lines: list[str]) -> str:
     present = [mark for mark in _DELIMITERS if mark in sample]
     if len(present) < 2:
         return present[0] if present else ","
-    everywhere = [m for m in present if all(m in line for line in lines if line.strip())]
-    if len(everywhere) == 1:
-        return everywhere[0]
     import clevercsv
 
-    dialect = clevercsv.Sniffer().sniff(sample[:20_000], delimiters=everywhere or present)
+    dialect = clevercsv.Sniffer().sniff(sample[:20_000], delimiters=present)
     return (dialect and dialect.delimiter) or present[0]
 
 

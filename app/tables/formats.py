@@ -15,8 +15,12 @@ from demur.app.tables.json_lines import open_json
 from demur.app.tables.parquet import open_parquet
 from demur.core.errors import InputError
 
-_PIECE = 2**16
-_BETWEEN_CELLS = re.compile(rb'[,;\t\r\n"]')
+_EXAMINED = 4 << 20  # bytes
+_ENCODINGS = (  # Unicode, and what Windows saves text as
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *(f"cp{page}" for page in (*range(1250, 1258), 932, 949)),
+    "gb18030",
+)
 _ARRAY = re.compile(r"\[\s*[{\]]")
 _OTHERS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx or CSV",
@@ -51,32 +55,26 @@ def _open_text(file: IO[bytes], request: Request) -> Grid:
         array = bool(_ARRAY.match(start))
         is_json = array or start.startswith("{")
         grid = open_json(text, array, request) if is_json else open_delimited(text, request)
-    if not (request.options.encoding or encoding.lower().startswith("utf")):
+    guessed = not (request.options.encoding or encoding.lower().startswith("utf"))
+    if guessed:
         grid.notes.append(
             f"The file is not UTF-8, and was read as {encoding}. If its letters come out wrong, "
             f"pass {request.options.flag('encoding', 'NAME')}."
         )
-    return replace(grid, blocks=_decoded(grid.blocks, text, request))
+    blocks = _decoded(grid.blocks, text, request)
+    return replace(grid, blocks=blocks, code_page=encoding if guessed else None)
 
 
 def _encoding(file: IO[bytes]) -> str:
     found = chardet.detect(
-        _evidence(file), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=False
+        file.read(_EXAMINED),
+        max_bytes=_EXAMINED,
+        include_encodings=_ENCODINGS,
+        prefer_superset=False,
     )
     if found["encoding"] is None:
         raise InputError("This is not a table. demur reads CSV, TSV, xlsx, Parquet and JSON Lines.")
     return found["encoding"]
-
-
-def _evidence(file: IO[bytes]) -> bytes:
-    """The cells that are not ASCII: among columns of figures a detector would miss them."""
-    cells: list[bytes] = []
-    while len(cells) < 200 and (piece := file.read(_PIECE) + file.readline(_PIECE)):
-        if not cells and piece.count(0, 0, 256) > min(len(piece), 256) // 16:
-            return piece[:_PIECE]  # UTF-16 or binary, which has no cells to tell apart
-        if not piece.isascii():
-            cells += [cell for cell in _BETWEEN_CELLS.split(piece) if not cell.isascii()]
-    return b" ".join([*cells[:200], b""])
 
 
 @contextmanager

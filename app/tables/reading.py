@@ -7,28 +7,22 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
-
-import numpy as np
 
 from demur.app.tables.columns import ColumnReader
 from demur.app.tables.formats import open_grid
 from demur.app.tables.grid import Block, Request
 from demur.app.tables.options import ReadOptions
-from demur.core.arrays import Array
 from demur.core.data.cells import Vocabulary
 from demur.core.data.rows import Rows, encode, find_columns
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.errors import InputError, LimitError
-from demur.core.model import Model
 
 MAX_UPLOAD_CELLS = 20_000_000
 _MOST_LINES = 2**21  # twice what a spreadsheet holds
 _UPLOAD_BLOCK = 2_000_000
-_PLAIN = ReadOptions()
 
 
 class Source:
@@ -66,7 +60,7 @@ class Source:
     def find(self, name: str) -> int:
         place = Vocabulary(self.names).find(name)
         if place is None:
-            raise no_such_column(name, self.names)
+            raise _no_such_column(name, self.names)
         return place
 
     def places(self, schema: Schema, labels_at: int | None = None) -> list[int]:
@@ -83,42 +77,18 @@ class Source:
             )
         return places
 
-    def rows_of(self, block: Block, schema: Schema, labels_at: int | None = None) -> Rows:
-        places, reader = self.places(schema, labels_at), self.reader
-        columns = (
-            reader.as_numbers(block, places)
-            if schema.all_numbers
-            else reader.by_schema(block, schema, places)
-        )
-        return encode(schema, Table(None, columns, block.height), reader.first_row)
+    def inputs(self, block: Block, schema: Schema, labels_at: int | None = None) -> Table:
+        """The schema's columns, in its order and of its types."""
+        places = self.places(schema, labels_at)
+        if schema.all_numbers:
+            return Table(None, self.reader.as_numbers(block, places), block.height)
+        return Table(None, self.reader.by_schema(block, schema, places), block.height)
 
-    def table(self, block: Block, schema: Schema | None) -> "FileTable":
-        """All the columns. With a schema, those that it does not name stay as they were written."""
-        names, every = list(self.names), range(block.width)
-        if schema is None:
-            columns = self.reader.by_content(block, every, ())
-        else:
-            places = self.places(schema)
-            typed = dict(zip(places, self.reader.by_schema(block, schema, places), strict=True))
-            columns = [
-                typed[j] if j in typed else np.array(block.column(j).to_list(), object)
-                for j in every
-            ]
-            for j, name in zip(places, schema.names, strict=True):
-                names[j] = name
-        texts = frozenset(j for j in every if columns[j].dtype.kind == "O")
-        return FileTable(names, columns, block.height, texts, self.reader, block)
+    def rows_of(self, block: Block, schema: Schema) -> Rows:
+        return encode(schema, self.inputs(block, schema), self.reader.first_row)
 
 
-@dataclass(frozen=True)
-class FileTable(Table):
-    """Keeps its text, so that a column of labels can be read once the model is known."""
-
-    reader: ColumnReader | None = field(default=None, repr=False)
-    block: Block | None = field(default=None, repr=False)
-
-
-def no_such_column(name: str, names: Sequence[str]) -> InputError:
+def _no_such_column(name: str, names: Sequence[str]) -> InputError:
     shown = (
         [repr(n) for n in names]
         if len(names) <= 24
@@ -151,40 +121,20 @@ def open_table(path: str | os.PathLike[str], request: Request) -> Iterator[Sourc
         yield Source(file, request)
 
 
-def read_file(
-    path: str | os.PathLike[str], schema: Schema | None = None, options: ReadOptions = _PLAIN
-) -> Table:
-    with open_table(path, Request(options, schema.names if schema else ())) as source:
-        return source.table(source.whole(), schema)
-
-
-def read_upload(
-    data: bytes, schema: Schema | None, max_rows: int, options: Mapping[str, str] | None = None
-) -> Table:
+def open_upload(
+    data: bytes, expected: Sequence[str], max_rows: int, options: Mapping[str, str] | None
+) -> Source:
     """A request's body. `options` are the URL's query parameters."""
     chosen = ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True)
-    request = Request(chosen, schema.names if schema else (), _UPLOAD_BLOCK, MAX_UPLOAD_CELLS)
+    request = Request(chosen, expected, _UPLOAD_BLOCK, MAX_UPLOAD_CELLS)
     most = max(_MOST_LINES, 2 * max_rows)  # empty lines make no rows, but take time
     if len(data) > most and any(end in data and data.count(end) > most for end in (b"\n", b"\r")):
         raise request.too_large()
-    source = Source(io.BytesIO(data), request)
-    return source.table(source.whole(max_rows), schema)
+    return Source(io.BytesIO(data), request)
 
 
-def split_labels(
-    table: Table, model: Model, target: str | None = None
-) -> tuple[Table, Array | None]:
-    """The table without its column of labels, and those; None if the model's target is absent."""
-    names, name = table.names or [], target or model.target.name
-    j = Vocabulary(names).find(name or "label")
-    if j is None and target:
-        raise no_such_column(target, names)
-    if j is None or names[j] in model.schema.names:
-        return table, None
-    labels = table.columns[j]
-    if model.target.regression and isinstance(table, FileTable) and table.reader and table.block:
-        labels = table.reader.as_numbers(table.block, [j])[0]
-    rest = [k for k in range(len(names)) if k != j]
-    declared = frozenset(at for at, k in enumerate(rest) if k in table.categorical)
-    columns = [table.columns[k] for k in rest]
-    return Table([names[k] for k in rest], columns, table.rows, declared), labels
+def read_upload(
+    data: bytes, schema: Schema, max_rows: int, options: Mapping[str, str] | None = None
+) -> Rows:
+    source = open_upload(data, schema.names, max_rows, options)
+    return source.rows_of(source.whole(max_rows), schema)

@@ -1,7 +1,7 @@
 """A whole file in memory, whose columns are asked for by what they are to be."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 
@@ -10,9 +10,11 @@ import numpy as np
 from demur.app.tables.grid import Block, Request
 from demur.app.tables.labels import is_quantity, one_spelling, typed_classes
 from demur.app.tables.options import ReadOptions
-from demur.app.tables.reading import Source, naming, open_table
-from demur.core.arrays import Array, Floats
+from demur.app.tables.reading import Source, naming, open_table, open_upload
+from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import Vocabulary, fold
+from demur.core.data.schema import Schema
+from demur.core.data.table import Table
 from demur.core.data.target import Target
 from demur.core.errors import InputError
 
@@ -30,9 +32,20 @@ class Sheet:
         cls, path: str | os.PathLike[str], options: ReadOptions, expected: Sequence[str]
     ) -> "Sheet":
         with open_table(path, Request(options, expected)) as source:
-            block = source.whole()
-            if not block.height:
-                raise InputError("There is a header but no rows.")
+            return cls._of(path, source, source.whole())
+
+    @classmethod
+    def of_upload(
+        cls, name: str, data: bytes, expected: Sequence[str], most: int, query: Mapping[str, str]
+    ) -> "Sheet":
+        with naming(name):
+            source = open_upload(data, expected, most, query)
+            return cls._of(name, source, source.whole(most))
+
+    @classmethod
+    def _of(cls, path: str | os.PathLike[str], source: Source, block: Block) -> "Sheet":
+        if not block.height:
+            raise InputError("There is a header but no rows.")
         if _ends_in_total(source, block):
             source.notes.append("The last row is a total of the others, and was left out.")
             block = Block.of_columns([block.column(j)[:-1] for j in range(block.width)])
@@ -59,6 +72,16 @@ class Sheet:
         with naming(self.path):
             return np.asarray(self.source.reader.as_numbers(self.block, [j])[0])
 
+    def groups(self, name: str) -> Array:
+        groups = self.text(name, gap_words=False)
+        self._refuse(name, np.array([g is None for g in groups]), "a group, if need be its own")
+        return groups
+
+    def weights(self, name: str) -> Floats:
+        weights = self.numbers(name)
+        self._refuse(name, ~(weights >= 0), "a weight of 0 or more")
+        return weights
+
     def labels(self, name: str, regression: bool | None, as_text: bool) -> tuple[Array, bool]:
         """The labels, with None or NaN where a row has none, and whether they are amounts."""
         j = self.find(name)
@@ -72,6 +95,19 @@ class Sheet:
         texts = one_spelling(name, self.text(name, not as_text), self.source.notes)
         return texts if as_text else typed_classes(texts), False
 
+    def inputs(self, schema: Schema, target: Target, column: str | None = None) -> Table:
+        """What a model reads. `column` holds any labels, if they are not named as in training."""
+        name = column or target.column
+        with naming(self.path):
+            labels_at = self.source.find(name) if self.has(name) else None
+            return self.source.inputs(self.block, schema, labels_at)
+
+    def outcomes(self, target: Target, column: str | None = None) -> Array | None:
+        """None if there are no labels, and no `column` was asked for."""
+        if column is None and not self.has(target.column):
+            return None
+        return self.labels_for(column or target.column, target)
+
     def labels_for(self, name: str, target: Target) -> Array:
         """The labels as a model's target takes them. NA is a gap unless it is a class."""
         if target.regression:
@@ -80,6 +116,11 @@ class Sheet:
         for row in np.flatnonzero(written != labels).tolist():
             labels[row] = written[row] if target.find(written[row]) is not None else None
         return labels
+
+    def _refuse(self, name: str, bad: Flags, needed: str) -> None:
+        if bad.any():
+            row = bad.argmax() + 1
+            raise InputError(f"{self.path}: Row {row}, column {name!r}: give {needed}.")
 
 
 def _ends_in_total(source: Source, block: Block) -> bool:

@@ -34,6 +34,11 @@ class Target(Record):
         return not self.classes
 
     @property
+    def column(self) -> str:
+        """Where a file is expected to have the labels."""
+        return self.name or "label"
+
+    @property
     def outputs(self) -> int:
         return len(self.classes) or 1
 
@@ -59,7 +64,7 @@ class Target(Record):
         values = _label_column(y, rows)
         if self.regression:
             return _numbers(values)
-        distinct, places = factorise(values.tolist(), self.name or "label")
+        distinct, places = factorise(values.tolist(), self.column)
         found = [self.find(label) for label in distinct]
         if None in found:
             bad = found.index(None)

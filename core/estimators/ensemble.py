@@ -99,17 +99,18 @@ class EnsembleEstimator(ModelEstimator):
         if X_unlabelled is not None:
             cells = encode(data.schema, X_unlabelled).cells
             data = replace(data, unlabelled=cells if len(cells) else None)
-        recipe, resampling = self.recipe(data), self._resampling()
+        resampling = self._resampling()
         if resampling in RESIDUAL and not data.target.regression:
             raise OptionError('Only regression has residuals: use bootstrap="smoothed".')
         plan = Plan(
-            lambda _: {recipe.label: recipe},
-            self.n_members,
-            resampling,
-            seed=self._seed(),
-            n_jobs=self.n_jobs,
+            self.sole_recipe, self.n_members, resampling, seed=self._seed(), n_jobs=self.n_jobs
         )
         return self._adopt(train_model(data, plan))
+
+    def sole_recipe(self, data: TrainingSet) -> dict[str, Recipe]:
+        """For a model of this ensemble alone, which is named after its representation."""
+        recipe = self.recipe(data)
+        return {recipe.label: recipe}
 
     def recipe(self, data: TrainingSet) -> Recipe:
         """The settings, checked, with a search over those left at "auto"."""

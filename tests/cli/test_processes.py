@@ -12,24 +12,14 @@ from pathlib import Path
 import pytest
 
 from demur import load
-from tests.samples import loans
-from tests.servers import DEMUR, KEY, Server
+from tests.samples import loans, write_loans
+from tests.servers import DEMUR, KEY, Server, peak_mb
 
 pytestmark = pytest.mark.system
 
-# Through a small parent, since a child's peak memory starts at its parent's.
-PEAK = """import resource, subprocess, sys
-subprocess.check_call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-
-
-def write(path, rows):
-    X, y = loans(rows)
-    X.assign(label=y).to_csv(path, index=False)
-
 
 def test_ctrl_c_stops_training_and_leaves_no_file(tmp_path):
-    write(tmp_path / "loans.csv", 5000)
+    write_loans(tmp_path / "loans.csv", 5000)
     line = [*DEMUR, "train", "loans.csv", "--members", "1000"]  # many minutes of work
     with subprocess.Popen(
         line,
@@ -56,16 +46,15 @@ def test_memory_does_not_grow_with_a_piped_file(tmp_path, extra_model):
     header, body = loans(1000)[0].to_csv(index=False).encode().split(b"\n", 1)
     peaks = []
     for thousands in (600, 2000):
-        line = [sys.executable, "-c", PEAK, *DEMUR, "predict", "m", "-", "-o", "out.csv"]
         piped = header + b"\n" + body * thousands
-        peaks.append(int(subprocess.check_output(line, cwd=tmp_path, input=piped)))
+        peaks.append(peak_mb("predict", "m", "-", "-o", "out.csv", cwd=tmp_path, input=piped))
         with (tmp_path / "out.csv").open("rb") as written:
             assert sum(1 for _ in written) == 1000 * thousands + 1
     assert peaks[1] < 1.3 * peaks[0]
 
 
 def test_reports_are_written_and_a_model_is_pushed(demur, tmp_path, monkeypatch):
-    write("loans.csv", 200)
+    write_loans("loans.csv", 200)
     with Server(tmp_path / "service") as server:
         monkeypatch.setenv("DEMUR_URL", server.url)
         monkeypatch.setenv("DEMUR_KEY", "a-wrong-key")
@@ -101,7 +90,7 @@ def cluster(tmp_path):
 
 def test_a_cluster_gives_the_local_model_even_if_a_worker_dies(demur, cluster):
     address, client, workers = cluster
-    write("loans.csv", 400)
+    write_loans("loans.csv", 400)
     demur("train loans.csv --members 8 -o local")
     demur(f"train loans.csv --members 8 -o whole --cluster {address}")
     assert load("whole").digest == load("local").digest

@@ -9,18 +9,13 @@ from demur import ICMClassifier, load
 from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
 from demur.core.errors import DemurError
-from tests.samples import loans, prices
+from tests.samples import loans, prices, write_loans
 
 QUICK = "--ensemble standard --solver ridge --members 10"
 
 
-def write(name="loans.csv", rows=200, **columns):
-    X, y = loans(rows)
-    X.assign(**{"label": y} | columns).to_csv(name, index=False)
-
-
 def test_the_command_gives_the_model_that_python_gives(demur):
-    write()
+    write_loans()
     out = demur("train loans.csv --members 8 --seed 3").out
     model = load("loans.demur")
     assert model.digest == ICMClassifier(n_members=8, random_state=3).fit(*loans(200)).model_.digest
@@ -36,7 +31,7 @@ def test_the_command_gives_the_model_that_python_gives(demur):
 def test_identifiers_are_left_out_and_a_leak_is_called_out(demur):
     X, y = loans(200)
     codes = [f"{n:04d}" for n in range(200)]
-    write(code=codes, row=range(200), userId=X.age * 977, blank="", late=(y == "bad") * X.age)
+    write_loans(code=codes, row=range(200), userId=X.age * 977, blank="", late=(y == "bad") * X.age)
     out = demur(f"train loans.csv {QUICK}").out
     assert load("loans.demur").schema.names == (*X.columns, "late")
     assert re.findall(r"(\w+) +left out +looks like", out) == ["code", "row", "userId"]
@@ -71,14 +66,14 @@ def test_regression_is_inferred_and_can_be_overruled(demur):
     ],
 )
 def test_labels_keep_their_type(labels, classes, tmp_path):
-    write(tmp_path / "t.csv", 64, label=np.resize(labels, 64))
+    write_loans(tmp_path / "t.csv", 64, label=np.resize(labels, 64))
     found = read_examples(Inputs(tmp_path / "t.csv"), Roles())[0].target.classes
     assert repr(found) == repr(classes)
 
 
 def test_groups_and_weights_come_from_columns_or_a_meta_file(tmp_path):
     roles = {"who": np.arange(200) // 4, "w": np.arange(200) % 2 + 1}
-    write(tmp_path / "one.csv", **roles)
+    write_loans(tmp_path / "one.csv", **roles)
     X, y = loans(200)
     X.to_csv(tmp_path / "X.csv", index=False)
     pd.DataFrame(roles | {"label": y}).to_csv(tmp_path / "meta.csv", index=False)
@@ -91,7 +86,7 @@ def test_groups_and_weights_come_from_columns_or_a_meta_file(tmp_path):
 
 
 def test_one_code_among_numbers_is_mentioned(tmp_path):
-    write(
+    write_loans(
         tmp_path / "t.csv",
         100,
         zip=["01067", *["53111", "80331", "10115"] * 33],
@@ -114,7 +109,7 @@ def test_a_total_row_is_no_example(tmp_path):
 
 def test_the_cost_advised_for_a_class_never_predicted_helps(demur):
     rng = np.random.default_rng(0)
-    write(rows=600, label=np.where(rng.random(600) < 0.05, "bad", "good"))
+    write_loans(rows=600, label=np.where(rng.random(600) < 0.05, "bad", "good"))
     advice = re.search(r"--cost bad=\d+", demur(f"train loans.csv {QUICK}").out)[0]
     assert load("loans.demur").quality.classes["bad"].predicted == 0
     assert "--cost" not in demur(f"train loans.csv -o b {QUICK} {advice}").out
@@ -122,7 +117,7 @@ def test_the_cost_advised_for_a_class_never_predicted_helps(demur):
 
 
 def test_a_certificate_is_shown_or_nothing_is_written(demur):
-    write(rows=600)
+    write_loans(rows=600)
     assert "cannot be certified" in demur(f"train loans.csv {QUICK} --max-error 0.001", True).error
     assert not Path("loans.demur").exists()
     assert "at most 25% of accepted" in demur(f"train loans.csv {QUICK} --max-error 0.25").out
@@ -130,7 +125,7 @@ def test_a_certificate_is_shown_or_nothing_is_written(demur):
 
 
 def test_a_single_ensemble_joins_a_model(demur, loan_model):
-    write()
+    write_loans()
     demur("train loans.csv --ensemble ranks --members 8")
     assert loan_model.add("new", load("loans.demur")).policy.order[-1] == "new"
 
@@ -145,7 +140,7 @@ def test_a_single_ensemble_joins_a_model(demur, loan_model):
         ("loans.csv --task regression", "Row 1, column 'label'"),
         ("loans.csv --signal", "'home' does not hold numbers"),
         ("loans.csv --weight debt", "column 'debt': give a weight"),
-        ("loans.csv --cost bad", "CLASS=NUMBER"),
+        ("loans.csv --cost bad", "--cost takes NAME=NUMBER"),
         ("loans.csv --cost worse=2", "'worse'"),
         ("loans.csv --reject-rate 0.1 --max-error 0.1", "only one of"),
         ("loans.csv --ensemble nope", "must be one of"),
@@ -154,13 +149,13 @@ def test_a_single_ensemble_joins_a_model(demur, loan_model):
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(arguments, message, demur):
-    write(one="same")
+    write_loans(one="same")
     assert re.search(message, demur(f"train {arguments}", fails=True).error)
     assert [path.name for path in Path().iterdir()] == ["loans.csv"]
 
 
 def test_a_model_is_replaced_only_on_request(demur):
-    write()
+    write_loans()
     Path("loans.demur").write_text("earlier")
     assert "-o loans.demur to replace" in demur("train loans.csv", fails=True).error
     assert Path("loans.demur").read_text() == "earlier"

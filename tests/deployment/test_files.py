@@ -9,8 +9,7 @@ import pytest
 import yaml
 
 from demur.app.settings import Settings
-from tests.postgres import cluster, free_port  # noqa: F401
-from tests.servers import AUTH, Server, eventually, upload
+from tests.servers import AUTH, Server, eventually, free_port, upload
 
 ROOT = Path(__file__).parents[2]
 ROWS = {"rows": [[40, 30, 0, "own"]]}
@@ -39,7 +38,7 @@ def test_the_alert_rule_reads_metrics_that_exist(client):
 
 
 @pytest.mark.system
-def test_the_proxy_spreads_requests_and_hides_a_killed_replica(cluster, tmp_path, extra_model):  # noqa: F811
+def test_the_proxy_spreads_requests_and_hides_a_killed_replica(cluster, tmp_path, extra_model):
     url, port = cluster.new_database(), free_port()
     with (
         Server(tmp_path / "a", database_url=url, wait=False) as a,

@@ -19,7 +19,8 @@ import numpy as np
 import orjson
 import safetensors.numpy
 
-from demur.app.serving.rendering import describe, predictions
+from demur.app.serving.describing import describe
+from demur.app.serving.rendering import predictions
 from demur.core.data.rows import Rows, encode
 from demur.core.errors import DemurError
 from demur.core.model import read_model

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.app.api.bodies import MAX_NESTING, parse_json
+from demur.app.api.json_bodies import MAX_NESTING, parse_json
 from demur.core.errors import LimitError
 from demur.core.records import to_bytes
 from tests.servers import in_process, upload

@@ -10,16 +10,18 @@ from hypothesis import strategies as st
 
 from demur.app.tables.grid import Request
 from demur.app.tables.options import ReadOptions
-from demur.app.tables.reading import Source, read_upload, split_labels
+from demur.app.tables.reading import Source, read_upload
+from demur.app.tables.sheet import Sheet
 from demur.app.tables.writing import safe_csv
 from demur.core.data.rows import encode
 from demur.core.errors import InputError, LimitError, OptionError
+from tests.files.uploads import columns_of
 
 
 def column(cells, delimiter=";", **options):
     out = io.StringIO()
     csv.writer(out, delimiter=delimiter).writerows([("a", "b"), *((c, "x") for c in cells)])
-    return read_upload(out.getvalue().encode(), None, 10**5, options).columns[0]
+    return columns_of(out.getvalue().encode(), **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -47,8 +49,7 @@ def test_an_open_number_needs_the_option(cell, delimiter):
 
 
 def test_another_column_settles_the_decimal_mark():
-    table = read_upload(b'a,b\n1.234,"2,5"\n', None, 1)
-    assert [c[0] for c in table.columns] == [1234, 2.5]
+    assert [c[0] for c in columns_of(b'a,b\n1.234,"2,5"\n')] == [1234, 2.5]
 
 
 @pytest.mark.parametrize("numbers", [range(100), [0, 1] * 20])
@@ -95,7 +96,7 @@ def test_a_date_in_the_other_order_is_reported():
 def test_a_ragged_row_is_named(rows, bad):
     good = "1,2,\n" * rows
     with pytest.raises(InputError, match=rf"[Ll]ine {rows + 3}\b"):
-        read_upload(f"a,b,c\n\n{good}{bad}\n{good}".encode(), None, 10**4)
+        columns_of(f"a,b,c\n\n{good}{bad}\n{good}".encode())
 
 
 @given(st.lists(st.lists(st.text('ab,"\n;', max_size=4), min_size=3, max_size=3), min_size=1))
@@ -116,7 +117,7 @@ def test_blocks_hold_what_the_csv_module_wrote(rows):
 )
 def test_much_of_nothing_is_past_the_limits(data):
     with pytest.raises(LimitError):
-        read_upload(data, None, 1000)
+        columns_of(data, 1000)
 
 
 def test_rows_of_different_shapes_are_refused(loan_model):
@@ -126,15 +127,14 @@ def test_rows_of_different_shapes_are_refused(loan_model):
 
 def test_inches_are_not_quotes():
     data = "size,n\n" + '5" pipe,1\n6" pipe,2\n' * 1000
-    assert read_upload(data.encode(), None, 2000).columns[1].tolist() == [1, 2] * 1000
+    assert columns_of(data.encode())[1].tolist() == [1, 2] * 1000
 
 
 def test_the_schema_decides_types_and_forgives_case(loan_model):
     schema = loan_model.schema
-    table = read_upload(b"ID, HOME ,Age,debt,income\n007, Rent ,030,1,NA\n", schema, 1)
+    rows = read_upload(b"ID, HOME ,Age,debt,income\n007, Rent ,030,1,NA\n", schema, 1)
     expected = encode(schema, [{"age": 30, "income": None, "debt": 1, "home": "rent"}])
-    np.testing.assert_array_equal(encode(schema, table).cells, expected.cells)
-    assert table.columns[0].tolist() == ["007"]
+    np.testing.assert_array_equal(rows.cells, expected.cells)
     with pytest.raises(InputError, match="lacks the column 'debt'"):
         read_upload(b"age,income,home\n1,2,own\n", schema, 1)
 
@@ -143,21 +143,23 @@ def test_a_missing_header_does_not_cost_a_row(wave_model):
     data = (",".join(["0.5"] * 128) + "\n").encode() * 2
     with pytest.raises(InputError, match=r"\?header_row=0"):
         read_upload(data, wave_model.schema, 2)
-    assert read_upload(data, wave_model.schema, 2, {"header_row": "0"}).rows == 2
+    assert len(read_upload(data, wave_model.schema, 2, {"header_row": "0"})) == 2
 
 
-def test_labels_are_split_off_in_the_files_number_format(price_model):
-    data = b"age;income;debt;home;Price\n30;2,5;1;own;1.234\n"
-    table, labels = split_labels(read_upload(data, price_model.schema, 1), price_model)
-    assert table.names == ["age", "income", "debt", "home"]
-    assert labels.tolist() == [1234]
-    assert split_labels(table, price_model)[1] is None
+def test_labels_are_read_in_the_files_number_format(price_model, loan_model):
+    data, schema = b"age;income;debt;home;Price\n30;2,5;1;own;1.234\n", price_model.schema
+    sheet = Sheet.of_upload("rows", data, schema.names, 1, {})
+    assert [c[0] for c in sheet.inputs(schema, price_model.target).columns] == [30, 2.5, 1, "own"]
+    assert sheet.outcomes(price_model.target).tolist() == [1234]
+    assert sheet.outcomes(loan_model.target) is None
+    with pytest.raises(InputError, match="rows: There is no column 'cost'"):
+        sheet.outcomes(price_model.target, "cost")
 
 
 @pytest.mark.parametrize("option", ["encoding", "delimiter", "decimal", "date_order", "header_row"])
 def test_a_bad_option_is_named(option):
     with pytest.raises(OptionError, match=option.replace("_", " ")):
-        read_upload(b"a\n1\n", None, 1, {option: "hex"})
+        columns_of(b"a\n1\n", **{option: "hex"})
 
 
 def test_written_text_cannot_run():

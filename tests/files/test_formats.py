@@ -11,9 +11,9 @@ import pytest
 from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
 from demur.app.tables.reading import read_upload
-from demur.core.data.rows import encode
 from demur.core.data.training_set import training_set
 from demur.core.errors import InputError, LimitError
+from tests.files.uploads import columns_of
 from tests.samples import loans
 
 
@@ -100,7 +100,7 @@ def test_every_form_equals_the_frame(form, rows, tmp_path):
     assert found.target.digest == expected.target.digest
     np.testing.assert_array_equal(found.y, expected.y)
     np.testing.assert_array_equal(found.cells, expected.cells)
-    uploaded = encode(expected.schema, read_upload(data, expected.schema, rows))
+    uploaded = read_upload(data, expected.schema, rows)
     np.testing.assert_array_equal(uploaded.cells, expected.cells)
 
 
@@ -108,19 +108,35 @@ def test_two_fitting_sheets_need_the_option(loan_model):
     data = workbook(frame(20), ("2023", "2024"))
     with pytest.raises(InputError, match=r"\?sheet=NAME: '2023', '2024'"):
         read_upload(data, loan_model.schema, 100)
-    assert read_upload(data, loan_model.schema, 100, {"sheet": "2024"}).rows == 20
+    assert len(read_upload(data, loan_model.schema, 100, {"sheet": "2024"})) == 20
 
 
 @pytest.mark.parametrize("save", [workbook, parquet, lambda d: json_lines(d).encode()])
 def test_a_formats_own_numbers_are_told_from_typed_ones(save):
     data = save(pd.DataFrame({"own": [1.234], "typed": ["3.000"], "b": ["2,5"], "c": ["0,5"]}))
-    table = read_upload(data, None, 1, {"sheet": "Loans"})
-    assert [column[0] for column in table.columns] == [1.234, 3000, 2.5, 0.5]
+    assert [column[0] for column in columns_of(data, sheet="Loans")] == [1.234, 3000, 2.5, 0.5]
 
 
 def test_one_accented_word_far_down_sets_the_encoding():
     data = ("n,town\n" + "1,Bonn\n" * 50_000 + "2,Köln\n").encode("cp1252")
-    assert read_upload(data, None, 10**5).columns[1][-1] == "Köln"
+    assert columns_of(data)[1][-1] == "Köln"
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("µg/l", "cp1252"), ("°C", "cp1252"), ("Москва", "cp1251")],
+)
+def test_windows_code_pages_among_figures(word, encoding):
+    data = "n,word\n" + "".join(f"{n / 7:.3f},{word}\n" for n in range(40))
+    assert set(columns_of(data.encode(encoding))[1]) == {word}
+
+
+def test_a_wrongly_guessed_code_page_cannot_pass_for_a_new_category():
+    schema = training_set([{"n": 1, "town": "東京"}, {"n": 2, "town": "Bonn"}], [0, 1]).schema
+    data = ("n,town\n" + "1.5,Bonn\n" * 40 + "2,東京\n").encode("cp932")
+    with pytest.raises(InputError, match=r"Row 41, column 'town'.*\?encoding=NAME"):
+        read_upload(data, schema, 100)
+    assert read_upload(data, schema, 100, {"encoding": "cp932"}).values(schema, 1)[-1] == "東京"
 
 
 @pytest.mark.parametrize("form", ["clean", "xlsx", "parquet", "json lines"])

@@ -6,7 +6,7 @@ import pytest
 import uvicorn
 
 from demur import Client
-from demur.app.api.application import create_app
+from demur.app.server.application import create_app
 from demur.app.settings import Settings
 from tests.servers import KEY
 

@@ -1,6 +1,7 @@
 """Data whose structure is known."""
 
 import numpy as np
+import pandas as pd
 
 
 def hidden_clusters(seed, rows=1000):
@@ -23,3 +24,10 @@ def ridges(rows=400, seed=0, noise=0.1):
     X = rng.uniform(-1, 1, (rows, 6))
     truth = np.sin(2 * (X[:, 0] + X[:, 1])) + (X[:, 2] - X[:, 3]) ** 2
     return X, truth + rng.normal(0, noise, rows), truth
+
+
+def cycles():
+    """Counts by year, like the sunspots'."""
+    years = np.arange(1700, 1956)
+    noise = np.random.default_rng(0).normal(0, 3, len(years))
+    return pd.DataFrame({"year": years, "count": 60 + 45 * np.sin(years * 0.57) + noise})

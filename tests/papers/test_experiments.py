@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from demur.app.cli.main import cli
 from demur.app.experiments import spirals, sunspots
 from demur.core.errors import InputError
+from tests.papers.samples import cycles
 from tests.samples import waves
 
 
@@ -14,12 +15,6 @@ def reproduce(folder, *arguments):
     assert result.exit_code == 0, result.exception
     pictures = {path.stem for path in folder.glob("*.png") if path.read_bytes()[1:4] == b"PNG"}
     return result.output, pictures
-
-
-def cycles():
-    years = np.arange(1700, 1956)
-    noise = np.random.default_rng(0).normal(0, 3, len(years))
-    return pd.DataFrame({"year": years, "count": 60 + 45 * np.sin(years * 0.57) + noise})
 
 
 def test_the_spirals_are_the_classic_194_points():
@@ -31,7 +26,7 @@ def test_the_spirals_are_the_classic_194_points():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("year,count\n1700,many\n", "must be CSV"),
+        ("year,count\n1700,many\n", "'many' is not a number"),
         (cycles().drop(150).to_csv(index=False), "no count for 1850"),
     ],
     ids=["words", "gap"],

@@ -57,7 +57,7 @@ def test_the_page_is_whole_and_agrees_with_evaluate(report, loan_model):
 def test_training_rows_are_judged_out_of_bag_or_flagged(report, price_model):
     X, y = prices()
     honest = report(price_model, X, y, trained_on=True)
-    assert f"All rows' RMSE {price_model.quality.error:.3g}" in honest.text
+    assert f"All rows' RMSE {price_model.quality.error:.4g}" in honest.text
     assert "flatter" in report(price_model, X, y).text
 
 

@@ -7,7 +7,7 @@ from demur.app.errors import ConflictError, NotFoundError, UnavailableError
 from demur.app.registry import keys
 from demur.app.registry import tables as t
 from demur.app.registry.versions import Registry
-from demur.app.serving import launch
+from demur.app.server.preparing import register
 from demur.core.errors import ModelFileError
 from demur.core.records import to_bytes
 from tests.registry.states import EDIT, everything, execute, flip_a_bit, rows, serving
@@ -114,21 +114,21 @@ def test_serving_a_file_again_changes_nothing_and_undoes_nothing(
 ):
     files = {"loans": tmp_path / "loans.demur"}
     loan_model.save(files["loans"])
-    assert launch.register(settings, files) == {"loans": 1}
+    assert register(settings, files) == {"loans": 1}
     registry.change("loans", EDIT, lambda model: model.calibrate(reject_rate=0.3))
     registry.delete("loans", 1, "ann")
     before = everything(registry.database)
-    assert launch.register(settings, files) == {"loans": 2}
+    assert register(settings, files) == {"loans": 2}
     assert everything(registry.database) == before
     extra_model.save(files["loans"])
-    assert launch.register(settings, files) == {"loans": 3}
+    assert register(settings, files) == {"loans": 3}
 
 
 def test_one_bad_file_stores_none(settings, registry, extra_model, tmp_path):
     extra_model.save(tmp_path / "good.demur")
     (tmp_path / "cut.demur").write_bytes(to_bytes(extra_model)[:-9])
     with pytest.raises(ModelFileError, match=r"cut\.demur.*cut short"):
-        launch.register(settings, {name: tmp_path / f"{name}.demur" for name in ("good", "cut")})
+        register(settings, {name: tmp_path / f"{name}.demur" for name in ("good", "cut")})
     assert registry.index() == ({}, set())
 
 
@@ -138,12 +138,12 @@ def test_the_demo_switches_off_and_on_and_leaves_users_models_alone(
     extra_model.save(tmp_path / "demo.demur")
     files = dict.fromkeys(("iris", "theirs"), tmp_path / "demo.demur")
     registry.add("theirs", price_model, EDIT)
-    assert launch.register(settings, files, demo=True) == {"iris": 1, "theirs": 1}
+    assert register(settings, files, demo=True) == {"iris": 1, "theirs": 1}
     registry.change("iris", EDIT, lambda model: model.with_policy(floor=0.9))
-    assert launch.register(settings, {}, demo=False) == {"theirs": 1}
-    assert launch.register(settings, files, demo=True) == {"iris": 2, "theirs": 1}
+    assert register(settings, {}, demo=False) == {"theirs": 1}
+    assert register(settings, files, demo=True) == {"iris": 2, "theirs": 1}
     registry.remove_alias("iris", "live", "ann")
-    assert launch.register(settings, files, demo=True) == {"theirs": 1}
+    assert register(settings, files, demo=True) == {"theirs": 1}
 
 
 def test_keys_are_stored_only_as_hashes(registry):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import orjson
 
-from demur.app.api.bodies import LongArray, parse_json
-from demur.app.api.gate import SMALL_BODY, Call, Reply
+from demur.app.api.exchange import SMALL_BODY, Call, Reply
+from demur.app.api.json_bodies import LongArray, parse_json
+from demur.app.api.limits import most_rows
 from demur.app.api.oip import tensors
-from demur.app.api.predict import most_rows
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id
 from demur.app.serving.referral import Tickets, refer

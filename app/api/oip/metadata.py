@@ -6,15 +6,15 @@ from typing import Any
 import orjson
 from fastapi import APIRouter
 
-from demur.app.api import models
+from demur.app.api import operations
+from demur.app.api.dependencies import Reference, Running
 from demur.app.api.oip.infer import output_types
-from demur.app.api.shapes import Reference, Running
-from demur.app.registry.versions import LIVE
+from demur.app.registry.names import LIVE
 from demur.core.data.schema import NUMBER
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
-router.get("/health/live", name="oip_live")(models.live)
-router.get("/health/ready", name="oip_ready")(models.ready)
+router.get("/health/live", name="oip_live")(operations.live)
+router.get("/health/ready", name="oip_ready")(operations.ready)
 
 
 @router.get("")

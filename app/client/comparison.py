@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from demur.app.client.transport import Json
 from demur.core.arrays import Array, Flags
 from demur.core.data.target import Target
 from demur.core.errors import InputError
 
-Json = dict[str, Any]
 _CELLS, _ROWS = 200_000, 1000  # in one request, at most
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def connect() -> "Client":
     from demur.app.client import Client
-    from demur.app.transport import DEFAULT_URL, LOOPBACK, parse_url
+    from demur.app.client.transport import DEFAULT_URL, LOOPBACK, parse_url
 
     url = os.environ.get("DEMUR_URL") or DEFAULT_URL
     key = os.environ.get("DEMUR_KEY") or os.environ.get("DEMUR_ADMIN_KEY")

@@ -3,9 +3,9 @@
 import asyncio
 from functools import cache
 
-import orjson
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from demur.app.api.refusals import refusal
 from demur.app.settings import read_settings
 
 MAX_HEAD = 64 << 10  # bytes of a request line and headers, or of trailers, still unfinished
@@ -92,7 +92,7 @@ class Connection(HttpToolsProtocol):
 
     def _refuse(self, status: int, code: str, message: str) -> None:
         if not self.transport.is_closing():
-            body = orjson.dumps({"error": message, "code": code})
+            body = refusal(status, code, message).chunks[0]
             head = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d"
             self.transport.write(STATUS_LINE[status] + head % len(body) + b"\r\n\r\n" + body)
             self.transport.close()

@@ -1,24 +1,20 @@
-"""Versions, aliases, dials and the policy."""
+"""Turn a live model's dials, or set its policy."""
 
-import asyncio
 from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import APIRouter, Body
 from pydantic import Field
 
-from demur.app.api.bodies import BoundedRoute
-from demur.app.api.predict import check_count
-from demur.app.api.shapes import Author, Editing, Number, Running, Strict
-from demur.app.serving.rendering import describe
+from demur.app.api.dependencies import Editing, Running, Strict
+from demur.app.api.json_bodies import BoundedRoute
+from demur.app.api.limits import check_count
 from demur.app.serving.verdicts import refuse_as_evidence
+from demur.core.data.target import Label
 from demur.core.deciding.policy import Strategy
 from demur.core.errors import OptionError
 from demur.core.model import Model
-from demur.core.records import to_bytes
 
-router = APIRouter(prefix="/v1/admin/models/{name}", tags=["versions"], route_class=BoundedRoute)
-
-_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+router = APIRouter(prefix="/v1/admin/models/{name}", tags=["policy"], route_class=BoundedRoute)
 
 T = TypeVar("T")
 Many = Annotated[list[T], Field(fail_fast=True)]  # or millions of bad items make as many errors
@@ -29,7 +25,7 @@ class Calibration(Strict):
     max_error: float | None = None
     ensemble_reject_rate: float | dict[str, float] | None = None
     rows: Many[dict[str, Any] | list[Any]] | None = None
-    labels: Many[str | bool | int | float] | None = None
+    labels: Many[Label] | None = None
     groups: Many[str | int] | None = None
 
 
@@ -45,62 +41,8 @@ class PolicyChange(Strict):
     temperature: float | None = None
 
 
-class Pointer(Strict):
-    version: int = Field(ge=1, le=999_999_999)
-
-
 def _told(fields: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in fields.items())[:500]
-
-
-@router.post("/versions", status_code=201, openapi_extra={"requestBody": {"content": _FILE}})
-async def upload_version(
-    name: str, request: Request, edit: Editing, service: Running
-) -> dict[str, Any]:
-    """The body is a .demur file."""
-    data = await request.body()
-    return describe(
-        *await asyncio.to_thread(service.upload, name, data, edit._replace(change="uploaded"))
-    )
-
-
-@router.get("/versions")
-def list_versions(name: str, service: Running) -> dict[str, Any]:
-    """The versions and aliases, and who changed what and when."""
-    return service.registry.history(name)
-
-
-@router.get("/versions/{number}/file", response_class=Response, responses={200: {"content": _FILE}})
-def export_version(name: str, number: Number, service: Running) -> Response:
-    model = service.registry.load(name, str(number)).model
-    headers = {"Content-Disposition": f'attachment; filename="{name}.demur"'}
-    return Response(to_bytes(model), headers=headers, media_type="application/octet-stream")
-
-
-@router.delete("/versions/{number}")
-def delete_version(name: str, number: Number, author: Author, service: Running) -> dict[str, Any]:
-    """Frees the weights that no other version shares. Refused while an alias points here."""
-    service.registry.delete(name, number, author)
-    service.announce()
-    return {"model": name, "deleted": number}
-
-
-@router.put("/aliases/{alias}")
-def set_alias(
-    name: str, alias: str, to: Pointer, author: Author, service: Running
-) -> dict[str, Any]:
-    """Promotion and rollback."""
-    service.registry.set_alias(name, alias, to.version, author)
-    service.announce()
-    return {"model": name, "alias": alias, "version": to.version}
-
-
-@router.delete("/aliases/{alias}")
-def delete_alias(name: str, alias: str, author: Author, service: Running) -> dict[str, Any]:
-    """Deleting `live` takes the model out of service; its versions stay."""
-    service.registry.remove_alias(name, alias, author)
-    service.announce()
-    return {"model": name, "deleted": alias}
 
 
 @router.post("/calibrate")

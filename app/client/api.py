@@ -1,4 +1,4 @@
-"""The HTTP API from Python. Each method returns the service's JSON, or raises `ServiceError`."""
+"""A method for each route. Each returns the service's JSON, or raises `ServiceError`."""
 
 import json
 import os
@@ -7,12 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demur.app.payloads import Source, as_list, as_rows, is_path, model_bytes, plain, read_for
-from demur.app.transport import Json, ServiceError, Transport, route
+from demur.app.client.payloads import Source, as_list, as_rows, is_path, model_bytes, plain
+from demur.app.client.transport import Json, ServiceError, Transport, route
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
-
-__all__ = ["Client", "ServiceError"]
 
 
 class Client(Transport):
@@ -43,7 +41,7 @@ class Client(Transport):
         self, first: str, second: str, rows: Any, labels: Any = None, *, target: str | None = None
     ) -> Json:
         """Score the same rows on two versions: counts, and the rows that they treat differently."""
-        from demur.app.comparison import compare, score
+        from demur.app.client.comparison import compare, score
 
         sides = []
         for model in (first, second):
@@ -233,7 +231,9 @@ class Client(Transport):
             return _given({"rows": rows, "labels": as_list(labels), "groups": as_list(groups)})
         if labels is not None or not isinstance(groups, str | None):
             raise OptionError("With a file of rows, `target` and `groups` name its columns.")
-        return _given(read_for(self.describe(model), rows, target, groups))
+        from demur.app.client.files import read_for
+
+        return read_for(self.describe(model), rows, target, groups)
 
     def _download(self, source: str, path: str | os.PathLike[str], **options: Any) -> None:
         content = self.request("GET", source, **options).content

@@ -1,13 +1,13 @@
 """What the admin commands print of the service's replies."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from demur.app.cli.summary import aligned, say
+from demur.app.cli.terminal import say, table
+from demur.app.client.transport import Json
+from demur.app.figures import error, figure, percent
 from demur.core.deciding.policy import CLOSED
 
-Json = dict[str, Any]
 _SHOWN = 10
 _KINDS = {
     "agree": "both answer alike",
@@ -18,18 +18,26 @@ _KINDS = {
 }
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    cells = [["-" if cell in (None, "") else str(cell) for cell in row] for row in rows]
-    say(aligned([header, *cells], "<" * len(header)))
+def print_models(models: list[Json]) -> None:
+    rows = [
+        (one["name"], one["version"], ", ".join(f"{a}={n}" for a, n in one["aliases"].items()))
+        for one in models
+    ]
+    table(("model", "live", "aliases"), rows)
 
 
-def as_json(reply: Any) -> None:
-    print(json.dumps(reply, indent=2))
+def print_history(events: list[Json]) -> None:
+    def row(event: Json) -> tuple[Any, ...]:
+        what = event["at"], event["author"], event["change"]
+        return event["version"], event["base"], ", ".join(event.get("aliases", ())), *what
+
+    table(("version", "from", "aliases", "when", "who", "what"), list(map(row, events)))
 
 
 def print_model(model: Json) -> None:
     policy, held = model["policy"], model["certificate"]
-    rate = _share(model["expected_reject_rate"]) or "unknown; calibrate it on rows"
+    expected = model["expected_reject_rate"]
+    rate = "unknown; calibrate it on rows" if expected is None else percent(expected)
     say([f"{model['model']}@{model['version']}: {policy['strategy']}, expected reject rate {rate}"])
     if held:
         say([f"Certified: at most {held['max_error']:.1%} of accepted rows are wrong."])
@@ -42,12 +50,8 @@ def print_model(model: Json) -> None:
 def print_change(reply: Json, base: str, activate: bool) -> None:
     print_model(reply)
     if effect := reply.get("effect"):
-        error = _number if reply["task"] == "regression" else _share
-        rows = [
-            (k, _share(q["reject_rate"]), error(q["accepted_error"])) for k, q in effect.items()
-        ]
         say([""])
-        table(("on these rows", "rejected", "error among accepted"), rows)
+        _print_risks("on these rows", effect.items(), reply["task"])
         say([f"Suggested rank: {reply['suggested_rank']}"])
     say(f"Note: {note}" for note in reply.get("notes", ()))
     if reply.get("certificate_voided"):
@@ -62,9 +66,7 @@ def print_change(reply: Json, base: str, activate: bool) -> None:
 def print_comparison(result: Json) -> None:
     sides, differences = (result["first"], result["second"]), result["differences"]
     names = {"first": sides[0]["model"], "second": sides[1]["model"]}
-    error = _number if result["task"] == "regression" else _share
-    rows = [(s["model"], _share(s["reject_rate"]), error(s["accepted_error"])) for s in sides]
-    table(("version", "rejected", "error among accepted"), rows)
+    _print_risks("version", [(side["model"], side) for side in sides], result["task"])
     say([""])
     counts = [(_KINDS[kind].format(**names), f"{n:,}") for kind, n in result["counts"].items()]
     table((f"of {result['rows']:,} rows", "rows"), counts)
@@ -79,20 +81,20 @@ def print_comparison(result: Json) -> None:
         say([f"  and {len(differences) - _SHOWN:,} more; --output writes them all"])
 
 
+def _print_risks(heading: str, qualities: Iterable[tuple[str, Json]], task: str) -> None:
+    rows = [
+        (name, percent(one["reject_rate"]), error(one["accepted_error"], task == "regression"))
+        for name, one in qualities
+    ]
+    table((heading, "rejected", "error among accepted"), rows)
+
+
 def _answer(prediction: Json) -> str:
     if prediction["rejected"]:
         return f"rejected ({prediction['reason']})"
-    said = prediction["label"] if "label" in prediction else _number(prediction["value"])
+    said = prediction["label"] if "label" in prediction else figure(prediction["value"])
     return f"{said} ({prediction['winner']})"
 
 
 def _threshold(value: float) -> str:
     return f"{value:.4g}" if value < CLOSED else "takes no rows"
-
-
-def _share(value: float | None) -> str:
-    return "" if value is None else f"{value:.1%}"
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.5g}"

@@ -1,21 +1,17 @@
 """`demur reviews`: the review queue from a shell."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from demur.app.cli.changes import Name
-from demur.app.cli.connection import connect
+from demur.app.cli.admin.connection import connect
+from demur.app.cli.admin.options import Name
+from demur.app.cli.terminal import as_json, table
 
 commands = typer.Typer(help="Work the queue of rejected rows.", no_args_is_help=True)
 
 ReviewId = Annotated[str, typer.Argument(help="As a prediction or `reviews list` gave it.")]
-
-
-def _show(reply: Any) -> None:
-    typer.echo(json.dumps(reply, indent=2))
 
 
 @commands.command()
@@ -27,19 +23,19 @@ def on(
 ) -> None:
     """Start storing the rows that a model rejects."""
     limits = {"max_rows": max_rows, "max_mb": max_mb, "retention_days": retention_days}
-    _show(connect().queue(name, enabled=True, **limits))
+    as_json(connect().queue(name, enabled=True, **limits))
 
 
 @commands.command()
 def off(name: Name) -> None:
     """Stop storing rejected rows."""
-    _show(connect().queue(name, enabled=False))
+    as_json(connect().queue(name, enabled=False))
 
 
 @commands.command()
 def status(name: Name) -> None:
     """Show the queue's settings, and how many rows it holds."""
-    _show(connect().queue(name))
+    as_json(connect().queue(name))
 
 
 @commands.command("list")
@@ -50,8 +46,6 @@ def list_reviews(
     offset: int = 0,
 ) -> None:
     """List pending rows, costliest first, or reviewed ones, latest first."""
-    from demur.app.cli.replies import table
-
     page = connect().reviews(name, status, limit, offset)
     rows = [
         (
@@ -70,7 +64,7 @@ def list_reviews(
 @commands.command()
 def show(review_id: ReviewId) -> None:
     """Show a row, the model's answer and any verdict."""
-    _show(connect().review(review_id))
+    as_json(connect().review(review_id))
 
 
 @commands.command()
@@ -81,13 +75,13 @@ def verdict(
     replace: Annotated[bool, typer.Option("--replace", help="Overrule an earlier one.")] = False,
 ) -> None:
     """Give a row its label."""
-    _show(connect().give_verdict(review_id, label, confidence, replace=replace))
+    as_json(connect().give_verdict(review_id, label, confidence, replace=replace))
 
 
 @commands.command()
 def dismiss(review_id: ReviewId) -> None:
     """Erase a row from the queue."""
-    _show(connect().dismiss(review_id))
+    as_json(connect().dismiss(review_id))
 
 
 @commands.command()

@@ -1,15 +1,14 @@
-"""The admin API from a shell: models, versions, aliases and keys. `changes` has the rest."""
+"""Models, their versions and their aliases."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.app.cli import changes, reviews
-from demur.app.cli import file_options as shared
-from demur.app.cli.changes import PANEL, Activate, Name, Target
-from demur.app.cli.connection import connect
-from demur.app.payloads import TableFile
+from demur.app.cli.admin.connection import connect
+from demur.app.cli.admin.options import PANEL, Activate, Name, table_file
+from demur.app.cli.options import TableOptions, Target, grouped
+from demur.app.cli.terminal import as_json
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from demur.app.client import Client
 
 commands = typer.Typer()
-keys = typer.Typer(help="List, make and revoke keys.")
 
 Version = Annotated[str, typer.Argument(help="Such as credit, credit@staging or credit@3.")]
 Alias = Annotated[str, typer.Option(help="The alias to move.")]
@@ -38,7 +36,7 @@ def push(
     activate: Activate = True,
 ) -> None:
     """Register a file as a model's next version."""
-    from demur.app.cli.replies import print_change
+    from demur.app.cli.admin.replies import print_change
 
     reply = connect().push(name or file.stem, file, base=alias, activate=activate)
     print_change(reply, alias, activate)
@@ -50,18 +48,12 @@ def models(
     json: AsJson = False,
 ) -> None:
     """List the models, or describe one."""
-    from demur.app.cli import replies
+    from demur.app.cli.admin.replies import print_model, print_models
 
     if model:
-        (replies.as_json if json else replies.print_model)(connect().describe(model))
-    elif json:
-        replies.as_json(connect().models())
+        (as_json if json else print_model)(connect().describe(model))
     else:
-        rows = [
-            (one["name"], one["version"], ", ".join(f"{a}={n}" for a, n in one["aliases"].items()))
-            for one in connect().models()
-        ]
-        replies.table(("model", "live", "aliases"), rows)
+        (as_json if json else print_models)(connect().models())
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -73,57 +65,41 @@ def versions(
     json: AsJson = False,
 ) -> None:
     """Show who changed what, and when."""
-    from demur.app.cli import replies
+    from demur.app.cli.admin.replies import print_history
 
     reply = connect().versions(name)
     if json:
-        replies.as_json(reply)
-        return
-    rows = [
-        (
-            e["version"],
-            e["base"],
-            ", ".join(e.get("aliases", ())),
-            e["at"],
-            e["author"],
-            e["change"],
-        )
-        for e in reply["history" if history else "versions"]
-    ]
-    replies.table(("version", "from", "aliases", "when", "who", "what"), rows)
+        as_json(reply)
+    else:
+        print_history(reply["history" if history else "versions"])
 
 
 @commands.command(rich_help_panel=PANEL)
+@grouped
 def compare(
-    context: typer.Context,
     first: Version,
     second: Version,
     file: Annotated[Path, typer.Argument(help="Rows, with or without labels.")],
+    *,
     target: Target = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write every difference, as CSV.")
     ] = None,
     json: AsJson = False,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header_row: shared.HeaderRow = None,
-    sheet: shared.Sheet = None,
-    decimal: shared.Decimal = None,
-    date_order: shared.DateOrder = None,
-    missing: shared.Missing = None,
+    reading: TableOptions,
 ) -> None:
     """Score a file on two versions, and show where they disagree and reject."""
-    from demur.app.cli import replies
-    from demur.app.comparison import as_columns
+    from demur.app.cli.admin import replies
+    from demur.app.client.comparison import as_columns
     from demur.app.tables.writing import safe_csv
 
     if output and output.exists() and output.samefile(file):
         raise OptionError(f"--output would overwrite {file}. Choose another name.")
-    result = connect().compare(first, second, TableFile(file, context.params), target=target)
+    result = connect().compare(first, second, table_file(file, reading), target=target)
     if output:
         with write_whole(output) as draft:
             draft.write_bytes(safe_csv(as_columns(result["differences"])))
-    (replies.as_json if json else replies.print_comparison)(result)
+    (as_json if json else replies.print_comparison)(result)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -171,36 +147,3 @@ def delete(model: Annotated[str, typer.Argument(help="Such as credit@3.")]) -> N
         raise OptionError(f"Name the version by its number, as in {name}@3.")
     connect().delete_version(name, int(number))
     typer.echo(f"Deleted {model}.")
-
-
-@keys.callback(invoke_without_command=True)
-def _by_default(context: typer.Context) -> None:
-    if context.invoked_subcommand is None:
-        list_keys()
-
-
-@keys.command("list")
-def list_keys() -> None:
-    """List the keys' names and scopes."""
-    from demur.app.cli.replies import table
-
-    rows = [(key["name"], key["scope"], key["created_at"]) for key in connect().list_keys()]
-    table(("name", "scope", "made"), rows)
-
-
-@keys.command()
-def create(name: str, scope: Literal["predict", "review", "admin"] = "predict") -> None:
-    """Make a key and print it. It cannot be shown again."""
-    typer.echo(connect().create_key(name, scope))
-
-
-@keys.command()
-def revoke(name: str) -> None:
-    """Revoke a key. Every worker refuses it within a second."""
-    connect().revoke_key(name)
-    typer.echo(f"Revoked {name}.")
-
-
-commands.add_typer(changes.commands)
-commands.add_typer(reviews.commands, name="reviews", rich_help_panel=PANEL)
-commands.add_typer(keys, name="keys", rich_help_panel=PANEL)

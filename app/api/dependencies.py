@@ -1,0 +1,40 @@
+"""What routes take: the service, the caller, the parts of a path, and strict bodies."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import BaseModel, ConfigDict
+
+from demur.app.registry.history import Edit
+from demur.app.registry.names import LIVE
+from demur.app.serving.service import Service
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _author(request: Request) -> str:
+    return str(request.scope["caller"].name)
+
+
+async def _edit(
+    author: Annotated[str, Depends(_author)],
+    base: Annotated[str, Query(description="The alias or version to start from.")] = LIVE,
+    activate: Annotated[bool, Query(description="Move that alias to the new version.")] = True,
+) -> Edit:
+    return Edit(author, "", base, activate)
+
+
+Running = Annotated[Service, Depends(_service)]
+Author = Annotated[str, Depends(_author)]
+Editing = Annotated[Edit, Depends(_edit)]
+Reference = Annotated[str, Path(description="A name, name@alias or name@version.")]
+Number = Annotated[int, Path(ge=1, le=999_999_999)]
+
+
+class Strict(BaseModel):
+    """A misspelt field is an error, not a change that silently does nothing."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)

@@ -1,0 +1,151 @@
+"""Read a request for an ensemble to join: files in a form, or a remote one as JSON."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import UploadFile
+
+from demur.app.api.dependencies import Strict
+from demur.app.api.json_bodies import parse_json
+from demur.app.api.limits import check_count
+from demur.app.errors import MalformedError
+from demur.app.serving import newcomers
+from demur.app.serving.service import Service
+from demur.app.settings import MB
+from demur.core.data.target import Label
+from demur.core.ensembles.kinds import MAX_GRAPHS
+from demur.core.errors import InputError, LimitError
+from demur.core.model import Model
+
+Reader = Callable[[Model], tuple[Any, Any]]  # gives the rows and the labels, or None for each
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+class Joining(Strict):
+    rank: int | None = Field(None, description="1 is first. By default last, or as it was.")
+    ensemble_reject_rate: float | None = Field(None, description="Its own rate; 0.2 by default.")
+    columns: list[str] | None = Field(None, description="The columns it reads, in its order.")
+    classes: list[Label] | None = Field(None, description="The classes, in its order.")
+    output: str | None = Field(None, description="The output that holds the probabilities.")
+
+
+class Labelled(Strict):
+    rows: list[Any] | None = None
+    labels: list[Label] | None = None
+
+
+class FileFields(Joining):
+    model_config = ConfigDict(strict=False)  # a form holds only text
+
+    target: str | None = Field(None, description="The column of labels in `rows`.")
+
+    @field_validator("columns", "classes", mode="before")
+    @classmethod
+    def _listed(cls, text: str) -> Any:
+        is_json = text.lstrip().startswith("[")
+        return parse_json(text.encode()) if is_json else [part.strip() for part in text.split(",")]
+
+
+class RemoteFields(Joining, Labelled):
+    url: str
+    model: str
+    protocol: Literal["demur", "oip"] = "demur"
+    timeout: float = Field(2.0, description="Seconds for the whole exchange.")
+    key_env: str | None = Field(None, examples=["DEMUR_REMOTE_KEY_PARTNER"])
+    input: str | None = Field(None, description="oip: send one matrix under this name.")
+    datatype: Literal["FP32", "FP64"] = "FP64"
+
+
+def request_body() -> dict[str, Any]:
+    """For the OpenAPI document."""
+    binary, form = {"type": "string", "format": "binary"}, FileFields.model_json_schema()
+    form["properties"] |= {"file": {"type": "array", "items": binary}, "rows": binary}
+    content = {"multipart/form-data": form, "application/json": RemoteFields.model_json_schema()}
+    return {"requestBody": {"content": {kind: {"schema": one} for kind, one in content.items()}}}
+
+
+def from_json(service: Service, body: bytes) -> tuple[Joining, newcomers.Newcomer, Reader]:
+    given = _valid(RemoteFields, parse_json(_within_limit(service, body)))
+    own = RemoteFields.model_fields.keys() - Joining.model_fields - Labelled.model_fields.keys()
+    fields = given.model_dump(include=own | {"output"})
+    newcomer = newcomers.from_address(service, fields, given.columns, given.classes)
+    return given, newcomer, _json_rows(service, given)
+
+
+async def from_form(
+    service: Service, ensemble: str, request: Request
+) -> tuple[Joining, newcomers.Newcomer, Reader]:
+    files, texts, read = [], {}, _json_rows(service, Labelled())
+    limit = int(service.settings.max_body_mb * MB)
+    try:
+        form = await request.form(max_files=MAX_GRAPHS + 1, max_fields=32, max_part_size=limit)
+    except FormParserError as error:
+        raise MalformedError("The multipart body is malformed. Send it again.") from error
+    try:
+        parts = [
+            (field, await value.read(), value.content_type)
+            if isinstance(value, UploadFile)
+            else (field, value.encode(), None)
+            for field, value in form.multi_items()
+        ]
+    finally:
+        await form.close()
+    for field, content, _ in parts:
+        if field == "file":
+            files.append(content)
+        elif field != "rows" and content:
+            texts[field] = content.decode(errors="replace")
+    given, tables = _valid(FileFields, texts), [part for part in parts if part[0] == "rows"]
+    if not files or len(tables) > 1:
+        raise InputError("Send a .demur file or ONNX files in `file`, and at most one in `rows`.")
+    for _, content, kind in tables:
+        content = _within_limit(service, content)
+        if kind == "application/json":
+            read = _json_rows(
+                service, _valid(Labelled, await service.off_loop(parse_json, content))
+            )
+        else:
+            read = _table_rows(service, content, given.target, dict(request.query_params))
+    wiring = given.model_dump(include={"columns", "classes", "output"}, exclude_none=True)
+    newcomer = await asyncio.to_thread(newcomers.from_files, service, ensemble, files, wiring)
+    return given, newcomer, read
+
+
+def _json_rows(service: Service, given: Labelled) -> Reader:
+    check_count(len(given.rows or ()), service.settings.max_rows)
+    return lambda _: (given.rows, given.labels)
+
+
+def _table_rows(
+    service: Service, content: bytes, target: str | None, options: dict[str, str]
+) -> Reader:
+    def read(model: Model) -> tuple[Any, Any]:
+        from demur.app.tables.sheet import Sheet
+
+        most = service.settings.max_rows
+        sheet = Sheet.of_upload("rows", content, model.schema.names, most, options)
+        return sheet.inputs(model.schema, model.target, target), sheet.outcomes(
+            model.target, target
+        )
+
+    return read
+
+
+def _within_limit(service: Service, content: bytes) -> bytes:
+    """The gate allows this route a model's size, which is too much for rows."""
+    if len(content) > (limit := service.settings.max_body_mb) * MB:
+        raise LimitError(f"The rows are over the limit of {limit:g} MB. A sample of them will do.")
+    return content
+
+
+def _valid(shape: type[Shape], fields: Any) -> Shape:
+    try:
+        return shape.model_validate(fields)
+    except ValidationError as error:
+        problems = [one | {"loc": ("body", *one["loc"])} for one in error.errors()]
+        raise RequestValidationError(problems) from None

@@ -1,0 +1,70 @@
+"""Upload, list, export and delete versions, and move aliases."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from demur.app.api.dependencies import Author, Editing, Number, Running, Strict
+from demur.app.api.json_bodies import BoundedRoute
+from demur.app.serving.describing import describe
+from demur.core.records import to_bytes
+
+router = APIRouter(prefix="/v1/admin/models/{name}", tags=["versions"], route_class=BoundedRoute)
+
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+
+class Pointer(Strict):
+    version: int = Field(ge=1, le=999_999_999)
+
+
+@router.post("/versions", status_code=201, openapi_extra={"requestBody": {"content": _FILE}})
+async def upload_version(
+    name: str, request: Request, edit: Editing, service: Running
+) -> dict[str, Any]:
+    """The body is a .demur file."""
+    data = await request.body()
+    return describe(
+        *await asyncio.to_thread(service.upload, name, data, edit._replace(change="uploaded"))
+    )
+
+
+@router.get("/versions")
+def list_versions(name: str, service: Running) -> dict[str, Any]:
+    """The versions and aliases, and who changed what and when."""
+    return service.registry.history(name)
+
+
+@router.get("/versions/{number}/file", response_class=Response, responses={200: {"content": _FILE}})
+def export_version(name: str, number: Number, service: Running) -> Response:
+    model = service.registry.load(name, str(number)).model
+    headers = {"Content-Disposition": f'attachment; filename="{name}.demur"'}
+    return Response(to_bytes(model), headers=headers, media_type="application/octet-stream")
+
+
+@router.delete("/versions/{number}")
+def delete_version(name: str, number: Number, author: Author, service: Running) -> dict[str, Any]:
+    """Frees the weights that no other version shares. Refused while an alias points here."""
+    service.registry.delete(name, number, author)
+    service.announce()
+    return {"model": name, "deleted": number}
+
+
+@router.put("/aliases/{alias}")
+def set_alias(
+    name: str, alias: str, to: Pointer, author: Author, service: Running
+) -> dict[str, Any]:
+    """Promotion and rollback."""
+    service.registry.set_alias(name, alias, to.version, author)
+    service.announce()
+    return {"model": name, "alias": alias, "version": to.version}
+
+
+@router.delete("/aliases/{alias}")
+def delete_alias(name: str, alias: str, author: Author, service: Running) -> dict[str, Any]:
+    """Deleting `live` takes the model out of service; its versions stay."""
+    service.registry.remove_alias(name, alias, author)
+    service.announce()
+    return {"model": name, "deleted": alias}

@@ -1,0 +1,1 @@
+"""The admin API from a shell."""

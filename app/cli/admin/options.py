@@ -1,0 +1,47 @@
+"""The options that the admin commands share."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from demur.app.cli.options import TableOptions
+
+if TYPE_CHECKING:
+    from demur.app.client.payloads import TableFile
+
+PANEL = "On a running service (DEMUR_URL, DEMUR_KEY)"
+
+Name = Annotated[str, typer.Argument(help="The model's name.")]
+Activate = Annotated[bool, typer.Option(help="Move the alias to the new version.")]
+Rows = Annotated[Path | None, typer.Option(help="A file of fresh rows, with or without labels.")]
+OwnRate = Annotated[
+    float | None, typer.Option(min=0, max=1, help="The share that one ensemble rejects by CONF.")
+]
+
+
+@dataclass(frozen=True)
+class Change:
+    """Where a new version starts, and whether it takes that alias."""
+
+    base: Annotated[str, typer.Option(help="The alias or version to start from.")] = "live"
+    activate: Activate = True
+
+    def make(self, call: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+        """Call a method of the client, and print what became of the model."""
+        from demur.app.cli.admin.replies import print_change
+
+        reply = call(*arguments, **asdict(self), **options)
+        print_change(reply, self.base, self.activate)
+
+
+def table_file(path: Path | None, reading: TableOptions) -> "TableFile | None":
+    from demur.app.client.payloads import TableFile
+
+    return None if path is None else TableFile(path, asdict(reading))
+
+
+def listed(text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",")]

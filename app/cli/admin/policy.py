@@ -1,0 +1,74 @@
+"""`demur calibrate` and `demur policy`."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+
+from demur.app.cli.admin.connection import connect
+from demur.app.cli.admin.options import PANEL, Change, Name, OwnRate, Rows, listed, table_file
+from demur.app.cli.options import TableOptions, Target, grouped, named_numbers, number
+
+commands = typer.Typer()
+
+Pairs = Annotated[list[str] | None, typer.Option(metavar="NAME=NUMBER", help="May be repeated.")]
+
+
+@commands.command(rich_help_panel=PANEL)
+@grouped
+def calibrate(
+    name: Name,
+    *,
+    reject_rate: Annotated[
+        str | None, typer.Option(metavar="R", help="The share of rows to reject, or auto.")
+    ] = None,
+    max_error: Annotated[
+        float | None, typer.Option(help="The error to certify. It needs fresh labelled --rows.")
+    ] = None,
+    ensemble_reject_rate: OwnRate = None,
+    rows: Rows = None,
+    target: Target = None,
+    group: Annotated[str | None, typer.Option(help="The column that ties rows together.")] = None,
+    change: Change,
+    reading: TableOptions,
+) -> None:
+    """Turn one of a live model's dials."""
+    dial: dict[str, Any] = {"max_error": max_error, "ensemble_reject_rate": ensemble_reject_rate}
+    if reject_rate is not None:
+        dial["reject_rate"] = reject_rate if reject_rate == "auto" else number(reject_rate)
+    table = table_file(rows, reading)
+    change.make(connect().calibrate, name, table, target=target, groups=group, **dial)
+
+
+@commands.command(rich_help_panel=PANEL)
+@grouped
+def policy(
+    name: Name,
+    *,
+    order: Annotated[str | None, typer.Option(help="Every ensemble, first to last: a,b,c.")] = None,
+    threshold: Pairs = None,
+    floor: float | None = None,
+    strategy: Literal["cra", "wta", "weighted"] | None = None,
+    cost: Pairs = None,
+    ultimate: Annotated[
+        str | None, typer.Option(help="Answers when none accepts. '' takes it away.")
+    ] = None,
+    guard: Annotated[bool | None, typer.Option(help="Reject unfamiliar rows.")] = None,
+    prior: Pairs = None,
+    temperature: float | None = None,
+    change: Change,
+) -> None:
+    """Change a live model's policy. This voids a certificate."""
+    fields = {
+        "order": listed(order),
+        "thresholds": named_numbers("--threshold", threshold),
+        "floor": floor,
+        "strategy": strategy,
+        "costs": named_numbers("--cost", cost),
+        "guard": guard,
+        "priors": named_numbers("--prior", prior),
+        "temperature": temperature,
+    }
+    given: dict[str, Any] = {field: value for field, value in fields.items() if value is not None}
+    if ultimate is not None:
+        given["ultimate"] = ultimate or None
+    change.make(connect().set_policy, name, **given)

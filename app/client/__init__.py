@@ -1,0 +1,6 @@
+"""The HTTP API from Python."""
+
+from demur.app.client.api import Client
+from demur.app.client.transport import ServiceError
+
+__all__ = ["Client", "ServiceError"]

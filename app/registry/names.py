@@ -1,0 +1,30 @@
+"""How a version is named: credit, credit@staging or credit@3."""
+
+import re
+
+from demur.app.errors import NotFoundError
+from demur.core.errors import OptionError
+
+LIVE = "live"
+_ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+_VERSION = re.compile(r"[0-9]{1,9}")
+
+
+def version_number(selector: str) -> int | None:
+    """None if `selector` is not a number, and so can only be an alias."""
+    return int(selector) if _VERSION.fullmatch(selector) else None
+
+
+def check_alias(alias: str) -> None:
+    if not _ALIAS.fullmatch(alias):
+        raise OptionError(
+            f"{alias[:80]!r} cannot be an alias. Use a letter, then letters, digits, '_' and '-'."
+        )
+
+
+def missing(name: str, selector: str) -> NotFoundError:
+    kind = "alias" if version_number(selector) is None else "version"
+    return NotFoundError(
+        f"There is no model {name[:80]!r} with the {kind} {selector[:80]!r}. "
+        "GET /v1/models lists the models."
+    )

@@ -1,0 +1,1 @@
+"""The process: the application put together, its connections, and starting it."""

@@ -1,0 +1,57 @@
+"""Before any worker starts: migrate the registry, and register the files on the command line."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from demur.app.registry.history import Edit
+from demur.app.registry.names import LIVE
+from demur.app.registry.versions import Registry
+from demur.app.serving.service import Service
+from demur.app.settings import Settings
+from demur.core.errors import DemurError
+from demur.core.options import check_name
+
+_DEMO = "demur demo"  # as an author in the history; no key can have this name
+
+
+def register(
+    settings: Settings, files: Mapping[str, Path], demo: bool | None = None
+) -> dict[str, int]:
+    """Each file goes under its name. If one is bad, none is stored.
+
+    `demo` switches the demonstration on, as these files, or off. Returns the live versions.
+    """
+    service, models = Service(settings), {}
+    for name, path in files.items():
+        try:
+            check_name(name)
+            models[name] = service.read_upload(path.read_bytes())
+        except DemurError as error:
+            raise type(error)(f"{path}: {error}") from error
+    with closing(service.database):
+        service.database.migrate()
+        for name, model in models.items():
+            edit = Edit(_DEMO if demo else "serve", f"served from {files[name].name}")
+            if not (demo and _is_users(service.registry, name)):
+                service.registry.add(name, model, edit, once=True)
+        if demo is not None:
+            _switch_demo(service.registry, demo)
+        aliases = service.registry.index()[0]
+    return {name: number for (name, alias), number in sorted(aliases.items()) if alias == LIVE}
+
+
+def _is_users(registry: Registry, name: str) -> bool:
+    return bool(registry.uploaders(name) - {_DEMO})
+
+
+def _switch_demo(registry: Registry, on: bool) -> None:
+    """Switching on undoes only what switching off did."""
+    aliases, versions = registry.index()
+    for name in {name for name, _ in versions}:
+        if _is_users(registry, name) or on == ((name, LIVE) in aliases):
+            continue
+        if not on:
+            registry.remove_alias(name, LIVE, _DEMO)
+        elif (last := registry.history(name)["history"][0])["author"] == _DEMO:
+            registry.set_alias(name, LIVE, last["version"], _DEMO)
