@@ -1,9 +1,16 @@
+import os
+import re
+
 import pytest
 from hypothesis import settings
 
 from demur import EnsembleClassifier, ICMClassifier, ICMRegressor
 from tests.samples import loans, prices, waves
 from tests.servers import in_process, upload
+
+# A developer's own service, database or key must never be what a test acts on.
+for name in [name for name in os.environ if re.match("DEMUR_(?!TEST_)", name)]:
+    del os.environ[name]
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

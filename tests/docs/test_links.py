@@ -1,27 +1,15 @@
-"""The documentation's Python examples run, and its links lead somewhere."""
+"""The documentation's links lead somewhere, and the files that it names exist."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+from tests.docs.pages import PAGES, ROOT
 
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.system
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda p: p.name
-)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(EXAMPLE.findall(page.read_text())), page.name, "exec"), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -36,3 +24,15 @@ def test_the_readme_lists_every_page():
     assert [
         page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
     ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_paths_that_it_names_exist(page):
+    paths = re.findall(r"[` ]((?:core|app|tests|deploy|scripts)/[\w/.]*)", page.read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_map_names_every_folder():
+    text = (ROOT / "docs/architecture.md").read_text()
+    folders = [path.parent for top in ("core", "app") for path in ROOT.glob(f"{top}/*/__init__.py")]
+    assert [one for one in folders if f"{one.relative_to(ROOT)}/" not in text] == []

@@ -9,10 +9,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.samples import loans
+from tests.samples import write_loans
 from tests.servers import KEY, Server
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def as_curl_would(line):
@@ -64,8 +64,7 @@ def test_a_wheel_built_from_the_sdist_trains_and_serves(tmp_path, monkeypatch):
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tests.servers.DEMUR", [demur])
-    X, y = loans(200)
-    X.assign(label=y).to_csv("loans.csv", index=False)
+    write_loans()
     subprocess.run(
         [demur, "train", "loans.csv", "--target", "label", "-o", "loans.demur"], check=True
     )

@@ -1,0 +1,50 @@
+"""A shell for the documentation's commands, in which `demur serve` gets a terminal of its own."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+
+import httpx
+
+
+class Shell(ExitStack):
+    """Variables go through `os.environ`, so that a page's Python sees them too."""
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        self._monkeypatch, self._service = monkeypatch, self.enter_context(ExitStack())
+
+    def run(self, command):
+        if command.endswith("&"):
+            self._start(command.removesuffix("&"), self)
+        elif re.search(r"\bdemur serve\b", command):
+            self._service.close()
+            self._wait(self._start(command, self._service))
+        elif command.startswith("export "):
+            listing = subprocess.check_output(_bash(f"{command}\nenv -0"), text=True)
+            for pair in filter(None, listing.split("\0")):
+                self._monkeypatch.setenv(*pair.split("=", 1))
+        else:
+            subprocess.run(_bash(command), check=True, timeout=300)
+
+    def _start(self, command, owner):
+        process = subprocess.Popen(_bash(command), start_new_session=True)
+        owner.callback(process.wait)
+        owner.callback(os.killpg, process.pid, signal.SIGKILL)
+        return process
+
+    def _wait(self, process):
+        deadline = time.monotonic() + 180
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                httpx.get(f"{os.environ['DEMUR_URL']}/health/ready").raise_for_status()
+                return
+            time.sleep(0.05)
+        raise AssertionError(f"{process.args[-1]} did not start")
+
+
+def _bash(command):
+    return ["bash", "-euo", "pipefail", "-c", command]

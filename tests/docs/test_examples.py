@@ -1,0 +1,79 @@
+"""Each page's examples, in the shell and in Python, run from top to bottom in a fresh folder."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.docs.pages import PAGES, examples
+from tests.docs.shell import Shell
+from tests.docs.user_files import write_user_files
+from tests.postgres import cluster  # noqa: F401
+from tests.servers import KEY, Server, free_port
+
+pytestmark = pytest.mark.system
+
+# `.ci/run` itself runs make and installs; tests/deployment checks what it can without Docker.
+NOT_RUN = re.compile(r"make |pip install |docker compose |python -m benchmarks")
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch, loan_model):
+    monkeypatch.chdir(tmp_path)
+    write_user_files(loan_model)
+    Path(".curlrc").write_text("fail-with-body\nsilent\nshow-error\nnoproxy = *\n")
+    port = free_port()
+    variables = {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "CURL_HOME": tmp_path,
+        "DEMUR_PORT": port,
+        "DEMUR_URL": f"http://127.0.0.1:{port}",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    with Shell(monkeypatch) as opened:
+        yield opened
+
+
+def stand_ins(text, request, shell):
+    """For other machines, fixed ports and places, and long runs: this test's own, on loopback."""
+    port, scheduler = os.environ["DEMUR_PORT"], free_port()
+    found = {
+        ":8000": f":{port}",
+        "localhost": "127.0.0.1",
+        "0.0.0.0": "127.0.0.1",
+        "/var/lib/demur": "var-lib-demur",
+        "dask scheduler": f"dask scheduler --port {scheduler} --dashboard-address 127.0.0.1:0",
+        "dask worker": "dask worker --dashboard-address 127.0.0.1:0",
+        ":8786": f":{scheduler}",
+        "reproduce spirals": "reproduce spirals --members 5",
+        "reproduce sunspots": "reproduce sunspots --members 5",
+        "reproduce seismic": "reproduce seismic --members 5",
+        '"$ID"': "$(demur reviews list credit | awk 'NR == 2 {print $1}')",
+        '"$SECRET"': KEY,
+    }
+    if "models.example.org" in text:
+        partner = shell.enter_context(Server(Path("partner"), "credit.demur"))
+        found["https://models.example.org"] = partner.url
+        found["models.example.org:443"] = partner.url.removeprefix("http://")
+    if "db.example.com" in text:
+        database = request.getfixturevalue("cluster").new_database()
+        found["postgresql://demur@db.example.com/demur"] = database
+    return found
+
+
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+def test_the_examples_run(page, shell, request):
+    replacements, names = stand_ins(page.read_text(), request, shell), {}
+    for language, text in examples(page):
+        for old, new in replacements.items():
+            text = text.replace(old, new)
+        if language == "python":
+            exec(compile(text, page.name, "exec"), names)
+            continue
+        assert language == "sh"
+        for line in text.replace("\\\n", "").splitlines():
+            if not NOT_RUN.match(line):
+                shell.run(re.sub(r"\s+#.*", "", line))
