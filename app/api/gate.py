@@ -17,10 +17,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from demur.app.api.access import authorise, needed_scope
 from demur.app.api.bodies import Body, read_all
-from demur.app.api.exchange import SMALL_BODY, Call, Reply
+from demur.app.api.exchange import JSON, SMALL_BODY, Call, Reply
 from demur.app.api.oip.infer import infer
 from demur.app.api.predict import predict
-from demur.app.api.refusals import explained
+from demur.app.api.refusals import explained, refusal
 from demur.app.errors import OverloadedError
 from demur.app.logs import request_id
 from demur.app.serving.metrics import latency
@@ -34,6 +34,9 @@ _PREDICTION = re.compile(
 )
 _UPLOAD = re.compile(r"/v1/admin/models/[^/]+/(versions|ensembles/[^/]+)|/console/upload")
 _OWN_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
+_NOT_POSTED = refusal(405, "method_not_allowed", "Send the rows with POST.")._replace(
+    headers=[*JSON, (b"allow", b"POST")]
+)
 
 
 class Gate:
@@ -53,7 +56,7 @@ class Gate:
             own = b"%b-%d" % (self._prefix, next(self._serial))
         request_id.set(own)
         out = _Outlet(send, own)
-        direct = _PREDICTION.fullmatch(scope["path"]) if scope["method"] == "POST" else None
+        direct = _PREDICTION.fullmatch(scope["path"])
         try:
             if direct:
                 await self._serve_prediction(scope, headers, direct, receive, out)
@@ -94,6 +97,9 @@ class Gate:
         settings = self._settings
         if not settings.open_predictions:
             scope["caller"] = await authorise(self._catalog, headers, "predict")
+        if scope["method"] != "POST":
+            await out.answer(_NOT_POSTED)
+            return
         size, limit = int(headers.get(b"content-length", 0)), settings.max_body_mb * MB
         large = (
             size > SMALL_BODY or b"transfer-encoding" in headers or b"content-encoding" in headers

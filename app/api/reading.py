@@ -16,7 +16,9 @@ from demur.core.errors import InputError
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 
-_JSON = (b"application/json", b"application/x-www-form-urlencoded")  # as curl -d calls anything
+_OPENING = re.compile(rb"\s*([\[{]|$)")
+_JSON = b"application/json"
+_UNSAID = (b"application/x-www-form-urlencoded", b"text/plain")  # from curl -d, and from fetch
 _JSON_LINES = b"application/jsonl"
 _FILES = (
     _JSON_LINES,
@@ -31,7 +33,9 @@ _FILES = (
 
 
 async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> Upload:
-    body, kind = call.body, call.headers.get(b"content-type", _JSON[0]).lower()
+    body, kind = call.body, call.headers.get(b"content-type", _UNSAID[0]).lower()
+    if kind.startswith(_UNSAID):
+        kind = _JSON if _OPENING.match(body) else b"text/csv"
     if kind.startswith(_JSON) and not kind.startswith(_JSON_LINES):
         if len(body) <= SMALL_BODY:
             return _read_json(schema, body, most), None

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,6 +22,23 @@ for module in (serve, train, predict, evaluate, backup, reproduce, versions, pol
     cli.add_typer(module.commands)
 for name, module in {"ensembles": ensembles, "reviews": reviews, "keys": keys}.items():
     cli.add_typer(module.commands, name=name, rich_help_panel=PANEL)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"demur {version('demur')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the release and exit.")
+    ] = False,
+) -> None:
+    """Typer takes the options of `demur` itself from here."""
 
 
 def main() -> None:

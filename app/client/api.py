@@ -22,16 +22,20 @@ class Client(Transport):
     """
 
     def predict(
-        self, model: str, rows: Any, *, explain: bool = False, columns: bool = False
+        self, model: str, rows: Any, *, explain: bool = False, columns: bool = False, **reading: Any
     ) -> Json:
-        """`explain` adds each ensemble's answer, and `columns` the columns that weighed most."""
+        """`explain` adds each ensemble's answer, and `columns` the columns that weighed most.
+
+        `reading` holds the options for a file, such as decimal="comma" or start="t0-2".
+        """
         body: Json = (
             {"content": Path(rows).read_bytes(), "headers": {"content-type": "text/csv"}}
             if is_path(rows)
             else {"json": {"rows": as_rows(rows)}}
         )
         path = route("v1", "models", model, "predict")
-        return self._json("POST", path, params={"explain": explain, "columns": columns}, **body)
+        query = {"explain": explain, "columns": columns} | reading
+        return self._json("POST", path, params=query, **body)
 
     def infer(self, model: str, request: Json) -> Json:
         """An Open Inference Protocol request, as JSON."""

@@ -11,7 +11,7 @@ import chardet
 
 from demur.app.tables.delimited import open_delimited
 from demur.app.tables.grid import Block, Grid, Request
-from demur.app.tables.json_lines import open_json
+from demur.app.tables.json_lines import REMARKS, open_json
 from demur.app.tables.parquet import open_parquet
 from demur.core.errors import InputError
 
@@ -21,6 +21,7 @@ _ENCODINGS = (  # Unicode, and what Windows saves text as
     *(f"cp{page}" for page in (*range(1250, 1258), 932, 949)),
     "gb18030",
 )
+_REMARKS = re.compile(rf"\A(\s*({'|'.join(REMARKS)}).*\n)+")
 _ARRAY = re.compile(r"\[\s*[{\]]")
 _OTHERS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx or CSV",
@@ -50,7 +51,7 @@ def _open_text(file: IO[bytes], request: Request) -> Grid:
     file.seek(0)
     text = io.TextIOWrapper(file, encoding)
     with _decodable(encoding, request):
-        start = text.read(256).lstrip()
+        start = _REMARKS.sub("", text.read(1024)).lstrip()
         text.seek(0)
         array = bool(_ARRAY.match(start))
         is_json = array or start.startswith("{")

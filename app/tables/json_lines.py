@@ -1,7 +1,7 @@
 """JSON Lines, or one JSON array of objects. A key that a row lacks is a gap."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from demur.app.tables import grid
@@ -9,6 +9,7 @@ from demur.app.tables.grid import Grid, Request, Row
 from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
 
+REMARKS = ("#", "//", "```")  # a line that starts so holds no row
 # Numbers keep their spelling, as in any other format.
 _decode = json.JSONDecoder(parse_float=grid.fraction, parse_int=str, parse_constant=str).decode
 
@@ -37,11 +38,12 @@ def open_json(text: IO[str], array: bool, request: Request) -> Grid:
 
 def _records(text: IO[str], array: bool, request: Request) -> Iterator[dict[str, Any]]:
     text.seek(0)
+    lines = ("\n" if line.startswith(REMARKS) else line for line in iter(text.readline, ""))
+    items: Iterable[tuple[int, Any]]
     if array:
-        items = enumerate(_parsed(text.read(), 1, request), 1)
+        items = enumerate(_parsed("".join(lines), 1, request), 1)
     else:
-        lines = enumerate(iter(text.readline, ""), 1)
-        items = ((n, _parsed(line, n, request)) for n, line in lines if line.strip())  # type: ignore[assignment]
+        items = ((n, _parsed(line, n, request)) for n, line in enumerate(lines, 1) if line.strip())
     for number, item in items:
         if not isinstance(item, dict):
             raise InputError(f"Row {number} is {quoted(item)}, not an object with column names.")

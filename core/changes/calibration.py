@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from demur.core.changes.certification import certify
-from demur.core.changes.references import answers_on, dial_of, read_rows, settle
+from demur.core.changes.references import answers_on, check_enough, dial_of, read_rows, settle
 from demur.core.deciding.decision import reference_conf
 from demur.core.deciding.policy import CLOSED, check_known
 from demur.core.deciding.reference import Reference
@@ -32,24 +32,28 @@ def calibrate(
     if dials > 1 or not (dials or strategy):
         raise OptionError("Give exactly one of reject_rate, max_error and ensemble_reject_rate.")
     if strategy is not None:
-        model = with_strategy(model, strategy)
+        model = _with_strategy(model, strategy)
     rows, outcomes = read_rows(model, X, y)
     if max_error is not None:
         return certify(model, rows, outcomes, max_error, groups)
-    # In-bag answers are too confident to set thresholds by, and better ones are at hand.
-    given = rows is not None and not (model.was_trained_on(rows) and model.reference)
-    reference = answers_on(model, rows, outcomes, ask) if rows and given else model.reference
+    if rows and model.reference and model.was_trained_on(rows):
+        rows = None  # in-bag answers are too confident to set thresholds by
+    reference = answers_on(model, rows, outcomes, ask) if rows else model.reference
     if reference and not (model.out_of_bag and model.out_of_bag.covers(model.policy.order)):
         model = replace(model, sample=reference)
     if ensemble_reject_rate is not None:
-        return _at_own_rates(model, ensemble_reject_rate, reference)
+        rates = _own_rates(model, ensemble_reject_rate)
+        check_enough(rows, *rates.values())
+        return _at_own_rates(model, rates, reference)
     rate = model.reject_rate if reject_rate is None else reject_rate
-    return (
-        settle(model, model.policy, reference) if rate is None else at_rate(model, rate, reference)
-    )
+    if rate is None:
+        return settle(model, model.policy, reference)
+    model = at_rate(model, rate, reference)
+    check_enough(rows, model.reject_rate or 0)
+    return model
 
 
-def with_strategy(model: Model, strategy: Any) -> Model:
+def _with_strategy(model: Model, strategy: Any) -> Model:
     """With thresholds still to derive: those of another strategy prove no credibility."""
     policy = replace(model.policy, strategy=strategy)
     policy.check(model.ensembles, model.target)
@@ -64,17 +68,15 @@ def at_rate(model: Model, rate: float | str, reference: Reference | None) -> Mod
     return settle(replace(model, reject_rate=chosen), dial.at(chosen), reference)
 
 
-def _at_own_rates(
-    model: Model, rates: float | Mapping[str, float], reference: Reference | None
-) -> Model:
-    order = model.policy.order
-    given = rates if isinstance(rates, Mapping) else dict.fromkeys(order, rates)
+def _own_rates(model: Model, rates: float | Mapping[str, float]) -> dict[str, float]:
+    given = rates if isinstance(rates, Mapping) else dict.fromkeys(model.policy.order, rates)
     check_known(given, model.ensembles)
-    checked = {name: share("ensemble_reject_rate", rate) for name, rate in given.items()}
+    return {name: share("ensemble_reject_rate", rate) for name, rate in given.items()}
+
+
+def _at_own_rates(model: Model, rates: dict[str, float], reference: Reference | None) -> Model:
     if reference is None:
-        conf = {name: reference_conf(model.ensembles[name], model.target) for name in order}
+        conf = {name: reference_conf(model.ensembles[name], model.target) for name in rates}
     else:
-        conf = {name: reference.conf(name, model.target) for name in order}
-    return settle(
-        replace(model, reject_rate=None), own_rates(model.policy, conf, checked), reference
-    )
+        conf = {name: reference.conf(name, model.target) for name in rates}
+    return settle(replace(model, reject_rate=None), own_rates(model.policy, conf, rates), reference)

@@ -7,7 +7,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats
 from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
-from demur.core.changes.references import answers_on, read_rows, settle
+from demur.core.changes.references import answers_on, check_enough, read_rows, settle
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import reference_conf
 from demur.core.deciding.policy import check_known
@@ -61,6 +61,7 @@ def add(
     rows, outcomes = read_rows(wider, X, y)
     if rows is None:
         return Addition(_at_threshold(wider, name, _own_conf(wider, name), rate, None))
+    check_enough(rows, rate)
     reference = answers_on(wider, rows, outcomes, ask)
     if not len(ensemble.profile.conf):
         wider = _profiled(wider, name, reference)

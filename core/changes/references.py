@@ -1,5 +1,6 @@
 """What every change rests on: the answers on reference rows, and the quality that they promise."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,16 @@ def read_rows(model: Model, X: Any, y: Any) -> tuple[Rows | None, Array | None]:
     if not len(rows):
         raise InputError("There are no rows. Give some, or leave them out.")
     return rows, None if y is None else model.target.encode(y, len(rows))
+
+
+def check_enough(rows: Rows | None, *rates: float) -> None:
+    """Too few to hold one rejected row would set no threshold at all, and so reject nothing."""
+    rate = min(filter(None, rates), default=1)
+    if rows and len(rows) < (needed := math.ceil(1 / rate - 1e-9)):
+        raise InputError(
+            f"{len(rows):,} row(s) cannot set a reject rate of {rate:g}. Give at least {needed:,}, "
+            "and many more for the rate to hold on others."
+        )
 
 
 def answers_on(model: Model, rows: Rows, y: Array | None, ask: AskRemote | None) -> Reference:

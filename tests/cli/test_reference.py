@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 from scripts.command_reference import PAGE, page
 
@@ -17,3 +18,7 @@ def test_help_loads_nothing_heavy():
 def test_predict_needs_no_scikit_learn():
     code = "import sys, demur.app.batch.scoring, demur.app.cli.summary; print(*sys.modules)"
     assert "sklearn" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_the_release_is_shown(demur):
+    assert demur("--version").out == f"demur {version('demur')}\n"

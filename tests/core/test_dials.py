@@ -169,3 +169,14 @@ def test_the_guard_on_signals(wave_model):
         [traces[:5] * 1000, traces[:5] / 1000, traces[:1] * 0, traces[:1] * np.nan, spike]
     )
     assert set(wave_model.decide(strange).reason) == {"unfamiliar"}
+
+
+def test_too_few_rows_are_refused_and_do_not_switch_rejection_off(loan_model, extra_model):
+    X, _ = loans(10, seed=7)
+    assert loan_model.calibrate(X, reject_rate=0.1).quality.reject_rate == 0.1
+    with pytest.raises(InputError, match=r"9 row.*at least 10"):
+        loan_model.calibrate(X[:9], reject_rate=0.1)
+    with pytest.raises(InputError, match="at least 20"):
+        loan_model.calibrate(X, ensemble_reject_rate=0.05)
+    with pytest.raises(InputError, match="at least 5"):
+        loan_model.add("extra", extra_model, X[:4])
