@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Floats
+from demur.core.data.encoding import encode
 from demur.core.data.fingerprints import Fingerprints
-from demur.core.data.rows import Rows, encode
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.deciding.certificate import Certificate

@@ -1,6 +1,7 @@
 """A prediction's body as rows."""
 
 import asyncio
+import codecs
 import re
 from typing import Any
 
@@ -10,7 +11,8 @@ from demur.app.api.limits import check_count
 from demur.app.errors import MediaTypeError
 from demur.app.serving.service import Service
 from demur.app.serving.uploads import Upload, read_file
-from demur.core.data.rows import Rows, encode_records
+from demur.core.data.encoding import encode_records
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 
@@ -33,7 +35,8 @@ _FILES = (
 
 
 async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> Upload:
-    body, kind = call.body, call.headers.get(b"content-type", _UNSAID[0]).lower()
+    body = call.body.removeprefix(codecs.BOM_UTF8)  # as Windows saves a file
+    kind = call.headers.get(b"content-type", _UNSAID[0]).lower()
     if kind.startswith(_UNSAID):
         kind = _JSON if _OPENING.match(body) else b"text/csv"
     if kind.startswith(_JSON) and not kind.startswith(_JSON_LINES):
@@ -46,8 +49,8 @@ async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> 
         raise MediaTypeError("Send rows as application/json or text/csv.")
     # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than it seems.
     if len(body) <= SMALL_BODY and b"\0" not in body:
-        return read_file(body, schema, most, call.query)
-    return await service.off_loop(read_file, body, schema, most, call.query)
+        return read_file(call.body, schema, most, call.query)
+    return await service.off_loop(read_file, call.body, schema, most, call.query)
 
 
 def _rows_of(document: Any) -> list[Any]:

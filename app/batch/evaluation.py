@@ -6,7 +6,8 @@ from demur.app.batch.inputs import Inputs, labelled, subfolder_labels
 from demur.app.tables.reading import naming
 from demur.app.waveforms.folder import windows
 from demur.core.arrays import Array
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.target import Target

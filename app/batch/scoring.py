@@ -17,7 +17,8 @@ from demur.app.tables.reading import Source, open_table
 from demur.app.tables.writing import safe_csv
 from demur.app.waveforms.folder import windows
 from demur.core.data.cells import fold
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.deciding.decision import REASONS, Estimate
 from demur.core.ensembles.kinds import BLEND
 from demur.core.errors import OptionError

@@ -9,7 +9,7 @@ from demur.app.client.transport import Json
 from demur.app.tables.options import ReadOptions
 from demur.app.tables.reading import naming
 from demur.app.tables.sheet import Sheet
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.data.schema import KINDS, Schema
 from demur.core.data.target import Target
 

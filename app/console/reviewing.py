@@ -11,7 +11,7 @@ from demur.app.console.reasons import examine
 from demur.app.console.routing import Admin, Reviewer, pages
 from demur.app.console.visit import HOME, Visit
 from demur.app.registry import queues, reviews
-from demur.core.data.rows import encode_records
+from demur.core.data.encoding import encode_records
 from demur.core.data.target import Label
 from demur.core.errors import DemurError, InputError
 

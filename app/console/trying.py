@@ -15,7 +15,8 @@ from demur.app.console.visit import Visit
 from demur.app.serving import rendering
 from demur.app.serving.served import Served
 from demur.app.serving.uploads import Upload, read_file
-from demur.core.data.rows import Rows, encode_records
+from demur.core.data.encoding import encode_records
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 

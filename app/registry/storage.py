@@ -59,35 +59,18 @@ def _blob(connection: sa.Connection, digest: str) -> bytes:
 def insert_version(connection: sa.Connection, name: str, number: int, model: Model) -> int:
     """Its blobs must have been stored."""
     policy = model.policy
-    row = {field: getattr(policy, field) for field in _POLICY}
-    row |= {
-        "model": name,
-        "number": number,
-        "digest": model.digest,
-        "reject_rate": model.reject_rate,
-    }
-    version = int(
-        connection.execute(t.versions.insert().returning(t.versions.c.id), row).scalar_one()
-    )
-
-    def insert(table: sa.Table, rows: list[dict[str, Any]]) -> None:
-        connection.execute(table.insert(), [{"version_id": version, **row} for row in rows])
-
-    insert(t.pieces, [{"role": role, "digest": record.digest} for role, record in _pieces(model)])
-    insert(t.thresholds, [{"ensemble": n, "threshold": policy.thresholds[n]} for n in policy.order])
-    insert(
-        t.ensembles,
-        [
-            {
-                "name": n,
-                "rank": rank,
-                "digest": model.ensembles[n].digest,
-                "prior": policy.priors.get(n),
-            }
-            for rank, n in enumerate(policy.order, 1)
-        ],
-    )
-    return version
+    row = {field: getattr(policy, field) for field in _POLICY} | {"reject_rate": model.reject_rate}
+    row |= {"model": name, "number": number, "digest": model.digest}
+    version = connection.execute(t.versions.insert().returning(t.versions.c.id), row).scalar_one()
+    pieces = [{"role": role, "digest": record.digest} for role, record in _pieces(model)]
+    thresholds = [{"ensemble": n, "threshold": policy.thresholds[n]} for n in policy.order]
+    ranked = [
+        {"name": n, "rank": k, "digest": model.ensembles[n].digest, "prior": policy.priors.get(n)}
+        for k, n in enumerate(policy.order, 1)
+    ]
+    for table, rows in ((t.pieces, pieces), (t.thresholds, thresholds), (t.ensembles, ranked)):
+        connection.execute(table.insert().values(version_id=version), rows)
+    return int(version)
 
 
 def select_version(connection: sa.Connection, version: sa.Row[Any], cache: Cache) -> Model:

@@ -12,7 +12,8 @@ from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
 from demur.core.analysis.members import extrapolate_from, member_count
 from demur.core.arrays import Array
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.deciding.decision import Answers, Classification
 from demur.core.deciding.reference import Reference
 from demur.core.errors import InputError

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from demur.app.serving.service import Service
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.ensembles.kinds import Profile, Remote
 from demur.core.errors import InputError, OptionError
 from demur.core.foreign.matching import class_places, subset

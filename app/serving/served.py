@@ -8,7 +8,8 @@ import numpy as np
 
 from demur.app.registry.queues import Queue
 from demur.app.serving.metrics import ModelMetrics
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.deciding.decision import Answers
 from demur.core.model import Model
 from demur.core.scorer import AskRemote

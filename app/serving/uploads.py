@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 
 Upload = tuple[Rows, dict[str, Any] | None]  # with the window that was cut from a waveform

@@ -7,7 +7,7 @@ import numpy as np
 from demur.app.errors import NotFoundError
 from demur.app.registry import reviews
 from demur.app.registry.database import Database
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.errors import CertificateError
 from demur.core.model import Model
 

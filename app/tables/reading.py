@@ -15,7 +15,8 @@ from demur.app.tables.formats import open_grid
 from demur.app.tables.grid import Block, Request
 from demur.app.tables.options import ReadOptions
 from demur.core.data.cells import Vocabulary
-from demur.core.data.rows import Rows, encode, find_columns
+from demur.core.data.encoding import encode, find_columns
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.errors import InputError, LimitError

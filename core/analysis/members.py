@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from demur.core.arrays import Array, Floats
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.data.target import Target
 from demur.core.deciding.reference import Reference
 from demur.core.ensembles.kinds import Committee, Trained

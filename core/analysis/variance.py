@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from demur.core.analysis.members import Extrapolation, extrapolate, outcome_matrix
 from demur.core.arrays import Floats
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.ensembles.kinds import Trained
 from demur.core.ensembles.program import Source
 from demur.core.ensembles.steps import apply_steps

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Source
 from demur.core.deciding.reference import Reference, reference_size

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Flags, Ints
-from demur.core.data.rows import factorise
+from demur.core.data.table import factorise
 from demur.core.errors import InputError
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats
 from demur.core.data import cells as cell
-from demur.core.data.rows import Rows, encode, factorise
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.data.schema import DATE, MAX_COLUMNS, NUMBER, TEXT, Schema
-from demur.core.data.table import Table
+from demur.core.data.table import Table, factorise
 from demur.core.errors import InputError, LimitError
 
 _FEW = 32  # up to this many categories are all kept; beyond, only those seen twice

@@ -1,21 +1,15 @@
-"""Rows as the model reads them, and the encoding that gets them there."""
+"""Rows as the model reads them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.data import cells as cell
-from demur.core.data.schema import DATE, TEXT, Schema
-from demur.core.data.table import Table, as_table, missing_columns
-from demur.core.errors import CellTypeError, InputError
-from demur.core.kernels.guard import first_infinite
+from demur.core.data.schema import Schema
 
 UNSEEN = -1.0
-_PLAIN = frozenset({float, int, type(None)})
 
 
 @dataclass(slots=True)
@@ -52,163 +46,3 @@ class Rows:
     def records(self, schema: Schema) -> list[dict[str, Any]]:
         columns = [self.values(schema, j) for j in range(len(schema.names))]
         return [dict(zip(schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
-    """Any table. `first_row` is the number that errors give to its first row."""
-    if type(X) is np.ndarray and schema.all_numbers:
-        if X.dtype.kind in "fiu" and X.shape[1:] == schema.kinds.shape:
-            return _finite(schema, Rows(np.ascontiguousarray(X, np.float64)), first_row)
-    elif isinstance(X, Rows):
-        return X
-    elif type(X) is list and (not X or type(X[0]) in (dict, list)):
-        return encode_records(schema, X, first_row)
-    return _encode_table(schema, as_table(X), first_row)
-
-
-def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Rows:
-    """Rows as JSON gives them: objects by column name, or lists in training order."""
-    width, pick = len(schema.names), schema.pick
-    flat: list[Any] = []
-    for number, record in enumerate(records, first_row):
-        try:
-            flat += record if type(record) is list and len(record) == width else pick(record)
-        except (LookupError, TypeError):
-            flat += _cells_of(schema, record, number)
-    try:
-        return _finite(schema, _encode_plain(schema, flat), first_row)
-    except (KeyError, TypeError, OverflowError):
-        columns = np.fromiter(flat, object, len(flat)).reshape(-1, width).T
-        return _encode_table(schema, Table(None, columns, len(records)), first_row)
-
-
-def _cells_of(schema: Schema, record: object, number: int) -> list[Any]:
-    if isinstance(record, dict):
-        values = list(record.values())
-        return [
-            values[j] for j in find_columns(schema, [str(key) for key in record], f"Row {number}")
-        ]
-    if not isinstance(record, list | tuple | np.ndarray):
-        raise InputError(f"Row {number} is {cell.quoted(record)}, not an object or a list.")
-    if len(record) != len(schema.names):
-        raise InputError(
-            f"Row {number} has {len(record)} values, but the model takes {len(schema.names)}."
-        )
-    return list(record)
-
-
-def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
-    """The usual request, quickly. Raises KeyError or TypeError at anything else."""
-    width = len(schema.names)
-    if not schema.all_numbers:
-        if DATE in schema.kinds:
-            raise TypeError
-        flat = flat.copy()
-        for j, vocabulary in schema.vocabularies.items():
-            codes = vocabulary.exact
-            flat[j::width] = [None if text is None else codes[text] for text in flat[j::width]]
-    if not _PLAIN.issuperset(map(type, flat)):
-        raise TypeError
-    return Rows(np.array(flat, np.float64).reshape(-1, width))
-
-
-def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
-    """Where each of the schema's columns stands among `names`."""
-    given = cell.Vocabulary(names)
-    found = [given.find(name) for name in schema.names]
-    # A loose match must not borrow a column that is exactly another of ours.
-    absent = [
-        name
-        for name, j in zip(schema.names, found, strict=True)
-        if j is None or (names[j] != name and names[j] in schema.positions.exact)
-    ]
-    if absent:
-        raise missing_columns(absent, where)
-    return [j for j in found if j is not None]
-
-
-def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
-    if table.names is not None and (schema.named or set(schema.names) <= set(table.names)):
-        order = find_columns(schema, table.names, "The input")
-    elif len(table.columns) == len(schema.names):
-        order = list(range(len(schema.names)))
-    else:
-        raise InputError(
-            f"X has {len(table.columns)} features, but demur is expecting "
-            f"{len(schema.names)} features as input."
-        )
-    columns = table.columns
-    if schema.all_numbers and isinstance(columns, np.ndarray) and columns.dtype.kind in "fiub":
-        picked = columns if order == list(range(len(columns))) else columns[order]
-        return _finite(schema, Rows(np.ascontiguousarray(picked.T, np.float64)), first_row)
-    rows = Rows(np.empty((table.rows, len(order))))
-    for j, source in enumerate(order):
-        _encode_column(schema, j, columns[source], rows, first_row)
-    return _finite(schema, rows, first_row)
-
-
-def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row: int) -> None:
-    kind, name = schema.kinds[j], schema.names[j]
-    if kind == DATE and values.dtype.kind == "M":
-        rows.cells[:, j] = (values - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-        return
-    if kind not in (TEXT, DATE) and values.dtype.kind in "fiub":
-        rows.cells[:, j] = values
-        return
-    items = list(values) if values.dtype.kind == "M" else values.tolist()
-    if kind == TEXT:
-        codes = schema.vocabularies[j].exact
-        with suppress(KeyError, TypeError):  # the usual column holds known spellings alone
-            rows.cells[:, j] = [np.nan if text is None else codes[text] for text in items]
-            return
-    distinct, places = factorise(items, name, first_row)
-    read = [_read(schema, j, item) for item in distinct]
-    if None in read:
-        bad = read.index(None)
-        wanted = "an ISO date such as 2024-01-31" if kind == DATE else "a number"
-        raise InputError(
-            f"Row {first_row + np.argmax(places == bad)}, column {name!r}: "
-            f"{cell.quoted(distinct[bad])} is not {wanted}. Correct it, or leave it empty."
-        )
-    rows.cells[:, j] = np.array(read)[places]
-    if kind == TEXT and UNSEEN in read:
-        if rows.unseen is None:
-            rows.unseen = np.empty(rows.cells.shape, object)
-        texts = [
-            cell.as_text(d) if r == UNSEEN else None for d, r in zip(distinct, read, strict=True)
-        ]
-        rows.unseen[:, j] = np.array(texts, object)[places]
-
-
-def factorise(items: list[Any], name: str, first_row: int = 1) -> tuple[list[Any], Array]:
-    """The distinct cells, and each item's place among them. True and 1 are distinct."""
-    seen: dict[tuple[type, Any], int] = {}
-    try:
-        places = [seen.setdefault((type(item), item), len(seen)) for item in items]
-    except TypeError:
-        row = next(i for i, item in enumerate(items) if type(item).__hash__ is None)
-        raise CellTypeError(
-            f"Row {first_row + row}, column {name!r}: the argument must be a string or a number, "
-            f"not {type(items[row]).__name__}."
-        ) from None
-    return [item for _, item in seen], np.array(places, np.int64)
-
-
-def _read(schema: Schema, j: int, item: object) -> float | None:
-    if cell.is_gap(item):
-        return np.nan
-    if schema.kinds[j] == TEXT:
-        code = schema.vocabularies[j].find(cell.as_text(item))
-        return UNSEEN if code is None else code
-    return cell.as_days(item) if schema.kinds[j] == DATE else cell.as_number(item)
-
-
-def _finite(schema: Schema, rows: Rows, first_row: int) -> Rows:
-    place = first_infinite(rows.cells)
-    if place >= 0:
-        row, column = divmod(place, len(schema.names))
-        raise InputError(
-            f"Row {first_row + row}, column {schema.names[column]!r}: the value is infinite or "
-            "beyond 1e100. Send a finite number, or leave it empty."
-        )
-    return rows

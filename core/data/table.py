@@ -103,3 +103,17 @@ def _from_frame(frame: Any) -> Table:
     declared = [j for j, kind in enumerate(types) if kind.startswith(("categor", "enum", "bool"))]
     columns = [_real(np.asarray(frame[label].to_numpy())) for label in labels]
     return Table(named, columns, len(frame), frozenset(declared))
+
+
+def factorise(items: list[Any], name: str, first_row: int = 1) -> tuple[list[Any], Array]:
+    """The distinct cells, and each item's place among them. True and 1 are distinct."""
+    seen: dict[tuple[type, Any], int] = {}
+    try:
+        places = [seen.setdefault((type(item), item), len(seen)) for item in items]
+    except TypeError:
+        row = next(i for i, item in enumerate(items) if type(item).__hash__ is None)
+        raise CellTypeError(
+            f"Row {first_row + row}, column {name!r}: the argument must be a string or a number, "
+            f"not {type(items[row]).__name__}."
+        ) from None
+    return [item for _, item in seen], np.array(places, np.int64)

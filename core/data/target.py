@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data import cells as cell
-from demur.core.data.rows import factorise
+from demur.core.data.table import factorise
 from demur.core.errors import InputError, LimitError, MismatchError
 from demur.core.records import Record, require
 

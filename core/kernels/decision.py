@@ -35,6 +35,46 @@ def _top(means: Floats, i: int, k: int, costs: Floats) -> float:
 
 
 @exact
+def _label(answer: Floats, i: int, costs: Floats) -> int:
+    label = 0
+    for c in range(1, len(costs)):
+        if answer[i, c] * costs[c] > answer[i, label] * costs[label]:
+            label = c
+    return label
+
+
+@exact
+def _blend(
+    means: Floats,
+    variances: Floats,
+    table: Floats,
+    least: float,
+    unit: float,
+    temperature: float,
+    answer: Floats,
+    shares: Floats,
+) -> None:
+    """Eq. 10 and 12 for one row, over the ensembles whose share is 0 and not -1.
+
+    Taking out the `least` of their variances keeps exp in range.
+    """
+    (count, outputs), total = means.shape, 0.0
+    for c in range(outputs + 1):
+        answer[c] = 0
+    for k in range(count):
+        if shares[k] == 0:
+            agreement = np.exp(min(least - variances[k] / unit, 0.0) / temperature)
+            shares[k] = table[k, PRIOR] * agreement
+            total += shares[k]
+    for k in range(count):
+        if shares[k] > 0:
+            shares[k] /= total
+            answer[outputs] += shares[k] * variances[k]
+            for c in range(outputs):
+                answer[c] += shares[k] * means[k, c]
+
+
+@exact
 def decide(
     means: Floats,
     variances: Floats,
@@ -83,29 +123,13 @@ def decide(
         else:
             winner = 0
         if accepted and strategy == WEIGHTED:
-            winner, total = count, 0.0
-            for c in range(outputs + 1):
-                answer[i, c] = 0
-            for k in range(count):
-                if shares[i, k] == 0:  # eq. 10 and 12; taking `best` out keeps exp in range
-                    agreement = np.exp(min(-variances[i, k] / unit - best, 0.0) / temperature)
-                    shares[i, k] = table[k, PRIOR] * agreement
-                    total += shares[i, k]
-            for k in range(count):
-                if shares[i, k] > 0:
-                    shares[i, k] /= total
-                    answer[i, outputs] += shares[i, k] * variances[i, k]
-                    for c in range(outputs):
-                        answer[i, c] += shares[i, k] * means[i, k, c]
+            winner = count
+            _blend(means[i], variances[i], table, -best, unit, temperature, answer[i], shares[i])
         else:
             shares[i, winner] = 1 if accepted else -1
             answer[i, outputs] = variances[i, winner]
             for c in range(outputs):
                 answer[i, c] = means[i, winner, c]
         answer[i, outputs + 1] = 1 / max(answer[i, outputs] / unit, LEAST_VARIANCE)
-        label = 0
-        for c in range(1, len(costs)):
-            if answer[i, c] * costs[c] > answer[i, label] * costs[label]:
-                label = c
-        codes[LABEL, i], codes[WINNER, i] = label, winner
+        codes[LABEL, i], codes[WINNER, i] = _label(answer, i, costs), winner
         codes[REASON, i] = UNFAMILIAR if unfamiliar[i] else reason

@@ -6,7 +6,8 @@ from demur.core.data.training_set import TrainingSet
 from demur.core.ensembles.transforms import Ramps
 from demur.core.errors import InputError
 from demur.core.kernels.steps import NUMBER
-from demur.core.representations.base import Represented, design_step
+from demur.core.representations.base import Represented
+from demur.core.representations.design import design_step
 
 _LARGEST = 1e9  # keeps float32 gradients finite
 

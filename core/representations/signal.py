@@ -9,7 +9,8 @@ from demur.core.ensembles.transforms import SoftClip
 from demur.core.ensembles.views import LEAST_SAMPLES, Intervals, Pooled, Responses, Sonogram, View
 from demur.core.errors import InputError
 from demur.core.kernels.convolution import LEVELS, TAPS, respond
-from demur.core.representations.base import Represented, design_of, designed, standardise
+from demur.core.representations.base import Represented
+from demur.core.representations.design import design_of, designed, standardise
 
 Generator = np.random.Generator
 _BLOCK = 512

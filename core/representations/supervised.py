@@ -9,7 +9,8 @@ from demur.core.ensembles.steps import Step
 from demur.core.ensembles.transforms import Encodings, Ramps
 from demur.core.learners.base import Replica
 from demur.core.learners.trees import Trees
-from demur.core.representations.base import FLAGGED_CATEGORIES, Represented
+from demur.core.representations.base import Represented
+from demur.core.representations.design import FLAGGED_CATEGORIES
 
 _SELECTED = 64
 _PRIOR_ROWS = 5.0

@@ -11,7 +11,8 @@ from demur.core.learners.networks import Networks
 from demur.core.learners.ridge import Ridge
 from demur.core.learners.trees import Trees
 from demur.core.representations import signal, tabular
-from demur.core.representations.base import FLAGGED_CATEGORIES, Representation, Represented
+from demur.core.representations.base import Representation, Represented
+from demur.core.representations.design import FLAGGED_CATEGORIES
 from demur.core.training.search import FEW_ROWS, Recipe, Stage
 
 _WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise

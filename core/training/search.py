@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 from demur.core.data.training_set import TrainingSet
 from demur.core.ensembles.kinds import Profile, Trained
 from demur.core.learners.base import Learner
-from demur.core.representations.base import Representation, fit_design
+from demur.core.representations.base import Representation
+from demur.core.representations.design import fit_design
 from demur.core.training.members import Bags, Job, Outcome, fit_member
 from demur.core.training.votes import Votes, linked
 

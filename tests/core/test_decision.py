@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from demur import EnsembleClassifier, ICMClassifier
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.data.target import Target
 from demur.core.deciding.decision import QUANTILES, Answers, Rule
 from demur.core.deciding.policy import Policy

@@ -21,7 +21,8 @@ import safetensors.numpy
 
 from demur.app.serving.describing import describe
 from demur.app.serving.rendering import predictions
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.errors import DemurError
 from demur.core.model import read_model
 from demur.core.records import _KINDS

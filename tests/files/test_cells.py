@@ -13,7 +13,7 @@ from demur.app.tables.options import ReadOptions
 from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
 from demur.app.tables.writing import safe_csv
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.errors import InputError, LimitError, OptionError
 from tests.files.uploads import columns_of
 

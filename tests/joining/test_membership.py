@@ -3,7 +3,7 @@ import pytest
 
 from demur import EnsembleClassifier
 from demur.core.changes.membership import add
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.errors import InputError, MismatchError, OptionError
 from demur.core.model import read_model
 from demur.core.records import to_bytes

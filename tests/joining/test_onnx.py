@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.errors import DemurError, MismatchError, MissingExtraError, ModelFileError
 from demur.core.foreign import vetting
 from demur.core.foreign.parsing import parse

@@ -6,7 +6,7 @@ import pytest
 
 from demur.app.serving import remote as asking
 from demur.app.serving.remote import HostError, RemoteAsker
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.data.target import Target
 from demur.core.ensembles.kinds import Profile, Remote
 from demur.core.errors import OptionError

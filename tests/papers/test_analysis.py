@@ -10,7 +10,7 @@ from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
 from demur.core.analysis.members import extrapolate
 from demur.core.analysis.variance import decompose, network_answers, training_curve
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from demur.core.errors import InputError, OptionError
 from tests.papers.samples import ridges
 from tests.papers.test_networks import small

@@ -10,7 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from demur.app.serving.served import Served
-from demur.core.data.rows import encode
+from demur.core.data.encoding import encode
 from tests.samples import loans, records
 from tests.servers import AUTH, Server, upload
 

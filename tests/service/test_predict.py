@@ -171,7 +171,10 @@ def test_a_request_id_is_echoed_or_made(client):
 @pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "text/plain;charset=UTF-8"])
 def test_a_clients_default_content_type_leaves_it_to_the_body(client, kind):
     expected = column(client.post(ROUTE, json={"rows": [ROW]}), "conf")
-    for body in (f" {json.dumps({'rows': [ROW]})}", "age,income,debt,home\n40,35.5,0.1,own\n"):
+    for body in (
+        f"\ufeff {json.dumps({'rows': [ROW]})}",
+        "age,income,debt,home\n40,35.5,0.1,own\n",
+    ):
         reply = client.post(ROUTE, content=body, headers={"Content-Type": kind})
         assert column(reply, "conf") == expected
     reply = client.post(ROUTE, content="<rows/>", headers={"Content-Type": "application/xml"})

@@ -17,7 +17,8 @@ from demur.app.serving.referral import Tickets, refer
 from demur.app.serving.served import Scored, Served
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
-from demur.core.data.rows import Rows, encode
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.data.target import Target
 from demur.core.deciding.decision import REASONS
 from demur.core.errors import InputError

@@ -1,0 +1,64 @@
+"""The design matrix, which every representation starts from."""
+
+import numpy as np
+
+from demur.core.arrays import Floats, Ints
+from demur.core.data.schema import DATE, TEXT
+from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.transforms import Design
+from demur.core.ensembles.views import View
+from demur.core.kernels import steps as mode
+from demur.core.representations.base import Represented
+
+FLAGGED_CATEGORIES = 48  # the commonest of a column get a feature each
+_PERIODS = (365.2425, 7.0, 1.0)  # days
+
+Entry = tuple[int, int, float, float]  # a feature's column, mode, centre and scale
+
+
+def designed(cells: Floats, design: Design, view: View | None = None) -> Represented:
+    return Represented(cells, np.empty((len(cells), 0), np.float32), (), view).then(design)
+
+
+def fit_design(data: TrainingSet) -> Represented:
+    """Standardised numbers, flags for gaps and common categories, and the phases of dates."""
+    cells, schema = data.cells, data.schema
+    entries = standardise(cells, np.flatnonzero(schema.kinds != TEXT))
+    gaps = np.isnan(cells).sum(axis=0)
+    gappy = np.flatnonzero((gaps > max(1, len(cells) // 200)) & (gaps < len(cells)))
+    entries += [(j, mode.GAP, 0.0, 1.0) for j in gappy.tolist()]
+    for j in schema.of_kind(TEXT).tolist():
+        count = min(len(schema.categories[schema.names[j]]), FLAGGED_CATEGORIES)
+        entries += [(j, mode.EQUALS, float(code), 2**0.5) for code in range(count)]
+    for j in schema.of_kind(DATE).tolist():
+        days = cells[~np.isnan(cells[:, j]), j]
+        for period in _PERIODS:
+            if len(days) and np.ptp(days) > period and np.ptp(days % period) > 1e-6:
+                entries += [(j, mode.CYCLE, at, 2 * np.pi / period) for at in (0.0, period / 4)]
+    return designed(cells, design_of(entries))
+
+
+def standardise(cells: Floats, columns: Ints) -> list[Entry]:
+    """Entries for those of `columns` that vary. Outliers are tamed before the scale is taken."""
+    sample = cells[:: max(1, len(cells) // 20_000), columns]
+    count = (~np.isnan(sample)).sum(axis=0)
+    ordered, along = np.sort(sample, axis=0), np.arange(len(columns))
+    low, high = (ordered[np.rint((count - 1) * q).astype(int), along] for q in (0.005, 0.995))
+    tamed = np.where(high > low, np.clip(sample, 2 * low - high, 2 * high - low), sample)
+    centre = np.nansum(tamed, axis=0) / np.maximum(count, 1)
+    spread = np.sqrt(np.nansum(np.square(tamed - centre), axis=0) / np.maximum(count, 1))
+    varies = np.flatnonzero(spread > 1e-13 * np.abs(centre) + 1e-150)
+    return [(int(columns[j]), mode.NUMBER, centre[j], 1 / spread[j]) for j in varies]
+
+
+def design_of(entries: list[Entry]) -> Design:
+    source, modes, centre, scale = zip(*(entries or [(0, mode.NUMBER, 0.0, 0.0)]), strict=True)
+    return Design(
+        np.array(source, np.int32), np.array(modes, np.int32), np.array(centre), np.array(scale)
+    )
+
+
+def design_step(design: Represented) -> Design:
+    step = design.steps[0]
+    assert isinstance(step, Design)
+    return step
