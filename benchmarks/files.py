@@ -12,7 +12,7 @@ import polars as pl
 
 from demur import ICMClassifier
 from demur.app.tables.reading import read_upload
-from tests.servers import peak_mb
+from tests.processes import peak_mb
 
 
 def table(rows):

@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.load import HEADERS, demur_server, median_time
 from benchmarks.protocol import data_folder, print_row, read, text_columns
 from demur import ICMClassifier
-from tests.servers import DEMUR
+from tests.processes import DEMUR
 
 SETS = {
     "narrow": "tabular/vehicle.csv",

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from tests.servers import DEMUR, free_port
+from tests.processes import DEMUR, free_port
 
 KEY = "the-benchmarks-key"
 HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}

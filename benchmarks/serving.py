@@ -16,7 +16,7 @@ from benchmarks.load import HEADERS, demur_server, finish_wrk, median_time, runn
 from benchmarks.peers import nets
 from benchmarks.peers.export import export, rows
 from benchmarks.protocol import print_row
-from tests.servers import free_port
+from tests.processes import free_port
 
 ROW = rows(1)
 PLAIN = {"rows": ROW.tolist()}

@@ -13,8 +13,9 @@ import tempfile
 from pathlib import Path
 
 from demur import ICMClassifier
+from tests.processes import memory_mb
 from tests.samples import loans, records
-from tests.servers import KEY, Server, memory_mb, upload
+from tests.servers import KEY, Server, upload
 
 SCRIPT = """
 local bodies, prepared, sent = {%s}, {}, 0

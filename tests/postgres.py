@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.servers import free_port
+from tests.processes import free_port
 
 
 class Cluster:

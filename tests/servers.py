@@ -3,12 +3,9 @@
 import os
 import re
 import signal
-import socket
 import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
 from fastapi.testclient import TestClient
@@ -16,10 +13,10 @@ from fastapi.testclient import TestClient
 from demur.app.server.application import create_app
 from demur.app.settings import Settings
 from demur.core.records import to_bytes
+from tests.processes import DEMUR
 
 KEY = "a-key-for-the-tests"
 AUTH = {"Authorization": f"Bearer {KEY}"}
-DEMUR = [sys.executable, "-m", "demur.app"]
 
 
 @contextmanager
@@ -43,26 +40,6 @@ def eventually(function, *arguments, until=bool):
         assert time.monotonic() < deadline, result
         time.sleep(0.05)
     return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def peak_mb(*arguments, **options):
-    """Of a demur command. It runs under a small parent, since a child's peak starts at that."""
-    parent = (
-        "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    line = [sys.executable, "-c", parent, *DEMUR, *arguments]
-    return int(subprocess.check_output(line, **options)) / 1024
-
-
-def memory_mb(pid, kind="VmRSS"):
-    """Resident now, or with "VmHWM" at its peak."""
-    return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 class Server:

@@ -16,7 +16,7 @@ from demur.core.data.schema import MAX_COLUMNS
 from demur.core.errors import InputError, LimitError
 
 _DELIMITERS = ",;\t|"
-_SMALL = 8192  # characters that the csv module splits sooner than polars starts
+_SMALL, _SMALL_COLUMN = 8192, 400  # characters that the csv module splits before polars starts
 _CELL = 8  # characters, roughly
 _PADDING = re.compile(r'" +(?=[,;\t|]|$)')  # after a closing quote
 _FENCE = re.compile(r"```\w*\s*")
@@ -143,7 +143,8 @@ class _Body:
     def _quickly(self, chunk: str) -> Block | None:
         """None unless every line is one row of `width` cells."""
         delimiter = self.splitter.delimiter
-        if len(chunk) < _SMALL or ('"' in chunk and f'{delimiter} "' in chunk):
+        small = len(chunk) < max(_SMALL, _SMALL_COLUMN * self.width)
+        if small or ('"' in chunk and f'{delimiter} "' in chunk):
             return None
         data = chunk.encode(errors="replace")
         lines = data.count(b"\n") + (not data.endswith(b"\n"))

@@ -22,7 +22,7 @@ from demur.core.ensembles.kinds import (
     Trained,
     check_ensemble_name,
 )
-from demur.core.errors import InputError, OptionError
+from demur.core.errors import InputError, MismatchError, OptionError
 from demur.core.model import MAX_ENSEMBLES, Model, model_of
 from demur.core.options import share
 from demur.core.scorer import AskRemote
@@ -148,6 +148,12 @@ def _own_conf(model: Model, name: str) -> Floats:
 def _at_threshold(
     model: Model, name: str, conf: Floats, rate: float, reference: Reference | None
 ) -> Model:
+    if rate and conf.min() == conf.max():
+        raise MismatchError(
+            f"The ensemble {name!r} has one CONF for every row, as a lone regressor or tree has, "
+            "so it would answer all that the others reject. Give several members, or allow it "
+            "with an ensemble_reject_rate of 0."
+        )
     threshold = lower_quantile(conf, rate * len(conf))
     policy = replace(model.policy, thresholds=model.policy.thresholds | {name: threshold})
     return settle(replace(model, sample=reference), policy, reference)

@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from demur import load
+from tests.processes import DEMUR, peak_mb
 from tests.samples import loans, write_loans
-from tests.servers import DEMUR, KEY, Server, peak_mb
+from tests.servers import KEY, Server
 
 pytestmark = pytest.mark.system
 

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from demur.app.settings import Settings
-from tests.servers import AUTH, Server, eventually, free_port, upload
+from tests.processes import free_port
+from tests.servers import AUTH, Server, eventually, upload
 
 ROOT = Path(__file__).parents[2]
 ROWS = {"rows": [[40, 30, 0, "own"]]}

@@ -11,7 +11,8 @@ from tests.docs.pages import PAGES, examples
 from tests.docs.shell import Shell
 from tests.docs.user_files import write_user_files
 from tests.postgres import cluster  # noqa: F401
-from tests.servers import KEY, Server, free_port
+from tests.processes import free_port
+from tests.servers import KEY, Server
 
 pytestmark = pytest.mark.system
 

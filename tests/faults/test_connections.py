@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.faults.wire import connect, head, read_to_end
-from tests.servers import Server, memory_mb, upload
+from tests.processes import memory_mb
+from tests.servers import Server, upload
 
 pytestmark = pytest.mark.system
 

@@ -113,6 +113,13 @@ def test_regressors_give_their_values_and_honest_intervals(last, price_model):
         from_sklearn(estimator, X)
 
 
+def test_an_ensemble_that_could_reject_nothing_does_not_join_by_default(price_model):
+    lone = from_sklearn(piped(Ridge()).fit(*prices(400)), *prices(seed=1))
+    for rows in ((), prices(seed=2)):
+        with pytest.raises(MismatchError, match="one CONF for every row"):
+            price_model.add("lone", lone, *rows)
+
+
 def test_what_cannot_be_converted_faithfully_is_refused():
     X, y = loans()
     X = X[["age", "debt"]]

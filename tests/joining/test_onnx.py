@@ -153,13 +153,13 @@ def test_damaged_bytes_raise_only_our_errors(loan_model, data):
 @pytest.mark.system
 def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
     model = loan_model.add("graph", wired(loan_model, named())[0], X)
-    vetting.vet(model)
+    vetting.vet(model.schema, model.ensembles)
     raw = replace(model.ensembles["graph"], graphs=wired(model, named(last="Relu"))[0].graphs)
     with pytest.raises(ModelFileError, match=r"'graph' is refused.*not probabilities"):
-        vetting.vet(replace(model, ensembles=model.ensembles | {"graph": raw}))
+        vetting.vet(model.schema, model.ensembles | {"graph": raw})
     monkeypatch.setattr(vetting, "SECONDS", 0.01)
     with pytest.raises(ModelFileError, match="did not answer within"):
-        vetting.vet(model)
+        vetting.vet(model.schema, model.ensembles)
     vetting.vet(loan_model)
 
 
