@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from demur import EnsembleClassifier, ICMClassifier, ICMRegressor
+from tests.postgres import postgres  # noqa: F401
 from tests.samples import loans, prices, waves
 from tests.servers import in_process, upload
 

@@ -48,7 +48,7 @@ class Cluster:
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def postgres():
     # Not under pytest's folder, which the postgres user may not enter.
     with tempfile.TemporaryDirectory(prefix="demur-postgres-") as folder:
         running = Cluster(Path(folder))

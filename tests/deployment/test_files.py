@@ -39,8 +39,8 @@ def test_the_alert_rule_reads_metrics_that_exist(client):
 
 
 @pytest.mark.system
-def test_the_proxy_spreads_requests_and_hides_a_killed_replica(cluster, tmp_path, extra_model):
-    url, port = cluster.new_database(), free_port()
+def test_the_proxy_spreads_requests_and_hides_a_killed_replica(postgres, tmp_path, extra_model):
+    url, port = postgres.new_database(), free_port()
     with (
         Server(tmp_path / "a", database_url=url, wait=False) as a,
         Server(tmp_path / "b", database_url=url, wait=False) as b,

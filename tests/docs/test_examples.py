@@ -10,7 +10,6 @@ import pytest
 from tests.docs.pages import PAGES, examples
 from tests.docs.shell import Shell
 from tests.docs.user_files import write_user_files
-from tests.postgres import cluster  # noqa: F401
 from tests.processes import free_port
 from tests.servers import KEY, Server
 
@@ -60,7 +59,7 @@ def stand_ins(text, request, shell):
         found["https://models.example.org"] = partner.url
         found["models.example.org:443"] = partner.url.removeprefix("http://")
     if "db.example.com" in text:
-        database = request.getfixturevalue("cluster").new_database()
+        database = request.getfixturevalue("postgres").new_database()
         found["postgresql://demur@db.example.com/demur"] = database
     return found
 

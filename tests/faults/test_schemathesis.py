@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.postgres import cluster  # noqa: F401
 from tests.samples import loans, records
 from tests.servers import KEY, Server, upload
 
@@ -33,8 +32,8 @@ base = {{ dictionary = "bases", probability = 0.8 }}
 """
 
 
-def test_no_generated_request_gets_a_5xx(cluster, tmp_path, loan_model):  # noqa: F811
-    url = cluster.new_database()  # stricter than SQLite about text, lengths and integers
+def test_no_generated_request_gets_a_5xx(postgres, tmp_path, loan_model):
+    url = postgres.new_database()  # stricter than SQLite about text, lengths and integers
     with Server(tmp_path, database_url=url, remote_hosts="", access_log=1) as server:
         upload(server.client, "iris", loan_model)  # the name in the document's examples
         server.client.put("/v1/admin/models/iris/queue", json={"enabled": True})

@@ -160,7 +160,7 @@ def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
     monkeypatch.setattr(vetting, "SECONDS", 0.01)
     with pytest.raises(ModelFileError, match="did not answer within"):
         vetting.vet(model.schema, model.ensembles)
-    vetting.vet(loan_model)
+    vetting.vet(loan_model.schema, loan_model.ensembles)
 
 
 def test_a_probe_that_dies_is_a_refusal(loan_model, monkeypatch):

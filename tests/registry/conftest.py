@@ -7,14 +7,13 @@ import pytest
 from demur.app.registry.database import Database
 from demur.app.registry.versions import Registry
 from demur.app.settings import Settings
-from tests.postgres import cluster  # noqa: F401
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.system)])
 def settings(request, tmp_path):
     if request.param == "sqlite":
         return Settings(data_dir=tmp_path / "data 100%?")
-    url = request.getfixturevalue("cluster").new_database()
+    url = request.getfixturevalue("postgres").new_database()
     return Settings(data_dir=tmp_path / "data", database_url=url)
 
 

@@ -17,8 +17,8 @@ def answer(server):
     return server.client.post("/v1/models/loans/predict", json=ROWS).raise_for_status().json()
 
 
-def test_two_replicas_agree_and_outlast_their_database(cluster, tmp_path, loan_model):
-    url = cluster.new_database()
+def test_two_replicas_agree_and_outlast_their_database(postgres, tmp_path, loan_model):
+    url = postgres.new_database()
     with (
         Server(tmp_path / "a", database_url=url, wait=False) as a,
         Server(tmp_path / "b", database_url=url, wait=False) as b,
@@ -32,13 +32,13 @@ def test_two_replicas_agree_and_outlast_their_database(cluster, tmp_path, loan_m
         before = answer(a)
         assert before["version"] == 7
 
-        cluster.stop()
+        postgres.stop()
         try:
             refused = a.client.patch(POLICY, json={"floor": 0.5})
             assert answer(a) == answer(b) == before
             assert b.client.get("/health/ready").is_success and b.client.get("/metrics").is_success
         finally:
-            cluster.start()
+            postgres.start()
         assert (refused.status_code, refused.json()["code"]) == (503, "unavailable")
         assert a.client.patch(POLICY, json={"floor": 0.5}).json()["version"] == 8
         eventually(answer, b, until=lambda reply: reply["version"] == 8)

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.postgres import cluster  # noqa: F401
 from tests.review.conftest import judge, new_key, predict, switch
 from tests.review.test_console import post, sign_in
 from tests.servers import in_process, upload
@@ -13,7 +12,7 @@ from tests.servers import in_process, upload
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.system)])
 def workers(request, tmp_path, loan_model):
-    url = request.getfixturevalue("cluster").new_database() if request.param != "sqlite" else None
+    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
     with ExitStack() as stack:
         clients = [stack.enter_context(in_process(tmp_path, database_url=url)) for _ in range(3)]
         upload(clients[0], "loans", loan_model)
