@@ -135,6 +135,13 @@ class Model(Record):
     def measure(self, answers: Answers, y: Array | None, source: Source = "rows") -> Quality:
         return measure(source, self.policy.order, self.target, answers, self.rule(answers), y)
 
+    def member_count(self, name: str) -> int:
+        """0 for an ensemble that was trained elsewhere."""
+        ensemble = self.ensembles[name]
+        if isinstance(ensemble, Committee):
+            ensemble = self.trained[next(iter(ensemble.weights))]
+        return len(ensemble.members) if isinstance(ensemble, Trained) else 0
+
     def was_trained_on(self, rows: Rows) -> bool:
         return self.fingerprints is not None and self.fingerprints.recognises(rows.cells)
 

@@ -129,9 +129,7 @@ def _table_rows(
 
         most = service.settings.max_rows
         sheet = Sheet.of_upload("rows", content, model.schema.names, most, options)
-        return sheet.inputs(model.schema, model.target, target), sheet.outcomes(
-            model.target, target
-        )
+        return sheet.labelled(model.schema, model.target, target)
 
     return read
 

@@ -8,7 +8,7 @@ from typing import Any
 from demur.app.api.exchange import SMALL_BODY, Call
 from demur.app.api.json_bodies import LongArray, parse_json
 from demur.app.api.limits import check_count
-from demur.app.errors import MediaTypeError
+from demur.app.errors import MalformedError, MediaTypeError
 from demur.app.serving.service import Service
 from demur.app.serving.uploads import Upload, read_file
 from demur.core.data.encoding import encode_records
@@ -19,6 +19,7 @@ from demur.core.errors import InputError
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 
 _OPENING = re.compile(rb"\s*([\[{]|$)")
+_ONE_LINE = re.compile(rb"[^\[{\n\r\0][^\n\r\0]*+")
 _JSON = b"application/json"
 _UNSAID = (b"application/x-www-form-urlencoded", b"text/plain")  # from curl -d, and from fetch
 _JSON_LINES = b"application/jsonl"
@@ -47,6 +48,11 @@ async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> 
         return await service.off_loop(_read_json, schema, body, most), None
     if not kind.startswith(_FILES):
         raise MediaTypeError("Send rows as application/json or text/csv.")
+    if _ONE_LINE.fullmatch(body) and "header_row" not in call.query:
+        raise MalformedError(
+            "The body is neither JSON nor a header with rows under it. With curl, send a file by "
+            "--data-binary: -d drops its line breaks."
+        )
     # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than it seems.
     if len(body) <= SMALL_BODY and b"\0" not in body:
         return read_file(call.body, schema, most, call.query)

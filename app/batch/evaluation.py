@@ -28,11 +28,12 @@ def read_labelled(
 
 def _from_table(inputs: Inputs, schema: Schema, target: Target, name: str) -> tuple[Table, Array]:
     sheet, meta = inputs.sheets(schema.names, name)
-    holder = meta or sheet
-    holder.find_target(name)
-    table = sheet.inputs(schema, target, name)
+    (meta or sheet).find_target(name)
+    table, labels = sheet.labelled(schema, target, name if sheet.has(name) else None)
+    labels = meta.labels_for(name, target) if meta else labels
+    assert labels is not None  # or `find_target` would have refused
     inputs.hear(sheet, meta)
-    return table, holder.labels_for(name, target)
+    return table, labels
 
 
 def _from_waveforms(

@@ -21,7 +21,7 @@ def read_for(
     schema, target = _schema(described), Target(described["target"], tuple(described["classes"]))
     options = ReadOptions.of(file.options if isinstance(file, TableFile) else {})
     sheet = Sheet.read(os.fspath(file), options, schema.names)
-    table, labels = sheet.inputs(schema, target, column), sheet.outcomes(target, column)
+    table, labels = sheet.labelled(schema, target, column)
     with naming(sheet.path):
         fields: Json = {"rows": encode(schema, table).records(schema)}
         if labels is not None:

@@ -9,7 +9,7 @@ from demur.app.console.routing import Admin, Anyone, Shown, pages
 from demur.app.console.visit import HOME
 from demur.app.errors import ConflictError
 from demur.app.registry.history import Edit
-from demur.app.registry.names import LIVE, version_number
+from demur.app.registry.names import split_reference, version_number
 from demur.core.analysis.curves import RiskPoint, risk_coverage
 from demur.core.model import Model
 
@@ -35,7 +35,7 @@ def dial_page(visit: Anyone, model: str, served: Shown) -> Response:
         curve = drawing.curve(points, now, shown.target.regression)
         rate = now.reject_rate if now and shown.reject_rate is None else shown.reject_rate
         start = min(round(100 * (rate or 0)), len(points) - 1)
-    base = model.partition("@")[2] or LIVE
+    base = split_reference(model)[1]
     alias = None if version_number(base) else base
     return visit.page(
         "dial.html", model=model, served=served, curve=curve, start=start, alias=alias
@@ -55,7 +55,7 @@ def apply_dial(visit: Admin, model: str, served: Shown) -> Response:
                 )
             return base.calibrate(reject_rate=rate)
 
-        base = model.partition("@")[2] or LIVE
+        base = split_reference(model)[1]
         edit = Edit(visit.author, f"calibrated: reject_rate={rate:g}", base)
         made = visit.service.change(served.name, edit, turn)
         shown = f"{served.name}@{made['version']}" if version_number(base) else model

@@ -9,7 +9,7 @@ from demur.app.console.routing import Admin, Anyone, Shown, pages
 from demur.app.console.visit import HOME, Visit
 from demur.app.registry import queues
 from demur.app.registry.history import Edit
-from demur.app.registry.names import LIVE
+from demur.app.registry.names import LIVE, split_reference
 from demur.app.serving.describing import describe
 from demur.app.serving.metrics import observed
 from demur.core.deciding.policy import CLOSED
@@ -45,7 +45,7 @@ def overview_page(visit: Anyone, model: str, served: Shown) -> Response:
 
 @router.get("/models/{model}/versions")
 def versions_page(visit: Admin, model: str) -> Response:
-    history = visit.service.registry.history(model.partition("@")[0])
+    history = visit.service.registry.history(split_reference(model)[0])
     return visit.page("versions.html", model=model, told=history)
 
 

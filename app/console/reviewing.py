@@ -11,6 +11,7 @@ from demur.app.console.reasons import examine
 from demur.app.console.routing import Admin, Reviewer, pages
 from demur.app.console.visit import HOME, Visit
 from demur.app.registry import queues, reviews
+from demur.app.registry.names import split_reference
 from demur.core.data.encoding import encode_records
 from demur.core.data.target import Label
 from demur.core.errors import DemurError, InputError
@@ -27,7 +28,7 @@ def queue_page(
     status: Literal["pending", "reviewed"] = "pending",
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
-    name, database = model.partition("@")[0], visit.service.database
+    name, database = split_reference(model)[0], visit.service.database
     queue, found = queues.state(database, name), reviews.page(database, name, status, _PAGE, offset)
     return visit.page(
         "queue.html", model=model, queue=queue, status=status, offset=offset, size=_PAGE, **found

@@ -10,6 +10,12 @@ _ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _VERSION = re.compile(r"[0-9]{1,9}")
 
 
+def split_reference(reference: str) -> tuple[str, str]:
+    """The name, and the selector: an alias or a version's number."""
+    name, marked, selector = reference.partition("@")
+    return name, selector if marked else LIVE
+
+
 def version_number(selector: str) -> int | None:
     """None if `selector` is not a number, and so can only be an alias."""
     return int(selector) if _VERSION.fullmatch(selector) else None

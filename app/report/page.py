@@ -10,7 +10,7 @@ from demur.app.figures import figure, percent
 from demur.app.report import charts
 from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
-from demur.core.analysis.members import extrapolate_from, member_count
+from demur.core.analysis.members import extrapolate_from
 from demur.core.arrays import Array
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
@@ -49,7 +49,7 @@ def write_report(
         trained_on=trained_on,
         flattered=not trained_on and model.was_trained_on(rows),
         influences=influences(model, rows),
-        members={name: member_count(model, name) for name in model.policy.order},
+        members={name: model.member_count(name) for name in model.policy.order},
         **_findings(model, reference, answers),
     )
     with write_whole(path) as draft:
@@ -77,8 +77,10 @@ def _findings(model: Model, reference: Reference, answers: Answers) -> dict[str,
     order, regression, y = model.policy.order, model.target.regression, reference.y
     decision = model.rule(answers)
     quality = model.measure(answers, y)
+    answered = ~np.isnan(decision.conf)  # a foreign ensemble at rank 1 may fail on a row
+    decision, y = model.rule(answers.take(answered)), y[answered]
     points = curves.risk_coverage(model, rows=reference)
-    trained = next((name for name in order if member_count(model, name) > 1), None)
+    trained = next((name for name in order if model.member_count(name) > 1), None)
     law = extrapolate_from(model, reference, trained) if trained else None
     return {
         "quality": quality,

@@ -26,7 +26,7 @@ def register(
     for name, path in files.items():
         try:
             check_name(name)
-            models[name] = service.read_upload(path.read_bytes())
+            models[name] = service.safe_model(path.read_bytes())
         except DemurError as error:
             raise type(error)(f"{path}: {error}") from error
     with closing(service.database):

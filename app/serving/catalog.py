@@ -8,7 +8,7 @@ from collections import OrderedDict
 
 from demur.app.errors import UnauthorizedError, UnavailableError
 from demur.app.registry import keys, queues
-from demur.app.registry.names import LIVE, missing, version_number
+from demur.app.registry.names import LIVE, missing, split_reference, version_number
 from demur.app.registry.versions import Registry
 from demur.app.serving.served import Served
 from demur.core.errors import DemurError
@@ -76,8 +76,7 @@ class Catalog:
             return served
         place = self._place(reference)
         if place is None:
-            name, _, selector = reference.partition("@")
-            raise missing(name, selector or LIVE)
+            raise missing(*split_reference(reference))
         if place in self.broken:
             raise UnavailableError(self.broken[place])
         served = self._touch(place) or await asyncio.to_thread(self._on_demand, place)
@@ -85,8 +84,8 @@ class Catalog:
         return served
 
     def _place(self, reference: str) -> tuple[str, int] | None:
-        name, marked, selector = reference.partition("@")
-        number = version_number(selector) or self.aliases.get((name, selector if marked else LIVE))
+        name, selector = split_reference(reference)
+        number = version_number(selector) or self.aliases.get((name, selector))
         return (name, number) if number and (name, number) in self.versions else None
 
     def _touch(self, place: tuple[str, int]) -> Served | None:

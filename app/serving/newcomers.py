@@ -24,7 +24,7 @@ def from_files(
         return _from_graphs(name, files, wiring)
     if len(files) > 1 or wiring:
         raise OptionError("A .demur file joins alone, and names its own columns and classes.")
-    source = service.read_upload(files[0])
+    source = service.safe_model(files[0])
 
     def newcomer(model: Model, _: Any) -> tuple[Any, list[str]]:
         notes = []

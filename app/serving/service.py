@@ -62,7 +62,7 @@ class Service:
         ask = None if relayed else self.ask
         return asyncio.get_running_loop().run_in_executor(pool, served.score, rows, ask)
 
-    def read_upload(self, data: bytes) -> Model:
+    def safe_model(self, data: bytes) -> Model:
         """A .demur file that is sound, and safe to run here."""
         model = read_model(data)
         for ensemble in model.ensembles.values():
@@ -73,7 +73,7 @@ class Service:
 
     def upload(self, name: str, data: bytes, edit: Edit, once: bool = False) -> Version:
         check_name(name)
-        model = self.read_upload(data)
+        model = self.safe_model(data)
         version = Version(name, self.registry.add(name, model, edit, once), model)
         self.announce()
         return version

@@ -41,14 +41,16 @@ def open_delimited(text: IO[str], request: Request) -> Grid:
 
 
 def _delimiter(lines: list[str]) -> str:
-    sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines)
-    present = [mark for mark in _DELIMITERS if mark in sample]
-    if len(present) < 2:
-        return present[0] if present else ","
+    """Only the marks on the most lines are offered: a decimal comma is missing from the header."""
+    spread = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
+    marks = [mark for mark, count in spread.items() if count == max(spread.values())]
+    if len(marks) == 1 or not spread[marks[0]]:
+        return marks[0]
     import clevercsv
 
-    dialect = clevercsv.Sniffer().sniff(sample[:20_000], delimiters=present)
-    return (dialect and dialect.delimiter) or present[0]
+    sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines)
+    dialect = clevercsv.Sniffer().sniff(sample[:20_000], delimiters=marks)
+    return (dialect and dialect.delimiter) or marks[0]
 
 
 def _bounded(line: str, delimiter: str) -> str:

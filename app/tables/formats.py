@@ -16,11 +16,7 @@ from demur.app.tables.parquet import open_parquet
 from demur.core.errors import InputError
 
 _EXAMINED = 4 << 20  # bytes
-_ENCODINGS = (  # Unicode, and what Windows saves text as
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *(f"cp{page}" for page in (*range(1250, 1258), 932, 949)),
-    "gb18030",
-)
+_FIGURES = re.compile(rb"[-0-9.,;\t\r\n]{3,}")  # among these, a detector overlooks the words
 _REMARKS = re.compile(rf"\A(\s*({'|'.join(REMARKS)}).*\n)+")
 _ARRAY = re.compile(r"\[\s*[{\]]")
 _OTHERS = {
@@ -67,12 +63,8 @@ def _open_text(file: IO[bytes], request: Request) -> Grid:
 
 
 def _encoding(file: IO[bytes]) -> str:
-    found = chardet.detect(
-        file.read(_EXAMINED),
-        max_bytes=_EXAMINED,
-        include_encodings=_ENCODINGS,
-        prefer_superset=False,
-    )
+    words, era = _FIGURES.sub(b" ", file.read(_EXAMINED)), chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(words, encoding_era=era, max_bytes=_EXAMINED, prefer_superset=False)
     if found["encoding"] is None:
         raise InputError("This is not a table. demur reads CSV, TSV, xlsx, Parquet and JSON Lines.")
     return found["encoding"]

@@ -95,18 +95,18 @@ class Sheet:
         texts = one_spelling(name, self.text(name, not as_text), self.source.notes)
         return texts if as_text else typed_classes(texts), False
 
-    def inputs(self, schema: Schema, target: Target, column: str | None = None) -> Table:
-        """What a model reads. `column` holds any labels, if they are not named as in training."""
+    def labelled(
+        self, schema: Schema, target: Target, column: str | None = None
+    ) -> tuple[Table, Array | None]:
+        """What a model reads, and any labels: those in `column`, or else named as in training."""
         name = column or target.column
+        is_input = self.has(name) and self.source.names[self.find(name)] in schema.names
+        if column and is_input:
+            raise InputError(f"{self.path}: {name!r} is one of the model's inputs, not its labels.")
+        at = self.find(name) if column or (self.has(name) and not is_input) else None
         with naming(self.path):
-            labels_at = self.source.find(name) if self.has(name) else None
-            return self.source.inputs(self.block, schema, labels_at)
-
-    def outcomes(self, target: Target, column: str | None = None) -> Array | None:
-        """None if there are no labels, and no `column` was asked for."""
-        if column is None and not self.has(target.column):
-            return None
-        return self.labels_for(column or target.column, target)
+            table = self.source.inputs(self.block, schema, at)
+        return table, None if at is None else self.labels_for(name, target)
 
     def labels_for(self, name: str, target: Target) -> Array:
         """The labels as a model's target takes them. NA is a gap unless it is a class."""

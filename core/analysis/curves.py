@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.changes.references import dial_of
+from demur.core.changes.evidence import dial_of
 from demur.core.deciding.decision import Answers, Classification, Estimate, Rule
 from demur.core.deciding.reference import Reference
 from demur.core.kernels.decision import LABEL

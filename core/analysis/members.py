@@ -9,7 +9,6 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.encoding import encode
 from demur.core.data.target import Target
 from demur.core.deciding.reference import Reference
-from demur.core.ensembles.kinds import Committee, Trained
 from demur.core.errors import InputError, OptionError
 from demur.core.model import Model, model_of
 
@@ -41,14 +40,6 @@ def outcome_matrix(target: Target, y: Array) -> Floats:
     return y[:, None] if target.regression else target.matrix(y).astype(np.float64)
 
 
-def member_count(model: Model, name: str) -> int:
-    """0 for an ensemble that was trained elsewhere."""
-    ensemble = model.ensembles[name]
-    if isinstance(ensemble, Committee):
-        ensemble = model.trained[next(iter(ensemble.weights))]
-    return len(ensemble.members) if isinstance(ensemble, Trained) else 0
-
-
 def extrapolate(fitted: Any, X: Any = None, y: Any = None, name: str = "") -> Extrapolation:
     """For the ensemble `name`, by default the first: on fresh rows, or else out of bag."""
     model = model_of(fitted)
@@ -57,7 +48,7 @@ def extrapolate(fitted: Any, X: Any = None, y: Any = None, name: str = "") -> Ex
         cells = encode(model.schema, X)
         rows = Reference.of(order, model.answers(cells), model.target.encode(y, len(cells)))
     name = name or order[0]
-    if name not in order or member_count(model, name) < 2:
+    if name not in order or model.member_count(name) < 2:
         raise OptionError(f"{name!r} is not a trained ensemble with two or more members.")
     if rows is None or not rows.covers([name]) or rows.outcomes is None:
         raise InputError(f"{name!r} has no out-of-bag answers. Give fresh rows and their labels.")
@@ -66,7 +57,7 @@ def extrapolate(fitted: Any, X: Any = None, y: Any = None, name: str = "") -> Ex
 
 def extrapolate_from(model: Model, rows: Reference, name: str) -> Extrapolation:
     means, variance, *_ = rows.answers([name])
-    members, target = member_count(model, name), model.target
+    members, target = model.member_count(name), model.target
     loss = float(np.square(means[:, 0] - outcome_matrix(target, rows.y)).sum(axis=1).mean())
     spread = float(variance.mean()) / (1 if target.regression else 2)
     if rows is model.out_of_bag:  # where only some of the members voted

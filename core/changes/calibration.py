@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from demur.core.changes.certification import certify
-from demur.core.changes.references import answers_on, check_enough, dial_of, read_rows, settle
+from demur.core.changes.evidence import answers_on, check_enough, dial_of, read_rows, settle
 from demur.core.deciding.decision import reference_conf
 from demur.core.deciding.policy import CLOSED, check_known
 from demur.core.deciding.reference import Reference
@@ -43,13 +43,13 @@ def calibrate(
         model = replace(model, sample=reference)
     if ensemble_reject_rate is not None:
         rates = _own_rates(model, ensemble_reject_rate)
-        check_enough(rows, *rates.values())
+        check_enough(model, reference, *rates.values())
         return _at_own_rates(model, rates, reference)
     rate = model.reject_rate if reject_rate is None else reject_rate
     if rate is None:
         return settle(model, model.policy, reference)
     model = at_rate(model, rate, reference)
-    check_enough(rows, model.reject_rate or 0)
+    check_enough(model, reference, model.reject_rate or 0)
     return model
 
 

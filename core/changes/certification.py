@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array
-from demur.core.changes.references import answers_on, dial_of, settle
+from demur.core.changes.evidence import answers_on, dial_of, settle
 from demur.core.data.groups import group_codes, hold_out
 from demur.core.data.rows import Rows
 from demur.core.data.target import Target

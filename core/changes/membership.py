@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats
+from demur.core.changes.evidence import answers_on, check_enough, read_rows, settle
 from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
-from demur.core.changes.references import answers_on, check_enough, read_rows, settle
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import reference_conf
 from demur.core.deciding.policy import check_known
@@ -18,6 +18,7 @@ from demur.core.deciding.thresholds import lower_quantile
 from demur.core.ensembles.kinds import (
     Committee,
     Ensemble,
+    Onnx,
     Remote,
     Trained,
     check_ensemble_name,
@@ -61,8 +62,8 @@ def add(
     rows, outcomes = read_rows(wider, X, y)
     if rows is None:
         return Addition(_at_threshold(wider, name, _own_conf(wider, name), rate, None))
-    check_enough(rows, rate)
     reference = answers_on(wider, rows, outcomes, ask)
+    check_enough(wider, reference, rate)
     if not len(ensemble.profile.conf):
         wider = _profiled(wider, name, reference)
     wider = _at_threshold(wider, name, reference.conf(name, model.target), rate, reference)
@@ -148,7 +149,7 @@ def _own_conf(model: Model, name: str) -> Floats:
 def _at_threshold(
     model: Model, name: str, conf: Floats, rate: float, reference: Reference | None
 ) -> Model:
-    if rate and conf.min() == conf.max():
+    if rate and len(np.unique(conf[conf > 0])) == 1 and not _has_members(model, name):
         raise MismatchError(
             f"The ensemble {name!r} has one CONF for every row, as a lone regressor or tree has, "
             "so it would answer all that the others reject. Give several members, or allow it "
@@ -157,6 +158,17 @@ def _at_threshold(
     threshold = lower_quantile(conf, rate * len(conf))
     policy = replace(model.policy, thresholds=model.policy.thresholds | {name: threshold})
     return settle(replace(model, sample=reference), policy, reference)
+
+
+def _has_members(model: Model, name: str) -> bool:
+    """Several, which may yet disagree on other rows. Of a remote ensemble that is not known."""
+    ensemble = model.ensembles[name]
+    if not isinstance(ensemble, Onnx):
+        return model.member_count(name) > 1
+    from demur.core.foreign.runtime import open_votes
+
+    no_rows = Rows(np.empty((0, len(model.schema.names))))
+    return bool(open_votes(ensemble, model.schema)(no_rows).shape[1] > 1)
 
 
 def _profiled(model: Model, name: str, reference: Reference) -> Model:

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from demur.core.changes.calibration import at_rate, calibrate
-from demur.core.changes.references import settle
+from demur.core.changes.evidence import settle
 from demur.core.deciding.decision import reference_conf
 from demur.core.deciding.policy import CLOSED, Policy, class_costs
 from demur.core.deciding.thresholds import lower_quantile

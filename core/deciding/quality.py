@@ -73,10 +73,9 @@ def measure(
     if y is None:
         return Quality(*common, {})
     if isinstance(decision, Estimate):
-        squares = np.nan_to_num(np.square(decision.value - y))
-        error, kept = (
-            None if m is None else m**0.5 for m in map(_mean, (squares, squares[accepted]))
-        )
+        squares = np.square(decision.value - y)
+        means = _mean(squares[~np.isnan(squares)]), _mean(squares[accepted])
+        error, kept = (None if mean is None else mean**0.5 for mean in means)
         inside = _mean(((decision.lower <= y) & (y <= decision.upper))[~np.isnan(decision.lower)])
         return Quality(*common, {}, error, kept, float(y.std()), inside)
     label = decision.codes[LABEL]

@@ -180,3 +180,5 @@ def test_too_few_rows_are_refused_and_do_not_switch_rejection_off(loan_model, ex
         loan_model.calibrate(X, ensemble_reject_rate=0.05)
     with pytest.raises(InputError, match="at least 5"):
         loan_model.add("extra", extra_model, X[:4])
+    with pytest.raises(InputError, match="at least 10"):
+        loan_model.add("extra", extra_model, X[:5]).calibrate(reject_rate=0.1)

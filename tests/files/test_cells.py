@@ -14,6 +14,7 @@ from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
 from demur.app.tables.writing import safe_csv
 from demur.core.data.encoding import encode
+from demur.core.data.training_set import training_set
 from demur.core.errors import InputError, LimitError, OptionError
 from tests.files.uploads import columns_of
 
@@ -46,6 +47,15 @@ def test_an_open_number_needs_the_option(cell, delimiter):
         column(["5", cell], delimiter)
     read = {column([cell], delimiter, decimal=mark)[0] for mark in ("point", "comma")}
     assert read == {1.234, 1234}
+
+
+@pytest.mark.parametrize(
+    ("mark", "cell", "value"),
+    [(";", "355,80 €", 355.8), ("\t", "1,234,567", 1234567), (";", "Smith, John", "Smith, John")],
+)
+def test_commas_in_every_cell_are_not_taken_for_the_delimiter(mark, cell, value):
+    data = f"a{mark}b{mark}c\n" + f"{cell}{mark}{cell}{mark}{cell}\n" * 30
+    assert [column.tolist() for column in columns_of(data.encode())] == [[value] * 30] * 3
 
 
 def test_another_column_settles_the_decimal_mark():
@@ -149,11 +159,19 @@ def test_a_missing_header_does_not_cost_a_row(wave_model):
 def test_labels_are_read_in_the_files_number_format(price_model, loan_model):
     data, schema = b"age;income;debt;home;Price\n30;2,5;1;own;1.234\n", price_model.schema
     sheet = Sheet.of_upload("rows", data, schema.names, 1, {})
-    assert [c[0] for c in sheet.inputs(schema, price_model.target).columns] == [30, 2.5, 1, "own"]
-    assert sheet.outcomes(price_model.target).tolist() == [1234]
-    assert sheet.outcomes(loan_model.target) is None
+    table, labels = sheet.labelled(schema, price_model.target)
+    assert ([c[0] for c in table.columns], labels.tolist()) == ([30, 2.5, 1, "own"], [1234])
+    assert sheet.labelled(schema, loan_model.target)[1] is None
     with pytest.raises(InputError, match="rows: There is no column 'cost'"):
-        sheet.outcomes(price_model.target, "cost")
+        sheet.labelled(schema, price_model.target, "cost")
+
+
+def test_an_input_called_label_is_not_taken_for_the_labels():
+    data = training_set([{"n": 1, "Label": "p"}, {"n": 2, "Label": "q"}], ["q", "p"])
+    sheet = Sheet.of_upload("rows", b"n,Label\n1,p\n", data.schema.names, 1, {})
+    assert sheet.labelled(data.schema, data.target)[1] is None
+    with pytest.raises(InputError, match="one of the model's inputs"):
+        sheet.labelled(data.schema, data.target, "Label")
 
 
 @pytest.mark.parametrize("option", ["encoding", "delimiter", "decimal", "date_order", "header_row"])

@@ -125,7 +125,7 @@ def test_one_accented_word_far_down_sets_the_encoding():
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("µg/l", "cp1252"), ("°C", "cp1252"), ("Москва", "cp1251")],
+    [("Café München", "cp1252"), ("Москва", "cp1251"), ("กรุงเทพ", "cp874")],
 )
 def test_windows_code_pages_among_figures(word, encoding):
     data = "n,word\n" + "".join(f"{n / 7:.3f},{word}\n" for n in range(40))

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from demur import load
+from demur import EnsembleClassifier, load
 from demur.core.conversion.converting import from_sklearn
 from demur.core.errors import InputError, MismatchError, OptionError
 from tests.samples import loans, prices
@@ -118,6 +118,15 @@ def test_an_ensemble_that_could_reject_nothing_does_not_join_by_default(price_mo
     for rows in ((), prices(seed=2)):
         with pytest.raises(MismatchError, match="one CONF for every row"):
             price_model.add("lone", lone, *rows)
+
+
+def test_members_that_happen_to_be_unanimous_do_join():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    X[::2] += 30
+    y = np.arange(200) % 2
+    model = EnsembleClassifier(n_members=4, random_state=0).fit(X, y)
+    unanimous = from_sklearn(sk.RandomForestClassifier(20, random_state=0).fit(X, y), X)
+    assert model.add("forest", unanimous).policy.thresholds["forest"] == 1e12
 
 
 def test_what_cannot_be_converted_faithfully_is_refused():

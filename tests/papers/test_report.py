@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from demur import EnsembleClassifier
 from demur.app.report import write_report
@@ -108,3 +108,14 @@ def test_foreign_ensembles_are_reported_without_the_law(report, extra_model):
     page = report(model, *loans(200, seed=3))
     assert "linear onnx" in page.text
     assert "this model has none" in page.text
+
+
+def test_rows_that_the_first_ensemble_fails_on_are_left_out_of_its_figures(report, price_model):
+    X, y = prices(300, seed=5)
+    known = X.income.notna()
+    linear = LinearRegression().fit(X[known][["age", "income"]], y[known])
+    lone = from_sklearn(linear, X[known][["age", "income"]], y[known])
+    model = price_model.add("linear", lone, rank=1, ensemble_reject_rate=0)
+    error = np.sqrt(np.mean((linear.predict(X[known][["age", "income"]]) - y[known]) ** 2))
+    alone = model.with_policy(thresholds=dict.fromkeys(price_model.policy.order, 2e12))
+    assert f"All rows' RMSE {error:.4g}" in report(alone, X, y).text

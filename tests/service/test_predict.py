@@ -181,6 +181,14 @@ def test_a_clients_default_content_type_leaves_it_to_the_body(client, kind):
     assert reply.status_code == 415
 
 
+@pytest.mark.parametrize("headers", [{}, CSV])
+def test_a_file_without_its_line_breaks_is_not_an_empty_table(client, headers):
+    reply = client.post(ROUTE, content="age,income,debt,home,id40,35.5,0.1,own,7", headers=headers)
+    assert reply.status_code == 400 and "--data-binary" in reply.text
+    bare = client.post(f"{ROUTE}?header_row=0", content="40,35.5,0.1,own", headers=headers)
+    assert len(column(bare, "conf")) == 1
+
+
 def test_a_browsers_get_is_told_to_post(client):
     reply = client.get(ROUTE)
     assert (reply.status_code, reply.headers["Allow"]) == (405, "POST")

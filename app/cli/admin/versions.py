@@ -9,6 +9,7 @@ from demur.app.cli.admin.connection import connect
 from demur.app.cli.admin.options import PANEL, Activate, Name, table_file
 from demur.app.cli.options import TableOptions, Target, grouped
 from demur.app.cli.terminal import as_json
+from demur.app.registry.names import split_reference
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
@@ -24,7 +25,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the whole reply, as 
 
 def _resolved(client: "Client", model: str) -> tuple[str, int]:
     """A number is taken as it is, so that a version which no longer loads can be deleted."""
-    name, _, selector = model.partition("@")
+    name, selector = split_reference(model)
     return name, int(selector) if selector.isdecimal() else client.describe(model)["version"]
 
 
@@ -142,7 +143,7 @@ def export(
 @commands.command(rich_help_panel=PANEL)
 def delete(model: Annotated[str, typer.Argument(help="Such as credit@3.")]) -> None:
     """Delete a version that no alias points at, and the weights that only it holds."""
-    name, _, number = model.partition("@")
+    name, number = split_reference(model)
     if not number.isdecimal():
         raise OptionError(f"Name the version by its number, as in {name}@3.")
     connect().delete_version(name, int(number))

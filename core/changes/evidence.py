@@ -1,4 +1,4 @@
-"""What every change rests on: the answers on reference rows, and the quality that they promise."""
+"""What a change rests on: the answers on reference rows, and the quality that they promise."""
 
 import math
 from dataclasses import replace
@@ -29,12 +29,14 @@ def read_rows(model: Model, X: Any, y: Any) -> tuple[Rows | None, Array | None]:
     return rows, None if y is None else model.target.encode(y, len(rows))
 
 
-def check_enough(rows: Rows | None, *rates: float) -> None:
-    """Too few to hold one rejected row would set no threshold at all, and so reject nothing."""
-    rate = min(filter(None, rates), default=1)
-    if rows and len(rows) < (needed := math.ceil(1 / rate - 1e-9)):
+def check_enough(model: Model, reference: Reference | None, *rates: float) -> None:
+    """Given rows too few to hold one rejected row would set no threshold, and so reject nothing."""
+    if reference is None or reference is model.out_of_bag:
+        return
+    rows, rate = len(reference.means), min(filter(None, rates), default=1)
+    if rows < (needed := math.ceil(1 / rate - 1e-9)):
         raise InputError(
-            f"{len(rows):,} row(s) cannot set a reject rate of {rate:g}. Give at least {needed:,}, "
+            f"{rows:,} row(s) cannot set a reject rate of {rate:g}. Give at least {needed:,}, "
             "and many more for the rate to hold on others."
         )
 
