@@ -166,6 +166,12 @@ class Model(Record):
         stored = (self.out_of_bag, self.sample)
         return next((r for r in stored if r and r.covers(self.policy.order)), None)
 
+    @property
+    def grouped_by(self) -> str | None:
+        """What tied its training rows together, such as a patient."""
+        names = (ensemble.settings.get("grouped_by") for ensemble in self.trained.values())
+        return next((str(name) for name in names if name), None)
+
     def warm(self) -> "Model":
         """Compile or load all that a first request would wait for."""
         example = encode(self.schema, [self.schema.example()])

@@ -1,6 +1,7 @@
 """Checks of the settings and names that users give."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,14 @@ def in_range(what: str, value: object, low: float, high: float) -> float:
 
 def share(what: str, value: object) -> float:
     return in_range(what, value, 0, 0.999)
+
+
+def check_options(given: Iterable[str], known: Sequence[str]) -> None:
+    """A misspelt option must not pass for its default."""
+    for name in given:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise OptionError(f"There is no option {quoted(name)} here. This takes: {takes}.")
 
 
 def check_name(name: object, what: str = "a model") -> None:

@@ -40,7 +40,9 @@ def _section(command: Any, name: str) -> Iterator[str]:
         record = parameter.get_help_record(context)
         if record and (parameter.help or parameter not in arguments):
             spelling = _placeholder(parameter) if parameter in arguments else record[0]
-            cells = (f"`{spelling}`", " ".join(record[1].split()).removesuffix(" [required]"))
+            meaning = " ".join(record[1].split())
+            meaning = meaning.removesuffix(" [required]") if parameter in arguments else meaning
+            cells = (f"`{spelling}`", meaning)
             rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     if rows:
         yield from ("", "| argument or option | meaning |", "|---|---|", *rows)

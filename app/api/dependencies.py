@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from demur.app.registry.history import Edit
 from demur.app.registry.names import LIVE
 from demur.app.serving.service import Service
+from demur.app.tables.options import TABLE_OPTIONS
+from demur.core.options import check_options
 
 
 async def _service(request: Request) -> Service:
@@ -20,10 +22,13 @@ async def _author(request: Request) -> str:
 
 
 async def _edit(
+    request: Request,
     author: Annotated[str, Depends(_author)],
     base: Annotated[str, Query(description="The alias or version to start from.")] = LIVE,
     activate: Annotated[bool, Query(description="Move that alias to the new version.")] = True,
 ) -> Edit:
+    reads_tables = "ensemble" in request.path_params and request.method == "PUT"
+    check_options(request.query_params, ("base", "activate", *TABLE_OPTIONS * reads_tables))
     return Edit(author, "", base, activate)
 
 

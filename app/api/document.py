@@ -46,6 +46,7 @@ def _prediction_paths() -> dict[str, Any]:
     version = _parameter("version", "path", "string", "A number or an alias.", "live")
     explain = _parameter("explain", "query", "boolean", "Add each ensemble's answer.", False)
     columns = _parameter("columns", "query", "boolean", "Add the columns that weighed most.", False)
+    queue = _parameter("queue", "query", "boolean", "False queues no row for review.", True)
     values = list(_IRIS.values())
     csv = f"{','.join(_IRIS)}\n{','.join(map(str, values))}\n"
     rows = {
@@ -62,7 +63,7 @@ def _prediction_paths() -> dict[str, Any]:
     oip = "Open Inference Protocol"
     return {
         "/v1/models/{model}/predict": _operation(
-            "predict", "predict", [model, explain, columns], rows, decisions
+            "predict", "predict", [model, explain, columns, queue], rows, decisions
         ),
         "/v2/models/{model}/infer": _operation("infer", oip, [model], tensors, anything),
         "/v2/models/{model}/versions/{version}/infer": _operation(

@@ -17,6 +17,7 @@ from demur.app.errors import MalformedError
 from demur.app.serving import newcomers
 from demur.app.serving.service import Service
 from demur.app.settings import MB
+from demur.app.tables.options import TABLE_OPTIONS
 from demur.core.data.target import Label
 from demur.core.ensembles.kinds import MAX_GRAPHS
 from demur.core.errors import InputError, LimitError
@@ -110,7 +111,8 @@ async def from_form(
                 service, _valid(Labelled, await service.off_loop(parse_json, content))
             )
         else:
-            read = _table_rows(service, content, given.target, dict(request.query_params))
+            options = {k: v for k, v in request.query_params.items() if k in TABLE_OPTIONS}
+            read = _table_rows(service, content, given.target, options)
     wiring = given.model_dump(include={"columns", "classes", "output"}, exclude_none=True)
     newcomer = await asyncio.to_thread(newcomers.from_files, service, ensemble, files, wiring)
     return given, newcomer, read

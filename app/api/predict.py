@@ -1,6 +1,7 @@
 """POST /v1/models/{model}/predict."""
 
 import asyncio
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -17,21 +18,23 @@ from demur.core.errors import OptionError
 from demur.core.model import Model
 
 _CHUNK = 2048  # values rendered between two turns of the event loop
+_DEFAULTS = {"explain": False, "columns": False, "queue": True}
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def _flag(query: dict[str, str], name: str) -> bool:
-    value = _FLAGS.get(query.get(name, "false").lower())
-    if value is None:
-        raise OptionError(f"{name} must be true or false, not {query[name][:40]!r}.")
-    return value
+def _flags(query: dict[str, str]) -> Iterator[bool]:
+    """Takes them out of the query, which leaves the options for a file."""
+    for name, default in _DEFAULTS.items():
+        text = query.pop(name, str(default))
+        if (value := _FLAGS.get(text.lower())) is None:
+            raise OptionError(f"{name} must be true or false, not {text[:40]!r}.")
+        yield value
 
 
 async def predict(service: Service, call: Call) -> Reply:
     served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
-    explain = weigh = False
-    if call.query:
-        explain, weigh = _flag(call.query, "explain"), _flag(call.query, "columns")
+    explain, weigh, queue = _flags(call.query) if call.query else _DEFAULTS.values()
+    queue = queue and served.queue is not None
     most = most_rows(service, served, explain, weigh)
     rows, window = await read_rows(service, served.model.schema, call, most)
     scored = await service.score(served, rows, call.relayed)
@@ -39,10 +42,10 @@ async def predict(service: Service, call: Call) -> Reply:
     if window:
         head["window"] = window
     step = _CHUNK // (served.outputs + 8) // (16 if explain else 1) or 1
-    if len(rows.cells) <= step and not (explain or weigh or served.queue):
+    if len(rows.cells) <= step and not (explain or weigh or queue):
         head["predictions"] = _plain(served.model, scored)
         return Reply([orjson.dumps(head)])
-    tickets = await refer(service, served, rows, scored, call.relayed) if served.queue else None
+    tickets = await refer(service, served, rows, scored, call.relayed) if queue else None
     chunks = [orjson.dumps(head)[:-1] + b',"predictions":[']
     for start in range(0, len(rows), step):
         own = slice(start, min(start + step, len(rows)))

@@ -8,27 +8,26 @@ from typing import Any
 from demur.app.api.exchange import SMALL_BODY, Call
 from demur.app.api.json_bodies import LongArray, parse_json
 from demur.app.api.limits import check_count
-from demur.app.errors import MalformedError, MediaTypeError
+from demur.app.errors import MediaTypeError
 from demur.app.serving.service import Service
 from demur.app.serving.uploads import Upload, read_file
+from demur.core.data.cells import quoted
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.errors import InputError
+from demur.core.errors import InputError, OptionError
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
-
-_OPENING = re.compile(rb"\s*([\[{]|$)")
+_OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")
+_OBJECT_A_LINE = re.compile(rb'\s*\{(?!\s*"rows")[^\n]{0,65536}\}\r?\n\{')
 _ONE_LINE = re.compile(rb"[^\[{\n\r\0][^\n\r\0]*+")
-_JSON = b"application/json"
 _UNSAID = (b"application/x-www-form-urlencoded", b"text/plain")  # from curl -d, and from fetch
-_JSON_LINES = b"application/jsonl"
 _FILES = (
-    _JSON_LINES,
     b"text/csv",
     b"text/tab-",
     b"audio/",
     b"application/csv",
+    b"application/jsonl",
     b"application/octet-stream",
     b"application/vnd.",
     b"application/x-",
@@ -37,24 +36,39 @@ _FILES = (
 
 async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> Upload:
     body = call.body.removeprefix(codecs.BOM_UTF8)  # as Windows saves a file
-    kind = call.headers.get(b"content-type", _UNSAID[0]).lower()
+    if not _is_json(call.headers.get(b"content-type", _UNSAID[0]).lower(), body):
+        return await _read_file(service, schema, call, most)
+    if call.query:
+        raise OptionError(
+            f"There is no option {quoted(next(iter(call.query)))} for JSON rows. They take "
+            "explain, columns and queue."
+        )
+    if len(body) <= SMALL_BODY:
+        return _read_json(schema, body, most), None
+    if opening := _ROWS.match(body):
+        return await _read_long(schema, body, opening.end(), most), None
+    return await service.off_loop(_read_json, schema, body, most), None
+
+
+def _is_json(kind: bytes, body: bytes) -> bool:
+    """Or else it is a file, such as one of JSON Lines."""
     if kind.startswith(_UNSAID):
-        kind = _JSON if _OPENING.match(body) else b"text/csv"
-    if kind.startswith(_JSON) and not kind.startswith(_JSON_LINES):
-        if len(body) <= SMALL_BODY:
-            return _read_json(schema, body, most), None
-        if opening := _ROWS.match(body):
-            return await _read_long(schema, body, opening.end(), most), None
-        return await service.off_loop(_read_json, schema, body, most), None
-    if not kind.startswith(_FILES):
-        raise MediaTypeError("Send rows as application/json or text/csv.")
-    if _ONE_LINE.fullmatch(body) and "header_row" not in call.query:
-        raise MalformedError(
+        return bool(_OPENS_LIKE_JSON.match(body)) and not _OBJECT_A_LINE.match(body)
+    if kind.startswith(_FILES):
+        return False
+    if kind.startswith(b"application/json"):
+        return not _OBJECT_A_LINE.match(body)
+    raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
+
+
+async def _read_file(service: Service, schema: Schema, call: Call, most: int) -> Upload:
+    if _ONE_LINE.fullmatch(call.body) and "header_row" not in call.query:
+        raise InputError(
             "The body is neither JSON nor a header with rows under it. With curl, send a file by "
             "--data-binary: -d drops its line breaks."
         )
     # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than it seems.
-    if len(body) <= SMALL_BODY and b"\0" not in body:
+    if len(call.body) <= SMALL_BODY and b"\0" not in call.body:
         return read_file(call.body, schema, most, call.query)
     return await service.off_loop(read_file, call.body, schema, most, call.query)
 

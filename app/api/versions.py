@@ -8,6 +8,7 @@ from pydantic import Field
 
 from demur.app.api.dependencies import Author, Editing, Number, Running, Strict
 from demur.app.api.json_bodies import BoundedRoute
+from demur.app.errors import MediaTypeError
 from demur.app.serving.describing import describe
 from demur.core.records import to_bytes
 
@@ -25,6 +26,8 @@ async def upload_version(
     name: str, request: Request, edit: Editing, service: Running
 ) -> dict[str, Any]:
     """The body is a .demur file."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise MediaTypeError("Send the file as the whole body, not in a form: curl --data-binary.")
     data = await request.body()
     return describe(
         *await asyncio.to_thread(service.upload, name, data, edit._replace(change="uploaded"))

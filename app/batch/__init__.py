@@ -1,1 +1,1 @@
-"""What `train`, `predict` and `evaluate` do with a file or a folder."""
+"""A file or a folder as rows to train on, to score, or to judge a model on."""

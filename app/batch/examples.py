@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.batch.inputs import Inputs, labelled, subfolder_labels
+from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
 from demur.app.tables.identifiers import is_empty, is_identifier
 from demur.app.tables.labels import one_spelling, typed_classes
 from demur.app.tables.reading import naming
@@ -45,6 +45,7 @@ class _Draft:
     regression: bool
     groups: Array | None = None
     weights: Array | None = None
+    grouped_by: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
 
     def take(self, rows: Array) -> "_Draft":
@@ -77,7 +78,8 @@ def read_examples(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[str, 
         )
     schema = replace(data.schema, sample_rate=roles.sample_rate)
     target = replace(data.target, name=draft.target)
-    return replace(data, schema=schema, target=target), draft.left_out
+    grouped_by = data.grouped_by and draft.grouped_by
+    return replace(data, schema=schema, target=target, grouped_by=grouped_by), draft.left_out
 
 
 def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
@@ -88,7 +90,7 @@ def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
 
     group = roles.group or ("group" if meta and meta.has("group") else None)
     draft = _labels(holder(roles.target), roles)
-    draft.groups = holder(group).groups(group) if group else None
+    draft.groups, draft.grouped_by = holder(group).groups(group) if group else None, group
     draft.weights = holder(roles.weight).weights(roles.weight) if roles.weight else None
     taken = {sheet.find(name): "ignored" for name in roles.ignore}
     for name, role in ((group, "groups"), (roles.weight, "weights"), (roles.target, "target")):
@@ -146,9 +148,7 @@ def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft, float]
         draft = _Draft(roles.target, labels, bool(roles.regression))
     if meta is None and (roles.group or roles.weight):
         raise OptionError("For waveforms, --group and --weight name columns of a --meta file.")
-    draft.groups = np.array([one.name for one in found], object)  # a file's windows stay together
-    if meta and (roles.group or meta.has("group")):
-        draft.groups = meta.groups(roles.group or "group")[rows]
+    draft.groups, draft.grouped_by = waveform_groups(found, meta, roles.group)
     if meta and roles.weight:
         draft.weights = meta.weights(roles.weight)[rows]
     rate, length = common_window(found, roles.sample_rate, roles.window, inputs.channel)

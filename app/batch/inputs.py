@@ -1,12 +1,13 @@
 """Where a command's rows come from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.options import WAVEFORM_OPTIONS, ReadOptions
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import Recording, holds_waveforms, recordings
 from demur.core.arrays import Array, Flags
@@ -23,6 +24,15 @@ class Inputs:
     start: str | None = None
     channel: str | None = None
     notes: list[str] = field(default_factory=list)  # what the user should hear, as it comes up
+
+    @classmethod
+    def of(cls, path: Path, options: Mapping[str, Any]) -> "Inputs":
+        """From a command's options, or the client's."""
+        meta, start, channel = (
+            None if options.get(name) is None else str(options[name])
+            for name in ("meta", *WAVEFORM_OPTIONS)
+        )
+        return cls(path, ReadOptions.of(options), Path(meta) if meta else None, start, channel)
 
     def are_waveforms(self) -> bool:
         waveforms = holds_waveforms(self.path)
@@ -70,6 +80,15 @@ def subfolder_labels(found: Sequence[Recording]) -> list[str]:
                 "or pass --meta FILE with the columns file and label."
             )
     return [str(one.subfolder) for one in found]
+
+
+def waveform_groups(
+    found: Sequence[Recording], meta: Sheet | None, column: str | None
+) -> tuple[Array, str]:
+    """With their name. Unless the meta file says more, a file's windows stay together."""
+    if meta and (column or meta.has("group")):
+        return meta.groups(column or "group")[[one.meta_row for one in found]], column or "group"
+    return np.array([one.name for one in found], object), "file"
 
 
 def labelled(labels: Array, name: str, notes: list[str]) -> Flags:

@@ -18,7 +18,7 @@ def evaluate(
     reading: InputOptions,
 ) -> None:
     """Measure a model's errors and rejections on labelled rows."""
-    from demur.app.batch.evaluation import read_labelled
+    from demur.app.batch.evidence import read_labelled
     from demur.app.cli.summary import evaluation_lines, remote_lines
     from demur.app.cli.terminal import say, waiting
     from demur.core.model import load

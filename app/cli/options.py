@@ -82,7 +82,7 @@ DataDir = Annotated[
 
 
 @dataclass(frozen=True)
-class TableOptions:
+class InputOptions:
     encoding: Annotated[
         str | None, option(_FILES, "NAME", "Such as cp1252. Detected by default.")
     ] = None
@@ -98,12 +98,6 @@ class TableOptions:
     missing: Annotated[
         str | None, option(_FILES, "WORDS", "More words for a gap, as in 'none,-999'.")
     ] = None
-
-
-@dataclass(frozen=True)
-class InputOptions(TableOptions):
-    """For a table or for waveforms."""
-
     meta: Annotated[
         Path | None,
         option(WAVEFORMS, "FILE", "A table of labels, groups and starts, by file name or by row."),
@@ -120,6 +114,5 @@ class InputOptions(TableOptions):
 
     def of(self, data: Path) -> "Inputs":
         from demur.app.batch.inputs import Inputs
-        from demur.app.tables.options import ReadOptions
 
-        return Inputs(data, ReadOptions.of(asdict(self)), self.meta, self.start, self.channel)
+        return Inputs.of(data, asdict(self))

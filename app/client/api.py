@@ -9,6 +9,7 @@ from typing import Any
 
 from demur.app.client.payloads import Source, as_list, as_rows, is_path, model_bytes, plain
 from demur.app.client.transport import Json, ServiceError, Transport, route
+from demur.app.tables.options import spelled
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
@@ -17,42 +18,40 @@ class Client(Transport):
     """A `model` is credit, credit@staging or credit@3; a `name` is credit alone.
 
     A change starts from `base`, an alias or a version, and moves that alias unless `activate` is
-    false. `rows` are objects or lists, an array, a data frame, or a file's path. In a file, labels
-    stand in the column `target`, by default the one that the model was trained on.
+    false. `rows` are objects or lists, an array, a data frame, or the path of a file or of a folder
+    of waveforms. Without `labels`, those are sought in the column `target`, by default the one that
+    the model was trained on. Options such as decimal="comma" say how to read a file.
     """
 
-    def predict(
-        self, model: str, rows: Any, *, explain: bool = False, columns: bool = False, **reading: Any
-    ) -> Json:
-        """`explain` adds each ensemble's answer, and `columns` the columns that weighed most.
-
-        `reading` holds the options for a file, such as decimal="comma" or start="t0-2".
-        """
+    def predict(self, model: str, rows: Any, **query: Any) -> Json:
+        """Beside a file's options, it takes the route's: explain, columns and queue."""
         body: Json = (
             {"content": Path(rows).read_bytes(), "headers": {"content-type": "text/csv"}}
             if is_path(rows)
             else {"json": {"rows": as_rows(rows)}}
         )
-        path = route("v1", "models", model, "predict")
-        query = {"explain": explain, "columns": columns} | reading
-        return self._json("POST", path, params=query, **body)
+        params = {name: spelled(value) for name, value in _given(query).items()}
+        return self._json("POST", route("v1", "models", model, "predict"), params=params, **body)
 
     def infer(self, model: str, request: Json) -> Json:
         """An Open Inference Protocol request, as JSON."""
         return self._json("POST", route("v2", "models", model, "infer"), json=request)
 
     def compare(
-        self, first: str, second: str, rows: Any, labels: Any = None, *, target: str | None = None
+        self, first: str, second: str, rows: Any, labels: Any = None, **options: Any
     ) -> Json:
         """Score the same rows on two versions: counts, and the rows that they treat differently."""
-        from demur.app.client.comparison import compare, score
+        from demur.app.client.comparison import columns_of, compare, score
+        from demur.app.client.evidence import evidence
 
-        sides = []
-        for model in (first, second):
-            described = self.describe(model)
+        sides, read = [], {}  # a pipe can be read only once
+        for described in map(self.describe, (first, second)):
+            if (columns := columns_of(described)) not in read:
+                read[columns] = evidence(described, rows, labels, _given(options), False)
             pinned = f"{described['model']}@{described['version']}"  # an alias may move meanwhile
-            given = self._labelled(pinned, rows, labels, target)
-            sides.append(score(partial(self.predict, pinned), described, given))
+            sides.append(
+                score(partial(self.predict, pinned, queue=False), described, read[columns])
+            )
         return compare(*sides)
 
     def models(self) -> list[Json]:
@@ -102,10 +101,10 @@ class Client(Transport):
         """
         sources = source if isinstance(source, list | tuple) else [source]
         files: list[Any] = [("file", ("file", model_bytes(one))) for one in sources]
-        if rows is not None or labels is not None:
-            given = self._labelled(f"{name}@{base}", rows, labels, options.pop("target", None))
+        given, options = self._evidence(f"{name}@{base}", rows, labels, options)
+        if given:
             files.append(("rows", ("rows", json.dumps(given).encode(), "application/json")))
-        form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in _given(options).items()}
+        form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in options.items()}
         parts = ["ensembles", ensemble]
         return self._change("PUT", name, parts, base, activate, files=files, data=form)
 
@@ -123,10 +122,9 @@ class Client(Transport):
         **options: Any,
     ) -> Json:
         """Add the model `model` of the server at `url`. Options are the route's other fields."""
-        given = self._labelled(f"{name}@{base}", rows, labels, options.pop("target", None))
-        body = {"url": url, "model": model} | given
-        parts = ["ensembles", ensemble]
-        return self._change("PUT", name, parts, base, activate, json=_given(body | options))
+        given, options = self._evidence(f"{name}@{base}", rows, labels, options)
+        body = {"url": url, "model": model} | given | options
+        return self._change("PUT", name, ["ensembles", ensemble], base, activate, json=body)
 
     def remove_ensemble(
         self, name: str, ensemble: str, *, base: str | int = "live", activate: bool = True
@@ -155,17 +153,16 @@ class Client(Transport):
         rows: Any = None,
         labels: Any = None,
         *,
-        groups: Any = None,
-        target: str | None = None,
         base: str | int = "live",
         activate: bool = True,
-        **dial: Any,
+        **options: Any,
     ) -> Json:
-        """Give one dial: reject_rate, max_error or ensemble_reject_rate."""
-        body = _given(dial)
-        if any(part is not None for part in (rows, labels, groups)):
-            body |= self._labelled(f"{name}@{base}", rows, labels, target, groups)
-        return self._change("POST", name, ["calibrate"], base, activate, json=body)
+        """Give one dial: reject_rate, max_error or ensemble_reject_rate.
+
+        `groups` are the rows' groups, or name their column; by default, as in training.
+        """
+        given, dial = self._evidence(f"{name}@{base}", rows, labels, options)
+        return self._change("POST", name, ["calibrate"], base, activate, json=given | dial)
 
     def set_policy(
         self, name: str, *, base: str | int = "live", activate: bool = True, **fields: Any
@@ -227,17 +224,17 @@ class Client(Transport):
     def metrics(self) -> str:
         return self.request("GET", "/metrics").text
 
-    def _labelled(
-        self, model: str, rows: Any, labels: Any, target: str | None = None, groups: Any = None
-    ) -> Json:
-        if not is_path(rows):
-            rows = None if rows is None else as_rows(rows)
-            return _given({"rows": rows, "labels": as_list(labels), "groups": as_list(groups)})
-        if labels is not None or not isinstance(groups, str | None):
-            raise OptionError("With a file of rows, `target` and `groups` name its columns.")
-        from demur.app.client.files import read_for
+    def _evidence(self, model: str, rows: Any, labels: Any, options: Json) -> tuple[Json, Json]:
+        """A request's rows, labels and groups, and the options that were not about those."""
+        from demur.app.client.evidence import OPTIONS, evidence
 
-        return read_for(self.describe(model), rows, target, groups)
+        options = _given(options)
+        if rows is None:
+            return _given({"labels": as_list(labels)}), options
+        own = {name: options.pop(name) for name in OPTIONS if name in options}
+        certifying = "max_error" in options
+        given = evidence(self.describe(model), rows, labels, own, certifying)
+        return _given(given if certifying else given | {"groups": None}), options
 
     def _download(self, source: str, path: str | os.PathLike[str], **options: Any) -> None:
         content = self.request("GET", source, **options).content

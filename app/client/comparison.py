@@ -23,6 +23,12 @@ class Side(NamedTuple):
         return np.array([prediction[field] for prediction in self.predictions], dtype)
 
 
+def columns_of(described: Json) -> tuple[Any, ...]:
+    """Equal for versions that read a file alike."""
+    typed = [(column["name"], column["type"]) for column in described["schema"]["columns"]]
+    return described["target"], described["task"], described["schema"]["sample_rate"], *typed
+
+
 def score(predict: Callable[[list[Any]], Json], described: Json, given: Json) -> Side:
     rows, predictions = given.get("rows"), []
     if not rows:

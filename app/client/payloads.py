@@ -1,24 +1,11 @@
-"""What a user of the client holds, as what a request carries. NumPy is imported only if needed."""
+"""What a user of the client holds, as what a request carries."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 Source = Any  # a model, a fitted estimator, a file's path, or a file's bytes
-
-
-@dataclass(frozen=True)
-class TableFile(os.PathLike[str]):
-    """A path, with the options that settle how to read it, such as `decimal` or `sheet`."""
-
-    path: str | os.PathLike[str]
-    options: Mapping[str, object]
-
-    def __fspath__(self) -> str:
-        return os.fspath(self.path)
 
 
 def model_bytes(source: Source) -> bytes:

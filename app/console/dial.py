@@ -29,12 +29,13 @@ def _points(model: Model) -> list[RiskPoint]:
 @router.get("/models/{model}/dial")
 def dial_page(visit: Anyone, model: str, served: Shown) -> Response:
     shown, curve, start = served.model, None, 0
-    if shown.reference is not None:
-        quality, points = shown.quality, _points(shown)
-        now = RiskPoint(0, quality.reject_rate, quality.accepted_error) if quality else None
+    if (stored := shown.reference) is not None:
+        # On the curve's own rows: the model's expected quality may come from others.
+        quality = shown.measure(stored.answers(shown.policy.order), stored.outcomes)
+        now, points = RiskPoint(0, quality.reject_rate, quality.accepted_error), _points(shown)
         curve = drawing.curve(points, now, shown.target.regression)
-        rate = now.reject_rate if now and shown.reject_rate is None else shown.reject_rate
-        start = min(round(100 * (rate or 0)), len(points) - 1)
+        rate = now.reject_rate if shown.reject_rate is None else shown.reject_rate
+        start = min(round(100 * rate), len(points) - 1)
     base = split_reference(model)[1]
     alias = None if version_number(base) else base
     return visit.page(

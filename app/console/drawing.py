@@ -38,8 +38,8 @@ def ticks(top: float) -> list[float]:
     return [float(step * k) for k in range(int(np.ceil(top / step - 0.1)) + 1)]
 
 
-def curve(points: Sequence[RiskPoint], now: RiskPoint | None, regression: bool) -> dict[str, Any]:
-    every = [*points, now] if now else points
+def curve(points: Sequence[RiskPoint], now: RiskPoint, regression: bool) -> dict[str, Any]:
+    every = [*points, now]
     across = ticks(max(point.reject_rate for point in every))
     up = ticks(1.1 * max(point.accepted_error or 0 for point in every))
 
@@ -56,7 +56,7 @@ def curve(points: Sequence[RiskPoint], now: RiskPoint | None, regression: bool) 
     stops = list(map(placed, points))
     return {
         "stops": stops,
-        "now": now and placed(now),
+        "now": placed(now),
         "path": _path([stop["x"] for stop in stops], [stop["y"] for stop in stops]),
         "across": [(100 * tick / across[-1], f"{100 * tick:g}%") for tick in across],
         "up": [

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from demur.app.batch.evaluation import read_labelled
+from demur.app.batch.evidence import read_labelled
 from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
 from demur.app.experiments.findings import Findings

@@ -33,10 +33,8 @@ def back_up(settings: Settings, path: Path) -> int:
     if isinstance(settings.url, Path) and not settings.url.is_file():
         raise NotFoundError(f"There is no registry in {settings.data_dir}. Give its --data-dir.")
     with closing(Database(settings.url)) as database:
-        if path.exists() and (
-            not path.is_file() or (database.path and database.path.samefile(path))
-        ):
-            raise OptionError(f"{path} cannot hold the backup. Name another file.")
+        if path.exists() and not _is_replaceable(path, database):
+            raise OptionError(f"{path} exists, and is no earlier backup. Name another file.")
         with write_whole(path) as draft:
             _export(database, draft)
             with _opened(draft, path) as copy:
@@ -63,6 +61,13 @@ def restore(settings: Settings, path: Path, keys: bool = False) -> Restored:
             _replace(source, target, [one for one in t.metadata.sorted_tables if one not in kept])
             _note(target, path)
         return Restored(len(Registry(backup).index()[1]), keys, previous)
+
+
+def _is_replaceable(path: Path, database: Database) -> bool:
+    if not path.is_file() or (database.path and database.path.samefile(path)):
+        return False
+    with path.open("rb") as file:
+        return file.read(16) in (b"", b"SQLite format 3\0")
 
 
 def _export(database: Database, path: Path) -> None:

@@ -29,8 +29,13 @@ def check_alias(alias: str) -> None:
 
 
 def missing(name: str, selector: str) -> NotFoundError:
+    if "@" in name:
+        return NotFoundError(
+            f"Give the model's name alone, not {name[:80]!r}. A change starts from another version "
+            "by its base (--base, or ?base=)."
+        )
     kind = "alias" if version_number(selector) is None else "version"
     return NotFoundError(
         f"There is no model {name[:80]!r} with the {kind} {selector[:80]!r}. "
-        "GET /v1/models lists the models."
+        "demur models, or GET /v1/models, lists them."
     )

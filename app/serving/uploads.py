@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from demur.app.tables.options import WAVEFORM_OPTIONS
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
+from demur.core.options import check_options
 
 Upload = tuple[Rows, dict[str, Any] | None]  # with the window that was cut from a waveform
 
@@ -17,6 +19,7 @@ def read_file(data: bytes, schema: Schema, most: int, options: Mapping[str, str]
     from demur.app.waveforms.trace import format_of
 
     if schema.signal and format_of(data):
+        check_options(options, WAVEFORM_OPTIONS)
         cells, window = read_trace(data, schema, options)
         return encode(schema, cells), window
     return read_upload(data, schema, most, options), None

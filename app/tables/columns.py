@@ -11,7 +11,7 @@ from demur.app.tables.grid import Block, Grid
 from demur.app.tables.numbers import NumberReader, Numbers, gaps
 from demur.app.tables.options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
-from demur.core.data.cells import DAY, Vocabulary, quoted
+from demur.core.data.cells import DAY, DEFUSED, Vocabulary, quoted
 from demur.core.data.inference import are_strays
 from demur.core.data.schema import DATE, NUMBER, Schema
 from demur.core.errors import InputError
@@ -80,6 +80,7 @@ class ColumnReader:
     def tidy_text(self, block: Block, j: int, gap_words: bool = True) -> Array:
         """Without padding, and spelled alike whichever program saved it."""
         cells = block.column(j).str.strip_chars().str.normalize("NFC").replace("", None)
+        cells = cells.str.replace_all(DEFUSED, "${1}${2}")
         if gap_words:
             cells = cells.set(pl.Series(gaps(cells, self.options)), None)
         distinct = cells.drop_nulls().unique()

@@ -121,8 +121,10 @@ def names_of(head: Sequence[Row], place: int, request: Request) -> list[str]:
     row = head[place]
     counted = [cell.strip() for cell in row] == [str(j) for j in range(len(row))]
     guessed = request.options.header_row is None and not counted
-    numbers = all(as_number(cell) is not None for cell in row if cell.strip())
-    if guessed and numbers and not matches(row, request.expected):
+    numbers = [cell for cell in row if as_number(cell) is not None]
+    # Wavelengths may name columns, but not the same one twice.
+    like_data = len(numbers) == filled(row) or len(set(numbers)) < len(numbers)
+    if guessed and like_data and not matches(row, request.expected):
         flag = request.options.flag
         raise InputError(
             f"The first row holds numbers, not column names. Pass {flag('header_row', '0')} if "

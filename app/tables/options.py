@@ -4,8 +4,10 @@ import codecs
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from demur.core.data.cells import quoted
 from demur.core.errors import OptionError
+
+TABLE_OPTIONS = ("encoding", "delimiter", "header_row", "sheet", "decimal", "date_order", "missing")
+WAVEFORM_OPTIONS = ("start", "channel")
 
 _MARKS = ("delimiter", "decimal")
 _WORDS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "point": ".", "space": " "}
@@ -24,8 +26,8 @@ class ReadOptions:
 
     @classmethod
     def of(cls, given: Mapping[str, object], in_url: bool = False) -> "ReadOptions":
-        """From query parameters or a command's arguments. Other keys are ignored."""
-        text = {k.replace("-", "_"): str(v) for k, v in given.items() if v not in (None, "")}
+        """From query parameters, a command's options or the client's. Other keys are ignored."""
+        text = {name: spelled(value) for name, value in given.items() if value not in (None, "")}
         delimiter, decimal = (_WORDS.get(text[k], text[k]) if k in text else None for k in _MARKS)
         row, order = text.get("header_row"), text.get("date_order")
         _expect("encoding", text.get("encoding"), _is_codec, "an encoding such as cp1252")
@@ -49,7 +51,7 @@ def flag(name: str, value: str, in_url: bool) -> str:
 
 def _expect(name: str, value: str | None, valid: Callable[[str], bool], wanted: str) -> None:
     if value is not None and not valid(value):
-        raise OptionError(f"The {name} must be {wanted}, not {quoted(value)}.")
+        raise OptionError(f"The {name} must be {wanted}, not {value[:60]!r}.")
 
 
 def _is_delimiter(mark: str) -> bool:
@@ -62,3 +64,7 @@ def _is_codec(name: str) -> bool:
     except (LookupError, ValueError):
         return False
     return codecs.lookup(name).name not in ("idna", "punycode")
+
+
+def spelled(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

@@ -13,13 +13,14 @@ from typing import IO
 from demur.app.tables.columns import ColumnReader
 from demur.app.tables.formats import open_grid
 from demur.app.tables.grid import Block, Request
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.options import TABLE_OPTIONS, ReadOptions
 from demur.core.data.cells import Vocabulary
 from demur.core.data.encoding import encode, find_columns
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.errors import InputError, LimitError
+from demur.core.options import check_options
 
 MAX_UPLOAD_CELLS = 20_000_000
 _MOST_LINES = 2**21  # twice what a spreadsheet holds
@@ -126,6 +127,7 @@ def open_upload(
     data: bytes, expected: Sequence[str], max_rows: int, options: Mapping[str, str] | None
 ) -> Source:
     """A request's body. `options` are the URL's query parameters."""
+    check_options(options or (), TABLE_OPTIONS)
     chosen = ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True)
     request = Request(chosen, expected, _UPLOAD_BLOCK, MAX_UPLOAD_CELLS)
     most = max(_MOST_LINES, 2 * max_rows)  # empty lines make no rows, but take time

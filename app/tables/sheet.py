@@ -106,7 +106,8 @@ class Sheet:
         at = self.find(name) if column or (self.has(name) and not is_input) else None
         with naming(self.path):
             table = self.source.inputs(self.block, schema, at)
-        return table, None if at is None else self.labels_for(name, target)
+        unlabelled = at is None or (not column and not any(self.text(name, gap_words=False)))
+        return table, None if unlabelled else self.labels_for(name, target)
 
     def labels_for(self, name: str, target: Target) -> Array:
         """The labels as a model's target takes them. NA is a gap unless it is a class."""

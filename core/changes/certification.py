@@ -39,6 +39,12 @@ def certify(
             "Many of these rows were trained on, so they cannot certify an error rate. "
             "Give rows that the model has never seen."
         )
+    if groups is None and model.grouped_by:
+        raise InputError(
+            f"The model's training rows came in groups, by {model.grouped_by!r}, and rows of one "
+            "group are no independent evidence. Give each row's group (groups, or --group), if "
+            "need be its own."
+        )
     rng, codes = np.random.default_rng(0), group_codes(groups, len(rows))
     reference, usable = model.reference, np.ones(len(rows), np.bool_)
     # The sequence of policies must be frozen before the certifying rows are looked at. Stored

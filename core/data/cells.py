@@ -14,6 +14,8 @@ _NUMBER = re.compile(
     r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE
 )
 _PADDED = re.compile(r"[+-]?0[0-9]+")
+# The apostrophe that keeps a spreadsheet from running a cell, as in '-ve, is no part of the text.
+DEFUSED = r"(^|[;\t\r\n][\s\x22]*)'(\s*[=+\-@])"
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
@@ -72,8 +74,9 @@ def as_text(cell: object) -> str:
 
 
 def fold(text: str) -> str:
-    """Equal for spellings that differ only in case, padding, Unicode form or number format."""
+    """Equal for spellings that differ only in case, padding, quoting or Unicode or number form."""
     text = unicodedata.normalize("NFKC", text)
+    text = re.sub(DEFUSED, r"\1\2", text) if "'" in text else text
     number = None if is_padded(text) else as_number(text)
     exact = number is not None and abs(number) < 2**53
     return as_text(number) if exact else " ".join(text.split()).casefold()

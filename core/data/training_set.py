@@ -1,6 +1,6 @@
 """Labelled rows, ready to train on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from demur.core.data.groups import group_codes
 from demur.core.data.inference import infer_schema
 from demur.core.data.schema import Schema
 from demur.core.data.table import as_table
-from demur.core.data.target import Target, infer_target
+from demur.core.data.target import Target, infer_target, name_of
 from demur.core.errors import InputError
 
 
@@ -23,6 +23,7 @@ class TrainingSet:
     weights: Floats  # float32, with mean 1
     groups: Ints  # 0 to groups - 1
     unlabelled: Floats | None = None
+    grouped_by: str | None = None  # the groups' name, if any of them has several rows
 
     def __len__(self) -> int:
         return len(self.y)
@@ -30,15 +31,8 @@ class TrainingSet:
     def take(self, rows: Array) -> "TrainingSet":
         weights = self.weights[rows]
         groups = np.unique(self.groups[rows], return_inverse=True)[1]
-        return TrainingSet(
-            self.schema,
-            self.target,
-            self.cells[rows],
-            self.y[rows],
-            weights / weights.mean(),
-            groups,
-            self.unlabelled,
-        )
+        cells, y, weights = self.cells[rows], self.y[rows], weights / weights.mean()
+        return replace(self, cells=cells, y=y, weights=weights, groups=groups)
 
 
 def _row_weights(sample_weight: Any, rows: int) -> Floats:
@@ -67,7 +61,8 @@ def training_set(
     schema, rows = infer_schema(table, signal)
     target, outcomes = infer_target(y, table.rows, regression)
     weights, codes = _row_weights(sample_weight, table.rows), group_codes(groups, table.rows)
-    data = TrainingSet(schema, target, rows.cells, outcomes, weights, codes)
+    grouped_by = (name_of(groups) or "group") if codes.max() + 1 < len(codes) else None
+    data = TrainingSet(schema, target, rows.cells, outcomes, weights, codes, None, grouped_by)
     data = data if weights.all() else data.take(weights > 0)
     if data.groups.max() == 0:
         raise InputError("There is only 1 sample or group, and resampling needs at least two.")

@@ -85,6 +85,9 @@ class _Search:
         job, learner = self.job, self.learner
         _, sharpness, votes = self.judge(learner)
         settings = {k: str(v) if isinstance(v, tuple) else v for k, v in asdict(learner).items()}
+        settings |= {"representation": self.recipe.label, "learner": type(learner).__name__.lower()}
+        if job.data.grouped_by:
+            settings["grouped_by"] = job.data.grouped_by
         ensemble = Trained(
             job.data.schema,
             job.data.target,
@@ -94,8 +97,7 @@ class _Search:
             tuple(outcome.member for outcome in self.outcomes[learner]),
             learner.link(job.data.target.regression),
             sharpness,
-            {"representation": self.recipe.label, "learner": type(learner).__name__.lower()}
-            | settings,
+            settings,
         )
         return Fitted(ensemble, votes, learner)
 

@@ -82,6 +82,7 @@ def test_groups_and_weights_come_from_columns_or_a_meta_file(tmp_path):
         data, _ = read_examples(inputs, Roles(group="who", weight="w"))
         assert data.schema.names == tuple(X.columns)
         np.testing.assert_array_equal(data.groups, roles["who"])
+        assert data.grouped_by == "who"
         np.testing.assert_allclose(data.weights, roles["w"] / 1.5, rtol=1e-6)
 
 

@@ -188,3 +188,16 @@ def test_written_text_cannot_run():
         *("-1.5", "a-b", ""),
     ]
     assert written.endswith(",-2\n")
+
+
+def test_what_was_written_reads_back_as_it_was():
+    texts = ["+ve", "-ve", "=cmd", "a;@b", "'quoted'"]
+    written = safe_csv({"n": np.arange(5), "result": texts})
+    assert columns_of(written)[1].tolist() == texts
+    schema = training_set([{"n": 1, "result": text} for text in texts], [0, 1, 0, 1, 0]).schema
+    assert read_upload(written, schema, 5).values(schema, 1) == texts
+
+
+def test_a_first_row_that_repeats_a_number_is_no_header(loan_model):
+    with pytest.raises(InputError, match=r"\?header_row=0"):
+        read_upload(b"30,0.0,0.0,own\n40,1.5,2.5,rent\n", loan_model.schema, 5)

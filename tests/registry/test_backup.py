@@ -182,3 +182,10 @@ def test_the_commands(tmp_path, extra_model, file):
         demur("backup", data / "registry.db", "--data-dir", data)
     assert "Backed up 1 version to" in demur("backup", file, "--data-dir", data)
     assert "before-restore.db" in demur("restore", file, "--data-dir", data)
+
+
+def test_a_backup_replaces_no_other_kind_of_file(settings, registry, file):
+    file.write_text("age,label\n")
+    with pytest.raises(OptionError, match="no earlier backup"):
+        back_up(settings, file)
+    assert file.read_text() == "age,label\n"

@@ -177,6 +177,8 @@ def test_a_clients_default_content_type_leaves_it_to_the_body(client, kind):
     ):
         reply = client.post(ROUTE, content=body, headers={"Content-Type": kind})
         assert column(reply, "conf") == expected
+    lines = client.post(ROUTE, content=f"{json.dumps(ROW)}\n" * 2, headers={"Content-Type": kind})
+    assert column(lines, "conf") == expected * 2
     reply = client.post(ROUTE, content="<rows/>", headers={"Content-Type": "application/xml"})
     assert reply.status_code == 415
 
@@ -184,7 +186,7 @@ def test_a_clients_default_content_type_leaves_it_to_the_body(client, kind):
 @pytest.mark.parametrize("headers", [{}, CSV])
 def test_a_file_without_its_line_breaks_is_not_an_empty_table(client, headers):
     reply = client.post(ROUTE, content="age,income,debt,home,id40,35.5,0.1,own,7", headers=headers)
-    assert reply.status_code == 400 and "--data-binary" in reply.text
+    assert reply.status_code == 422 and "--data-binary" in reply.text
     bare = client.post(f"{ROUTE}?header_row=0", content="40,35.5,0.1,own", headers=headers)
     assert len(column(bare, "conf")) == 1
 

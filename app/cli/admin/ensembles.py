@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import Change, Name, OwnRate, Rows, listed, table_file
-from demur.app.cli.options import TableOptions, Target, grouped
+from demur.app.cli.admin.options import Change, Name, OwnRate, Rows, listed
+from demur.app.cli.options import InputOptions, Target, grouped
 
 commands = typer.Typer(help="Add, replace, remove and rank ensembles.", no_args_is_help=True)
 
@@ -51,11 +51,11 @@ def add(
     rows: Rows = None,
     joining: Joining,
     change: Change,
-    reading: TableOptions,
+    reading: InputOptions,
 ) -> None:
     """Add an ensemble, or replace the one of that name. Nothing is retrained."""
-    table = table_file(rows, reading)
-    change.make(connect().add_ensemble, name, ensemble, files, table, **joining.fields())
+    options = joining.fields() | asdict(reading)
+    change.make(connect().add_ensemble, name, ensemble, files, rows, **options)
 
 
 @commands.command()
@@ -69,11 +69,11 @@ def add_remote(
     asking: Asking,
     joining: Joining,
     change: Change,
-    reading: TableOptions,
+    reading: InputOptions,
 ) -> None:
     """Add another server's model. Its host must be in the service's DEMUR_REMOTE_HOSTS."""
-    table, options = table_file(rows, reading), asdict(asking) | joining.fields()
-    change.make(connect().add_remote, name, ensemble, url, model, table, **options)
+    options = asdict(asking) | joining.fields() | asdict(reading)
+    change.make(connect().add_remote, name, ensemble, url, model, rows, **options)
 
 
 @commands.command()

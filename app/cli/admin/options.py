@@ -3,20 +3,15 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-from demur.app.cli.options import TableOptions
-
-if TYPE_CHECKING:
-    from demur.app.client.payloads import TableFile
 
 PANEL = "On a running service (DEMUR_URL, DEMUR_KEY)"
 
 Name = Annotated[str, typer.Argument(help="The model's name.")]
 Activate = Annotated[bool, typer.Option(help="Move the alias to the new version.")]
-Rows = Annotated[Path | None, typer.Option(help="A file of fresh rows, with or without labels.")]
+Rows = Annotated[Path | None, typer.Option(help="Fresh rows, with or without labels.")]
 OwnRate = Annotated[
     float | None, typer.Option(min=0, max=1, help="The share that one ensemble rejects by CONF.")
 ]
@@ -35,12 +30,6 @@ class Change:
 
         reply = call(*arguments, **asdict(self), **options)
         print_change(reply, self.base, self.activate)
-
-
-def table_file(path: Path | None, reading: TableOptions) -> "TableFile | None":
-    from demur.app.client.payloads import TableFile
-
-    return None if path is None else TableFile(path, asdict(reading))
 
 
 def listed(text: str | None) -> list[str] | None:

@@ -1,12 +1,13 @@
 """`demur calibrate` and `demur policy`."""
 
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import PANEL, Change, Name, OwnRate, Rows, listed, table_file
-from demur.app.cli.options import TableOptions, Target, grouped, named_numbers, number
+from demur.app.cli.admin.options import PANEL, Change, Name, OwnRate, Rows, listed
+from demur.app.cli.options import InputOptions, Target, grouped, named_numbers, number
 
 commands = typer.Typer()
 
@@ -27,16 +28,18 @@ def calibrate(
     ensemble_reject_rate: OwnRate = None,
     rows: Rows = None,
     target: Target = None,
-    group: Annotated[str | None, typer.Option(help="The column that ties rows together.")] = None,
+    group: Annotated[
+        str | None, typer.Option(help="What ties rows together. By default, as in training.")
+    ] = None,
     change: Change,
-    reading: TableOptions,
+    reading: InputOptions,
 ) -> None:
     """Turn one of a live model's dials."""
     dial: dict[str, Any] = {"max_error": max_error, "ensemble_reject_rate": ensemble_reject_rate}
     if reject_rate is not None:
         dial["reject_rate"] = reject_rate if reject_rate == "auto" else number(reject_rate)
-    table = table_file(rows, reading)
-    change.make(connect().calibrate, name, table, target=target, groups=group, **dial)
+    options = dial | {"target": target, "groups": group} | asdict(reading)
+    change.make(connect().calibrate, name, rows, **options)
 
 
 @commands.command(rich_help_panel=PANEL)

@@ -1,13 +1,14 @@
 """Models, their versions and their aliases."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import PANEL, Activate, Name, table_file
-from demur.app.cli.options import TableOptions, Target, grouped
+from demur.app.cli.admin.options import PANEL, Activate, Name
+from demur.app.cli.options import InputOptions, Target, grouped
 from demur.app.cli.terminal import as_json
 from demur.app.registry.names import split_reference
 from demur.core.errors import OptionError
@@ -87,7 +88,7 @@ def compare(
         Path | None, typer.Option("--output", "-o", help="Write every difference, as CSV.")
     ] = None,
     json: AsJson = False,
-    reading: TableOptions,
+    reading: InputOptions,
 ) -> None:
     """Score a file on two versions, and show where they disagree and reject."""
     from demur.app.cli.admin import replies
@@ -96,7 +97,7 @@ def compare(
 
     if output and output.exists() and output.samefile(file):
         raise OptionError(f"--output would overwrite {file}. Choose another name.")
-    result = connect().compare(first, second, table_file(file, reading), target=target)
+    result = connect().compare(first, second, file, target=target, **asdict(reading))
     if output:
         with write_whole(output) as draft:
             draft.write_bytes(safe_csv(as_columns(result["differences"])))

@@ -1,0 +1,79 @@
+"""Rows to judge a model on, from a file or a folder, with whatever labels and groups they have."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
+from demur.app.tables.reading import naming
+from demur.app.waveforms.folder import windows
+from demur.core.arrays import Array
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.data.target import Target
+
+
+class Wanted(NamedTuple):
+    """Columns that must be there, by name; and the groups' column in training, which may be."""
+
+    labels: str | None = None
+    groups: str | None = None
+    usual_groups: str | None = None
+
+
+class Evidence(NamedTuple):
+    rows: Rows
+    labels: Array | None
+    groups: Array | None
+
+
+def read_evidence(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
+    read = _from_waveforms if inputs.are_waveforms() else _from_table
+    return read(inputs, schema, target, wanted)
+
+
+def read_labelled(
+    inputs: Inputs, schema: Schema, target: Target, column: str | None
+) -> tuple[Rows, Array]:
+    """The rows that have a label."""
+    name = column or target.column
+    rows, labels, _ = read_evidence(inputs, schema, target, Wanted(name))
+    assert labels is not None  # since they were asked for by name
+    with naming(inputs.path):
+        known = labelled(labels, name, inputs.notes)
+        # Checked before rows are dropped, so that a complaint counts them as the file does.
+        target.encode(np.where(known, labels, labels[known][0]), len(labels))
+    return rows[known], labels[known]
+
+
+def _from_table(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
+    name = wanted.labels or target.column
+    sheet, meta = inputs.sheets(schema.names, name)
+    if wanted.labels:
+        (meta or sheet).find_target(name)
+    table, labels = sheet.labelled(schema, target, wanted.labels if sheet.has(name) else None)
+    if meta and meta.has(name):
+        labels = meta.labels_for(name, target)
+    group = wanted.groups or wanted.usual_groups or ""
+    holder = meta if meta and meta.has(group) else sheet
+    groups = holder.groups(group) if wanted.groups or holder.has(group) else None
+    inputs.hear(sheet, meta)
+    with naming(inputs.path):
+        return Evidence(encode(schema, table), labels, groups)
+
+
+def _from_waveforms(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
+    name, labels = wanted.labels or target.column, None
+    found, meta = inputs.recordings(name)
+    if meta and meta.has(name):
+        labels = meta.labels_for(name, target)[[one.meta_row for one in found]]
+    elif wanted.labels or all(one.subfolder for one in found):
+        labels = np.array(subfolder_labels(found), object)
+    usual = wanted.usual_groups if meta and meta.has(wanted.usual_groups or "") else None
+    groups, by = waveform_groups(found, meta, wanted.groups or usual)
+    samples = np.array([row for row, _ in windows(found, schema, inputs.channel)])
+    inputs.hear(meta)
+    # Files are no stand-in for the events that the model was trained by.
+    known = by != "file" or (wanted.groups or wanted.usual_groups) in (None, "file")
+    return Evidence(encode(schema, samples), labels, groups if known else None)

@@ -1,0 +1,79 @@
+"""The `rows`, `labels` and `groups` of a request, from whatever the user holds."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demur.app.client.payloads import as_list, as_rows, is_path
+from demur.app.client.transport import Json
+from demur.app.tables.options import TABLE_OPTIONS, WAVEFORM_OPTIONS
+from demur.core.data.schema import KINDS, Schema
+from demur.core.data.target import Target
+from demur.core.errors import InputError, OptionError
+from demur.core.options import check_options
+
+_IN_MEMORY = ("target", "groups")
+OPTIONS = (*_IN_MEMORY, *TABLE_OPTIONS, *WAVEFORM_OPTIONS, "meta")
+
+
+def evidence(described: Json, rows: Any, labels: Any, options: Json, certifying: bool) -> Json:
+    """A certificate needs labels, and groups if the model that is described was trained on such."""
+    target = Target(described["target"], tuple(described["classes"]))
+    usual = described["grouped_by"] if certifying else None
+    check_options(options, OPTIONS if is_path(rows) else _IN_MEMORY)
+    if not is_path(rows):
+        return _from_memory(as_rows(rows), labels, options, target, _schema(described), usual)
+    if labels is not None or not isinstance(options.get("groups", ""), str):
+        raise OptionError("With a file of rows, `target` and `groups` name its columns.")
+    options = {"target": target.column} | options if certifying else options
+    return _from_file(Path(rows), options, target, _schema(described), usual)
+
+
+def _from_memory(
+    rows: list[Any], labels: Any, options: Json, target: Target, schema: Schema, usual: str | None
+) -> Json:
+    def column(given: Any, default: str | None) -> list[Any] | None:
+        if not isinstance(given, str | None):
+            return as_list(given)
+        name = given or default
+        if all(isinstance(row, dict) and name in row for row in rows):
+            values = [row[name] for row in rows]
+            return values if given or any(value is not None for value in values) else None
+        if given:
+            raise InputError(f"The rows have no column {given!r}.")
+        return None
+
+    own = None if target.column in schema.names else target.column
+    labels = column(options.get("target") if labels is None else labels, own)
+    return {"rows": rows, "labels": labels, "groups": column(options.get("groups"), usual)}
+
+
+def _from_file(
+    path: Path, options: Json, target: Target, schema: Schema, usual: str | None
+) -> Json:
+    from demur.app.batch.evidence import Wanted, read_evidence
+    from demur.app.batch.inputs import Inputs
+    from demur.app.tables.reading import naming
+
+    wanted = Wanted(options.get("target"), options.get("groups"), usual)
+    rows, labels, groups = read_evidence(Inputs.of(path, options), schema, target, wanted)
+    if labels is not None:
+        with naming(path):
+            y = target.encode(labels, len(rows))
+        labels = y if target.regression else target.labels[y]
+    return {"rows": rows.records(schema), "labels": as_list(labels), "groups": as_list(groups)}
+
+
+def _schema(described: Json) -> Schema:
+    told = described["schema"]
+    names = tuple(column["name"] for column in told["columns"])
+    return Schema(
+        names,
+        np.array([KINDS.index(column["type"]) for column in told["columns"]], np.int32),
+        {c["name"]: tuple(c["categories"]) for c in told["columns"] if "categories" in c},
+        np.zeros(len(names)),
+        named=names != tuple(f"x{j}" for j in range(len(names))),
+        signal=told["signal"],
+        sample_rate=told["sample_rate"],
+    )
