@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demur.app.client.payloads import Source, as_list, as_rows, is_path, model_bytes, plain
+from demur.app.client.payloads import Source, as_rows, is_path, model_bytes, plain
 from demur.app.client.transport import Json, ServiceError, Transport, route
 from demur.app.tables.options import spelled
 from demur.core.errors import OptionError
@@ -229,9 +229,11 @@ class Client(Transport):
         from demur.app.client.evidence import OPTIONS, evidence
 
         options = _given(options)
-        if rows is None:
-            return _given({"labels": as_list(labels)}), options
         own = {name: options.pop(name) for name in OPTIONS if name in options}
+        if rows is None:
+            if stray := [*own, *["labels"] * (labels is not None)]:
+                raise OptionError(f"{stray[0]} goes with rows, and there are none.")
+            return {}, options
         certifying = "max_error" in options
         given = evidence(self.describe(model), rows, labels, own, certifying)
         return _given(given if certifying else given | {"groups": None}), options

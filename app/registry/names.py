@@ -29,10 +29,10 @@ def check_alias(alias: str) -> None:
 
 
 def missing(name: str, selector: str) -> NotFoundError:
-    if "@" in name:
+    if "@" in name + selector:
         return NotFoundError(
-            f"Give the model's name alone, not {name[:80]!r}. A change starts from another version "
-            "by its base (--base, or ?base=)."
+            "Give the model's name alone here, without @. A change starts from another version by "
+            "its base (--base, or ?base=)."
         )
     kind = "alias" if version_number(selector) is None else "version"
     return NotFoundError(

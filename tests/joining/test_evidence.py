@@ -55,6 +55,8 @@ def test_no_option_is_passed_over(api):
     for rows, option in ((frame, "missing"), ("fresh.csv", "mising")):
         with pytest.raises(ServiceError, match=f"no option '{option}'"):
             api.predict("loans", rows, **{option: "-999"})
+    with pytest.raises(OptionError, match="target goes with rows"):
+        api.calibrate("loans", reject_rate=0.1, target="label")
     with pytest.raises(ServiceError, match="no option 'activte'"):
         api.request("PATCH", "/v1/admin/models/loans/policy?activte=false", json={"floor": 0.9})
     assert api.describe("loans")["version"] == 1
