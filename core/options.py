@@ -1,7 +1,7 @@
 """Checks of the settings and names that users give."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ def share(what: str, value: object) -> float:
     return in_range(what, value, 0, 0.999)
 
 
-def check_options(given: Iterable[str], known: Sequence[str]) -> None:
+def check_options(given: Iterable[str], known: Collection[str]) -> None:
     """A misspelt option must not pass for its default."""
     for name in given:
         if name not in known:

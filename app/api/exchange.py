@@ -5,6 +5,7 @@ from typing import NamedTuple
 from demur.app.serving.remote import RELAYED
 
 SMALL_BODY = 32_768  # bytes that are parsed on the event loop in one go
+SWITCHES = {"explain": False, "columns": False, "queue": True}  # in a query, with their defaults
 Headers = list[tuple[bytes, bytes]]
 JSON: Headers = [(b"content-type", b"application/json")]
 _RELAYED = RELAYED.encode()

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from demur.app.api.exchange import Call, Reply
+from demur.app.api.exchange import SWITCHES, Call, Reply
 from demur.app.api.limits import most_rows
 from demur.app.api.reading import read_rows
 from demur.app.serving import rendering
@@ -18,13 +18,12 @@ from demur.core.errors import OptionError
 from demur.core.model import Model
 
 _CHUNK = 2048  # values rendered between two turns of the event loop
-_DEFAULTS = {"explain": False, "columns": False, "queue": True}
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def _flags(query: dict[str, str]) -> Iterator[bool]:
     """Takes them out of the query, which leaves the options for a file."""
-    for name, default in _DEFAULTS.items():
+    for name, default in SWITCHES.items():
         text = query.pop(name, str(default))
         if (value := _FLAGS.get(text.lower())) is None:
             raise OptionError(f"{name} must be true or false, not {text[:40]!r}.")
@@ -33,7 +32,7 @@ def _flags(query: dict[str, str]) -> Iterator[bool]:
 
 async def predict(service: Service, call: Call) -> Reply:
     served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
-    explain, weigh, queue = _flags(call.query) if call.query else _DEFAULTS.values()
+    explain, weigh, queue = _flags(call.query) if call.query else SWITCHES.values()
     queue = queue and served.queue is not None
     most = most_rows(service, served, explain, weigh)
     rows, window = await read_rows(service, served.model.schema, call, most)

@@ -5,17 +5,17 @@ import codecs
 import re
 from typing import Any
 
-from demur.app.api.exchange import SMALL_BODY, Call
+from demur.app.api.exchange import SMALL_BODY, SWITCHES, Call
 from demur.app.api.json_bodies import LongArray, parse_json
 from demur.app.api.limits import check_count
 from demur.app.errors import MediaTypeError
 from demur.app.serving.service import Service
 from demur.app.serving.uploads import Upload, read_file
-from demur.core.data.cells import quoted
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.errors import InputError, OptionError
+from demur.core.errors import InputError
+from demur.core.options import check_options
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 _OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")
@@ -37,12 +37,11 @@ _FILES = (
 async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> Upload:
     body = call.body.removeprefix(codecs.BOM_UTF8)  # as Windows saves a file
     if not _is_json(call.headers.get(b"content-type", _UNSAID[0]).lower(), body):
-        return await _read_file(service, schema, call, most)
-    if call.query:
-        raise OptionError(
-            f"There is no option {quoted(next(iter(call.query)))} for JSON rows. They take "
-            "explain, columns and queue."
-        )
+        # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than it seems.
+        if len(call.body) <= SMALL_BODY and b"\0" not in call.body:
+            return _read_file(schema, call, most)
+        return await service.off_loop(_read_file, schema, call, most)
+    check_options(call.query, SWITCHES)
     if len(body) <= SMALL_BODY:
         return _read_json(schema, body, most), None
     if opening := _ROWS.match(body):
@@ -61,16 +60,13 @@ def _is_json(kind: bytes, body: bytes) -> bool:
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
-async def _read_file(service: Service, schema: Schema, call: Call, most: int) -> Upload:
+def _read_file(schema: Schema, call: Call, most: int) -> Upload:
     if _ONE_LINE.fullmatch(call.body) and "header_row" not in call.query:
         raise InputError(
             "The body is neither JSON nor a header with rows under it. With curl, send a file by "
             "--data-binary: -d drops its line breaks."
         )
-    # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than it seems.
-    if len(call.body) <= SMALL_BODY and b"\0" not in call.body:
-        return read_file(call.body, schema, most, call.query)
-    return await service.off_loop(read_file, call.body, schema, most, call.query)
+    return read_file(call.body, schema, most, call.query)
 
 
 def _rows_of(document: Any) -> list[Any]:

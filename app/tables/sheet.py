@@ -100,10 +100,13 @@ class Sheet:
     ) -> tuple[Table, Array | None]:
         """What a model reads, and any labels: those in `column`, or else named as in training."""
         name = column or target.column
-        is_input = self.has(name) and self.source.names[self.find(name)] in schema.names
-        if column and is_input:
-            raise InputError(f"{self.path}: {name!r} is one of the model's inputs, not its labels.")
-        at = self.find(name) if column or (self.has(name) and not is_input) else None
+        at = self.find(name) if column else Vocabulary(self.source.names).find(name)
+        if at is not None and self.source.names[at] in schema.names:
+            if column:
+                raise InputError(
+                    f"{self.path}: {name!r} is one of the model's inputs, not its labels."
+                )
+            at = None
         with naming(self.path):
             table = self.source.inputs(self.block, schema, at)
         unlabelled = at is None or (not column and not any(self.text(name, gap_words=False)))
