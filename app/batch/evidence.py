@@ -75,5 +75,5 @@ def _from_waveforms(inputs: Inputs, schema: Schema, target: Target, wanted: Want
     samples = np.array([row for row, _ in windows(found, schema, inputs.channel)])
     inputs.hear(meta)
     # Files are no stand-in for the events that the model was trained by.
-    known = by != "file" or (wanted.groups or wanted.usual_groups) in (None, "file")
+    known = by != "file" or wanted.groups or wanted.usual_groups in (None, "file")
     return Evidence(encode(schema, samples), labels, groups if known else None)

@@ -88,6 +88,8 @@ def waveform_groups(
     """With their name. Unless the meta file says more, a file's windows stay together."""
     if meta and (column or meta.has("group")):
         return meta.groups(column or "group")[[one.meta_row for one in found]], column or "group"
+    if column not in (None, "file"):
+        raise OptionError("For waveforms, --group names a column of a --meta file.")
     return np.array([one.name for one in found], object), "file"
 
 

@@ -85,3 +85,5 @@ def test_a_folder_of_waveforms_certifies_a_model(api, wave_model):
         Path("clips", label).mkdir(parents=True, exist_ok=True)
         Path("clips", label, f"{n}.wav").write_bytes(wav(trace, 64))
     assert api.calibrate("waves", "clips", max_error=0.2)["certificate"]["rows"] == 60
+    with pytest.raises(OptionError, match="--meta"):
+        api.calibrate("waves", "clips", max_error=0.2, groups="event")
