@@ -22,7 +22,7 @@ import httpx
 import numpy as np
 
 from demur import EnsembleClassifier
-from demur.core.data.fingerprints import Fingerprints
+from demur.core.data.provenance import Fingerprints
 from demur.core.model import read_model
 from tests.samples import loans
 from tests.servers import Server, upload

@@ -47,6 +47,10 @@ class CertificateError(DemurError, ValueError):
     code = "not_certified"
 
 
+class DependenceWarning(UserWarning):
+    """`fit` found that rows are tied together, and says how it took them."""
+
+
 class MissingExtraError(DemurError, ImportError):
     """A feature whose optional dependencies are not installed."""
 

@@ -13,7 +13,7 @@ import types
 import typing
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 import safetensors
@@ -22,7 +22,10 @@ import safetensors.numpy
 from demur.core.arrays import Array
 from demur.core.errors import ModelFileError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The metadata of a field that came with format 2. Such a field needs a default, and is written only
+# where it differs from that, so older files keep their bytes and their digests.
+SINCE_2 = {"since": 2}
 _MOST_ITEMS = 2_000_000  # lists and records in a description
 _MOST_REPEATED = 512 << 20  # bytes of arrays that a description may name beyond those stored
 
@@ -48,13 +51,15 @@ _UNREADABLE = (
 class Record:
     """A frozen dataclass that can be stored. Class and field names are part of the file format."""
 
+    since: ClassVar[int] = 1  # the format that brought the class
+
     def __init_subclass__(cls) -> None:
         _KINDS[cls.__name__] = cls
 
     @cached_property
     def digest(self) -> str:
         """A hash of the content."""
-        return hashlib.sha256(_describe(self, {}).encode()).hexdigest()
+        return hashlib.sha256(_describe(self, {})[0].encode()).hexdigest()
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields alone: what is cached beside them is cheap to make again."""
@@ -76,7 +81,30 @@ def _field_types(kind: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 
 
-def _describe(value: object, tensors: dict[str, Array]) -> str:
+@cache
+def _added_fields(kind: Any) -> dict[str, tuple[Any, int]]:
+    """Their defaults and formats."""
+    later: list[Any] = [field for field in dataclasses.fields(kind) if "since" in field.metadata]
+    return {
+        f.name: (
+            f.default_factory() if callable(f.default_factory) else f.default,
+            f.metadata["since"],
+        )
+        for f in later
+    }
+
+
+def added_values(record: Any) -> dict[str, Any]:
+    """Those of a record's later fields that are not at their default."""
+    later = _added_fields(record.__class__).items()
+    values = ((name, getattr(record, name), default) for name, (default, _) in later)
+    return {name: v for name, v, default in values if type(v) is not type(default) or v != default}
+
+
+def _describe(value: object, tensors: dict[str, Array]) -> tuple[str, int]:
+    """The JSON, and the oldest format that can hold it."""
+    formats = {1}
+
     def plain(item: object) -> object:
         if isinstance(item, np.ndarray):
             array = np.ascontiguousarray(item)
@@ -85,17 +113,22 @@ def _describe(value: object, tensors: dict[str, Array]) -> str:
             name = content.hexdigest()[:32]
             tensors[name] = array
             return name
-        return {"@": type(item).__name__, **_values(item)}
+        kind, used = typing.cast(Any, type(item)), added_values(item)
+        later = _added_fields(kind)
+        formats.update([kind.since], (later[name][1] for name in used))
+        values = {name: one for name, one in _values(item).items() if name not in later}
+        return {"@": kind.__name__, **values, **used}
 
-    return json.dumps(value, default=plain, separators=(",", ":"), allow_nan=False, sort_keys=True)
+    text = json.dumps(value, default=plain, separators=(",", ":"), allow_nan=False, sort_keys=True)
+    return text, max(formats)
 
 
 def to_bytes(record: Record) -> bytes:
     tensors: dict[str, Array] = {}
-    content = _describe(record, tensors)
+    content, version = _describe(record, tensors)
     checksum = hashlib.sha256(content.encode()).hexdigest()
     # One metadata key, because safetensors writes several in an order that varies.
-    return safetensors.numpy.save(tensors, {"demur": f"{FORMAT_VERSION} {checksum} {content}"})
+    return safetensors.numpy.save(tensors, {"demur": f"{version} {checksum} {content}"})
 
 
 def from_bytes(data: bytes, kind: type[T]) -> T:
@@ -200,5 +233,6 @@ def _read_record(value: object, tensors: _Tensors, base: type) -> object:
         issubclass(kind, base) and dataclasses.is_dataclass(kind), f"expected a {base.__name__}"
     )
     fields = _field_types(kind)
-    require(given.keys() == fields.keys(), f"a {kind.__name__} has the fields {', '.join(fields)}")
+    complete = fields.keys() - _added_fields(kind) <= given.keys() <= fields.keys()
+    require(complete, f"a {kind.__name__} has the fields {', '.join(fields)}")
     return kind(**{name: _reader(fields[name])(item, tensors) for name, item in given.items()})

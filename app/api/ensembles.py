@@ -57,10 +57,11 @@ def _join(
     told: dict[str, Any] = {}
 
     def compute(model: Model) -> Model:
-        X, y = read(model)
+        X, y, groups = read(model)
         source, notes = newcomer(model, X)
+        rank, rate = given.rank, given.ensemble_reject_rate
         done = membership.add(
-            model, ensemble, source, X, y, given.rank, given.ensemble_reject_rate, service.ask
+            model, ensemble, source, X, y, rank, rate, service.ask, given.fresh, groups
         )
         effect = None
         if done.before and done.after:

@@ -23,13 +23,14 @@ from demur.core.ensembles.kinds import MAX_GRAPHS
 from demur.core.errors import InputError, LimitError
 from demur.core.model import Model
 
-Reader = Callable[[Model], tuple[Any, Any]]  # gives the rows and the labels, or None for each
+Reader = Callable[[Model], tuple[Any, Any, Any]]  # the rows, labels and groups, or None for each
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
 class Joining(Strict):
     rank: int | None = Field(None, description="1 is first. By default last, or as it was.")
-    ensemble_reject_rate: float | None = Field(None, description="Its own rate; 0.2 by default.")
+    ensemble_reject_rate: float | None = Field(None, description="By default, labels decide.")
+    fresh: bool = Field(False, description="It was not trained on the rows, whatever it seems.")
     columns: list[str] | None = Field(None, description="The columns it reads, in its order.")
     classes: list[Label] | None = Field(None, description="The classes, in its order.")
     output: str | None = Field(None, description="The output that holds the probabilities.")
@@ -38,6 +39,7 @@ class Joining(Strict):
 class Labelled(Strict):
     rows: list[Any] | None = None
     labels: list[Label] | None = None
+    groups: str | list[str | int] | None = None
 
 
 class FileFields(Joining):
@@ -120,18 +122,20 @@ async def from_form(
 
 def _json_rows(service: Service, given: Labelled) -> Reader:
     check_count(len(given.rows or ()), service.settings.max_rows)
-    return lambda _: (given.rows, given.labels)
+    return lambda _: (given.rows, given.labels, given.groups)
 
 
 def _table_rows(
     service: Service, content: bytes, target: str | None, options: dict[str, str]
 ) -> Reader:
-    def read(model: Model) -> tuple[Any, Any]:
+    def read(model: Model) -> tuple[Any, Any, Any]:
+        from demur.app.batch.evidence import groups_in
         from demur.app.tables.sheet import Sheet
 
         most = service.settings.max_rows
         sheet = Sheet.of_upload("rows", content, model.schema.names, most, options)
-        return sheet.labelled(model.schema, model.target, target)
+        groups = groups_in(sheet, model.schema, model.dependence.grouped_by)
+        return *sheet.labelled(model.schema, model.target, target), groups
 
     return read
 

@@ -23,10 +23,15 @@ Many = Annotated[list[T], Field(fail_fast=True)]  # or millions of bad items mak
 class Calibration(Strict):
     reject_rate: float | Literal["auto"] | None = None
     max_error: float | None = None
+    max_miss: dict[str, float] | None = None
     ensemble_reject_rate: float | dict[str, float] | None = None
     rows: Many[dict[str, Any] | list[Any]] | None = None
     labels: Many[Label] | None = None
-    groups: Many[str | int] | None = None
+    groups: str | Many[str | int] | None = Field(None, description="Or a column of the rows.")
+    independent: bool = Field(
+        False, description="Nothing ties the rows, to each other or to training."
+    )
+    fresh: bool = Field(False, description="No ensemble was trained on them, whatever it seems.")
 
 
 class PolicyChange(Strict):
@@ -35,6 +40,7 @@ class PolicyChange(Strict):
     floor: float | None = None
     strategy: Strategy | None = None
     costs: dict[str, float] | None = None
+    class_weights: dict[str, float] | None = None
     ultimate: str | None = Field(None, description="null takes the ultimate ensemble away.")
     guard: bool | None = None
     priors: dict[str, float] | None = None
@@ -52,13 +58,13 @@ def calibrate(
     edit: Editing,
     service: Running,
 ) -> dict[str, Any]:
-    """Turn one dial. `max_error` needs fresh rows and their labels."""
+    """Turn one dial. `max_error` and `max_miss` need fresh rows and their labels."""
     check_count(len(given.rows or ()), service.settings.max_rows)
-    dials = given.model_dump(exclude={"rows", "labels", "groups"}, exclude_none=True)
+    dials = given.model_dump(exclude={"rows", "labels", "groups"}, exclude_defaults=True)
     told = f"calibrated: {_told(dials)}" + (f" on {len(given.rows)} rows" if given.rows else "")
 
     def compute(model: Model) -> Model:
-        if given.max_error is not None:
+        if given.max_error is not None or given.max_miss:
             refuse_as_evidence(service.database, name, model, given.rows)
         rows, labels = given.rows, given.labels
         return model.calibrate(rows, labels, groups=given.groups, ask=service.ask, **dials)

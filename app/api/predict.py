@@ -41,7 +41,7 @@ async def predict(service: Service, call: Call) -> Reply:
     if window:
         head["window"] = window
     step = _CHUNK // (served.outputs + 8) // (16 if explain else 1) or 1
-    if len(rows.cells) <= step and not (explain or weigh or queue):
+    if len(rows.cells) <= step and rows.unseen is None and not (explain or weigh or queue):
         head["predictions"] = _plain(served.model, scored)
         return Reply([orjson.dumps(head)])
     tickets = await refer(service, served, rows, scored, call.relayed) if queue else None
@@ -68,6 +68,7 @@ async def _render(
     service: Service, model: Model, rows: Rows, scored: Scored, explain: bool, weigh: bool
 ) -> list[dict[str, Any]]:
     items = rendering.predictions(model, scored.decision, scored.span)
+    rendering.name_unknown(model, rows, items)
     if explain:
         rendering.explain(model, rows, scored, items)
     for row, item in enumerate(items if weigh else ()):

@@ -59,6 +59,7 @@ class Prediction(BaseModel):
     winner: str
     rejected: bool
     reason: Literal["low_conf", "ambiguous", "unfamiliar", "ultimate"] | None
+    unknown_categories: dict[str, str] | None = Field(None, description="Only if it has any.")
     ensembles: list[Vote] | None = None
     unfamiliar_columns: list[str] | None = None
     columns: list[Weight] | None = None

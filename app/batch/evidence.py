@@ -3,11 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
 from demur.app.tables.reading import naming
+from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import windows
 from demur.core.arrays import Array
+from demur.core.data.dependence import groups_column
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
@@ -25,7 +28,7 @@ class Wanted(NamedTuple):
 class Evidence(NamedTuple):
     rows: Rows
     labels: Array | None
-    groups: Array | None
+    groups: pl.Series | None  # named after their column
 
 
 def read_evidence(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
@@ -33,18 +36,25 @@ def read_evidence(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted
     return read(inputs, schema, target, wanted)
 
 
-def read_labelled(
-    inputs: Inputs, schema: Schema, target: Target, column: str | None
-) -> tuple[Rows, Array]:
+def read_labelled(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
     """The rows that have a label."""
-    name = column or target.column
-    rows, labels, _ = read_evidence(inputs, schema, target, Wanted(name))
+    name = wanted.labels or target.column
+    rows, labels, groups = read_evidence(inputs, schema, target, wanted._replace(labels=name))
     assert labels is not None  # since they were asked for by name
     with naming(inputs.path):
         known = labelled(labels, name, inputs.notes)
         # Checked before rows are dropped, so that a complaint counts them as the file does.
         target.encode(np.where(known, labels, labels[known][0]), len(labels))
-    return rows[known], labels[known]
+    return Evidence(rows[known], labels[known], None if groups is None else groups.filter(known))
+
+
+def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | None:
+    """Nobody asked for these, so a row without one is a group of its own."""
+    name = usual if usual and sheet.has(usual) else groups_column(None, schema, sheet.source.names)
+    if name is None:
+        return None
+    texts = sheet.text(name, gap_words=False).tolist()
+    return pl.Series(name, [text or f"row {row}" for row, text in enumerate(texts)])
 
 
 def _from_table(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
@@ -57,7 +67,9 @@ def _from_table(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) 
         labels = meta.labels_for(name, target)
     group = wanted.groups or wanted.usual_groups or ""
     holder = meta if meta and meta.has(group) else sheet
-    groups = holder.groups(group) if wanted.groups or holder.has(group) else None
+    groups = groups_in(holder, schema, wanted.usual_groups)
+    if wanted.groups:
+        groups = pl.Series(group, holder.groups(group).tolist())
     inputs.hear(sheet, meta)
     with naming(inputs.path):
         return Evidence(encode(schema, table), labels, groups)
@@ -76,4 +88,6 @@ def _from_waveforms(inputs: Inputs, schema: Schema, target: Target, wanted: Want
     inputs.hear(meta)
     # Files are no stand-in for the events that the model was trained by.
     known = by != "file" or wanted.groups or wanted.usual_groups in (None, "file")
-    return Evidence(encode(schema, samples), labels, groups if known else None)
+    return Evidence(
+        encode(schema, samples), labels, pl.Series(by, groups.tolist()) if known else None
+    )

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
-from demur.app.tables.identifiers import is_empty, is_identifier
 from demur.app.tables.labels import one_spelling, typed_classes
 from demur.app.tables.reading import naming
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import common_window, windows
 from demur.core.arrays import Array
+from demur.core.data.dependence import Hints
+from demur.core.data.identifiers import is_identifier, names_an_entity
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.training_set import TrainingSet, training_set
@@ -27,6 +28,8 @@ class Roles:
     target: str = "label"
     regression: bool | None = None  # None leaves it to the labels
     group: str | None = None
+    time: str | None = None
+    independent: bool = False
     weight: str | None = None
     ignore: tuple[str, ...] = ()
     use: tuple[str, ...] = ()  # even if they look like identifiers
@@ -47,6 +50,7 @@ class _Draft:
     weights: Array | None = None
     grouped_by: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    kept: tuple[str, ...] = ()  # inputs, whatever they look like
 
     def take(self, rows: Array) -> "_Draft":
         groups, weights = (v if v is None else v[rows] for v in (self.groups, self.weights))
@@ -74,12 +78,17 @@ def read_examples(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[str, 
             regression=draft.regression,
             signal=roles.signal,
             sample_weight=draft.weights,
-            groups=draft.groups,
+            hints=Hints(draft.groups, roles.time, roles.independent, draft.kept, draft.grouped_by),
         )
+        data = data.without(
+            [j for j, name in enumerate(data.schema.names) if name in draft.left_out]
+        )
+    for name in data.schema.unused:
+        by = name == data.dependence.grouped_by
+        draft.left_out[name] = "groups" if by else draft.left_out.get(name, "identifier")
     schema = replace(data.schema, sample_rate=roles.sample_rate)
     target = replace(data.target, name=draft.target)
-    grouped_by = data.grouped_by and draft.grouped_by
-    return replace(data, schema=schema, target=target, grouped_by=grouped_by), draft.left_out
+    return replace(data, schema=schema, target=target), draft.left_out
 
 
 def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
@@ -92,37 +101,49 @@ def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
     draft = _labels(holder(roles.target), roles)
     draft.groups, draft.grouped_by = holder(group).groups(group) if group else None, group
     draft.weights = holder(roles.weight).weights(roles.weight) if roles.weight else None
-    taken = {sheet.find(name): "ignored" for name in roles.ignore}
+    names, taken = sheet.source.names, {sheet.find(name): "ignored" for name in roles.ignore}
     for name, role in ((group, "groups"), (roles.weight, "weights"), (roles.target, "target")):
         if name and sheet.has(name):
             taken[sheet.find(name)] = role
-    draft.left_out = {sheet.source.names[j]: role for j, role in taken.items() if role != "target"}
-    inputs_at = [j for j in range(sheet.block.width) if j not in taken]
-    table = _features(sheet, inputs_at, roles, draft.left_out)
+    draft.left_out = {names[j]: role for j, role in taken.items() if role != "target"}
+    draft.kept = tuple(names[sheet.find(name)] for name in roles.use)
+    # An identifier that is ignored as an input still ties its rows together.
+    ignored = [j for j, role in taken.items() if role == "ignored" and names_an_entity(names[j])]
+    places = [j for j in range(sheet.block.width) if j not in taken or j in ignored]
+    table = _features(sheet, places, roles, draft)
     inputs.hear(sheet, meta)
     return table, draft
 
 
-def _features(sheet: Sheet, places: list[int], roles: Roles, left_out: dict[str, str]) -> Table:
-    source, block = sheet.source, sheet.block
+def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> Table:
+    """The inputs, and the identifiers that repeat, for training to find the groups by."""
+    source, block, left_out = sheet.source, sheet.block, draft.left_out
     text = {sheet.find(name) for name in roles.text}
     wanted = text | {sheet.find(name) for name in roles.use}
     with naming(sheet.path):
         columns: dict[str, Array] = {}
         for j, values in zip(places, source.reader.by_content(block, places, text), strict=True):
             name, is_text = source.names[j], values.dtype.kind == "O"
-            if is_empty(values):
-                left_out[name] = "empty"
-            elif j not in wanted and is_identifier(name, values):
-                left_out[name] = "identifier"
-            elif roles.signal and values.dtype.kind != "f":
+            if _is_empty(values):
+                left_out.setdefault(name, "empty")
+                continue
+            named = roles.signal and names_an_entity(name)
+            if j not in wanted and (named or is_identifier(name, values)):
+                left_out.setdefault(name, "identifier")
+            if name not in left_out and roles.signal and values.dtype.kind != "f":
                 raise InputError(
                     f"Under --signal every column is a sample, but {name!r} does not hold "
                     "numbers. Leave it out with --ignore."
                 )
-            else:
+            if name not in left_out:
                 columns[name] = one_spelling(name, values, source.notes) if is_text else values
-        if not columns:
+            elif draft.groups is None and not roles.independent and _repeats(values):
+                if not roles.signal:
+                    columns[name] = values
+                elif named:
+                    draft.groups, draft.grouped_by = sheet.groups(name), name
+                    left_out[name] = "groups"
+        if columns.keys() <= left_out.keys():
             why = "".join(f" {name!r}: {reason}." for name, reason in list(left_out.items())[:8])
             raise InputError(f"No column is left to learn from.{why}")
     arrays = list(columns.values())
@@ -130,6 +151,16 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, left_out: dict[str,
         return Table(list(columns), np.array(arrays), block.height)
     declared = frozenset(j for j, values in enumerate(arrays) if values.dtype.kind == "O")
     return Table(list(columns), arrays, block.height, declared)
+
+
+def _is_empty(values: Array) -> bool:
+    if values.dtype.kind == "O":
+        return all(text is None for text in values)
+    return bool(np.isnan(values).all())
+
+
+def _repeats(values: Array) -> bool:
+    return len(set(values.tolist())) < len(values)
 
 
 def _labels(sheet: Sheet, roles: Roles) -> _Draft:

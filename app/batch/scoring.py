@@ -12,12 +12,12 @@ import polars as pl
 
 from demur.app.batch.inputs import Inputs
 from demur.app.tables.grid import Block, Request
-from demur.app.tables.identifiers import is_named_like_one
 from demur.app.tables.reading import Source, open_table
 from demur.app.tables.writing import safe_csv
 from demur.app.waveforms.folder import windows
 from demur.core.data.cells import fold
 from demur.core.data.encoding import encode
+from demur.core.data.identifiers import is_named_like_one
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import REASONS, Estimate
 from demur.core.ensembles.kinds import BLEND
@@ -70,7 +70,7 @@ def score(
         while (batch := coming.result()) is not None:
             coming = reader.submit(next, batches, None)
             decision = model.decide(batch.rows)
-            answer = _columns(model, decision)
+            answer = _columns(model, decision) | _unknown(model, decision)
             own = {f"input_{n}" if n in answer else n: v for n, v in batch.own.items()}
             out.write(safe_csv(own | answer, header))
             header = False
@@ -95,6 +95,15 @@ def _columns(model: Model, decision: Any) -> dict[str, Any]:
     keys, shares = model.target.keys, decision.probabilities.T.astype(np.float32)
     probabilities = {f"p_{key}": share for key, share in zip(keys, shares, strict=True)}
     return {"label": named(keys, LABEL)} | verdict | probabilities
+
+
+def _unknown(model: Model, decision: Any) -> dict[str, Any]:
+    if not model.schema.categories:
+        return {}
+    texts = pl.Series([None] * len(decision), dtype=pl.String)
+    if found := decision.unknown_categories:
+        texts.scatter(list(found), [", ".join(map("=".join, c.items())) for c in found.values()])
+    return {"unknown_categories": texts}
 
 
 def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:

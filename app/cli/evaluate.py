@@ -2,7 +2,7 @@
 
 import typer
 
-from demur.app.cli.options import Data, InputOptions, ModelFile, Report, Target, grouped
+from demur.app.cli.options import Data, Group, InputOptions, ModelFile, Report, Target, grouped
 
 commands = typer.Typer()
 
@@ -14,11 +14,12 @@ def evaluate(
     data: Data,
     *,
     target: Target = None,
+    group: Group = None,
     report: Report = None,
     reading: InputOptions,
 ) -> None:
     """Measure a model's errors and rejections on labelled rows."""
-    from demur.app.batch.evidence import read_labelled
+    from demur.app.batch.evidence import Wanted, read_labelled
     from demur.app.cli.summary import evaluation_lines, remote_lines
     from demur.app.cli.terminal import say, waiting
     from demur.core.model import load
@@ -27,12 +28,12 @@ def evaluate(
     inputs.protect(report, also=model_file)
     model = load(model_file)
     with waiting("Scoring"):
-        rows, labels = read_labelled(inputs, model.schema, model.target, target)
-        quality = model.evaluate(rows, labels)
-    trained_on = model.was_trained_on(rows)
-    say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, quality, trained_on)])
+        wanted = Wanted(target, group, model.dependence.grouped_by)
+        rows, labels, groups = read_labelled(inputs, model.schema, model.target, wanted)
+        quality = model.evaluate(rows, labels, groups=groups)
+    say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, quality)])
     if report:
         from demur.app.report import write_report
 
-        write_report(report, model, rows, labels, trained_on=trained_on)
+        write_report(report, model, rows, labels, trained_on=False, groups=groups)
         say(["", f"Wrote {report}."])

@@ -74,6 +74,10 @@ Data = Annotated[
 Target = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The labels. By default, named as in training.")
 ]
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="What ties rows together. By default, as in training."),
+]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML report too.")]
 DataDir = Annotated[
     Path | None,

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from demur.app.cli.terminal import aligned
-from demur.app.tables.leaks import leaks
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number, date_text
+from demur.core.data.leaks import leaks
 from demur.core.data.schema import DATE, KINDS, NUMBER, TEXT
 from demur.core.data.training_set import TrainingSet
 
@@ -28,7 +28,7 @@ def reading_lines(
     groups = int(data.groups.max()) + 1
     grouped = f" in {groups:,} groups" * (groups < len(data))
     omitted = [(name, "left out", _REASONS[why]) for name, why in left_out.items()]
-    remarks = [*notes, *_small_classes(data), *_leaks(data)]
+    remarks = [*notes, *_small_classes(data), *_leaks(data), *_dependence(data)]
     return [
         f"Read {len(data):,} rows{grouped}:",
         *aligned([*_columns(data), *_first(omitted)], "<<<"),
@@ -101,6 +101,11 @@ def _small_classes(data: TrainingSet) -> list[str]:
         return []
     lone = [repr(data.target.keys[c]) for c in np.flatnonzero(np.bincount(data.y) == 1)]
     return [f"Only one row has the label {_some(lone)}. Is it misspelled?"] * bool(lone)
+
+
+def _dependence(data: TrainingSet) -> list[str]:
+    otherwise = "If new rows come from the same entities and period, pass --independent."
+    return data.dependence.sentences(data.schema) + [otherwise] * data.dependence.found
 
 
 def _leaks(data: TrainingSet) -> list[str]:

@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from demur.app.cli.terminal import aligned, progress_bar, say
-from demur.app.figures import figure, percent
+from demur.app.figures import NOTHING, Show, certified, figure, percent, span
 from demur.core.data.cells import quoted
 from demur.core.deciding.quality import Quality
 from demur.core.model import Model
@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from demur.core.training.plan import Plan
 
 _CLASSES = 30  # the most that a summary lists
+_SOURCES = {
+    "out_of_bag": "rows out of bag",
+    "backtest": "later rows, forecast from the earlier ones",
+    "rows": "rows given to calibrate",
+}
 
 
 def train_with_progress(data: "TrainingSet", plan: "Plan") -> Model:
@@ -27,10 +32,10 @@ def train_with_progress(data: "TrainingSet", plan: "Plan") -> Model:
 
 def print_summary(model: Model) -> None:
     """What to expect of a model on new rows."""
-    if model.quality is not None:
-        source = "out of bag" if model.quality.source == "out_of_bag" else "given to calibrate"
-        say(["", f"Expected on new rows, from {model.quality.rows:,} rows {source}:"])
-        say(_quality_lines(model, model.quality))
+    if (quality := model.quality) is not None:
+        source = _SOURCES[quality.source]
+        say(["", f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"])
+        say(_quality_lines(model, quality))
     say(_certificate_lines(model))
 
 
@@ -54,43 +59,65 @@ def remote_lines(model: Model) -> list[str]:
     ]
 
 
-def evaluation_lines(model: Model, quality: Quality, trained_on: bool) -> list[str]:
-    warning = "Warning: the model was trained on many of these rows, so these figures flatter it."
-    lines = [*[warning] * trained_on, f"On {quality.rows:,} rows:", *_quality_lines(model, quality)]
-    return lines + _certificate_lines(model)[:2]
+def evaluation_lines(model: Model, quality: Quality) -> list[str]:
+    lines = [f"On {quality.rows:,} rows, with 95% ranges:", *_quality_lines(model, quality)]
+    warnings = [f"Warning: {warning}" for warning in quality.warnings]
+    return lines + _certificate_lines(model)[:2] + ["", *warnings] * bool(warnings)
 
 
 def _quality_lines(model: Model, quality: Quality) -> list[str]:
     regression = model.target.regression
     error, word = (figure, "RMSE") if regression else (percent, "error")
-    ensembles = [(n, error(e.error), percent(e.wins)) for n, e in quality.ensembles.items()]
+
+    def line(words: str, name: str, show: Show, note: str = "") -> tuple[str, ...]:
+        return words, show(getattr(quality, name)), span(quality.ranges.get(name), show), note
+
     reasons = ", ".join(f"{name} {percent(s)}" for name, s in quality.reasons.items() if s)
     always = "the mean" if regression else _majority(quality)
     totals = [
-        ("rejected", percent(quality.reject_rate), reasons),
-        (f"{word} among accepted rows", error(quality.accepted_error), ""),
-        (f"{word} if none were rejected", error(quality.error), ""),
-        (f"{word} of always answering {always}", error(quality.baseline), ""),
+        line("rejected", "reject_rate", percent, reasons),
+        line(f"{word} among accepted rows", "accepted_error", error),
+        line(f"{word} if none were rejected", "error", error),
+        line(f"{word} of always answering {always}", "baseline", error),
     ]
     if regression:
-        totals.append(("inside the 90% interval", percent(quality.interval_coverage), ""))
-    lines = ["", *aligned([("ensemble", f"{word} alone", "rows won"), *ensembles], "<>>")]
-    return [*lines, "", *aligned(totals, "<><"), *_class_lines(quality), *_never(model, quality)]
+        totals.append(line("inside the 90% interval", "interval_coverage", percent))
+    if quality.cost is not None:
+        totals += [
+            line("mean cost among accepted rows", "accepted_cost", figure),
+            line("mean cost if none were rejected", "cost", figure),
+            line("mean cost of the cheapest constant answer", "baseline_cost", figure),
+        ]
+    ensembles = [
+        (name, error(one.error), span(one.ranges.get("error"), error), percent(one.wins))
+        for name, one in quality.ensembles.items()
+    ]
+    lines = ["", *aligned([("ensemble", f"{word} alone", "", "rows won"), *ensembles], "<><>")]
+    return [*lines, "", *aligned(totals, "<><<"), *_class_lines(quality), *_never(quality)]
 
 
 def _certificate_lines(model: Model) -> list[str]:
     held = model.certificate
     if held is None:
         return []
+    seen = held.quality
     return [
         "",
-        f"Certified at {held.confidence:.0%} confidence: at most {100 * held.max_error:g}% of "
-        "accepted rows are wrong.",
-        f"Of {held.rows:,} held-out rows, {held.coverage:.1%} were accepted, and "
-        f"{percent(held.quality.accepted_error)} of those were wrong. Always answering "
-        f"{_majority(held.quality)} gets {percent(held.quality.baseline)} wrong.",
-        *_class_lines(held.quality),
+        certified(held.max_error, held.max_miss, held.confidence),
+        f"Of {seen.rows:,} held-out rows, {held.coverage:.1%} were accepted, and "
+        f"{percent(seen.accepted_error)} of those were wrong. Always answering "
+        f"{_majority(seen)} gets {percent(seen.baseline)} wrong.",
+        *(_price(seen, key) for key in held.max_miss),
+        *_class_lines(seen),
     ]
+
+
+def _price(seen: Quality, key: str) -> str:
+    alarms, others = seen.classes[key].false_alarms or 0, seen.rows - seen.classes[key].rows
+    return (
+        f"The target for {key!r} costs {alarms:,} false alarms: {percent(alarms / max(others, 1))} "
+        f"of the other rows were accepted as {key!r}."
+    )
 
 
 def _class_lines(quality: Quality) -> list[str]:
@@ -98,34 +125,37 @@ def _class_lines(quality: Quality) -> list[str]:
         return []
     worst = sorted(quality.classes, key=lambda name: -quality.classes[name].missed)[:_CLASSES]
     rows = [
-        (name, f"{c.rows:,}", percent(c.reject_rate), f"{c.missed:,}", f"{c.predicted:,}")
+        (
+            *(name, f"{c.rows:,}", percent(c.reject_rate), span(c.ranges.get("reject_rate"))),
+            *(f"{c.missed:,}", span(c.ranges.get("miss_rate"))),
+            *(f"{c.predicted:,}", NOTHING if c.false_alarms is None else f"{c.false_alarms:,}"),
+        )
         for name, c in quality.classes.items()
         if name in worst
     ]
-    header = ("class", "rows", "rejected", "accepted but missed", "given this label")
+    header = ("class", "rows", "rejected", "", "accepted but missed", "", "given this label")
     more = len(quality.classes) - len(rows)
     return [
         "",
-        *aligned([header, *rows], "<>>>>"),
+        *aligned([(*header, "false alarms"), *rows], "<>><><>>"),
         *[f"  and {more} with fewer misses"] * (more > 0),
     ]
 
 
-def _never(model: Model, quality: Quality) -> list[str]:
+def _never(quality: Quality) -> list[str]:
     """A low error may hide a class that is never the answer."""
-    never = {name: c for name, c in quality.classes.items() if c.rows and not c.predicted}
+    never = {name: c for name, c in quality.classes.items() if c.missed and not c.predicted}
     if not never:
         return []
     name = max(never, key=lambda name: never[name].rows)
-    balance = max(c.rows for c in quality.classes.values()) / never[name].rows
-    cost = round(max(balance, 2 * model.policy.costs.get(name, 1)))
+    cost = max(round(max(c.rows for c in quality.classes.values()) / never[name].rows), 2)
     others = f" (nor {', '.join(repr(n) for n in never if n != name)})" * (len(never) > 1)
     return [
         "",
         f"No accepted row is labelled {name!r}{others}: each of its {never[name].rows:,} rows is "
         "missed or rejected.",
-        f"Training with --cost {shlex.quote(f'{name}={cost}')} counts a miss of it {cost} times as "
-        "much, so that more of them are caught, for more false alarms.",
+        f"--max-miss {shlex.quote(f'{name}=0.2')} bounds its misses, and --cost "
+        f"{shlex.quote(f'{name}={cost}')} weighs them. Either catches more, for more false alarms.",
     ]
 
 

@@ -31,8 +31,19 @@ class RoleOptions:
     text: Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Read it as categories.")] = None
     group: Annotated[
         str | None,
-        option(_COLUMNS, "COLUMN", "Rows that share it, like a patient's, stay together."),
+        option(_COLUMNS, "COLUMN", "Rows that share it stay together. Found by default."),
     ] = None
+    time: Annotated[
+        str | None, option(_COLUMNS, "COLUMN", "New rows come later by it. Found by default.")
+    ] = None
+    independent: Annotated[
+        bool,
+        typer.Option(
+            "--independent",
+            help="New rows come from the same entities and period: look for no groups or time.",
+            rich_help_panel=_COLUMNS,
+        ),
+    ] = False
     weight: Annotated[str | None, option(_COLUMNS, "COLUMN", "How much each row counts.")] = None
     signal: Annotated[
         bool,
@@ -52,11 +63,13 @@ class RoleOptions:
     def roles(self, plan: "Plan") -> "Roles":
         from demur.app.batch.examples import Roles
 
-        classes_meant = bool(plan.costs) or plan.max_error is not None
+        classes_meant = bool(plan.costs or plan.max_miss) or plan.max_error is not None
         return Roles(
             target=self.target,
             regression=self.task == "regression" if self.task or classes_meant else None,
             group=self.group,
+            time=self.time,
+            independent=self.independent,
             weight=self.weight,
             ignore=tuple(self.ignore or ()),
             use=tuple(self.use or ()),
@@ -76,6 +89,10 @@ class PlanOptions:
     max_error: Annotated[
         float | None,
         option(_POLICY, "E", "Certify this error among accepted rows, on a quarter held out."),
+    ] = None
+    max_miss: Annotated[
+        list[str] | None,
+        option(_POLICY, "CLASS=R", "Certify that at most this share of it is missed. Repeatable."),
     ] = None
     ensemble_reject_rate: Annotated[
         float | None, option(_POLICY, "R", "Each ensemble's own rate, as in the paper.")
@@ -126,6 +143,7 @@ class PlanOptions:
             costs=named_numbers("--cost", self.cost),
             reject_rate="auto" if self.reject_rate is None else self.reject_rate,
             max_error=self.max_error,
+            max_miss=named_numbers("--max-miss", self.max_miss),
             ensemble_reject_rate=self.ensemble_reject_rate,
             seed=self.seed,
         )

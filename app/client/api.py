@@ -10,6 +10,7 @@ from typing import Any
 from demur.app.client.payloads import Source, as_rows, is_path, model_bytes, plain
 from demur.app.client.transport import Json, ServiceError, Transport, route
 from demur.app.tables.options import spelled
+from demur.core.data.cells import as_text
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
@@ -97,7 +98,7 @@ class Client(Transport):
     ) -> Json:
         """Add or replace an ensemble, from a model, an estimator, a .demur file or ONNX files.
 
-        Options: rank, ensemble_reject_rate, target; for ONNX also columns, classes, output.
+        Options: rank, ensemble_reject_rate, fresh, target; for ONNX also columns, classes, output.
         """
         sources = source if isinstance(source, list | tuple) else [source]
         files: list[Any] = [("file", ("file", model_bytes(one))) for one in sources]
@@ -157,11 +158,13 @@ class Client(Transport):
         activate: bool = True,
         **options: Any,
     ) -> Json:
-        """Give one dial: reject_rate, max_error or ensemble_reject_rate.
+        """Give a dial: reject_rate, max_error, max_miss or ensemble_reject_rate.
 
         `groups` are the rows' groups, or name their column; by default, as in training.
         """
         given, dial = self._evidence(f"{name}@{base}", rows, labels, options)
+        if "max_miss" in dial:
+            dial["max_miss"] = {as_text(label): most for label, most in dial["max_miss"].items()}
         return self._change("POST", name, ["calibrate"], base, activate, json=given | dial)
 
     def set_policy(
@@ -234,9 +237,8 @@ class Client(Transport):
             if stray := [*own, *["labels"] * (labels is not None)]:
                 raise OptionError(f"{stray[0]} goes with rows, and there are none.")
             return {}, options
-        certifying = "max_error" in options
-        given = evidence(self.describe(model), rows, labels, own, certifying)
-        return _given(given if certifying else given | {"groups": None}), options
+        certifying = "max_error" in options or "max_miss" in options
+        return _given(evidence(self.describe(model), rows, labels, own, certifying)), options
 
     def _download(self, source: str, path: str | os.PathLike[str], **options: Any) -> None:
         content = self.request("GET", source, **options).content

@@ -9,7 +9,7 @@ from demur.app.client.payloads import as_list, as_rows, is_path
 from demur.app.client.transport import Json
 from demur.app.tables.options import TABLE_OPTIONS, WAVEFORM_OPTIONS
 from demur.core.data.schema import KINDS, Schema
-from demur.core.data.target import Target
+from demur.core.data.target import Target, name_of
 from demur.core.errors import InputError, OptionError
 from demur.core.options import check_options
 
@@ -18,35 +18,29 @@ OPTIONS = (*_IN_MEMORY, *TABLE_OPTIONS, *WAVEFORM_OPTIONS, "meta")
 
 
 def evidence(described: Json, rows: Any, labels: Any, options: Json, certifying: bool) -> Json:
-    """A certificate needs labels, and groups if the model that is described was trained on such."""
+    """A certificate needs labels. Groups that have a column travel in the rows, under its name."""
     target = Target(described["target"], tuple(described["classes"]))
-    usual = described["grouped_by"] if certifying else None
     check_options(options, OPTIONS if is_path(rows) else _IN_MEMORY)
     if not is_path(rows):
-        return _from_memory(as_rows(rows), labels, options, target, _schema(described), usual)
+        return _from_memory(as_rows(rows), labels, options, target, _schema(described))
     if labels is not None or not isinstance(options.get("groups", ""), str):
         raise OptionError("With a file of rows, `target` and `groups` name its columns.")
     options = {"target": target.column} | options if certifying else options
-    return _from_file(Path(rows), options, target, _schema(described), usual)
+    return _from_file(Path(rows), options, target, _schema(described), described["grouped_by"])
 
 
 def _from_memory(
-    rows: list[Any], labels: Any, options: Json, target: Target, schema: Schema, usual: str | None
+    rows: list[Any], labels: Any, options: Json, target: Target, schema: Schema
 ) -> Json:
-    def column(given: Any, default: str | None) -> list[Any] | None:
-        if not isinstance(given, str | None):
-            return as_list(given)
-        name = given or default
+    named = options.get("target") if labels is None else labels
+    if isinstance(named, str | None):
+        name, labels = named or (None if target.column in schema.names else target.column), None
         if all(isinstance(row, dict) and name in row for row in rows):
             values = [row[name] for row in rows]
-            return values if given or any(value is not None for value in values) else None
-        if given:
-            raise InputError(f"The rows have no column {given!r}.")
-        return None
-
-    own = None if target.column in schema.names else target.column
-    labels = column(options.get("target") if labels is None else labels, own)
-    return {"rows": rows, "labels": labels, "groups": column(options.get("groups"), usual)}
+            labels = values if named or any(value is not None for value in values) else None
+        elif named:
+            raise InputError(f"The rows have no column {named!r}.")
+    return _request(rows, labels, options.get("groups"))
 
 
 def _from_file(
@@ -62,7 +56,15 @@ def _from_file(
         with naming(path):
             y = target.encode(labels, len(rows))
         labels = y if target.regression else target.labels[y]
-    return {"rows": rows.records(schema), "labels": as_list(labels), "groups": as_list(groups)}
+    return _request(rows.records(schema), labels, groups)
+
+
+def _request(rows: list[Any], labels: Any, groups: Any) -> Json:
+    if not isinstance(groups, str | None):
+        name, groups = name_of(groups), as_list(groups) or []
+        if name and len(groups) == len(rows) and all(isinstance(row, dict) for row in rows):
+            rows, groups = [{name: one} | row for row, one in zip(rows, groups, strict=True)], name
+    return {"rows": rows, "labels": as_list(labels), "groups": groups}
 
 
 def _schema(described: Json) -> Schema:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from demur.app.figures import error, figure, percent
+from demur.app.figures import certified, error, error_span, figure, percent, span
 
 _REASONS = {
     "low_conf": "Members disagree",
@@ -37,7 +37,8 @@ def likeliest(probabilities: dict[str, float]) -> list[tuple[str, float]]:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    one.__name__: one for one in (percent, figure, error, cell, brief, answer, likeliest)
+    one.__name__: one
+    for one in (percent, figure, error, span, error_span, certified, cell, brief, answer, likeliest)
 } | {
     "count": "{:,}".format,
     "reason": _REASONS.__getitem__,

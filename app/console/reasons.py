@@ -25,6 +25,7 @@ def examine(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
     answers, whole = model.answers(row, ask), slice(0, 1)
     scored = Scored(answers, model.rule(answers), whole, [])
     (item,) = items = rendering.predictions(model, scored.decision, whole)
+    rendering.name_unknown(model, row, items)
     rendering.explain(model, row, scored, items)
     for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
         vote["closed"] = vote["threshold"] >= CLOSED

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from demur.app.batch.evidence import read_labelled
+from demur.app.batch.evidence import Wanted, read_labelled
 from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
 from demur.app.experiments.findings import Findings
@@ -39,7 +39,7 @@ def read_traces(
     """The training set, and the test rows with their classes: a third, if there is no `test`."""
     data, _ = read_examples(Inputs(path), Roles(target, regression=False, signal=True))
     if test is not None:
-        rows, labels = read_labelled(Inputs(test), data.schema, data.target, target)
+        rows, labels, _ = read_labelled(Inputs(test), data.schema, data.target, Wanted(target))
         return data, rows, data.target.encode(labels, len(rows))
     held = hold_out(data.groups, 1 / 3, np.random.default_rng(seed))
     if not held.any() or len(np.unique(data.y[~held])) < 2:

@@ -46,6 +46,7 @@ def train(noise: float, decay: float, members: int, seed: int) -> EnsembleClassi
         weight_decay=decay,
         n_members=members,
         random_state=seed,
+        independent=True,
     ).fit(*arms())
 
 

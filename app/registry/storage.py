@@ -6,7 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from demur.app.registry import tables as t
-from demur.core.data.fingerprints import Fingerprints
+from demur.core.data.dependence import Dependence
+from demur.core.data.provenance import Fingerprints
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.deciding.certificate import Certificate
@@ -16,7 +17,7 @@ from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
 from demur.core.ensembles.kinds import Ensemble, Trained
 from demur.core.model import Model
-from demur.core.records import Record, from_bytes, require, to_bytes
+from demur.core.records import Record, added_values, from_bytes, require, to_bytes
 
 _POLICY = ("strategy", "floor", "costs", "guard", "temperature", "ultimate")
 _PIECES: dict[str, type[Record]] = {
@@ -28,6 +29,7 @@ _PIECES: dict[str, type[Record]] = {
     "out_of_bag": Reference,
     "sample": Reference,
     "fingerprints": Fingerprints,
+    "tied_by": Dependence,
 }
 
 Cache = MutableMapping[str, Record]
@@ -35,6 +37,8 @@ Cache = MutableMapping[str, Record]
 
 def _pieces(model: Model) -> list[tuple[str, Record]]:
     single = [(role, getattr(model, role)) for role in _PIECES if getattr(model, role) is not None]
+    if added_values(model.policy):  # for the fields that have no column
+        single.append(("policy", model.policy))
     return [*single, *(("parts", part) for part in model.parts)]
 
 
@@ -91,13 +95,18 @@ def select_version(connection: sa.Connection, version: sa.Row[Any], cache: Cache
 
     ranked, pieces = rows(t.ensembles, t.ensembles.c.rank), rows(t.pieces, t.pieces.c.digest)
     roles = {row.role for row in pieces}
-    require({"schema", "target"} <= roles <= {*_PIECES, "parts"}, "some of its rows are missing")
+    require(
+        {"schema", "target"} <= roles <= {*_PIECES, "parts", "policy"},
+        "some of its rows are missing",
+    )
     require(isinstance(version.costs, dict), "its costs must go by class")
+    whole = [record(row.digest, Policy) for row in pieces if row.role == "policy"]
     policy = Policy(
         order=tuple(row.name for row in ranked),
         thresholds={row.ensemble: row.threshold for row in rows(t.thresholds)},
         priors={row.name: row.prior for row in ranked if row.prior is not None},
         **{field: getattr(version, field) for field in _POLICY},
+        **(added_values(whole[0]) if whole else {}),
     )
     model = Model(
         ensembles={row.name: record(row.digest, Ensemble) for row in ranked},
@@ -105,7 +114,7 @@ def select_version(connection: sa.Connection, version: sa.Row[Any], cache: Cache
         parts=tuple(record(row.digest, Trained) for row in pieces if row.role == "parts"),
         reject_rate=version.reject_rate,
         **{
-            row.role: record(row.digest, _PIECES[row.role]) for row in pieces if row.role != "parts"
+            row.role: record(row.digest, _PIECES[row.role]) for row in pieces if row.role in _PIECES
         },
     )
     model.check()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from demur.app.figures import figure, percent
+from demur.app.figures import error_span, figure, percent, span
 from demur.app.report import charts
 from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
@@ -15,6 +15,7 @@ from demur.core.arrays import Array
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import Answers, Classification
+from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
 from demur.core.errors import InputError
 from demur.core.files import write_whole
@@ -33,24 +34,33 @@ def write_report(
     y: Any,
     trained_on: bool,
     ask: AskRemote | None = None,
+    groups: Any = None,
 ) -> None:
     """With `trained_on`, the figures are out of bag and X only shows which columns matter."""
     rows = encode(model.schema, X)
     if not len(rows):
         raise InputError("There are no rows to report on.")
     reference, answers = _out_of_bag(model) if trained_on else _on_rows(model, rows, y, ask)
+    if trained_on:
+        quality = model.measure(answers, reference.y, clusters=reference.clusters)
+    else:
+        quality = model.evaluate(rows, y, groups=groups, ask=ask)
     environment = Environment(
         loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters |= {"percent": percent, "figure": figure}
+    environment.filters |= {
+        "percent": percent,
+        "figure": figure,
+        "span": span,
+        "error_span": error_span,
+    }
     page = environment.get_template("page.html").render(
         model=model,
         regression=model.target.regression,
         trained_on=trained_on,
-        flattered=not trained_on and model.was_trained_on(rows),
         influences=influences(model, rows),
         members={name: model.member_count(name) for name in model.policy.order},
-        **_findings(model, reference, answers),
+        **_findings(model, reference, answers, quality),
     )
     with write_whole(path) as draft:
         draft.write_text(page, encoding="utf-8")
@@ -73,10 +83,11 @@ def _on_rows(model: Model, rows: Rows, y: Any, ask: AskRemote | None) -> tuple[R
     return Reference.of(model.policy.order, answers, outcomes), answers
 
 
-def _findings(model: Model, reference: Reference, answers: Answers) -> dict[str, Any]:
+def _findings(
+    model: Model, reference: Reference, answers: Answers, quality: Quality
+) -> dict[str, Any]:
     order, regression, y = model.policy.order, model.target.regression, reference.y
     decision = model.rule(answers)
-    quality = model.measure(answers, y)
     answered = ~np.isnan(decision.conf)  # a foreign ensemble at rank 1 may fail on a row
     decision, y = model.rule(answers.take(answered)), y[answered]
     points = curves.risk_coverage(model, rows=reference)

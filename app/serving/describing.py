@@ -20,7 +20,8 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
         "version": number,
         "task": "regression" if model.target.regression else "classification",
         "target": model.target.name,
-        "grouped_by": model.grouped_by,
+        "grouped_by": model.dependence.grouped_by,
+        "dependence": asdict(model.dependence) | {"summary": model.dependence.sentences(schema)},
         "classes": model.target.classes,
         "schema": {"columns": columns, "signal": schema.signal, "sample_rate": schema.sample_rate},
         "ensembles": [

@@ -72,6 +72,7 @@ def _entries(
     for block in (order[at : at + step] for at in range(0, len(order), step)):
         which = rejected[block]
         answers = rendering.predictions(model, scored.decision, which + first)
+        rendering.name_unknown(model, rows[which], answers)
         columns = (which.tolist(), at_stake[block].tolist(), rows[which].records(schema), answers)
         for row, stake, record, answer in zip(*columns, strict=True):
             rendering.blame(model, rows.cells[row], answer)

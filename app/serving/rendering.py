@@ -52,6 +52,11 @@ def predictions(model: Model, decision: Any, span: slice | Ints) -> list[dict[st
     ]
 
 
+def name_unknown(model: Model, rows: Rows, items: list[dict[str, Any]]) -> None:
+    for row, cells in rows.unknown_categories(model.schema).items():
+        items[row]["unknown_categories"] = cells
+
+
 def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]]) -> None:
     """Add each ensemble's answer to `items`, which are the predictions for `rows`."""
     span = scored.span

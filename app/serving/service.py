@@ -56,7 +56,8 @@ class Service:
 
     def score(self, served: Served, rows: Rows, relayed: bool = False) -> asyncio.Future[Scored]:
         """A relayed request asks no remote ensembles, so that servers cannot ask in a circle."""
-        if len(rows.cells) <= served.loop_rows:
+        # A row with an unknown category is scored again for each value that it could stand for.
+        if len(rows.cells) <= served.loop_rows and rows.unseen is None:
             return served.score_soon(rows)
         pool = self._computing if served.loop_rows else self._waiting
         ask = None if relayed else self.ask

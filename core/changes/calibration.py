@@ -1,51 +1,83 @@
-"""Turn a dial: the reject rate, the certified error, or each ensemble's own rate."""
+"""Turn a dial: the reject rate, a certified error or miss rate, or each ensemble's own rate."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from demur.core.changes.certification import certify
-from demur.core.changes.evidence import answers_on, check_enough, dial_of, read_rows, settle
+from demur.core.changes.evidence import answers_on, check_enough, dial_of, fresh_part, settle
+from demur.core.data.target import Target
+from demur.core.deciding.certificate import Limits
 from demur.core.deciding.decision import reference_conf
-from demur.core.deciding.policy import CLOSED, check_known
+from demur.core.deciding.evidence import Evidence
+from demur.core.deciding.policy import CLOSED, by_class, check_known
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.thresholds import own_rates
-from demur.core.errors import OptionError
+from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
-from demur.core.options import share
+from demur.core.options import in_range, is_auto, share
 from demur.core.scorer import AskRemote
+
+
+@dataclass(frozen=True)
+class Dials:
+    """As a user gave them."""
+
+    reject_rate: float | str | None = None
+    max_error: float | None = None
+    max_miss: Mapping[Any, float] | None = None
+    ensemble_reject_rate: float | Mapping[str, float] | None = None
+
+    def limits(self, target: Target) -> Limits:
+        """What is to be certified. Refuses dials that exclude each other."""
+        given = (self.reject_rate, self.max_error, self.ensemble_reject_rate)
+        if sum(dial is not None for dial in given) > 1 or (self.max_miss and given[2] is not None):
+            raise OptionError(
+                "Give only one of reject_rate, max_error and ensemble_reject_rate. max_miss goes "
+                "alone, or with one of the first two."
+            )
+        if target.regression and (self.max_error is not None or self.max_miss):
+            raise OptionError(
+                "max_error and max_miss are for classification. For regression, set reject_rate."
+            )
+        error = self.max_error
+        error = None if error is None else in_range("max_error", error, 1e-6, 0.999)
+        return Limits(error, by_class("max_miss", self.max_miss, target, 1e-6, 0.999))
+
+    @property
+    def budget(self) -> float | None:
+        rate = self.reject_rate
+        return None if rate is None or is_auto(rate) else share("reject_rate", rate)
 
 
 def calibrate(
     model: Model,
-    X: Any,
-    y: Any,
-    reject_rate: float | str | None = None,
-    max_error: float | None = None,
-    ensemble_reject_rate: float | Mapping[str, float] | None = None,
-    *,
+    dials: Dials,
+    given: Evidence | None = None,
     strategy: Any = None,
-    groups: Any = None,
     ask: AskRemote | None = None,
 ) -> Model:
-    dials = sum(dial is not None for dial in (reject_rate, max_error, ensemble_reject_rate))
-    if dials > 1 or not (dials or strategy):
-        raise OptionError("Give exactly one of reject_rate, max_error and ensemble_reject_rate.")
+    limits, own = dials.limits(model.target), dials.ensemble_reject_rate
+    if not (limits or strategy) and dials.reject_rate is None and own is None:
+        raise OptionError("Give one of reject_rate, max_error, max_miss and ensemble_reject_rate.")
     if strategy is not None:
         model = _with_strategy(model, strategy)
-    rows, outcomes = read_rows(model, X, y)
-    if max_error is not None:
-        return certify(model, rows, outcomes, max_error, groups)
-    if rows and model.reference and model.was_trained_on(rows):
-        rows = None  # in-bag answers are too confident to set thresholds by
-    reference = answers_on(model, rows, outcomes, ask) if rows else model.reference
+    if limits:
+        return certify(model, given, limits, dials.budget)
+    # In-bag answers are too confident to set thresholds by.
+    fresh = given and fresh_part(model, given)
+    if given and not fresh and not model.reference:
+        raise InputError(
+            "The model was trained on many of these rows. Give rows that are new to it."
+        )
+    reference = answers_on(model, fresh, ask) if fresh else model.reference
     if reference and not (model.out_of_bag and model.out_of_bag.covers(model.policy.order)):
         model = replace(model, sample=reference)
-    if ensemble_reject_rate is not None:
-        rates = _own_rates(model, ensemble_reject_rate)
+    if own is not None:
+        rates = _own_rates(model, own)
         check_enough(model, reference, *rates.values())
         return _at_own_rates(model, rates, reference)
-    rate = model.reject_rate if reject_rate is None else reject_rate
+    rate = model.reject_rate if dials.reject_rate is None else dials.reject_rate
     if rate is None:
         return settle(model, model.policy, reference)
     model = at_rate(model, rate, reference)

@@ -1,86 +1,209 @@
-"""Choose the most permissive policy whose error the given rows certify."""
+"""Choose the most permissive policy that the given rows certify."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from demur.core.arrays import Array
-from demur.core.changes.evidence import answers_on, dial_of, settle
-from demur.core.data.groups import group_codes, hold_out
-from demur.core.data.rows import Rows
-from demur.core.data.target import Target
+from demur.core.changes.candidates import candidates
+from demur.core.changes.evidence import answers_on, check_not_memorised, fresh_part, settle
+from demur.core.data.groups import hold_out, own_groups
 from demur.core.deciding import certificate
+from demur.core.deciding.certificate import Certificate, Count, Counts, Limits
 from demur.core.deciding.decision import Answers, Rule
+from demur.core.deciding.evidence import Evidence
+from demur.core.deciding.quality import Quality
+from demur.core.deciding.ranges import share_range
 from demur.core.deciding.reference import Reference
 from demur.core.ensembles.kinds import Remote
-from demur.core.errors import InputError, OptionError
-from demur.core.kernels.decision import LABEL
+from demur.core.errors import CertificateError, InputError, OptionError
 from demur.core.model import Model
-from demur.core.options import in_range
+
+_ABSENT = 0.05  # a class is lacking if a fair sample would go without it less often than this
+_SAY_SO = "If new rows will be just like these, say so with independent=True, or --independent."
 
 
-def check_max_error(max_error: float, target: Target) -> None:
-    in_range("max_error", max_error, 1e-6, 0.999)
-    if target.regression:
-        raise OptionError("max_error is for classification. For regression, set reject_rate.")
-
-
-def certify(
-    model: Model, rows: Rows | None, y: Array | None, max_error: float, groups: Any
-) -> Model:
-    check_max_error(max_error, model.target)
+def certify(model: Model, given: Evidence | None, limits: Limits, budget: float | None) -> Model:
+    """On rows from a user, which must first prove to be like new ones."""
     if model.policy.ultimate or any(isinstance(e, Remote) for e in model.ensembles.values()):
-        raise OptionError("max_error cannot be certified with an ultimate or a remote ensemble.")
-    if rows is None or y is None:
-        raise InputError("max_error needs fresh labelled rows to certify it on.")
-    if model.was_trained_on(rows):
+        raise OptionError("Nothing can be certified with an ultimate or a remote ensemble.")
+    if given is None or given.y is None:
+        raise InputError("A certificate needs fresh labelled rows to test it on.")
+    grouped_by = model.dependence.grouped_by
+    if grouped_by and given.groups is None and not given.independent:
         raise InputError(
-            "Many of these rows were trained on, so they cannot certify an error rate. "
-            "Give rows that the model has never seen."
+            f"The model's training rows came in groups, by {grouped_by!r}, and rows of one group "
+            "are no independent evidence. Give each row's group (that column, groups, or "
+            "--group), if need be its own."
         )
-    if groups is None and model.grouped_by:
+    fresh = fresh_part(model, given)
+    if fresh is None:
         raise InputError(
-            f"The model's training rows came in groups, by {model.grouped_by!r}, and rows of one "
-            "group are no independent evidence. Give each row's group (groups, or --group), if "
-            "need be its own."
+            "Many of these rows, or their groups, were trained on, so they cannot certify "
+            "anything. Give rows that no ensemble has seen. If only the groups' names are the "
+            "same, say so with fresh=True, or --fresh."
         )
-    rng, codes = np.random.default_rng(0), group_codes(groups, len(rows))
-    reference, usable = model.reference, np.ones(len(rows), np.bool_)
+    given = _after_training(model, fresh)
+    answers = model.scorer.in_threads(given.rows, -1)
+    if not given.fresh:
+        check_not_memorised(model, answers, given.y)
+        _check_not_easier(model, given, answers)
+    return certify_held_out(model, given, answers, limits, budget)
+
+
+def certify_held_out(
+    model: Model, given: Evidence, answers: Answers, limits: Limits, budget: float | None
+) -> Model:
+    reference = model.reference
     # The sequence of policies must be frozen before the certifying rows are looked at. Stored
     # answers on rows given earlier will not do, for these may be the same rows again.
-    if reference is None or reference is not model.out_of_bag:
-        spent = hold_out(codes, 1 / 3, rng)
-        if spent.all() or not spent.any():
-            raise InputError("There are too few rows, or groups, to certify an error rate on.")
-        reference, usable = answers_on(model, rows[spent], y[spent], None), ~spent
-        model = replace(model, sample=reference)
-    shuffled = rng.permutation(np.flatnonzero(usable))
-    chosen = shuffled[np.unique(codes[shuffled], return_index=True)[1]]  # one from each group
+    if reference is not None and reference is model.out_of_bag:
+        certified = _learn_then_test(model, reference, given, answers, limits, budget)
+        if not _over_budget(certified, budget):
+            return certified
+    spent = hold_out(_groups(given), 1 / 3, np.random.default_rng(0))
+    if spent.all() or not spent.any():
+        raise InputError("There are too few rows, or groups, to certify anything on.")
+    reference = answers_on(model, replace(given.take(spent), fresh=True), None)
+    model = replace(model, sample=reference)
     return _learn_then_test(
-        model, reference, model.answers(rows[chosen], None, -1), y[chosen], max_error
+        model, reference, given.take(~spent), answers.take(~spent), limits, budget
     )
+
+
+def _groups(given: Evidence) -> Array:
+    return own_groups(len(given)) if given.clusters.groups is None else given.clusters.groups
+
+
+def _over_budget(model: Model, budget: float | None) -> bool:
+    """Whether the certifying rows are so unlike the reference that far more were referred."""
+    assert model.certificate is not None
+    return budget is not None and model.certificate.quality.ranges["reject_rate"][0] > budget
+
+
+def _after_training(model: Model, given: Evidence) -> Evidence:
+    dependence = model.dependence
+    if dependence.time is None or dependence.until is None or given.independent:
+        return given
+    later = given.rows.cells[:, model.schema.names.index(dependence.time)] >= dependence.until
+    if later.mean() < 0.5:
+        raise InputError(
+            f"The model is for the period after {dependence.last_time(model.schema)}, and by "
+            f"{dependence.time!r} most of these rows are earlier. Give later ones. {_SAY_SO}"
+        )
+    return given.take(later)
+
+
+def _check_not_easier(model: Model, given: Evidence, answers: Answers) -> None:
+    """Near copies of training rows match no fingerprint, but the model errs too seldom on them."""
+    stored, dependence = model.out_of_bag, model.dependence
+    if given.independent or stored is None or not (dependence.copies or dependence.grouped_by):
+        return
+    for name in [name for name in model.policy.order if name in stored.names][:1]:
+        expected = stored.answers([name]).means[:, 0].argmax(axis=1) != stored.y
+        found = answers.means[:, model.policy.order.index(name)].argmax(axis=1) != given.y
+        ours, theirs = share_range(found, given.clusters), share_range(expected, stored.clusters)
+        if ours and theirs and ours[1] < theirs[0] and found.mean() < 0.75 * expected.mean():
+            raise InputError(
+                f"The model errs on {found.mean():.1%} of these rows, and on {expected.mean():.1%} "
+                "of new ones, so they seem to be near copies of its training rows. Give rows of "
+                f"new groups. {_SAY_SO}"
+            )
 
 
 def _learn_then_test(
-    model: Model, reference: Reference, answers: Answers, y: Array, max_error: float
+    model: Model,
+    reference: Reference,
+    given: Evidence,
+    answers: Answers,
+    limits: Limits,
+    budget: float | None,
 ) -> Model:
-    dial, order = dial_of(model, reference), model.policy.order
-    policies = [dial.at(rate) for rate in certificate.RATES]
-    rules = [Rule(policy, model.ensembles, model.target) for policy in policies]
-
-    def counts(answers: Answers, y: Array) -> list[certificate.Count]:
-        decisions = (rule(answers) for rule in rules)
-        wrong = ((d.codes[LABEL] != y)[~d.rejected] for d in decisions)
-        return [certificate.Count(len(accepted), int(accepted.sum())) for accepted in wrong]
-
-    expected = counts(reference.answers(order), reference.y)
-    step = certificate.choose_policy(
-        expected, len(reference.y), counts(answers, y), len(y), max_error
-    )
-    model = settle(replace(model, reject_rate=certificate.RATES[step]), policies[step], reference)
-    seen = model.measure(answers, y)
-    held = certificate.Certificate(
-        float(max_error), certificate.CONFIDENCE, len(y), 1 - seen.reject_rate, seen
+    y, target, rows = given.y, model.target, int(_groups(given).max()) + 1
+    assert y is not None
+    _check_classes(model, reference, y, rows)
+    tried = candidates(model, reference, limits, budget)
+    decisions = (Rule(one.policy, model.ensembles, target)(answers) for one in tried)
+    counts = [limits.counts(target, decision, y, given.clusters) for decision in decisions]
+    expected, scale = [one.expected for one in tried], len(y) / len(reference.y)
+    if model.dependence.time and not given.independent:  # one calm period proves too little
+        counts = [
+            [*map(_worse, *pair, limits.values)] for pair in zip(counts, expected, strict=True)
+        ]
+    step = _attempt(expected, scale, counts, limits.values)
+    if step is None:
+        raise _failure(limits, budget, rows, expected, scale, counts)
+    model = settle(replace(model, reject_rate=tried[step].rate), tried[step].policy, reference)
+    seen = model.measure(answers, y, clusters=given.clusters)
+    _check_it_says_something(limits, seen)
+    held = Certificate(
+        limits.max_error,
+        certificate.CONFIDENCE,
+        rows,
+        1 - seen.reject_rate,
+        seen,
+        max_miss=limits.max_miss,
     )
     return replace(model, certificate=held)
+
+
+def _worse(fresh: Count, earlier: Count, limit: float) -> Count:
+    return earlier if earlier.errors > limit * earlier.rows else fresh
+
+
+def _attempt(expected: Counts, scale: float, counts: Counts, limits: list[float]) -> int | None:
+    return certificate.walk(counts, certificate.choose_start(expected, scale, limits), limits)
+
+
+def _failure(
+    limits: Limits, budget: float | None, rows: int, expected: Counts, scale: float, counts: Counts
+) -> CertificateError:
+    """With the least that the limits would have to be loosened to."""
+    tightest = min(limits.values)
+    looser = (step / 200 for step in range(int(200 * tightest) + 1, 200))
+    raised = ([max(limit, floor) for limit in limits.values] for floor in looser)
+    passing = (one for one in raised if _attempt(expected, scale, counts, one) is not None)
+    possible = " and ".join(f"{limit:g}" for limit in next(passing, ())) or "nothing"
+    asked = [f"missing {most:g} of {key!r}" for key, most in limits.max_miss.items()]
+    asked += [f"an error of {limits.max_error:g}"] if limits.max_error else []
+    within = "" if budget is None else f" with at most {budget:g} referred"
+    place = limits.values.index(tightest)
+    among = "accepted rows without an error"
+    if place < len(limits.max_miss):
+        key, have = list(limits.max_miss)[place], counts[0][place].rows
+        among = f"independent rows of {key!r} without a miss, and these count as {have:,.0f}"
+    what = " and ".join(asked)
+    return CertificateError(
+        f"{what[0].upper()}{what[1:]}{within} cannot be certified on these {rows:,} rows or "
+        f"groups, which certify {possible} at best. Ask for that, or give more labelled rows: "
+        f"{tightest:g} takes at least {certificate.rows_needed(tightest):,} {among}."
+    )
+
+
+def _check_classes(model: Model, reference: Reference, y: Array, rows: int) -> None:
+    outputs, trained = model.target.outputs, model.out_of_bag or reference
+    shares = np.bincount(trained.y.astype(np.int64), minlength=outputs) / len(trained.y)
+    absent = np.bincount(y, minlength=outputs) == 0
+    lacking = absent & ((1 - shares) ** rows < _ABSENT / max(outputs - 1, 1))
+    if absent.sum() == outputs - 1:
+        lacking = absent
+    if lacking.any():
+        key = model.target.keys[int(np.argmax(lacking * (1 + shares)))]
+        raise CertificateError(
+            f"None of these {len(y):,} rows is {key!r}, so a certificate would say nothing of "
+            "that class. Give a larger random sample of all rows. To bound a rare class's "
+            f"misses, use max_miss, or --max-miss {key}=0.2."
+        )
+
+
+def _check_it_says_something(limits: Limits, seen: Quality) -> None:
+    if limits.max_error is None or limits.max_miss or seen.baseline is None:
+        return
+    never = [key for key, one in seen.classes.items() if one.rows and not one.predicted]
+    if never and seen.baseline <= limits.max_error:
+        key = max(never, key=lambda key: seen.classes[key].rows)
+        raise CertificateError(
+            f"An error of {limits.max_error:g} would say nothing here: the model never answers "
+            f"{key!r}, and always answering the majority errs on only {seen.baseline:.1%}. To "
+            f"bound that class's misses, use max_miss, or --max-miss {key}=0.2."
+        )

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from demur.core.arrays import Array
-from demur.core.data.encoding import encode
-from demur.core.data.rows import Rows
+from demur.core.deciding.decision import Answers
+from demur.core.deciding.evidence import Evidence
+from demur.core.deciding.memorising import seems_trained_on
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Source
 from demur.core.deciding.reference import Reference, reference_size
@@ -17,16 +17,38 @@ from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
 from demur.core.scorer import AskRemote
 
+_MOSTLY = 0.9
 
-def read_rows(model: Model, X: Any, y: Any) -> tuple[Rows | None, Array | None]:
-    if X is None:
-        if y is not None:
-            raise InputError("There are labels but no rows. Give both.")
-        return None, None
-    rows = encode(model.schema, X)
-    if not len(rows):
-        raise InputError("There are no rows. Give some, or leave them out.")
-    return rows, None if y is None else model.target.encode(y, len(rows))
+
+def fresh_part(model: Model, given: Evidence) -> Evidence | None:
+    """Without the rows that an ensemble is known to have seen. None if it has seen many others."""
+    known = model.known_rows(given)
+    if known.mean() > _MOSTLY:
+        return None
+    given = given.take(~known) if known.any() else given
+    return None if model.share_trained_on(given.rows) else given
+
+
+def memoriser(model: Model, answers: Answers, y: Array | None) -> str | None:
+    """An ensemble from elsewhere whose answers show that it was trained on these rows."""
+    if y is None or model.target.regression:
+        return None
+    foreign = np.array([model.ensembles[name].foreign for name in model.policy.order])
+    errors = (answers.means.argmax(axis=2) != y[:, None]).sum(axis=0)[~foreign]
+    ours = int(errors.min()) if len(errors) else None
+    suspects = (
+        k for k in np.flatnonzero(foreign) if seems_trained_on(answers.means[:, k], y, ours)
+    )
+    return next((model.policy.order[k] for k in suspects), None)
+
+
+def check_not_memorised(model: Model, answers: Answers, y: Array | None) -> None:
+    if name := memoriser(model, answers, y):
+        raise InputError(
+            f"The ensemble {name!r} seems to have been trained on these rows: it is right far "
+            "more often than a model can be on new ones. Give rows that it has never seen. If "
+            "these are such, say so with fresh=True, or --fresh."
+        )
 
 
 def check_enough(model: Model, reference: Reference | None, *rates: float) -> None:
@@ -41,15 +63,17 @@ def check_enough(model: Model, reference: Reference | None, *rates: float) -> No
         )
 
 
-def answers_on(model: Model, rows: Rows, y: Array | None, ask: AskRemote | None) -> Reference:
-    """Every ensemble's answers on a sample of `rows`. Labels of training rows prove nothing."""
-    y = None if model.was_trained_on(rows) else y
-    kept = np.sort(np.random.default_rng(0).permutation(len(rows))[: reference_size(model.target)])
-    answers = model.scorer.from_all(rows[kept], ask)
+def answers_on(model: Model, given: Evidence, ask: AskRemote | None) -> Reference:
+    """Every ensemble's answers on a sample of the rows."""
+    kept = np.random.default_rng(0).permutation(len(given))[: reference_size(model.target)]
+    given = given.take(np.sort(kept))
+    answers = model.scorer.from_all(given.rows, ask)
     for name, silent in zip(model.policy.order, np.isnan(answers.variance).T, strict=True):
         if silent.all():
             raise InputError(f"The ensemble {name!r} answered none of the rows. Is it reachable?")
-    return Reference.of(model.policy.order, answers, None if y is None else y[kept])
+    if not given.fresh:
+        check_not_memorised(model, answers, given.y)
+    return Reference.of(model.policy.order, answers, given.y, given.clusters)
 
 
 def settle(model: Model, policy: Policy, reference: Reference | None) -> Model:
@@ -58,8 +82,11 @@ def settle(model: Model, policy: Policy, reference: Reference | None) -> Model:
     model = replace(model, policy=policy, certificate=None, quality=None)
     if reference is None:
         return model
-    source: Source = "out_of_bag" if reference is model.out_of_bag else "rows"
-    quality = model.measure(reference.answers(policy.order), reference.outcomes, source)
+    source: Source = "rows"
+    if reference is model.out_of_bag:
+        source = "backtest" if reference.backtest else "out_of_bag"
+    answers = reference.answers(policy.order)
+    quality = model.measure(answers, reference.outcomes, source, reference.clusters)
     return replace(model, quality=quality)
 
 

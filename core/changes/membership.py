@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Array, Floats
-from demur.core.changes.evidence import answers_on, check_enough, read_rows, settle
+from demur.core.arrays import Floats
+from demur.core.changes.evidence import answers_on, check_enough, fresh_part, settle
 from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
+from demur.core.data.provenance import Provenance
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import reference_conf
-from demur.core.deciding.policy import check_known
+from demur.core.deciding.decision import Estimate, Rule, reference_conf
+from demur.core.deciding.evidence import Evidence
+from demur.core.deciding.policy import CLOSED, check_known
 from demur.core.deciding.profiles import profile_of
-from demur.core.deciding.quality import Quality
+from demur.core.deciding.quality import Quality, losses
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.thresholds import lower_quantile
+from demur.core.deciding.thresholds import credible_from, lower_quantile
 from demur.core.ensembles.kinds import (
     Committee,
     Ensemble,
@@ -28,10 +30,7 @@ from demur.core.model import MAX_ENSEMBLES, Model, model_of
 from demur.core.options import share
 from demur.core.scorer import AskRemote
 
-_SEEN = (
-    "The model was trained on many of these rows, so thresholds and figures taken from them are "
-    "too optimistic. Prefer rows that no ensemble has seen."
-)
+_SEEN = "An ensemble was trained on many of these rows, so they were not used."
 
 
 class Addition(NamedTuple):
@@ -53,25 +52,78 @@ def add(
     rank: int | None = None,
     ensemble_reject_rate: float | None = None,
     ask: AskRemote | None = None,
+    fresh: bool = False,
+    groups: Any = None,
 ) -> Addition:
     check_ensemble_name(name)
-    rate = DEFAULT_OWN_RATE if ensemble_reject_rate is None else ensemble_reject_rate
-    rate = share("ensemble_reject_rate", rate)
+    chosen = ensemble_reject_rate is not None
+    rate = share("ensemble_reject_rate", ensemble_reject_rate if chosen else DEFAULT_OWN_RATE)
     ensemble, parts = _unwrap(newcomer)
     wider = _joined(model, name, ensemble, parts, rank)
-    rows, outcomes = read_rows(wider, X, y)
-    if rows is None:
-        return Addition(_at_threshold(wider, name, _own_conf(wider, name), rate, None))
-    reference = answers_on(wider, rows, outcomes, ask)
+    offered = wider.evidence(X, y, groups, fresh=fresh)
+    given = offered and fresh_part(wider, offered)
+    notes = [_SEEN] * bool(offered and not given)
+    if ensemble.foreign and not chosen and (given is None or given.y is None):
+        raise InputError(
+            f"{' '.join([*notes, 'Nothing'])} shows yet that {name!r} can be trusted with a row. "
+            "Give fresh rows with their labels, on which it earns its rows, or set its "
+            "ensemble_reject_rate yourself."
+        )
+    if given is None:
+        wider = _at_own_rate(wider, name, _own_conf(wider, name), rate, None)
+        return Addition(wider, notes=tuple(notes))
+    reference = answers_on(wider, given, ask)
     check_enough(wider, reference, rate)
     if not len(ensemble.profile.conf):
         wider = _profiled(wider, name, reference)
-    wider = _at_threshold(wider, name, reference.conf(name, model.target), rate, reference)
-    notes = (_SEEN,) if model.was_trained_on(rows) else ()
-    if outcomes is None:
-        return Addition(wider, notes=notes)
-    before, after = (_quality_on(one, rows, outcomes, ask) for one in (model, wider))
-    return Addition(wider, before, after, _suggest_rank(wider, name, after), notes)
+    earned = None if chosen else _earned(wider, name, reference)
+    if earned is None:
+        wider = _at_own_rate(wider, name, reference.conf(name, model.target), rate, reference)
+    else:
+        wider = _at_threshold(wider, name, earned, reference)
+    if given.y is None:
+        return Addition(wider)
+    before, after = (_quality_on(one, given, ask) for one in (model, wider))
+    notes = _verdict(name, earned, before, after)
+    return Addition(wider, before, after, _suggest_rank(wider, name, after), tuple(notes))
+
+
+def _earned(model: Model, name: str, reference: Reference) -> float | None:
+    """The CONF above which it has proved as reliable as the rows that the others accept.
+
+    None without labels, or if the others accept no row to measure it against.
+    """
+    y, policy, target = reference.outcomes, model.policy, model.target
+    closed = replace(policy, thresholds=policy.thresholds | {name: CLOSED}, ultimate=None)
+    answers, k = reference.answers(policy.order), policy.order.index(name)
+    without = Rule(closed, model.ensembles, target)(answers)
+    if y is None or without.rejected.all():
+        return None
+    accepted, opened = ~without.rejected, model.rule(answers)
+    said = without.value[:, None] if isinstance(without, Estimate) else without.probabilities
+    theirs, own = (
+        losses(means, y, policy.weights(target)) for means in (said, answers.means[:, k])
+    )
+    usual = theirs[accepted].mean()
+    harm = own - np.where(accepted, theirs, usual)
+    if target.regression:  # a miss is an error beyond the median error of the accepted rows
+        theirs, own = (lost > np.median(theirs[accepted]) for lost in (theirs, own))
+    offered = (opened.shares[:, k] > 0) & (opened.reason != "unfamiliar")
+    if policy.strategy == "wta":
+        offered = (opened.shares[:, k] >= 0) & (opened.reason != "unfamiliar")
+    conf = reference.conf(name, target)[offered]
+    return credible_from(conf, own[offered], float(theirs[accepted].mean()), harm[offered])
+
+
+def _verdict(name: str, earned: float | None, before: Quality, after: Quality) -> list[str]:
+    if earned == CLOSED:
+        return [
+            f"{name!r} takes no rows: on those that reach it, it did not prove as reliable as "
+            "the rows accepted so far. More labelled rows may show that it is."
+        ]
+    if earned is None and (after.accepted_error or 0) > (before.accepted_error or 0):
+        return ["At this ensemble_reject_rate the error among accepted rows rises. See `effect`."]
+    return []
 
 
 def remove(model: Model, name: str) -> Model:
@@ -91,7 +143,10 @@ def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Trained, ...]]:
         newcomer.check()
         return newcomer, ()
     source = model_of(newcomer)
-    return source.ensembles[source.policy.order[0]], tuple(source.trained.values())
+    first = source.ensembles[source.policy.order[0]]
+    if source.fingerprints and not (first.foreign or first.provenance):
+        first = replace(first, provenance=Provenance(source.fingerprints))
+    return first, tuple(source.trained.values())
 
 
 def _without(model: Model, name: str) -> Model:
@@ -105,7 +160,9 @@ def _without(model: Model, name: str) -> Model:
         priors=others(model.policy.priors),
     )
     out_of_bag, sample = (r and r.without(name) for r in (model.out_of_bag, model.sample))
-    narrower = replace(model, policy=policy, out_of_bag=out_of_bag, sample=sample)
+    narrower = replace(
+        model, policy=policy, out_of_bag=out_of_bag, sample=sample, tied_by=model.dependence
+    )
     return _holding(narrower, others(model.ensembles), ())
 
 
@@ -146,16 +203,20 @@ def _own_conf(model: Model, name: str) -> Floats:
     return reference_conf(model.ensembles[name], model.target)
 
 
-def _at_threshold(
+def _at_own_rate(
     model: Model, name: str, conf: Floats, rate: float, reference: Reference | None
 ) -> Model:
     if rate and len(np.unique(conf[conf > 0])) == 1 and not _has_members(model, name):
         raise MismatchError(
             f"The ensemble {name!r} has one CONF for every row, as a lone regressor or tree has, "
-            "so it would answer all that the others reject. Give several members, or allow it "
+            "so it would answer all that the others reject. Give several members, convert it with "
+            "from_sklearn, or allow it "
             "with an ensemble_reject_rate of 0."
         )
-    threshold = lower_quantile(conf, rate * len(conf))
+    return _at_threshold(model, name, lower_quantile(conf, rate * len(conf)), reference)
+
+
+def _at_threshold(model: Model, name: str, threshold: float, reference: Reference | None) -> Model:
     policy = replace(model.policy, thresholds=model.policy.thresholds | {name: threshold})
     return settle(replace(model, sample=reference), policy, reference)
 
@@ -185,9 +246,9 @@ def _profiled(model: Model, name: str, reference: Reference) -> Model:
     return replace(model, ensembles=model.ensembles | {name: replace(ensemble, profile=profile)})
 
 
-def _quality_on(model: Model, rows: Rows, y: Array, ask: AskRemote | None) -> Quality:
+def _quality_on(model: Model, given: Evidence, ask: AskRemote | None) -> Quality:
     """Remote ensembles are asked about every row, or their errors would be on the hard ones."""
-    return model.measure(model.scorer.from_all(rows, ask), y)
+    return model.measure(model.scorer.from_all(given.rows, ask), given.y, clusters=given.clusters)
 
 
 def _suggest_rank(model: Model, name: str, quality: Quality) -> int:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from demur.core.changes.calibration import at_rate, calibrate
-from demur.core.changes.evidence import settle
+from demur.core.changes.calibration import Dials, at_rate, calibrate
+from demur.core.changes.evidence import dial_of, settle
 from demur.core.deciding.decision import reference_conf
-from demur.core.deciding.policy import CLOSED, Policy, class_costs
+from demur.core.deciding.policy import CLOSED, Policy, by_class
 from demur.core.deciding.thresholds import lower_quantile
 from demur.core.errors import OptionError
 from demur.core.model import Model
@@ -19,7 +19,6 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "order": (list | tuple, "a list of ensembles' names"),
     "thresholds": (Mapping, "numbers by ensemble name"),
     "priors": (Mapping, "numbers by ensemble name"),
-    "costs": (Mapping | None, "numbers by class"),
     "strategy": (str, "cra, wta or weighted"),
     "ultimate": (str | None, "an ensemble's name, or null"),
     "guard": (bool, "true or false"),
@@ -34,15 +33,26 @@ def change_policy(model: Model, given: Mapping[str, Any]) -> Model:
     changes = {key: _read(model, key, value) for key, value in given.items()}
     strategy = changes.pop("strategy", model.policy.strategy)
     by_hand = {key: changes.pop(key) for key in ("thresholds", "floor") if key in changes}
-    model = settle(model, replace(model.policy, **changes), None)
+    earlier, model = model, settle(model, replace(model.policy, **changes), None)
     if strategy != model.policy.strategy:
-        model = calibrate(model, None, None, strategy=strategy)
+        model = calibrate(model, Dials(), strategy=strategy)
     elif "order" in given:
         model = with_open_leader(model)
+    reweighted = (model.policy.weights(model.target) != earlier.policy.weights(model.target)).any()
+    if reweighted and model.policy.floor and "floor" not in by_hand:
+        model = _at_same_rate(model, earlier)
     if by_hand:  # the dial no longer says where the thresholds stand
         by_hand["thresholds"] = model.policy.thresholds | by_hand.get("thresholds", {})
         model = replace(model, reject_rate=None)
     return settle(model, replace(model.policy, **by_hand), model.reference)
+
+
+def _at_same_rate(model: Model, earlier: Model) -> Model:
+    """The floor applies to probabilities times costs, so other costs would move the rate."""
+    dial = dial_of(model, model.reference)
+    assert model.reference is not None  # or `dial_of` would have refused
+    rejected = earlier.rule(model.reference.answers(earlier.policy.order)).rejected
+    return replace(model, policy=replace(model.policy, floor=dial.floor_at(rejected.mean())))
 
 
 def _read(model: Model, key: str, value: Any) -> Any:
@@ -50,8 +60,8 @@ def _read(model: Model, key: str, value: Any) -> Any:
     kind, wanted = _KINDS.get(key, (object, ""))
     if not isinstance(value, kind) or (key == "order" and not {*map(type, value)} <= {str}):
         raise OptionError(f"{key} must be {wanted}, not {value!r}.")
-    if key == "costs":
-        return class_costs(value, model.target)
+    if key in ("costs", "class_weights"):
+        return by_class(key, value, model.target)
     if key in ("thresholds", "priors"):
         named = {n: in_range(f"{key}[{n!r}]", number, 0, 1e300) for n, number in value.items()}
         return model.policy.priors | named if key == "priors" else named

@@ -1,5 +1,6 @@
 """A fitted scikit-learn estimator as a demur model, with no pickle in it."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,17 +11,25 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Floats
+from demur.core.conversion.error_model import fit_error_model
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
 from demur.core.data.table import Table, as_table
 from demur.core.data.target import Target, infer_target, name_of
+from demur.core.deciding.memorising import seems_trained_on
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.profiles import profile_of
+from demur.core.deciding.reference import Reference
 from demur.core.ensembles.kinds import Onnx, check_ensemble_name
 from demur.core.errors import InputError, MismatchError, OptionError
 from demur.core.model import Model
-from demur.core.training.guard import fit_guard
+from demur.core.training.guard import closed_columns, fit_guard
+
+_SEEN = (
+    "The estimator seems to have been trained on these rows, so their labels were not used and "
+    "the model's error is unknown. Give rows that it has never seen."
+)
 
 
 def from_sklearn(
@@ -48,10 +57,21 @@ def from_sklearn(
     ensemble, (means, variance) = _faithful(
         _conversions(estimator, table, schema, target, labels), rows, expected, tolerance
     )
+    if outcomes is not None and target.regression and not variance.any():
+        error_model, variance = fit_error_model(schema, rows.cells, means[:, 0] - outcomes)
+        ensemble = replace(ensemble, error_model=error_model)
+    elif outcomes is not None and not target.regression and seems_trained_on(means, outcomes, None):
+        warnings.warn(_SEEN, stacklevel=2)
+        y = outcomes = None
     ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))
     guard, _ = fit_guard(schema, rows.cells, np.arange(len(rows)), np.random.default_rng(0))
+    guard = replace(guard, closed=closed_columns(schema, rows.cells, np.arange(len(rows))))
     model = Model(schema, target, {name: ensemble}, Policy((name,), {name: 0.0}), guard)
-    return model.calibrate(rows, y, reject_rate=reject_rate)
+    if ensemble.error_model is None:
+        return model.calibrate(rows, y, reject_rate=reject_rate)
+    answers = model.scorer.local(rows)._replace(variance=variance[:, None])
+    reference = Reference.of([name], answers, outcomes)
+    return replace(model, sample=reference).calibrate(reject_rate=reject_rate)
 
 
 def _answers_of(estimator: Any, X: Any) -> Floats:

@@ -52,11 +52,11 @@ def _cells_of(schema: Schema, record: object, number: int) -> list[Any]:
         ]
     if not isinstance(record, list | tuple | np.ndarray):
         raise InputError(f"Row {number} is {cell.quoted(record)}, not an object or a list.")
-    if len(record) != len(schema.names):
+    if (places := schema.places(len(record))) is None:
         raise InputError(
             f"Row {number} has {len(record)} values, but the model takes {len(schema.names)}."
         )
-    return list(record)
+    return [record[j] for j in places]
 
 
 def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
@@ -92,12 +92,12 @@ def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
 def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
     if table.names is not None and (schema.named or set(schema.names) <= set(table.names)):
         order = find_columns(schema, table.names, "The input")
-    elif len(table.columns) == len(schema.names):
-        order = list(range(len(schema.names)))
+    elif (places := schema.places(len(table.columns))) is not None:
+        order = places
     else:
         raise InputError(
             f"X has {len(table.columns)} features, but demur is expecting "
-            f"{len(schema.names)} features as input."
+            f"{schema.full_width} features as input."
         )
     columns = table.columns
     if schema.all_numbers and isinstance(columns, np.ndarray) and columns.dtype.kind in "fiub":

@@ -46,3 +46,36 @@ class Rows:
     def records(self, schema: Schema) -> list[dict[str, Any]]:
         columns = [self.values(schema, j) for j in range(len(schema.names))]
         return [dict(zip(schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def unknown_categories(self, schema: Schema) -> dict[int, dict[str, str]]:
+        """By row, for those that have any: the columns and their texts."""
+        found: dict[int, dict[str, str]] = {}
+        if self.unseen is not None:
+            for row, j in np.argwhere(self.unseen).tolist():
+                found.setdefault(row, {})[schema.names[j]] = self.unseen[row, j]
+        return found
+
+
+class Translation:
+    """From cells in a model's schema to cells in one of its ensembles' own."""
+
+    def __init__(self, schema: Schema, own: Schema) -> None:
+        columns = schema.locate(own)
+        self._columns = None if np.array_equal(columns, range(len(schema.names))) else columns
+        self._codes: dict[int, Floats] = {}
+        for j, vocabulary in own.vocabularies.items():
+            ours = schema.categories[schema.names[columns[j]]]
+            if ours != own.categories[own.names[j]]:
+                found = [vocabulary.find(category) for category in ours]
+                self._codes[j] = np.array([UNSEEN if c is None else c for c in [*found, None]])
+        self.unchanged = self._columns is None and not self._codes
+
+    def __call__(self, cells: Floats) -> Floats:
+        if self._columns is not None:
+            cells = cells[:, self._columns]
+        elif self._codes:
+            cells = cells.copy()
+        for j, codes in self._codes.items():
+            present = ~np.isnan(cells[:, j])
+            cells[present, j] = codes[cells[present, j].astype(np.int64)]
+        return cells

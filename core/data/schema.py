@@ -1,7 +1,7 @@
 """The columns that a model reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from demur.core.arrays import Ints
 from demur.core.data.cells import Vocabulary, date_text
 from demur.core.errors import MismatchError
-from demur.core.records import F64, I32, Record, require
+from demur.core.records import F64, I32, SINCE_2, Record, require
 
 NUMBER, TEXT, DATE = range(3)
 KINDS = ("number", "text", "date")
@@ -29,6 +29,8 @@ class Schema(Record):
     named: bool  # False if training had no names, so that columns go by position
     signal: bool = False
     sample_rate: float | None = None
+    # Training columns that are no inputs, and where they stood. Rows may still have them.
+    unused: dict[str, int] = field(default_factory=dict, metadata=SINCE_2)
 
     def check(self) -> None:
         count = len(self.names)
@@ -40,6 +42,31 @@ class Schema(Record):
         require((np.abs(self.typical[self.kinds == DATE]) < 1e7).all(), "dates must be real")
         require(not self.signal or (self.kinds == NUMBER).all(), "a signal is all numbers")
         require(self.sample_rate is None or self.sample_rate > 0, "a sample rate is positive")
+        places = sorted(self.unused.values())
+        require(len({*places} & {*range(self.full_width)}) == len(places), "bad unused columns")
+
+    @property
+    def full_width(self) -> int:
+        return len(self.names) + len(self.unused)
+
+    def places(self, width: int) -> list[int] | None:
+        """Where the columns stand in a row of so many values in training order, if it fits."""
+        if width == len(self.names):
+            return list(range(width))
+        fits, unused = width == self.full_width, set(self.unused.values())
+        return [j for j in range(width) if j not in unused] if fits else None
+
+    def without(self, columns: list[int]) -> "Schema":
+        kept = np.delete(np.arange(len(self.names)), columns)
+        stood, names = self.places(self.full_width) or [], tuple(self.names[j] for j in kept)
+        return replace(
+            self,
+            names=names,
+            kinds=self.kinds[kept],
+            categories={name: self.categories[name] for name in names if name in self.categories},
+            typical=self.typical[kept],
+            unused=self.unused | {self.names[j]: stood[j] for j in columns},
+        )
 
     def of_kind(self, kind: int) -> Ints:
         return np.flatnonzero(self.kinds == kind)

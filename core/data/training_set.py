@@ -1,16 +1,18 @@
 """Labelled rows, ready to train on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
-from demur.core.data.groups import group_codes
+from demur.core.data.dependence import Dependence, Hints, read_dependence
 from demur.core.data.inference import infer_schema
+from demur.core.data.provenance import Fingerprints, Provenance, hash_groups
 from demur.core.data.schema import Schema
 from demur.core.data.table import as_table
-from demur.core.data.target import Target, infer_target, name_of
+from demur.core.data.target import Target, infer_target
+from demur.core.data.timeline import Timeline
 from demur.core.errors import InputError
 
 
@@ -23,16 +25,48 @@ class TrainingSet:
     weights: Floats  # float32, with mean 1
     groups: Ints  # 0 to groups - 1
     unlabelled: Floats | None = None
-    grouped_by: str | None = None  # the groups' name, if any of them has several rows
+    dependence: Dependence = field(default_factory=Dependence)
+    group_names: Array | None = None  # the values of the column that the groups come from
+    timeline: Timeline | None = None
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def times(self) -> Floats | None:
+        return None if self.timeline is None else self.cells[:, self.timeline.column]
+
+    @property
+    def provenance(self) -> Provenance:
+        copies, names = self.dependence.copies, self.group_names
+        groups = None if names is None else np.setdiff1d(hash_groups(names), [-1])
+        rows = Fingerprints.of(self.cells, copies)
+        return Provenance(rows, copies, self.dependence.grouped_by, groups)
 
     def take(self, rows: Array) -> "TrainingSet":
         weights = self.weights[rows]
         groups = np.unique(self.groups[rows], return_inverse=True)[1]
         cells, y, weights = self.cells[rows], self.y[rows], weights / weights.mean()
-        return replace(self, cells=cells, y=y, weights=weights, groups=groups)
+        timeline = self.timeline
+        timeline = timeline and replace(timeline, end=float(np.nanmax(cells[:, timeline.column])))
+        return replace(self, cells=cells, y=y, weights=weights, groups=groups, timeline=timeline)
+
+    def without(self, columns: list[int]) -> "TrainingSet":
+        if len(columns) == len(self.schema.names):
+            names = ", ".join(map(repr, self.schema.names[:8]))
+            raise InputError(f"No column is left to learn from, without the identifier {names}.")
+        if not columns:
+            return self
+        schema, timeline = self.schema.without(columns), self.timeline
+        if timeline:
+            column = schema.names.index(self.schema.names[timeline.column])
+            timeline = replace(timeline, column=column)
+        cells = np.ascontiguousarray(np.delete(self.cells, columns, axis=1))
+        return replace(self, schema=schema, cells=cells, timeline=timeline)
+
+
+def _timeline(cells: Floats, column: int) -> Timeline:
+    return Timeline(column, float(np.nanmax(cells[:, column])))
 
 
 def _row_weights(sample_weight: Any, rows: int) -> Floats:
@@ -55,14 +89,25 @@ def training_set(
     regression: bool = False,
     signal: bool = False,
     sample_weight: Any = None,
-    groups: Any = None,
+    hints: Hints | None = None,
 ) -> TrainingSet:
     table = as_table(X)
     schema, rows = infer_schema(table, signal)
     target, outcomes = infer_target(y, table.rows, regression)
-    weights, codes = _row_weights(sample_weight, table.rows), group_codes(groups, table.rows)
-    grouped_by = (name_of(groups) or "group") if codes.max() + 1 < len(codes) else None
-    data = TrainingSet(schema, target, rows.cells, outcomes, weights, codes, None, grouped_by)
+    weights = _row_weights(sample_weight, table.rows)
+    read = read_dependence(schema, rows, outcomes, not regression, hints or Hints())
+    time = read.dependence.time
+    data = TrainingSet(
+        schema,
+        target,
+        rows.cells,
+        outcomes,
+        weights,
+        read.groups,
+        dependence=read.dependence,
+        group_names=read.names,
+        timeline=None if time is None else _timeline(rows.cells, schema.names.index(time)),
+    ).without(read.identifiers)
     data = data if weights.all() else data.take(weights > 0)
     if data.groups.max() == 0:
         raise InputError("There is only 1 sample or group, and resampling needs at least two.")

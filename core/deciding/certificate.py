@@ -1,74 +1,102 @@
-"""Certify the error among accepted rows, by Learn-then-Test."""
+"""Certify the error among accepted rows, and the misses of a class, by Learn-then-Test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # its submodules load on first use, so that predicting does not wait for them
 
+from demur.core.arrays import Array, Flags
+from demur.core.data.target import Target
+from demur.core.deciding.decision import Decision
 from demur.core.deciding.quality import Quality
-from demur.core.errors import CertificateError
-from demur.core.records import Record
+from demur.core.deciding.ranges import Clusters
+from demur.core.kernels.decision import LABEL
+from demur.core.records import SINCE_2, Record
 
 CONFIDENCE = 0.9
-# Reject rates, from the strictest policy to the most permissive.
-RATES = (*np.linspace(0.95, 0.32, 22).round(2).tolist(), *np.linspace(0.3, 0, 31).round(2).tolist())
 
 
 @dataclass(frozen=True)
 class Certificate(Record):
-    max_error: float
+    max_error: float | None
     confidence: float
-    rows: int
+    rows: int  # each group counts once
     coverage: float
     quality: Quality  # on the certifying rows
+    max_miss: dict[str, float] = field(
+        default_factory=dict, metadata=SINCE_2
+    )  # by the class's text
 
 
 class Count(NamedTuple):
-    accepted: int
-    errors: int
+    """In effective rows, so neither need be whole."""
+
+    rows: float
+    errors: float
+
+    @classmethod
+    def of(cls, wrong: Flags, clusters: Clusters) -> "Count":
+        rows = clusters.effective_rows(wrong, worst_case=True)
+        return cls(rows, rows / len(wrong) * int(wrong.sum())) if len(wrong) else cls(0, 0)
+
+    def passes(self, limit: float) -> bool:
+        """Whether so few errors would be too unlikely at a rate of `limit`: the binomial CDF."""
+        if self.errors >= self.rows:
+            return False
+        chance = scipy.special.betainc(self.rows - self.errors, self.errors + 1, 1 - limit)
+        return bool(chance <= 1 - CONFIDENCE)
 
 
-def choose_start(expected: Sequence[Count], seen: int, rows: int, max_error: float) -> int:
-    """The policy likeliest to pass on `rows` fresh rows, judging by its counts on `seen` others."""
-    accepted, errors = np.array(expected, np.float64).T
-    error = (errors + 0.5) / (accepted + 1)
-    size = np.maximum(accepted * rows / seen, 1)
+@dataclass(frozen=True)
+class Limits:
+    """What is to be certified. A policy passes only if it meets them all."""
+
+    max_error: float | None = None
+    max_miss: dict[str, float] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.values)
+
+    @property
+    def values(self) -> list[float]:
+        return [*self.max_miss.values(), *filter(None, [self.max_error])]
+
+    def counts(
+        self, target: Target, decision: Decision, y: Array, clusters: Clusters
+    ) -> list[Count]:
+        """One for each of `values`."""
+        accepted = ~decision.rejected
+        wrong = accepted & (decision.codes[LABEL] != y)
+        among = [y == target.keys.index(key) for key in self.max_miss]
+        among += [accepted] * (self.max_error is not None)
+        return [Count.of(wrong[rows], clusters.take(rows)) for rows in among]
+
+
+Counts = Sequence[Sequence[Count]]  # for each policy, strictest first, and each limit
+
+
+def choose_start(expected: Counts, scale: float, limits: Sequence[float]) -> int:
+    """The policy likeliest to pass on `scale` times as many rows as `expected` was counted on."""
+    rows, errors = np.array(expected, np.float64).transpose(2, 0, 1)
+    error, size = (errors + 0.5) / (rows + 1), np.maximum(rows * scale, 1)
     # On this scale a binomial share has the same spread whatever its size.
-    margin = np.arcsin(max_error**0.5) - np.arcsin(np.sqrt(error + 0.375 / size).clip(0, 1))
-    return int(np.argmax(margin * np.sqrt(size) if margin.max() > 0 else margin))
+    margin = np.arcsin(np.sqrt(limits)) - np.arcsin(np.sqrt(error + 0.375 / size).clip(0, 1))
+    scores = (margin * np.sqrt(size)).min(axis=1)
+    return int(np.argmax(scores if scores.max() > 0 else margin.min(axis=1)))
 
 
-def _passes(count: Count, max_error: float) -> bool:
-    """Whether so few errors would be too unlikely at an error rate of `max_error`."""
-    chance = scipy.special.bdtr(count.errors, count.accepted, max_error)
-    return bool(count.accepted and chance <= 1 - CONFIDENCE)
+def walk(counts: Counts, start: int, limits: Sequence[float]) -> int | None:
+    """The last policy of the unbroken run from `start` that is shown to meet the limits."""
+
+    def passes(step: int) -> bool:
+        return all(map(Count.passes, counts[step], limits))
+
+    return max(takewhile(passes, range(start, len(counts))), default=None)
 
 
-def walk(counts: Sequence[Count], start: int, max_error: float) -> int | None:
-    """The last policy of the unbroken run from `start` whose error is shown to be small enough."""
-    passing = takewhile(lambda step: _passes(counts[step], max_error), range(start, len(counts)))
-    return max(passing, default=None)
-
-
-def choose_policy(
-    expected: Sequence[Count], seen: int, counts: Sequence[Count], rows: int, max_error: float
-) -> int:
-    """`expected` counts each policy on `seen` reference rows, and `counts` on the fresh `rows`."""
-
-    def attempt(target: float) -> int | None:
-        return walk(counts, choose_start(expected, seen, rows, target), target)
-
-    step = attempt(max_error)
-    if step is not None:
-        return step
-    looser = (target / 200 for target in range(int(200 * max_error) + 1, 200))
-    possible = next((f"{t:g}" for t in looser if attempt(t) is not None), "nothing")
-    needed = int(np.ceil(np.log(1 - CONFIDENCE) / np.log1p(-max_error)))
-    raise CertificateError(
-        f"An error of {max_error:g} cannot be certified on these {rows:,} rows, which certify "
-        f"{possible} at best. Ask for that, or give more labelled rows: {max_error:g} takes at "
-        f"least {needed:,} accepted rows without an error."
-    )
+def rows_needed(limit: float) -> int:
+    """Even if none of them is wrong."""
+    return int(np.ceil(np.log(1 - CONFIDENCE) / np.log1p(-limit)))

@@ -1,7 +1,7 @@
 """A policy applied to the ensembles' answers."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,8 @@ class Decision:
     reason: Array
     shares: Floats  # [rows, ensembles]: each one's part in the answer; -1 where it did not accept
     codes: Ints  # [3, rows]: positions in the classes, in the rank order, and in REASONS
+    # By row, for those that have any: {column: text}. `Model.decide` fills it.
+    unknown_categories: dict[int, dict[str, str]] = field(default_factory=dict, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.conf)
@@ -88,7 +90,7 @@ class Rule:
         quantiles: list[Any] = [
             reference_conf(e, target) if policy.strategy == "wta" else [] for e in ranked
         ]
-        self.costs = np.array([policy.costs.get(key, 1.0) for key in target.keys], np.float64)
+        self.costs = policy.weights(target)
         self._arguments = (
             np.hstack([table, quantiles], dtype=np.float64),
             self.costs,

@@ -5,19 +5,20 @@ column's range, each positive column against what the others predict for it, the
 and the distance from the cloud of training rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from demur.core.arrays import Flags, Floats
-from demur.core.data.schema import Schema
+from demur.core.data.schema import TEXT, Schema
 from demur.core.ensembles.views import TRAITS, trace_traits
 from demur.core.kernels import guard as loop
-from demur.core.records import F32, F64, I32, Record, require
+from demur.core.records import F32, F64, I32, SINCE_2, Record, require
 
 _NAMED = 5  # columns named for a row that is odd only as a whole
+_TRIED = 16  # of a column's commonest categories
 _NO_DETAIL = np.empty((0, 0)), np.empty(0)
 _out_of_range = loop.out_of_range.py_func  # type: ignore[attr-defined]
 
@@ -33,6 +34,12 @@ class Guard(Record):
     most_blanks: int
     most_distance: float
     signal: bool  # if so, the columns are a trace's traits
+    closed: tuple[int, ...] = field(
+        default=(), metadata=SINCE_2
+    )  # text columns in which a new value is rare
+    decisive: dict[str, F64] = field(
+        default_factory=dict, metadata=SINCE_2
+    )  # by position: some values of a column that tells all
 
     def check(self, schema: Schema) -> None:
         width, count = len(TRAITS if self.signal else schema.names), self.joint.size
@@ -41,6 +48,27 @@ class Guard(Record):
         require(((self.joint >= 0) & (self.joint < width)).all(), "the guard must read columns")
         require(0 <= self.most_blanks <= width, "the guard must allow a number of blanks")
         require(self.signal == schema.signal, "the guard must suit the schema")
+        texts, places = set(schema.of_kind(TEXT).tolist()), {str(j) for j in range(width)}
+        require(texts.issuperset(self.closed), "only text has unknown categories")
+        require(self.decisive.keys() <= places, "the guard must read columns")
+        known = self.limits[loop.CATEGORIES]
+        for j, values in self.stand_ins:
+            codes = range(len(schema.categories[schema.names[j]])) if j in texts else values
+            fits = values.ndim == 1 and len(values) <= _TRIED and np.isin(values, codes).all()
+            require(fits and (j in texts or known[j] < 0), "the guard must try real values")
+
+    @cached_property
+    def stand_ins(self) -> list[tuple[int, Floats]]:
+        """The columns in which a cell can be unknown, and what it could stand for."""
+        known = self.limits[loop.CATEGORIES]
+        closed = [(j, np.arange(min(known[j], _TRIED))) for j in self.closed]
+        return closed + [(int(j), values) for j, values in self.decisive.items()]
+
+    def unknown(self, cells: Floats) -> Flags:
+        """[rows, `stand_ins`]"""
+        texts, known = cells[:, self.closed], self.limits[loop.CATEGORIES, self.closed]
+        missing = np.isnan(cells[:, [*map(int, self.decisive)]])
+        return np.hstack([(texts < 0) | (texts >= known), missing])
 
     @cached_property
     def _arguments(self) -> tuple[Any, ...]:
@@ -74,10 +102,12 @@ class Guard(Record):
         _, (surprise,), (distance,) = self.measure(row[None])
         low, high, smallest, known = self.limits
         odd = (surprise < self.scaling[loop.BELOW]) | (surprise > self.scaling[loop.ABOVE])
+        blank = np.flatnonzero(np.isnan(row) | (known >= 0) & ((row < 0) | (row >= known)))
+        unknown = np.array([j for j, _ in self.stand_ins], np.int64)[self.unknown(row[None])[0]]
         suspects = (
             np.flatnonzero(_out_of_range(row, low, high, smallest)),
             self.joint[odd],
             self.joint[np.argsort(-np.abs(surprise))[: _NAMED * (distance > self.most_distance)]],
-            np.flatnonzero(np.isnan(row) | (known >= 0) & ((row < 0) | (row >= known))),
+            unknown if len(unknown) and len(blank) <= self.most_blanks else blank,
         )
         return next(([names[j] for j in columns] for columns in suspects if len(columns)), [])

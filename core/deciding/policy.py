@@ -4,11 +4,14 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
+from demur.core.arrays import Floats
 from demur.core.data.target import Target
 from demur.core.ensembles.kinds import Ensemble, Remote
 from demur.core.errors import OptionError
 from demur.core.options import in_range
-from demur.core.records import Record
+from demur.core.records import SINCE_2, Record
 
 Strategy = Literal["cra", "wta", "weighted"]
 STRATEGIES = ("cra", "wta", "weighted")
@@ -26,6 +29,14 @@ class Policy(Record):
     guard: bool = True
     priors: dict[str, float] = field(default_factory=dict)  # 1 if absent
     temperature: float = 1.0
+    class_weights: dict[str, float] = field(
+        default_factory=dict, metadata=SINCE_2
+    )  # multiply the costs, to meet `max_miss`
+
+    def weights(self, target: Target) -> Floats:
+        """What the label and the floor multiply the probabilities by. Empty for regression."""
+        costs, more = self.costs, self.class_weights
+        return np.array([costs.get(key, 1) * more.get(key, 1) for key in target.keys], np.float64)
 
     def check(self, ensembles: Mapping[str, Ensemble], target: Target) -> None:
         if sorted(self.order) != sorted(ensembles) or not self.order:
@@ -42,8 +53,9 @@ class Policy(Record):
         in_range("floor", self.floor, 0, 1)
         if target.regression and self.floor:
             raise OptionError("Regression has no floor.")
-        if class_costs(self.costs, target) != self.costs:
-            raise OptionError(f"costs must name classes exactly: {target.listed}.")
+        for name, values in (("costs", self.costs), ("class_weights", self.class_weights)):
+            if by_class(name, values, target) != values:
+                raise OptionError(f"{name} must name classes exactly: {target.listed}.")
         remote = [name for name in self.order if isinstance(ensembles[name], Remote)]
         if remote and (self.strategy != "cra" or remote[0] == self.order[0]):
             raise OptionError(
@@ -58,12 +70,16 @@ def check_known(names: Iterable[str], ensembles: Collection[str]) -> None:
             raise OptionError(f"There is no ensemble called {name!r}. The model has: {known}.")
 
 
-def class_costs(costs: Mapping[Any, float] | None, target: Target) -> dict[str, float]:
-    """Costs by label, however the label is written, as costs by the class's text."""
+def by_class(
+    option: str, given: Any, target: Target, low: float = 1e-9, high: float = 1e9
+) -> dict[str, float]:
+    """Numbers by label, however the label is written, as numbers by the class's text."""
+    if not isinstance(given, Mapping | None):
+        raise OptionError(f"{option} must be numbers by class, not {given!r}.")
     result = {}
-    for label, cost in (costs or {}).items():
+    for label, value in (given or {}).items():
         position = target.find(label)
         if position is None:
-            raise OptionError(f"costs names {label!r}, but the model predicts {target.listed}.")
-        result[target.keys[position]] = in_range(f"The cost of {label!r}", cost, 1e-9, 1e9)
+            raise OptionError(f"{option} names {label!r}, but the model predicts {target.listed}.")
+        result[target.keys[position]] = in_range(f"{option}[{label!r}]", value, low, high)
     return result

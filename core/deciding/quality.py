@@ -1,18 +1,19 @@
 """How a model does on a set of rows. Answers of the ultimate ensemble count as accepted."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
-from demur.core.arrays import Array, Flags
+from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.target import Target
 from demur.core.deciding.decision import REASONS, Answers, Classification, Estimate
-from demur.core.deciding.profiles import error_of
+from demur.core.deciding.policy import Policy
+from demur.core.deciding.ranges import Clusters, Range, mean_range, share_range
 from demur.core.kernels.decision import LABEL, REASON, WINNER
-from demur.core.records import Record
+from demur.core.records import SINCE_2, Record
 
-Source = Literal["out_of_bag", "rows"]
+Source = Literal["out_of_bag", "backtest", "rows"]
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,23 @@ class ClassQuality(Record):
     predicted: int  # accepted rows that were given this label
     missed: int  # accepted rows of this class that were given another
     reject_rate: float | None
+    false_alarms: int | None = field(
+        default=None, metadata=SINCE_2
+    )  # accepted rows of other classes that were given it
+    ranges: dict[str, Range] = field(
+        default_factory=dict, metadata=SINCE_2
+    )  # of `miss_rate` and `reject_rate`
+
+    @property
+    def miss_rate(self) -> float | None:
+        return self.missed / self.rows if self.rows else None
 
 
 @dataclass(frozen=True)
 class EnsembleQuality(Record):
-    error: float | None  # answering every row alone
+    error: float | None  # answering every row alone, under the policy's costs
     wins: float  # the share of all rows that it answered
+    ranges: dict[str, Range] = field(default_factory=dict, metadata=SINCE_2)
 
 
 @dataclass(frozen=True)
@@ -43,48 +55,112 @@ class Quality(Record):
     accepted_error: float | None = None
     baseline: float | None = None  # of always answering the majority class, or the mean
     interval_coverage: float | None = None
+    # The mean cost of a row's miss, if the policy has costs.
+    cost: float | None = field(default=None, metadata=SINCE_2)
+    accepted_cost: float | None = field(default=None, metadata=SINCE_2)
+    baseline_cost: float | None = field(
+        default=None, metadata=SINCE_2
+    )  # of the cheapest constant answer
+    ranges: dict[str, Range] = field(
+        default_factory=dict, metadata=SINCE_2
+    )  # 95% ranges, by the figure's name
+    warnings: tuple[str, ...] = field(
+        default=(), metadata=SINCE_2
+    )  # from `evaluate`: what these rows contradict
 
 
-def _mean(values: Array) -> float | None:
-    return float(values.mean()) if len(values) else None
+class _Figures:
+    """Collects a record's figures, and their ranges."""
+
+    def __init__(self, clusters: Clusters) -> None:
+        self._clusters, self.ranges = clusters, dict[str, Range]()
+        self.fields: dict[str, Any] = {"ranges": self.ranges}
+
+    def add(self, name: str, values: Array, among: Flags | None = None, root: bool = False) -> None:
+        """The mean of `values` where they are not NaN. Flags make a share."""
+        among = ~np.isnan(values) if among is None else among & ~np.isnan(values)
+        values, clusters, power = values[among], self._clusters.take(among), 0.5 if root else 1
+        self.fields[name] = float(values.mean()) ** power if len(values) else None
+        if ends := (share_range if values.dtype == np.bool_ else mean_range)(values, clusters):
+            self.ranges[name] = tuple(end**power for end in ends)
+
+
+def losses(means: Floats, y: Array, weights: Floats) -> Array:
+    """For each row: whether the label is wrong, or without class `weights` the squared error."""
+    if not len(weights):
+        return np.asarray(np.square(means[:, 0] - y))
+    return np.asarray((means * weights).argmax(axis=1) != y)
 
 
 def measure(
     source: Source,
-    order: tuple[str, ...],
+    policy: Policy,
     target: Target,
     answers: Answers,
     decision: Classification | Estimate,
     y: Array | None,
+    clusters: Clusters,
 ) -> Quality:
-    rows, accepted = len(decision), ~decision.rejected
+    rows, accepted, totals = len(decision), ~decision.rejected, _Figures(clusters)
     reasons = np.bincount(decision.codes[REASON], minlength=len(REASONS)) / rows
-    wins = decision.shares[accepted].clip(0).sum(axis=0)
-    wins += np.bincount(decision.codes[WINNER][decision.reason == "ultimate"], minlength=len(order))
-    ensembles = {}
-    for k, name in enumerate(order):
-        spoke = ~np.isnan(answers.variance[:, k])
-        error = None
-        if y is not None and spoke.any():
-            error = error_of(answers.means[spoke, k], y[spoke], target)
-        ensembles[name] = EnsembleQuality(error, float(wins[k] / rows))
     shares = {name: float(s) for name, s in zip(REASONS, reasons, strict=True) if name}
-    common = (source, rows, float(decision.rejected.mean()), shares, ensembles)
-    if y is None:
-        return Quality(*common, {})
-    if isinstance(decision, Estimate):
+    totals.add("reject_rate", decision.rejected)
+    classes = {}
+    if y is not None and isinstance(decision, Estimate):
         squares = np.square(decision.value - y)
-        means = _mean(squares[~np.isnan(squares)]), _mean(squares[accepted])
-        error, kept = (None if mean is None else mean**0.5 for mean in means)
-        inside = _mean(((decision.lower <= y) & (y <= decision.upper))[~np.isnan(decision.lower)])
-        return Quality(*common, {}, error, kept, float(y.std()), inside)
-    label = decision.codes[LABEL]
-    classes = {key: _of_class(y == c, label == c, accepted) for c, key in enumerate(target.keys)}
-    baseline = 1 - max(one.rows for one in classes.values()) / rows
-    return Quality(*common, classes, _mean(label != y), _mean((label != y)[accepted]), baseline)
+        totals.add("error", squares, root=True)
+        totals.add("accepted_error", squares, accepted, root=True)
+        inside = (decision.lower <= y) & (y <= decision.upper)
+        totals.add("interval_coverage", inside, ~np.isnan(decision.lower))
+        totals.fields["baseline"] = float(y.std())
+    elif y is not None:
+        label, y = decision.codes[LABEL], y.astype(np.int64)
+        totals.add("error", label != y)
+        totals.add("accepted_error", label != y, accepted)
+        for c, key in enumerate(target.keys):
+            classes[key] = _of_class(y == c, label == c, accepted, clusters)
+        totals.fields["baseline"] = 1 - max(one.rows for one in classes.values()) / rows
+        if policy.costs:
+            costs = np.array([policy.costs.get(key, 1.0) for key in target.keys])[y]
+            totals.add("cost", costs * (label != y))
+            totals.add("accepted_cost", costs * (label != y), accepted)
+            totals.fields["baseline_cost"] = float(costs.sum() - np.bincount(y, costs).max()) / rows
+    ensembles = _of_ensembles(policy, target, answers, decision, y, clusters)
+    return Quality(
+        source, rows, reasons=shares, ensembles=ensembles, classes=classes, **totals.fields
+    )
 
 
-def _of_class(actual: Flags, predicted: Flags, accepted: Flags) -> ClassQuality:
-    missed = int((actual & accepted & ~predicted).sum())
-    counts = int(actual.sum()), int((predicted & accepted).sum()), missed
-    return ClassQuality(*counts, _mean(~accepted[actual]))
+def _of_ensembles(
+    policy: Policy,
+    target: Target,
+    answers: Answers,
+    decision: Classification | Estimate,
+    y: Array | None,
+    clusters: Clusters,
+) -> dict[str, EnsembleQuality]:
+    result, weights = {}, policy.weights(target)
+    for k, name in enumerate(policy.order):
+        own = _Figures(clusters)
+        own.fields["error"] = None
+        if y is not None:
+            lost = losses(answers.means[:, k], y, weights)
+            own.add("error", lost, ~np.isnan(answers.variance[:, k]), root=target.regression)
+        won = decision.shares[:, k].clip(0) * ~decision.rejected
+        won += (decision.codes[WINNER] == k) & (decision.reason == "ultimate")
+        result[name] = EnsembleQuality(wins=float(won.mean()), **own.fields)
+    return result
+
+
+def _of_class(actual: Flags, predicted: Flags, accepted: Flags, clusters: Clusters) -> ClassQuality:
+    missed, given, own = accepted & ~predicted, accepted & predicted, _Figures(clusters)
+    own.add("miss_rate", missed, actual)
+    own.add("reject_rate", ~accepted, actual)
+    return ClassQuality(
+        int(actual.sum()),
+        int(given.sum()),
+        int(missed[actual].sum()),
+        own.fields["reject_rate"],
+        false_alarms=int(given[~actual].sum()),
+        ranges=own.ranges,
+    )

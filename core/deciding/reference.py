@@ -1,14 +1,15 @@
 """Ensembles' answers on reference rows, kept so that the dials can be turned without data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from demur.core.arrays import Array, Floats
 from demur.core.data.target import Target
 from demur.core.deciding.decision import Answers, confidence
-from demur.core.records import F64, U8, Record, require
+from demur.core.deciding.ranges import Clusters
+from demur.core.records import F64, SINCE_2, U8, Record, require
 
 _SILENT = 1e200  # the variance that stands for no answer, since a file holds no NaN
 
@@ -22,14 +23,19 @@ class Reference(Record):
     variance: F64
     unfamiliar: U8
     y: F64  # class positions or values; empty if the rows had no labels
+    backtest: bool = field(default=False, metadata=SINCE_2)  # later rows, forecast from earlier
+    tied: Clusters | None = field(default=None, metadata=SINCE_2)
 
     @classmethod
-    def of(cls, names: Sequence[str], answers: Answers, y: Array | None) -> "Reference":
+    def of(
+        cls, names: Sequence[str], answers: Answers, y: Array | None, tied: Clusters | None = None
+    ) -> "Reference":
         silent = np.isnan(answers.variance + answers.means.sum(axis=2))
         means = np.where(silent[..., None], 1 / answers.means.shape[2], answers.means)
         variance = np.where(silent, _SILENT, answers.variance)
         outcomes = np.empty(0) if y is None else y.astype(np.float64)
-        return cls(tuple(names), means, variance, answers.unfamiliar.astype(np.uint8), outcomes)
+        unfamiliar = answers.unfamiliar.astype(np.uint8)
+        return cls(tuple(names), means, variance, unfamiliar, outcomes, tied=tied)
 
     def check(self, target: Target) -> None:
         rows, count = self.unfamiliar.size, len(self.names)
@@ -38,6 +44,11 @@ class Reference(Record):
         require(rows and self.y.shape in ((0,), (rows,)), "a reference needs rows")
         known = target.regression or np.isin(self.y, range(target.outputs)).all()
         require(known, "a reference's labels must be classes")
+        self.clusters.check(rows)
+
+    @property
+    def clusters(self) -> Clusters:
+        return self.tied or Clusters()
 
     @property
     def outcomes(self) -> Floats | None:

@@ -13,6 +13,9 @@ from demur.core.deciding.policy import CLOSED, Policy
 
 _CONF_SHARE = 0.15  # of the rejections; the floor makes the rest
 _SIGNIFICANCE = 0.05
+_TIE = 0.02  # a share of the rows
+_ROUNDING = 1e-5  # how far another CPU may move a probability
+_DOUBTFUL = 0.8  # a tie under this probability is rejected, if otherwise next to nothing would be
 _MOST_AUTO, _REGRESSION_AUTO = 0.2, 0.1
 
 
@@ -35,13 +38,14 @@ class Dial:
 
     def __init__(self, policy: Policy, target: Target, answers: Answers, y: Floats | None) -> None:
         self.policy, self.regression, self.rows = policy, target.regression, len(answers.means)
+        self._spread = target.spread
         familiar = ~(answers.unfamiliar & policy.guard)
         self.alarms = self.rows - int(familiar.sum())
         means = answers.means[familiar]
         self.conf = np.nan_to_num(confidence(answers.variance[familiar], target), nan=-1.0)
         self.top, self.losses = np.ones_like(self.conf), None
         if not self.regression:
-            means = means * [policy.costs.get(key, 1.0) for key in target.keys]
+            means = means * policy.weights(target)
             self.top = means.max(axis=2) / means.sum(axis=2)
         if y is not None and self.regression:
             self.losses = np.abs(means[:, :, 0] - y[familiar, None])
@@ -53,21 +57,45 @@ class Dial:
             return _REGRESSION_AUTO
         return min(_MOST_AUTO, 2 * float(self.losses[:, 0].mean()))
 
-    def at(self, rate: float) -> Policy:
+    def at(self, rate: float, at_most: bool = False) -> Policy:
+        """Where many rows tie at the cut, more than `rate` may be rejected, unless `at_most`."""
         budget = rate * self.rows - self.alarms
         thresholds: Floats = np.zeros(len(self.policy.order))
         if self.policy.strategy == "cra":
             thresholds = self._by_credibility(budget)
         elif budget >= 1:
             thresholds = self._shared(budget if self.regression else budget * _CONF_SHARE)
+        floor = self._floor(thresholds, budget, at_most)
+        if self.regression and budget >= 1 and self._knows_nothing(thresholds):
+            thresholds = np.maximum(thresholds, 2 * self.conf.max(axis=0)).clip(0, CLOSED)
         named = dict(zip(self.policy.order, thresholds.tolist(), strict=True))
-        return replace(self.policy, thresholds=named, floor=self._floor(thresholds, budget))
+        return replace(self.policy, thresholds=named, floor=floor)
 
-    def _floor(self, thresholds: Floats, budget: float) -> float:
+    def floor_at(self, rate: float) -> float:
+        """The floor that gives this rate under the policy's own thresholds."""
+        thresholds = np.array([self.policy.thresholds[name] for name in self.policy.order])
+        return self._floor(thresholds, rate * self.rows - self.alarms)
+
+    def _floor(self, thresholds: Floats, budget: float, at_most: bool = False) -> float:
         if self.regression or budget < 1:
             return 0.0
         best = np.where(self.conf >= thresholds, self.top, 0.0).max(axis=1)
-        return lower_quantile(best, budget)
+        cut = lower_quantile(best, budget)
+        below, tied = np.count_nonzero(best < cut), np.count_nonzero(best == cut)
+        if tied < _TIE * len(best) or tied == 1 or cut == 0:
+            return cut
+        # Equal rows get equal answers, so a tie goes whole, to the side nearer the rate.
+        nearer = tied < 2 * (budget - below)
+        doubtful = below < budget / 4 and cut < _DOUBTFUL
+        reject = (nearer or doubtful) and not at_most
+        return min(cut + _ROUNDING, 1.0) if reject else max(cut - _ROUNDING, 0.0)
+
+    def _knows_nothing(self, thresholds: Floats) -> bool:
+        """Whether a regressor rejects no row because all tie, and is no better than the mean."""
+        tied = self.losses is not None and np.mean(self.conf[:, 0] == thresholds[0]) > 0.5
+        if self.losses is None or not tied or (self.conf[:, 0] < thresholds[0]).any():
+            return False
+        return bool(np.square(self.losses[:, 0]).mean() > 0.9 * self._spread**2)
 
     def _shared(self, budget: float) -> Floats:
         """The highest rate, common to all, at which at most `budget` rows fail every threshold."""
@@ -107,14 +135,19 @@ class Dial:
             offered = ~taken & (self.top[:, k] >= floor) & (self.conf[:, k] > 0)
             if self.regression:  # or it could take them all, and leave no row to reject
                 offered &= self.conf[:, k] >= np.quantile(self.conf[:, k], 0.75)
-            thresholds[k] = _credible_from(self.conf[offered, k], wrong[offered, k], standard)
+            thresholds[k] = credible_from(self.conf[offered, k], wrong[offered, k], standard)
             taken |= offered & (self.conf[:, k] >= thresholds[k])
 
 
-def _credible_from(conf: Floats, wrong: Flags, standard: float) -> float:
-    """The lowest CONF above which a binomial test finds the error under `standard`."""
+def credible_from(conf: Floats, wrong: Flags, standard: float, harm: Floats | None = None) -> float:
+    """The lowest CONF above which a binomial test finds the error under `standard`.
+
+    `harm` is what taking each row would add to the model's errors; its sum must not be positive.
+    """
     order = np.argsort(-conf, kind="stable")
     conf, errors = conf[order], np.cumsum(wrong[order])
     credible = bdtr(errors, np.arange(1, len(conf) + 1), standard) <= _SIGNIFICANCE
     credible &= np.diff(conf, append=-1.0) < 0  # a threshold cannot split a tie
+    if harm is not None:
+        credible &= np.cumsum(harm[order]) <= 0
     return float(conf[credible][-1]) if credible.any() else CLOSED

@@ -1,11 +1,12 @@
 """The kinds of ensemble. Each gives, per row, probabilities (or a value) and a variance."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal, final
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, final
 
 import numpy as np
 
+from demur.core.data.provenance import Provenance
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.ensembles import predictors, transforms  # noqa: F401  # a file may name any step
@@ -13,7 +14,7 @@ from demur.core.ensembles.steps import MAX_WIDTH, Step, check_steps
 from demur.core.ensembles.views import View
 from demur.core.errors import OptionError
 from demur.core.options import check_name
-from demur.core.records import F64, U8, Record, require
+from demur.core.records import F64, SINCE_2, U8, Record, require
 
 COMMITTEE, BLEND = "committee", "blend"
 MAX_NETWORKS = 10_000
@@ -54,6 +55,9 @@ class Ensemble(Record):
     schema: Schema
     target: Target
     profile: Profile
+    provenance: Provenance | None = field(default=None, kw_only=True, metadata=SINCE_2)
+
+    foreign: ClassVar[bool] = False  # trained elsewhere, on rows that demur cannot know
 
     def check(self) -> None:
         require(type(self) is not Ensemble, "an ensemble must be of a known kind")
@@ -144,11 +148,20 @@ class Onnx(Ensemble):
 
     graphs: tuple[Graph, ...]
     weights: tuple[float, ...] = ()  # of the members; empty if they are equal
+    # Predicts the size of a lone regressor's error, which then stands in for its members' spread.
+    error_model: Trained | None = field(default=None, kw_only=True, metadata=SINCE_2)
+
+    foreign: ClassVar[bool] = True
 
     def check(self) -> None:
         super().check()
         require(0 < len(self.graphs) <= MAX_GRAPHS, f"an ensemble holds 1 to {MAX_GRAPHS} graphs")
         require(all(0 < weight < 1e100 for weight in self.weights), "weights must be positive")
+        if self.error_model:
+            self.error_model.check()
+            regression = self.target.regression and self.error_model.target.regression
+            require(regression, "an error model is for regression")
+            self.schema.locate(self.error_model.schema)
         for graph in self.graphs:
             read = {name for columns in graph.inputs.values() for name in columns}
             require(read and read <= set(self.schema.names), "a graph must read known columns")
@@ -171,6 +184,8 @@ class Remote(Ensemble):
     input: str | None = None  # the name of one [rows, columns] input; None for one input a column
     columns: tuple[str, ...] = ()  # that input's, in its order; empty for the schema's
     datatype: Literal["FP32", "FP64"] = "FP64"
+
+    foreign: ClassVar[bool] = True
 
     def check(self) -> None:
         super().check()

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from demur.core.arrays import LINE, Array, Floats, aligned, whole_lines
-from demur.core.data.rows import UNSEEN
+from demur.core.data.rows import Translation
 from demur.core.data.schema import Schema
 from demur.core.ensembles.kinds import Committee, Trained
 from demur.core.ensembles.steps import Packed, Step, pool
@@ -17,28 +17,15 @@ _MAX_SCRATCH = 1 << 22  # float32 values per row
 
 
 class Source:
-    """The cells that an ensemble was trained on, made from the model's."""
+    """What an ensemble's steps read, made from the model's cells."""
 
     def __init__(self, schema: Schema, ensemble: Trained) -> None:
-        own, self.view, self.width = ensemble.schema, ensemble.view, ensemble.columns
-        columns = schema.locate(own)
-        self.columns = None if np.array_equal(columns, range(len(schema.names))) else columns
-        self.codes: dict[int, Floats] = {}
-        for j, vocabulary in own.vocabularies.items():
-            ours = schema.categories[schema.names[columns[j]]]
-            if ours != own.categories[own.names[j]]:
-                found = [vocabulary.find(category) for category in ours]
-                self.codes[j] = np.array([UNSEEN if c is None else c for c in [*found, None]])
-        self.unchanged = self.columns is None and not self.codes and self.view is None
+        self.view, self.width = ensemble.view, ensemble.columns
+        self._translate = Translation(schema, ensemble.schema)
+        self.unchanged = self._translate.unchanged and self.view is None
 
     def read(self, cells: Floats) -> Floats:
-        if self.columns is not None:
-            cells = cells[:, self.columns]
-        elif self.codes:
-            cells = cells.copy()
-        for j, codes in self.codes.items():
-            present = ~np.isnan(cells[:, j])
-            cells[present, j] = codes[cells[present, j].astype(np.int64)]
+        cells = self._translate(cells)
         return cells if self.view is None else self.view.apply(cells)
 
 

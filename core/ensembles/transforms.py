@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.ensembles.steps import Packed, Step, within
 from demur.core.kernels import program
-from demur.core.kernels.steps import CYCLE
+from demur.core.kernels.steps import UNTIL
 from demur.core.kernels.trees import NEVER
 from demur.core.records import F32, F64, I32, require
 
@@ -16,7 +16,7 @@ from demur.core.records import F32, F64, I32, require
 @final
 @dataclass(frozen=True, eq=False)
 class Design(Step):
-    """Cells to features: a scaled number, a gap flag, a category flag or a date's phase."""
+    """Cells to features: a scaled number, a flag, a date's phase, or a time up to an end."""
 
     source: I32
     mode: I32
@@ -27,7 +27,7 @@ class Design(Step):
         shapes = {a.shape for a in (self.source, self.mode, self.centre, self.scale)}
         require(shapes == {(self.source.size,)}, "a design's arrays must be equally long")
         require(within(self.source, columns), "a design must read the schema's columns")
-        require(within(self.mode, CYCLE + 1), "a design's modes must be known")
+        require(within(self.mode, UNTIL + 1), "a design's modes must be known")
 
     def width(self, inputs: int) -> int:
         return len(self.source)

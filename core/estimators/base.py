@@ -11,13 +11,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Array, Floats
+from demur.core.data.dependence import Hints
 from demur.core.data.training_set import TrainingSet, training_set
+from demur.core.errors import DependenceWarning
 from demur.core.model import Model
+
+_OTHERWISE = "If new rows come from the same entities and period, pass independent=True."
 
 
 class ModelEstimator(BaseEstimator):
     n_jobs: int | None
     random_state: Any
+    time: str | int | None
+    independent: bool
     model_: Model
 
     def decide(self, X: Any) -> Any:
@@ -40,11 +46,16 @@ class ModelEstimator(BaseEstimator):
             check_is_fitted(self, "model_")
         return self.model_
 
-    def _training_set(self, X: Any, y: Any, **options: Any) -> TrainingSet:
+    def _training_set(self, X: Any, y: Any, groups: Any, time: Any, **options: Any) -> TrainingSet:
         if len(getattr(y, "shape", ())) == 2:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return training_set(X, y, regression=is_regressor(self), **options)
+        hints = Hints(groups, self.time if time is None else time, bool(self.independent))
+        data = training_set(X, y, regression=is_regressor(self), hints=hints, **options)
+        if data.dependence.found:
+            message = " ".join([*data.dependence.sentences(data.schema), _OTHERWISE])
+            warnings.warn(message, DependenceWarning, stacklevel=3)
+        return data
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer) and self.random_state >= 0:
@@ -53,10 +64,13 @@ class ModelEstimator(BaseEstimator):
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
-        self.n_features_in_ = len(model.schema.names)
+        self.n_features_in_ = model.schema.full_width
         self.__dict__.pop("feature_names_in_", None)
         if model.schema.named:
-            self.feature_names_in_ = np.array(model.schema.names, object)
+            names = list(model.schema.names)
+            for name, place in sorted(model.schema.unused.items(), key=lambda item: item[1]):
+                names.insert(place, name)
+            self.feature_names_in_ = np.array(names, object)
         return self
 
     def __sklearn_tags__(self) -> Any:

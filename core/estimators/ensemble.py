@@ -65,6 +65,8 @@ class EnsembleEstimator(ModelEstimator):
         column_decay: float | str = "auto",
         initial_range: float | str = "auto",
         recurrent_steps: int = 1,
+        time: str | int | None = None,
+        independent: bool = False,
     ) -> None:
         self.representation = representation
         self.hidden = hidden
@@ -86,6 +88,8 @@ class EnsembleEstimator(ModelEstimator):
         self.column_decay = column_decay
         self.initial_range = initial_range
         self.recurrent_steps = recurrent_steps
+        self.time = time
+        self.independent = independent
 
     def fit(
         self,
@@ -94,9 +98,10 @@ class EnsembleEstimator(ModelEstimator):
         sample_weight: Any = None,
         groups: Any = None,
         X_unlabelled: Any = None,
+        time: Any = None,
     ) -> Self:
         """`X_unlabelled` informs a `penalty` and an exploratory representation."""
-        data = self._training_set(X, y, sample_weight=sample_weight, groups=groups)
+        data = self._training_set(X, y, groups, time, sample_weight=sample_weight)
         if X_unlabelled is not None:
             cells = encode(data.schema, X_unlabelled).cells
             data = replace(data, unlabelled=cells if len(cells) else None)

@@ -32,6 +32,9 @@ class MachineEstimator(ModelEstimator):
         costs: Mapping[Any, float] | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
+        max_miss: Mapping[Any, float] | None = None,
+        time: str | int | None = None,
+        independent: bool = False,
     ) -> None:
         self.signal = signal
         self.reject_rate = reject_rate
@@ -43,11 +46,16 @@ class MachineEstimator(ModelEstimator):
         self.costs = costs
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.max_miss = max_miss
+        self.time = time
+        self.independent = independent
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Rows that share a value in `groups`, such as a patient, are resampled together."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """`groups` and `time` say what ties the rows together. By default, that is looked for."""
         signal = bool(self.signal)
-        data = self._training_set(X, y, signal=signal, sample_weight=sample_weight, groups=groups)
+        data = self._training_set(X, y, groups, time, signal=signal, sample_weight=sample_weight)
         plan = Plan(
             default_recipes if self.ensembles == "auto" else self._recipes,
             self.n_members,
@@ -56,6 +64,7 @@ class MachineEstimator(ModelEstimator):
             costs=self.costs,
             reject_rate=self.reject_rate,
             max_error=self.max_error,
+            max_miss=self.max_miss,
             seed=self._seed(),
             n_jobs=self.n_jobs,
         )

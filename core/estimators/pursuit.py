@@ -29,6 +29,8 @@ class ProjectionPursuitRegressor(Regressor, EnsembleEstimator):
         bootstrap: bool | str = True,
         n_jobs: int | None = -1,
         random_state: Any = None,
+        time: str | int | None = None,
+        independent: bool = False,
     ) -> None:
         self.n_terms = n_terms
         self.backfit = backfit
@@ -39,6 +41,8 @@ class ProjectionPursuitRegressor(Regressor, EnsembleEstimator):
         self.bootstrap = bootstrap
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.time = time
+        self.independent = independent
 
     def recipe(self, data: TrainingSet) -> Recipe:
         if not data.target.regression:

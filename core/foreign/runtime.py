@@ -9,6 +9,7 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.ensembles.kinds import MAX_NETWORKS, Graph, Onnx
+from demur.core.ensembles.program import Program
 from demur.core.errors import MismatchError, MissingExtraError, ModelFileError
 from demur.core.foreign.feeding import Feed
 from demur.core.foreign.parsing import parse
@@ -34,11 +35,16 @@ _BLOCK = 1024  # rows whose members' votes are held in memory at once
 
 def open_graphs(ensemble: Onnx, schema: Schema) -> Callable[[Rows], tuple[Floats, Floats]]:
     """Gives means in the ensemble's class order, and variances, for rows in `schema`."""
-    votes = open_votes(ensemble, schema)
+    votes, sizes = open_votes(ensemble, schema), ensemble.error_model
+    program = sizes and Program(schema, {0: sizes}, {})
 
     def answer(rows: Rows) -> tuple[Floats, Floats]:
         blocks = [moments(votes(part), ensemble.weights) for part in rows.blocks(_BLOCK) or [rows]]
         means, variance = map(np.concatenate, zip(*blocks, strict=True))
+        if sizes and program:
+            size = np.empty((len(rows), 1, 1))
+            program.run(rows.cells, size, np.empty((len(rows), 1)))
+            variance += np.square(size[:, 0, 0] * sizes.target.spread + sizes.target.mean)
         return means, variance
 
     return answer

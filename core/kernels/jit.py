@@ -1,6 +1,8 @@
 """How every kernel is compiled, and the few primitives that numba lacks."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numba
@@ -24,24 +26,36 @@ _OPTIONS = {
 }
 
 
+# numba keys its cache on the defining file alone, so a kernel would keep an old copy of one that it
+# calls in another file, also after an upgrade.
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).digest()
+
+
+def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
+    dispatcher = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
+    dispatcher._cache._cache_file._source_stamp = _SOURCES
+    return cast(Function, dispatcher)
+
+
 def kernel(function: Function) -> Function:
     """Serial and free of the GIL, so that callers can spread calls over threads.
 
     A value is rounded alike in a loop's vector body and its scalar tail, so a row's answer is the
     same to the bit wherever it stands in a batch.
     """
-    return cast(Function, numba.njit(fastmath={"contract"}, **_OPTIONS)(function))
+    return _compiled(function, {"contract"})
 
 
 def summing(function: Function) -> Function:
     """A kernel that may reorder its sums to vectorise them. NaN keeps its meaning: a gap."""
-    liberties = {"reassoc", "contract", "nsz", "arcp"}
-    return cast(Function, numba.njit(fastmath=liberties, **_OPTIONS)(function))
+    return _compiled(function, {"reassoc", "contract", "nsz", "arcp"})
 
 
 def exact(function: Function) -> Function:
     """A kernel that rounds as NumPy does, for comparisons with thresholds that NumPy computed."""
-    return cast(Function, numba.njit(fastmath=False, **_OPTIONS)(function))
+    return _compiled(function, False)
 
 
 def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.kernels.jit import exp, kernel, summing, vector
 
-NUMBER, GAP, EQUALS, CYCLE = range(4)
+NUMBER, GAP, EQUALS, CYCLE, UNTIL = range(5)
 _FAR = 1e6  # standard deviations; keeps float32 finite whatever the input
 
 
@@ -23,6 +23,8 @@ def design(
                 value = 0.0
             elif mode[j] == NUMBER:
                 value = min(max((cell - centre[j]) * scale[j], -_FAR), _FAR)
+            elif mode[j] == UNTIL:
+                value = max(min(cell - centre[j], 0.0) * scale[j], -_FAR)
             elif mode[j] == EQUALS:
                 value = scale[j] if cell == centre[j] else 0.0
             else:

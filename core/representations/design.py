@@ -24,6 +24,10 @@ def fit_design(data: TrainingSet) -> Represented:
     """Standardised numbers, flags for gaps and common categories, and the phases of dates."""
     cells, schema = data.cells, data.schema
     entries = standardise(cells, np.flatnonzero(schema.kinds != TEXT))
+    time = data.timeline
+    if time:  # a trend is not extrapolated: later rows are read as the last ones were
+        until = [(j, mode.UNTIL, time.end, scale) for j, _, _, scale in entries if j == time.column]
+        entries = [entry for entry in entries if entry[0] != time.column] + until * time.trend
     gaps = np.isnan(cells).sum(axis=0)
     gappy = np.flatnonzero((gaps > max(1, len(cells) // 200)) & (gaps < len(cells)))
     entries += [(j, mode.GAP, 0.0, 1.0) for j in gappy.tolist()]
@@ -33,7 +37,9 @@ def fit_design(data: TrainingSet) -> Represented:
     for j in schema.of_kind(DATE).tolist():
         days = cells[~np.isnan(cells[:, j]), j]
         for period in _PERIODS:
-            if len(days) and np.ptp(days) > period and np.ptp(days % period) > 1e-6:
+            # Within one cycle, a phase is only another name for the time.
+            least = period * (2.5 if time and j == time.column else 1)
+            if len(days) and np.ptp(days) > least and np.ptp(days % period) > 1e-6:
                 entries += [(j, mode.CYCLE, at, 2 * np.pi / period) for at in (0.0, period / 4)]
     return designed(cells, design_of(entries))
 

@@ -6,7 +6,10 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Flags, Floats, Ints
+from demur.core.data.leaks import leaks
 from demur.core.data.schema import NUMBER, TEXT, Schema
+from demur.core.data.timeline import BACKTESTED, Timeline, latest
+from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.guard import Guard
 from demur.core.ensembles.views import trace_traits
 from demur.core.kernels import guard as loop
@@ -19,22 +22,31 @@ _FALSE_ALARMS = 0.004  # the share of ordinary rows that the ranges aim to stay 
 _CONTINUOUS = 10  # distinct values
 _COMPONENTS, _SHRINKAGE = 16, 0.1
 _SAMPLE = 4000
+_RARELY = 0.01  # the share of rows that bring a new category
+_DECISIVE = 4  # columns
 
 
 def fit_guard(
-    schema: Schema, cells: Floats, groups: Ints, rng: np.random.Generator
+    schema: Schema,
+    cells: Floats,
+    groups: Ints,
+    rng: np.random.Generator,
+    timeline: Timeline | None = None,
 ) -> tuple[Guard, Flags]:
     """The guard, and which rows a guard that had not seen them finds unfamiliar."""
     known = np.full(len(schema.names), -1.0)
     for j in schema.of_kind(TEXT):
         known[j] = len(schema.categories[schema.names[j]])
     numeric = schema.kinds == NUMBER  # dates have no range: the future is always out of it
+    if timeline:
+        numeric[timeline.column] = False
     if schema.signal:
         cells = trace_traits(cells)
         known, numeric = np.full(cells.shape[1], -1.0), np.ones(cells.shape[1], np.bool_)
     fold = rng.permutation(int(groups.max()) + 1)[groups] % _FOLDS
     unfamiliar, distance = np.zeros(len(cells), np.bool_), np.zeros(len(cells))
-    for held in (fold == f for f in range(_FOLDS)):
+    later = [latest(cells[:, timeline.column], BACKTESTED)] if timeline else []
+    for held in [*(fold == f for f in range(_FOLDS)), *later]:
         if held.any() and not held.all():
             trial = _fit(cells[~held], numeric, known, schema.signal, rng)
             unfamiliar[held], _, distance[held] = trial.measure(cells[held])
@@ -42,6 +54,33 @@ def fit_guard(
     most = 2 * float(np.quantile(distance, 0.99)) + loop.CLIP**2
     guard = _fit(cells, numeric, known, schema.signal, rng)
     return replace(guard, most_distance=most, signal=schema.signal), unfamiliar | (distance > most)
+
+
+def with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
+    """With the columns in which a cell that cannot be read is no ordinary event."""
+    if data.schema.signal:
+        return guard
+    decisive = {}
+    for name in leaks(data)[:_DECISIVE]:
+        values = data.cells[:, j := data.schema.names.index(name)]
+        if not np.isnan(values).any() and (data.schema.kinds[j] != TEXT or values.min() >= 0):
+            levels = np.linspace(0.01, 0.99, 5)
+            decisive[str(j)] = np.unique(np.quantile(values, levels, method="nearest"))
+    closed = closed_columns(data.schema, data.cells, data.groups)
+    return replace(guard, closed=closed, decisive=decisive)
+
+
+def closed_columns(schema: Schema, cells: Floats, groups: Ints) -> tuple[int, ...]:
+    """By Good and Turing, new categories come about as often as those that only one group has."""
+    closed, rows = [], len(cells)
+    for j in schema.of_kind(TEXT).tolist():
+        present = ~np.isnan(cells[:, j])
+        codes = cells[present, j].astype(np.int64) + 1  # 0 is a category that the schema left out
+        holders = np.bincount(np.unique(codes * rows + groups[present]) // rows)
+        lone = (codes == 0) | (holders[codes] == 1)
+        if len(codes) and (lone.mean() <= _RARELY or lone.sum() == 1):
+            closed.append(j)
+    return tuple(closed)
 
 
 def _fit(

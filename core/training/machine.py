@@ -6,39 +6,43 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from demur.core.arrays import Array, Floats, Ints
+from demur.core.arrays import Ints
 from demur.core.changes.calibration import at_rate
-from demur.core.changes.certification import certify
-from demur.core.data.fingerprints import Fingerprints
-from demur.core.data.groups import hold_out
+from demur.core.changes.certification import certify_held_out
+from demur.core.data.provenance import Provenance
 from demur.core.data.rows import Rows
-from demur.core.data.target import Target
 from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.decision import Answers
-from demur.core.deciding.profiles import profile_of
+from demur.core.deciding.evidence import Evidence
 from demur.core.deciding.reference import Reference, reference_size
-from demur.core.ensembles.kinds import COMMITTEE, Committee, Ensemble, Profile
 from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
-from demur.core.training.committee import blend_weights, blended
-from demur.core.training.guard import fit_guard
+from demur.core.training.guard import fit_guard, with_unknowns
+from demur.core.training.lineup import assemble, line_up, loss_of
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
-from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
-from demur.core.training.votes import Votes, served_spreads
+from demur.core.training.splits import (
+    backtest,
+    clusters_of,
+    resampling_units,
+    split_for_certificate,
+)
+from demur.core.training.ties import with_ties_kept
+from demur.core.training.trend import with_trend_chosen
+from demur.core.training.votes import Votes
 
-_CERTIFYING_SHARE = 0.25
 _PILOT_MEMBERS = 20
+_DRIFT = 1.1  # with forecasts this much worse, the committee is blended by them
 
 
 def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None) -> Model:
     plan.check(data)
     rng = np.random.default_rng(plan.seed)
-    if plan.max_error is not None:
-        return _train_certified(data, plan, plan.max_error, rng, progress)
-    model = _train(data, plan, rng, progress)
+    if plan.dials.limits(data.target):
+        return _train_certified(data, plan, rng, progress)
+    model = _train(data, data.provenance, plan, rng, progress)
     if plan.ensemble_reject_rate is not None:
         return model.calibrate(ensemble_reject_rate=plan.ensemble_reject_rate)
     if model.out_of_bag is not None:
@@ -52,54 +56,86 @@ def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None)
 
 
 def _train_certified(
-    data: TrainingSet,
-    plan: Plan,
-    max_error: float,
-    rng: np.random.Generator,
-    progress: Progress | None,
+    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
 ) -> Model:
-    held = hold_out(data.groups, _CERTIFYING_SHARE, rng)
-    if not held.any():
-        raise InputError("There are too few rows, or groups, to hold any out for max_error.")
-    # The held rows are fresh for certain, however many of them repeat a training row.
-    model = replace(_train(data.take(~held), plan, rng, progress), fingerprints=None)
-    model = certify(model, Rows(data.cells[held]), data.y[held], max_error, data.groups[held])
-    return replace(model, fingerprints=Fingerprints.of(data.cells))
+    trained, held = split_for_certificate(data, rng)
+    if not held.any() or not trained.any():
+        raise InputError("There are too few rows, or groups, to hold any out for a certificate.")
+    # The held rows choose the policy, so they cannot serve as fresh ones later either.
+    model = _train(data.take(trained), data.provenance, plan, rng, progress)
+    given = Evidence(Rows(data.cells[held]), data.y[held], clusters_of(data, np.flatnonzero(held)))
+    answers, dials = model.scorer.in_threads(given.rows, plan.n_jobs), plan.dials
+    return certify_held_out(model, given, answers, dials.limits(data.target), dials.budget)
 
 
 def _train(
-    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
+    data: TrainingSet,
+    provenance: Provenance,
+    plan: Plan,
+    rng: np.random.Generator,
+    progress: Progress | None,
 ) -> Model:
+    with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
+        data = with_trend_chosen(data)
+        recipes, bags, fitted = _fit(data, plan, rng, progress)
+        guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
+        guard = with_unknowns(guard, data)
+        own = [one.votes for one in fitted]
+        lineup = line_up(data, plan, bags, recipes, own)
+        votes, backtested = lineup.votes(own), False
+        if data.timeline:
+            later, forecasts = _forecast(data, plan, recipes, fitted, rng, progress)
+            # One period may have been calm, and the whole record may hide a drift: take the worse.
+            usual = loss_of(data, bags, votes[0])
+            forecast = loss_of(data, later, lineup.votes(forecasts)[0])
+            if forecast > _DRIFT * usual:
+                lineup = line_up(data, plan, later, recipes, forecasts)
+            if backtested := forecast > usual:
+                bags, votes = later, lineup.votes(forecasts)
+        ensembles, means, variance = assemble(data, provenance, lineup, fitted, bags, votes)
+    order, rows = tuple(ensembles), bags.scored[votes[0].counts >= 2]
+    policy = plan.open_policy(order, data.target)
+    model = Model(data.schema, data.target, ensembles, policy, guard, tied_by=data.dependence)
+    if not len(rows):
+        return model
+    seen = with_ties_kept(model, Answers(means, variance, unfamiliar[rows]), data.cells[rows])
+    reference = Reference.of(order, seen, data.y[rows], clusters_of(data, rows))
+    # A scale on which variances differ, which eq. 12 as printed lacks.
+    typical = float(reference.variance.mean()) / data.target.spread**2
+    policy = replace(policy, temperature=float(np.clip(typical, 1e-6, 1)))
+    return replace(model, policy=policy, out_of_bag=replace(reference, backtest=backtested))
+
+
+def _fit(
+    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
+) -> tuple[Mapping[str, Recipe], Bags, list[Fitted]]:
     counts: Ints = np.ones((plan.n_members, len(data)), np.int32)
     if plan.bootstrap and plan.bootstrap not in RESIDUAL:
-        counts = draw_replicas(data.groups, plan.n_members, rng)
+        counts = draw_replicas(resampling_units(data), plan.n_members, rng)
     bags = Bags(counts, np.sort(rng.permutation(len(data))[: reference_size(data.target)]))
     recipes, seed = plan.recipes(data), int(rng.integers(2**63))
-    with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
-        if plan.bootstrap in RESIDUAL:
-            recipes, bags = _on_residuals(data, plan, recipes, bags, rng)
-        fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
-        guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng)
-        ensembles, means, variance = _combine(data, plan, bags, recipes, fitted)
-    usable = (counts[:, bags.scored] == 0).sum(axis=0) >= 2
-    order, reference = tuple(ensembles), None
-    if usable.any():
-        seen = Answers(means, variance, unfamiliar[bags.scored][usable])
-        reference = Reference.of(order, seen, data.y[bags.scored][usable])
-    policy = plan.open_policy(order, data.target)
-    if reference is not None:  # a scale on which variances differ, which eq. 12 as printed lacks
-        typical = float(reference.variance.mean()) / data.target.spread**2
-        policy = replace(policy, temperature=float(np.clip(typical, 1e-6, 1)))
-    fingerprints = Fingerprints.of(data.cells)
-    return Model(
-        data.schema,
-        data.target,
-        ensembles,
-        policy,
-        guard,
-        out_of_bag=reference,
-        fingerprints=fingerprints,
-    )
+    if plan.bootstrap in RESIDUAL:
+        recipes, bags = _on_residuals(data, plan, recipes, bags, rng)
+    fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
+    return recipes, bags, fitted
+
+
+def _forecast(
+    data: TrainingSet,
+    plan: Plan,
+    recipes: Mapping[str, Recipe],
+    fitted: list[Fitted],
+    rng: np.random.Generator,
+    progress: Progress | None,
+) -> tuple[Bags, list[Votes]]:
+    """The votes of the same ensembles, trained anew on the earlier rows, on the later ones."""
+    earlier, bags = backtest(data, plan.n_members, rng)
+    chosen = [
+        replace(recipe, learner=one.learner, stages=(), sharpness=one.ensemble.sharpness)
+        for recipe, one in zip(recipes.values(), fitted, strict=True)
+    ]
+    again = train_ensembles(earlier, chosen, bags, int(rng.integers(2**63)), plan.n_jobs, progress)
+    return bags, [one.votes for one in again]
 
 
 def _on_residuals(
@@ -116,49 +152,3 @@ def _on_residuals(
     smooth, targets = plan.bootstrap == "smoothed_residual", data.target.matrix(data.y)
     drawn = redraw_residuals(targets, pilot.votes, plan.n_members, smooth, rng)
     return {name: replace(recipe, learner=pilot.learner, stages=())}, bags._replace(targets=drawn)
-
-
-def _combine(
-    data: TrainingSet, plan: Plan, bags: Bags, recipes: Mapping[str, Recipe], fitted: list[Fitted]
-) -> tuple[dict[str, Ensemble], Floats, Floats]:
-    """The ensembles in rank order, committee included, and their out-of-bag answers."""
-    y, weights = data.y[bags.scored], data.weights[bags.scored]
-    targets, names = data.target.matrix(y), list(recipes)
-    losses = [one.votes.loss(targets, weights, plan.n_members) for one in fitted]
-    ranked = np.argsort(losses, kind="stable").tolist()
-    blend = None
-    if plan.committee and len(fitted) > 1:
-        prior = np.array([recipe.prior for recipe in recipes.values()])
-        blend = blend_weights([one.votes for one in fitted], targets, weights, prior / prior.sum())
-        if plan.recipes is default_recipes:  # a user's own ensembles all stay
-            ranked = [k for k in ranked if blend[k] > 0 or k in ranked[:4]]
-    votes = [fitted[k].votes for k in ranked]
-    if blend is not None:
-        votes.insert(0, blended([one.votes for one in fitted], blend))
-    means, variance, profiles = _summarise(votes, data.target, y)
-    own = profiles[-len(ranked) :]
-    trained = {k: replace(fitted[k].ensemble, profile=p) for k, p in zip(ranked, own, strict=True)}
-    ensembles: dict[str, Ensemble] = {}
-    if blend is not None:
-        parts: dict[str, float] = {}
-        for k in np.flatnonzero(blend).tolist():
-            parts[trained[k].digest] = parts.get(trained[k].digest, 0.0) + float(blend[k])
-        ensembles[COMMITTEE] = Committee(data.schema, data.target, profiles[0], parts)
-    return ensembles | {names[k]: one for k, one in trained.items()}, means, variance
-
-
-def _summarise(
-    votes: list[Votes], target: Target, y: Array
-) -> tuple[Floats, Floats, list[Profile]]:
-    """On the rows that at least two members left out."""
-    usable = votes[0].counts >= 2
-    means = np.stack([one.mean.T[usable] for one in votes], axis=1, dtype=np.float64)
-    means = means * target.spread + target.mean
-    variance = served_spreads(votes)[usable].astype(np.float64)
-    variance *= target.spread**2 if target.regression else 2
-    each = range(len(votes))
-    return (
-        means,
-        variance,
-        [profile_of(means[:, k], variance[:, k], y[usable], target) for k in each],
-    )

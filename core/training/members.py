@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Floats, Ints
+from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.training_set import TrainingSet
 from demur.core.ensembles.kinds import Member
 from demur.core.ensembles.steps import apply_steps
@@ -19,6 +19,18 @@ class Bags(NamedTuple):
     counts: Ints  # [members, rows]
     scored: Ints  # the rows on which out-of-bag answers are taken
     targets: Floats | None = None  # [members, rows, outputs], if each member has its own
+    later: "Later | None" = None  # if `scored` are not among the rows that members train on
+
+    def voters(self, members: int | slice) -> Flags:
+        """Which of the scored rows those members may vote on."""
+        if self.later:
+            return np.asarray(self.later.voters[members])
+        return np.asarray(self.counts[members][..., self.scored] == 0)
+
+
+class Later(NamedTuple):
+    data: TrainingSet  # that `scored` counts in
+    voters: Flags  # [members, scored]
 
 
 class Outcome(NamedTuple):
@@ -35,6 +47,7 @@ class Job:
     bags: Bags
     source: Represented
     unlabelled: tuple[Floats, Floats] | None  # cells and features, as in `source`
+    later: tuple[Floats, Floats] | None  # the same, of the scored rows of `bags.later`
     restarts: int
     smoothed: bool
     seed: tuple[int, int]
@@ -54,10 +67,11 @@ def fit_member(job: Job, learners: Sequence[Learner], index: int) -> list[Outcom
         replica = replica._replace(unlabelled=apply_steps(own, *job.unlabelled))
     if job.smoothed:
         replica = smoothed(replica, np.random.default_rng([*job.seed, index, 99]))
-    left_out = counts[job.bags.scored] == 0
-    rows = job.bags.scored[left_out]
-    cells = source.cells[rows] if own else np.empty((len(rows), 0))
-    unseen = apply_steps(own, cells, source.features[rows])
+    left_out = job.bags.voters(index)
+    rows = np.flatnonzero(left_out) if job.later else job.bags.scored[left_out]
+    cells, features = job.later or (source.cells, source.features)
+    cells = cells[rows] if own else np.empty((len(rows), 0))
+    unseen = apply_steps(own, cells, features[rows])
     outcomes = []
     for learner in learners:
         rng = np.random.default_rng([*job.seed, index, 100])

@@ -36,6 +36,7 @@ class Recipe:
     restarts: int = 1
     prior: float = 1.0  # its relative weight in the committee before any evidence
     smoothed: bool = False  # whether each drawn row is moved by the smoothed bootstrap's kernel
+    sharpness: float | None = None  # if it is not to be set out of bag
 
 
 class Fitted(NamedTuple):
@@ -61,14 +62,17 @@ class _Search:
         job, outcomes = self.job, self.outcomes[learner]
         rows, link = job.bags.scored, learner.link(job.data.target.regression)
         scores = np.stack([outcome.scores for outcome in outcomes], axis=2)
-        out_of_bag = job.bags.counts[: len(outcomes), rows] == 0
-        targets, weights = job.targets[rows], job.data.weights[rows]
+        out_of_bag = job.bags.voters(slice(len(outcomes)))
+        data = job.bags.later.data if job.bags.later else job.data
+        targets, weights = data.target.matrix(data.y[rows]), data.weights[rows]
 
         def trial(log_sharpness: float) -> tuple[float, float, Votes]:
             sharpness = float(np.exp(log_sharpness))
             votes = Votes(linked(scores, link, sharpness).mean(axis=1), out_of_bag)
             return votes.loss(targets, weights, len(job.bags.counts)), sharpness, votes
 
+        if self.recipe.sharpness is not None:
+            return trial(np.log(self.recipe.sharpness))
         if learner.calibrated or link != "softmax":
             return trial(0.0)
         best = minimize_scalar(
@@ -86,8 +90,6 @@ class _Search:
         _, sharpness, votes = self.judge(learner)
         settings = {k: str(v) if isinstance(v, tuple) else v for k, v in asdict(learner).items()}
         settings |= {"representation": self.recipe.label, "learner": type(learner).__name__.lower()}
-        if job.data.grouped_by:
-            settings["grouped_by"] = job.data.grouped_by
         ensemble = Trained(
             job.data.schema,
             job.data.target,
@@ -147,7 +149,9 @@ def _begin(
     searches = []
     for k, (recipe, source) in enumerate(zip(recipes, list(sources), strict=True)):
         extra = source.of_other_rows(data.unlabelled)
-        job = Job(data, targets, bags, source, extra, recipe.restarts, recipe.smoothed, (seed, k))
+        later = source.of_other_rows(bags.later and bags.later.data.cells[bags.scored])
+        own = (recipe.restarts, recipe.smoothed, (seed, k))
+        job = Job(data, targets, bags, source, extra, later, *own)
         searches.append(_Search(recipe, job, recipe.learner))
     return searches
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from demur.app.client import Client
     from demur.core.conversion.converting import from_sklearn
-    from demur.core.errors import DemurError
+    from demur.core.errors import DemurError, DependenceWarning
     from demur.core.estimators.ensemble import EnsembleClassifier, EnsembleRegressor
     from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
     from demur.core.estimators.machine import ICMClassifier, ICMRegressor
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Client": "app.client",
     "DemurError": "core.errors",
+    "DependenceWarning": "core.errors",
     "EnsembleClassifier": "core.estimators.ensemble",
     "EnsembleRegressor": "core.estimators.ensemble",
     "ExploratoryProjectionPursuit": "core.estimators.exploratory",
@@ -30,6 +31,7 @@ _HOMES = {
 __all__ = [
     "Client",
     "DemurError",
+    "DependenceWarning",
     "EnsembleClassifier",
     "EnsembleRegressor",
     "ExploratoryProjectionPursuit",

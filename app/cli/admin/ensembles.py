@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import Change, Name, OwnRate, Rows, listed
+from demur.app.cli.admin.options import Change, Fresh, Name, OwnRate, Rows, listed
 from demur.app.cli.options import InputOptions, Target, grouped
 
 commands = typer.Typer(help="Add, replace, remove and rank ensembles.", no_args_is_help=True)
@@ -22,6 +22,7 @@ class Joining:
         int | None, typer.Option(min=1, help="1 is first. By default last, or as it was.")
     ] = None
     ensemble_reject_rate: OwnRate = None
+    fresh: Fresh = False
     columns: Annotated[str | None, typer.Option(help="What it reads, in its order: a,b,c.")] = None
     classes: Annotated[str | None, typer.Option(help="The classes, in its order: bad,good.")] = None
     output: Annotated[str | None, typer.Option(help="The output with the probabilities.")] = None

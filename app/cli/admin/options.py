@@ -12,6 +12,9 @@ PANEL = "On a running service (DEMUR_URL, DEMUR_KEY)"
 Name = Annotated[str, typer.Argument(help="The model's name.")]
 Activate = Annotated[bool, typer.Option(help="Move the alias to the new version.")]
 Rows = Annotated[Path | None, typer.Option(help="Fresh rows, with or without labels.")]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="No ensemble was trained on the rows, whatever it seems.")
+]
 OwnRate = Annotated[
     float | None, typer.Option(min=0, max=1, help="The share that one ensemble rejects by CONF.")
 ]

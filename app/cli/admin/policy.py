@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import PANEL, Change, Name, OwnRate, Rows, listed
-from demur.app.cli.options import InputOptions, Target, grouped, named_numbers, number
+from demur.app.cli.admin.options import PANEL, Change, Fresh, Name, OwnRate, Rows, listed
+from demur.app.cli.options import Group, InputOptions, Target, grouped, named_numbers, number
 
 commands = typer.Typer()
 
@@ -25,17 +25,28 @@ def calibrate(
     max_error: Annotated[
         float | None, typer.Option(help="The error to certify. It needs fresh labelled --rows.")
     ] = None,
+    max_miss: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CLASS=R", help="The share of a class to miss at most; certified too."
+        ),
+    ] = None,
     ensemble_reject_rate: OwnRate = None,
     rows: Rows = None,
     target: Target = None,
-    group: Annotated[
-        str | None, typer.Option(help="What ties rows together. By default, as in training.")
-    ] = None,
+    group: Group = None,
+    independent: Annotated[
+        bool,
+        typer.Option("--independent", help="Nothing ties the rows, to each other or to training."),
+    ] = False,
+    fresh: Fresh = False,
     change: Change,
     reading: InputOptions,
 ) -> None:
     """Turn one of a live model's dials."""
     dial: dict[str, Any] = {"max_error": max_error, "ensemble_reject_rate": ensemble_reject_rate}
+    dial |= {"max_miss": named_numbers("--max-miss", max_miss)}
+    dial |= {"independent": independent, "fresh": fresh}
     if reject_rate is not None:
         dial["reject_rate"] = reject_rate if reject_rate == "auto" else number(reject_rate)
     options = dial | {"target": target, "groups": group} | asdict(reading)

@@ -5,7 +5,7 @@ from typing import Any
 
 from demur.app.cli.terminal import say, table
 from demur.app.client.transport import Json
-from demur.app.figures import error, figure, percent
+from demur.app.figures import certified, error, error_span, figure, percent, span
 from demur.core.deciding.policy import CLOSED
 
 _SHOWN = 10
@@ -36,11 +36,27 @@ def print_history(events: list[Json]) -> None:
 
 def print_model(model: Json) -> None:
     policy, held = model["policy"], model["certificate"]
-    expected = model["expected_reject_rate"]
-    rate = "unknown; calibrate it on rows" if expected is None else percent(expected)
-    say([f"{model['model']}@{model['version']}: {policy['strategy']}, expected reject rate {rate}"])
+    quality, regression = model["quality"], model["task"] == "regression"
+    expected = "reject rate unknown; calibrate it on rows"
+    if quality:
+        ranges, kept = quality["ranges"], quality["accepted_error"]
+        expected = (
+            f"reject rate {percent(quality['reject_rate'])} {span(ranges.get('reject_rate'))}"
+        )
+        if kept is not None:
+            ends = error_span(ranges.get("accepted_error"), regression)
+            expected += f", error among accepted rows {error(kept, regression)} {ends}"
+    say(
+        [f"{model['model']}@{model['version']}: {policy['strategy']}, expected {expected}".rstrip()]
+    )
     if held:
-        say([f"Certified: at most {held['max_error']:.1%} of accepted rows are wrong."])
+        say([certified(held["max_error"], held["max_miss"], held["confidence"])])
+        for key in held["max_miss"]:
+            alarms, rows_seen = (
+                held["quality"]["classes"][key]["false_alarms"],
+                held["quality"]["rows"],
+            )
+            say([f"The target for {key!r} costs {alarms:,} false alarms in {rows_seen:,} rows."])
     rows = [
         (e["rank"], e["name"], e["kind"], _threshold(e["threshold"])) for e in model["ensembles"]
     ]
@@ -55,7 +71,7 @@ def print_change(reply: Json, base: str, activate: bool) -> None:
         say([f"Suggested rank: {reply['suggested_rank']}"])
     say(f"Note: {note}" for note in reply.get("notes", ()))
     if reply.get("certificate_voided"):
-        say(["This version has no certificate: the change voided it. Calibrate with --max-error."])
+        say(["This version has no certificate: the change voided it. Calibrate it again."])
     version = f"{reply['model']}@{reply['version']}"
     moved = activate and not base.isdecimal()
     say(

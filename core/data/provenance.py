@@ -1,0 +1,75 @@
+"""What an ensemble was trained on, so that those rows cannot come back as fresh ones."""
+
+import zlib
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from demur.core.arrays import Array, Flags, Floats
+from demur.core.data.cells import as_text
+from demur.core.records import I64, Record
+
+_FINGERPRINTS = 1024
+_EVERY = 2**32
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprints(Record):
+    """The smallest hashes of the training rows."""
+
+    hashes: I64
+    ceiling: int  # every training hash up to this is among them
+    repeats: float  # the share of training rows that equal another: fresh ones will match as often
+
+    @classmethod
+    def of(cls, cells: Floats, copies: bool = False) -> "Fingerprints":
+        """With `copies`, an equal row is no coincidence, and each must be known by itself."""
+        hashes, counts = np.unique(_hash_rows(cells), return_counts=True)
+        if copies:
+            return cls(hashes, _EVERY, 0.0)
+        ceiling = int(hashes[_FINGERPRINTS - 1]) if len(hashes) > _FINGERPRINTS else _EVERY
+        return cls(hashes[:_FINGERPRINTS], ceiling, float(counts[counts > 1].sum() / len(cells)))
+
+    def matches(self, cells: Floats) -> Flags:
+        return np.isin(_hash_rows(cells), self.hashes)
+
+    def share_known(self, cells: Floats) -> float:
+        """The share of these rows that was trained on; 0 if chance could explain it."""
+        hashes = _hash_rows(cells)
+        known = np.isin(hashes[hashes <= self.ceiling], self.hashes)
+        expected = len(known) * self.repeats
+        clear = known.sum() > expected + 3 * np.sqrt(expected) + 0.05 * len(known) + 1
+        return float(known.mean()) if clear else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance(Record):
+    since: ClassVar[int] = 2
+
+    rows: Fingerprints
+    copies: bool = False  # whether `rows` was made so
+    grouped_by: str | None = None
+    groups: I64 | None = None  # hashes of that column's values
+
+    def knows_groups(self, column: str | None, values: Array) -> Flags:
+        if self.groups is None or column != self.grouped_by:
+            return np.zeros(len(values), np.bool_)
+        return np.isin(hash_groups(values), self.groups)
+
+
+def hash_groups(values: Array) -> Array:
+    """-1 for a missing value, which a provenance never holds."""
+    texts = (None if value is None else as_text(value).strip() for value in values.tolist())
+    hashes = [-1 if text is None else zlib.crc32(text.encode(errors="replace")) for text in texts]
+    return np.array(hashes, np.int64)
+
+
+def _hash_rows(cells: Floats) -> Array:
+    """32 bits a row: enough to count matches, too few to tell a row from its guessed neighbours."""
+    words = np.nan_to_num(cells.clip(-1e38, 1e38), nan=-1.5).astype(np.float32).view(np.uint32)
+    mixed = np.zeros(len(cells), np.uint64)
+    for column in words.T:
+        mixed = (mixed ^ column) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return (mixed >> np.uint64(32)).astype(np.int64)

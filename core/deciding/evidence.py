@@ -1,0 +1,94 @@
+"""Rows that are given to judge or to change a model, with what ties them together."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from demur.core.arrays import Array
+from demur.core.data.dependence import Dependence, copies_among, groups_column
+from demur.core.data.encoding import encode
+from demur.core.data.groups import checked_groups, group_codes, joined, own_groups
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.data.table import as_table
+from demur.core.data.target import Target, name_of
+from demur.core.data.timeline import periods
+from demur.core.deciding.ranges import PERIODS, Clusters
+from demur.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Evidence:
+    rows: Rows
+    y: Array | None
+    clusters: Clusters = field(default_factory=Clusters)
+    groups: Array | None = None  # as they were given
+    grouped_by: str | None = None  # the column that they came from
+    independent: bool = False  # the user says that nothing ties them, to each other or to training
+    fresh: bool = False  # the user says that no ensemble was trained on them
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, which: Array) -> "Evidence":
+        y, groups = (None if one is None else one[which] for one in (self.y, self.groups))
+        clusters = self.clusters.take(which)
+        clusters = Clusters.of(clusters.groups, clusters.periods)
+        return replace(self, rows=self.rows[which], y=y, clusters=clusters, groups=groups)
+
+
+def read_evidence(
+    schema: Schema,
+    target: Target,
+    dependence: Dependence,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    independent: bool = False,
+) -> Evidence:
+    """`groups` are values or a column's name. By default, the column that training went by."""
+    rows = encode(schema, X)
+    if not len(rows):
+        raise InputError("There are no rows. Give some.")
+    outcomes = None if y is None else target.encode(y, len(rows))
+    name, values = None, None
+    if groups is not None and not isinstance(groups, str):
+        name, values = name_of(groups), checked_groups(groups, len(rows))
+    elif groups is not None or not independent:
+        name, values = _column(schema, dependence, X, rows, groups)
+    codes, stretches = own_groups(len(rows)) if values is None else group_codes(values), None
+    if not independent:
+        if outcomes is not None:
+            classes = not target.regression
+            codes = joined(
+                codes, copies_among(schema, rows.cells, outcomes, classes, dependence.time)
+            )
+        if dependence.time:
+            stretches = periods(rows.cells[:, schema.names.index(dependence.time)], PERIODS)
+            stretches = stretches if stretches.max() >= 3 else None  # or they tell nothing
+    return Evidence(rows, outcomes, Clusters.of(codes, stretches), values, name, independent)
+
+
+def _column(
+    schema: Schema, dependence: Dependence, X: Any, rows: Rows, wanted: str | None
+) -> tuple[str | None, Array | None]:
+    columns: dict[str, Any] = {}
+    if isinstance(X, list) and isinstance(X[0], dict):
+        name = wanted or groups_column(dependence.grouped_by, schema, X[0])
+        if name and name in X[0]:
+            columns[name] = [row.get(name) if isinstance(row, dict) else None for row in X]
+    elif not isinstance(X, Rows | list) or (isinstance(X, list) and schema.unused):
+        table = as_table(X)
+        if table.names and schema.named:
+            columns = dict(zip(table.names, table.columns, strict=True))
+        elif len(table.columns) == schema.full_width:
+            columns = {name: table.columns[j] for name, j in schema.unused.items()}
+    name = wanted or groups_column(dependence.grouped_by, schema, [*columns, *schema.names])
+    if name in columns:
+        return name, np.array(columns[name], object)
+    if name in schema.names:
+        return name, np.array(rows.values(schema, schema.names.index(name)), object)
+    if wanted:
+        raise InputError(f"The rows have no column {wanted!r} to group them by.")
+    return None, None

@@ -1,0 +1,85 @@
+"""Rank the fitted ensembles, blend them, and sum up their out-of-bag votes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.arrays import Floats
+from demur.core.data.provenance import Provenance
+from demur.core.data.training_set import TrainingSet
+from demur.core.deciding.profiles import profile_of
+from demur.core.ensembles.kinds import COMMITTEE, Committee, Ensemble
+from demur.core.training.committee import blend_weights, blended
+from demur.core.training.members import Bags
+from demur.core.training.plan import Plan
+from demur.core.training.recipes import default_recipes
+from demur.core.training.search import Fitted, Recipe
+from demur.core.training.votes import Votes, served_spreads
+
+
+class Lineup(NamedTuple):
+    names: list[str]  # of all that were fitted
+    ranked: list[int]  # those that stay, best first
+    blend: Floats | None  # the committee's weights, if there is one
+
+    def votes(self, own: Sequence[Votes]) -> list[Votes]:
+        """In rank order, the committee's first."""
+        votes = [own[k] for k in self.ranked]
+        if self.blend is None:
+            return votes
+        parts = np.flatnonzero(self.blend).tolist()
+        return [blended([own[k] for k in parts], self.blend[parts]), *votes]
+
+
+def loss_of(data: TrainingSet, bags: Bags, votes: Votes) -> float:
+    targets = data.target.matrix(data.y[bags.scored])
+    return votes.loss(targets, data.weights[bags.scored], len(bags.counts))
+
+
+def line_up(
+    data: TrainingSet, plan: Plan, bags: Bags, recipes: Mapping[str, Recipe], votes: list[Votes]
+) -> Lineup:
+    ranked = np.argsort([loss_of(data, bags, one) for one in votes], kind="stable").tolist()
+    if not plan.committee or len(votes) == 1:
+        return Lineup(list(recipes), ranked, None)
+    targets, weights = data.target.matrix(data.y[bags.scored]), data.weights[bags.scored]
+    prior = np.array([recipe.prior for recipe in recipes.values()])
+    blend = blend_weights(votes, targets, weights, prior / prior.sum())
+    if plan.recipes is default_recipes:  # a user's own ensembles all stay
+        ranked = [k for k in ranked if blend[k] > 0 or k in ranked[:4]]
+    return Lineup(list(recipes), ranked, blend)
+
+
+def assemble(
+    data: TrainingSet,
+    provenance: Provenance,
+    lineup: Lineup,
+    fitted: list[Fitted],
+    bags: Bags,
+    votes: list[Votes],
+) -> tuple[dict[str, Ensemble], Floats, Floats]:
+    """The ensembles in rank order, and their answers on the rows that two members voted on."""
+    target, usable = data.target, votes[0].counts >= 2
+    means = np.stack([one.mean.T[usable] for one in votes], axis=1, dtype=np.float64)
+    means = means * target.spread + target.mean
+    variance = served_spreads(votes)[usable].astype(np.float64)
+    variance *= target.spread**2 if target.regression else 2
+    y = data.y[bags.scored][usable]
+    profiles = [profile_of(means[:, k], variance[:, k], y, target) for k in range(len(votes))]
+    if data.timeline:  # forecasts that were off to one side may next be off to the other
+        widths = [max(one.high, -one.low) for one in profiles]
+        profiles = [replace(p, low=-w, high=w) for p, w in zip(profiles, widths, strict=True)]
+    trained = {
+        k: replace(fitted[k].ensemble, profile=profile, provenance=provenance)
+        for k, profile in zip(lineup.ranked, profiles[-len(lineup.ranked) :], strict=True)
+    }
+    ensembles: dict[str, Ensemble] = {}
+    if lineup.blend is not None:
+        parts: dict[str, float] = {}
+        for k in np.flatnonzero(lineup.blend).tolist():
+            parts[trained[k].digest] = parts.get(trained[k].digest, 0.0) + float(lineup.blend[k])
+        committee = Committee(data.schema, target, profiles[0], parts, provenance=provenance)
+        ensembles[COMMITTEE] = committee
+    return ensembles | {lineup.names[k]: one for k, one in trained.items()}, means, variance
