@@ -1,7 +1,10 @@
 """JSON within limits on its nesting and size, and a long array parsed a piece at a time."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+import re
+from collections.abc import Callable, Coroutine
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -11,111 +14,91 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from demur.app.errors import MalformedError
-from demur.core.arrays import Array, Ints
 from demur.core.errors import LimitError
-from demur.core.kernels.jit import kernel
 
 MAX_NESTING = 32
 MAX_VALUES = 8_000_000  # in JSON that is parsed whole, where each takes far more than its text
 MAX_CONTAINERS = 1_000_000
 _PIECE = 8192  # bytes of JSON parsed between two turns of the event loop
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
+_SQUARE = bytes.maketrans(b"{}", b"[]")
+_STEPS = bytes.maketrans(b"[]", b"\x01\xff")  # 1 and -1 as int8
+_ITEM_ENDS = {b"[": re.compile(rb"\]\s*,"), b"{": re.compile(rb"\}\s*,")}
+_COMMA = re.compile(b",")
+_TAKEN = "items taken in pieces"
 
 
 def parse_json(data: bytes, offset: int = 0) -> Any:
-    if len(data) > _PIECE or data.count(b"[") + data.count(b"{") > MAX_NESTING:
-        values, containers = _survey(data, 0)[2:]
-        if values > MAX_VALUES or containers > MAX_CONTAINERS:
-            raise LimitError(
-                f"The JSON holds over {MAX_VALUES:,} values or {MAX_CONTAINERS:,} lists and "
-                "objects in one piece. Send it in parts."
-            )
-    return _loads(data, offset)
-
-
-def _loads(data: bytes | memoryview, offset: int) -> Any:
+    _check_limits(data)
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as error:
         raise MalformedError(
             f"The body is not valid JSON: {error.msg} near byte {offset + error.pos}. "
-            "Write null for a missing value; NaN and Infinity are not JSON."
+            "Write null for a missing value; NaN and Infinity are not JSON. "
+            "Send JSON Lines as application/jsonl."
         ) from None
 
 
-@kernel
-def _scan(text: Array, cuts: Ints) -> tuple[int, int, int, int, int]:
-    """Walk a JSON array from just after its `[`, noting a comma between items every so often.
-
-    Returns the number of cuts (the last is the closing bracket), of commas between items, the
-    deepest nesting, and the commas and containers at all depths. There are no cuts if the array
-    never closes.
-    """
-    depth = deepest = commas = count = last = values = containers = 0
-    quoted = escaped = False
-    for i in range(len(text)):
-        byte = text[i]
-        if quoted:
-            quoted = escaped or byte != 34
-            escaped = not escaped and byte == 92
-        elif byte == 34:
-            quoted = True
-        elif byte | 32 == 123:  # [ and {
-            depth, containers = depth + 1, containers + 1
-            deepest = max(deepest, depth)
-        elif byte | 32 == 125:
-            depth -= 1
-            if depth < 0:
-                cuts[count] = i
-                return count + 1, commas, deepest, values, containers
-        elif byte == 44:
-            values, commas = values + 1, commas + (depth == 0)
-            if depth == 0 and i - last >= _PIECE:
-                cuts[count], count, last = i, count + 1, i
-    return 0, commas, deepest, values, containers
-
-
-def _survey(data: bytes | memoryview, start: int) -> tuple[Ints, int, int, int]:
-    """The cuts, and the counts of items, values and containers. Deep nesting is refused."""
-    cuts = np.empty(len(data) // _PIECE + 2, np.int64)
-    text = np.frombuffer(data, np.uint8, offset=start)
-    count, commas, deepest, values, containers = _scan(text, cuts)
-    if deepest > MAX_NESTING:
+def _check_limits(data: bytes) -> None:
+    """Before parsing, since 60 MB of `[],` would unfold to gigabytes."""
+    if len(data) <= MAX_VALUES and data.count(b"[") + data.count(b"{") <= MAX_NESTING:
+        return
+    marks = _structure(data)
+    if marks.count(b",") > MAX_VALUES or marks.count(b"[") > MAX_CONTAINERS:
+        raise LimitError(
+            f"The JSON holds over {MAX_VALUES:,} values or {MAX_CONTAINERS:,} lists and "
+            "objects in one piece. Send it in parts."
+        )
+    steps = np.frombuffer(marks.translate(_STEPS, b","), np.int8)
+    if steps.cumsum(dtype=np.int8).max(initial=0) > MAX_NESTING:  # it gets there before it wraps
         raise LimitError(f"The JSON nests more than {MAX_NESTING} levels deep.")
-    return cuts[:count], commas + 1, values, containers
 
 
-class LongArray:
-    """A JSON array inside a large body, to parse a piece at a time.
+def _structure(data: bytes) -> bytes:
+    """The commas and brackets outside strings, with braces as brackets."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    data = data.translate(_SQUARE, _NOT_STRUCTURE)
+    if b'"' not in data:
+        return data
+    marks = np.frombuffer(data, np.uint8)
+    return marks[~np.logical_xor.accumulate(marks == ord('"'))].tobytes().translate(None, b'"')
 
-    One call of a JSON parser would hold the GIL, and so every other request, until it ended.
+
+async def parse_in_pieces(
+    data: bytes, start: int, path: tuple[str | int, ...], take: Callable[[list[Any]], None]
+) -> Any | None:
+    """Hand `take` the items of the array whose bracket ends at `start`, and return the document.
+
+    None if that array turns out not to be the one at `path`. One call of the parser would hold
+    every value in memory, and the GIL, and so every other request, until it ended.
     """
-
-    def __init__(self, data: bytes, start: int) -> None:
-        """`start` is just after the opening bracket."""
-        cuts, self.length = _survey(data, start)[:2]  # the length is an upper bound
-        if not len(cuts):
-            raise MalformedError("The body is not valid JSON: an array never closes.")
-        self._data, self._start = data, start
-        self._cuts: list[int] = (cuts + start).tolist()
-
-    def outside(self) -> Any:
-        """The rest of the body, with this array empty."""
-        return parse_json(self._data[: self._start] + self._data[self._cuts[-1] :])
-
-    def pieces(self) -> Iterator[list[Any]]:
-        start = self._start
-        for end in self._cuts:
-            parse = _loads if end - start < MAX_CONTAINERS else parse_json
-            items = parse(b"[%b]" % self._data[start:end], start - 1)
-            if not items and len(self._cuts) > 1:
-                raise MalformedError(f"The body is not valid JSON: a stray comma near byte {end}.")
-            yield items
-            start = end + 1
-
-
-def warm_scanner() -> None:
-    """Compile or load the kernel, so that no request waits for it."""
-    _survey(b"[]", 1)
+    item_end = _ITEM_ENDS.get(data[start : start + 256].lstrip()[:1], _COMMA)
+    at, size = start, _PIECE
+    while cut := item_end.search(data, at + size):
+        piece = b"[%b]" % data[at : cut.end() - 1]
+        _check_limits(piece)
+        try:
+            items = orjson.loads(piece)  # succeeds only if the cut is between two items
+        except orjson.JSONDecodeError as error:
+            if error.pos < len(error.doc) - 1:
+                break  # at the array's end, or at a fault that the last parse will report
+            size = 2 * len(piece)
+        else:
+            take(items)
+            at, size = cut.end(), _PIECE
+        await asyncio.sleep(0)
+    head = data[:start] + orjson.dumps(_TAKEN) + b"," if at > start else data[:start]
+    document = await asyncio.to_thread(parse_json, head + data[at:], at - len(head))
+    try:
+        rest = reduce(getitem, path, document)
+    except (LookupError, TypeError):
+        return None
+    if type(rest) is not list or (at > start and rest[:1] != [_TAKEN]):
+        return None
+    take(rest[at > start :])
+    return document
 
 
 class _BoundedRequest(Request):

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from demur.app.api.exchange import SMALL_BODY, SWITCHES, Call
-from demur.app.api.json_bodies import LongArray, parse_json
+from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.limits import check_count
 from demur.app.errors import MediaTypeError
 from demur.app.serving.service import Service
@@ -14,7 +14,7 @@ from demur.app.serving.uploads import Upload, read_file
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.errors import InputError
+from demur.core.errors import InputError, LimitError
 from demur.core.options import check_options
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
@@ -83,13 +83,16 @@ def _read_json(schema: Schema, body: bytes, most: int) -> Rows:
 
 
 async def _read_long(schema: Schema, body: bytes, start: int, most: int) -> Rows:
-    array = await asyncio.to_thread(LongArray, body, start)
-    check_count(array.length, most)
-    if _rows_of(array.outside()):
-        raise InputError("The body has 'rows' twice.")
-    parts, count = [], 0
-    for records in array.pieces():
+    parts: list[Rows] = []
+    count = 0
+
+    def take(records: list[Any]) -> None:
+        nonlocal count
+        if count + len(records) > most:
+            raise LimitError(f"There are over {most:,} rows. Send them in parts.")
         parts.append(encode_records(schema, records, count + 1))
         count += len(records)
-        await asyncio.sleep(0)
+
+    if await parse_in_pieces(body, start, ("rows",), take) is None:
+        raise InputError("The body has 'rows' twice.")
     return await asyncio.to_thread(Rows.join, parts)

@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from demur.app.api import ensembles, keys, models, operations, policy, reviews, versions
 from demur.app.api.document import document
 from demur.app.api.gate import Gate
-from demur.app.api.json_bodies import warm_scanner
 from demur.app.api.oip import metadata
 from demur.app.api.refusals import refuse
 from demur.app.api.shapes import ERRORS
@@ -32,7 +31,6 @@ def create_app(settings: Settings | None = None) -> Gate:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(service.start)
-        await asyncio.to_thread(warm_scanner)
         yield
         service.stop()
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from demur.app.api.json_bodies import warm_scanner
 from demur.core.estimators.machine import ICMClassifier
 from demur.core.model import read_model
 from demur.core.records import to_bytes
@@ -13,7 +12,6 @@ def rehearse() -> None:
     for signal in (False, True):
         trained = ICMClassifier(signal=signal, random_state=0).fit(X, X[:, 0] > 0).model_
         read_model(to_bytes(trained)).warm().decide(X)
-    warm_scanner()
 
 
 if __name__ == "__main__":

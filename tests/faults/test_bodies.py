@@ -1,14 +1,16 @@
 """Limits, lowered so that small requests reach them. test_connections.py has the real sizes."""
 
+import asyncio
 import gzip
 import json
 import zlib
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from demur.app.api.json_bodies import MAX_NESTING, parse_json
+from demur.app.api.json_bodies import MAX_NESTING, parse_in_pieces, parse_json
+from demur.app.errors import MalformedError
 from demur.core.errors import LimitError
 from demur.core.records import to_bytes
 from tests.servers import in_process, upload
@@ -95,3 +97,41 @@ def test_brackets_inside_text_are_not_nesting(value, depth):
     else:
         with pytest.raises(LimitError):
             parse_json(json.dumps(value).encode())
+
+
+def in_pieces(body):
+    pieces = []
+    document = asyncio.run(parse_in_pieces(body, body.index(b"[") + 1, ("rows",), pieces.append))
+    return document, pieces
+
+
+ITEMS = st.recursive(
+    st.integers(0, 9) | st.text('[]{}",\\é', max_size=4),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=6,
+)
+
+
+@settings(deadline=None, max_examples=50)
+@given(st.lists(ITEMS, min_size=1, max_size=4), st.sampled_from([None, 1]))
+def test_pieces_add_up_to_the_array_wherever_the_cuts_fall(items, indent):
+    sent = {"rows": items * 3000, "after": items * 3000}
+    document, pieces = in_pieces(json.dumps(sent, indent=indent, ensure_ascii=False).encode())
+    assert [item for piece in pieces for item in piece] == sent["rows"]
+    assert document["after"] == sent["after"]
+
+
+@pytest.mark.parametrize("row", [ROW, {"age": 40, "notes": [{"a": "},"}, {}]}, 1.5])
+def test_a_long_array_is_never_parsed_whole(row):
+    _, pieces = in_pieces(json.dumps({"rows": [row] * 50_000}).encode())
+    assert sum(map(len, pieces)) == 50_000 and max(map(len, pieces)) < 12_500
+
+
+def test_a_fault_in_a_long_array_is_placed_in_the_whole_body():
+    start = b'{"rows":[' + b"[1]," * 9000
+    with pytest.raises(MalformedError, match=f"near byte {len(start)}"):
+        in_pieces(start + b"x," + b"[1]," * 9000 + b"[1]]}")
+
+
+def test_a_repeated_key_does_not_mix_two_arrays():
+    assert in_pieces(b'{"rows":[%b1],"rows":[2]}' % (b"1," * 9000))[0] is None

@@ -63,16 +63,25 @@ def test_chunked_and_compressed_bodies_are_counted(server):
 @pytest.mark.parametrize(
     ("start", "unit", "end"),
     [
-        (b'{"rows":[', b"[],", b"[]]}"),
+        (b'{"rows":[', b'[1,1,1,""],', b"[]]}"),
         (b'{"rows":[[', b"0,", b"0]]}"),
         (b'{"rows":[],"x":[', b"{},", b"{}]}"),
         (b'{"rows":', b"[", b""),
+        (b'{"rows":[[', b'",",', b"0]]}"),
     ],
 )
 def test_json_that_would_unfold_to_gigabytes_is_refused(server, path, start, unit, end):
     body = start + unit * (60 * MB // len(unit)) + end
     reply = server.client.post(path, content=body, headers={"Content-Type": "application/json"})
     assert reply.status_code == 413, reply.text
+
+
+@pytest.mark.parametrize(("path", "status"), [(PREDICT, 422), (CALIBRATE, 413)])
+def test_millions_of_empty_rows_are_refused(server, path, status):
+    """A prediction stops at the first bad row, before it has counted the rest."""
+    body = b'{"rows":[%b[]]}' % (b"[]," * (20 * MB))
+    reply = server.client.post(path, content=body, headers={"Content-Type": "application/json"})
+    assert reply.status_code == status, reply.text
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from demur.app.api.exchange import SMALL_BODY, Call, Reply
-from demur.app.api.json_bodies import LongArray, parse_json
+from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.limits import most_rows
 from demur.app.api.oip import tensors
 from demur.app.errors import MalformedError
@@ -67,23 +67,16 @@ async def infer(service: Service, call: Call) -> Reply:
 
 async def _parse_long(header: bytes) -> Any:
     """With the first input's data, which is all of a matrix, parsed a piece at a time."""
+    parts: list[Array] = []
+
+    def take(items: list[Any]) -> None:
+        parts.append(tensors.flat_values(items, "the first input"))
+
     opening = _DATA.search(header)
-    if opening is None:
+    request = opening and await parse_in_pieces(header, opening.end(), ("inputs", 0, "data"), take)
+    if request is None:
         return await asyncio.to_thread(parse_json, header)
-    array = await asyncio.to_thread(LongArray, header, opening.end())
-    request = await asyncio.to_thread(array.outside)
-    try:
-        first = request["inputs"][0]
-        sole = first["data"] == [] and len(request["inputs"]) == 1
-    except (LookupError, TypeError):
-        sole = False
-    if not sole:
-        return await asyncio.to_thread(parse_json, header)
-    parts = []
-    for piece in array.pieces():
-        parts.append(tensors.flat_values(piece, str(first.get("name"))))
-        await asyncio.sleep(0)
-    first["data"] = await asyncio.to_thread(np.concatenate, parts)
+    request["inputs"][0]["data"] = await asyncio.to_thread(np.concatenate, parts)
     return request
 
 

@@ -89,14 +89,14 @@ def _from_json(name: str, data: Any) -> Array:
         return data
     if not isinstance(data, list):
         raise MalformedError(f"The input {name!r} needs 'data': a list.")
-    return flat_values(data, name)
+    return flat_values(data, f"the input {name!r}")
 
 
-def flat_values(data: list[Any], name: str) -> Array:
+def flat_values(data: list[Any], whose: str) -> Array:
     """JSON numbers keep their full precision, whatever datatype was declared."""
     if data and type(data[0]) is list:
         if not all(type(row) is list and len(row) == len(data[0]) for row in data):
-            raise InputError(f"The rows of the input {name!r} differ in length.")
+            raise InputError(f"The rows of {whose} differ in length.")
         data = [value for row in data for value in row]
     if _NUMBERS.issuperset(map(type, data)):
         return np.array(data, np.float64)
