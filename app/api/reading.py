@@ -19,8 +19,6 @@ from demur.core.options import check_options
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 _OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")
-_OBJECT_A_LINE = re.compile(rb'\s*\{(?!\s*"rows")[^\n]{0,65536}\}\r?\n\{')
-_ONE_LINE = re.compile(rb"[^\[{\n\r\0][^\n\r\0]*+")
 _UNSAID = (b"application/x-www-form-urlencoded", b"text/plain")  # from curl -d, and from fetch
 _FILES = (
     b"text/csv",
@@ -52,21 +50,27 @@ async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> 
 def _is_json(kind: bytes, body: bytes) -> bool:
     """Or else it is a file, such as one of JSON Lines."""
     if kind.startswith(_UNSAID):
-        return bool(_OPENS_LIKE_JSON.match(body)) and not _OBJECT_A_LINE.match(body)
+        return bool(_OPENS_LIKE_JSON.match(body))
     if kind.startswith(_FILES):
         return False
     if kind.startswith(b"application/json"):
-        return not _OBJECT_A_LINE.match(body)
+        return True
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
 def _read_file(schema: Schema, call: Call, most: int) -> Upload:
-    if _ONE_LINE.fullmatch(call.body) and "header_row" not in call.query:
-        raise InputError(
-            "The body is neither JSON nor a header with rows under it. With curl, send a file by "
-            "--data-binary: -d drops its line breaks."
-        )
-    return read_file(call.body, schema, most, call.query)
+    one_line = not any(byte in call.body for byte in b"\n\r\0")
+    try:
+        rows, window = read_file(call.body, schema, most, call.query)
+        if one_line and not len(rows):
+            raise InputError("There is a header but no rows.")
+    except InputError as error:
+        if one_line:
+            raise type(error)(
+                f"{error} With curl, send a file by --data-binary: -d drops its line breaks."
+            ) from None
+        raise
+    return rows, window
 
 
 def _rows_of(document: Any) -> list[Any]:
