@@ -177,8 +177,11 @@ def test_a_clients_default_content_type_leaves_it_to_the_body(client, kind):
     ):
         reply = client.post(ROUTE, content=body, headers={"Content-Type": kind})
         assert column(reply, "conf") == expected
-    lines = client.post(ROUTE, content=f"{json.dumps(ROW)}\n" * 2, headers={"Content-Type": kind})
-    assert column(lines, "conf") == expected * 2
+    lines = f"{json.dumps(ROW)}\n" * 2
+    reply = client.post(ROUTE, content=lines, headers={"Content-Type": kind})
+    assert reply.status_code == 400 and "application/jsonl" in reply.text
+    reply = client.post(ROUTE, content=lines, headers={"Content-Type": "application/jsonl"})
+    assert column(reply, "conf") == expected * 2
     reply = client.post(ROUTE, content="<rows/>", headers={"Content-Type": "application/xml"})
     assert reply.status_code == 415
 
