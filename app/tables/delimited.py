@@ -19,7 +19,6 @@ _DELIMITERS = ",;\t|"
 _SMALL, _SMALL_COLUMN = 8192, 400  # characters that the csv module splits before polars starts
 _CELL = 8  # characters, roughly
 _PADDING = re.compile(r'" +(?=[,;\t|]|$)')  # after a closing quote
-_FENCE = re.compile(r"```\w*\s*")
 
 
 def open_delimited(text: IO[str], request: Request) -> Grid:
@@ -117,7 +116,7 @@ class _Body:
     def _carefully(self, chunk: str) -> Block:
         rows, width = list[Row](), self.width
         for record in self.splitter.records(io.StringIO(chunk).readlines()):
-            if not "".join(record).strip() or (len(record) == 1 and _FENCE.fullmatch(record[0])):
+            if not "".join(record).strip():
                 continue
             self.first_length = self.first_length or len(record)
             if len(record) != width or self.first_length > width:

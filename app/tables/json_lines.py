@@ -9,7 +9,7 @@ from demur.app.tables.grid import Grid, Request, Row
 from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
 
-REMARKS = ("#", "//", "```")  # a line that starts so holds no row
+REMARKS = ("#", "//")  # a line that starts so holds no row
 # Numbers keep their spelling, as in any other format.
 _decode = json.JSONDecoder(parse_float=grid.fraction, parse_int=str, parse_constant=str).decode
 

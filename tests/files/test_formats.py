@@ -83,7 +83,7 @@ FORMS = {
     "xlsx": lambda d: workbook(d, startrow=2, startcol=1),
     "parquet": parquet,
     "json lines": json_lines,
-    "json lines among remarks": lambda d: f"# Loans\n```json\n{json_lines(d)}\n```\n",
+    "json lines among remarks": lambda d: f"# Loans\n{json_lines(d)}\n// end\n",
     "json array": lambda d: d.to_json(orient="records", date_format="iso", indent=1),
 }
 
