@@ -11,7 +11,7 @@ from demur.app.tables.grid import Block, Grid
 from demur.app.tables.numbers import NumberReader, Numbers, gaps
 from demur.app.tables.options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
-from demur.core.data.cells import DAY, DEFUSED, Vocabulary, quoted
+from demur.core.data.cells import DAY, DEFUSED, quoted
 from demur.core.data.inference import are_strays
 from demur.core.data.schema import DATE, NUMBER, Schema
 from demur.core.errors import InputError
@@ -26,7 +26,7 @@ class ColumnReader:
     def __init__(self, grid: Grid, options: ReadOptions) -> None:
         self.names, self.options = grid.names, options
         self.numbers = NumberReader(options, grid.points)
-        self._notes, self._code_page = grid.notes, grid.code_page
+        self._notes = grid.notes
         self.first_row = 1  # of the block being read
         self._order = options.date_order
 
@@ -35,8 +35,6 @@ class ColumnReader:
         kinds = list(zip(places, schema.kinds.tolist(), strict=True))
         numeric = [j for j, kind in kinds if kind == NUMBER]
         typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
-        for k, known in schema.vocabularies.items() if self._code_page else ():
-            self._refuse_garbled(block, places[k], known)
         dated = [j for j, kind in kinds if kind == DATE]
         self._learn_order(block, dated)
         typed |= {j: self._as_dates(block, j, sure=True) for j in dated}
@@ -158,18 +156,6 @@ class ColumnReader:
                 f"pass {self.options.flag('missing', 'WORD')} if it marks a gap"
                 f"{'' if sure else self._or_text(j)}.{units}"
             )
-
-    def _refuse_garbled(self, block: Block, j: int, known: Vocabulary) -> None:
-        """Under a guessed code page, an unknown accented category may be a known one misread."""
-        cells = block.column(j)
-        for text in cells.drop_nulls().unique(maintain_order=True):
-            if not text.isascii() and known.find(text) is None:
-                where = (cells == text).fill_null(False).to_numpy()
-                raise InputError(
-                    f"{self._cell(block, j, where)} is a new category, or else the file is not in "
-                    f"{self._code_page}. Save it as UTF-8, or pass "
-                    f"{self.options.flag('encoding', 'NAME')}."
-                )
 
     def _refuse_open(self, block: Block, j: int, where: Flags) -> None:
         if where.any():

@@ -52,14 +52,12 @@ def _open_text(file: IO[bytes], request: Request) -> Grid:
         array = bool(_ARRAY.match(start))
         is_json = array or start.startswith("{")
         grid = open_json(text, array, request) if is_json else open_delimited(text, request)
-    guessed = not (request.options.encoding or encoding.lower().startswith("utf"))
-    if guessed:
+    if not (request.options.encoding or encoding.lower().startswith("utf")):
         grid.notes.append(
             f"The file is not UTF-8, and was read as {encoding}. If its letters come out wrong, "
             f"pass {request.options.flag('encoding', 'NAME')}."
         )
-    blocks = _decoded(grid.blocks, text, request)
-    return replace(grid, blocks=blocks, code_page=encoding if guessed else None)
+    return replace(grid, blocks=_decoded(grid.blocks, text, request))
 
 
 def _encoding(file: IO[bytes]) -> str:

@@ -77,7 +77,6 @@ class Grid:
     points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
     notes: list[str] = field(default_factory=list)  # choices that the user should hear of
     rows: int | None = None  # if the format states it
-    code_page: str | None = None  # if the text is not Unicode, and this one was guessed
 
 
 def fraction(text: str) -> str:

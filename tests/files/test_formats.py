@@ -10,7 +10,7 @@ import pytest
 
 from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
-from demur.app.tables.reading import read_upload
+from demur.app.tables.reading import open_upload, read_upload
 from demur.core.data.training_set import training_set
 from demur.core.errors import InputError, LimitError
 from tests.files.uploads import columns_of
@@ -132,11 +132,11 @@ def test_windows_code_pages_among_figures(word, encoding):
     assert set(columns_of(data.encode(encoding))[1]) == {word}
 
 
-def test_a_wrongly_guessed_code_page_cannot_pass_for_a_new_category():
+def test_a_guessed_code_page_is_noted_and_the_option_overrides_it():
     schema = training_set([{"n": 1, "town": "東京"}, {"n": 2, "town": "Bonn"}], [0, 1]).schema
     data = ("n,town\n" + "1.5,Bonn\n" * 40 + "2,東京\n").encode("cp932")
-    with pytest.raises(InputError, match=r"Row 41, column 'town'.*\?encoding=NAME"):
-        read_upload(data, schema, 100)
+    assert "?encoding=NAME" in open_upload(data, schema.names, 100, {}).notes[0]
+    assert len(read_upload(data, schema, 100)) == 41
     assert read_upload(data, schema, 100, {"encoding": "cp932"}).values(schema, 1)[-1] == "東京"
 
 
