@@ -19,6 +19,7 @@ _DELIMITERS = ",;\t|"
 _SMALL, _SMALL_COLUMN = 8192, 400  # characters that the csv module splits before polars starts
 _CELL = 8  # characters, roughly
 _PADDING = re.compile(r'" +(?=[,;\t|]|$)')  # after a closing quote
+_EMPTY_LINES = re.compile(rb"\n\n+")
 
 
 def open_delimited(text: IO[str], request: Request) -> Grid:
@@ -142,40 +143,27 @@ class _Body:
         return [*record[: self.width], *[""] * (self.width - len(record))]
 
     def _quickly(self, chunk: str) -> Block | None:
-        """None unless every line is one row of `width` cells."""
+        """None unless every line is empty, or one row of `width` cells."""
         delimiter = self.splitter.delimiter
         small = len(chunk) < max(_SMALL, _SMALL_COLUMN * self.width)
-        if small or ('"' in chunk and f'{delimiter} "' in chunk):
+        if small or self.first_length > self.width or ('"' in chunk and f'{delimiter} "' in chunk):
             return None
-        data = chunk.encode(errors="replace")
-        lines = data.count(b"\n") + (not data.endswith(b"\n"))
-        if self.first_length > self.width or lines * self.width > 4 * len(data):
-            return None  # polars would make a full row of each blank or short line
-        schema = {str(j): pl.String for j in range(self.width)}
+        data = _EMPTY_LINES.sub(b"\n", chunk.encode(errors="replace")).strip(b"\n") + b"\n"
+        rows = data.count(b"\n")
+        if rows * self.width > len(data):
+            return None  # too short to be full rows, and padding them could take gigabytes
+        # polars pads a short row without a word, so each line gets a last cell that must arrive.
+        data = data.replace(b"\n", f"{delimiter}x\n".encode())
+        schema = {str(j): pl.String for j in range(self.width + 1)}
         try:
             frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
         except pl.exceptions.PolarsError:
             return None
-        kept = _without_empty_rows(frame)
-        block = Block.of_columns(kept.get_columns())
-        if frame.height != lines or not self._all_full(chunk, block, lines - kept.height):
+        if frame.drop_in_place(str(self.width)).eq("x").sum() != rows:
             return None
-        self.splitter.line += lines
+        self.splitter.line += chunk.count("\n")
         self.first_length = self.width
-        return block
-
-    def _all_full(self, chunk: str, block: Block, dropped: int) -> bool:
-        """polars pads a short row without a word, so count the delimiters."""
-        if not block.column(block.width - 1).has_nulls():
-            return True
-        delimiter = self.splitter.delimiter
-        marks = chunk.count(delimiter)
-        if dropped:
-            blank = re.findall(rf'(?m)^[ \t"{re.escape(delimiter)}]+$', chunk)
-            marks -= "".join(blank).count(delimiter)
-        if '"' in chunk:
-            marks -= int(block.cells.str.count_matches(delimiter, literal=True).sum())
-        return marks == block.height * (block.width - 1)
+        return Block.of_columns(_without_empty_rows(frame).get_columns())
 
 
 def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:

@@ -102,7 +102,7 @@ def test_a_date_in_the_other_order_is_reported():
 
 
 @pytest.mark.parametrize("rows", [3, 3000])
-@pytest.mark.parametrize("bad", ["1,2", "1,2,3,4", "1,2,3,", '1,2,"3', '"1,5",2'])
+@pytest.mark.parametrize("bad", ["1,2", "1,2,3,4", "1,2,3,x", "1,2,3,", '1,2,"3', '"1,5",2'])
 def test_a_ragged_row_is_named(rows, bad):
     good = "1,2,\n" * rows
     with pytest.raises(InputError, match=rf"[Ll]ine {rows + 3}\b"):
