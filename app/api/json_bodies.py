@@ -23,7 +23,7 @@ _PIECE = 8192  # bytes of JSON parsed between two turns of the event loop
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _STEPS = bytes.maketrans(b"[]", b"\x01\xff")  # 1 and -1 as int8
-_ITEM_ENDS = {b"[": re.compile(rb"\]\s*,"), b"{": re.compile(rb"\}\s*,")}
+_ITEM_ENDS = {b"[": re.compile(rb"\]\s*,(?=\s*\[)"), b"{": re.compile(rb"\}\s*,(?=\s*\{)")}
 _COMMA = re.compile(b",")
 _TAKEN = "items taken in pieces"
 
@@ -75,7 +75,7 @@ async def parse_in_pieces(
     every value in memory, and the GIL, and so every other request, until it ended.
     """
     item_end = _ITEM_ENDS.get(data[start : start + 256].lstrip()[:1], _COMMA)
-    at, size = start, _PIECE
+    at, size, step = start, _PIECE, 1
     while cut := item_end.search(data, at + size):
         piece = b"[%b]" % data[at : cut.end() - 1]
         _check_limits(piece)
@@ -84,10 +84,10 @@ async def parse_in_pieces(
         except orjson.JSONDecodeError as error:
             if error.pos < len(error.doc) - 1:
                 break  # at the array's end, or at a fault that the last parse will report
-            size = 2 * len(piece)
+            size, step = cut.end() - at + step, 2 * step  # the next few cuts, then ever further
         else:
             take(items)
-            at, size = cut.end(), _PIECE
+            at, size, step = cut.end(), _PIECE, 1
         await asyncio.sleep(0)
     head = data[:start] + orjson.dumps(_TAKEN) + b"," if at > start else data[:start]
     document = await asyncio.to_thread(parse_json, head + data[at:], at - len(head))
