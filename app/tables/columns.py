@@ -1,4 +1,4 @@
-"""Give blocks of text their types: those of a model's schema, or those that the cells show."""
+"""Give blocks their types: those of a model's schema, or those that the cells show."""
 
 import shlex
 from collections.abc import Collection, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from demur.app.tables import dates
-from demur.app.tables.grid import Block, Grid
+from demur.app.tables.grid import LONG_INTEGER, Block, Grid
 from demur.app.tables.numbers import NumberReader, Numbers, gaps
 from demur.app.tables.options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
@@ -54,8 +54,7 @@ class ColumnReader:
         self, block: Block, columns: Sequence[int], text: Collection[int]
     ) -> list[Array]:
         """`text` lists the columns that the user declared as categories."""
-        shape = (block.width, block.height)
-        codes = block.cells.str.contains(_IDENTIFIER).fill_null(False).to_numpy().reshape(shape)
+        codes = _codes(block)
         open_ = [j for j in columns if j not in text and not codes[j].any()]
         typed: dict[int, Array | None] = {}
         if open_:
@@ -164,6 +163,16 @@ class ColumnReader:
                 f"{self._cell(block, j, where)} may be a fraction or thousands. Name the decimal "
                 f"mark: {flag('decimal', 'point')} or {flag('decimal', 'comma')}."
             )
+
+
+def _codes(block: Block) -> Flags:
+    """[columns, rows]: the cells that would lose digits as numbers."""
+    found = block.cells.str.contains(_IDENTIFIER).fill_null(False).to_numpy(writable=True)
+    codes = found.reshape(block.width, block.height)
+    for j, numbers in block.stored.items():
+        if numbers.dtype.is_integer() or getattr(numbers.dtype, "scale", None) == 0:
+            codes[j] = np.abs(numbers.cast(pl.Float64).to_numpy()) >= LONG_INTEGER
+    return codes
 
 
 def _distinct(cells: pl.Series) -> list[str]:

@@ -1,9 +1,9 @@
-"""What every format is read into: a header, and blocks of cells that are still text."""
+"""What every format is read into: a header, and blocks of cells."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import TypeVar
 
 import polars as pl
 
@@ -13,19 +13,29 @@ from demur.core.data.schema import MAX_COLUMNS
 from demur.core.data.table import check_distinct
 from demur.core.errors import InputError, LimitError
 
+T = TypeVar("T")
 Row = Sequence[str]
 CELL_BYTES = 50  # of unpacked text, which count as a cell against `max_cells`
-LIKE_THOUSANDS = r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$"
+LONG_INTEGER = 10**15  # 16 digits, of which a float may lose some
 HEAD_ROWS = 50  # how far down a header is looked for
+
+
+def _as_csv(numbers: pl.Series) -> pl.Series:
+    return numbers.cast(pl.String)
 
 
 @dataclass(frozen=True)
 class Block:
-    """The cells, column after column, in one series: a step costs one call however wide it is."""
+    """The text, column after column, in one series: a step costs one call however wide it is.
 
-    cells: pl.Series  # null where empty
+    Numbers that the format stores as numbers are kept apart, and spelled only when asked for.
+    """
+
+    cells: pl.Series  # null where empty, or a stored number
     width: int
     height: int
+    stored: Mapping[int, pl.Series] = field(default_factory=dict)  # the same keys in every block
+    spell: Callable[[pl.Series], pl.Series] = _as_csv
 
     @classmethod
     def of_rows(cls, rows: Sequence[Row], width: int) -> "Block":
@@ -34,22 +44,38 @@ class Block:
 
     @classmethod
     def of_columns(cls, columns: Sequence[pl.Series]) -> "Block":
-        return cls(pl.concat(columns, rechunk=True), len(columns), len(columns[0]))
+        """Each holds text or numbers."""
+        stored = {j: column for j, column in enumerate(columns) if column.dtype.is_numeric()}
+        empty = pl.Series(dtype=pl.String).clear(len(columns[0]) if stored else 0)
+        texts = [empty if j in stored else column for j, column in enumerate(columns)]
+        return cls(pl.concat(texts, rechunk=True), len(columns), len(columns[0]), stored)
 
     @classmethod
     def join(cls, blocks: Sequence["Block"], width: int) -> "Block":
         if len(blocks) < 2:
             return blocks[0] if blocks else cls.of_rows([], width)
-        parts = [block.column(j) for j in range(width) for block in blocks]
-        return cls(pl.concat(parts, rechunk=True), width, sum(block.height for block in blocks))
+        cells = pl.concat([block.text(j) for j in range(width) for block in blocks], rechunk=True)
+        stored = {j: pl.concat([block.stored[j] for block in blocks]) for j in blocks[0].stored}
+        return replace(blocks[0], cells=cells, height=len(cells) // width, stored=stored)
 
-    def column(self, j: int) -> pl.Series:
+    def rows(self, start: int, count: int) -> "Block":
+        cells = pl.concat([self.text(j).slice(start, count) for j in range(self.width)])
+        stored = {j: numbers.slice(start, count) for j, numbers in self.stored.items()}
+        return replace(self, cells=cells.rechunk(), height=count, stored=stored)
+
+    def text(self, j: int) -> pl.Series:
+        """Without the stored numbers."""
         return self.cells.slice(j * self.height, self.height)
 
-    def select(self, columns: Sequence[int]) -> "Block":
+    def column(self, j: int) -> pl.Series:
+        """Every cell as text."""
+        text = self.text(j)
+        return text.fill_null(self.spell(self.stored[j])) if j in self.stored else text
+
+    def texts(self, columns: Sequence[int]) -> pl.Series:
         if list(columns) == list(range(self.width)):
-            return self
-        return Block.of_columns([self.column(j) for j in columns])
+            return self.cells
+        return pl.concat([self.text(j) for j in columns], rechunk=True)
 
 
 @dataclass(frozen=True)
@@ -77,11 +103,6 @@ class Grid:
     points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
     notes: list[str] = field(default_factory=list)  # choices that the user should hear of
     rows: int | None = None  # if the format states it
-
-
-def fraction(text: str) -> str:
-    """A format's own number, spelled so that it cannot be taken for thousands."""
-    return text + "0" if re.fullmatch(LIKE_THOUSANDS, text) else text
 
 
 def filled(row: Row) -> int:
@@ -144,8 +165,8 @@ def header_note(place: int) -> list[str]:
     return [f"The header is row {place + 1}; what stands above it was skipped."] * (place > 0)
 
 
-def blocks_of(rows: Iterable[Row], width: int, request: Request) -> Iterator[Block]:
-    """From rows of exactly `width` cells."""
+def batches(rows: Iterable[T], width: int, request: Request) -> Iterator[list[T]]:
+    """The rows of each block."""
     rows, size = iter(rows), min(request.block_rows(width), max(2**20 // width, 128))
     while part := list(islice(rows, size)):
-        yield Block.of_rows(part, width)
+        yield part

@@ -1,17 +1,26 @@
 """JSON Lines, or one JSON array of objects. A key that a row lacks is a gap."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from demur.app.tables import grid
-from demur.app.tables.grid import Grid, Request, Row
+from demur.app.tables.grid import Block, Grid, Request, Row
 from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
 
 REMARKS = ("#", "//")  # a line that starts so holds no row
-# Numbers keep their spelling, as in any other format.
-_decode = json.JSONDecoder(parse_float=grid.fraction, parse_int=str, parse_constant=str).decode
+_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
+
+def _fraction(text: str) -> str:
+    """Spelled so that it cannot be taken for thousands."""
+    return text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text
+
+
+# Numbers keep their spelling, as in CSV.
+_decode = json.JSONDecoder(parse_float=_fraction, parse_int=str, parse_constant=str).decode
 
 
 def open_json(text: IO[str], array: bool, request: Request) -> Grid:
@@ -33,7 +42,8 @@ def open_json(text: IO[str], array: bool, request: Request) -> Grid:
         raise InputError("The file is empty. It needs one JSON object on each line.")
     body = (_row(record, places, len(keys)) for record in _records(text, array, request))
     names = grid.checked_names([_text(key) for key in keys])
-    return Grid(names, grid.blocks_of(body, len(keys), request), rows=rows)
+    blocks = (Block.of_rows(part, len(keys)) for part in grid.batches(body, len(keys), request))
+    return Grid(names, blocks, rows=rows)
 
 
 def _records(text: IO[str], array: bool, request: Request) -> Iterator[dict[str, Any]]:

@@ -44,6 +44,7 @@ class NumberReader:
             strays &= block.cells.is_not_null().to_numpy().reshape(shape)[columns]
         if strays.any() or self._options.missing:
             self._clear_gaps(block, np.asarray(columns), values, strays)
+        stored = self._add_stored(block, columns, values, strays)
         numbers = Numbers(values, strays, np.zeros_like(strays))
         odd = np.flatnonzero(strays.any(axis=1)).tolist()
         text = {
@@ -55,10 +56,10 @@ class NumberReader:
         if odd and not self._doubts_points():
             plain = values[~strays.any(axis=1)]
             self._fractions |= bool((plain % 1 > 0).any())
-            self._read_closely(block, columns, odd, numbers)
+            self._read_closely(block, columns, odd, stored, numbers)
         if self._doubts_points():
             rest = [k for k in range(len(columns)) if k not in text]
-            self._read_closely(block, columns, rest, numbers)
+            self._read_closely(block, columns, rest, stored, numbers)
         return numbers
 
     def _doubts_points(self) -> bool:
@@ -72,25 +73,59 @@ class NumberReader:
         strays[column[empty], row[empty]] = False
         values[column[empty], row[empty]] = np.nan
 
+    def _add_stored(
+        self, block: Block, columns: Sequence[int], values: Floats, strays: Flags
+    ) -> Flags:
+        """Fills in the numbers that the format stores as numbers, and returns where they are."""
+        stored = np.zeros_like(strays)
+        for k, j in enumerate(columns if block.stored else ()):
+            if j in block.stored:
+                numbers = _as_float64(block.stored[j])
+                stored[k] = ~np.isnan(numbers)
+                if self._options.missing:
+                    stored[k] &= ~gaps(block.column(j), self._options)
+                np.copyto(values[k], numbers, where=stored[k])
+                strays[k] |= stored[k] & np.isinf(numbers)
+        return stored
+
     def _read_closely(
-        self, block: Block, columns: Sequence[int], which: list[int], into: Numbers
+        self, block: Block, columns: Sequence[int], which: list[int], stored: Flags, into: Numbers
     ) -> None:
         if not which:
             return
-        cells = block.select([columns[k] for k in which]).cells
+        cells = block.texts([columns[k] for k in which])
         present = ~np.isnan(into.values[which]) | into.strays[which]
         both = (values.reshape(present.shape) for values in _both(cells))
         point, comma = (np.where(present & np.isfinite(v), v, np.nan) for v in both)
+        own = np.where(stored[which] & ~into.strays[which], into.values[which], np.nan)
+        # Like 2.5 in CSV, a stored fraction speaks for the point.
+        point, comma = np.fmax(point, own), np.where(own == np.rint(own), own, comma)
         as_point, as_comma = ~np.isnan(point), ~np.isnan(comma)
         lead = (as_point & ~as_comma).sum(axis=1) - (as_comma & ~as_point).sum(axis=1)
         numeric = 2 * (as_point | as_comma).sum(axis=1) > present.sum(axis=1)
         if self.mark is None and (votes := np.sign(lead[numeric]).sum()):
             self.mark = "." if votes > 0 else ","
         commas = np.where(lead == 0, self.mark == ",", lead < 0)
-        into.values[which] = np.where(commas[:, None], comma, point)
+        into.values[which] = np.where(commas[:, None] & np.isnan(own), comma, point)
         into.strays[which] = present & np.isnan(into.values[which])
         if self.mark is None and not self._fractions:
             into.open[which] = (lead == 0)[:, None] & as_point & as_comma & (point != comma)
+
+
+def _as_float64(numbers: pl.Series) -> Floats:
+    """A float32 becomes its shortest decimal, as in CSV: 0.1, not 0.10000000149."""
+    wide = numbers.cast(pl.Float64).to_numpy()
+    if numbers.dtype not in (pl.Float16, pl.Float32):
+        return wide
+    shortest = wide
+    with np.errstate(all="ignore"):  # zeros and infinities give NaN, and stay as they are
+        exponent = np.floor(np.log10(np.abs(wide)))
+        for digits in (9, 8, 7, 6):  # any shorter decimal is one of six digits too
+            places = digits - 1 - exponent
+            up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
+            rounded = np.rint(wide * up / down) * down / up
+            shortest = np.where(rounded.astype(np.float32) == wide, rounded, shortest)
+    return shortest
 
 
 def _has_figures(cells: pl.Series) -> bool:

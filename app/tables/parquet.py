@@ -7,7 +7,7 @@ from typing import IO
 
 import polars as pl
 
-from demur.app.tables.grid import CELL_BYTES, LIKE_THOUSANDS, Block, Grid, Request, checked_names
+from demur.app.tables.grid import CELL_BYTES, Block, Grid, Request, checked_names
 from demur.core.errors import InputError
 
 
@@ -38,16 +38,14 @@ def _blocks(scan: pl.LazyFrame, rows: int, size: int, request: Request) -> Itera
     for start in range(0, rows, size):
         with _readable():
             frame = scan.slice(start, size).collect()
-            block = Block.of_columns([_text(column) for column in frame.get_columns()])
+            block = Block.of_columns([_text_or_numbers(column) for column in frame.get_columns()])
         unpacked += int(block.cells.str.len_bytes().cast(pl.Int64).sum())
         if unpacked > CELL_BYTES * request.max_cells:
             raise request.too_large()
         yield block
 
 
-def _text(column: pl.Series) -> pl.Series:
+def _text_or_numbers(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series([v if v is None else str(v) for v in column.to_list()], dtype=pl.String)
-    text = column.cast(pl.String)
-    fractions = column.dtype.is_float() or column.dtype.is_decimal()
-    return text.str.replace(LIKE_THOUSANDS, "${1}0") if fractions else text
+    return column if column.dtype.is_numeric() else column.cast(pl.String)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Sheet:
             raise InputError("There is a header but no rows.")
         if _ends_in_total(source, block):
             source.notes.append("The last row is a total of the others, and was left out.")
-            block = Block.of_columns([block.column(j)[:-1] for j in range(block.width)])
+            block = block.rows(0, block.height - 1)
         return cls(path, source, block)
 
     def has(self, name: str) -> bool:
@@ -129,8 +130,11 @@ class Sheet:
 
 def _ends_in_total(source: Source, block: Block) -> bool:
     """Called so in one cell, and the sum of the rows above in another."""
-    last = block.cells.gather_every(block.height, block.height - 1).drop_nulls()
-    if block.height < 3 or not any(fold(cell).rstrip(":") in _TOTALS for cell in last[:3]):
+    last = block.cells.gather_every(block.height, block.height - 1)
+    stored = {j for j, numbers in block.stored.items() if numbers[-1] is not None}
+    filled = (j for j, cell in enumerate(last) if cell or j in stored)
+    words = [last[j] or "" for j in islice(filled, 3)]
+    if block.height < 3 or not any(fold(cell).rstrip(":") in _TOTALS for cell in words):
         return False
     values = copy(source.reader.numbers).read(block, range(block.width), words=True).values
     sums = np.nansum(values[:, :-1], axis=1)

@@ -9,9 +9,10 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import openpyxl
+import polars as pl
 
 from demur.app.tables import grid
-from demur.app.tables.grid import CELL_BYTES, Grid, Request, Row
+from demur.app.tables.grid import CELL_BYTES, LONG_INTEGER, Block, Grid, Request
 from demur.core.data.cells import as_text
 from demur.core.errors import DemurError, InputError
 
@@ -31,7 +32,7 @@ def open_workbook(file: IO[bytes], request: Request) -> Grid:
     names = grid.names_of(head, place, request)
     notes = [f"Read the sheet {sheet.title!r}."] * (len(book.worksheets) > 1)
     body = _under_header(chain(first[place + 1 :], rows), len(names))
-    blocks = grid.blocks_of(body, len(names), request)
+    blocks = map(_block, grid.batches(body, len(names), request))
     return Grid(names, blocks, points=False, notes=notes + grid.header_note(place))
 
 
@@ -82,7 +83,7 @@ def _rows(sheet: Any, request: Request) -> Iterator[list[object]]:
             raise request.too_large()
         for values in part:
             row = list(values)
-            while row and not _text(row[-1]).strip():
+            while row and _is_empty(row[-1]):
                 row.pop()
             yield row
 
@@ -93,9 +94,33 @@ def _text(value: object) -> str:
     return "" if value is None else as_text(value)
 
 
-def _under_header(rows: Iterator[list[object]], width: int) -> Iterator[Row]:
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _under_header(rows: Iterator[list[object]], width: int) -> Iterator[list[object]]:
     """Remarks to the right of the last column are no part of the table."""
-    for values in rows:
-        row = [grid.fraction(as_text(v)) if type(v) is float else _text(v) for v in values[:width]]
-        if grid.filled(row):
-            yield [*row, *[""] * (width - len(row))]
+    for row in rows:
+        if not all(map(_is_empty, row[:width])):
+            yield [*row[:width], *[None] * (width - len(row))]
+
+
+def _block(rows: list[list[object]]) -> Block:
+    """Any column may hold both numbers and text."""
+    texts: list[str | None] = []
+    stored = {}
+    for j, column in enumerate(zip(*rows, strict=True)):
+        numbers = [
+            v if type(v) is float or (type(v) is int and abs(v) < LONG_INTEGER) else None
+            for v in column
+        ]
+        stored[j] = pl.Series(numbers, dtype=pl.Float64)
+        texts += [
+            _text(v) or None if n is None else None for v, n in zip(column, numbers, strict=True)
+        ]
+    return Block(pl.Series(texts, dtype=pl.String), len(stored), len(rows), stored, _spell)
+
+
+def _spell(numbers: pl.Series) -> pl.Series:
+    """A workbook does not tell 12 from 12.0, and shows 12."""
+    return pl.Series([_text(number) or None for number in numbers], dtype=pl.String)
