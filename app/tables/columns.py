@@ -8,7 +8,7 @@ import polars as pl
 
 from demur.app.tables import dates
 from demur.app.tables.grid import LONG_INTEGER, Block, Grid
-from demur.app.tables.numbers import NumberReader, Numbers, gaps
+from demur.app.tables.numbers import NumberReader, Numbers, is_missing
 from demur.app.tables.options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import DAY, DEFUSED, quoted
@@ -45,9 +45,11 @@ class ColumnReader:
         if not columns:
             return np.empty((0, block.height))
         numbers = self.numbers.read(block, columns)
-        for k in np.flatnonzero((numbers.strays | numbers.open).any(axis=1))[:1].tolist():
-            self._refuse_strays(block, columns[k], numbers.strays[k], "a number", sure=True)
-            self._refuse_open(block, columns[k], numbers.open[k])
+        for k in np.flatnonzero((numbers.unparseable | numbers.ambiguous).any(axis=1))[:1].tolist():
+            self._refuse_unparseable(
+                block, columns[k], numbers.unparseable[k], "a number", sure=True
+            )
+            self._refuse_ambiguous(block, columns[k], numbers.ambiguous[k])
         return numbers.values
 
     def by_content(
@@ -55,17 +57,17 @@ class ColumnReader:
     ) -> list[Array]:
         """`text` lists the columns that the user declared as categories."""
         codes = _codes(block)
-        open_ = [j for j in columns if j not in text and not codes[j].any()]
+        undecided = [j for j in columns if j not in text and not codes[j].any()]
         typed: dict[int, Array | None] = {}
-        if open_:
-            numbers = self.numbers.read(block, open_, words=True)
-            typed = {j: self._if_numbers(block, j, numbers, k) for k, j in enumerate(open_)}
+        if undecided:
+            numbers = self.numbers.read(block, undecided, words=True)
+            typed = {j: self._if_numbers(block, j, numbers, k) for k, j in enumerate(undecided)}
         surprising = [j for j in columns if j not in text and 0 < 2 * codes[j].sum() < block.height]
         for j in surprising[:5]:
             self._notes.append(
                 f"{self._cell(block, j, codes[j])} is a code, so the column is text."
             )
-        words = [j for j in open_ if typed[j] is None]
+        words = [j for j in undecided if typed[j] is None]
         self._learn_order(block, words)
         typed |= {j: self._as_dates(block, j, sure=False) for j in words}
         found = [typed.get(j) for j in columns]
@@ -74,12 +76,12 @@ class ColumnReader:
             for j, values in zip(columns, found, strict=True)
         ]
 
-    def tidy_text(self, block: Block, j: int, gap_words: bool = True) -> Array:
+    def tidy_text(self, block: Block, j: int, missing_words: bool = True) -> Array:
         """Without padding, and spelled alike whichever program saved it."""
         cells = block.column(j).str.strip_chars().str.normalize("NFC").replace("", None)
         cells = cells.str.replace_all(DEFUSED, "${1}${2}")
-        if gap_words:
-            cells = cells.set(pl.Series(gaps(cells, self.options)), None)
+        if missing_words:
+            cells = cells.set(pl.Series(is_missing(cells, self.options)), None)
         distinct = cells.drop_nulls().unique()
         if len(distinct) <= 6 and {text.lower() for text in distinct} <= {"true", "false"}:
             cells = cells.str.to_lowercase()
@@ -91,18 +93,18 @@ class ColumnReader:
         return np.array(block.column(j).to_list(), object)
 
     def _if_numbers(self, block: Block, j: int, numbers: Numbers, k: int) -> Floats | None:
-        values, strays = numbers.values[k], numbers.strays[k]
-        if not strays.any():
-            self._refuse_open(block, j, numbers.open[k])
+        values, unparseable = numbers.values[k], numbers.unparseable[k]
+        if not unparseable.any():
+            self._refuse_ambiguous(block, j, numbers.ambiguous[k])
             return np.asarray(values)
-        words = block.column(j).filter(strays).str.strip_chars()
+        words = block.column(j).filter(unparseable).str.strip_chars()
         counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
         if len(counts) and are_strays(counts, words.unique_counts().to_numpy()):
-            self._refuse_strays(block, j, strays, "a number", sure=False)
+            self._refuse_unparseable(block, j, unparseable, "a number", sure=False)
         if _carry_a_unit(words.unique()):
             raise InputError(
-                f"{self._cell(block, j, strays)} is a number with a unit. Move the unit to the "
-                f"header{self._or_text(j)}."
+                f"{self._cell(block, j, unparseable)} is a number with a unit. Move the unit to "
+                f"the header{self._or_text(j)}."
             )
         return None
 
@@ -116,22 +118,22 @@ class ColumnReader:
         if not sure and not _look_like_dates(block.column(j)):
             return None
         cells = block.column(j).str.strip_chars()
-        cells = cells.set(pl.Series(gaps(cells, self.options)), None)
+        cells = cells.set(pl.Series(is_missing(cells, self.options)), None)
         texts = _distinct(cells)
         order = self.options.date_order or dates.shown_order(texts) or self._order
         days = {text: dates.days_of(text, order) for text in texts}
         values = np.array([days.get(text) for text in cells.to_list()], np.float64)
-        strays = np.isnan(values) & cells.is_not_null().to_numpy()
-        if strays.any():
+        unparseable = np.isnan(values) & cells.is_not_null().to_numpy()
+        if unparseable.any():
             counts = [
-                cells.filter(f).unique_counts().to_numpy() for f in (~np.isnan(values), strays)
+                cells.filter(f).unique_counts().to_numpy() for f in (~np.isnan(values), unparseable)
             ]
             if not sure and not are_strays(*counts):
                 return None
-            self._refuse_strays(block, j, strays, "a date such as 2024-01-31", sure)
-        if order is None and any(map(dates.is_open, texts)):
+            self._refuse_unparseable(block, j, unparseable, "a date such as 2024-01-31", sure)
+        if order is None and any(map(dates.is_ambiguous, texts)):
             flag = self.options.flag
-            where = np.array([dates.is_open(text or "") for text in cells.to_list()])
+            where = np.array([dates.is_ambiguous(text or "") for text in cells.to_list()])
             raise InputError(
                 f"{self._cell(block, j, where)} may have the day or the month first. "
                 f"Pass {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}."
@@ -147,16 +149,18 @@ class ColumnReader:
         hint = f", or pass --text {shlex.quote(self.names[j])} if the column holds categories"
         return "" if self.options.in_url else hint
 
-    def _refuse_strays(self, block: Block, j: int, strays: Flags, wanted: str, sure: bool) -> None:
-        if strays.any():
-            units = " If this row holds units, delete it." * bool(strays[0] and self.first_row == 1)
+    def _refuse_unparseable(
+        self, block: Block, j: int, where: Flags, wanted: str, sure: bool
+    ) -> None:
+        if where.any():
+            units = " If this row holds units, delete it." * bool(where[0] and self.first_row == 1)
             raise InputError(
-                f"{self._cell(block, j, strays)} is not {wanted}. Correct it or leave it empty, or "
-                f"pass {self.options.flag('missing', 'WORD')} if it marks a gap"
+                f"{self._cell(block, j, where)} is not {wanted}. Correct it or leave it empty, or "
+                f"pass {self.options.flag('missing', 'WORD')} if it marks a missing value"
                 f"{'' if sure else self._or_text(j)}.{units}"
             )
 
-    def _refuse_open(self, block: Block, j: int, where: Flags) -> None:
+    def _refuse_ambiguous(self, block: Block, j: int, where: Flags) -> None:
         if where.any():
             flag = self.options.flag
             raise InputError(

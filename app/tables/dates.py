@@ -28,7 +28,7 @@ def shown_order(texts: Sequence[str]) -> str | None:
     return "dmy" if days_first >= months_first else "mdy"
 
 
-def is_open(text: str) -> bool:
+def is_ambiguous(text: str) -> bool:
     """Like 01/02/2024, which is two different days."""
     match = _EITHER.fullmatch(text)
     return match is not None and int(match[1]) != int(match[3])

@@ -25,7 +25,7 @@ _EMPTY_LINES = re.compile(rb"\n\n+")
 def open_delimited(text: IO[str], request: Request) -> Grid:
     lines = list(islice(text, max(grid.HEAD_ROWS, request.options.header_row or 0)))
     delimiter = request.options.delimiter or _delimiter(lines)
-    rows = (_loosely(line, delimiter) for line in lines)
+    rows = (_split_line(line, delimiter) for line in lines)
     head, place = list(islice(rows, 1)), 0
     if not (head and grid.is_header(head[0], request)):
         head += rows
@@ -60,7 +60,7 @@ def _bounded(line: str, delimiter: str) -> str:
     return line
 
 
-def _loosely(line: str, delimiter: str) -> Row:
+def _split_line(line: str, delimiter: str) -> Row:
     """One line by itself, since a title need not be sound CSV."""
     try:
         return next(
@@ -109,12 +109,12 @@ class _Body:
         text = self.splitter.text
         size = min(self.request.block_rows(self.width) * self.width * _CELL, 2**27)
         while chunk := ahead + text.read(size) + text.readline():
-            block, ahead = self._quickly(chunk) or self._carefully(chunk), ""
+            block, ahead = self._with_polars(chunk) or self._with_csv_module(chunk), ""
             self.rows += block.height
             if block.height:
                 yield block
 
-    def _carefully(self, chunk: str) -> Block:
+    def _with_csv_module(self, chunk: str) -> Block:
         rows, width = list[Row](), self.width
         for record in self.splitter.records(io.StringIO(chunk).readlines()):
             if not "".join(record).strip():
@@ -142,7 +142,7 @@ class _Body:
             raise self.request.too_large()
         return [*record[: self.width], *[""] * (self.width - len(record))]
 
-    def _quickly(self, chunk: str) -> Block | None:
+    def _with_polars(self, chunk: str) -> Block | None:
         """None unless every line is empty, or one row of `width` cells."""
         delimiter = self.splitter.delimiter
         small = len(chunk) < max(_SMALL, _SMALL_COLUMN * self.width)

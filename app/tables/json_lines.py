@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of objects. A key that a row lacks is a gap."""
+"""JSON Lines, or one JSON array of objects. A key that a row lacks is missing."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from demur.app.tables.grid import Block, Grid, Request, Row
 from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
 
-REMARKS = ("#", "//")  # a line that starts so holds no row
+COMMENTS = ("#", "//")  # a line that starts so holds no row
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
@@ -48,7 +48,7 @@ def open_json(text: IO[str], array: bool, request: Request) -> Grid:
 
 def _records(text: IO[str], array: bool, request: Request) -> Iterator[dict[str, Any]]:
     text.seek(0)
-    lines = ("\n" if line.startswith(REMARKS) else line for line in iter(text.readline, ""))
+    lines = ("\n" if line.startswith(COMMENTS) else line for line in iter(text.readline, ""))
     items: Iterable[tuple[int, Any]]
     if array:
         items = enumerate(_parsed("".join(lines), 1, request), 1)

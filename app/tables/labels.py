@@ -9,7 +9,7 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.cells import as_number, fold, is_padded
 
 _WHOLE = re.compile(r"[+-]?[0-9]{1,15}(\.0*)?")
-_SLIP = 0.05  # of a commoner spelling's count
+_RARE = 0.05  # of a commoner spelling's count
 
 
 def is_quantity(numbers: Floats) -> bool:
@@ -44,7 +44,7 @@ def one_spelling(name: str, texts: Array, notes: list[str]) -> Array:
     usual, apart = {}, []
     for first, *others in alike.values():
         for other in others:
-            if counts[other] <= _SLIP * counts[first] or counts[other] == 1 < counts[first] - 3:
+            if counts[other] <= _RARE * counts[first] or counts[other] == 1 < counts[first] - 3:
                 usual[other] = first
             else:
                 apart.append((first, other))

@@ -18,11 +18,11 @@ class Numbers(NamedTuple):
     """Each is [columns, rows]."""
 
     values: Floats
-    strays: Flags  # neither a number nor a gap
-    open: Flags  # a different number under each decimal mark, with nothing to tell which
+    unparseable: Flags  # neither a number nor missing
+    ambiguous: Flags  # a different number under each decimal mark, with nothing to tell which
 
 
-def gaps(cells: pl.Series, options: ReadOptions) -> Flags:
+def is_missing(cells: pl.Series, options: ReadOptions) -> Flags:
     words = [*GAP_WORDS, *options.missing]
     return cells.str.strip_chars().str.to_lowercase().is_in(words).fill_null(True).to_numpy()
 
@@ -39,65 +39,67 @@ class NumberReader:
         """`words` says that some columns may be text, which is not worth a close look."""
         shape = (block.width, block.height)
         values = block.cells.cast(pl.Float64, strict=False).to_numpy().reshape(shape)[columns]
-        strays = ~np.isfinite(values)
-        if strays.any():
-            strays &= block.cells.is_not_null().to_numpy().reshape(shape)[columns]
-        if strays.any() or self._options.missing:
-            self._clear_gaps(block, np.asarray(columns), values, strays)
-        stored = self._add_stored(block, columns, values, strays)
-        numbers = Numbers(values, strays, np.zeros_like(strays))
-        odd = np.flatnonzero(strays.any(axis=1)).tolist()
+        unparseable = ~np.isfinite(values)
+        if unparseable.any():
+            unparseable &= block.cells.is_not_null().to_numpy().reshape(shape)[columns]
+        if unparseable.any() or self._options.missing:
+            self._clear_missing(block, np.asarray(columns), values, unparseable)
+        stored = self._add_stored(block, columns, values, unparseable)
+        numbers = Numbers(values, unparseable, np.zeros_like(unparseable))
+        odd = np.flatnonzero(unparseable.any(axis=1)).tolist()
         text = {
             k
             for k in odd
-            if words and np.isnan(values[k]).all() and not _has_figures(block.column(columns[k]))
+            if words and np.isnan(values[k]).all() and not _has_digits(block.column(columns[k]))
         }
         odd = [k for k in odd if k not in text]
         if odd and not self._doubts_points():
-            plain = values[~strays.any(axis=1)]
+            plain = values[~unparseable.any(axis=1)]
             self._fractions |= bool((plain % 1 > 0).any())
-            self._read_closely(block, columns, odd, stored, numbers)
+            self._read_formatted(block, columns, odd, stored, numbers)
         if self._doubts_points():
             rest = [k for k in range(len(columns)) if k not in text]
-            self._read_closely(block, columns, rest, stored, numbers)
+            self._read_formatted(block, columns, rest, stored, numbers)
         return numbers
 
     def _doubts_points(self) -> bool:
         """Whether even a column of plain numbers like 1.234 may mean thousands."""
         return self.mark == "," if self.mark else not self._points
 
-    def _clear_gaps(self, block: Block, columns: Ints, values: Floats, strays: Flags) -> None:
-        # A gap word of the user's may be a number, such as -999.
-        column, row = np.nonzero(strays | bool(self._options.missing))
-        empty = gaps(block.cells.gather(columns[column] * block.height + row), self._options)
-        strays[column[empty], row[empty]] = False
+    def _clear_missing(
+        self, block: Block, columns: Ints, values: Floats, unparseable: Flags
+    ) -> None:
+        # A user's word for missing may be a number, such as -999.
+        column, row = np.nonzero(unparseable | bool(self._options.missing))
+        empty = is_missing(block.cells.gather(columns[column] * block.height + row), self._options)
+        unparseable[column[empty], row[empty]] = False
         values[column[empty], row[empty]] = np.nan
 
     def _add_stored(
-        self, block: Block, columns: Sequence[int], values: Floats, strays: Flags
+        self, block: Block, columns: Sequence[int], values: Floats, unparseable: Flags
     ) -> Flags:
         """Fills in the numbers that the format stores as numbers, and returns where they are."""
-        stored = np.zeros_like(strays)
+        stored = np.zeros_like(unparseable)
         for k, j in enumerate(columns if block.stored else ()):
             if j in block.stored:
                 numbers = _as_float64(block.stored[j])
                 stored[k] = ~np.isnan(numbers)
                 if self._options.missing:
-                    stored[k] &= ~gaps(block.column(j), self._options)
+                    stored[k] &= ~is_missing(block.column(j), self._options)
                 np.copyto(values[k], numbers, where=stored[k])
-                strays[k] |= stored[k] & np.isinf(numbers)
+                unparseable[k] |= stored[k] & np.isinf(numbers)
         return stored
 
-    def _read_closely(
+    def _read_formatted(
         self, block: Block, columns: Sequence[int], which: list[int], stored: Flags, into: Numbers
     ) -> None:
         if not which:
             return
         cells = block.texts([columns[k] for k in which])
-        present = ~np.isnan(into.values[which]) | into.strays[which]
-        both = (values.reshape(present.shape) for values in _both(cells))
+        present = ~np.isnan(into.values[which]) | into.unparseable[which]
+        both = (values.reshape(present.shape) for values in _under_both_marks(cells))
         point, comma = (np.where(present & np.isfinite(v), v, np.nan) for v in both)
-        own = np.where(stored[which] & ~into.strays[which], into.values[which], np.nan)
+        own = np.where(stored[which] & ~into.unparseable[which], into.values[which], np.nan)
         # Like 2.5 in CSV, a stored fraction speaks for the point.
         point, comma = np.fmax(point, own), np.where(own == np.rint(own), own, comma)
         as_point, as_comma = ~np.isnan(point), ~np.isnan(comma)
@@ -107,9 +109,9 @@ class NumberReader:
             self.mark = "." if votes > 0 else ","
         commas = np.where(lead == 0, self.mark == ",", lead < 0)
         into.values[which] = np.where(commas[:, None] & np.isnan(own), comma, point)
-        into.strays[which] = present & np.isnan(into.values[which])
+        into.unparseable[which] = present & np.isnan(into.values[which])
         if self.mark is None and not self._fractions:
-            into.open[which] = (lead == 0)[:, None] & as_point & as_comma & (point != comma)
+            into.ambiguous[which] = (lead == 0)[:, None] & as_point & as_comma & (point != comma)
 
 
 def _as_float64(numbers: pl.Series) -> Floats:
@@ -128,20 +130,20 @@ def _as_float64(numbers: pl.Series) -> Floats:
     return shortest
 
 
-def _has_figures(cells: pl.Series) -> bool:
+def _has_digits(cells: pl.Series) -> bool:
     return bool(cells.gather_every(len(cells) // 2000 + 1).str.contains(r"\d").any())
 
 
-def _both(cells: pl.Series) -> tuple[Floats, Floats]:
+def _under_both_marks(cells: pl.Series) -> tuple[Floats, Floats]:
     """The cells read with a decimal point, and with a decimal comma; NaN where that fails."""
     frame = cells.str.strip_chars().to_frame()
     if frame.select(_CELL.str.contains(r"[^0-9.,eE+-]|-$").any()).item():
-        frame = frame.select(_undressed(_CELL))
+        frame = frame.select(_without_symbols(_CELL))
     read = frame.select(point=_under(".", ","), comma=_under(",", "."))
     return read["point"].to_numpy(), read["comma"].to_numpy()
 
 
-def _undressed(cell: pl.Expr) -> pl.Expr:
+def _without_symbols(cell: pl.Expr) -> pl.Expr:
     return (
         cell.str.normalize("NFKC")
         .str.replace("\u2212", "-", literal=True)

@@ -1,4 +1,4 @@
-"""The options that settle what a file leaves open, alike on the command line and in a URL."""
+"""The options that settle what a file leaves ambiguous, alike on the command line and in a URL."""
 
 import codecs
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ class ReadOptions:
     sheet: str | None = None
     decimal: str | None = None
     date_order: str | None = None
-    missing: tuple[str, ...] = ()  # further words for a gap, in lower case
+    missing: tuple[str, ...] = ()  # further words for a missing value, in lower case
     in_url: bool = False
 
     @classmethod

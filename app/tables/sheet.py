@@ -114,7 +114,7 @@ class Sheet:
         return table, None if unlabelled else self.labels_for(name, target)
 
     def labels_for(self, name: str, target: Target) -> Array:
-        """The labels as a model's target takes them. NA is a gap unless it is a class."""
+        """The labels as a model's target takes them. NA is missing unless it is a class."""
         if target.regression:
             return self.numbers(name)
         written, labels = self.text(name, False), self.text(name)

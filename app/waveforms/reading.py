@@ -1,13 +1,24 @@
-"""A waveform file as one row for a model."""
+"""A waveform file as one row: the model's window, at its sample rate. Nothing is cut by guess."""
 
+import math
+import re
 from collections.abc import Mapping
+from datetime import timedelta
+from fractions import Fraction
 from typing import Any
 
-from demur.app.waveforms.trace import parse_trace
-from demur.app.waveforms.window import cut
+import numpy as np
+
+from demur.app.tables.options import flag
+from demur.app.waveforms.trace import Trace, parse_trace
 from demur.core.arrays import Floats
+from demur.core.data.cells import DAY, as_days, as_number, quoted
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
+
+# In a URL an unescaped + arrives as a space.
+_PICK = re.compile(r"([a-z]\w*)(?:\s*([+ -])\s*([0-9]+\.?[0-9]*|\.[0-9]+))?")
+_MAX_RATIO = 10_000
 
 
 def read_trace(
@@ -21,5 +32,76 @@ def read_trace(
         )
     trace = parse_trace(data, options.get("channel") or None, in_url)
     start = options.get("start") or None
-    row, window = cut(trace, schema.sample_rate, len(schema.names), start, in_url)
+    row, window = _cut(trace, schema.sample_rate, len(schema.names), start, in_url)
     return row[None], window
+
+
+def _cut(
+    trace: Trace, rate: float, length: int, start: str | None, in_url: bool
+) -> tuple[Floats, dict[str, Any]]:
+    """`length` samples at `rate`, and a description of where they came from."""
+    if not 1 / _MAX_RATIO <= rate / trace.rate <= _MAX_RATIO:
+        raise InputError(f"A trace at {trace.rate:g} Hz cannot be resampled to {rate:g} Hz.")
+    seconds, held = length / rate, len(trace.samples) / trace.rate
+    slack = 1.001 / min(rate, trace.rate)  # programs differ on whether a window includes its end
+    if start is None and held > seconds + slack:
+        picks = f", or a pick ({', '.join(trace.picks)})" if trace.picks else ""
+        raise InputError(
+            f"The trace lasts {held:g} s, and the model's window is {seconds:g} s. Say where it "
+            f"starts with {flag('start', 'S', in_url)}: seconds into the trace"
+            f"{', a time' * bool(trace.began)}{picks}."
+        )
+    offset = 0.0 if start is None else _offset(trace, start)
+    if not -0.5 / trace.rate < offset <= held - seconds + slack:
+        raise InputError(
+            f"The window, {seconds:g} s from {offset:g} s on, does not fit in the trace, "
+            f"which lasts {held:g} s. Give a longer trace or another start."
+        )
+    first = min(round(offset * trace.rate), len(trace.samples) - 1)
+    offset = first / trace.rate
+    began = trace.began and (trace.began + timedelta(seconds=offset)).isoformat()
+    return _resampled(trace, first, rate, length), {
+        "start": round(offset, 6),
+        "seconds": round(seconds, 6),
+        "time": began,
+        "channel": trace.channel,
+        "sample_rate": rate,
+        "original_rate": trace.rate,
+    }
+
+
+def _offset(trace: Trace, start: str) -> float:
+    seconds, days = as_number(start), as_days(start)
+    if seconds is not None:
+        return seconds
+    if days is not None:
+        if trace.began is None:
+            raise InputError("A WAV file has no clock. Give the start in seconds.")
+        return days * DAY - trace.began.timestamp()
+    pick = _PICK.fullmatch(start.strip().lower())
+    if pick and pick[1] not in trace.picks:
+        known = ", ".join(trace.picks) or "none"
+        raise InputError(f"The file has no pick called {quoted(pick[1])}. Its picks: {known}.")
+    if pick is None:
+        raise InputError(
+            f"The start {quoted(start)} is not seconds, a time such as 2024-01-31T12:00:05, or a "
+            "pick such as t0-2."
+        )
+    return trace.picks[pick[1]] + float(pick[3] or 0) * (-1 if pick[2] == "-" else 1)
+
+
+def _resampled(trace: Trace, first: int, rate: float, length: int) -> Floats:
+    """Only the window's own samples count, so a trace cut beforehand gives the same row."""
+    # The filter's length grows with the fraction's terms.
+    down = Fraction(min(rate, trace.rate) / max(rate, trace.rate)).limit_denominator(5 * _MAX_RATIO)
+    ratio = down if rate < trace.rate else 1 / down
+    samples = trace.samples[first : first + math.ceil(length / ratio)]
+    if not np.isfinite(samples).all():
+        at = (first + np.argmin(np.isfinite(samples))) / trace.rate
+        raise InputError(f"The trace has a gap at {at:g} s, inside the window. Start elsewhere.")
+    if ratio != 1:
+        from scipy.signal import resample_poly
+
+        mean = samples.mean()  # the filter would turn an offset into ripple
+        samples = mean + resample_poly(samples - mean, *ratio.as_integer_ratio(), padtype="edge")
+    return np.pad(samples[:length], (0, max(length - len(samples), 0)), "edge")

@@ -122,7 +122,8 @@ def test_pieces_add_up_to_the_array_wherever_the_cuts_fall(items, indent):
 
 
 @pytest.mark.parametrize("row", [ROW, {"age": 40, "notes": [{"a": "},"}, {}]}, 1.5])
-def test_a_long_array_is_never_parsed_whole(row):
+def test_a_long_array_is_never_parsed_whole(row, monkeypatch):
+    monkeypatch.setattr("demur.app.api.json_bodies.MAX_VALUES", 40_000)
     _, pieces = in_pieces(json.dumps({"rows": [row] * 50_000}).encode())
     assert sum(map(len, pieces)) == 50_000 and max(map(len, pieces)) < 12_500
 

@@ -1,4 +1,4 @@
-"""What is misread nowhere: stray words, identifiers, open numbers and dates, ragged rows."""
+"""What is misread nowhere: unparseable words, identifiers, ambiguous values, ragged rows."""
 
 import csv
 import io
@@ -42,7 +42,7 @@ def test_numbers_as_people_write_them(cells, values):
 
 
 @pytest.mark.parametrize(("cell", "delimiter"), [("1.234", ";"), ("1,234", ",")])
-def test_an_open_number_needs_the_option(cell, delimiter):
+def test_an_ambiguous_number_needs_the_option(cell, delimiter):
     with pytest.raises(InputError, match=rf"Row 2, column 'a': '{cell}'.*\?decimal=comma"):
         column(["5", cell], delimiter)
     read = {column([cell], delimiter, decimal=mark)[0] for mark in ("point", "comma")}
@@ -64,12 +64,12 @@ def test_another_column_settles_the_decimal_mark():
 
 @pytest.mark.parametrize("numbers", [range(100), [0, 1] * 20])
 @pytest.mark.parametrize("word", ["about 7", "#DIV/0!", "inf", "1.2.3"])
-def test_a_stray_word_is_reported(numbers, word):
+def test_an_unparseable_word_is_reported(numbers, word):
     with pytest.raises(InputError, match=f"Row {len(numbers) + 1}, column 'a': '{word}' is not"):
         column([*numbers, word])
 
 
-def test_a_common_word_among_many_numbers_is_reported_until_it_is_called_a_gap():
+def test_a_common_word_among_many_numbers_is_reported_until_it_is_called_missing():
     cells = [*range(60), *["none"] * 40, "-999"]
     with pytest.raises(InputError, match=r"\?missing=WORD"):
         column(cells)
@@ -89,7 +89,7 @@ def test_what_is_no_amount_stays_text(cells):
     assert column(cells).tolist() == cells
 
 
-def test_an_open_date_needs_the_option():
+def test_an_ambiguous_date_needs_the_option():
     with pytest.raises(InputError, match=r"Row 2.*'01/02/2024'.*\?date_order=dmy"):
         column(["03/03/2024", "01/02/2024"])
     assert column(["01/02/2024"], date_order="dmy")[0] == np.datetime64("2024-02-01")
