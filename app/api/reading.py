@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from demur.app.api.exchange import SMALL_BODY, SWITCHES, Call
-from demur.app.api.json_bodies import LongArray, parse_json
+from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.limits import check_count
 from demur.app.errors import MediaTypeError
 from demur.app.serving.service import Service
@@ -14,13 +14,11 @@ from demur.app.serving.uploads import Upload, read_file
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.errors import InputError
+from demur.core.errors import InputError, LimitError
 from demur.core.options import check_options
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 _OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")
-_OBJECT_A_LINE = re.compile(rb'\s*\{(?!\s*"rows")[^\n]{0,65536}\}\r?\n\{')
-_ONE_LINE = re.compile(rb"[^\[{\n\r\0][^\n\r\0]*+")
 _UNSAID = (b"application/x-www-form-urlencoded", b"text/plain")  # from curl -d, and from fetch
 _FILES = (
     b"text/csv",
@@ -52,21 +50,27 @@ async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> 
 def _is_json(kind: bytes, body: bytes) -> bool:
     """Or else it is a file, such as one of JSON Lines."""
     if kind.startswith(_UNSAID):
-        return bool(_OPENS_LIKE_JSON.match(body)) and not _OBJECT_A_LINE.match(body)
+        return bool(_OPENS_LIKE_JSON.match(body))
     if kind.startswith(_FILES):
         return False
     if kind.startswith(b"application/json"):
-        return not _OBJECT_A_LINE.match(body)
+        return True
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
 def _read_file(schema: Schema, call: Call, most: int) -> Upload:
-    if _ONE_LINE.fullmatch(call.body) and "header_row" not in call.query:
-        raise InputError(
-            "The body is neither JSON nor a header with rows under it. With curl, send a file by "
-            "--data-binary: -d drops its line breaks."
-        )
-    return read_file(call.body, schema, most, call.query)
+    one_line = not any(byte in call.body for byte in b"\n\r\0")
+    try:
+        rows, window = read_file(call.body, schema, most, call.query)
+        if one_line and not len(rows):
+            raise InputError("There is a header but no rows.")
+    except InputError as error:
+        if one_line:
+            raise type(error)(
+                f"{error} With curl, send a file by --data-binary: -d drops its line breaks."
+            ) from None
+        raise
+    return rows, window
 
 
 def _rows_of(document: Any) -> list[Any]:
@@ -83,13 +87,16 @@ def _read_json(schema: Schema, body: bytes, most: int) -> Rows:
 
 
 async def _read_long(schema: Schema, body: bytes, start: int, most: int) -> Rows:
-    array = await asyncio.to_thread(LongArray, body, start)
-    check_count(array.length, most)
-    if _rows_of(array.outside()):
-        raise InputError("The body has 'rows' twice.")
-    parts, count = [], 0
-    for records in array.pieces():
+    parts: list[Rows] = []
+    count = 0
+
+    def take(records: list[Any]) -> None:
+        nonlocal count
+        if count + len(records) > most:
+            raise LimitError(f"There are over {most:,} rows. Send them in parts.")
         parts.append(encode_records(schema, records, count + 1))
         count += len(records)
-        await asyncio.sleep(0)
+
+    if await parse_in_pieces(body, start, ("rows",), take) is None:
+        raise InputError("The body has 'rows' twice.")
     return await asyncio.to_thread(Rows.join, parts)
