@@ -1,6 +1,7 @@
 """The model: schema, ensembles, guard and policy. It never changes; a change makes a new one."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -97,6 +98,13 @@ class Model(Record):
                 f"About {max(known, 0.01):.0%} of these rows, or their groups, were trained on, "
                 "so these figures flatter the model.",
             )
+        unknown = Counter(
+            c for row in given.rows.unknown_categories(self.schema).values() for c in row
+        )
+        told += [
+            f"{name!r} has a category that the model does not know in {count:,} of the rows."
+            for name, count in unknown.most_common(5)
+        ]
         return replace(quality, warnings=tuple(told))
 
     def calibrate(
@@ -205,11 +213,9 @@ class Model(Record):
     def known_rows(self, given: Evidence) -> Flags:
         """Those that are copies of training rows, or belong to a group that was trained on."""
         known = np.zeros(len(given), np.bool_)
+        names = None if given.fresh else given.groups
         for one, translate in () if given.independent else self._provenances:
-            if one.copies:
-                known |= one.rows.matches(translate(given.rows.cells))
-            if given.groups is not None and not given.fresh:
-                known |= one.knows_groups(given.grouped_by, given.groups)
+            known |= one.knows(translate(given.rows.cells), given.grouped_by, names)
         return known
 
     @cached_property

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from demur import (
     EnsembleClassifier,
@@ -36,20 +36,26 @@ def _experts(*kinds: tuple[str, str]) -> list[tuple[str, EnsembleClassifier]]:
 
 
 def _table() -> tuple[Model, list[object]]:
-    """Every kind of column and of tabular step, an ONNX ensemble, and a certificate."""
+    """Every kind of column and of tabular step, groups, a time, ONNX, and a certificate."""
     X, y = loans(460)
     X = X.assign(
         town=[f"t{i % 15}" for i in range(460)],
         day=np.datetime64("2024-01-01") + np.arange(460) * 7 % 400,
     )
+    X["id"] = np.arange(460) // 2
     X["day"] = X["day"].astype(str)
     networks = [(view, "adam") for view in ("ranks", "bins", "sphered", "selected")]
     experts = _experts(*networks, ("laplace", "ridge"), ("scaled", "trees"))
     model = ICMClassifier(ensembles=experts, costs={"bad": 2}, **SMALL).fit(X[:60], y[:60])
     numbers = X[["age", "debt"]]
     foreign = from_sklearn(LogisticRegression().fit(numbers[:60], y[:60]), numbers[:60])
-    wider = model.add("linear", foreign).calibrate(X[60:], y[60:], max_error=0.4)
-    return wider, [*records(X[:12]), records(X)[0] | {"age": 40_000}]
+    wider = model.add("linear", foreign, ensemble_reject_rate=0.2)
+    wider = wider.calibrate(X[60:], y[60:], max_error=0.4, max_miss={"bad": 0.05}, independent=True)
+    return wider, [
+        *records(X[:12]),
+        records(X)[1] | {"home": "boat"},
+        records(X)[0] | {"age": 40_000},
+    ]
 
 
 def _series() -> tuple[Model, list[object]]:
@@ -61,7 +67,8 @@ def _series() -> tuple[Model, list[object]]:
     model = ICMRegressor(ensembles=experts, strategy="weighted", **SMALL).fit(
         X, X[:, 0] ** 2 + X[:, 3]
     )
-    return model.model_, X[:8].tolist()
+    lone = from_sklearn(Ridge().fit(X, X[:, 3]), X + 1, X[:, 0] ** 2 + X[:, 3])
+    return model.add("lone", lone, ensemble_reject_rate=0.2), X[:8].tolist()
 
 
 def _signal() -> tuple[Model, list[object]]:

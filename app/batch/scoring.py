@@ -30,6 +30,7 @@ BLOCK_CELLS = 400_000
 _MOST = 6_000_000  # cells in a block, and answers of all ensembles on it
 _ROWS_PER_CORE = 256
 _TRACES = 256
+_EXAMPLES = 5
 
 
 class Batch(NamedTuple):
@@ -42,16 +43,17 @@ class Batch(NamedTuple):
 class Tally:
     rows: int = 0
     reasons: Counter[str] = field(default_factory=Counter)  # of the rejected rows
-    unseen: Counter[str] = field(default_factory=Counter)  # cells, by column
-    examples: dict[str, str] = field(default_factory=dict)
+    unknown: Counter[str] = field(default_factory=Counter)  # cells, by column
+    examples: dict[str, dict[str, int]] = field(default_factory=dict)  # texts, and their first rows
 
-    def add(self, model: Model, rows: Rows, decision: Any) -> None:
-        self.rows += len(rows)
+    def add(self, decision: Any) -> None:
+        for row, cells in decision.unknown_categories.items():
+            self.unknown.update(cells.keys())
+            for column, text in cells.items():
+                if len(examples := self.examples.setdefault(column, {})) < _EXAMPLES:
+                    examples.setdefault(text, self.rows + row + 1)
+        self.rows += len(decision)
         self.reasons.update(decision.reason[decision.rejected].tolist())
-        for j in model.schema.vocabularies:
-            if rows.unseen is not None and (texts := list(filter(None, rows.unseen[:, j]))):
-                self.unseen[model.schema.names[j]] += len(texts)
-                self.examples.setdefault(model.schema.names[j], texts[0])
 
 
 def score(
@@ -70,11 +72,11 @@ def score(
         while (batch := coming.result()) is not None:
             coming = reader.submit(next, batches, None)
             decision = model.decide(batch.rows)
-            answer = _columns(model, decision) | _unknown(model, decision)
+            answer = _columns(model, decision)
             own = {f"input_{n}" if n in answer else n: v for n, v in batch.own.items()}
             out.write(safe_csv(own | answer, header))
             header = False
-            tally.add(model, batch.rows, decision)
+            tally.add(decision)
             progress(batch.share_read)
     return tally
 
@@ -95,15 +97,6 @@ def _columns(model: Model, decision: Any) -> dict[str, Any]:
     keys, shares = model.target.keys, decision.probabilities.T.astype(np.float32)
     probabilities = {f"p_{key}": share for key, share in zip(keys, shares, strict=True)}
     return {"label": named(keys, LABEL)} | verdict | probabilities
-
-
-def _unknown(model: Model, decision: Any) -> dict[str, Any]:
-    if not model.schema.categories:
-        return {}
-    texts = pl.Series([None] * len(decision), dtype=pl.String)
-    if found := decision.unknown_categories:
-        texts.scatter(list(found), [", ".join(map("=".join, c.items())) for c in found.values()])
-    return {"unknown_categories": texts}
 
 
 def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:

@@ -43,9 +43,10 @@ def tally_lines(tally: "Tally") -> list[str]:
     rejected = tally.reasons.total()
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.reasons.most_common())
     unseen = [
-        f"{name!r} has a category that the model does not know in {count:,} of the rows, "
-        f"such as {quoted(tally.examples[name])}."
-        for name, count in tally.unseen.most_common(5)
+        f"{name!r} has a category that the model does not know in {count:,} of the rows, such as "
+        + ", ".join(f"{quoted(text)} (row {row:,})" for text, row in tally.examples[name].items())
+        + "."
+        for name, count in tally.unknown.most_common(20)
     ]
     detail = f" ({rejected / tally.rows:.1%}: {reasons})" if rejected else ""
     return [*unseen, f"Rejected {rejected:,} of {tally.rows:,} rows{detail}."]

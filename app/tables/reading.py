@@ -72,12 +72,12 @@ class Source:
         if (schema.named and not self._headless) or set(schema.names) <= set(self.names):
             return find_columns(schema, self.names, "The header")
         places = [j for j in range(len(self.names)) if j != labels_at]
-        if len(places) != len(schema.names):
+        if (used := schema.places(len(places))) is None:
             raise InputError(
                 f"There are {len(places)} columns, but the model takes {len(schema.names)}, "
                 f"in training order or named {schema.names[0]} to {schema.names[-1]}."
             )
-        return places
+        return [places[j] for j in used]
 
     def inputs(self, block: Block, schema: Schema, labels_at: int | None = None) -> Table:
         """The schema's columns, in its order and of its types."""

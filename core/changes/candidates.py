@@ -19,6 +19,7 @@ from demur.core.model import Model
 RATES = (*np.linspace(0.95, 0.32, 22).round(2).tolist(), *np.linspace(0.3, 0, 31).round(2).tolist())
 
 _WEIGHT_STEP, _MOST_STEPS = 1.2, 150
+_BUDGET_SHARE = 0.95  # out-of-bag answers are a little unlike served ones
 _BUDGET_MARGIN = 2.5  # standard errors of the reference's reject rate
 
 
@@ -86,4 +87,4 @@ def _within(model: Model, reference: Reference, budget: float) -> float:
     policy = dial_of(model, reference).at(budget, at_most=True)
     rejected = Rule(policy, model.ensembles, model.target)(reference.answers(policy.order)).rejected
     spread = (budget * (1 - budget) / reference.clusters.effective_rows(rejected)) ** 0.5
-    return max(round(budget - _BUDGET_MARGIN * spread, 4), 0.0)
+    return max(round(_BUDGET_SHARE * budget - _BUDGET_MARGIN * spread, 4), 0.0)

@@ -36,18 +36,17 @@ def certify(model: Model, given: Evidence | None, limits: Limits, budget: float 
             "are no independent evidence. Give each row's group (that column, groups, or "
             "--group), if need be its own."
         )
-    fresh = fresh_part(model, given)
+    fresh = fresh_part(model, _after_training(model, given))
     if fresh is None:
         raise InputError(
             "Many of these rows, or their groups, were trained on, so they cannot certify "
             "anything. Give rows that no ensemble has seen. If only the groups' names are the "
             "same, say so with fresh=True, or --fresh."
         )
-    given = _after_training(model, fresh)
+    given = fresh
     answers = model.scorer.in_threads(given.rows, -1)
-    if not given.fresh:
-        check_not_memorised(model, answers, given.y)
-        _check_not_easier(model, given, answers)
+    check_not_memorised(model, given, answers, strict=True)
+    _check_not_easier(model, given, answers)
     return certify_held_out(model, given, answers, limits, budget)
 
 
@@ -97,7 +96,8 @@ def _after_training(model: Model, given: Evidence) -> Evidence:
 def _check_not_easier(model: Model, given: Evidence, answers: Answers) -> None:
     """Near copies of training rows match no fingerprint, but the model errs too seldom on them."""
     stored, dependence = model.out_of_bag, model.dependence
-    if given.independent or stored is None or not (dependence.copies or dependence.grouped_by):
+    tied = dependence.copies or dependence.grouped_by
+    if given.independent or given.fresh or stored is None or not tied:
         return
     for name in [name for name in model.policy.order if name in stored.names][:1]:
         expected = stored.answers([name]).means[:, 0].argmax(axis=1) != stored.y

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from demur.core.arrays import Array
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.evidence import Evidence
-from demur.core.deciding.memorising import seems_trained_on
+from demur.core.deciding.memorising import seems_trained_on, too_good
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Source
 from demur.core.deciding.reference import Reference, reference_size
@@ -29,26 +28,22 @@ def fresh_part(model: Model, given: Evidence) -> Evidence | None:
     return None if model.share_trained_on(given.rows) else given
 
 
-def memoriser(model: Model, answers: Answers, y: Array | None) -> str | None:
-    """An ensemble from elsewhere whose answers show that it was trained on these rows."""
-    if y is None or model.target.regression:
-        return None
-    foreign = np.array([model.ensembles[name].foreign for name in model.policy.order])
-    errors = (answers.means.argmax(axis=2) != y[:, None]).sum(axis=0)[~foreign]
-    ours = int(errors.min()) if len(errors) else None
-    suspects = (
-        k for k in np.flatnonzero(foreign) if seems_trained_on(answers.means[:, k], y, ours)
-    )
-    return next((model.policy.order[k] for k in suspects), None)
-
-
-def check_not_memorised(model: Model, answers: Answers, y: Array | None) -> None:
-    if name := memoriser(model, answers, y):
-        raise InputError(
-            f"The ensemble {name!r} seems to have been trained on these rows: it is right far "
-            "more often than a model can be on new ones. Give rows that it has never seen. If "
-            "these are such, say so with fresh=True, or --fresh."
-        )
+def check_not_memorised(model: Model, given: Evidence, answers: Answers, strict: bool) -> None:
+    """Nothing records what a foreign ensemble was trained on, so its answers have to tell."""
+    y, order = given.y, model.policy.order
+    if y is None or given.fresh or model.target.regression:
+        return
+    foreign = np.array([model.ensembles[name].foreign for name in order])
+    ours = (answers.means[:, ~foreign].argmax(axis=2) != y[:, None]).T
+    for k in np.flatnonzero(foreign):
+        means = answers.means[:, k]
+        suspect = strict and len(ours) and too_good(means, y, ours[ours.sum(axis=1).argmin()])
+        if suspect or seems_trained_on(model.schema, given.rows.cells, y, means):
+            raise InputError(
+                f"The ensemble {order[k]!r} seems to have been trained on these rows: it is right "
+                "more often than is likely on new ones. Give rows that it has never seen. If "
+                "these are such, say so with fresh=True, or --fresh."
+            )
 
 
 def check_enough(model: Model, reference: Reference | None, *rates: float) -> None:
@@ -71,8 +66,7 @@ def answers_on(model: Model, given: Evidence, ask: AskRemote | None) -> Referenc
     for name, silent in zip(model.policy.order, np.isnan(answers.variance).T, strict=True):
         if silent.all():
             raise InputError(f"The ensemble {name!r} answered none of the rows. Is it reachable?")
-    if not given.fresh:
-        check_not_memorised(model, answers, given.y)
+    check_not_memorised(model, given, answers, strict=False)
     return Reference.of(model.policy.order, answers, given.y, given.clusters)
 
 

@@ -60,7 +60,11 @@ def from_sklearn(
     if outcomes is not None and target.regression and not variance.any():
         error_model, variance = fit_error_model(schema, rows.cells, means[:, 0] - outcomes)
         ensemble = replace(ensemble, error_model=error_model)
-    elif outcomes is not None and not target.regression and seems_trained_on(means, outcomes, None):
+    elif (
+        outcomes is not None
+        and not target.regression
+        and seems_trained_on(schema, rows.cells, outcomes, means)
+    ):
         warnings.warn(_SEEN, stacklevel=2)
         y = outcomes = None
     ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))

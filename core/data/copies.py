@@ -41,11 +41,15 @@ def first_of_equal(cells: Floats) -> Ints:
     return np.sort(np.unique(_block_hashes(cells).sum(axis=0), return_index=True)[1])
 
 
+def nearest_rows(cells: Floats, is_text: Flags) -> Ints:
+    """Each row's nearest other row. It compares every pair."""
+    return _neighbours(_as_points(cells, is_text), np.arange(len(cells)))[1][:, 0]
+
+
 def _block_hashes(cells: Floats) -> Array:
     """[up to 32 blocks of columns, rows]. Their sum hashes the row."""
     width, hashes = cells.shape[1], []
-    factors: Array = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)
-    factors |= 1
+    factors = np.asarray(np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)) | 1
     for block in np.array_split(np.arange(width), min(width, 32)):
         words = (np.nan_to_num(cells[:, block], nan=-1.5e300) + 0.0).view(np.uint64)
         mixed = (words ^ words >> np.uint64(32)) * factors[block]

@@ -94,8 +94,9 @@ def read_dependence(schema: Schema, rows: Rows, y: Array, classes: bool, hints: 
     compared = [] if hints.independent else [j for j in _describing(columns) if j != time]
     name, values = _named_groups(schema, rows, hints)
     given = values is not None
-    if compared and not given and not schema.signal:
-        for j in find_identifiers(columns, y, classes, first_of_equal(columns.cells[:, compared])):
+    if not (hints.independent or given or schema.signal):
+        distinct = first_of_equal(columns.cells[:, compared or [0]])
+        for j in find_identifiers(columns, y, classes, distinct):
             if j in free and _can_resample(group_codes(columns.cells[:, j]), y, classes):
                 name, values = schema.names[j], _values(schema, rows, j)
                 break

@@ -8,10 +8,12 @@ import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import as_text
+from demur.core.data.groups import group_codes
 from demur.core.records import I64, Record
 
 _FINGERPRINTS = 1024
 _EVERY = 2**32
+_MOSTLY = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +52,33 @@ class Provenance(Record):
     rows: Fingerprints
     copies: bool = False  # whether `rows` was made so
     grouped_by: str | None = None
-    groups: I64 | None = None  # hashes of that column's values
+    # Hashes of that column's values, each with the group's `constant` cells, such as a birth date.
+    groups: I64 | None = None
+    constant: tuple[int, ...] = ()
 
-    def knows_groups(self, column: str | None, values: Array) -> Flags:
-        if self.groups is None or column != self.grouped_by:
-            return np.zeros(len(values), np.bool_)
-        return np.isin(hash_groups(values), self.groups)
+    @classmethod
+    def of(cls, cells: Floats, copies: bool, by: str | None, names: Array | None) -> "Provenance":
+        rows = Fingerprints.of(cells, copies)
+        if names is None:
+            return cls(rows, copies)
+        _, first, places = np.unique(group_codes(names), return_index=True, return_inverse=True)
+        same = (cells == cells[first[places]]).all(axis=0) & (cells != cells[0]).any(axis=0)
+        constant = tuple(np.flatnonzero(same).tolist())
+        return cls(rows, copies, by, np.unique(_hash_groups(names, cells[:, constant])), constant)
+
+    def knows(self, cells: Floats, column: str | None, names: Array | None) -> Flags:
+        """Which rows are copies of training rows, or belong to a group that was trained on."""
+        known = self.rows.matches(cells) if self.copies else np.zeros(len(cells), np.bool_)
+        if self.groups is None or names is None or column != self.grouped_by:
+            return known
+        named = np.isin(_hash_groups(names, cells[:, self.constant]), self.groups)
+        # With nothing but names to go by, a file that has all the same ones may number afresh.
+        return known if named.mean() > _MOSTLY and not self.constant else known | named
 
 
-def hash_groups(values: Array) -> Array:
-    """-1 for a missing value, which a provenance never holds."""
-    texts = (None if value is None else as_text(value).strip() for value in values.tolist())
-    hashes = [-1 if text is None else zlib.crc32(text.encode(errors="replace")) for text in texts]
-    return np.array(hashes, np.int64)
+def _hash_groups(names: Array, cells: Floats) -> Array:
+    texts = (as_text(name).strip().encode(errors="replace") for name in names.tolist())
+    return np.array([*map(zlib.crc32, texts)], np.int64) ^ _hash_rows(cells)
 
 
 def _hash_rows(cells: Floats) -> Array:

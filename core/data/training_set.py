@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.dependence import Dependence, Hints, read_dependence
 from demur.core.data.inference import infer_schema
-from demur.core.data.provenance import Fingerprints, Provenance, hash_groups
+from demur.core.data.provenance import Provenance
 from demur.core.data.schema import Schema
 from demur.core.data.table import as_table
 from demur.core.data.target import Target, infer_target
@@ -38,10 +38,8 @@ class TrainingSet:
 
     @property
     def provenance(self) -> Provenance:
-        copies, names = self.dependence.copies, self.group_names
-        groups = None if names is None else np.setdiff1d(hash_groups(names), [-1])
-        rows = Fingerprints.of(self.cells, copies)
-        return Provenance(rows, copies, self.dependence.grouped_by, groups)
+        tied, names = self.dependence, self.group_names
+        return Provenance.of(self.cells, tied.copies, tied.grouped_by, names)
 
     def take(self, rows: Array) -> "TrainingSet":
         weights = self.weights[rows]
@@ -49,7 +47,9 @@ class TrainingSet:
         cells, y, weights = self.cells[rows], self.y[rows], weights / weights.mean()
         timeline = self.timeline
         timeline = timeline and replace(timeline, end=float(np.nanmax(cells[:, timeline.column])))
-        return replace(self, cells=cells, y=y, weights=weights, groups=groups, timeline=timeline)
+        names = None if self.group_names is None else self.group_names[rows]
+        taken = replace(self, cells=cells, y=y, weights=weights, groups=groups)
+        return replace(taken, group_names=names, timeline=timeline)
 
     def without(self, columns: list[int]) -> "TrainingSet":
         if len(columns) == len(self.schema.names):

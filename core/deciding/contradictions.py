@@ -34,10 +34,10 @@ def _of_expectations(found: Quality, expected: Quality, regression: bool) -> Ite
     error = (
         ("RMSE among accepted rows", ".4g") if regression else ("error among accepted rows", ".1%")
     )
-    for name, (words, form), signs in (
-        ("accepted_error", error, (1,)),
-        ("reject_rate", ("reject rate", ".1%"), (1, -1)),
-        ("interval_coverage", ("coverage of the intervals", ".1%"), (-1,)),
+    for name, (words, form), signs, slack in (
+        ("accepted_error", error, (1,), 0),
+        ("reject_rate", ("reject rate", ".1%"), (1, -1), 0.03),
+        ("interval_coverage", ("coverage of the intervals", ".1%"), (-1,), 0),
     ):
         ours, theirs = getattr(found, name), getattr(expected, name)
         if ours is None or theirs is None or name not in found.ranges:
@@ -45,7 +45,7 @@ def _of_expectations(found: Quality, expected: Quality, regression: bool) -> Ite
         for sign in signs:
             own = found.ranges[name][sign < 0] - ours
             promised = expected.ranges.get(name, (theirs, theirs))[sign > 0] - theirs
-            if sign * (ours - theirs) > (own**2 + promised**2) ** 0.5:
+            if sign * (ours - theirs) > (own**2 + promised**2) ** 0.5 + slack:
                 yield (
                     f"These rows contradict the expected {words}: it is {ours:{form}} here, "
                     f"and {theirs:{form}} was expected."

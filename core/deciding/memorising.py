@@ -3,20 +3,22 @@
 import numpy as np
 import scipy  # its submodules load on first use, so that predicting does not wait for them
 
-from demur.core.arrays import Array, Floats
+from demur.core.arrays import Array, Flags, Floats
+from demur.core.data.copies import nearest_rows
+from demur.core.data.schema import TEXT, Schema
 
 _SIGNIFICANCE = 1e-3
 _CLOSE_CALL = 0.3  # the runner-up's part in the two highest probabilities
-_LEAST_ERRORS = 20
+_LEAST_ERRORS, _SAMPLE = 20, 2000
 
 
-def seems_trained_on(means: Floats, y: Array, our_errors: int | None) -> bool:
+def seems_trained_on(schema: Schema, cells: Floats, y: Array, means: Floats) -> bool:
     """On fresh rows any model errs where it is torn between two classes. On its own it does not.
 
-    One that is never torn is held against `our_errors`, those of an ensemble of known provenance.
+    One that is hardly ever torn gives itself away by being right where neighbouring rows disagree.
     """
     answered = ~np.isnan(means[:, 0])
-    means, y = means[answered], y[answered]
+    cells, y, means = cells[answered], y[answered], means[answered]
     second, first = np.sort(means, axis=1)[:, -2:].T
     doubt, wrong = second / (first + second), means.argmax(axis=1) != y
     torn = np.argsort(-doubt, kind="stable")[: max(len(y) // 10, 30)]
@@ -24,7 +26,23 @@ def seems_trained_on(means: Floats, y: Array, our_errors: int | None) -> bool:
     if len(torn):
         claimed, errors = float(doubt[torn].mean()), int(wrong[torn].sum())
         unlikely = scipy.special.bdtr(errors, len(torn), claimed) < _SIGNIFICANCE
-        if unlikely and errors < 0.5 * claimed * len(torn):
+        if unlikely and errors < 0.35 * claimed * len(torn):
             return True
-    ours = (our_errors or 0) * answered.mean()
-    return bool(ours >= _LEAST_ERRORS and wrong.sum() <= ours / _LEAST_ERRORS)
+    if len(y) <= _LEAST_ERRORS or len(torn) > 0.01 * len(y) or wrong.mean() > 0.05:
+        return False
+    cells, y, wrong = cells[:_SAMPLE], y[:_SAMPLE], wrong[:_SAMPLE]
+    disagreeing = np.count_nonzero(y[nearest_rows(cells, schema.kinds == TEXT)] != y)
+    return bool(disagreeing >= max(0.05 * len(y), _LEAST_ERRORS * max(wrong.sum(), 1)))
+
+
+def too_good(means: Floats, y: Array, ours_wrong: Flags) -> bool:
+    """Clearly better than our own best ensemble, and better than it claims to be itself.
+
+    So is a model that has partly learnt these rows, though one trained on far more rows may be too.
+    """
+    answered = ~np.isnan(means[:, 0])
+    wrong, ours = (means.argmax(axis=1) != y)[answered], ours_wrong[answered]
+    only_theirs, either = np.count_nonzero(wrong & ~ours), np.count_nonzero(wrong != ours)
+    better = either and scipy.special.bdtr(only_theirs, either, 0.5) < 10 * _SIGNIFICANCE
+    claimed = (1 - means[answered].max(axis=1)).sum()
+    return bool(better and wrong.sum() <= 0.8 * min(ours.sum(), claimed + 2))

@@ -1,6 +1,8 @@
 """How a model does on a set of rows. Answers of the ultimate ensemble count as accepted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +16,8 @@ from demur.core.kernels.decision import LABEL, REASON, WINNER
 from demur.core.records import SINCE_2, Record
 
 Source = Literal["out_of_bag", "backtest", "rows"]
+
+_TRAINING_ROW = 0.7  # of a fresh row's evidence, since the model was shaped by the same rows
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,8 @@ class Quality(Record):
 class _Figures:
     """Collects a record's figures, and their ranges."""
 
-    def __init__(self, clusters: Clusters) -> None:
-        self._clusters, self.ranges = clusters, dict[str, Range]()
+    def __init__(self, clusters: Clusters, worth: float) -> None:
+        self._clusters, self._worth, self.ranges = clusters, worth, dict[str, Range]()
         self.fields: dict[str, Any] = {"ranges": self.ranges}
 
     def add(self, name: str, values: Array, among: Flags | None = None, root: bool = False) -> None:
@@ -81,7 +85,9 @@ class _Figures:
         among = ~np.isnan(values) if among is None else among & ~np.isnan(values)
         values, clusters, power = values[among], self._clusters.take(among), 0.5 if root else 1
         self.fields[name] = float(values.mean()) ** power if len(values) else None
-        if ends := (share_range if values.dtype == np.bool_ else mean_range)(values, clusters):
+        if ends := (share_range if values.dtype == np.bool_ else mean_range)(
+            values, clusters, self._worth
+        ):
             self.ranges[name] = tuple(end**power for end in ends)
 
 
@@ -101,7 +107,8 @@ def measure(
     y: Array | None,
     clusters: Clusters,
 ) -> Quality:
-    rows, accepted, totals = len(decision), ~decision.rejected, _Figures(clusters)
+    figures = partial(_Figures, clusters, 1 if source == "rows" else _TRAINING_ROW)
+    rows, accepted, totals = len(decision), ~decision.rejected, figures()
     reasons = np.bincount(decision.codes[REASON], minlength=len(REASONS)) / rows
     shares = {name: float(s) for name, s in zip(REASONS, reasons, strict=True) if name}
     totals.add("reject_rate", decision.rejected)
@@ -118,14 +125,14 @@ def measure(
         totals.add("error", label != y)
         totals.add("accepted_error", label != y, accepted)
         for c, key in enumerate(target.keys):
-            classes[key] = _of_class(y == c, label == c, accepted, clusters)
+            classes[key] = _of_class(y == c, label == c, accepted, figures())
         totals.fields["baseline"] = 1 - max(one.rows for one in classes.values()) / rows
         if policy.costs:
             costs = np.array([policy.costs.get(key, 1.0) for key in target.keys])[y]
             totals.add("cost", costs * (label != y))
             totals.add("accepted_cost", costs * (label != y), accepted)
             totals.fields["baseline_cost"] = float(costs.sum() - np.bincount(y, costs).max()) / rows
-    ensembles = _of_ensembles(policy, target, answers, decision, y, clusters)
+    ensembles = _of_ensembles(policy, target, answers, decision, y, figures)
     return Quality(
         source, rows, reasons=shares, ensembles=ensembles, classes=classes, **totals.fields
     )
@@ -137,11 +144,11 @@ def _of_ensembles(
     answers: Answers,
     decision: Classification | Estimate,
     y: Array | None,
-    clusters: Clusters,
+    figures: Callable[[], _Figures],
 ) -> dict[str, EnsembleQuality]:
     result, weights = {}, policy.weights(target)
     for k, name in enumerate(policy.order):
-        own = _Figures(clusters)
+        own = figures()
         own.fields["error"] = None
         if y is not None:
             lost = losses(answers.means[:, k], y, weights)
@@ -152,8 +159,8 @@ def _of_ensembles(
     return result
 
 
-def _of_class(actual: Flags, predicted: Flags, accepted: Flags, clusters: Clusters) -> ClassQuality:
-    missed, given, own = accepted & ~predicted, accepted & predicted, _Figures(clusters)
+def _of_class(actual: Flags, predicted: Flags, accepted: Flags, own: _Figures) -> ClassQuality:
+    missed, given = accepted & ~predicted, accepted & predicted
     own.add("miss_rate", missed, actual)
     own.add("reject_rate", ~accepted, actual)
     return ClassQuality(

@@ -71,22 +71,22 @@ def _by_design_effect(values: Array, codes: Ints) -> float:
     return float(max(min(values.var() / (variance + 1e-300), len(values)) * few**2, 1))
 
 
-def share_range(hits: Flags, clusters: Clusters) -> Range | None:
-    """Clopper and Pearson's, on the effective rows."""
+def share_range(hits: Flags, clusters: Clusters, worth: float = 1) -> Range | None:
+    """Clopper and Pearson's, on the effective rows, each of which counts for `worth`."""
     if not len(hits):
         return None
-    rows = clusters.effective_rows(hits)
+    rows = worth * clusters.effective_rows(hits)
     count, quantile = rows * hits.mean(), scipy.special.betaincinv
     low = quantile(count, rows - count + 1, _TAIL) if hits.any() else 0
     high = 1 if hits.all() else quantile(count + 1, rows - count, 1 - _TAIL)
     return float(low), float(high)
 
 
-def mean_range(values: Floats, clusters: Clusters) -> Range | None:
+def mean_range(values: Floats, clusters: Clusters, worth: float = 1) -> Range | None:
     """Of values of 0 or more, such as squared errors, taking their sum to be gamma distributed."""
     if len(values) < 2 or not values.any():
         return None
-    mean, largest, rows = values.mean(), values.max(), clusters.effective_rows(values)
+    mean, largest, rows = values.mean(), values.max(), worth * clusters.effective_rows(values)
     shape = rows / max((values / mean).var(ddof=1), 1e-12)
     low, high = scipy.special.gammaincinv([shape, shape + 1], [_TAIL, 1 - _TAIL]) / shape
     return float(mean * low), float(min(mean * high, max(largest, 4 * mean)))

@@ -66,6 +66,8 @@ class Ensemble(Record):
         conf = self.profile.conf
         require(conf.ndim == 1 and (np.diff(conf) >= 0).all(), "CONF quantiles must rise")
         require((conf >= 0).all() and self.profile.cushion >= 0, "variances cannot be negative")
+        constant = self.provenance.constant if self.provenance else ()
+        require(set(constant) <= set(range(len(self.schema.names))), "bad provenance")
 
     @property
     def kind(self) -> str:

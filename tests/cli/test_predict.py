@@ -74,11 +74,13 @@ def test_evaluate_shows_what_the_model_measures(demur, loan_model):
     assert "Left out 1 of 300 rows" in out
     assert re.search(rf"among accepted rows +{quality.accepted_error:.1%}", out)
     bad = quality.classes["bad"]
-    assert re.search(rf"bad +{bad.rows} +{bad.reject_rate:.1%} +{bad.missed} ", out)
+    assert re.search(rf"bad +{bad.rows} +{bad.reject_rate:.1%} +\(.*?\) +{bad.missed} ", out)
     assert "trained on" not in out
     X, y = loans()
     X.assign(label=y).to_csv("test.csv", index=False)
-    assert "trained on many of these rows" in demur("evaluate m test.csv").out
+    assert (
+        "100% of these rows, or their groups, were trained on" in demur("evaluate m test.csv").out
+    )
     X.assign(label=y.mask(X.index == 9, "fair")).to_csv("test.csv", index=False)
     assert "Row 10 has the label 'fair'" in demur("evaluate m test.csv", fails=True).error
 

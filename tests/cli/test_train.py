@@ -31,10 +31,17 @@ def test_the_command_gives_the_model_that_python_gives(demur):
 def test_identifiers_are_left_out_and_a_leak_is_called_out(demur):
     X, y = loans(200)
     codes = [f"{n:04d}" for n in range(200)]
-    write_loans(code=codes, row=range(200), userId=X.age * 977, blank="", late=(y == "bad") * X.age)
+    write_loans(
+        code=codes,
+        row=range(200),
+        userId=np.arange(200) % 70 * 977,
+        blank="",
+        late=(y == "bad") * X.age,
+    )
     out = demur(f"train loans.csv {QUICK}").out
     assert load("loans.demur").schema.names == (*X.columns, "late")
-    assert re.findall(r"(\w+) +left out +looks like", out) == ["code", "row", "userId"]
+    assert re.findall(r"(\w+) +left out +looks like", out) == ["code", "row"]
+    assert re.search("userId +left out +names the groups", out)
     assert re.findall(r"'(\w+)' alone gives 'label' away", out) == ["late"]
     demur(f"train loans.csv {QUICK} -o other.demur --use row --ignore LATE --text age")
     schema = load("other.demur").schema
@@ -82,7 +89,7 @@ def test_groups_and_weights_come_from_columns_or_a_meta_file(tmp_path):
         data, _ = read_examples(inputs, Roles(group="who", weight="w"))
         assert data.schema.names == tuple(X.columns)
         np.testing.assert_array_equal(data.groups, roles["who"])
-        assert data.grouped_by == "who"
+        assert data.dependence.grouped_by == "who"
         np.testing.assert_allclose(data.weights, roles["w"] / 1.5, rtol=1e-6)
 
 

@@ -74,8 +74,8 @@ def test_the_certificate_rests_on_a_binomial_test(loan_model):
 
 
 def test_the_walk_stops_at_the_first_failure():
-    counts = [certificate.Count(200, errors) for errors in (40, 0, 1, 40, 0)]
-    assert [certificate.walk(counts, start, 0.05) for start in (0, 1)] == [None, 2]
+    counts = [[certificate.Count(200, errors)] for errors in (40, 0, 1, 40, 0)]
+    assert [certificate.walk(counts, start, [0.05]) for start in (0, 1)] == [None, 2]
 
 
 def test_what_cannot_be_certified_is_refused(loan_model, price_model):
@@ -140,7 +140,7 @@ def test_regression_does_not_depend_on_the_targets_unit():
         ({"debt": 4.0}, False),
         ({"age": 80}, False),
         ({"age": None}, False),
-        ({"home": "houseboat"}, False),
+        ({"home": "houseboat", "debt": -2.5, "income": 70}, False),
     ],
     ids=str,
 )

@@ -69,7 +69,9 @@ def test_groups_keep_repeated_rows_from_flattering_the_error():
     patient = np.repeat(np.arange(100), 4)
     X, y = rng.normal(size=(100, 20))[patient], patient % 2
     errors = [
-        quick(solver="trees", n_members=15).fit(X, y, groups=g).model_.quality.error
+        quick(solver="trees", n_members=15, independent=True)
+        .fit(X, y, groups=g)
+        .model_.quality.error
         for g in (None, patient)
     ]
     assert errors[0] < 0.2 < 0.35 < errors[1]

@@ -43,7 +43,7 @@ def test_a_pickle_a_flipped_bit_and_a_newer_format_are_refused(extra_model, monk
     with pytest.raises(ModelFileError, match="checksum"):
         read_model(bytes(data))
     with monkeypatch.context() as patch:
-        patch.setattr(records, "FORMAT_VERSION", 99)
+        patch.setattr(records.Record, "since", 99)
         newer = to_bytes(extra_model)
     with pytest.raises(ModelFileError, match="format 99"):
         read_model(newer)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from demur import load
-from demur.core.records import FORMAT_VERSION
+from demur.core.records import FORMAT_VERSION, to_bytes
 from tests.servers import in_process, upload
 
 FOLDERS = [Path(__file__).with_name(str(version)) for version in range(1, FORMAT_VERSION + 1)]
@@ -59,3 +59,8 @@ def test_model_files_open_in_a_process_that_has_trained_nothing(folder):
     program = "import sys, demur; [demur.load(path) for path in sys.argv[1:]]; print(len(sys.argv))"
     line = [sys.executable, "-c", program, *folder.glob("*.demur")]
     assert int(subprocess.check_output(line)) == 4
+
+
+def test_model_files_keep_their_bytes_and_so_their_digests(folder):
+    for path in folder.glob("*.demur"):
+        assert to_bytes(load(path)) == path.read_bytes()

@@ -15,6 +15,8 @@ from sklearn.tree import DecisionTreeClassifier
 from demur import EnsembleClassifier, load
 from demur.core.conversion.converting import from_sklearn
 from demur.core.errors import InputError, MismatchError, OptionError
+from demur.core.model import read_model
+from demur.core.records import to_bytes
 from tests.samples import loans, prices
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -113,11 +115,23 @@ def test_regressors_give_their_values_and_honest_intervals(last, price_model):
         from_sklearn(estimator, X)
 
 
-def test_an_ensemble_that_could_reject_nothing_does_not_join_by_default(price_model):
-    lone = from_sklearn(piped(Ridge()).fit(*prices(400)), *prices(seed=1))
-    for rows in ((), prices(seed=2)):
-        with pytest.raises(MismatchError, match="one CONF for every row"):
-            price_model.add("lone", lone, *rows)
+def test_a_lone_regressor_rejects_the_rows_that_it_errs_on():
+    def draw(rows, seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(rows, 3))
+        return X, X[:, 0] + rng.normal(size=rows) * np.where(X[:, 1] > 1, 3, 0.5)
+
+    lone = from_sklearn(Ridge().fit(*draw(400, 0)), *draw(600, 1), reject_rate=0.2)
+    found = read_model(to_bytes(lone)).evaluate(*draw(4000, 2))
+    assert found.reject_rate == pytest.approx(0.2, abs=0.06)
+    assert found.accepted_error < 0.7 * found.error
+    assert found.interval_coverage == pytest.approx(0.9, abs=0.04)
+
+
+def test_an_ensemble_that_could_reject_nothing_does_not_join_at_a_rate(loan_model):
+    tree = from_sklearn(piped(DecisionTreeClassifier()).fit(*loans(400)), loans(seed=1)[0])
+    with pytest.raises(MismatchError, match="one CONF for every row"):
+        loan_model.add("lone", tree, ensemble_reject_rate=0.2)
 
 
 def test_members_that_happen_to_be_unanimous_do_join():
@@ -126,7 +140,8 @@ def test_members_that_happen_to_be_unanimous_do_join():
     y = np.arange(200) % 2
     model = EnsembleClassifier(n_members=4, random_state=0).fit(X, y)
     unanimous = from_sklearn(sk.RandomForestClassifier(20, random_state=0).fit(X, y), X)
-    assert model.add("forest", unanimous).policy.thresholds["forest"] == 1e12
+    wider = model.add("forest", unanimous, ensemble_reject_rate=0.2)
+    assert wider.policy.thresholds["forest"] == 1e12
 
 
 def test_what_cannot_be_converted_faithfully_is_refused():

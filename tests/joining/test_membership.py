@@ -60,9 +60,9 @@ def test_labelled_rows_show_the_effect_and_only_suggest_a_rank(loan_model, narro
     result = add(loan_model, "weak", narrow, X, y)
     assert result.before.reject_rate == loan_model.decide(X).rejected.mean()
     assert result.after.reject_rate == result.model.decide(X).rejected.mean()
-    assert result.after.reject_rate < result.before.reject_rate
+    assert result.after.accepted_error <= result.before.accepted_error
     assert result.suggested_rank == len(result.model.ensembles)
-    assert "too optimistic" in add(loan_model, "weak", narrow, *loans()).notes[0]
+    assert "were not used" in add(loan_model, "weak", narrow, *loans()).notes[0]
 
 
 def test_replacing_keeps_the_rank_and_leaves_the_committee_alone(loan_model, extra_model):

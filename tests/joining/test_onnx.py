@@ -170,7 +170,7 @@ def test_a_probe_that_dies_is_a_refusal(loan_model, monkeypatch):
 
 
 def test_without_the_extra_the_error_says_how_to_get_it(loan_model, monkeypatch):
-    model = loan_model.add("graph", wired(loan_model, named())[0], X)
+    model = loan_model.add("graph", wired(loan_model, named())[0], X, ensemble_reject_rate=0.2)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.delitem(sys.modules, "demur.core.foreign.runtime")
     with pytest.raises(MissingExtraError, match="'onnx' extra"):

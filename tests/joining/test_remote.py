@@ -37,7 +37,10 @@ def remote(loan_model, other):
 
 
 def test_it_is_asked_only_about_rows_that_reach_it(loan_model, remote, other, ask):
-    wider, before = loan_model.add("far", remote, X, ask=ask), loan_model.decide(X)
+    wider, before = (
+        loan_model.add("far", remote, X, ask=ask, ensemble_reject_rate=0.2),
+        loan_model.decide(X),
+    )
     other.seen.clear()
     after = wider.decide(X, ask=ask)
     reached = before.rejected & (before.reason != "unfamiliar")
@@ -80,7 +83,7 @@ FAULTS = {
 def test_a_failure_counts_as_rejecting_and_is_logged(
     loan_model, remote, other, ask, fault, caplog, monkeypatch
 ):
-    wider = loan_model.add("far", remote, X, ask=ask)
+    wider = loan_model.add("far", remote, X, ask=ask, ensemble_reject_rate=0.2)
     if "within" in FAULTS[fault][1]:
         hasty = replace(wider.ensembles["far"], timeout=0.2)
         wider = replace(wider, ensembles=wider.ensembles | {"far": hasty})
@@ -139,7 +142,9 @@ def test_a_port_off_the_list_is_never_contacted(loan_model, remote, ask):
 
 def test_only_variables_meant_for_it_are_sent(loan_model, remote, other, ask, monkeypatch):
     monkeypatch.setenv("DEMUR_REMOTE_KEY_FAR", "s3cret")
-    wider = loan_model.add("far", replace(remote, key_env="DEMUR_REMOTE_KEY_FAR"), X, ask=ask)
+    wider = loan_model.add(
+        "far", replace(remote, key_env="DEMUR_REMOTE_KEY_FAR"), X, ask=ask, ensemble_reject_rate=0.2
+    )
     assert other.seen[0][1]["authorization"] == "Bearer s3cret"
     assert b"s3cret" not in to_bytes(wider)
     for fields in (
@@ -157,4 +162,6 @@ def test_it_works_under_cra_only_and_never_first(loan_model, remote, ask):
     with pytest.raises(OptionError, match="never at rank 1"):
         loan_model.add("far", remote, X, rank=1, ask=ask)
     with pytest.raises(OptionError, match="only under cra"):
-        loan_model.add("far", remote, X, ask=ask).with_policy(strategy="wta")
+        loan_model.add("far", remote, X, ask=ask, ensemble_reject_rate=0.2).with_policy(
+            strategy="wta"
+        )

@@ -35,7 +35,7 @@ def explained(client, model="loans"):
 
 def test_an_addition_leaves_the_others_alone_and_a_rollback_is_exact(client, extra_model):
     before = explained(client)
-    reply = put(client, to_bytes(extra_model), rank=2).json()
+    reply = put(client, to_bytes(extra_model), rank=2, ensemble_reject_rate=0.2).json()
     after = explained(client)
     assert (reply["version"], reply["ensembles"][1]["name"]) == (2, "new")
     assert reply["effect"]["after"]["reject_rate"] == np.mean([p["rejected"] for p in after])
@@ -165,6 +165,8 @@ def test_explain_shows_what_became_of_a_remote(tmp_path, loan_model):
         upload(client, "loans", loan_model)
         before = [p["rejected"] for p in explained(client)]
         body = {"url": other.url, "model": "m", "protocol": "oip", "rows": records(X)}
+        assert "ensemble_reject_rate" in client.put(PATH, json=body).json()["error"]
+        body["ensemble_reject_rate"] = 0.2
         assert "taken as bad, good" in client.put(PATH, json=body).json()["notes"][0]
         body |= {"classes": ["good", "bad"], "columns": ["debt"], "labels": y.tolist()}
         assert (

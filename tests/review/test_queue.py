@@ -126,7 +126,9 @@ def test_a_full_queue_still_answers_and_evicts_nothing(queued, doubtful):
 def test_the_cap_on_bytes_holds(queued, doubtful):
     switch(queued, max_mb=0.002)
     assert 0 < len(ids(predict(queued, doubtful))) < 8
-    assert predict(queued, doubtful[:1])[0]["not_queued"] == "queue_full"
+    # Longer than any that was stored, whatever the digits of their probabilities.
+    long = doubtful[0] | {"home": "x" * 600}
+    assert predict(queued, [long])[0]["not_queued"] == "queue_full"
 
 
 def test_retention_erases_the_row_and_keeps_the_id(queued, doubtful, monkeypatch):

@@ -23,6 +23,7 @@ from demur.core.data.target import Target
 from demur.core.deciding.decision import REASONS
 from demur.core.errors import InputError
 from demur.core.kernels.decision import LABEL, REASON
+from demur.core.model import Model
 
 _HEADER_LENGTH = b"inference-header-content-length"
 _SHARED = {
@@ -32,14 +33,17 @@ _SHARED = {
     "rejected": "BOOL",
     "reason": "BYTES",
 }
+_UNKNOWN = "unknown_categories"
 _TICKETS = dict.fromkeys(Tickets._fields, "BYTES")
 _REASONS = np.array([reason or "" for reason in REASONS], object)
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 
 
-def output_types(target: Target, queued: bool) -> dict[str, str]:
+def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
     shared = _SHARED | _TICKETS if queued else _SHARED
-    if target.regression:
+    if unknown:
+        shared = shared | {_UNKNOWN: "BYTES"}
+    if model.target.regression:
         return dict.fromkeys(("value", "lower", "upper"), "FP64") | shared
     return {"label": "BYTES", "probabilities": "FP64"} | shared
 
@@ -61,8 +65,8 @@ async def infer(service: Service, call: Call) -> Reply:
     if served.queue or not wanted.keys().isdisjoint(_TICKETS):
         tickets = await refer(service, served, rows, scored, call.relayed)
     if len(rows) <= 256:
-        return _reply(served, request, scored, wanted, tickets)
-    return await service.off_loop(_reply, served, request, scored, wanted, tickets)
+        return _reply(served, request, rows, scored, wanted, tickets)
+    return await service.off_loop(_reply, served, request, rows, scored, wanted, tickets)
 
 
 async def _parse_long(header: bytes) -> Any:
@@ -89,7 +93,7 @@ def _wanted(request: Any, served: Served) -> dict[str, bool]:
     """The outputs to send, and whether each goes as binary."""
     binary, asked = tensors.parameters(request).get("binary_data_output"), request.get("outputs")
     # A client that names review_id must go on working when the queue is switched off.
-    known = output_types(served.model.target, bool(asked or served.queue))
+    known = output_types(served.model, bool(asked or served.queue), unknown=True)
     if not asked:
         return dict.fromkeys(known, bool(binary))
     wanted = {}
@@ -114,16 +118,28 @@ def _output(target: Target, scored: Scored, name: str, tickets: Tickets | None) 
     return np.asarray(getattr(scored.decision, name)[scored.span])
 
 
+def _unknown(model: Model, rows: Rows) -> Array:
+    """A JSON object for each row that has any."""
+    texts = np.full(len(rows), "", object)
+    for row, cells in rows.unknown_categories(model.schema).items():
+        texts[row] = orjson.dumps(cells).decode()
+    return texts
+
+
 def _reply(
     served: Served,
     request: dict[str, Any],
+    rows: Rows,
     scored: Scored,
     wanted: dict[str, bool],
     tickets: Tickets | None,
 ) -> Reply:
     outputs, blobs, target = [], [], served.model.target
     for name, binary in wanted.items():
-        values = _output(target, scored, name, tickets)
+        unknown = name == _UNKNOWN
+        if unknown and rows.unseen is None and not request.get("outputs"):
+            continue
+        values = _unknown(served.model, rows) if unknown else _output(target, scored, name, tickets)
         shape = [len(values), values.shape[1] if values.ndim == 2 else 1]
         output: dict[str, Any] = {
             "name": name,

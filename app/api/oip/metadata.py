@@ -40,7 +40,7 @@ async def model_metadata(model: Reference, service: Running) -> dict[str, Any]:
             "datatype": kind,
             "shape": [-1, target.outputs if name == "probabilities" else 1],
         }
-        for name, kind in output_types(target, bool(served.queue)).items()
+        for name, kind in output_types(served.model, bool(served.queue), unknown=False).items()
     ]
     numbers = sorted(number for name, number in service.catalog.versions if name == served.name)
     return {
