@@ -1,59 +1,32 @@
-"""The model: schema, ensembles, guard and policy. It never changes; a change makes a new one."""
+"""The model as users see it. It never changes; a change makes a new one."""
 
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Array, Flags, Floats
-from demur.core.data.dependence import Dependence
+from demur.core.arrays import Array, Floats
+from demur.core.changes import calibration, membership
 from demur.core.data.encoding import encode
-from demur.core.data.provenance import Fingerprints, Provenance
-from demur.core.data.rows import Rows, Translation
-from demur.core.data.schema import Schema
-from demur.core.data.target import Target
-from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.contradictions import contradictions
-from demur.core.deciding.decision import Answers, Rule
-from demur.core.deciding.evidence import Evidence, read_evidence
-from demur.core.deciding.guard import Guard
-from demur.core.deciding.policy import Policy
-from demur.core.deciding.quality import Quality, Source, measure
-from demur.core.deciding.ranges import Clusters
-from demur.core.deciding.reference import Reference
-from demur.core.deciding.unknowns import depends_on_unknown
-from demur.core.ensembles.kinds import BLEND, Committee, Ensemble, Trained
-from demur.core.errors import InputError, MismatchError, ModelFileError, OptionError
+from demur.core.deciding.decision import Decision
+from demur.core.deciding.evidence import read_evidence
+from demur.core.deciding.predictor import Predictor
+from demur.core.deciding.quality import Quality
+from demur.core.ensembles import remote, trained  # noqa: F401  # a file may name any kind
+from demur.core.ensembles.base import AskRemote
+from demur.core.ensembles.onnx import ensemble as onnx  # noqa: F401
+from demur.core.errors import MismatchError, ModelFileError, OptionError
 from demur.core.files import write_whole
-from demur.core.kernels.guard import CATEGORIES
-from demur.core.options import NAME
-from demur.core.records import SINCE_2, Record, from_bytes, require, to_bytes
-from demur.core.scorer import AskRemote, Scorer
-
-MAX_ENSEMBLES = 256
+from demur.core.records import from_bytes, to_bytes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Record):
-    schema: Schema
-    target: Target
-    ensembles: dict[str, Ensemble]
-    policy: Policy
-    guard: Guard | None = None
-    parts: tuple[Trained, ...] = ()  # of committees, where they are not ranked themselves
-    reject_rate: float | None = None  # the dial's setting; None if thresholds were set one by one
-    quality: Quality | None = None  # expected under this policy; None if that is unknown
-    certificate: Certificate | None = None
-    out_of_bag: Reference | None = None
-    sample: Reference | None = None  # of rows given later, for ensembles that `out_of_bag` lacks
-    fingerprints: Fingerprints | None = None  # in format 1, whose ensembles have no provenance
-    tied_by: Dependence | None = field(default=None, metadata=SINCE_2)
-
+class Model(Predictor):
     def __repr__(self) -> str:
         return (
             f"<demur model: {len(self.schema.names)} columns; predicts {self.target.listed}; "
@@ -62,10 +35,10 @@ class Model(Record):
             + ">"
         )
 
-    def decide(self, X: Any, *, n_jobs: int | None = -1, ask: AskRemote | None = None) -> Any:
-        """A `Classification`, or for regression an `Estimate`, with one entry per row of X."""
+    def decide(self, X: Any, *, n_jobs: int | None = -1, ask: AskRemote | None = None) -> Decision:
+        """For each row of X: the answer, its variance and CONF, the winner, and any rejection."""
         rows = encode(self.schema, X)
-        decision = self.rule(self.answers(rows, ask, n_jobs))
+        decision = self.rule(self.answers(rows, ask, n_jobs, lazy=True))
         if rows.unseen is not None:
             decision.unknown_categories = rows.unknown_categories(self.schema)
         return decision
@@ -123,10 +96,8 @@ class Model(Record):
         ask: AskRemote | None = None,
     ) -> "Model":
         """A new model with a dial turned. `max_error` and `max_miss` need fresh, labelled rows."""
-        from demur.core.changes.calibration import Dials, calibrate
-
-        dials = Dials(reject_rate, max_error, max_miss, ensemble_reject_rate)
-        return calibrate(
+        dials = calibration.Dials(reject_rate, max_error, max_miss, ensemble_reject_rate)
+        return calibration.calibrate(
             self, dials, self.evidence(X, y, groups, independent, fresh), strategy, ask
         )
 
@@ -144,157 +115,27 @@ class Model(Record):
         ask: AskRemote | None = None,
     ) -> "Model":
         """A new model in which a fitted estimator or a model joins as `name`, or replaces it."""
-        from demur.core.changes.membership import add
-
-        return add(self, name, ensemble, X, y, rank, ensemble_reject_rate, ask, fresh, groups).model
+        return membership.add(
+            self, name, ensemble, X, y, rank, ensemble_reject_rate, ask, fresh, groups
+        ).model
 
     def remove(self, name: str) -> "Model":
-        from demur.core.changes.membership import remove
-
-        return remove(self, name)
+        return membership.remove(self, name)
 
     def with_policy(self, **fields: Any) -> "Model":
         """A new model with some of the policy's fields changed, such as `order` or `ultimate`."""
-        from demur.core.changes.policy import change_policy
-
-        return change_policy(self, fields)
+        return calibration.change_policy(self, fields)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with write_whole(path) as draft:
             draft.write_bytes(to_bytes(self))
 
-    def answers(self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1) -> Answers:
-        """What each ensemble says, before the policy chooses."""
-        scorer = self.scorer
-        answers = scorer.in_threads(rows, n_jobs)
-        if self._checks_unknown and (rows.unseen is not None or self._always_checks):
-            assert self.guard is not None
-            answers.unfamiliar[:] |= depends_on_unknown(
-                self.guard,
-                rows.cells,
-                lambda cells: self.rule(scorer.in_threads(Rows(cells), n_jobs)),
-            )
-        return scorer.with_remote(rows, answers, ask, self.rule) if scorer.remote else answers
-
-    def measure(
-        self,
-        answers: Answers,
-        y: Array | None,
-        source: Source = "rows",
-        clusters: Clusters | None = None,
-    ) -> Quality:
-        decision = self.rule(answers)
-        return measure(
-            source, self.policy, self.target, answers, decision, y, clusters or Clusters()
-        )
-
-    def evidence(
-        self, X: Any, y: Any, groups: Any = None, independent: bool = False, fresh: bool = False
-    ) -> Evidence | None:
-        if X is None:
-            if y is not None or groups is not None:
-                raise InputError("There are labels or groups but no rows. Give both.")
-            return None
-        given = read_evidence(self.schema, self.target, self.dependence, X, y, groups, independent)
-        return replace(given, fresh=fresh)
-
-    def member_count(self, name: str) -> int:
-        """0 for an ensemble that was trained elsewhere."""
-        ensemble = self.ensembles[name]
-        if isinstance(ensemble, Committee):
-            ensemble = self.trained[next(iter(ensemble.weights))]
-        return len(ensemble.members) if isinstance(ensemble, Trained) else 0
-
-    def share_trained_on(self, rows: Rows) -> float:
-        """By the ensemble that knows most of them; 0 if no more than chance would explain."""
-        shares = [one.rows.share_known(cells(rows.cells)) for one, cells in self._provenances]
-        return max(shares, default=0.0)
-
-    def known_rows(self, given: Evidence) -> Flags:
-        """Those that are copies of training rows, or belong to a group that was trained on."""
-        known = np.zeros(len(given), np.bool_)
-        names = None if given.fresh else given.groups
-        for one, translate in () if given.independent else self._provenances:
-            known |= one.knows(translate(given.rows.cells), given.grouped_by, names)
-        return known
-
-    @cached_property
-    def _provenances(self) -> list[tuple[Provenance, Translation]]:
-        found = [(e.provenance, e.schema) for e in [*self.ensembles.values(), *self.parts]]
-        found += [(Provenance(self.fingerprints), self.schema)] if self.fingerprints else []
-        distinct = {(one.digest, own.digest): (one, own) for one, own in found if one}
-        return [(one, Translation(self.schema, own)) for one, own in distinct.values()]
-
-    @cached_property
-    def _checks_unknown(self) -> bool:
-        return bool(self.guard and self.policy.guard and self.guard.stand_ins)
-
-    @cached_property
-    def _always_checks(self) -> bool:
-        """Whether a cell can be unknown to the guard without being unknown to the schema."""
-        assert self.guard is not None
-        sizes = [len(self.schema.categories[self.schema.names[j]]) for j in self.guard.closed]
-        known = self.guard.limits[CATEGORIES, self.guard.closed]
-        return bool(self.guard.decisive or (known < sizes).any())
-
-    @cached_property
-    def scorer(self) -> Scorer:
-        ranked = [self.ensembles[name] for name in self.policy.order]
-        return Scorer(self.schema, self.target, ranked, self.trained, self.guard)
-
-    @cached_property
-    def rule(self) -> Rule:
-        return Rule(self.policy, self.ensembles, self.target)
-
-    @cached_property
-    def trained(self) -> dict[str, Trained]:
-        """By content hash, ranked or not."""
-        every = [*self.ensembles.values(), *self.parts]
-        return {e.digest: e for e in every if isinstance(e, Trained)}
-
-    @property
-    def reference(self) -> Reference | None:
-        """Stored answers of every ranked ensemble, if there are any."""
-        stored = (self.out_of_bag, self.sample)
-        return next((r for r in stored if r and r.covers(self.policy.order)), None)
-
-    @property
-    def dependence(self) -> Dependence:
-        """What tied its training rows together. Ensembles that join or leave do not change it."""
-        if self.tied_by is not None:
-            return self.tied_by
-        names = (ensemble.settings.get("grouped_by") for ensemble in self.trained.values())
-        return Dependence(next((str(name) for name in names if name), None))  # as in format 1
-
     def warm(self) -> "Model":
         """Compile or load all that a first request would wait for."""
         example = encode(self.schema, [self.schema.example()])
-        self.rule(self.scorer.local(example))
+        for lazy in (False, True):
+            self.rule(self.scorer.local(example, lazy=lazy))
         return self
-
-    def check(self) -> None:
-        self.schema.check()
-        self.target.check()
-        require(
-            0 < len(self.ensembles) <= MAX_ENSEMBLES, f"it needs 1 to {MAX_ENSEMBLES} ensembles"
-        )
-        require(all(NAME.fullmatch(n) and n != BLEND for n in self.ensembles), "bad ensemble name")
-        for ensemble in [*self.ensembles.values(), *self.parts]:
-            ensemble.check()
-            self.schema.locate(ensemble.schema)
-            self.target.locate(ensemble.target)
-            if isinstance(ensemble, Committee):
-                require(ensemble.weights.keys() <= self.trained.keys(), "a part is missing")
-                parts = [self.trained[digest] for digest in ensemble.weights]
-                alike = {(len(part.members), part.target.digest) for part in parts}
-                require(alike == {(len(parts[0].members), ensemble.target.digest)}, "parts differ")
-        self.policy.check(self.ensembles, self.target)
-        require(self.reject_rate is None or 0 <= self.reject_rate < 1, "bad reject rate")
-        self.dependence.check(self.schema)
-        if self.guard:
-            self.guard.check(self.schema)
-        for reference in filter(None, (self.out_of_bag, self.sample)):
-            reference.check(self.target)
 
 
 def model_of(fitted: Any) -> Model:

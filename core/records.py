@@ -82,6 +82,12 @@ def _field_types(kind: Any) -> dict[str, Any]:
 
 
 @cache
+def _stored_names(kind: Any) -> dict[str, str]:
+    """A field that was renamed keeps its name in files, through the metadata `stored_as`."""
+    return {f.name: f.metadata.get("stored_as", f.name) for f in dataclasses.fields(kind)}
+
+
+@cache
 def _added_fields(kind: Any) -> dict[str, tuple[Any, int]]:
     """Their defaults and formats."""
     later: list[Any] = [field for field in dataclasses.fields(kind) if "since" in field.metadata]
@@ -116,7 +122,8 @@ def _describe(value: object, tensors: dict[str, Array]) -> tuple[str, int]:
         kind, used = typing.cast(Any, type(item)), added_values(item)
         later = _added_fields(kind)
         formats.update([kind.since], (later[name][1] for name in used))
-        values = {name: one for name, one in _values(item).items() if name not in later}
+        stored = _stored_names(kind)
+        values = {stored[name]: one for name, one in _values(item).items() if name not in later}
         return {"@": kind.__name__, **values, **used}
 
     text = json.dumps(value, default=plain, separators=(",", ":"), allow_nan=False, sort_keys=True)
@@ -232,7 +239,8 @@ def _read_record(value: object, tensors: _Tensors, base: type) -> object:
     require(
         issubclass(kind, base) and dataclasses.is_dataclass(kind), f"expected a {base.__name__}"
     )
-    fields = _field_types(kind)
+    fields, names = _field_types(kind), {old: new for new, old in _stored_names(kind).items()}
+    given = {names.get(key, ""): item for key, item in given.items()}
     complete = fields.keys() - _added_fields(kind) <= given.keys() <= fields.keys()
     require(complete, f"a {kind.__name__} has the fields {', '.join(fields)}")
     return kind(**{name: _reader(fields[name])(item, tensors) for name, item in given.items()})

@@ -9,7 +9,7 @@ from demur.app.registry.history import Edit
 from demur.app.registry.names import LIVE
 from demur.app.serving.service import Service
 from demur.app.tables.options import TABLE_OPTIONS
-from demur.core.options import check_options
+from demur.core.data.validation import check_options
 
 
 async def _service(request: Request) -> Service:

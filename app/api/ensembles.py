@@ -13,7 +13,7 @@ from demur.app.registry.history import Edit
 from demur.app.serving import newcomers
 from demur.app.serving.service import Service
 from demur.core.changes import membership
-from demur.core.ensembles.kinds import check_ensemble_name
+from demur.core.ensembles.base import check_ensemble_name
 from demur.core.model import Model
 
 router = APIRouter(prefix="/v1/admin/models/{name}/ensembles", tags=["ensembles"])

@@ -19,7 +19,7 @@ from demur.app.serving.service import Service
 from demur.app.settings import MB
 from demur.app.tables.options import TABLE_OPTIONS
 from demur.core.data.target import Label
-from demur.core.ensembles.kinds import MAX_GRAPHS
+from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS
 from demur.core.errors import InputError, LimitError
 from demur.core.model import Model
 

@@ -36,7 +36,7 @@ async def predict(service: Service, call: Call) -> Reply:
     queue = queue and served.queue is not None
     most = most_rows(service, served, explain, weigh)
     rows, window = await read_rows(service, served.model.schema, call, most)
-    scored = await service.score(served, rows, call.relayed)
+    scored = await service.score(served, rows, call.relayed, explain)
     head: dict[str, Any] = {"model": served.name, "version": served.number}
     if window:
         head["window"] = window

@@ -14,8 +14,8 @@ from demur.app.serving.uploads import Upload, read_file
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
+from demur.core.data.validation import check_options
 from demur.core.errors import InputError, LimitError
-from demur.core.options import check_options
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 _OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")

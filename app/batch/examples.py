@@ -17,8 +17,8 @@ from demur.core.data.identifiers import is_identifier, names_an_entity
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.training_set import TrainingSet, training_set
+from demur.core.data.validation import in_range
 from demur.core.errors import InputError, OptionError
-from demur.core.options import in_range
 
 
 @dataclass(frozen=True)

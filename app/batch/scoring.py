@@ -15,16 +15,16 @@ from demur.app.tables.grid import Block, Request
 from demur.app.tables.reading import Source, open_table
 from demur.app.tables.writing import safe_csv
 from demur.app.waveforms.folder import windows
+from demur.core.arrays import Ints
 from demur.core.data.cells import fold
 from demur.core.data.encoding import encode
 from demur.core.data.identifiers import is_named_like_one
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import REASONS, Estimate
-from demur.core.ensembles.kinds import BLEND
+from demur.core.deciding.decision import REASONS, Decision
+from demur.core.deciding.scorer import usable_cores
+from demur.core.ensembles.base import BLEND
 from demur.core.errors import OptionError
-from demur.core.kernels.decision import LABEL, REASON, WINNER
 from demur.core.model import Model
-from demur.core.scorer import usable_cores
 
 BLOCK_CELLS = 400_000
 _MOST = 6_000_000  # cells in a block, and answers of all ensembles on it
@@ -46,7 +46,7 @@ class Tally:
     unknown: Counter[str] = field(default_factory=Counter)  # cells, by column
     examples: dict[str, dict[str, int]] = field(default_factory=dict)  # texts, and their first rows
 
-    def add(self, decision: Any) -> None:
+    def add(self, decision: Decision) -> None:
         for row, cells in decision.unknown_categories.items():
             self.unknown.update(cells.keys())
             for column, text in cells.items():
@@ -81,22 +81,22 @@ def score(
     return tally
 
 
-def _columns(model: Model, decision: Any) -> dict[str, Any]:
-    def named(names: Sequence[str | None], code: int) -> pl.Series:
-        return pl.Series(names, dtype=pl.String).gather(decision.codes[code])
+def _columns(model: Model, decision: Decision) -> dict[str, Any]:
+    def named(names: Sequence[str | None], places: Ints) -> pl.Series:
+        return pl.Series(names, dtype=pl.String).gather(places)
 
     verdict = {
         "rejected": decision.rejected,
-        "reason": named(REASONS, REASON),
-        "winner": named([*model.policy.order, BLEND], WINNER),
+        "reason": named(REASONS, decision.reason_index),
+        "winner": named([*model.policy.order, BLEND], decision.winner_index),
         "conf": decision.conf.astype(np.float32),
         "variance": decision.variance.astype(np.float32),
     }
-    if isinstance(decision, Estimate):
+    if decision.regression:
         return {"value": decision.value, "lower": decision.lower, "upper": decision.upper} | verdict
     keys, shares = model.target.keys, decision.probabilities.T.astype(np.float32)
     probabilities = {f"p_{key}": share for key, share in zip(keys, shares, strict=True)}
-    return {"label": named(keys, LABEL)} | verdict | probabilities
+    return {"label": named(keys, decision.label_index)} | verdict | probabilities
 
 
 def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:

@@ -85,7 +85,7 @@ def _default_output(data: Path) -> Path:
 def _service(name: str) -> "Client":
     """Before the wait, not after."""
     from demur.app.cli.admin.connection import connect
-    from demur.core.options import check_name
+    from demur.core.data.validation import check_name
 
     check_name(name)
     service = connect()

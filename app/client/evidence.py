@@ -10,8 +10,8 @@ from demur.app.client.transport import Json
 from demur.app.tables.options import TABLE_OPTIONS, WAVEFORM_OPTIONS
 from demur.core.data.schema import KINDS, Schema
 from demur.core.data.target import Target, name_of
+from demur.core.data.validation import check_options
 from demur.core.errors import InputError, OptionError
-from demur.core.options import check_options
 
 _IN_MEMORY = ("target", "groups")
 OPTIONS = (*_IN_MEMORY, *TABLE_OPTIONS, *WAVEFORM_OPTIONS, "meta")

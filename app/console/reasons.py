@@ -9,9 +9,8 @@ from demur.app.serving import rendering
 from demur.app.serving.served import Scored
 from demur.core.data.rows import Rows
 from demur.core.deciding.policy import CLOSED
-from demur.core.ensembles.kinds import Remote
+from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
-from demur.core.scorer import AskRemote
 
 _PICKED = {
     "cra": "{} answered: it is the first in rank order to accept the row.",
@@ -32,7 +31,7 @@ def examine(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
         vote["won"] = not item["rejected"] and (share > 0 or vote["name"] == item["winner"])
         vote["outcome"] = _outcome(vote, share, ask is not None)
     columns = rendering.weights(model, row, scored.decision, 0)
-    remote = isinstance(model.ensembles.get(item["winner"]), Remote)
+    remote = item["winner"] in model.ensembles and model.ensembles[item["winner"]].remote
     return item | {"why": _why(model, item), "columns": columns, "remote": remote}
 
 

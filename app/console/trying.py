@@ -91,7 +91,7 @@ def _read(visit: Visit, served: Served) -> Upload:
 def _listing(visit: Visit, served: Served, rows: Rows) -> dict[str, Any]:
     """Each listed row carries its own cells, so that the service keeps nothing of the file."""
     model = served.model
-    decision = model.rule(model.answers(rows, visit.service.ask))
+    decision = model.decide(rows, n_jobs=1, ask=visit.service.ask)
     listed = slice(0, min(_LISTED_ROWS, _LISTED_CELLS // len(model.schema.names)))
     records = rows[listed].records(model.schema)
     items = [

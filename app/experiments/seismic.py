@@ -18,7 +18,7 @@ from demur.core.data.groups import hold_out
 from demur.core.data.rows import Rows
 from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.reference import Reference
-from demur.core.ensembles.kinds import COMMITTEE
+from demur.core.ensembles.base import COMMITTEE
 from demur.core.errors import InputError
 from demur.core.estimators.ensemble import EnsembleClassifier
 from demur.core.model import Model

@@ -13,8 +13,8 @@ from demur.app.errors import ConflictError, ForbiddenError, NotFoundError
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
 from demur.app.settings import Settings
+from demur.core.data.validation import check_name
 from demur.core.errors import OptionError
-from demur.core.options import check_name
 
 Scope = Literal["predict", "review", "admin"]
 SCOPES = get_args(Scope)  # each allows all that those before it allow

@@ -12,7 +12,7 @@ from demur.app.registry.history import Edit, record_event
 from demur.app.registry.names import LIVE, missing
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
-from demur.core.options import NAME
+from demur.core.data.validation import NAME
 
 PENDING, REVIEWED, DISMISSED, EXPIRED = "pending", "reviewed", "dismissed", "expired"
 

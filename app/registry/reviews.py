@@ -23,8 +23,8 @@ from demur.app.settings import MB
 from demur.core.data import cells
 from demur.core.data.cells import DAY
 from demur.core.data.target import Label, Target
+from demur.core.data.validation import in_range
 from demur.core.errors import InputError
-from demur.core.options import in_range
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _PAGE_BYTES = 16 * MB

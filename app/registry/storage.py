@@ -15,7 +15,8 @@ from demur.core.deciding.guard import Guard
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
-from demur.core.ensembles.kinds import Ensemble, Trained
+from demur.core.ensembles.base import Ensemble
+from demur.core.ensembles.trained import Trained
 from demur.core.model import Model
 from demur.core.records import Record, added_values, from_bytes, require, to_bytes
 

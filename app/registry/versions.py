@@ -14,9 +14,9 @@ from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
 from demur.app.registry.history import Edit, record_event
 from demur.app.registry.names import LIVE, check_alias, missing, version_number
+from demur.core.data.validation import NAME, check_name
 from demur.core.errors import DemurError, ModelFileError
 from demur.core.model import Model
-from demur.core.options import NAME, check_name
 
 _RETRY_SECONDS = 60
 

@@ -14,14 +14,13 @@ from demur.core.analysis.members import extrapolate_from
 from demur.core.arrays import Array
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import Answers, Classification
+from demur.core.deciding.decision import Answers, Decision
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
+from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError
 from demur.core.files import write_whole
-from demur.core.kernels.decision import LABEL
 from demur.core.model import Model
-from demur.core.scorer import AskRemote
 
 _GRID_CLASSES = 12  # past this, a list of the commonest mistakes reads better than a matrix
 _MISTAKES = 15
@@ -103,14 +102,14 @@ def _findings(
         "law": law,
         "law_of": trained,
         "law_chart": law and charts.members(law, regression),
-        **(_confusion(model, decision, y) if isinstance(decision, Classification) else {}),
+        **(_confusion(model, decision, y) if not decision.regression else {}),
     }
 
 
-def _confusion(model: Model, decision: Classification, y: Array) -> dict[str, Any]:
+def _confusion(model: Model, decision: Decision, y: Array) -> dict[str, Any]:
     keys, accepted = model.target.keys, ~decision.rejected
     counts = np.zeros((len(keys), len(keys)), np.int64)
-    np.add.at(counts, (y[accepted].astype(np.int64), decision.codes[LABEL][accepted]), 1)
+    np.add.at(counts, (y[accepted].astype(np.int64), decision.label_index[accepted]), 1)
     wrong = [(int(counts[i, j]), keys[i], keys[j]) for i, j in np.argwhere(counts) if i != j]
     return {
         "confusion": counts.tolist() if len(keys) <= _GRID_CLASSES else None,

@@ -9,8 +9,8 @@ from demur.app.registry.names import LIVE
 from demur.app.registry.versions import Registry
 from demur.app.serving.service import Service
 from demur.app.settings import Settings
+from demur.core.data.validation import check_name
 from demur.core.errors import DemurError
-from demur.core.options import check_name
 
 _DEMO = "demur demo"  # as an author in the history; no key can have this name
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from demur.core.data.schema import KINDS
-from demur.core.ensembles.kinds import Committee, Ensemble, Remote, Trained
+from demur.core.ensembles.base import Ensemble
 from demur.core.model import Model
 
 
@@ -39,16 +39,6 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
 
 
 def _describe_ensemble(model: Model, ensemble: Ensemble) -> dict[str, Any]:
-    told: dict[str, Any] = {
-        "kind": ensemble.kind,
-        "digest": ensemble.digest,
-        "error": ensemble.profile.error,
-    }
-    if isinstance(ensemble, Trained):
-        told |= {"members": len(ensemble.members), "settings": ensemble.settings}
-    elif isinstance(ensemble, Committee):
-        names = {one.digest: name for name, one in model.ensembles.items()}
-        told["weights"] = {names.get(d, d[:12]): weight for d, weight in ensemble.weights.items()}
-    elif isinstance(ensemble, Remote):
-        told |= {"url": ensemble.url, "remote_model": ensemble.model, "protocol": ensemble.protocol}
-    return told
+    names = {one.digest: name for name, one in model.ensembles.items()}
+    told = {"kind": ensemble.kind, "digest": ensemble.digest, "error": ensemble.profile.error}
+    return told | ensemble.describe(names)

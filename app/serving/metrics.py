@@ -10,10 +10,8 @@ import prometheus_client as prometheus
 from prometheus_client import multiprocess
 from prometheus_client.core import GaugeMetricFamily
 
-from demur.core.arrays import Ints
-from demur.core.deciding.decision import REASONS
-from demur.core.ensembles.kinds import BLEND
-from demur.core.kernels.decision import LOW_CONF, REASON, WINNER
+from demur.core.deciding.decision import REASONS, Decision
+from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
 
 if TYPE_CHECKING:
@@ -43,21 +41,28 @@ class ModelMetrics:
     def __init__(self, name: str, model: Model) -> None:
         winners = model.policy.order + (BLEND,) * (model.policy.strategy == "weighted")
         self._rows = _ROWS.labels(name)
-        self._outcomes = [_REJECTIONS.labels(name, reason) for reason in REASONS[LOW_CONF:]]
-        self._first_win = len(self._outcomes)
-        self._outcomes += [_WINS.labels(name, winner) for winner in winners]
+        self._wins = [_WINS.labels(name, winner) for winner in winners]
+        self._rejections = {
+            place: _REJECTIONS.labels(name, reason)
+            for place, reason in enumerate(REASONS)
+            if reason not in (None, "ultimate")
+        }
 
-    def count(self, codes: Ints) -> None:
-        self._rows.inc(codes.shape[1])
-        if codes.shape[1] == 1:
-            winner, reason = codes.item(WINNER), codes.item(REASON) - LOW_CONF
-            self._outcomes[reason if reason >= 0 else self._first_win + winner].inc()
+    def count(self, decision: Decision) -> None:
+        rejected, winners, reasons = decision.rejected, decision.winner_index, decision.reason_index
+        self._rows.inc(len(rejected))
+        if len(rejected) == 1:
+            (
+                self._rejections[reasons.item()] if rejected.item() else self._wins[winners.item()]
+            ).inc()
             return
-        reasons = codes[REASON] - LOW_CONF
-        outcomes = np.where(reasons >= 0, reasons, self._first_win + codes[WINNER])
-        for counter, count in zip(self._outcomes, np.bincount(outcomes).tolist(), strict=False):
-            if count:
-                counter.inc(count)
+        for counters, places in (
+            (self._wins, winners[~rejected]),
+            (self._rejections, reasons[rejected]),
+        ):
+            for place, count in enumerate(np.bincount(places).tolist()):
+                if count:
+                    counters[place].inc(count)
 
 
 class _Expectations:

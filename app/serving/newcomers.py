@@ -6,10 +6,11 @@ from typing import Any
 
 from demur.app.serving.service import Service
 from demur.core.data.encoding import encode
-from demur.core.ensembles.kinds import Profile, Remote
+from demur.core.ensembles.base import Profile
+from demur.core.ensembles.foreign import class_places, subset
+from demur.core.ensembles.onnx.validation import validate_graphs
+from demur.core.ensembles.remote import Remote
 from demur.core.errors import InputError, OptionError
-from demur.core.foreign.matching import class_places, subset
-from demur.core.foreign.vetting import vet
 from demur.core.model import Model
 
 # Given the model and the rows, if any: what to add, and what the admin should know about it.
@@ -38,15 +39,15 @@ def from_files(
 
 
 def _from_graphs(name: str, files: Sequence[bytes], wiring: dict[str, Any]) -> Newcomer:
-    from demur.core.foreign.wiring import wire
+    from demur.core.ensembles.onnx.importing import import_graphs
 
     vetted = set()  # a change that is computed again after a conflict need not wait for a probe
 
     def newcomer(model: Model, X: Any) -> tuple[Any, list[str]]:
-        ensemble, notes = wire(files, model.schema, model.target, **wiring)
+        ensemble, notes = import_graphs(files, model.schema, model.target, **wiring)
         if ensemble.digest not in vetted:
             rows = None if X is None else encode(model.schema, X)
-            vet(model.schema, {name: ensemble}, rows or None)
+            validate_graphs(model.schema, {name: ensemble}, rows or None)
             vetted.add(ensemble.digest)
         return ensemble, notes
 

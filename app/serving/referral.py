@@ -16,7 +16,7 @@ from demur.app.serving.service import Service
 from demur.app.settings import MB
 from demur.core.arrays import Ints
 from demur.core.data.rows import Rows
-from demur.core.deciding.stakes import stakes
+from demur.core.deciding.decision import stakes
 
 RELAYED = "relayed"
 _LOOP_CELLS = 512  # that are written out on the event loop

@@ -15,7 +15,7 @@ from demur.app.serving.remote_protocols import PROTOCOLS, RemoteError
 from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.ensembles.kinds import Remote
+from demur.core.ensembles.remote import Remote
 from demur.core.errors import DemurError
 
 MAX_REPLY_BYTES = 16 << 20

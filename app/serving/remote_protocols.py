@@ -8,10 +8,10 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import NUMBER, Schema
 from demur.core.data.target import Target
-from demur.core.ensembles.kinds import Remote
+from demur.core.ensembles.foreign import moments
+from demur.core.ensembles.onnx.inputs import Feed
+from demur.core.ensembles.remote import Remote
 from demur.core.errors import DemurError, MismatchError
-from demur.core.foreign.feeding import Feed
-from demur.core.foreign.votes import moments
 
 
 class RemoteError(DemurError):

@@ -9,11 +9,11 @@ from demur.app.serving.served import Scored
 from demur.core.analysis.attribution import weigh
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import confidence
+from demur.core.deciding.decision import Decision, confidence
 from demur.core.model import Model
 
 
-def predictions(model: Model, decision: Any, span: slice | Ints) -> list[dict[str, Any]]:
+def predictions(model: Model, decision: Decision, span: slice | Ints) -> list[dict[str, Any]]:
     """Dictionaries are written out whole, which is faster than merging them from parts."""
     verdict = decision.variance, decision.conf, decision.winner, decision.rejected, decision.reason
 
@@ -61,7 +61,7 @@ def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]
     """Add each ensemble's answer to `items`, which are the predictions for `rows`."""
     span = scored.span
     answers, policy = scored.answers.take(span), model.policy
-    conf, accepted = confidence(answers.variance, model.target), scored.decision.shares[span] >= 0
+    conf, accepted = confidence(answers.variance, model.target), scored.decision.accepted_by[span]
     asked = np.ones_like(accepted) if answers.asked is None else answers.asked
     status = np.where(
         asked, np.where(np.isnan(answers.means[..., 0]), "failed", "answered"), "not_asked"
@@ -84,7 +84,7 @@ def blame(model: Model, cells: Floats, item: dict[str, Any]) -> None:
         item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
 
 
-def weights(model: Model, row: Rows, decision: Any, at: int) -> list[dict[str, Any]]:
+def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[dict[str, Any]]:
     """The columns that weighed most in the answer to one row, which is at `at` in `decision`."""
     schema, found = model.schema, weigh(model, row.cells[0], decision, at)
     if schema.signal:

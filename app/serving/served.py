@@ -10,9 +10,9 @@ from demur.app.registry.queues import Queue
 from demur.app.serving.metrics import ModelMetrics
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import Answers
+from demur.core.deciding.decision import Answers, Decision
+from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
-from demur.core.scorer import AskRemote
 
 _LOOP_SECONDS = 0.001  # of scoring that may hold up the event loop
 _LONE_ROW_SECONDS = 0.005  # up to this, a thread would cost one row more than it saves others
@@ -22,7 +22,7 @@ class Scored(NamedTuple):
     """A request's part in a decision that may cover other requests' rows as well."""
 
     answers: Answers
-    decision: Any
+    decision: Decision
     span: slice
     rendered: list[dict[str, Any]]  # the whole decision, once one of its requests has needed it
 
@@ -50,10 +50,10 @@ class Served:
         self.model.scorer.local(rows)
         return max(time.thread_time() - start, 1e-5) / len(rows)
 
-    def score(self, rows: Rows, ask: AskRemote | None = None) -> Scored:
-        answers = self.model.answers(rows, ask)
+    def score(self, rows: Rows, ask: AskRemote | None = None, explain: bool = False) -> Scored:
+        answers = self.model.answers(rows, ask, lazy=not explain)
         decision = self.model.rule(answers)
-        self.metrics.count(decision.codes)
+        self.metrics.count(decision)
         return Scored(answers, decision, slice(0, len(rows)), [])
 
     def score_soon(self, rows: Rows) -> asyncio.Future[Scored]:

@@ -18,10 +18,10 @@ from demur.app.serving.remote import RemoteAsker
 from demur.app.serving.served import Scored, Served
 from demur.app.settings import Settings
 from demur.core.data.rows import Rows
-from demur.core.ensembles.kinds import Remote
-from demur.core.foreign.vetting import vet
+from demur.core.data.validation import check_name
+from demur.core.ensembles.onnx.validation import validate_graphs
+from demur.core.ensembles.remote import Remote
 from demur.core.model import Model, read_model
-from demur.core.options import check_name
 
 T = TypeVar("T")
 
@@ -54,14 +54,16 @@ class Service:
             self._computing, function, *arguments
         )
 
-    def score(self, served: Served, rows: Rows, relayed: bool = False) -> asyncio.Future[Scored]:
+    def score(
+        self, served: Served, rows: Rows, relayed: bool = False, explain: bool = False
+    ) -> asyncio.Future[Scored]:
         """A relayed request asks no remote ensembles, so that servers cannot ask in a circle."""
         # A row with an unknown category is scored again for each value that it could stand for.
-        if len(rows.cells) <= served.loop_rows and rows.unseen is None:
+        if len(rows.cells) <= served.loop_rows and rows.unseen is None and not explain:
             return served.score_soon(rows)
         pool = self._computing if served.loop_rows else self._waiting
         ask = None if relayed else self.ask
-        return asyncio.get_running_loop().run_in_executor(pool, served.score, rows, ask)
+        return asyncio.get_running_loop().run_in_executor(pool, served.score, rows, ask, explain)
 
     def safe_model(self, data: bytes) -> Model:
         """A .demur file that is sound, and safe to run here."""
@@ -69,7 +71,7 @@ class Service:
         for ensemble in model.ensembles.values():
             if isinstance(ensemble, Remote):
                 self.ask.check(ensemble)
-        vet(model.schema, model.ensembles)
+        validate_graphs(model.schema, model.ensembles)
         return model.warm()
 
     def upload(self, name: str, data: bytes, edit: Edit, once: bool = False) -> Version:

@@ -7,7 +7,7 @@ from demur.app.tables.options import WAVEFORM_OPTIONS
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.options import check_options
+from demur.core.data.validation import check_options
 
 Upload = tuple[Rows, dict[str, Any] | None]  # with the window that was cut from a waveform
 

@@ -12,7 +12,7 @@ from demur.app.tables.numbers import NumberReader, Numbers, is_missing
 from demur.app.tables.options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import DAY, DEFUSED, quoted
-from demur.core.data.inference import are_strays
+from demur.core.data.inference import are_slips
 from demur.core.data.schema import DATE, NUMBER, Schema
 from demur.core.errors import InputError
 
@@ -99,7 +99,7 @@ class ColumnReader:
             return np.asarray(values)
         words = block.column(j).filter(unparseable).str.strip_chars()
         counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-        if len(counts) and are_strays(counts, words.unique_counts().to_numpy()):
+        if len(counts) and are_slips(counts, words.unique_counts().to_numpy()):
             self._refuse_unparseable(block, j, unparseable, "a number", sure=False)
         if _carry_a_unit(words.unique()):
             raise InputError(
@@ -128,7 +128,7 @@ class ColumnReader:
             counts = [
                 cells.filter(f).unique_counts().to_numpy() for f in (~np.isnan(values), unparseable)
             ]
-            if not sure and not are_strays(*counts):
+            if not sure and not are_slips(*counts):
                 return None
             self._refuse_unparseable(block, j, unparseable, "a date such as 2024-01-31", sure)
         if order is None and any(map(dates.is_ambiguous, texts)):

@@ -9,7 +9,7 @@ import polars as pl
 from demur.app.tables.grid import Block
 from demur.app.tables.options import ReadOptions
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.cells import GAP_WORDS
+from demur.core.data.cells import MISSING_WORDS
 
 _CELL = pl.first()
 
@@ -23,7 +23,7 @@ class Numbers(NamedTuple):
 
 
 def is_missing(cells: pl.Series, options: ReadOptions) -> Flags:
-    words = [*GAP_WORDS, *options.missing]
+    words = [*MISSING_WORDS, *options.missing]
     return cells.str.strip_chars().str.to_lowercase().is_in(words).fill_null(True).to_numpy()
 
 

@@ -19,8 +19,8 @@ from demur.core.data.encoding import encode, find_columns
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
+from demur.core.data.validation import check_options
 from demur.core.errors import InputError, LimitError
-from demur.core.options import check_options
 
 MAX_UPLOAD_CELLS = 20_000_000
 _MOST_LINES = 2**21  # twice what a spreadsheet holds

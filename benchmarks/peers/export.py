@@ -29,15 +29,19 @@ def train():
     ]
     model = ICMClassifier(ensembles=experts, random_state=0).fit(X, X[:, :9].sum(axis=1) > 0).model_
     committee = replace(
-        model.ensembles["committee"], weights=dict.fromkeys(model.trained, 1 / ENSEMBLES)
+        model.ensembles["committee"], weights={e.digest: 1 / ENSEMBLES for e in parts_of(model)}
     )
     return replace(model, ensembles=model.ensembles | {"committee": committee})
+
+
+def parts_of(model):
+    return [ensemble for ensemble in model.by_digest.values() if ensemble.kind == "trained"]
 
 
 def arrays(model):
     """Standardisation is folded into the first layer, which spares the peers a step."""
     first, first_bias, second, second_bias = [], [], [], []
-    for ensemble in model.trained.values():
+    for ensemble in parts_of(model):
         (design,) = ensemble.steps
         for member in ensemble.members:
             cuts = np.cumsum([INPUTS * HIDDEN, HIDDEN, 2 * HIDDEN])

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.analysis.blocks import STRETCHES, most_tried, strongest
+from demur.core.analysis.columns import STRETCHES, most_tried, strongest
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.deciding.decision import Decision
-from demur.core.kernels.decision import LABEL, WINNER
 from demur.core.model import Model
 
 _BLOCKS, _SHOWN = 64, 8
@@ -38,10 +37,9 @@ def weigh(model: Model, row: Floats, decision: Decision, at: int) -> list[Weight
     The ensembles that answered are held fixed, so that a change of winner is not taken for a
     column's effect.
     """
-    schema, winner, output = model.schema, decision.codes[WINNER, at], decision.codes[LABEL, at]
-    blended = winner == len(model.policy.order)
-    voters = np.flatnonzero(decision.shares[at] > 0) if blended else np.array([winner])
-    shares = decision.shares[at, voters] if blended else np.ones(1)
+    schema, output = model.schema, decision.label_index[at]
+    voters = np.flatnonzero(decision.shares[at])
+    shares = decision.shares[at, voters]
 
     def answer(cells: Floats) -> Floats:
         return np.asarray(model.scorer.local(Rows(cells)).means[:, voters, output] @ shares)

@@ -1,13 +1,13 @@
 """The columns that matter: how far the answers move when a column is shuffled among the rows."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.analysis.blocks import strongest
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import Estimate
+from demur.core.data.schema import Schema
 from demur.core.model import Model
 
 _ROWS, _BLOCKS = 200, 96
@@ -34,5 +34,33 @@ def influences(model: Model, rows: Rows, count: int = 16) -> list[Influence]:
 
 
 def _answers(model: Model, cells: Floats) -> Floats:
-    decision = model.rule(model.answers(Rows(cells)))
-    return decision.value[:, None] if isinstance(decision, Estimate) else decision.probabilities
+    return model.decide(Rows(cells)).means
+
+
+STRETCHES = 16  # of a signal, which are not split further
+_SPLIT = 6
+
+
+def strongest(
+    schema: Schema, effects_of: Callable[[Sequence[Ints]], Floats], blocks: int, count: int
+) -> list[tuple[Ints, float]]:
+    """Try so many `blocks`, then split the `count` strongest until single columns remain."""
+    tried = _split(np.arange(len(schema.names)), STRETCHES if schema.signal else blocks)
+    while True:
+        effects = effects_of(tried)
+        best = np.argsort(-np.abs(effects), kind="stable")[:count]
+        if schema.signal or all(len(tried[k]) == 1 for k in best):
+            return [(tried[k], float(effects[k])) for k in best]
+        tried = [part for k in best for part in _split(tried[k], _SPLIT)]
+
+
+def most_tried(schema: Schema, blocks: int, count: int) -> int:
+    """A bound on the blocks that `strongest` tries. It grows with the logarithm of the width."""
+    width = len(schema.names)
+    if schema.signal or width <= blocks:
+        return min(width, STRETCHES if schema.signal else blocks)
+    return blocks + int(np.ceil(np.log(width / blocks) / np.log(_SPLIT))) * count * _SPLIT
+
+
+def _split(columns: Ints, parts: int) -> list[Ints]:
+    return np.array_split(columns, min(parts, len(columns)))

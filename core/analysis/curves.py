@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.changes.evidence import dial_of
-from demur.core.deciding.decision import Answers, Classification, Estimate, Rule
+from demur.core.changes.reference_rows import threshold_search
+from demur.core.deciding.decision import Answers, Decision, Rule
 from demur.core.deciding.reference import Reference
-from demur.core.kernels.decision import LABEL
 from demur.core.model import Model
 
 RATES = (0.0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6)
@@ -27,15 +26,15 @@ class Bin(NamedTuple):
     observed: float
 
 
-def losses(decision: Classification | Estimate, y: Array) -> Floats:
+def losses(decision: Decision, y: Array) -> Floats:
     """For each row: 1 for a wrong label, or the squared error."""
-    if isinstance(decision, Estimate):
+    if decision.regression:
         return np.asarray(np.square(decision.value - y))
-    return np.asarray(decision.codes[LABEL] != y, np.float64)
+    return np.asarray(decision.label_index != y, np.float64)
 
 
-def _error(row_losses: Floats, decision: Classification | Estimate) -> float:
-    return float(row_losses.mean() ** (0.5 if isinstance(decision, Estimate) else 1))
+def _error(row_losses: Floats, decision: Decision) -> float:
+    return float(row_losses.mean() ** (0.5 if decision.regression else 1))
 
 
 def risk_coverage(
@@ -48,8 +47,8 @@ def risk_coverage(
     """
     order, stored = model.policy.order, model.reference
     blind = rows and Reference.of(order, rows.answers(order), None)
-    dial, judged = dial_of(model, stored or blind), rows or stored
-    assert judged is not None  # or `dial_of` would have refused
+    dial, judged = threshold_search(model, stored or blind), rows or stored
+    assert judged is not None  # or `threshold_search` would have refused
     answers, y = judged.answers(order), judged.outcomes
     return [
         RiskPoint(rate, *_risk(Rule(dial.at(rate), model.ensembles, model.target), answers, y))
@@ -72,17 +71,17 @@ def _even_bins(values: Floats) -> list[Array]:
     return [np.flatnonzero(places == place) for place in np.unique(places)]
 
 
-def calibration(decision: Classification | Estimate, y: Array) -> list[Bin]:
+def calibration(decision: Decision, y: Array) -> list[Bin]:
     """The label's probability against how often it is right, or the value against the truth."""
-    if isinstance(decision, Estimate):
+    if decision.regression:
         said, found = decision.value, y
     else:
-        label = decision.codes[LABEL]
+        label = decision.label_index
         said, found = decision.probabilities[np.arange(len(y)), label], label == y
     return [Bin(len(b), float(said[b].mean()), float(found[b].mean())) for b in _even_bins(said)]
 
 
-def error_by_conf(decision: Classification | Estimate, y: Array) -> list[Bin]:
+def error_by_conf(decision: Decision, y: Array) -> list[Bin]:
     """Section 4.1.3's check: error should fall as CONF rises, or the members share a bias."""
     conf, lost = decision.conf, losses(decision, y)
     return [
@@ -90,7 +89,7 @@ def error_by_conf(decision: Classification | Estimate, y: Array) -> list[Bin]:
     ]
 
 
-def conf_correlation(decision: Classification | Estimate, y: Array) -> float | None:
+def conf_correlation(decision: Decision, y: Array) -> float | None:
     """The rank correlation of CONF with error; None if either is the same for every row."""
     ranks = []
     for values in (decision.conf, losses(decision, y)):

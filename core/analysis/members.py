@@ -10,6 +10,7 @@ from demur.core.data.encoding import encode
 from demur.core.data.target import Target
 from demur.core.deciding.reference import Reference
 from demur.core.errors import InputError, OptionError
+from demur.core.kernels.decision import variance_of
 from demur.core.model import Model, model_of
 
 
@@ -59,7 +60,7 @@ def extrapolate_from(model: Model, rows: Reference, name: str) -> Extrapolation:
     means, variance, *_ = rows.answers([name])
     members, target = model.member_count(name), model.target
     loss = float(np.square(means[:, 0] - outcome_matrix(target, rows.y)).sum(axis=1).mean())
-    spread = float(variance.mean()) / (1 if target.regression else 2)
+    spread = float(variance.mean() / variance_of(1, target.outputs))
     if rows is model.out_of_bag:  # where only some of the members voted
         loss = max(loss - spread * (_out_of_bag_share(members) - 1 / members), 0.0)
     return Extrapolation(members, loss, spread)

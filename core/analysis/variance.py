@@ -10,9 +10,9 @@ from sklearn.neighbors import NearestNeighbors
 from demur.core.analysis.members import Extrapolation, extrapolate, outcome_matrix
 from demur.core.arrays import Floats
 from demur.core.data.encoding import encode
-from demur.core.ensembles.kinds import Trained
 from demur.core.ensembles.program import Source
 from demur.core.ensembles.steps import apply_steps
+from demur.core.ensembles.trained import Trained
 from demur.core.errors import InputError, OptionError
 from demur.core.model import model_of
 from demur.core.training.votes import linked
@@ -35,7 +35,9 @@ def network_answers(fitted: Any, X: Any) -> Floats:
     for member in ensemble.members:
         own = apply_steps(member.steps, cells, shared)
         scores.append([apply_steps(chain, cells, own) for chain in member.restarts])
-    values = linked(np.moveaxis(np.array(scores), -1, 0), ensemble.link, ensemble.sharpness)
+    values = linked(
+        np.moveaxis(np.array(scores), -1, 0), ensemble.link, ensemble.inverse_temperature
+    )
     answers = np.moveaxis(values, 0, -1)[..., model.target.locate(ensemble.target)]
     return np.asarray(answers.astype(np.float64) * ensemble.target.spread + ensemble.target.mean)
 
@@ -91,6 +93,6 @@ def _single(fitted: Any) -> Trained:
 def _features(fitted: Any, X: Any) -> tuple[Floats, Floats]:
     """The cells that the ensemble reads, and its representation of them."""
     schema, ensemble = model_of(fitted).schema, _single(fitted)
-    cells = Source(schema, ensemble).read(encode(schema, X).cells)
+    cells = Source(schema, ensemble.schema, ensemble.view).read(encode(schema, X).cells)
     cells = np.ascontiguousarray(cells, np.float64)
     return cells, apply_steps(ensemble.steps, cells)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.changes.evidence import dial_of
+from demur.core.changes.reference_rows import threshold_search
 from demur.core.deciding.certificate import Count, Limits
 from demur.core.deciding.decision import Rule
 from demur.core.deciding.policy import Policy
+from demur.core.deciding.predictor import Predictor
 from demur.core.deciding.reference import Reference
-from demur.core.model import Model
 
 RATES = (*np.linspace(0.95, 0.32, 22).round(2).tolist(), *np.linspace(0.3, 0, 31).round(2).tolist())
 
@@ -30,18 +30,18 @@ class Candidate(NamedTuple):
 
 
 def candidates(
-    model: Model, reference: Reference, limits: Limits, budget: float | None
+    model: Predictor, reference: Reference, limits: Limits, budget: float | None
 ) -> list[Candidate]:
     """`budget` is the most that may be referred."""
     model = replace(model, policy=replace(model.policy, class_weights={}))
     if limits.max_miss:
         return list(_tightening(model, reference, limits, budget))[::-1]
-    dial = dial_of(model, reference)
+    dial = threshold_search(model, reference)
     return [_judged(model, reference, limits, rate, dial.at(rate)) for rate in RATES]
 
 
 def _judged(
-    model: Model, reference: Reference, limits: Limits, rate: float, policy: Policy
+    model: Predictor, reference: Reference, limits: Limits, rate: float, policy: Policy
 ) -> Candidate:
     decision = Rule(policy, model.ensembles, model.target)(reference.answers(policy.order))
     counts = limits.counts(model.target, decision, reference.y, reference.clusters)
@@ -49,7 +49,7 @@ def _judged(
 
 
 def _tightening(
-    model: Model, reference: Reference, limits: Limits, budget: float | None
+    model: Predictor, reference: Reference, limits: Limits, budget: float | None
 ) -> Iterator[Candidate]:
     """From the plain policy on, each step mends the limit that is furthest from being met.
 
@@ -57,12 +57,12 @@ def _tightening(
     so do the misses when every class has a limit.
     """
     keys, weights = list(limits.max_miss), dict[str, float]()
-    rate = 0.0 if limits.max_error else dial_of(model, reference).automatic_rate()
+    rate = 0.0 if limits.max_error else threshold_search(model, reference).automatic_rate()
     rate = rate if budget is None else _within(model, reference, budget)
     every, previous = len(keys) == model.target.outputs, None
     for _ in range(_MOST_STEPS):
         weighted = replace(model, policy=replace(model.policy, class_weights=weights))
-        policy = dial_of(weighted, reference).at(rate, at_most=budget is not None)
+        policy = threshold_search(weighted, reference).at(rate, at_most=budget is not None)
         yield (candidate := _judged(model, reference, limits, rate, policy))
         rows, errors = np.array(candidate.expected).T
         worst = int(np.argmax((errors + 0.5 * (errors > 0)) / np.maximum(rows, 1) / limits.values))
@@ -82,9 +82,9 @@ def _tightening(
             return
 
 
-def _within(model: Model, reference: Reference, budget: float) -> float:
+def _within(model: Predictor, reference: Reference, budget: float) -> float:
     """A rate so far under the budget that the error of the reference will not take it over."""
-    policy = dial_of(model, reference).at(budget, at_most=True)
+    policy = threshold_search(model, reference).at(budget, at_most=True)
     rejected = Rule(policy, model.ensembles, model.target)(reference.answers(policy.order)).rejected
     spread = (budget * (1 - budget) / reference.clusters.effective_rows(rejected)) ** 0.5
     return max(round(_BUDGET_SHARE * budget - _BUDGET_MARGIN * spread, 4), 0.0)

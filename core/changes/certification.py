@@ -6,26 +6,30 @@ import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.changes.candidates import candidates
-from demur.core.changes.evidence import answers_on, check_not_memorised, fresh_part, settle
+from demur.core.changes.reference_rows import (
+    answers_on,
+    apply_policy,
+    check_not_memorised,
+    fresh_part,
+)
 from demur.core.data.groups import hold_out, own_groups
 from demur.core.deciding import certificate
 from demur.core.deciding.certificate import Certificate, Count, Counts, Limits
 from demur.core.deciding.decision import Answers, Rule
 from demur.core.deciding.evidence import Evidence
+from demur.core.deciding.predictor import M, Predictor
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.ranges import share_range
 from demur.core.deciding.reference import Reference
-from demur.core.ensembles.kinds import Remote
 from demur.core.errors import CertificateError, InputError, OptionError
-from demur.core.model import Model
 
 _ABSENT = 0.05  # a class is lacking if a fair sample would go without it less often than this
 _SAY_SO = "If new rows will be just like these, say so with independent=True, or --independent."
 
 
-def certify(model: Model, given: Evidence | None, limits: Limits, budget: float | None) -> Model:
+def certify(model: M, given: Evidence | None, limits: Limits, budget: float | None) -> M:
     """On rows from a user, which must first prove to be like new ones."""
-    if model.policy.ultimate or any(isinstance(e, Remote) for e in model.ensembles.values()):
+    if model.policy.ultimate or any(e.remote for e in model.ensembles.values()):
         raise OptionError("Nothing can be certified with an ultimate or a remote ensemble.")
     if given is None or given.y is None:
         raise InputError("A certificate needs fresh labelled rows to test it on.")
@@ -44,15 +48,15 @@ def certify(model: Model, given: Evidence | None, limits: Limits, budget: float 
             "same, say so with fresh=True, or --fresh."
         )
     given = fresh
-    answers = model.scorer.in_threads(given.rows, -1)
+    answers = model.scorer.local(given.rows, -1)
     check_not_memorised(model, given, answers, strict=True)
     _check_not_easier(model, given, answers)
     return certify_held_out(model, given, answers, limits, budget)
 
 
 def certify_held_out(
-    model: Model, given: Evidence, answers: Answers, limits: Limits, budget: float | None
-) -> Model:
+    model: M, given: Evidence, answers: Answers, limits: Limits, budget: float | None
+) -> M:
     reference = model.reference
     # The sequence of policies must be frozen before the certifying rows are looked at. Stored
     # answers on rows given earlier will not do, for these may be the same rows again.
@@ -74,13 +78,13 @@ def _groups(given: Evidence) -> Array:
     return own_groups(len(given)) if given.clusters.groups is None else given.clusters.groups
 
 
-def _over_budget(model: Model, budget: float | None) -> bool:
+def _over_budget(model: Predictor, budget: float | None) -> bool:
     """Whether the certifying rows are so unlike the reference that far more were referred."""
     assert model.certificate is not None
     return budget is not None and model.certificate.quality.ranges["reject_rate"][0] > budget
 
 
-def _after_training(model: Model, given: Evidence) -> Evidence:
+def _after_training(model: Predictor, given: Evidence) -> Evidence:
     dependence = model.dependence
     if dependence.time is None or dependence.until is None or given.independent:
         return given
@@ -93,7 +97,7 @@ def _after_training(model: Model, given: Evidence) -> Evidence:
     return given.take(later)
 
 
-def _check_not_easier(model: Model, given: Evidence, answers: Answers) -> None:
+def _check_not_easier(model: Predictor, given: Evidence, answers: Answers) -> None:
     """Near copies of training rows match no fingerprint, but the model errs too seldom on them."""
     stored, dependence = model.out_of_bag, model.dependence
     tied = dependence.copies or dependence.grouped_by
@@ -112,13 +116,13 @@ def _check_not_easier(model: Model, given: Evidence, answers: Answers) -> None:
 
 
 def _learn_then_test(
-    model: Model,
+    model: M,
     reference: Reference,
     given: Evidence,
     answers: Answers,
     limits: Limits,
     budget: float | None,
-) -> Model:
+) -> M:
     y, target, rows = given.y, model.target, int(_groups(given).max()) + 1
     assert y is not None
     _check_classes(model, reference, y, rows)
@@ -133,7 +137,9 @@ def _learn_then_test(
     step = _attempt(expected, scale, counts, limits.values)
     if step is None:
         raise _failure(limits, budget, rows, expected, scale, counts)
-    model = settle(replace(model, reject_rate=tried[step].rate), tried[step].policy, reference)
+    model = apply_policy(
+        replace(model, reject_rate=tried[step].rate), tried[step].policy, reference
+    )
     seen = model.measure(answers, y, clusters=given.clusters)
     _check_it_says_something(limits, seen)
     held = Certificate(
@@ -180,7 +186,7 @@ def _failure(
     )
 
 
-def _check_classes(model: Model, reference: Reference, y: Array, rows: int) -> None:
+def _check_classes(model: Predictor, reference: Reference, y: Array, rows: int) -> None:
     outputs, trained = model.target.outputs, model.out_of_bag or reference
     shares = np.bincount(trained.y.astype(np.int64), minlength=outputs) / len(trained.y)
     absent = np.bincount(y, minlength=outputs) == 0

@@ -1,42 +1,32 @@
 """Add, replace and remove ensembles. The others keep their weights and their thresholds."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.changes.evidence import answers_on, check_enough, fresh_part, settle
-from demur.core.changes.policy import DEFAULT_OWN_RATE, with_open_leader
+from demur.core.changes.calibration import DEFAULT_OWN_RATE, with_open_leader
+from demur.core.changes.reference_rows import answers_on, apply_policy, check_enough, fresh_part
 from demur.core.data.provenance import Provenance
-from demur.core.data.rows import Rows
-from demur.core.deciding.decision import Estimate, Rule, reference_conf
+from demur.core.data.validation import share
+from demur.core.deciding.decision import Rule, reference_conf
 from demur.core.deciding.evidence import Evidence
 from demur.core.deciding.policy import CLOSED, check_known
-from demur.core.deciding.profiles import profile_of
+from demur.core.deciding.predictor import MAX_ENSEMBLES, M, Predictor
 from demur.core.deciding.quality import Quality, losses
-from demur.core.deciding.reference import Reference
+from demur.core.deciding.reference import Reference, profile_of
 from demur.core.deciding.thresholds import credible_from, lower_quantile
-from demur.core.ensembles.kinds import (
-    Committee,
-    Ensemble,
-    Onnx,
-    Remote,
-    Trained,
-    check_ensemble_name,
-)
+from demur.core.ensembles.base import AskRemote, Ensemble, check_ensemble_name
 from demur.core.errors import InputError, MismatchError, OptionError
-from demur.core.model import MAX_ENSEMBLES, Model, model_of
-from demur.core.options import share
-from demur.core.scorer import AskRemote
 
 _SEEN = "An ensemble was trained on many of these rows, so they were not used."
 
 
-class Addition(NamedTuple):
+class Addition(NamedTuple, Generic[M]):
     """With labelled rows: how the model did on them before and after, and a rank to consider."""
 
-    model: Model
+    model: M
     before: Quality | None = None
     after: Quality | None = None
     suggested_rank: int | None = None
@@ -44,7 +34,7 @@ class Addition(NamedTuple):
 
 
 def add(
-    model: Model,
+    model: M,
     name: str,
     newcomer: Any,
     X: Any = None,
@@ -54,7 +44,7 @@ def add(
     ask: AskRemote | None = None,
     fresh: bool = False,
     groups: Any = None,
-) -> Addition:
+) -> Addition[M]:
     check_ensemble_name(name)
     chosen = ensemble_reject_rate is not None
     rate = share("ensemble_reject_rate", ensemble_reject_rate if chosen else DEFAULT_OWN_RATE)
@@ -88,7 +78,7 @@ def add(
     return Addition(wider, before, after, _suggest_rank(wider, name, after), tuple(notes))
 
 
-def _earned(model: Model, name: str, reference: Reference) -> float | None:
+def _earned(model: Predictor, name: str, reference: Reference) -> float | None:
     """The CONF above which it has proved as reliable as the rows that the others accept.
 
     None without labels, or if the others accept no row to measure it against.
@@ -100,17 +90,16 @@ def _earned(model: Model, name: str, reference: Reference) -> float | None:
     if y is None or without.rejected.all():
         return None
     accepted, opened = ~without.rejected, model.rule(answers)
-    said = without.value[:, None] if isinstance(without, Estimate) else without.probabilities
     theirs, own = (
-        losses(means, y, policy.weights(target)) for means in (said, answers.means[:, k])
+        losses(means, y, policy.weights(target)) for means in (without.means, answers.means[:, k])
     )
     usual = theirs[accepted].mean()
     harm = own - np.where(accepted, theirs, usual)
     if target.regression:  # a miss is an error beyond the median error of the accepted rows
         theirs, own = (lost > np.median(theirs[accepted]) for lost in (theirs, own))
-    offered = (opened.shares[:, k] > 0) & (opened.reason != "unfamiliar")
-    if policy.strategy == "wta":
-        offered = (opened.shares[:, k] >= 0) & (opened.reason != "unfamiliar")
+    offered = opened.accepted_by[:, k] & ~opened.rejected
+    if policy.strategy == "cra":
+        offered &= opened.winner_index == k
     conf = reference.conf(name, target)[offered]
     return credible_from(conf, own[offered], float(theirs[accepted].mean()), harm[offered])
 
@@ -126,30 +115,35 @@ def _verdict(name: str, earned: float | None, before: Quality, after: Quality) -
     return []
 
 
-def remove(model: Model, name: str) -> Model:
+def remove(model: M, name: str) -> M:
     order = model.policy.order
     check_known([name], order)
     if len(order) == 1 or name == model.policy.ultimate:
         role = "only" if len(order) == 1 else "ultimate"
         raise OptionError(f"{name!r} is the model's {role} ensemble, so it cannot be removed.")
     narrower = _without(model, name)
-    narrower = with_open_leader(settle(narrower, narrower.policy, None))
-    return settle(narrower, narrower.policy, narrower.reference)
+    narrower = with_open_leader(apply_policy(narrower, narrower.policy, None))
+    return apply_policy(narrower, narrower.policy, narrower.reference)
 
 
-def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Trained, ...]]:
+def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Ensemble, ...]]:
     """Of a whole model, its first-ranked ensemble joins."""
     if isinstance(newcomer, Ensemble):
         newcomer.check()
         return newcomer, ()
-    source = model_of(newcomer)
+    source = getattr(newcomer, "model_", newcomer)
+    if not isinstance(source, Predictor):
+        raise OptionError(
+            f"This {type(newcomer).__name__} is not a demur model. Give a fitted demur estimator, "
+            "a loaded model, or the result of from_sklearn."
+        )
     first = source.ensembles[source.policy.order[0]]
     if source.fingerprints and not (first.foreign or first.provenance):
         first = replace(first, provenance=Provenance(source.fingerprints))
-    return first, tuple(source.trained.values())
+    return first, tuple(source.by_digest.values())
 
 
-def _without(model: Model, name: str) -> Model:
+def _without(model: M, name: str) -> M:
     def others(values: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in values.items() if key != name}
 
@@ -166,17 +160,17 @@ def _without(model: Model, name: str) -> Model:
     return _holding(narrower, others(model.ensembles), ())
 
 
-def _holding(model: Model, ensembles: dict[str, Ensemble], more: tuple[Trained, ...]) -> Model:
+def _holding(model: M, ensembles: dict[str, Ensemble], more: tuple[Ensemble, ...]) -> M:
     """With these ensembles, and whichever parts their committees still need."""
-    known = model.trained | {part.digest: part for part in more}
-    needed = {d for e in ensembles.values() if isinstance(e, Committee) for d in e.weights}
+    known = model.by_digest | {part.digest: part for part in more}
+    needed = {d for e in ensembles.values() for d in e.part_digests}
     needed -= {ensemble.digest for ensemble in ensembles.values()}
     return replace(model, ensembles=ensembles, parts=tuple(known[d] for d in sorted(needed)))
 
 
 def _joined(
-    model: Model, name: str, ensemble: Ensemble, parts: tuple[Trained, ...], rank: int | None
-) -> Model:
+    model: M, name: str, ensemble: Ensemble, parts: tuple[Ensemble, ...], rank: int | None
+) -> M:
     model.target.locate(ensemble.target)
     schema = model.schema.widened(ensemble.schema)
     rest = _without(model, name)
@@ -191,10 +185,10 @@ def _joined(
     thresholds = rest.policy.thresholds | {name: 0.0}
     policy = replace(model.policy, order=tuple(order), thresholds=thresholds)
     wider = _holding(replace(rest, schema=schema), rest.ensembles | {name: ensemble}, parts)
-    return settle(wider, policy, None)
+    return apply_policy(wider, policy, None)
 
 
-def _own_conf(model: Model, name: str) -> Floats:
+def _own_conf(model: Predictor, name: str) -> Floats:
     if not len(model.ensembles[name].profile.conf):
         raise InputError(
             f"The ensemble {name!r} brings no reference distribution of its CONF, so it needs "
@@ -203,10 +197,12 @@ def _own_conf(model: Model, name: str) -> Floats:
     return reference_conf(model.ensembles[name], model.target)
 
 
-def _at_own_rate(
-    model: Model, name: str, conf: Floats, rate: float, reference: Reference | None
-) -> Model:
-    if rate and len(np.unique(conf[conf > 0])) == 1 and not _has_members(model, name):
+def _at_own_rate(model: M, name: str, conf: Floats, rate: float, reference: Reference | None) -> M:
+    if (
+        rate
+        and len(np.unique(conf[conf > 0])) == 1
+        and not model.ensembles[name].has_spread(model.by_digest)
+    ):
         raise MismatchError(
             f"The ensemble {name!r} has one CONF for every row, as a lone regressor or tree has, "
             "so it would answer all that the others reject. Give several members, convert it with "
@@ -216,23 +212,12 @@ def _at_own_rate(
     return _at_threshold(model, name, lower_quantile(conf, rate * len(conf)), reference)
 
 
-def _at_threshold(model: Model, name: str, threshold: float, reference: Reference | None) -> Model:
+def _at_threshold(model: M, name: str, threshold: float, reference: Reference | None) -> M:
     policy = replace(model.policy, thresholds=model.policy.thresholds | {name: threshold})
-    return settle(replace(model, sample=reference), policy, reference)
+    return apply_policy(replace(model, sample=reference), policy, reference)
 
 
-def _has_members(model: Model, name: str) -> bool:
-    """Several, which may yet disagree on other rows. Of a remote ensemble that is not known."""
-    ensemble = model.ensembles[name]
-    if not isinstance(ensemble, Onnx):
-        return model.member_count(name) > 1
-    from demur.core.foreign.runtime import open_votes
-
-    no_rows = Rows(np.empty((0, len(model.schema.names))))
-    return bool(open_votes(ensemble, model.schema)(no_rows).shape[1] > 1)
-
-
-def _profiled(model: Model, name: str, reference: Reference) -> Model:
+def _profiled(model: M, name: str, reference: Reference) -> M:
     ensemble, y = model.ensembles[name], reference.outcomes
     if model.target.regression:
         if y is None:
@@ -246,16 +231,16 @@ def _profiled(model: Model, name: str, reference: Reference) -> Model:
     return replace(model, ensembles=model.ensembles | {name: replace(ensemble, profile=profile)})
 
 
-def _quality_on(model: Model, given: Evidence, ask: AskRemote | None) -> Quality:
+def _quality_on(model: Predictor, given: Evidence, ask: AskRemote | None) -> Quality:
     """Remote ensembles are asked about every row, or their errors would be on the hard ones."""
     return model.measure(model.scorer.from_all(given.rows, ask), given.y, clusters=given.clusters)
 
 
-def _suggest_rank(model: Model, name: str, quality: Quality) -> int:
+def _suggest_rank(model: Predictor, name: str, quality: Quality) -> int:
     """Just ahead of the first ensemble that errs more on these rows."""
     errors = {
         other: np.inf if q.error is None else q.error for other, q in quality.ensembles.items()
     }
     others = [other for other in model.policy.order if other != name]
     place = next((k for k, other in enumerate(others) if errors[other] > errors[name]), len(others))
-    return 1 + max(place, int(isinstance(model.ensembles[name], Remote)))
+    return 1 + max(place, int(model.ensembles[name].remote))

@@ -11,20 +11,26 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Floats
-from demur.core.conversion.error_model import fit_error_model
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
 from demur.core.data.table import Table, as_table
 from demur.core.data.target import Target, infer_target, name_of
+from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.memorising import seems_trained_on
 from demur.core.deciding.policy import Policy
-from demur.core.deciding.profiles import profile_of
-from demur.core.deciding.reference import Reference
-from demur.core.ensembles.kinds import Onnx, check_ensemble_name
+from demur.core.deciding.reference import Reference, profile_of
+from demur.core.ensembles.base import check_ensemble_name, score_alone
+from demur.core.ensembles.onnx.ensemble import Onnx
+from demur.core.ensembles.trained import Trained
 from demur.core.errors import InputError, MismatchError, OptionError
+from demur.core.learners.trees import Trees
 from demur.core.model import Model
+from demur.core.representations.tabular import scaled
+from demur.core.training.bootstraps import draw_replicas
 from demur.core.training.guard import closed_columns, fit_guard
+from demur.core.training.members import Bags
+from demur.core.training.search import Recipe, train_ensembles
 
 _SEEN = (
     "The estimator seems to have been trained on these rows, so their labels were not used and "
@@ -118,8 +124,8 @@ def _conversions(
 ) -> Iterator[Onnx | Exception]:
     """Each way to convert, or why it failed."""
     from demur.core.conversion.exporting import PRECISIONS, export, members_of
-    from demur.core.conversion.operators import GAP
-    from demur.core.foreign.wiring import wire
+    from demur.core.conversion.operators import MISSING
+    from demur.core.ensembles.onnx.importing import import_graphs
 
     chains, weights = members_of(estimator)
     texts = [
@@ -133,11 +139,11 @@ def _conversions(
         for inputs in layouts:
             try:
                 files = [export(chain, inputs, precision) for chain in chains]
-                ensemble, _ = wire(files, schema, target, schema.names, labels or None)
+                ensemble, _ = import_graphs(files, schema, target, schema.names, labels or None)
             except Exception as error:  # skl2onnx raises every kind
                 yield error
             else:
-                graphs = tuple(replace(graph, gap=GAP) for graph in ensemble.graphs)
+                graphs = tuple(replace(graph, missing=MISSING) for graph in ensemble.graphs)
                 yield replace(ensemble, graphs=graphs, weights=weights)
 
 
@@ -145,15 +151,13 @@ def _faithful(
     conversions: Iterator[Onnx | Exception], rows: Rows, expected: Floats, tolerance: float
 ) -> tuple[Onnx, tuple[Floats, Floats]]:
     """The first that answers as expected; for values, in units of the target's spread."""
-    from demur.core.foreign.runtime import open_graphs
-
     failures, misses = [], []
     for ensemble in conversions:
         if isinstance(ensemble, Exception):
             failures.append(ensemble)
             continue
         try:
-            answers = open_graphs(ensemble, ensemble.schema)(rows)
+            answers = score_alone(ensemble, ensemble.schema)(rows)
         except ValueError as error:
             failures.append(error)
             continue
@@ -171,3 +175,18 @@ def _faithful(
         f"differently, row {off.argmax() + 1} by {off.max():.3g}. A step may convert wrongly, or "
         "treat gaps otherwise. If it is only rounding at a tree's cuts, raise tolerance."
     )
+
+
+_MEMBERS = 30
+
+
+def fit_error_model(schema: Schema, cells: Floats, residuals: Floats) -> tuple[Trained, Floats]:
+    """The trees, and the variance that they give each row out of bag."""
+    rows, every = len(cells), np.arange(len(cells))
+    target, sizes = infer_target(np.abs(residuals), rows, regression=True)
+    data = TrainingSet(schema, target, cells, sizes, np.ones(rows, np.float32), every)
+    learner = Trees(trees=4, depth=6, least_rows=max(20, rows // 16))
+    bags = Bags(draw_replicas(every, _MEMBERS, np.random.default_rng(0)), every)
+    (fitted,) = train_ensembles(data, [Recipe("scaled", scaled, learner)], bags, seed=0)
+    size = fitted.votes.mean[0].astype(np.float64) * target.spread + target.mean
+    return fitted.ensemble, np.square(size)

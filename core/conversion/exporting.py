@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.ensembles.kinds import MAX_GRAPHS
+from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS
 from demur.core.errors import MissingExtraError
 
 try:

@@ -13,7 +13,7 @@ from sklearn.impute import SimpleImputer
 
 from demur.core.arrays import Array, Ints
 
-GAP = "nan"  # how skl2onnx spells NaN among an encoder's categories
+MISSING = "nan"  # how skl2onnx spells NaN among an encoder's categories
 
 
 class Pick(TransformerMixin, BaseEstimator):
@@ -91,11 +91,11 @@ def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
     if isinstance(given, DoubleTensorType) and np.isnan(imputer.missing_values):
         cells = _node(scope, container, "Concat", names, axis=1)
         fill = _constant(scope, container, TensorProto.DOUBLE, imputer.statistics_)
-        gaps = _node(scope, container, "IsNaN", [cells])
-        _node(scope, container, "Where", [gaps, fill, cells], operator.outputs[0].full_name)
+        missing = _node(scope, container, "IsNaN", [cells])
+        _node(scope, container, "Where", [missing, fill, cells], operator.outputs[0].full_name)
         return
     if isinstance(given, StringTensorType) and not isinstance(imputer.missing_values, str):
-        operator.raw_operator = copy(imputer).set_params(missing_values=GAP)
+        operator.raw_operator = copy(imputer).set_params(missing_values=MISSING)
     convert_sklearn_imputer(scope, operator, container)
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 
-GAP_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
 DAY = 86400.0
 
 _NUMBER = re.compile(
@@ -19,9 +19,9 @@ DEFUSED = r"(^|[;\t\r\n][\s\x22]*)'(\s*[=+\-@])"
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
-def is_gap(cell: object) -> bool:
+def is_missing(cell: object) -> bool:
     if isinstance(cell, str):
-        return cell.strip().lower() in GAP_WORDS
+        return cell.strip().lower() in MISSING_WORDS
     return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 

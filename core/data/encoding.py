@@ -143,7 +143,7 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
 
 
 def _read(schema: Schema, j: int, item: object) -> float | None:
-    if cell.is_gap(item):
+    if cell.is_missing(item):
         return np.nan
     if schema.kinds[j] == TEXT:
         code = schema.vocabularies[j].find(cell.as_text(item))

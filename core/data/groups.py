@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # its submodules load on first use, so that predicting does not wait for them
 
 from demur.core.arrays import Array, Flags, Ints
-from demur.core.data.cells import as_text, is_gap
+from demur.core.data.cells import as_text, is_missing
 from demur.core.data.table import factorise
 from demur.core.errors import InputError
 
@@ -25,7 +25,7 @@ def checked_groups(groups: Any, rows: int) -> Array:
     if values.shape != (rows,):
         raise InputError(f"There are {rows} rows, but groups has the shape {values.shape}.")
     for row, item in enumerate(values.tolist(), 1):
-        if not isinstance(item, str) and is_gap(item):
+        if not isinstance(item, str) and is_missing(item):
             raise InputError(f"Row {row} has no group. Give it one, if need be its own.")
     return values
 
@@ -35,7 +35,7 @@ def group_codes(values: Array) -> Ints:
     distinct, places = factorise(values.tolist(), "groups")
     texts = [as_text(item).strip() for item in distinct]
     codes = factorise(texts, "groups")[1][places]
-    missing = np.array([not isinstance(d, str) and is_gap(d) for d in distinct])[places]
+    missing = np.array([not isinstance(d, str) and is_missing(d) for d in distinct])[places]
     return connect(np.where(missing, len(values) + own_groups(len(values)), codes))
 
 

@@ -46,23 +46,23 @@ def read_column(name: str, values: Array, declared: bool = False) -> tuple[int, 
         return (DATE if values.dtype.kind == "M" else NUMBER), ()
     distinct, places = factorise(values.tolist(), name)
     counts = np.bincount(places)
-    present = [i for i, item in enumerate(distinct) if not cell.is_gap(item)]
+    present = [i for i, item in enumerate(distinct) if not cell.is_missing(item)]
     if not declared and not any(cell.is_padded(distinct[i]) for i in present):
         for kind, read in ((NUMBER, cell.as_number), (DATE, cell.as_days)):
-            strays = [i for i in present if read(distinct[i]) is None]
-            if not strays:
+            unparseable = [i for i in present if read(distinct[i]) is None]
+            if not unparseable:
                 return kind, ()
-            if are_strays(counts[np.setdiff1d(present, strays)], counts[strays]):
+            if are_slips(counts[np.setdiff1d(present, unparseable)], counts[unparseable]):
                 raise InputError(
-                    f"Row {np.argmax(places == strays[0]) + 1}, column {name!r}: "
-                    f"{cell.quoted(distinct[strays[0]])} stands among "
+                    f"Row {np.argmax(places == unparseable[0]) + 1}, column {name!r}: "
+                    f"{cell.quoted(distinct[unparseable[0]])} stands among "
                     f"{'numbers' if kind == NUMBER else 'dates'}. Correct it or leave it empty, "
                     "or declare the column as categories."
                 )
     return TEXT, _categories([distinct[i] for i in present], counts[present])
 
 
-def are_strays(values: Array, words: Array) -> bool:
+def are_slips(values: Array, words: Array) -> bool:
     """Whether words among numbers or dates are slips, given how often each distinct one occurs.
 
     A few common words among a few numbers are ordinary categories, like 1, 2 and "more".

@@ -107,7 +107,7 @@ def _label_column(y: Any, rows: int) -> Array:
     values = values.reshape(rows)
     for row, label in enumerate(values.tolist(), 1):
         # "NA" may be a class; only a true gap or an empty cell is a missing label.
-        if label == "" if isinstance(label, str) else cell.is_gap(label):
+        if label == "" if isinstance(label, str) else cell.is_missing(label):
             raise InputError(f"Row {row} has no label (it is empty or NaN). Fill it or drop it.")
     return values
 

@@ -13,7 +13,6 @@ from demur.core.data.target import Target
 from demur.core.deciding.decision import Decision
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.ranges import Clusters
-from demur.core.kernels.decision import LABEL
 from demur.core.records import SINCE_2, Record
 
 CONFIDENCE = 0.9
@@ -69,7 +68,7 @@ class Limits:
     ) -> list[Count]:
         """One for each of `values`."""
         accepted = ~decision.rejected
-        wrong = accepted & (decision.codes[LABEL] != y)
+        wrong = accepted & (decision.label_index != y)
         among = [y == target.keys.index(key) for key in self.max_miss]
         among += [accepted] * (self.max_error is not None)
         return [Count.of(wrong[rows], clusters.take(rows)) for rows in among]

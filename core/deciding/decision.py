@@ -1,6 +1,6 @@
 """A policy applied to the ensembles' answers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from demur.core.arrays import Array, Flags, Floats, Ints
 from demur.core.data.target import Target
 from demur.core.deciding.policy import STRATEGIES, Policy
-from demur.core.ensembles.kinds import BLEND, Ensemble
+from demur.core.ensembles.base import BLEND, Ensemble
 from demur.core.kernels import decision as loop
 
 REASONS = (None, "ultimate", "low_conf", "ambiguous", "unfamiliar")
@@ -30,16 +30,13 @@ class Answers(NamedTuple):
         asked = None if self.asked is None else self.asked[rows]
         return Answers(self.means[rows], self.variance[rows], self.unfamiliar[rows], asked)
 
-    @staticmethod
-    def join(parts: Iterable["Answers"]) -> "Answers":
-        """Of blocks of rows, before any remote ensemble was asked."""
-        return Answers(*map(np.concatenate, zip(*(part[:3] for part in parts), strict=True)))
-
 
 @dataclass(slots=True)
 class Decision:
-    """One entry per row. A classifier fills `label` and `probabilities`; a regressor fills
-    `value`, `lower` and `upper`. Reading the other kind's raises AttributeError.
+    """One entry per row.
+
+    A classifier's has `label` and `probabilities`, and a regressor's `value`, `lower` and `upper`.
+    Reading the other kind's raises AttributeError.
     """
 
     variance: Floats
@@ -47,30 +44,37 @@ class Decision:
     winner: Array
     rejected: Flags
     reason: Array
-    shares: Floats  # [rows, ensembles]: each one's part in the answer; -1 where it did not accept
-    codes: Ints  # [3, rows]: positions in the classes, in the rank order, and in REASONS
+    means: Floats  # [rows, outputs]: the probabilities, or the value
+    label_index: Ints  # in the classes
+    winner_index: Ints  # in the rank order; the blend comes after its end
+    reason_index: Ints  # in REASONS
+    accepted_by: Flags  # [rows, ensembles], of those that were computed
+    shares: Floats  # [rows, ensembles]: each one's part in the answer
     # By row, for those that have any: {column: text}. `Model.decide` fills it.
-    unknown_categories: dict[int, dict[str, str]] = field(default_factory=dict, kw_only=True)
+    unknown_categories: dict[int, dict[str, str]] = field(default_factory=dict)
+    label: Array = field(init=False, repr=False, compare=False)
+    probabilities: Floats = field(init=False, repr=False, compare=False)  # as in `classes_`
+    value: Floats = field(init=False, repr=False, compare=False)
+    lower: Floats = field(init=False, repr=False, compare=False)
+    upper: Floats = field(init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.conf)
 
-
-@dataclass(slots=True)
-class Classification(Decision):
-    label: Array
-    probabilities: Floats  # [rows, classes], in the order of `classes_`
-
-
-@dataclass(slots=True)
-class Estimate(Decision):
-    value: Floats
-    lower: Floats
-    upper: Floats
+    @property
+    def regression(self) -> bool:
+        return bool(self.means.shape[1] == 1)
 
 
 def confidence(variance: Floats, target: Target) -> Floats:
-    return np.asarray(1 / np.maximum(variance / target.spread**2, loop.LEAST_VARIANCE))
+    return np.asarray(loop.conf_of(variance, target.spread**2))
+
+
+def top_probabilities(means: Floats, weights: Floats) -> Floats:
+    """[rows, ensembles], weighted by cost. For a value it is 1."""
+    tops = np.empty(means.shape[:2])
+    loop.tops(np.ascontiguousarray(means), weights, tops)
+    return tops
 
 
 def reference_conf(ensemble: Ensemble, target: Target) -> Floats:
@@ -86,47 +90,86 @@ class Rule:
 
     def __init__(self, policy: Policy, ensembles: Mapping[str, Ensemble], target: Target) -> None:
         ranked = [ensembles[name] for name in policy.order]
-        table = np.array([[policy.thresholds[n], policy.priors.get(n, 1.0)] for n in policy.order])
+        own = [
+            [policy.thresholds[n], policy.floor, policy.priors.get(n, 1.0)] for n in policy.order
+        ]
         quantiles: list[Any] = [
             reference_conf(e, target) if policy.strategy == "wta" else [] for e in ranked
         ]
-        self.costs = policy.weights(target)
-        self._arguments = (
-            np.hstack([table, quantiles], dtype=np.float64),
+        self.costs, self.guarded = policy.weights(target), policy.guard
+        table, leader = np.hstack([own, quantiles], dtype=np.float64), 0
+        self._acceptance = (
+            table,
             self.costs,
+            float(target.spread) ** 2,
+            leader,
+        )
+        self._choice = (
             STRATEGIES.index(policy.strategy),
-            float(policy.floor),
             -1 if policy.ultimate is None else policy.order.index(policy.ultimate),
             float(policy.temperature),
-            float(target.spread) ** 2,
         )
-        self._guard, self._labels = policy.guard, target.labels
-        self._winners = np.array([*policy.order, BLEND], object)
+        self._labels, self._winners = target.labels, np.array([*policy.order, BLEND], object)
         self._intervals = np.array([e.profile.interval for e in ranked])
 
-    def __call__(self, answers: Answers) -> Classification | Estimate:
-        means, variance, unfamiliar, _ = answers
-        rows, count, outputs = means.shape
+    def __call__(self, answers: Answers) -> Decision:
+        rows, count, outputs = answers.means.shape
         answer, shares = np.empty((rows, outputs + 2)), np.empty((rows, count))
-        codes = np.empty((3, rows), np.int64)
-        unfamiliar = unfamiliar if self._guard else np.zeros(rows, np.bool_)
-        loop.decide(means, variance, unfamiliar, *self._arguments, answer, shares, codes)
-        reason = codes[loop.REASON]
-        common = (
+        accepted, codes = np.empty((rows, count), np.bool_), np.empty((3, rows), np.int64)
+        loop.decide(*self._inputs(answers), *self._choice, answer, accepted, shares, codes)  # type: ignore[call-arg]
+        label, winner, reason = codes[loop.LABEL], codes[loop.WINNER], codes[loop.REASON]
+        decision = Decision(
             answer[:, outputs],
             answer[:, outputs + 1],
-            self._winners.take(codes[loop.WINNER]),
+            self._winners.take(winner),
             _REJECTS.take(reason),
             _REASONS.take(reason),
+            answer[:, :outputs],
+            label,
+            winner,
+            reason,
+            accepted,
             shares,
-            codes,
         )
         if outputs > 1:
-            return Classification(
-                *common, self._labels.take(codes[loop.LABEL]), answer[:, :outputs]
-            )
-        blended = (codes[loop.WINNER] == count)[:, None]
-        own = self._intervals.take(codes[loop.WINNER], axis=0, mode="clip")
-        low, high, cushion = np.where(blended, shares.clip(0) @ self._intervals, own).T
-        value, width = answer[:, 0], np.sqrt(answer[:, 1] + cushion)
-        return Estimate(*common, value, value + low * width, value + high * width)
+            decision.label, decision.probabilities = self._labels.take(label), decision.means
+            return decision
+        intervals = self._intervals.take(winner, axis=0, mode="clip")
+        if self._choice[0] == loop.WEIGHTED:
+            intervals = np.where((winner == count)[:, None], shares @ self._intervals, intervals)
+        (low, high, offset), value = intervals.T, answer[:, 0]
+        width = np.sqrt(answer[:, 1] + offset)
+        decision.value, decision.lower, decision.upper = (
+            value,
+            value + low * width,
+            value + high * width,
+        )
+        return decision
+
+    def not_taken(self, answers: Answers, rank: int, which: Ints) -> Ints:
+        """Those of the rows that no ensemble before `rank` accepts. It reuses `which`."""
+        arguments: tuple[Any, ...] = (*self._inputs(answers), rank, which)
+        return which[: loop.not_taken(*arguments)]
+
+    def _inputs(self, answers: Answers) -> tuple[Any, ...]:
+        """The arguments that both kernels begin with."""
+        means, variance, unfamiliar, _ = answers
+        unfamiliar = unfamiliar if self.guarded else np.zeros(len(means), np.bool_)
+        return means, variance, unfamiliar, *self._acceptance
+
+
+_NORMAL_90 = 1.645  # standard deviations from the middle of a 90% interval to its end
+
+
+def stakes(decision: Decision, which: Ints, costs: Floats, spread: float) -> Floats:
+    """The other classes' probabilities times their costs, or half the width of the interval.
+
+    On an unfamiliar row the model's own figures mean nothing, so it is taken to know nothing.
+    """
+    unfamiliar = decision.reason[which] == "unfamiliar"
+    if decision.regression:
+        half = np.nan_to_num((decision.upper[which] - decision.lower[which]) / 2)
+        return np.asarray(np.maximum(half, unfamiliar * _NORMAL_90 * spread))
+    chances = np.where(unfamiliar[:, None], 1 / len(costs), decision.probabilities[which])
+    others = np.arange(len(costs)) != decision.label_index[which, None]
+    return np.asarray(np.nan_to_num(chances * others) @ costs)

@@ -20,7 +20,6 @@ from demur.core.records import F32, F64, I32, SINCE_2, Record, require
 _NAMED = 5  # columns named for a row that is odd only as a whole
 _TRIED = 16  # of a column's commonest categories
 _NO_DETAIL = np.empty((0, 0)), np.empty(0)
-_out_of_range = loop.out_of_range.py_func  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +63,11 @@ class Guard(Record):
         closed = [(j, np.arange(min(known[j], _TRIED))) for j in self.closed]
         return closed + [(int(j), values) for j, values in self.decisive.items()]
 
+    def knows_less_than(self, schema: Schema) -> bool:
+        """Whether a cell can be unknown here without being an unseen category."""
+        sizes = [len(schema.categories[schema.names[j]]) for j in self.closed]
+        return bool(self.decisive or (self.limits[loop.CATEGORIES, self.closed] < sizes).any())
+
     def unknown(self, cells: Floats) -> Flags:
         """[rows, `stand_ins`]"""
         texts, known = cells[:, self.closed], self.limits[loop.CATEGORIES, self.closed]
@@ -105,7 +109,7 @@ class Guard(Record):
         blank = np.flatnonzero(np.isnan(row) | (known >= 0) & ((row < 0) | (row >= known)))
         unknown = np.array([j for j, _ in self.stand_ins], np.int64)[self.unknown(row[None])[0]]
         suspects = (
-            np.flatnonzero(_out_of_range(row, low, high, smallest)),
+            np.flatnonzero(loop.out_of_range(row, low, high, smallest)),
             self.joint[odd],
             self.joint[np.argsort(-np.abs(surprise))[: _NAMED * (distance > self.most_distance)]],
             unknown if len(unknown) and len(blank) <= self.most_blanks else blank,

@@ -8,9 +8,9 @@ import numpy as np
 
 from demur.core.arrays import Floats
 from demur.core.data.target import Target
-from demur.core.ensembles.kinds import Ensemble, Remote
+from demur.core.data.validation import in_range
+from demur.core.ensembles.base import Ensemble
 from demur.core.errors import OptionError
-from demur.core.options import in_range
 from demur.core.records import SINCE_2, Record
 
 Strategy = Literal["cra", "wta", "weighted"]
@@ -38,6 +38,10 @@ class Policy(Record):
         costs, more = self.costs, self.class_weights
         return np.array([costs.get(key, 1) * more.get(key, 1) for key in target.keys], np.float64)
 
+    def may_answer(self, name: str) -> bool:
+        """Whether any row can get that ensemble's answer, if only as a best guess."""
+        return self.thresholds[name] < CLOSED or name in (self.order[0], self.ultimate)
+
     def check(self, ensembles: Mapping[str, Ensemble], target: Target) -> None:
         if sorted(self.order) != sorted(ensembles) or not self.order:
             raise OptionError(f"order must list each ensemble once: {', '.join(ensembles)}.")
@@ -56,7 +60,7 @@ class Policy(Record):
         for name, values in (("costs", self.costs), ("class_weights", self.class_weights)):
             if by_class(name, values, target) != values:
                 raise OptionError(f"{name} must name classes exactly: {target.listed}.")
-        remote = [name for name in self.order if isinstance(ensembles[name], Remote)]
+        remote = [name for name in self.order if ensembles[name].remote]
         if remote and (self.strategy != "cra" or remote[0] == self.order[0]):
             raise OptionError(
                 f"The remote ensemble {remote[0]!r} works only under cra, and never at rank 1."

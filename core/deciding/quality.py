@@ -9,10 +9,9 @@ import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.target import Target
-from demur.core.deciding.decision import REASONS, Answers, Classification, Estimate
+from demur.core.deciding.decision import REASONS, Answers, Decision
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.ranges import Clusters, Range, mean_range, share_range
-from demur.core.kernels.decision import LABEL, REASON, WINNER
 from demur.core.records import SINCE_2, Record
 
 Source = Literal["out_of_bag", "backtest", "rows"]
@@ -103,17 +102,17 @@ def measure(
     policy: Policy,
     target: Target,
     answers: Answers,
-    decision: Classification | Estimate,
+    decision: Decision,
     y: Array | None,
     clusters: Clusters,
 ) -> Quality:
     figures = partial(_Figures, clusters, 1 if source == "rows" else _TRAINING_ROW)
     rows, accepted, totals = len(decision), ~decision.rejected, figures()
-    reasons = np.bincount(decision.codes[REASON], minlength=len(REASONS)) / rows
+    reasons = np.bincount(decision.reason_index, minlength=len(REASONS)) / rows
     shares = {name: float(s) for name, s in zip(REASONS, reasons, strict=True) if name}
     totals.add("reject_rate", decision.rejected)
     classes = {}
-    if y is not None and isinstance(decision, Estimate):
+    if y is not None and decision.regression:
         squares = np.square(decision.value - y)
         totals.add("error", squares, root=True)
         totals.add("accepted_error", squares, accepted, root=True)
@@ -121,7 +120,7 @@ def measure(
         totals.add("interval_coverage", inside, ~np.isnan(decision.lower))
         totals.fields["baseline"] = float(y.std())
     elif y is not None:
-        label, y = decision.codes[LABEL], y.astype(np.int64)
+        label, y = decision.label_index, y.astype(np.int64)
         totals.add("error", label != y)
         totals.add("accepted_error", label != y, accepted)
         for c, key in enumerate(target.keys):
@@ -142,7 +141,7 @@ def _of_ensembles(
     policy: Policy,
     target: Target,
     answers: Answers,
-    decision: Classification | Estimate,
+    decision: Decision,
     y: Array | None,
     figures: Callable[[], _Figures],
 ) -> dict[str, EnsembleQuality]:
@@ -153,8 +152,7 @@ def _of_ensembles(
         if y is not None:
             lost = losses(answers.means[:, k], y, weights)
             own.add("error", lost, ~np.isnan(answers.variance[:, k]), root=target.regression)
-        won = decision.shares[:, k].clip(0) * ~decision.rejected
-        won += (decision.codes[WINNER] == k) & (decision.reason == "ultimate")
+        won = decision.shares[:, k] * ~decision.rejected
         result[name] = EnsembleQuality(wins=float(won.mean()), **own.fields)
     return result
 

@@ -1,4 +1,7 @@
-"""Ensembles' answers on reference rows, kept so that the dials can be turned without data."""
+"""Ensembles' answers on rows that they were not trained on, and the profiles drawn from them.
+
+A model keeps them, so that the dials can be turned without data.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,8 +10,10 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats
 from demur.core.data.target import Target
-from demur.core.deciding.decision import Answers, confidence
+from demur.core.deciding.decision import QUANTILES, Answers, confidence
+from demur.core.deciding.quality import losses
 from demur.core.deciding.ranges import Clusters
+from demur.core.ensembles.base import Profile
 from demur.core.records import F64, SINCE_2, U8, Record, require
 
 _SILENT = 1e200  # the variance that stands for no answer, since a file holds no NaN
@@ -80,3 +85,24 @@ class Reference(Record):
 def reference_size(target: Target) -> int:
     """Enough rows to place a quantile within a point, and few enough to keep files small."""
     return int(np.clip(40_000 // target.outputs, 2000, 10_000))
+
+
+_INTERVAL = 0.9
+
+
+def profile_of(means: Floats, variance: Floats, y: Array | None, target: Target) -> Profile:
+    if not len(variance):
+        return Profile.unknown()
+    levels = np.linspace(0, 1, QUANTILES)
+    conf = np.quantile(confidence(variance, target), levels, method="inverted_cdf")
+    if y is None:
+        return Profile(conf)
+    error = float(losses(means, y, np.ones(len(target.classes))).mean())
+    error **= 0.5 if target.regression else 1
+    if not target.regression:
+        return Profile(conf, error)
+    # Much of a residual is noise that the members cannot see, so their variance only tilts it.
+    variance_offset = float(variance.mean()) + (1e-6 * target.spread) ** 2
+    scores = (y - means[:, 0]) / np.sqrt(variance + variance_offset)
+    low, high = np.quantile(scores, [(1 - _INTERVAL) / 2, (1 + _INTERVAL) / 2], method="weibull")
+    return Profile(conf, error, min(float(low), 0.0), max(float(high), 0.0), variance_offset)

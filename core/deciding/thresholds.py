@@ -8,8 +8,10 @@ from scipy.special import bdtr
 
 from demur.core.arrays import Flags, Floats
 from demur.core.data.target import Target
-from demur.core.deciding.decision import Answers, confidence
+from demur.core.deciding.decision import Answers, confidence, top_probabilities
 from demur.core.deciding.policy import CLOSED, Policy
+from demur.core.deciding.quality import losses
+from demur.core.kernels.decision import accepts
 
 _CONF_SHARE = 0.15  # of the rejections; the floor makes the rest
 _SIGNIFICANCE = 0.05
@@ -33,7 +35,7 @@ def own_rates(policy: Policy, conf: Mapping[str, Floats], rates: Mapping[str, fl
     return replace(policy, thresholds=policy.thresholds | chosen, floor=0.0)
 
 
-class Dial:
+class ThresholdSearch:
     """Gives the policy for any overall reject rate, from answers in `policy`'s rank order."""
 
     def __init__(self, policy: Policy, target: Target, answers: Answers, y: Floats | None) -> None:
@@ -43,14 +45,11 @@ class Dial:
         self.alarms = self.rows - int(familiar.sum())
         means = answers.means[familiar]
         self.conf = np.nan_to_num(confidence(answers.variance[familiar], target), nan=-1.0)
-        self.top, self.losses = np.ones_like(self.conf), None
-        if not self.regression:
-            means = means * policy.weights(target)
-            self.top = means.max(axis=2) / means.sum(axis=2)
-        if y is not None and self.regression:
-            self.losses = np.abs(means[:, :, 0] - y[familiar, None])
-        elif y is not None:
-            self.losses = (means.argmax(axis=2) != y[familiar, None]).astype(np.float64)
+        self.top = top_probabilities(means, weights := policy.weights(target))
+        self.losses = None
+        if y is not None:
+            lost = [losses(own, y[familiar], weights) for own in means.swapaxes(0, 1)]
+            self.losses = np.transpose(lost).astype(np.float64) ** (0.5 if self.regression else 1)
 
     def automatic_rate(self) -> float:
         if self.regression or self.losses is None or not len(self.losses):
@@ -79,7 +78,7 @@ class Dial:
     def _floor(self, thresholds: Floats, budget: float, at_most: bool = False) -> float:
         if self.regression or budget < 1:
             return 0.0
-        best = np.where(self.conf >= thresholds, self.top, 0.0).max(axis=1)
+        best = np.where(accepts(self.conf, self.top, thresholds, 0), self.top, 0.0).max(axis=1)
         cut = lower_quantile(best, budget)
         below, tied = np.count_nonzero(best < cut), np.count_nonzero(best == cut)
         if tied < _TIE * len(best) or tied == 1 or cut == 0:
@@ -124,15 +123,15 @@ class Dial:
             thresholds[0] = np.clip(raised, 0, max(0, lower_quantile(first, 2 * budget)))
         return thresholds
 
-    def _open_lower_ranks(self, losses: Floats, thresholds: Floats, floor: float) -> None:
-        taken = (self.conf[:, 0] >= thresholds[0]) & (self.top[:, 0] >= floor)
+    def _open_lower_ranks(self, lost: Floats, thresholds: Floats, floor: float) -> None:
+        taken = accepts(self.conf[:, 0], self.top[:, 0], thresholds[0], floor)
         if not taken.any():
             return
         # For a value, a miss is an error beyond the median error of the accepted rows.
-        wrong = losses > (np.median(losses[taken, 0]) if self.regression else 0)
+        wrong = lost > (np.median(lost[taken, 0]) if self.regression else 0)
         standard = float(wrong[taken, 0].mean())
         for k in range(1, len(thresholds)):
-            offered = ~taken & (self.top[:, k] >= floor) & (self.conf[:, k] > 0)
+            offered = ~taken & accepts(self.conf[:, k], self.top[:, k], 0, floor)
             if self.regression:  # or it could take them all, and leave no row to reject
                 offered &= self.conf[:, k] >= np.quantile(self.conf[:, k], 0.75)
             thresholds[k] = credible_from(self.conf[offered, k], wrong[offered, k], standard)

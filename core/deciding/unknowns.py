@@ -9,11 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.deciding.decision import Classification, Estimate
+from demur.core.deciding.decision import Decision
 from demur.core.deciding.guard import Guard
-from demur.core.kernels.decision import LABEL
 
-Decide = Callable[[Floats], Classification | Estimate]
+Decide = Callable[[Floats], Decision]
 
 _MOST_CELLS = 4  # in a row; with more it is unfamiliar untried, which bounds the work
 _SHIFT = 0.25  # of the interval's width
@@ -51,15 +50,12 @@ def depends_on_unknown(guard: Guard, cells: Floats, decide: Decide) -> Flags:
     return result
 
 
-def _compare(
-    before: Classification | Estimate, which: Ints, after: Classification | Estimate
-) -> tuple[Flags, Floats]:
+def _compare(before: Decision, which: Ints, after: Decision) -> tuple[Flags, Floats]:
     """Which decisions differ, and the value or the earlier label's probability in `after`."""
     differ = before.rejected[which] != after.rejected
-    if isinstance(before, Estimate) and isinstance(after, Estimate):
+    if before.regression:
         width = np.nan_to_num(before.upper[which] - before.lower[which])
         return differ | (np.abs(after.value - before.value[which]) > _SHIFT * width), after.value
-    assert isinstance(after, Classification)
-    label = before.codes[LABEL, which]
-    differ |= ~after.rejected & (after.codes[LABEL] != label)
+    label = before.label_index[which]
+    differ |= ~after.rejected & (after.label_index != label)
     return differ, after.probabilities[np.arange(len(label)), label]

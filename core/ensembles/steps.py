@@ -6,7 +6,8 @@ cannot read outside them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, final
 
 import numpy as np
 
@@ -83,3 +84,12 @@ def check_steps(steps: Sequence[Step], inputs: int, columns: int) -> int:
         inputs = step.width(inputs)
         require(0 < inputs <= MAX_WIDTH, f"a step must have 1 to {MAX_WIDTH} outputs")
     return inputs
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Member(Record):
+    """What was fitted on one replica: its own steps, then one chain for each restart."""
+
+    steps: tuple[Step, ...]
+    restarts: tuple[tuple[Step, ...], ...]

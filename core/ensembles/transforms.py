@@ -1,6 +1,6 @@
 """The steps that representations are made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, final
 
 import numpy as np
@@ -142,20 +142,20 @@ class Affine(Step):
 @final
 @dataclass(frozen=True, eq=False)
 class Similarities(Step):
-    """exp(-sharpness * d) to each of `landmarks` [count, inputs]; d is squared if `gaussian`."""
+    """exp(-gamma * d) to each of `landmarks` [count, inputs]; d is squared if `gaussian`."""
 
     landmarks: F32
-    sharpness: float
+    gamma: float = field(metadata={"stored_as": "sharpness"})
     form: Literal["gaussian", "laplace"]
 
     def check(self, inputs: int, columns: int) -> None:
-        fits = self.landmarks.shape[1:] == (inputs,) and 0 < self.sharpness < 1e30
-        require(fits, "landmarks must match their input, with a positive sharpness")
+        fits = self.landmarks.shape[1:] == (inputs,) and 0 < self.gamma < 1e30
+        require(fits, "landmarks must match their input, with a positive gamma")
 
     def width(self, inputs: int) -> int:
         return len(self.landmarks)
 
     def pack(self) -> Packed:
         norms = np.square(self.landmarks).sum(axis=1)
-        floats = (-2 * self.landmarks.T, norms, np.array([self.sharpness], np.float32))
+        floats = (-2 * self.landmarks.T, norms, np.array([self.gamma], np.float32))
         return Packed(program.SIMILARITIES, floats, numbers=(self.form == "laplace",))

@@ -21,10 +21,10 @@ _TINY = 1e-30
 
 def _centred(traces: Floats) -> tuple[Floats, Floats, Floats]:
     """Traces less their mean, with gaps at zero; the means; the standard deviations."""
-    gaps = np.isnan(traces)
-    present = np.maximum(traces.shape[1] - gaps.sum(axis=1, keepdims=True), 1)
-    mean = np.where(gaps, 0.0, traces).sum(axis=1, keepdims=True) / present
-    centred = np.where(gaps, 0.0, traces - mean)
+    missing = np.isnan(traces)
+    present = np.maximum(traces.shape[1] - missing.sum(axis=1, keepdims=True), 1)
+    mean = np.where(missing, 0.0, traces).sum(axis=1, keepdims=True) / present
+    centred = np.where(missing, 0.0, traces - mean)
     return centred, mean, np.sqrt(np.square(centred).sum(axis=1, keepdims=True) / present) + _TINY
 
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from demur.core.arrays import Array, Floats
 from demur.core.data.dependence import Hints
 from demur.core.data.training_set import TrainingSet, training_set
+from demur.core.deciding.decision import Decision
 from demur.core.errors import DependenceWarning
 from demur.core.model import Model
 
@@ -26,7 +27,7 @@ class ModelEstimator(BaseEstimator):
     independent: bool
     model_: Model
 
-    def decide(self, X: Any) -> Any:
+    def decide(self, X: Any) -> Decision:
         """For each row: the answer, its variance and CONF, the winner, and any rejection."""
         return self._fitted().decide(X, n_jobs=self.n_jobs)
 

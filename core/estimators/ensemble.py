@@ -8,16 +8,16 @@ import numpy as np
 
 from demur.core.data.encoding import encode
 from demur.core.data.training_set import TrainingSet
+from demur.core.data.validation import in_range, is_auto, one_of, whole
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
 from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
 from demur.core.kernels.indices import INDICES
 from demur.core.kernels.network import ACTIVATIONS
 from demur.core.learners.networks import LOSSES
-from demur.core.options import in_range, is_auto, one_of, whole
 from demur.core.representations.base import Representation
 from demur.core.representations.design import design_step, fit_design
-from demur.core.representations.raw import raw
+from demur.core.representations.tabular import raw
 from demur.core.training import recipes
 from demur.core.training.bootstraps import RESIDUAL
 from demur.core.training.machine import train_model

@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Floats
 from demur.core.data.training_set import TrainingSet
+from demur.core.data.validation import one_of, whole
 from demur.core.ensembles.steps import apply_steps
 from demur.core.ensembles.transforms import Affine
 from demur.core.errors import InputError
 from demur.core.kernels.indices import INDICES
-from demur.core.options import one_of, whole
 from demur.core.pursuit.exploratory import Projections, pursue
 from demur.core.representations.base import Represented
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from demur.core.data.training_set import TrainingSet
-from demur.core.ensembles.kinds import check_ensemble_name
+from demur.core.ensembles.base import check_ensemble_name
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
 from demur.core.estimators.ensemble import EnsembleEstimator

@@ -3,11 +3,11 @@
 from typing import Any
 
 from demur.core.data.training_set import TrainingSet
+from demur.core.data.validation import in_range, is_auto, one_of, whole
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Regressor
 from demur.core.estimators.ensemble import EnsembleEstimator
 from demur.core.kernels.indices import INDICES
-from demur.core.options import in_range, is_auto, one_of, whole
 from demur.core.pursuit.regression import RidgeFunctions
 from demur.core.training.search import Recipe
 

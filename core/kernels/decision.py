@@ -1,15 +1,40 @@
 """The decision. Every interface, and calibration too, goes through this one loop."""
 
+from typing import Any
+
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.kernels.jit import exact
+from demur.core.kernels.jit import elementwise, exact
 
 CRA, WTA, WEIGHTED = range(3)
 ACCEPTED, ULTIMATE, LOW_CONF, AMBIGUOUS, UNFAMILIAR = range(5)
-THRESHOLD, PRIOR, QUANTILES = range(3)  # columns of `table`; the quantiles run to its end
+THRESHOLD, FLOOR, PRIOR, QUANTILES = range(4)  # columns of `table`; the quantiles run to its end
 LABEL, WINNER, REASON = range(3)  # rows of `codes`
 LEAST_VARIANCE = 1e-12
+
+
+@elementwise
+def variance_of(spread: Any, outputs: int) -> Any:
+    """Eq. 11, from the members' variance summed over outputs. For two classes, Var(O1 - O2)."""
+    return spread * (2 if outputs > 1 else 1)
+
+
+@elementwise
+def lone_spread(mean: Any, outputs: int) -> Any:
+    """For a single member: that of a vote drawn from its probabilities. A value has none."""
+    return np.maximum(mean * (1 - mean), 0.0) * (outputs > 1)
+
+
+@elementwise
+def conf_of(variance: Any, unit: float) -> Any:
+    return 1 / np.maximum(variance / unit, LEAST_VARIANCE)
+
+
+@elementwise
+def accepts(conf: Any, top: Any, threshold: Any, floor: Any) -> Any:
+    """The acceptance rule. NaN never accepts."""
+    return (conf >= threshold) & (top >= floor)
 
 
 @exact
@@ -27,11 +52,61 @@ def _standing(conf: float, table: Floats, k: int) -> float:
 
 @exact
 def _top(means: Floats, i: int, k: int, costs: Floats) -> float:
+    """The top probability, weighted by cost. For a value it is 1."""
+    if np.isnan(means[i, k, 0]) or not len(costs):
+        return np.nan if np.isnan(means[i, k, 0]) else 1.0
     best = total = 0.0
     for c in range(len(costs)):
         best = max(best, means[i, k, c] * costs[c])
         total += means[i, k, c] * costs[c]
     return best / total
+
+
+@exact
+def tops(means: Floats, costs: Floats, out: Floats) -> None:
+    for i in range(len(means)):
+        for k in range(means.shape[1]):
+            out[i, k] = _top(means, i, k, costs)
+
+
+@exact
+def _takes(
+    means: Floats,
+    variances: Floats,
+    unfamiliar: Flags,
+    table: Floats,
+    costs: Floats,
+    unit: float,
+    leader: int,
+    i: int,
+    k: int,
+) -> bool:
+    if np.isnan(variances[i, k]):  # most are, and their means need not be read
+        return False
+    conf, top = conf_of(variances[i, k], unit), _top(means, i, k, costs)
+    return bool(accepts(conf, top, table[k, THRESHOLD], table[k, FLOOR]))
+
+
+@exact
+def not_taken(
+    means: Floats,
+    variances: Floats,
+    unfamiliar: Flags,
+    table: Floats,
+    costs: Floats,
+    unit: float,
+    leader: int,
+    rank: int,
+    which: Ints,
+) -> int:
+    """Move the rows that no ensemble before `rank` accepts to the front of `which`; count them."""
+    count = 0
+    for i in which:
+        taken = False
+        for k in range(rank):
+            taken |= _takes(means, variances, unfamiliar, table, costs, unit, leader, i, k)
+        which[count], count = i, count + (not taken)
+    return count
 
 
 @exact
@@ -52,9 +127,10 @@ def _blend(
     unit: float,
     temperature: float,
     answer: Floats,
+    accepted: Flags,
     shares: Floats,
 ) -> None:
-    """Eq. 10 and 12 for one row, over the ensembles whose share is 0 and not -1.
+    """Eq. 10 and 12 for one row, over the ensembles that accept it.
 
     Taking out the `least` of their variances keeps exp in range.
     """
@@ -62,7 +138,7 @@ def _blend(
     for c in range(outputs + 1):
         answer[c] = 0
     for k in range(count):
-        if shares[k] == 0:
+        if accepted[k]:
             agreement = np.exp(min(least - variances[k] / unit, 0.0) / temperature)
             shares[k] = table[k, PRIOR] * agreement
             total += shares[k]
@@ -81,55 +157,49 @@ def decide(
     unfamiliar: Flags,
     table: Floats,
     costs: Floats,
+    unit: float,
+    leader: int,
     strategy: int,
-    floor: float,
     ultimate: int,
     temperature: float,
-    unit: float,
     answer: Floats,
+    accepted: Flags,
     shares: Floats,
     codes: Ints,
 ) -> None:
     """From means [rows, ensembles, outputs] and variances [rows, ensembles], in rank order.
 
-    Fills `answer` [rows, outputs + 2] with the winner's means, variance and CONF; `shares`
-    [rows, ensembles] with each one's part in it, or -1 where it did not accept; and `codes`.
-    The blend's code is the number of ensembles. `unit` divides variances; regression has no costs.
+    Fills `answer` [rows, outputs + 2] with the winner's means, variance and CONF; `accepted` and
+    `shares` [rows, ensembles]; and `codes`. A rejected row gets the `leader`'s answer. The blend's
+    code is the number of ensembles. `unit` divides variances; regression has no costs.
     """
     rows, count, outputs = means.shape
     for i in range(rows):
-        winner, best, reason = -1, -np.inf, LOW_CONF
+        winner, best = -1, -np.inf
         for k in range(count):
-            variance = variances[i, k] / unit
-            conf = 1 / max(variance, LEAST_VARIANCE)
-            shares[i, k] = -1
-            if np.isnan(variance + means[i, k, 0]) or conf < table[k, THRESHOLD]:
-                continue
-            if len(costs) and not _top(means, i, k, costs) >= floor:
-                reason = AMBIGUOUS if k == 0 else reason
-                continue
-            shares[i, k], merit = 0, 0.0
-            if strategy == WTA:
-                merit = _standing(conf, table, k)
-            elif strategy == WEIGHTED:
-                merit = -variance
-            if merit > best:
+            takes = _takes(means, variances, unfamiliar, table, costs, unit, leader, i, k)
+            accepted[i, k], shares[i, k], merit = takes, 0, 0.0
+            if takes and strategy == WTA:
+                merit = _standing(conf_of(variances[i, k], unit), table, k)
+            elif takes and strategy == WEIGHTED:
+                merit = -variances[i, k] / unit
+            if takes and merit > best:
                 winner, best = k, merit
-        accepted = winner >= 0
-        if accepted:
+        if winner >= 0:
             reason = ACCEPTED
         elif ultimate >= 0 and not np.isnan(variances[i, ultimate] + means[i, ultimate, 0]):
             winner, reason = ultimate, ULTIMATE
         else:
-            winner = 0
-        if accepted and strategy == WEIGHTED:
-            winner = count
-            _blend(means[i], variances[i], table, -best, unit, temperature, answer[i], shares[i])
+            conf = conf_of(variances[i, leader] + 0 * means[i, leader, 0], unit)
+            winner, reason = leader, AMBIGUOUS if conf >= table[leader, THRESHOLD] else LOW_CONF
+        if reason == ACCEPTED and strategy == WEIGHTED:
+            winner, own = count, (answer[i], accepted[i], shares[i])
+            _blend(means[i], variances[i], table, -best, unit, temperature, *own)
         else:
-            shares[i, winner] = 1 if accepted else -1
+            shares[i, winner] = 1
             answer[i, outputs] = variances[i, winner]
             for c in range(outputs):
                 answer[i, c] = means[i, winner, c]
-        answer[i, outputs + 1] = 1 / max(answer[i, outputs] / unit, LEAST_VARIANCE)
+        answer[i, outputs + 1] = conf_of(answer[i, outputs], unit)
         codes[LABEL, i], codes[WINNER, i] = _label(answer, i, costs), winner
         codes[REASON, i] = UNFAMILIAR if unfamiliar[i] else reason

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.kernels.jit import kernel, summing, vector
+from demur.core.kernels.jit import elementwise, kernel, summing, vector
 
 LOW, HIGH, SMALLEST, CATEGORIES = range(4)  # rows of `limits`
 LOGGED, CENTRE, SCALE, OWN, BELOW, ABOVE = range(6)  # rows of `scaling`
@@ -41,10 +41,10 @@ def _compare(row: Floats, joint: Ints, scaling: Floats, axes: Floats, work: Floa
             value = np.log(value) if value > 0 else np.nan
         surprise[j] = (value - scaling[CENTRE, j]) * scaling[SCALE, j]
     for j in range(count):
-        gap = np.isnan(surprise[j])
-        z[j], fitted[j] = 0 if gap else min(max(surprise[j], -CLIP), CLIP), 0
+        missing = np.isnan(surprise[j])
+        z[j], fitted[j] = 0 if missing else min(max(surprise[j], -CLIP), CLIP), 0
         distance += z[j] * z[j]
-        whole &= not gap
+        whole &= not missing
     for k in range(len(axes)):
         along, axis = np.float32(0), vector(axes, k * count, count)
         for j in range(count):
@@ -81,16 +81,16 @@ def inspect(
     known = vector(limits, CATEGORIES * width, width)
     for i in range(len(cells)):
         row = vector(cells, i * width, width)
-        far = gaps = unseen = 0
+        far = missing = unseen = 0
         for j in range(width):
             value = row[j]
             far += out_of_range(value, low[j], high[j], smallest[j])
-            gaps += np.isnan(value)
+            missing += np.isnan(value)
             unseen += (known[j] >= 0) & ((value < 0) | (value >= known[j]))
         distance = _compare(row, joint, scaling, axes, work)
         for j in range(len(joint)):
             far += (work[j] < scaling[BELOW, j]) | (work[j] > scaling[ABOVE, j])
-        blank = gaps == width or gaps + unseen > most_blanks
+        blank = missing == width or missing + unseen > most_blanks
         unfamiliar[i] = far > 0 or blank or distance > most_distance
         if len(distances):
             distances[i] = distance
@@ -98,6 +98,6 @@ def inspect(
                 surprises[i, j] = work[j]
 
 
-@kernel
+@elementwise
 def out_of_range(value: Any, low: Any, high: Any, smallest: Any) -> Any:
     return (value < low) | (value > high) | ((value > 0) & (value < smallest))

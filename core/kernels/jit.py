@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import populate_array
 
 from demur.core.arrays import Array
@@ -56,6 +56,11 @@ def summing(function: Function) -> Function:
 def exact(function: Function) -> Function:
     """A kernel that rounds as NumPy does, for comparisons with thresholds that NumPy computed."""
     return _compiled(function, False)
+
+
+def elementwise(function: Function) -> Function:
+    """A formula that is written once: NumPy applies it to arrays, and kernels to numbers."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:

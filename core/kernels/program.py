@@ -1,4 +1,4 @@
-"""Run every trained ensemble of a model in one call.
+"""Run a trained ensemble, or a committee with all its parts, in one call.
 
 A program is a table of instructions over three pools of numbers. Rows pass through it a tile at a
 time, so that each member's weights are fetched once per tile and its activity stays in cache.
@@ -10,13 +10,14 @@ import numpy as np
 
 from demur.core.arrays import Floats, Ints
 from demur.core.kernels import steps
-from demur.core.kernels.jit import exp, kernel, matrix, vector
+from demur.core.kernels.decision import lone_spread, variance_of
+from demur.core.kernels.jit import exact, exp, kernel, matrix, vector
 from demur.core.kernels.network import LOGISTIC, activate, forward
 from demur.core.kernels.products import matmul
 from demur.core.kernels.recurrent import unroll
 
 DESIGN, ENCODINGS, SOFT_CLIP, CURVES, RAMPS, AFFINE, SIMILARITIES, NETWORK, FOREST = range(9)
-RECURRENT, COLLECT, LINK, SHARE, MOMENTS = range(9, 14)
+RECURRENT, COLLECT, LINK, SHARE, KEEP, RECALL, MOMENTS = range(9, 16)
 
 # How scores become probabilities, or stay values.
 IDENTITY, SOFTMAX, PROPORTION, PAIRED_LOGISTIC = range(4)
@@ -73,12 +74,12 @@ def apply_step(
 
 
 @kernel
-def apply_link(scores: Floats, link: int, sharpness: np.float32, spare: Floats) -> None:
+def apply_link(scores: Floats, link: int, inverse_temperature: np.float32, spare: Floats) -> None:
     """In place on [outputs, cases]."""
     outputs, cases = scores.shape
     flat = vector(scores, 0, scores.size)
     for i in range(len(flat)):
-        flat[i] *= sharpness
+        flat[i] *= inverse_temperature
     if link == IDENTITY:
         return
     if link == PAIRED_LOGISTIC:
@@ -111,10 +112,16 @@ def apply_link(scores: Floats, link: int, sharpness: np.float32, spare: Floats) 
 
 @kernel
 def _moments(
-    votes: Floats, members: int, first: int, slot: int, means: Floats, variance: Floats
+    votes: Floats,
+    members: int,
+    which: Ints,
+    rank: int,
+    places: Ints,
+    means: Floats,
+    variance: Floats,
 ) -> None:
     """Eq. 9 and 11 over `votes` [outputs, members x rows]. A single output is a regression."""
-    outputs, rows = len(votes), votes.shape[1] // members
+    outputs, rows = len(votes), len(which)
     for i in range(rows):
         spread = 0.0
         for k in range(outputs):
@@ -125,12 +132,32 @@ def _moments(
                 total += offset
                 squares += offset * offset
             mean = column[0] + total / members
-            means[first + i, slot, k] = mean
+            means[which[i], rank, places[k]] = mean
             if members > 1:
                 spread += max(squares - total * total / members, 0.0) / (members - 1)
-            elif outputs > 1:
-                spread += max(mean * (1 - mean), 0.0)
-        variance[first + i, slot] = spread if outputs == 1 else 2 * spread
+            else:
+                spread += lone_spread(mean, outputs)
+        variance[which[i], rank] = variance_of(spread, outputs)
+
+
+@exact
+def _in_units(which: Ints, rank: int, units: Floats, means: Floats, variance: Floats) -> None:
+    """Regressions are trained on standardised values."""
+    for row in which:
+        means[row, rank, 0] = means[row, rank, 0] * units[1] + units[0]
+        variance[row, rank] *= units[1] * units[1]
+
+
+@kernel
+def _exchange(votes: Floats, which: Ints, place: int, keep: bool, kept: Floats) -> None:
+    """Between `votes` [outputs x members, rows] and a stretch of each row of `kept`."""
+    for i in range(len(which)):
+        own = vector(kept, which[i] * kept.shape[1] + place, len(votes))
+        for j in range(len(own)):
+            if keep:
+                own[j] = votes[j, i]
+            else:
+                votes[j, i] = own[j]
 
 
 @kernel
@@ -159,10 +186,12 @@ def run(
     scratch: Floats,
     places: Ints,
     cells: Floats,
+    which: Ints,
+    kept: Floats,
     means: Floats,
     variance: Floats,
 ) -> None:
-    """Fill means [rows, ensembles, outputs] and variance [rows, ensembles].
+    """Fill the rows `which` of means [rows, ensembles, outputs] and variance [rows, ensembles].
 
     `areas` holds the per-row offsets in `scratch` of: spare space, scores, votes.
     """
@@ -170,6 +199,7 @@ def run(
     for first in range(0, len(cells), TILE):
         rows = min(TILE, len(cells) - first)
         tile = matrix(cells, first * cells.shape[1], rows, cells.shape[1])
+        own = vector(which, first, rows)
         spare = vector(scratch, areas[0] * rows, (areas[1] - areas[0]) * rows)
         for line in range(len(program)):
             op = vector(program, line * program.shape[1], program.shape[1])
@@ -192,9 +222,16 @@ def run(
                 votes = vector(scratch, areas[2] * rows, outputs * cases)
                 blend = vector(scratch, op[TARGET] * rows, outputs * cases)
                 _add(votes, floats[op[FLOATS]], op[B] == 1, blend)
-            else:  # A: members; B: the slot in the result
+            elif code < MOMENTS:  # A: members; B: the place in `kept`
+                votes = matrix(scratch, areas[2] * rows, outputs * members, rows)
+                _exchange(votes, own, op[B], code == KEEP, kept)
+            else:  # A: members; B: the rank
                 votes = matrix(scratch, op[SOURCE] * rows, outputs, cases)
-                _moments(votes, members, first, op[B], means, variance)
+                _moments(
+                    votes, members, own, op[B], vector(ints, op[INTS], outputs), means, variance
+                )
+                if outputs == 1:
+                    _in_units(own, op[B], vector(doubles, op[DOUBLES], 2), means, variance)
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.kernels.jit import exp, kernel, summing, vector
 
-NUMBER, GAP, EQUALS, CYCLE, UNTIL = range(5)
+NUMBER, MISSING, EQUALS, CYCLE, UNTIL = range(5)
 _FAR = 1e6  # standard deviations; keeps float32 finite whatever the input
 
 
@@ -17,7 +17,7 @@ def design(
         row = vector(cells, i * cells.shape[1] + base, cells.shape[1] - base)
         for j in range(len(source)):
             cell = row[np.uint32(source[j])]
-            if mode[j] == GAP:
+            if mode[j] == MISSING:
                 value = 1.0 if np.isnan(cell) else 0.0
             elif np.isnan(cell):
                 value = 0.0
@@ -85,7 +85,7 @@ def _squared_length(row: Floats) -> np.float32:
 
 
 @kernel
-def similarities(x: Floats, sharpness: np.float32, laplace: bool, out: Floats) -> None:
+def similarities(x: Floats, gamma: np.float32, laplace: bool, out: Floats) -> None:
     """`out` arrives holding |landmark|^2 - 2 x.landmark."""
     for i in range(len(x)):
         norm = _squared_length(vector(x, i * x.shape[1], x.shape[1]))
@@ -94,7 +94,7 @@ def similarities(x: Floats, sharpness: np.float32, laplace: bool, out: Floats) -
             squared = max(row[j] + norm, np.float32(0))
             # The offset rounds off the cusp at a landmark, where float32 distances are all noise.
             distance = np.sqrt(squared + np.float32(1e-3)) if laplace else squared
-            row[j] = exp(-sharpness * distance)
+            row[j] = exp(-gamma * distance)
 
 
 @kernel

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.ensembles.kinds import Link
 from demur.core.ensembles.steps import Step
+from demur.core.ensembles.trained import Link
 
 
 class Replica(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Literal, final
 import numpy as np
 
 from demur.core.arrays import Floats, Ints, aligned
-from demur.core.ensembles.kinds import Link
 from demur.core.ensembles.predictors import Network, Recurrent
 from demur.core.ensembles.steps import Step
+from demur.core.ensembles.trained import Link
 from demur.core.kernels import adam, network
 from demur.core.kernels.constraint import Constraint, fill_rows
 from demur.core.kernels.jit import generator_state

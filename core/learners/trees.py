@@ -6,9 +6,9 @@ from typing import final
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.ensembles.kinds import Link
 from demur.core.ensembles.predictors import Forest
 from demur.core.ensembles.steps import Step
+from demur.core.ensembles.trained import Link
 from demur.core.kernels.jit import generator_state
 from demur.core.kernels.trees import NEVER, Growth, Nodes, Scratch, grow_forest
 from demur.core.learners.base import Learner, Replica

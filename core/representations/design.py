@@ -28,9 +28,9 @@ def fit_design(data: TrainingSet) -> Represented:
     if time:  # a trend is not extrapolated: later rows are read as the last ones were
         until = [(j, mode.UNTIL, time.end, scale) for j, _, _, scale in entries if j == time.column]
         entries = [entry for entry in entries if entry[0] != time.column] + until * time.trend
-    gaps = np.isnan(cells).sum(axis=0)
-    gappy = np.flatnonzero((gaps > max(1, len(cells) // 200)) & (gaps < len(cells)))
-    entries += [(j, mode.GAP, 0.0, 1.0) for j in gappy.tolist()]
+    missing = np.isnan(cells).sum(axis=0)
+    incomplete = np.flatnonzero((missing > max(1, len(cells) // 200)) & (missing < len(cells)))
+    entries += [(j, mode.MISSING, 0.0, 1.0) for j in incomplete.tolist()]
     for j in schema.of_kind(TEXT).tolist():
         count = min(len(schema.categories[schema.names[j]]), FLAGGED_CATEGORIES)
         entries += [(j, mode.EQUALS, float(code), 2**0.5) for code in range(count)]

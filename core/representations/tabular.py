@@ -9,8 +9,11 @@ from sklearn.utils.extmath import randomized_svd
 from demur.core.arrays import Floats
 from demur.core.data.training_set import TrainingSet
 from demur.core.ensembles.transforms import Affine, Curves, Ramps, Similarities, SoftClip
+from demur.core.errors import InputError
+from demur.core.kernels.steps import NUMBER
 from demur.core.representations import supervised
 from demur.core.representations.base import Represented
+from demur.core.representations.design import design_step
 
 Generator = np.random.Generator
 _KNOTS = 33
@@ -102,8 +105,8 @@ def similarities(
     rows = np.sort(rng.permutation(len(source.features))[:most])
     landmarks = source.features[rows]
     squared = max(2 * float(landmarks.var(axis=0).sum()), 1e-3) * reach**2
-    sharpness = 1 / (squared if form == "gaussian" else squared**0.5)
-    return replace(source.then(Similarities(landmarks, sharpness, form)), landmarks=rows)
+    gamma = 1 / (squared if form == "gaussian" else squared**0.5)
+    return replace(source.then(Similarities(landmarks, gamma, form)), landmarks=rows)
 
 
 def rbf(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
@@ -136,3 +139,21 @@ def manhattan(data: TrainingSet, design: Represented, rng: Generator) -> Represe
 def components(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
     """Leading principal components at their own scale: what very wide data fits into."""
     return principal(design.then(SoftClip()), rng, 128, 0.0)
+
+
+_LARGEST = 1e9  # keeps float32 gradients finite
+
+
+def raw(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
+    """Undoes the design's scaling, so that a gap still stands for the column's mean."""
+    step = design_step(design)
+    number = (step.mode == NUMBER) & (step.scale > 0)
+    scale, shift = 1 / np.where(number, step.scale, 1), np.where(number, step.centre, 0)
+    limit = np.full_like(scale, _LARGEST)
+    if len(large := step.source[np.abs(shift) + 10 * scale > _LARGEST]):
+        raise InputError(
+            f"The column {data.schema.names[large[0]]!r} is too large to train on in its own "
+            'units. Rescale it, or use representation="scaled".'
+        )
+    shape = np.array([scale, shift, -limit, limit], np.float32)
+    return design.then(Ramps(np.arange(len(scale), dtype=np.int32), shape))

@@ -8,9 +8,14 @@ import numpy as np
 
 from demur.core.arrays import Floats
 from demur.core.data.provenance import Provenance
+from demur.core.data.rows import Rows
 from demur.core.data.training_set import TrainingSet
-from demur.core.deciding.profiles import profile_of
-from demur.core.ensembles.kinds import COMMITTEE, Committee, Ensemble
+from demur.core.deciding.decision import Answers
+from demur.core.deciding.reference import profile_of
+from demur.core.ensembles.base import COMMITTEE, Ensemble
+from demur.core.ensembles.trained import Committee
+from demur.core.kernels.decision import variance_of
+from demur.core.model import Model
 from demur.core.training.committee import blend_weights, blended
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
@@ -64,8 +69,8 @@ def assemble(
     target, usable = data.target, votes[0].counts >= 2
     means = np.stack([one.mean.T[usable] for one in votes], axis=1, dtype=np.float64)
     means = means * target.spread + target.mean
-    variance = served_spreads(votes)[usable].astype(np.float64)
-    variance *= target.spread**2 if target.regression else 2
+    variance = variance_of(served_spreads(votes)[usable].astype(np.float64), target.outputs)
+    variance *= target.spread**2
     y = data.y[bags.scored][usable]
     profiles = [profile_of(means[:, k], variance[:, k], y, target) for k in range(len(votes))]
     if data.timeline:  # forecasts that were off to one side may next be off to the other
@@ -83,3 +88,29 @@ def assemble(
         committee = Committee(data.schema, target, profiles[0], parts, provenance=provenance)
         ensembles[COMMITTEE] = committee
     return ensembles | {lineup.names[k]: one for k, one in trained.items()}, means, variance
+
+
+_LEAST_SHARE, _LEAST_ROWS = 0.04, 20  # fewer equal rows cannot move the reject rate by much
+_PROBED = 400
+
+
+def with_ties_kept(model: Model, seen: Answers, cells: Floats) -> Answers:
+    """Rows that get the same served answer take it, so that no threshold is set inside their tie.
+
+    Each keeps its out-of-bag label, so the error stays honest.
+    """
+    probed = model.scorer.local(Rows(cells[:: max(1, len(cells) // _PROBED)]))
+    least = max(_LEAST_SHARE * len(cells), _LEAST_ROWS)
+    if np.unique(probed.means[:, 0, 0], return_counts=True)[1].max() < least / 2 / len(cells) * len(
+        probed.means
+    ):
+        return seen
+    served = model.scorer.local(Rows(cells))
+    _, ties, sizes = np.unique(served.means[:, 0], axis=0, return_inverse=True, return_counts=True)
+    tied = sizes[ties] >= least
+    means, variance = seen.means.copy(), np.where(tied[:, None], served.variance, seen.variance)
+    if not model.target.regression:
+        dealt = np.empty_like(means[tied])
+        np.put_along_axis(dealt, means[tied].argsort(axis=2), np.sort(served.means[tied]), axis=2)
+        means[tied] = dealt
+    return seen._replace(means=means, variance=variance)

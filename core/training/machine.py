@@ -19,7 +19,7 @@ from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
 from demur.core.training.guard import fit_guard, with_unknowns
-from demur.core.training.lineup import assemble, line_up, loss_of
+from demur.core.training.lineup import assemble, line_up, loss_of, with_ties_kept
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
 from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
@@ -28,9 +28,8 @@ from demur.core.training.splits import (
     clusters_of,
     resampling_units,
     split_for_certificate,
+    with_trend_chosen,
 )
-from demur.core.training.ties import with_ties_kept
-from demur.core.training.trend import with_trend_chosen
 from demur.core.training.votes import Votes
 
 _PILOT_MEMBERS = 20
@@ -64,7 +63,7 @@ def _train_certified(
     # The held rows choose the policy, so they cannot serve as fresh ones later either.
     model = _train(data.take(trained), data.provenance, plan, rng, progress)
     given = Evidence(Rows(data.cells[held]), data.y[held], clusters_of(data, np.flatnonzero(held)))
-    answers, dials = model.scorer.in_threads(given.rows, plan.n_jobs), plan.dials
+    answers, dials = model.scorer.local(given.rows, plan.n_jobs), plan.dials
     return certify_held_out(model, given, answers, dials.limits(data.target), dials.budget)
 
 
@@ -131,7 +130,12 @@ def _forecast(
     """The votes of the same ensembles, trained anew on the earlier rows, on the later ones."""
     earlier, bags = backtest(data, plan.n_members, rng)
     chosen = [
-        replace(recipe, learner=one.learner, stages=(), sharpness=one.ensemble.sharpness)
+        replace(
+            recipe,
+            learner=one.learner,
+            stages=(),
+            inverse_temperature=one.ensemble.inverse_temperature,
+        )
         for recipe, one in zip(recipes.values(), fitted, strict=True)
     ]
     again = train_ensembles(earlier, chosen, bags, int(rng.integers(2**63)), plan.n_jobs, progress)

@@ -8,8 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.training_set import TrainingSet
-from demur.core.ensembles.kinds import Member
-from demur.core.ensembles.steps import apply_steps
+from demur.core.ensembles.steps import Member, apply_steps
 from demur.core.learners.base import Learner, Replica
 from demur.core.representations.base import Represented
 from demur.core.training.bootstraps import smoothed

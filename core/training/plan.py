@@ -7,9 +7,9 @@ from typing import Any
 from demur.core.changes.calibration import Dials
 from demur.core.data.target import Target
 from demur.core.data.training_set import TrainingSet
+from demur.core.data.validation import is_auto, share, whole
 from demur.core.deciding.policy import CLOSED, Policy, by_class
-from demur.core.ensembles.kinds import COMMITTEE, Ensemble, Profile
-from demur.core.options import is_auto, share, whole
+from demur.core.ensembles.base import COMMITTEE, Ensemble, Profile
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Recipe
 

@@ -11,7 +11,8 @@ from scipy.optimize import minimize_scalar
 from threadpoolctl import threadpool_limits
 
 from demur.core.data.training_set import TrainingSet
-from demur.core.ensembles.kinds import Profile, Trained
+from demur.core.ensembles.base import Profile
+from demur.core.ensembles.trained import Trained
 from demur.core.learners.base import Learner
 from demur.core.representations.base import Representation
 from demur.core.representations.design import fit_design
@@ -36,7 +37,7 @@ class Recipe:
     restarts: int = 1
     prior: float = 1.0  # its relative weight in the committee before any evidence
     smoothed: bool = False  # whether each drawn row is moved by the smoothed bootstrap's kernel
-    sharpness: float | None = None  # if it is not to be set out of bag
+    inverse_temperature: float | None = None  # if it is not to be set out of bag
 
 
 class Fitted(NamedTuple):
@@ -58,7 +59,7 @@ class _Search:
         return list(dict.fromkeys([self.learner, *options])) if options else []
 
     def judge(self, learner: Learner) -> tuple[float, float, Votes]:
-        """The loss, the sharpness and the votes of the members fitted so far."""
+        """The loss, the inverse_temperature and the votes of the members fitted so far."""
         job, outcomes = self.job, self.outcomes[learner]
         rows, link = job.bags.scored, learner.link(job.data.target.regression)
         scores = np.stack([outcome.scores for outcome in outcomes], axis=2)
@@ -66,13 +67,13 @@ class _Search:
         data = job.bags.later.data if job.bags.later else job.data
         targets, weights = data.target.matrix(data.y[rows]), data.weights[rows]
 
-        def trial(log_sharpness: float) -> tuple[float, float, Votes]:
-            sharpness = float(np.exp(log_sharpness))
-            votes = Votes(linked(scores, link, sharpness).mean(axis=1), out_of_bag)
-            return votes.loss(targets, weights, len(job.bags.counts)), sharpness, votes
+        def trial(log_scale: float) -> tuple[float, float, Votes]:
+            inverse_temperature = float(np.exp(log_scale))
+            votes = Votes(linked(scores, link, inverse_temperature).mean(axis=1), out_of_bag)
+            return votes.loss(targets, weights, len(job.bags.counts)), inverse_temperature, votes
 
-        if self.recipe.sharpness is not None:
-            return trial(np.log(self.recipe.sharpness))
+        if self.recipe.inverse_temperature is not None:
+            return trial(np.log(self.recipe.inverse_temperature))
         if learner.calibrated or link != "softmax":
             return trial(0.0)
         best = minimize_scalar(
@@ -87,7 +88,7 @@ class _Search:
 
     def finish(self) -> Fitted:
         job, learner = self.job, self.learner
-        _, sharpness, votes = self.judge(learner)
+        _, inverse_temperature, votes = self.judge(learner)
         settings = {k: str(v) if isinstance(v, tuple) else v for k, v in asdict(learner).items()}
         settings |= {"representation": self.recipe.label, "learner": type(learner).__name__.lower()}
         ensemble = Trained(
@@ -98,7 +99,7 @@ class _Search:
             job.source.steps,
             tuple(outcome.member for outcome in self.outcomes[learner]),
             learner.link(job.data.target.regression),
-            sharpness,
+            inverse_temperature,
             settings,
         )
         return Fitted(ensemble, votes, learner)

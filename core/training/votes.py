@@ -7,14 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from demur.core.arrays import Flags, Floats
-from demur.core.ensembles.kinds import Link
+from demur.core.ensembles.trained import Link
 from demur.core.kernels.program import LINKS, apply_link
 
 
-def linked(scores: Floats, link: Link, sharpness: float) -> Floats:
+def linked(scores: Floats, link: Link, inverse_temperature: float) -> Floats:
     """Scores [outputs, ...] as probabilities or values, exactly as serving computes them."""
     flat = np.array(scores.reshape(len(scores), -1), np.float32, order="C")
-    apply_link(flat, LINKS.index(link), np.float32(sharpness), np.empty(flat.shape[1], np.float32))
+    apply_link(
+        flat,
+        LINKS.index(link),
+        np.float32(inverse_temperature),
+        np.empty(flat.shape[1], np.float32),
+    )
     return flat.reshape(scores.shape)
 
 
@@ -71,7 +76,9 @@ def served_spreads(ensembles: Sequence[Votes]) -> Floats:
     ahead = float((noise - 1 / (len(first.out_of_bag) - 1)) / (more - noise))
     logs = np.log(spreads[enough] + 1e-20)
     halved = np.log(np.transpose([v.halved().spread() for v in ensembles])[enough] + 1e-20)
-    spreads[enough] = np.exp(_dealt(_narrowed(logs, halved, ahead), _agreed(logs, halved, ahead)))
+    spreads[enough] = np.exp(
+        _reordered(_narrowed(logs, halved, ahead), _agreed(logs, halved, ahead))
+    )
     return spreads
 
 
@@ -90,7 +97,7 @@ def _agreed(logs: Floats, halved: Floats, ahead: float) -> Floats:
     return np.asarray(kept * ours + (1 - kept) * ours.mean(axis=1, keepdims=True))
 
 
-def _dealt(values: Floats, like: Floats) -> Floats:
+def _reordered(values: Floats, like: Floats) -> Floats:
     """Each column's values, in the order of `like`."""
     result = np.empty_like(values)
     np.put_along_axis(result, np.argsort(like, axis=0), np.sort(values, axis=0), axis=0)

@@ -13,8 +13,9 @@ from demur.core.data.encoding import encode
 from demur.core.data.target import Target
 from demur.core.deciding.decision import QUANTILES, Answers, Rule
 from demur.core.deciding.policy import Policy
-from demur.core.ensembles.kinds import Committee, Ensemble, Profile
+from demur.core.ensembles.base import Ensemble, Profile
 from demur.core.ensembles.steps import apply_steps
+from demur.core.ensembles.trained import Committee
 from tests.samples import loans
 
 NAMES = ("a", "b", "c")
@@ -98,7 +99,7 @@ def member_probabilities(ensemble, cells):
     for member in ensemble.members:
         own = apply_steps(member.steps, cells, shared)
         scores = np.array([apply_steps(chain, cells, own) for chain in member.restarts], float)
-        soft = softmax(ensemble.sharpness * scores, axis=2)
+        soft = softmax(ensemble.inverse_temperature * scores, axis=2)
         members.append((soft if ensemble.link == "softmax" else scores).mean(axis=0))
     return np.array(members)
 
@@ -110,7 +111,7 @@ def test_every_ensemble_gives_its_members_mean_and_variance(loan_model):
         ensemble = loan_model.ensembles[name]
         parts = ensemble.weights if isinstance(ensemble, Committee) else {ensemble.digest: 1}
         votes = sum(
-            w * member_probabilities(loan_model.trained[d], rows.cells) for d, w in parts.items()
+            w * member_probabilities(loan_model.by_digest[d], rows.cells) for d, w in parts.items()
         )
         assert np.allclose(answers.means[:, k], votes.mean(axis=0), atol=1e-5)
         assert np.allclose(

@@ -10,7 +10,7 @@ from demur import EnsembleClassifier, ICMClassifier, ICMRegressor
 from demur.core.deciding import certificate
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.policy import CLOSED, Policy
-from demur.core.deciding.thresholds import Dial
+from demur.core.deciding.thresholds import ThresholdSearch
 from demur.core.errors import CertificateError, InputError, OptionError
 from tests.samples import loans, prices, waves
 
@@ -55,7 +55,9 @@ def test_a_lower_rank_takes_rows_only_where_it_is_credible(loan_model, second_er
     answers = Answers(
         np.stack([first, 1 - first], axis=2), rng.random((2000, 2)), np.zeros(2000, bool)
     )
-    policy = Dial(Policy(("a", "b"), {}), loan_model.target, answers, np.zeros(2000)).at(0.2)
+    policy = ThresholdSearch(Policy(("a", "b"), {}), loan_model.target, answers, np.zeros(2000)).at(
+        0.2
+    )
     assert (policy.thresholds["b"] < CLOSED) == opened
 
 

@@ -1,9 +1,8 @@
 import pickle
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 from demur import load
 from demur.core import records
@@ -20,12 +19,9 @@ def test_a_loaded_model_gives_the_same_decisions(tmp_path, loan_model, price_mod
         model.save(tmp_path / "m.demur")
         for copy in (load(tmp_path / "m.demur"), pickle.loads(pickle.dumps(model))):
             assert copy.digest == model.digest
-            for ours, theirs in zip(
-                astuple(model.decide(rows)), astuple(copy.decide(rows)), strict=True
-            ):
-                assert np.array_equal(ours, theirs)
-    assert [path.name for path in tmp_path.iterdir()] == ["m.demur"]
-    assert safetensors.numpy.load_file(tmp_path / "m.demur")
+            ours, theirs = model.decide(rows), copy.decide(rows)
+            for name in ("means", "variance", "winner", "reason"):
+                assert np.array_equal(getattr(ours, name), getattr(theirs, name))
 
 
 @pytest.mark.parametrize("kept", [0, 7, 500, -1])

@@ -15,12 +15,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from demur.core.data.encoding import encode
+from demur.core.ensembles.base import score_alone
+from demur.core.ensembles.onnx import validation
+from demur.core.ensembles.onnx.importing import import_graphs
+from demur.core.ensembles.onnx.parsing import parse
+from demur.core.ensembles.onnx.probe import probe
 from demur.core.errors import DemurError, MismatchError, MissingExtraError, ModelFileError
-from demur.core.foreign import vetting
-from demur.core.foreign.parsing import parse
-from demur.core.foreign.probe import probe
-from demur.core.foreign.runtime import open_graphs
-from demur.core.foreign.wiring import wire
 from tests.joining.graphs import WEIGHTS, external, linear, named, votes
 from tests.samples import loans, prices
 
@@ -29,11 +29,11 @@ X, y = loans(40, seed=5)
 
 def wired(model, *protos, **options):
     files = [proto.SerializeToString() for proto in protos]
-    return wire(files, model.schema, model.target, **options)
+    return import_graphs(files, model.schema, model.target, **options)
 
 
 def answers(model, ensemble, X=X):
-    return open_graphs(ensemble, model.schema)(encode(model.schema, X))
+    return score_alone(ensemble, model.schema)(encode(model.schema, X))
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 40])
@@ -144,7 +144,7 @@ def test_damaged_bytes_raise_only_our_errors(loan_model, data):
     for _ in range(data.draw(st.integers(1, 3))):
         content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     try:
-        ensemble, _ = wire([bytes(content)], loan_model.schema, loan_model.target)
+        ensemble, _ = import_graphs([bytes(content)], loan_model.schema, loan_model.target)
     except DemurError:
         return
     ensemble.check()
@@ -153,25 +153,25 @@ def test_damaged_bytes_raise_only_our_errors(loan_model, data):
 @pytest.mark.system
 def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
     model = loan_model.add("graph", wired(loan_model, named())[0], X)
-    vetting.vet(model.schema, model.ensembles)
+    validation.validate_graphs(model.schema, model.ensembles)
     raw = replace(model.ensembles["graph"], graphs=wired(model, named(last="Relu"))[0].graphs)
     with pytest.raises(ModelFileError, match=r"'graph' is refused.*not probabilities"):
-        vetting.vet(model.schema, model.ensembles | {"graph": raw})
-    monkeypatch.setattr(vetting, "SECONDS", 0.01)
+        validation.validate_graphs(model.schema, model.ensembles | {"graph": raw})
+    monkeypatch.setattr(validation, "SECONDS", 0.01)
     with pytest.raises(ModelFileError, match="did not answer within"):
-        vetting.vet(model.schema, model.ensembles)
-    vetting.vet(loan_model.schema, loan_model.ensembles)
+        validation.validate_graphs(model.schema, model.ensembles)
+    validation.validate_graphs(loan_model.schema, loan_model.ensembles)
 
 
 def test_a_probe_that_dies_is_a_refusal(loan_model, monkeypatch):
     monkeypatch.setattr(sys, "executable", "false")
     with pytest.raises(ModelFileError, match="crashed"):
-        vetting.vet(loan_model.schema, {"graph": wired(loan_model, named())[0]})
+        validation.validate_graphs(loan_model.schema, {"graph": wired(loan_model, named())[0]})
 
 
 def test_without_the_extra_the_error_says_how_to_get_it(loan_model, monkeypatch):
     model = loan_model.add("graph", wired(loan_model, named())[0], X, ensemble_reject_rate=0.2)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.delitem(sys.modules, "demur.core.foreign.runtime")
+    monkeypatch.delitem(sys.modules, "demur.core.ensembles.onnx.runtime")
     with pytest.raises(MissingExtraError, match="'onnx' extra"):
         replace(model).decide(X)

@@ -8,9 +8,10 @@ from demur.app.serving import remote as asking
 from demur.app.serving.remote import HostError, RemoteAsker
 from demur.core.data.encoding import encode
 from demur.core.data.target import Target
-from demur.core.ensembles.kinds import Profile, Remote
+from demur.core.ensembles.base import Profile
+from demur.core.ensembles.foreign import subset
+from demur.core.ensembles.remote import Remote
 from demur.core.errors import OptionError
-from demur.core.foreign.matching import subset
 from demur.core.records import to_bytes
 from tests.joining.elsewhere import listening, tensor
 from tests.samples import loans

@@ -10,8 +10,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 from demur.app.client import ServiceError
 from demur.core.conversion.converting import from_sklearn
-from demur.core.ensembles.kinds import Profile, Remote
-from demur.core.foreign.wiring import wire
+from demur.core.ensembles.base import Profile
+from demur.core.ensembles.onnx.importing import import_graphs
+from demur.core.ensembles.remote import Remote
 from demur.core.records import to_bytes
 from tests.joining.elsewhere import listening
 from tests.joining.graphs import WEIGHTS, external, linear, named, votes
@@ -138,7 +139,7 @@ def test_oversized_files_and_rows_are_refused(tmp_path, extra_model):
 
 @pytest.mark.system
 def test_a_whole_model_cannot_smuggle_in_what_an_ensemble_may_not(client, loan_model):
-    graph, _ = wire([named().SerializeToString()], loan_model.schema, loan_model.target)
+    graph, _ = import_graphs([named().SerializeToString()], loan_model.schema, loan_model.target)
     content = np.frombuffer(with_external_data().SerializeToString(), np.uint8)
     model = loan_model.add("new", graph, X)
     with listening() as unlisted:

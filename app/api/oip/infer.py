@@ -22,7 +22,6 @@ from demur.core.data.rows import Rows
 from demur.core.data.target import Target
 from demur.core.deciding.decision import REASONS
 from demur.core.errors import InputError
-from demur.core.kernels.decision import LABEL, REASON
 from demur.core.model import Model
 
 _HEADER_LENGTH = b"inference-header-content-length"
@@ -110,12 +109,12 @@ def _wanted(request: Any, served: Served) -> dict[str, bool]:
 def _output(target: Target, scored: Scored, name: str, tickets: Tickets | None) -> Array:
     if tickets and name in _TICKETS:
         return np.array([text or "" for text in getattr(tickets, name)], object)
-    codes: Array = scored.decision.codes[:, scored.span]
+    decision, span = scored.decision, scored.span
     if name == "label":
-        return np.asarray(np.array(target.keys, object).take(codes[LABEL]))
+        return np.asarray(np.array(target.keys, object).take(decision.label_index[span]))
     if name == "reason":
-        return np.asarray(_REASONS.take(codes[REASON]))
-    return np.asarray(getattr(scored.decision, name)[scored.span])
+        return np.asarray(_REASONS.take(decision.reason_index[span]))
+    return np.asarray(getattr(decision, name)[span])
 
 
 def _unknown(model: Model, rows: Rows) -> Array:

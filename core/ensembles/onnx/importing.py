@@ -11,17 +11,18 @@ import numpy as np
 from demur.core.data.cells import Vocabulary
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
-from demur.core.ensembles.kinds import MAX_GRAPHS, Graph, Onnx, Profile
+from demur.core.ensembles.base import Profile
+from demur.core.ensembles.foreign import class_places, subset
+from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS, Graph, Onnx
+from demur.core.ensembles.onnx.parsing import parse, parts
 from demur.core.errors import MismatchError, ModelFileError, OptionError
-from demur.core.foreign.matching import class_places, subset
-from demur.core.foreign.parsing import parse, parts
 
 _FLOATS = (1, 10, 11)  # ONNX's codes for float32, float16 and float64
 _CATEGORIES = ("cats_strings", "keys_strings")
 _PASSING = ("Identity", "Cast", "Reshape", "Squeeze", "Flatten", "Concat")
 
 
-def wire(
+def import_graphs(
     files: Sequence[bytes],
     schema: Schema,
     target: Target,

@@ -9,17 +9,17 @@ from demur.core.deciding.decision import Answers
 from demur.core.deciding.evidence import Evidence
 from demur.core.deciding.memorising import seems_trained_on, too_good
 from demur.core.deciding.policy import Policy
+from demur.core.deciding.predictor import M, Predictor
 from demur.core.deciding.quality import Source
 from demur.core.deciding.reference import Reference, reference_size
-from demur.core.deciding.thresholds import Dial
+from demur.core.deciding.thresholds import ThresholdSearch
+from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError, OptionError
-from demur.core.model import Model
-from demur.core.scorer import AskRemote
 
 _MOSTLY = 0.9
 
 
-def fresh_part(model: Model, given: Evidence) -> Evidence | None:
+def fresh_part(model: Predictor, given: Evidence) -> Evidence | None:
     """Without the rows that an ensemble is known to have seen. None if it has seen many others."""
     known = model.known_rows(given)
     if known.mean() > _MOSTLY:
@@ -28,7 +28,7 @@ def fresh_part(model: Model, given: Evidence) -> Evidence | None:
     return None if model.share_trained_on(given.rows) else given
 
 
-def check_not_memorised(model: Model, given: Evidence, answers: Answers, strict: bool) -> None:
+def check_not_memorised(model: Predictor, given: Evidence, answers: Answers, strict: bool) -> None:
     """Nothing records what a foreign ensemble was trained on, so its answers have to tell."""
     y, order = given.y, model.policy.order
     if y is None or given.fresh or model.target.regression:
@@ -46,7 +46,7 @@ def check_not_memorised(model: Model, given: Evidence, answers: Answers, strict:
             )
 
 
-def check_enough(model: Model, reference: Reference | None, *rates: float) -> None:
+def check_enough(model: Predictor, reference: Reference | None, *rates: float) -> None:
     """Given rows too few to hold one rejected row would set no threshold, and so reject nothing."""
     if reference is None or reference is model.out_of_bag:
         return
@@ -58,7 +58,7 @@ def check_enough(model: Model, reference: Reference | None, *rates: float) -> No
         )
 
 
-def answers_on(model: Model, given: Evidence, ask: AskRemote | None) -> Reference:
+def answers_on(model: Predictor, given: Evidence, ask: AskRemote | None) -> Reference:
     """Every ensemble's answers on a sample of the rows."""
     kept = np.random.default_rng(0).permutation(len(given))[: reference_size(model.target)]
     given = given.take(np.sort(kept))
@@ -70,7 +70,7 @@ def answers_on(model: Model, given: Evidence, ask: AskRemote | None) -> Referenc
     return Reference.of(model.policy.order, answers, given.y, given.clusters)
 
 
-def settle(model: Model, policy: Policy, reference: Reference | None) -> Model:
+def apply_policy(model: M, policy: Policy, reference: Reference | None) -> M:
     """The model under `policy`. Any change voids the certificate."""
     policy.check(model.ensembles, model.target)
     model = replace(model, policy=policy, certificate=None, quality=None)
@@ -84,11 +84,11 @@ def settle(model: Model, policy: Policy, reference: Reference | None) -> Model:
     return replace(model, quality=quality)
 
 
-def dial_of(model: Model, reference: Reference | None) -> Dial:
+def threshold_search(model: Predictor, reference: Reference | None) -> ThresholdSearch:
     if reference is None:
         raise OptionError(
             "This needs rows: the model holds no answers of all its ensembles on common rows, "
             "as after an addition without rows. Calibrate it on rows like those it will see."
         )
     order = model.policy.order
-    return Dial(model.policy, model.target, reference.answers(order), reference.outcomes)
+    return ThresholdSearch(model.policy, model.target, reference.answers(order), reference.outcomes)

@@ -17,10 +17,10 @@ class Feed:
     """Makes one [rows, columns] tensor. `own` is the ensemble's schema, `schema` the model's."""
 
     def __init__(
-        self, schema: Schema, own: Schema, names: Sequence[str], dtype: type, gap: str = ""
+        self, schema: Schema, own: Schema, names: Sequence[str], dtype: type, missing: str = ""
     ) -> None:
         located = schema.locate(own)
-        self._schema, self._dtype, self._gap = schema, np.dtype(dtype), gap
+        self._schema, self._dtype, self._gap = schema, np.dtype(dtype), missing
         self._columns = located[[own.positions.exact[name] for name in names]]
         self._spellings: dict[int, dict[str, str]] = {}  # the model's categories in the ensemble's
         self._numbers: dict[int, Floats] = {}

@@ -30,6 +30,11 @@ def parse(content: bytes) -> onnx.ModelProto:
             f"This is not a whole .demur or ONNX file: it is {found or 'corrupt or cut short'}. "
             "Convert a scikit-learn estimator with demur.from_sklearn."
         )
+    # protobuf hands over a string that is not UTF-8 as bytes.
+    if not all(isinstance(one.name, str) for one in (*proto.graph.input, *proto.graph.output)):
+        raise ModelFileError(
+            "The ONNX graph is corrupt: the name of an input or output is no text."
+        )
     own = {(function.domain, function.name) for function in proto.functions}
     for part in parts(proto):
         if isinstance(part, onnx.TensorProto):
@@ -59,7 +64,7 @@ def _check_tensor(tensor: onnx.TensorProto) -> None:
             values = onnx.numpy_helper.to_array(tensor)
         except ValueError as error:
             raise ModelFileError(f"The ONNX tensor {tensor.name!r} is corrupt: {error}.") from error
-        if values.size > 1:  # a lone NaN is how a graph spells a gap
+        if values.size > 1:  # a lone NaN is how a graph spells a missing value
             _check_weights(tensor.name, values)
 
 

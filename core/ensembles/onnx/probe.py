@@ -1,4 +1,4 @@
-"""The process that `vetting` starts. It reads a trial, and prints a refusal or null as JSON."""
+"""The process that `validation` starts. It reads a trial, and prints a refusal or null as JSON."""
 
 import json
 import sys
@@ -8,11 +8,10 @@ import numpy as np
 from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import NUMBER, Schema
-from demur.core.ensembles.kinds import Onnx
+from demur.core.ensembles.foreign import are_probabilities
+from demur.core.ensembles.onnx.ensemble import Onnx, Voters
+from demur.core.ensembles.onnx.validation import Trial
 from demur.core.errors import DemurError, ModelFileError
-from demur.core.foreign.runtime import open_votes
-from demur.core.foreign.vetting import Trial
-from demur.core.foreign.votes import are_probabilities
 from demur.core.records import from_bytes
 
 _MEMORY = 4 << 30
@@ -20,7 +19,7 @@ _MADE_UP = 128
 
 
 def probe(ensemble: Onnx, schema: Schema, cells: Floats) -> None:
-    run, near = open_votes(ensemble, schema), _made_up(schema, 0.3)
+    run, near = Voters(ensemble, schema), _made_up(schema, 0.3)
     rows = Rows(np.vstack([cells, near]))
     votes = run(rows)
     spoke = np.asarray(np.isfinite(votes).all(axis=(1, 2)))
@@ -62,7 +61,7 @@ def _made_up(schema: Schema, reach: float) -> Floats:
 def _refusal(trial: Trial) -> dict[str, str] | None:
     for name, ensemble in trial.ensembles.items():
         try:
-            probe(ensemble, trial.schema, np.where(trial.gaps, np.nan, trial.cells))
+            probe(ensemble, trial.schema, np.where(trial.missing, np.nan, trial.cells))
         except DemurError as error:
             return {"code": error.code, "error": f"The ensemble {name!r} is refused. {error}"}
     return None

@@ -10,7 +10,8 @@ import numpy as np
 
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.ensembles.kinds import Ensemble, Onnx
+from demur.core.ensembles.base import Ensemble
+from demur.core.ensembles.onnx.ensemble import Onnx
 from demur.core.errors import MismatchError, ModelFileError
 from demur.core.records import F64, U8, Record, to_bytes
 
@@ -20,24 +21,26 @@ _ROWS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Trial(Record):
-    """What the probe is sent. `cells` holds no NaN, so `gaps` marks where they go."""
+    """What the probe is sent. `cells` holds no NaN, so `missing` marks where they go."""
 
     schema: Schema
     ensembles: dict[str, Onnx]
     cells: F64
-    gaps: U8
+    missing: U8
 
 
-def vet(schema: Schema, ensembles: Mapping[str, Ensemble], rows: Rows | None = None) -> None:
+def validate_graphs(
+    schema: Schema, ensembles: Mapping[str, Ensemble], rows: Rows | None = None
+) -> None:
     """Raises unless every ONNX one among the ensembles runs, and gives probabilities."""
     graphs = {name: one for name, one in ensembles.items() if isinstance(one, Onnx)}
     if not graphs:
         return
-    import demur.core.foreign.runtime  # noqa: F401  # raises MissingExtraError in this process
+    import demur.core.ensembles.onnx.runtime  # noqa: F401  # raises MissingExtraError in this process
 
     cells = schema.typical[None] if rows is None else rows.cells[:_ROWS]
     trial = Trial(schema, graphs, np.nan_to_num(cells), np.isnan(cells).astype(np.uint8))
-    command = [sys.executable, "-P", "-m", "demur.core.foreign.probe"]
+    command = [sys.executable, "-P", "-m", "demur.core.ensembles.onnx.probe"]
     try:
         done = subprocess.run(
             command, input=to_bytes(trial), capture_output=True, timeout=SECONDS, check=False

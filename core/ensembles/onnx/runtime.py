@@ -1,6 +1,6 @@
 """Run an ONNX ensemble's graphs with ONNX Runtime."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,10 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.ensembles.kinds import MAX_NETWORKS, Graph, Onnx
-from demur.core.ensembles.program import Program
+from demur.core.ensembles.base import Ensemble
+from demur.core.ensembles.onnx.inputs import Feed
+from demur.core.ensembles.onnx.parsing import parse
 from demur.core.errors import MismatchError, MissingExtraError, ModelFileError
-from demur.core.foreign.feeding import Feed
-from demur.core.foreign.parsing import parse
-from demur.core.foreign.votes import moments
 from demur.core.records import require
 
 try:
@@ -30,42 +28,25 @@ _TYPES: dict[str, type] = {
     "tensor(bool)": np.bool_,
     "tensor(string)": object,
 }
-_BLOCK = 1024  # rows whose members' votes are held in memory at once
 
 
-def open_graphs(ensemble: Onnx, schema: Schema) -> Callable[[Rows], tuple[Floats, Floats]]:
-    """Gives means in the ensemble's class order, and variances, for rows in `schema`."""
-    votes, sizes = open_votes(ensemble, schema), ensemble.error_model
-    program = sizes and Program(schema, {0: sizes}, {})
+class Session:
+    """One graph. Its inputs take `columns`, and its output has the classes at `places`."""
 
-    def answer(rows: Rows) -> tuple[Floats, Floats]:
-        blocks = [moments(votes(part), ensemble.weights) for part in rows.blocks(_BLOCK) or [rows]]
-        means, variance = map(np.concatenate, zip(*blocks, strict=True))
-        if sizes and program:
-            size = np.empty((len(rows), 1, 1))
-            program.run(rows.cells, size, np.empty((len(rows), 1)))
-            variance += np.square(size[:, 0, 0] * sizes.target.spread + sizes.target.mean)
-        return means, variance
-
-    return answer
-
-
-def open_votes(ensemble: Onnx, schema: Schema) -> Callable[[Rows], Floats]:
-    """Gives [rows, members, outputs] as the graphs said it, with NaN where one failed."""
-    sessions = [_Session(graph, ensemble, schema) for graph in ensemble.graphs]
-    members = sum(session.members for session in sessions)
-    require(members <= MAX_NETWORKS, f"an ensemble holds at most {MAX_NETWORKS} members")
-    require(len(ensemble.weights) in (0, members), "each member needs one weight")
-    return lambda rows: np.concatenate([session(rows) for session in sessions], axis=1)
-
-
-class _Session:
-    def __init__(self, graph: Graph, ensemble: Onnx, schema: Schema) -> None:
-        self._session, self._places = _start(graph.content.tobytes()), list(graph.places)
+    def __init__(
+        self,
+        content: bytes,
+        columns: Mapping[str, tuple[str, ...]],
+        places: tuple[int, ...],
+        missing: str,
+        ensemble: Ensemble,
+        schema: Schema,
+    ) -> None:
+        self._session, self._places = _start(content), list(places)
         inputs = self._session.get_inputs()
-        require({one.name for one in inputs} == graph.inputs.keys(), "each input needs columns")
+        require({one.name for one in inputs} == columns.keys(), "each input needs columns")
         self._feeds = {
-            one.name: Feed(schema, ensemble.schema, graph.inputs[one.name], _type(one), graph.gap)
+            one.name: Feed(schema, ensemble.schema, columns[one.name], _type(one), missing)
             for one in inputs
         }
         self._flat = {one.name for one in inputs if len(one.shape) == 1}
@@ -104,7 +85,7 @@ class _Session:
         for half in (slice(count // 2), slice(count // 2, count)):
             self._fill(votes[half], {name: tensor[half] for name, tensor in tensors.items()})
 
-    def _measure(self, row: dict[str, Array], ensemble: Onnx) -> tuple[int, int]:
+    def _measure(self, row: dict[str, Array], ensemble: Ensemble) -> tuple[int, int]:
         """The axis of the rows and the number of members, by trial: declared shapes can lie."""
         try:
             shapes = [

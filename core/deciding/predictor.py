@@ -1,0 +1,152 @@
+"""What a model is made of, and how it answers. `Model` adds the methods that users call."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from demur.core.arrays import Array, Flags
+from demur.core.data.dependence import Dependence
+from demur.core.data.provenance import Fingerprints, Provenance
+from demur.core.data.rows import Rows, Translation
+from demur.core.data.schema import Schema
+from demur.core.data.target import Target
+from demur.core.data.validation import NAME
+from demur.core.deciding.certificate import Certificate
+from demur.core.deciding.decision import Answers, Rule
+from demur.core.deciding.evidence import Evidence, read_evidence
+from demur.core.deciding.guard import Guard
+from demur.core.deciding.policy import Policy
+from demur.core.deciding.quality import Quality, Source, measure
+from demur.core.deciding.ranges import Clusters
+from demur.core.deciding.reference import Reference
+from demur.core.deciding.scorer import Scorer
+from demur.core.ensembles.base import BLEND, AskRemote, Ensemble
+from demur.core.errors import InputError
+from demur.core.records import SINCE_2, Record, require
+
+MAX_ENSEMBLES = 256
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictor(Record):
+    schema: Schema
+    target: Target
+    ensembles: dict[str, Ensemble]
+    policy: Policy
+    guard: Guard | None = None
+    parts: tuple[Ensemble, ...] = ()  # of committees, where they are not ranked themselves
+    reject_rate: float | None = None  # the dial's setting; None if thresholds were set one by one
+    quality: Quality | None = None  # expected under this policy; None if that is unknown
+    certificate: Certificate | None = None
+    out_of_bag: Reference | None = None
+    sample: Reference | None = None  # of rows given later, for ensembles that `out_of_bag` lacks
+    fingerprints: Fingerprints | None = None  # in format 1, whose ensembles have no provenance
+    tied_by: Dependence | None = field(default=None, metadata=SINCE_2)
+
+    def answers(
+        self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1, lazy: bool = False
+    ) -> Answers:
+        """What each ensemble says; if `lazy`, only those that the policy needs to choose."""
+        scorer = self.scorer
+        answers = scorer.local(rows, n_jobs, lazy)
+        return scorer.with_remote(rows, answers, ask) if scorer.remote else answers
+
+    def measure(
+        self,
+        answers: Answers,
+        y: Array | None,
+        source: Source = "rows",
+        clusters: Clusters | None = None,
+    ) -> Quality:
+        decision = self.rule(answers)
+        return measure(
+            source, self.policy, self.target, answers, decision, y, clusters or Clusters()
+        )
+
+    def evidence(
+        self, X: Any, y: Any, groups: Any = None, independent: bool = False, fresh: bool = False
+    ) -> Evidence | None:
+        if X is None:
+            if y is not None or groups is not None:
+                raise InputError("There are labels or groups but no rows. Give both.")
+            return None
+        given = read_evidence(self.schema, self.target, self.dependence, X, y, groups, independent)
+        return replace(given, fresh=fresh)
+
+    def member_count(self, name: str) -> int:
+        """0 for an ensemble that was trained elsewhere."""
+        return self.ensembles[name].member_count(self.by_digest)
+
+    def share_trained_on(self, rows: Rows) -> float:
+        """By the ensemble that knows most of them; 0 if no more than chance would explain."""
+        shares = [one.rows.share_known(cells(rows.cells)) for one, cells in self._provenances]
+        return max(shares, default=0.0)
+
+    def known_rows(self, given: Evidence) -> Flags:
+        """Those that are copies of training rows, or belong to a group that was trained on."""
+        known = np.zeros(len(given), np.bool_)
+        names = None if given.fresh else given.groups
+        for one, translate in () if given.independent else self._provenances:
+            known |= one.knows(translate(given.rows.cells), given.grouped_by, names)
+        return known
+
+    @cached_property
+    def _provenances(self) -> list[tuple[Provenance, Translation]]:
+        found = [(e.provenance, e.schema) for e in [*self.ensembles.values(), *self.parts]]
+        found += [(Provenance(self.fingerprints), self.schema)] if self.fingerprints else []
+        distinct = {(one.digest, own.digest): (one, own) for one, own in found if one}
+        return [(one, Translation(self.schema, own)) for one, own in distinct.values()]
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        own = (self.ensembles, self.by_digest, self.policy, self.guard)
+        return Scorer(self.schema, self.target, *own)
+
+    @cached_property
+    def rule(self) -> Rule:
+        return Rule(self.policy, self.ensembles, self.target)
+
+    @cached_property
+    def by_digest(self) -> dict[str, Ensemble]:
+        """Ranked or not."""
+        return {ensemble.digest: ensemble for ensemble in [*self.ensembles.values(), *self.parts]}
+
+    @property
+    def reference(self) -> Reference | None:
+        """Stored answers of every ranked ensemble, if there are any."""
+        stored = (self.out_of_bag, self.sample)
+        return next((r for r in stored if r and r.covers(self.policy.order)), None)
+
+    @property
+    def dependence(self) -> Dependence:
+        """What tied its training rows together. Ensembles that join or leave do not change it."""
+        if self.tied_by is not None:
+            return self.tied_by
+        settings = (one.describe({}).get("settings", {}) for one in self.by_digest.values())
+        names = (own.get("grouped_by") for own in settings)
+        return Dependence(next((str(name) for name in names if name), None))  # as in format 1
+
+    def check(self) -> None:
+        self.schema.check()
+        self.target.check()
+        require(
+            0 < len(self.ensembles) <= MAX_ENSEMBLES, f"it needs 1 to {MAX_ENSEMBLES} ensembles"
+        )
+        require(all(NAME.fullmatch(n) and n != BLEND for n in self.ensembles), "bad ensemble name")
+        for ensemble in [*self.ensembles.values(), *self.parts]:
+            ensemble.check()
+            self.schema.locate(ensemble.schema)
+            self.target.locate(ensemble.target)
+            ensemble.check_parts(self.by_digest)
+        self.policy.check(self.ensembles, self.target)
+        require(self.reject_rate is None or 0 <= self.reject_rate < 1, "bad reject rate")
+        self.dependence.check(self.schema)
+        if self.guard:
+            self.guard.check(self.schema)
+        for reference in filter(None, (self.out_of_bag, self.sample)):
+            reference.check(self.target)
+
+
+M = TypeVar("M", bound=Predictor)  # a change returns the kind of model that it was given
