@@ -15,6 +15,7 @@ from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.deciding.decision import Decision
+from demur.core.ensembles.base import COMMITTEE
 from demur.core.model import Model
 
 _BLOCKS, _SHOWN = 64, 8
@@ -35,11 +36,13 @@ def weigh(model: Model, row: Floats, decision: Decision, at: int) -> list[Weight
     """For the row that `decision` has at position `at`. The strongest come first.
 
     The ensembles that answered are held fixed, so that a change of winner is not taken for a
-    column's effect.
+    column's effect. An early ensemble only stands in for the committee, so that is weighed.
     """
     schema, output = model.schema, decision.label_index[at]
     voters = np.flatnonzero(decision.shares[at])
-    shares = decision.shares[at, voters]
+    shares, order = decision.shares[at, voters], model.policy.order
+    if len(voters) == 1 and order[voters[0]] in model.policy.early:
+        voters = np.array([order.index(COMMITTEE)])
 
     def answer(cells: Floats) -> Floats:
         return np.asarray(model.scorer.local(Rows(cells)).means[:, voters, output] @ shares)

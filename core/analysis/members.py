@@ -42,13 +42,13 @@ def outcome_matrix(target: Target, y: Array) -> Floats:
 
 
 def extrapolate(fitted: Any, X: Any = None, y: Any = None, name: str = "") -> Extrapolation:
-    """For the ensemble `name`, by default the first: on fresh rows, or else out of bag."""
+    """For the ensemble `name`, by default the leader: on fresh rows, or else out of bag."""
     model = model_of(fitted)
     order, rows = model.policy.order, model.out_of_bag
     if X is not None:
         cells = encode(model.schema, X)
         rows = Reference.of(order, model.answers(cells), model.target.encode(y, len(cells)))
-    name = name or order[0]
+    name = name or model.policy.leader
     if name not in order or model.member_count(name) < 2:
         raise OptionError(f"{name!r} is not a trained ensemble with two or more members.")
     if rows is None or not rows.covers([name]) or rows.outcomes is None:

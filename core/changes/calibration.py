@@ -14,6 +14,7 @@ from demur.core.changes.reference_rows import (
 )
 from demur.core.data.target import Target
 from demur.core.data.validation import in_range, is_auto, share
+from demur.core.deciding.cascade import with_early_cuts
 from demur.core.deciding.certificate import Limits
 from demur.core.deciding.decision import reference_conf
 from demur.core.deciding.evidence import Evidence
@@ -21,7 +22,7 @@ from demur.core.deciding.policy import CLOSED, Policy, by_class, check_known
 from demur.core.deciding.predictor import M, Predictor
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.thresholds import lower_quantile, own_rates
-from demur.core.ensembles.base import AskRemote
+from demur.core.ensembles.base import COMMITTEE, AskRemote
 from demur.core.errors import InputError, OptionError
 
 
@@ -85,7 +86,7 @@ def calibrate(
         return _at_own_rates(model, rates, reference)
     rate = model.reject_rate if dials.reject_rate is None else dials.reject_rate
     if rate is None:
-        return apply_policy(model, model.policy, reference)
+        return _with_cascade_derived(model, model.policy, reference)
     model = at_rate(model, rate, reference)
     check_enough(model, reference, model.reject_rate or 0)
     return model
@@ -117,7 +118,7 @@ def _at_own_rates(model: M, rates: dict[str, float], reference: Reference | None
         conf = {name: reference_conf(model.ensembles[name], model.target) for name in rates}
     else:
         conf = {name: reference.conf(name, model.target) for name in rates}
-    return apply_policy(
+    return _with_cascade_derived(
         replace(model, reject_rate=None), own_rates(model.policy, conf, rates), reference
     )
 
@@ -136,13 +137,14 @@ _KINDS: dict[str, tuple[Any, str]] = {
 
 def change_policy(model: M, given: Mapping[str, Any]) -> M:
     """`thresholds` and `priors` change the named ensembles only; other fields are replaced."""
-    known = [field.name for field in fields(Policy)]
+    known = [field.name for field in fields(Policy) if field.name != "early"]
     if not given or not given.keys() <= set(known):
         raise OptionError(f"Give one or more of the policy's fields: {', '.join(known)}.")
     changes = {key: _read(model, key, value) for key, value in given.items()}
     strategy = changes.pop("strategy", model.policy.strategy)
     by_hand = {key: changes.pop(key) for key in ("thresholds", "floor") if key in changes}
-    earlier, model = model, apply_policy(model, replace(model.policy, **changes), None)
+    policy = model.policy.reordered(changes.pop("order", model.policy.order))
+    earlier, model = model, apply_policy(model, replace(policy, **changes), None)
     if strategy != model.policy.strategy:
         model = calibrate(model, Dials(), strategy=strategy)
     elif "order" in given:
@@ -153,7 +155,14 @@ def change_policy(model: M, given: Mapping[str, Any]) -> M:
     if by_hand:  # the dial no longer says where the thresholds stand
         by_hand["thresholds"] = model.policy.thresholds | by_hand.get("thresholds", {})
         model = replace(model, reject_rate=None)
-    return apply_policy(model, replace(model.policy, **by_hand), model.reference)
+    return _with_cascade_derived(model, replace(model.policy, **by_hand), model.reference)
+
+
+def _with_cascade_derived(model: M, policy: Policy, reference: Reference | None) -> M:
+    policy.check(model.ensembles, model.target)
+    stored = filter(None, (reference, model.out_of_bag, model.sample))
+    own = next((one for one in stored if one.covers([*policy.early, COMMITTEE])), None)
+    return apply_policy(model, with_early_cuts(policy, model.target, own), reference)
 
 
 def _at_same_rate(model: M, earlier: Predictor) -> M:
@@ -182,7 +191,7 @@ def _read(model: Predictor, key: str, value: Any) -> Any:
 def with_open_leader(model: M) -> M:
     """An ensemble that took no rows further down must take some once it is ranked first."""
     policy = model.policy
-    leader = policy.order[0]
+    leader = policy.leader
     if policy.thresholds[leader] < CLOSED:
         return model
     if model.reference and model.reject_rate is not None:

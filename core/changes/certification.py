@@ -103,7 +103,7 @@ def _check_not_easier(model: Predictor, given: Evidence, answers: Answers) -> No
     tied = dependence.copies or dependence.grouped_by
     if given.independent or given.fresh or stored is None or not tied:
         return
-    for name in [name for name in model.policy.order if name in stored.names][:1]:
+    for name in [n for n in (model.policy.leader, *model.policy.order) if n in stored.names][:1]:
         expected = stored.answers([name]).means[:, 0].argmax(axis=1) != stored.y
         found = answers.means[:, model.policy.order.index(name)].argmax(axis=1) != given.y
         ours, theirs = share_range(found, given.clusters), share_range(expected, stored.clusters)

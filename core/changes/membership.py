@@ -17,7 +17,7 @@ from demur.core.deciding.predictor import MAX_ENSEMBLES, M, Predictor
 from demur.core.deciding.quality import Quality, losses
 from demur.core.deciding.reference import Reference, profile_of
 from demur.core.deciding.thresholds import credible_from, lower_quantile
-from demur.core.ensembles.base import AskRemote, Ensemble, check_ensemble_name
+from demur.core.ensembles.base import COMMITTEE, AskRemote, Ensemble, check_ensemble_name
 from demur.core.errors import InputError, MismatchError, OptionError
 
 _SEEN = "An ensemble was trained on many of these rows, so they were not used."
@@ -127,7 +127,7 @@ def remove(model: M, name: str) -> M:
 
 
 def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Ensemble, ...]]:
-    """Of a whole model, its first-ranked ensemble joins."""
+    """Of a whole model, its leader joins: the committee, if it has one."""
     if isinstance(newcomer, Ensemble):
         newcomer.check()
         return newcomer, ()
@@ -137,7 +137,7 @@ def _unwrap(newcomer: Any) -> tuple[Ensemble, tuple[Ensemble, ...]]:
             f"This {type(newcomer).__name__} is not a demur model. Give a fitted demur estimator, "
             "a loaded model, or the result of from_sklearn."
         )
-    first = source.ensembles[source.policy.order[0]]
+    first = source.ensembles[source.policy.leader]
     if source.fingerprints and not (first.foreign or first.provenance):
         first = replace(first, provenance=Provenance(source.fingerprints))
     return first, tuple(source.by_digest.values())
@@ -147,12 +147,8 @@ def _without(model: M, name: str) -> M:
     def others(values: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in values.items() if key != name}
 
-    policy = replace(
-        model.policy,
-        order=tuple(other for other in model.policy.order if other != name),
-        thresholds=others(model.policy.thresholds),
-        priors=others(model.policy.priors),
-    )
+    policy = model.policy.reordered(tuple(other for other in model.policy.order if other != name))
+    policy = replace(policy, thresholds=others(policy.thresholds), priors=others(policy.priors))
     out_of_bag, sample = (r and r.without(name) for r in (model.out_of_bag, model.sample))
     narrower = replace(
         model, policy=policy, out_of_bag=out_of_bag, sample=sample, tied_by=model.dependence
@@ -177,13 +173,17 @@ def _joined(
     order = list(rest.policy.order)
     if len(order) >= MAX_ENSEMBLES:
         raise OptionError(f"A model holds at most {MAX_ENSEMBLES} ensembles. Remove one first.")
-    if rank is None:
+    if rank is None and name in model.policy.early:  # it has not shown that it may go first
+        rank = order.index(COMMITTEE) + 2
+    elif rank is None:
         rank = 1 + (model.policy.order.index(name) if name in model.ensembles else len(order))
     if not isinstance(rank, int | np.integer) or not 1 <= rank <= len(order) + 1:
         raise OptionError(f"rank must be from 1 to {len(order) + 1}, not {rank!r}.")
     order.insert(rank - 1, name)
     thresholds = rest.policy.thresholds | {name: 0.0}
-    policy = replace(model.policy, order=tuple(order), thresholds=thresholds)
+    policy = replace(
+        model.policy, order=tuple(order), thresholds=thresholds, early=rest.policy.early
+    )
     wider = _holding(replace(rest, schema=schema), rest.ensembles | {name: ensemble}, parts)
     return apply_policy(wider, policy, None)
 
@@ -242,5 +242,7 @@ def _suggest_rank(model: Predictor, name: str, quality: Quality) -> int:
         other: np.inf if q.error is None else q.error for other, q in quality.ensembles.items()
     }
     others = [other for other in model.policy.order if other != name]
-    place = next((k for k, other in enumerate(others) if errors[other] > errors[name]), len(others))
-    return 1 + max(place, int(model.ensembles[name].remote))
+    worse = (errors[other] > errors[name] and other not in model.policy.early for other in others)
+    place = next((k for k, errs_more in enumerate(worse) if errs_more), len(others))
+    remote = model.ensembles[name].remote
+    return 1 + (max(place, others.index(model.policy.leader) + 1) if remote else place)

@@ -90,5 +90,4 @@ def threshold_search(model: Predictor, reference: Reference | None) -> Threshold
             "This needs rows: the model holds no answers of all its ensembles on common rows, "
             "as after an addition without rows. Calibrate it on rows like those it will see."
         )
-    order = model.policy.order
-    return ThresholdSearch(model.policy, model.target, reference.answers(order), reference.outcomes)
+    return ThresholdSearch(model.policy, model.target, reference)

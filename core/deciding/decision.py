@@ -91,25 +91,27 @@ class Rule:
     def __init__(self, policy: Policy, ensembles: Mapping[str, Ensemble], target: Target) -> None:
         ranked = [ensembles[name] for name in policy.order]
         own = [
-            [policy.thresholds[n], policy.floor, policy.priors.get(n, 1.0)] for n in policy.order
+            [*policy.limits(n, target.regression), policy.priors.get(n, 1.0), n in policy.early]
+            for n in policy.order
         ]
         quantiles: list[Any] = [
             reference_conf(e, target) if policy.strategy == "wta" else [] for e in ranked
         ]
         self.costs, self.guarded = policy.weights(target), policy.guard
-        table, leader = np.hstack([own, quantiles], dtype=np.float64), 0
+        table = np.hstack([own, quantiles], dtype=np.float64)
         self._acceptance = (
             table,
             self.costs,
             float(target.spread) ** 2,
-            leader,
         )
         self._choice = (
+            policy.order.index(policy.leader),
             STRATEGIES.index(policy.strategy),
             -1 if policy.ultimate is None else policy.order.index(policy.ultimate),
             float(policy.temperature),
         )
         self._labels, self._winners = target.labels, np.array([*policy.order, BLEND], object)
+        self._blends = policy.strategy == "weighted"
         self._intervals = np.array([e.profile.interval for e in ranked])
 
     def __call__(self, answers: Answers) -> Decision:
@@ -135,7 +137,7 @@ class Rule:
             decision.label, decision.probabilities = self._labels.take(label), decision.means
             return decision
         intervals = self._intervals.take(winner, axis=0, mode="clip")
-        if self._choice[0] == loop.WEIGHTED:
+        if self._blends:
             intervals = np.where((winner == count)[:, None], shares @ self._intervals, intervals)
         (low, high, offset), value = intervals.T, answer[:, 0]
         width = np.sqrt(answer[:, 1] + offset)

@@ -13,6 +13,7 @@ from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.data.validation import NAME
+from demur.core.deciding.cascade import work_saved
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.decision import Answers, Rule
 from demur.core.deciding.evidence import Evidence, read_evidence
@@ -22,7 +23,7 @@ from demur.core.deciding.quality import Quality, Source, measure
 from demur.core.deciding.ranges import Clusters
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.scorer import Scorer
-from demur.core.ensembles.base import BLEND, AskRemote, Ensemble
+from demur.core.ensembles.base import BLEND, COMMITTEE, AskRemote, Ensemble
 from demur.core.errors import InputError
 from demur.core.records import SINCE_2, Record, require
 
@@ -78,6 +79,14 @@ class Predictor(Record):
     def member_count(self, name: str) -> int:
         """0 for an ensemble that was trained elsewhere."""
         return self.ensembles[name].member_count(self.by_digest)
+
+    @property
+    def work_saved(self) -> float | None:
+        """The share of the committee's work that the cascade is expected to spare."""
+        if not self.policy.early or self.quality is None:
+            return None
+        wins = {name: one.wins for name, one in self.quality.ensembles.items()}
+        return work_saved(self.policy, wins, self.ensembles, self.by_digest)
 
     def share_trained_on(self, rows: Rows) -> float:
         """By the ensemble that knows most of them; 0 if no more than chance would explain."""
@@ -141,6 +150,10 @@ class Predictor(Record):
             self.target.locate(ensemble.target)
             ensemble.check_parts(self.by_digest)
         self.policy.check(self.ensembles, self.target)
+        own = [
+            self.ensembles[name] for name in [*self.policy.early, COMMITTEE] if self.policy.early
+        ]
+        require(not any(ensemble.foreign for ensemble in own), "a cascade is of trained ensembles")
         require(self.reject_rate is None or 0 <= self.reject_rate < 1, "bad reject rate")
         self.dependence.check(self.schema)
         if self.guard:

@@ -8,9 +8,11 @@ from scipy.special import bdtr
 
 from demur.core.arrays import Flags, Floats
 from demur.core.data.target import Target
-from demur.core.deciding.decision import Answers, confidence, top_probabilities
+from demur.core.deciding.cascade import with_early_cuts
+from demur.core.deciding.decision import confidence, top_probabilities
 from demur.core.deciding.policy import CLOSED, Policy
 from demur.core.deciding.quality import losses
+from demur.core.deciding.reference import Reference
 from demur.core.kernels.decision import accepts
 
 _CONF_SHARE = 0.15  # of the rejections; the floor makes the rest
@@ -36,11 +38,15 @@ def own_rates(policy: Policy, conf: Mapping[str, Floats], rates: Mapping[str, fl
 
 
 class ThresholdSearch:
-    """Gives the policy for any overall reject rate, from answers in `policy`'s rank order."""
+    """Gives the policy for any overall reject rate, from the answers on reference rows."""
 
-    def __init__(self, policy: Policy, target: Target, answers: Answers, y: Floats | None) -> None:
+    def __init__(self, policy: Policy, target: Target, reference: Reference) -> None:
+        # The cascade only takes rows that would be accepted anyway, so it is derived afterwards.
+        early = policy.early if policy.strategy == "cra" else {}
+        later = (name for name in policy.order if name != policy.leader and name not in early)
+        self._names, self._target, self._reference = [policy.leader, *later], target, reference
+        answers, y = reference.answers(self._names), reference.outcomes
         self.policy, self.regression, self.rows = policy, target.regression, len(answers.means)
-        self._spread = target.spread
         familiar = ~(answers.unfamiliar & policy.guard)
         self.alarms = self.rows - int(familiar.sum())
         means = answers.means[familiar]
@@ -59,7 +65,7 @@ class ThresholdSearch:
     def at(self, rate: float, at_most: bool = False) -> Policy:
         """Where many rows tie at the cut, more than `rate` may be rejected, unless `at_most`."""
         budget = rate * self.rows - self.alarms
-        thresholds: Floats = np.zeros(len(self.policy.order))
+        thresholds: Floats = np.zeros(len(self._names))
         if self.policy.strategy == "cra":
             thresholds = self._by_credibility(budget)
         elif budget >= 1:
@@ -67,12 +73,14 @@ class ThresholdSearch:
         floor = self._floor(thresholds, budget, at_most)
         if self.regression and budget >= 1 and self._knows_nothing(thresholds):
             thresholds = np.maximum(thresholds, 2 * self.conf.max(axis=0)).clip(0, CLOSED)
-        named = dict(zip(self.policy.order, thresholds.tolist(), strict=True))
-        return replace(self.policy, thresholds=named, floor=floor)
+        named = dict.fromkeys(self.policy.order, 0.0)
+        named |= zip(self._names, thresholds.tolist(), strict=True)
+        policy = replace(self.policy, thresholds=named, floor=floor)
+        return with_early_cuts(policy, self._target, self._reference)
 
     def floor_at(self, rate: float) -> float:
         """The floor that gives this rate under the policy's own thresholds."""
-        thresholds = np.array([self.policy.thresholds[name] for name in self.policy.order])
+        thresholds = np.array([self.policy.thresholds[name] for name in self._names])
         return self._floor(thresholds, rate * self.rows - self.alarms)
 
     def _floor(self, thresholds: Floats, budget: float, at_most: bool = False) -> float:
@@ -94,7 +102,7 @@ class ThresholdSearch:
         tied = self.losses is not None and np.mean(self.conf[:, 0] == thresholds[0]) > 0.5
         if self.losses is None or not tied or (self.conf[:, 0] < thresholds[0]).any():
             return False
-        return bool(np.square(self.losses[:, 0]).mean() > 0.9 * self._spread**2)
+        return bool(np.square(self.losses[:, 0]).mean() > 0.9 * self._target.spread**2)
 
     def _shared(self, budget: float) -> Floats:
         """The highest rate, common to all, at which at most `budget` rows fail every threshold."""
@@ -106,9 +114,9 @@ class ThresholdSearch:
         return np.asarray(ordered[place].clip(0) if place else np.zeros(ordered.shape[1]))
 
     def _by_credibility(self, budget: float) -> Floats:
-        thresholds = np.full(len(self.policy.order), CLOSED)
+        thresholds = np.full(len(self._names), CLOSED)
         if self.losses is None:  # without labels, earlier evidence of credibility stands
-            thresholds = np.array([self.policy.thresholds[name] for name in self.policy.order])
+            thresholds = np.array([self.policy.thresholds[name] for name in self._names])
         if budget < 1:
             return np.array([0.0, *thresholds[1:]])
         first = self.conf[:, 0]

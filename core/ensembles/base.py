@@ -89,6 +89,10 @@ class Ensemble(Record):
         """What scores rows for it, at that rank of a model."""
         raise NotImplementedError
 
+    def cost(self, parts: Parts) -> float:
+        """About how long a row takes, in multiply-adds. Of a foreign one that is not known."""
+        return np.inf
+
     def member_count(self, parts: Parts) -> int:
         """0 for a foreign one."""
         return 0

@@ -1,18 +1,22 @@
 """The steps that end in a member's scores."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, final
 
 import numpy as np
 
-from demur.core.ensembles.steps import MAX_WIDTH, Packed, Step, within
-from demur.core.kernels import program
+from demur.core.arrays import Floats, Ints
+from demur.core.ensembles.steps import MAX_WIDTH, SCALAR, Packed, Step, within
+from demur.core.kernels import forests, program
+from demur.core.kernels.forests import TILE
 from demur.core.kernels.network import ACTIVATIONS, count_weights
 from demur.core.kernels.recurrent import history_space
 from demur.core.kernels.trees import NEVER
 from demur.core.records import F32, I32, require
 
 MAX_DEPTH = 64
+_STEP, _TEST, _LOOK_UP = 60, 1.6, 3  # a row's cost for a level walked, a node scanned, an exit read
 
 
 @final
@@ -33,10 +37,13 @@ class Network(Step):
     def width(self, inputs: int) -> int:
         return int(self.sizes[-1])
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         numbers = (len(self.sizes), ACTIVATIONS.index(self.activation), len(self.weights))
         spare = int(self.sizes[1:-1].sum())
         return Packed(program.NETWORK, (self.weights,), (self.sizes,), (), numbers, spare)
+
+    def cost(self, inputs: int) -> float:
+        return self.weights.size + 3 * SCALAR * self.width(inputs)
 
 
 @final
@@ -57,9 +64,12 @@ class Recurrent(Step):
     def width(self, inputs: int) -> int:
         return self.network.width(inputs)
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         spare = history_space(self.network.sizes, self.lags)
-        return self.network.pack()._replace(code=program.RECURRENT, spare=spare)
+        return self.network.pack(inputs)._replace(code=program.RECURRENT, spare=spare)
+
+    def cost(self, inputs: int) -> float:
+        return self.lags * self.network.cost(inputs)
 
 
 @final
@@ -88,8 +98,40 @@ class Forest(Step):
     def width(self, inputs: int) -> int:
         return int(self.leaves.shape[1])
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         threshold = np.where(self.threshold >= NEVER, np.float32(np.inf), self.threshold)
         numbers = (len(threshold), len(self.roots), len(self.leaves), self.depth)
-        floats, ints = (threshold, self.leaves), (self.links, self.roots)
-        return Packed(program.FOREST, floats, ints, (), numbers, places=len(self.roots))
+        chunks, tests, (onward, leaf) = self._chunks(threshold)
+        values = np.vstack([self.leaves, np.zeros_like(self.leaves[:1])])[leaf].T
+        # A scan takes as long for one row as for a tile, and a walk is paid row by row.
+        least = math.ceil(TILE * self._scanning / max(self._walking, 1))
+        sizes = [least if len(chunks) else TILE + 1, len(chunks), len(tests)]
+        sizes.append(len(leaf) - forests.EXITS)
+        floats = (threshold, self.leaves, values)
+        ints = (self.links, self.roots, np.array(sizes), chunks, tests, onward)
+        spare, places = inputs + self.width(inputs), max(len(self.roots), TILE)
+        return Packed(program.FOREST, floats, ints, (), numbers, spare, places)
+
+    def cost(self, inputs: int) -> float:
+        return min(self._walking, self._scanning) + SCALAR * self.width(inputs)
+
+    @property
+    def _walking(self) -> float:
+        return float(_STEP * len(self.roots) * (self.depth + self.leaves.shape[1]))
+
+    @property
+    def _scanning(self) -> float:
+        trees, outputs = len(self.roots), int(self.leaves.shape[1])
+        # A tile's rows reach only so many nodes of a large tree.
+        tested = min(len(self.threshold) / 2, trees * 16 * TILE)
+        return _TEST * tested + _LOOK_UP * (outputs + 2) * max(trees, tested / 12)
+
+    def _chunks(self, threshold: Floats) -> tuple[Ints, Ints, Ints]:
+        nodes = len(threshold)
+        chunks, tests = np.empty((nodes, 4), np.int32), np.empty((nodes, 3), np.int32)
+        exits = np.full((2, 2 * nodes + forests.EXITS), -1, np.int32)
+        links, roots, work = self.links.copy(), self.roots.copy(), np.zeros((4, nodes), np.int32)
+        made = forests.cut_into_chunks(
+            links, threshold, roots, self.depth, work, chunks, tests, exits
+        )
+        return chunks[: made[0]], tests[: made[1]], exits[:, : made[2] + forests.EXITS]

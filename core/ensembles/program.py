@@ -14,6 +14,7 @@ from demur.core.ensembles.steps import Member, Packed, Step, pool
 from demur.core.ensembles.views import View
 from demur.core.errors import ModelFileError
 from demur.core.kernels import program as op
+from demur.core.kernels.forests import TILE
 
 _MAX_SCRATCH = 1 << 22  # float32 values per row
 
@@ -44,7 +45,7 @@ class Assembler:
         self._sources: dict[object, tuple[Source, int]] = {}  # with where each starts among them
         self._top, self._spare, self._places, self._networks = 2 * self._blend, 0, 0, 0
         self._begun = False
-        self._first: tuple[object, tuple[int, int]] | None = None
+        self._first: tuple[object, tuple[int, int, int]] | None = None
 
     def vote(
         self,
@@ -59,12 +60,19 @@ class Assembler:
         key = (base, steps[0].digest if steps else "")
         if self._first is None or self._first[0] != key:  # most ensembles share their first step
             self._first = key, self._chain(steps[:1], 2 * self._blend, 0, base)
-        shared, restarts = self._chain(steps[1:], *self._first[1], base), len(members[0].restarts)
+        shared, restarts = (
+            self._chain(steps[1:], *self._first[1][:2], base),
+            len(members[0].restarts),
+        )
         networks = len(members) * restarts
+        previous = None
         for b, member in enumerate(members):
-            own = self._chain(member.steps, *shared, base)
+            # Members that are laid out alike find what the last one made of the shared features.
+            layout = _layout(member, shared[1])
+            same, previous = shared[1] * (layout == previous and restarts == 1), layout
+            own = self._chain(member.steps, *shared[:2], base, same)
             for t, chain in enumerate(member.restarts):
-                at, width = self._chain(chain, *own, base)
+                at, width, _ = self._chain(chain, *own[:2], base, own[2], last=True)
                 self._control(op.COLLECT, networks, t * len(members) + b, at=at, width=width)
         self._networks = max(self._networks, networks)
         self._control(
@@ -85,11 +93,11 @@ class Assembler:
         """The votes' mean and variance. `order` gives each of the model's outputs among theirs."""
         units = np.array([target.mean, target.spread], np.float64)
         packed = Packed(op.MOMENTS, (), [np.argsort(order)], [units], (self._members, rank))
-        self._emit(packed, blended * self._blend, 0, 0, 0, 0)
+        self._emit(packed, blended * self._blend, 0, 0, 0, 0, 0)
 
     def finish(self) -> "Program":
-        scores = self._top + whole_lines(max(self._spare, self._networks))
-        per_row = scores + self._networks * self._outputs
+        spare = self._top + whole_lines(self._networks * self._outputs)
+        per_row = spare + max(self._spare, self._networks)
         if per_row > _MAX_SCRATCH:
             raise ModelFileError("The model is too wide to run: use fewer members or features.")
         floats, ints, doubles = self._pools
@@ -98,13 +106,13 @@ class Assembler:
             pool(floats, np.float32),
             pool(ints, np.int32),
             pool(doubles, np.float64),
-            np.array([self._top, scores, 0], np.int64),
+            np.array([spare, self._top, 0], np.int64),
         )
         sources = [source for source, _ in self._sources.values()]
         return Program(code, sources, per_row, self._places)
 
     def _emit(self, packed: Packed, *places: int) -> None:
-        """`places` are SOURCE, TARGET, INPUTS, OUTPUTS and BASE."""
+        """`places` are SOURCE, TARGET, INPUTS, OUTPUTS, BASE and SAME."""
         line = [packed.code, *places, *self._sizes, *map(int, packed.numbers)]
         self._lines.append(line + [0] * (op.D + 1 - len(line)))
         for which, arrays in enumerate((packed.floats, packed.ints, packed.doubles)):
@@ -115,20 +123,30 @@ class Assembler:
         self._spare = max(self._spare, packed.spare)
         self._places = max(self._places, packed.places)
 
-    def _chain(self, steps: Sequence[Step], at: int, width: int, base: int) -> tuple[int, int]:
-        """Each step writes just past its input. Returns where the result is, and its width."""
+    def _chain(
+        self,
+        steps: Sequence[Step],
+        at: int,
+        width: int,
+        base: int,
+        same: int = 0,
+        last: bool = False,
+    ) -> tuple[int, int, int]:
+        """Each step writes just past its input. Returns the result's place, width and SAME."""
         for step in steps:
-            target, outputs = at + whole_lines(width), step.width(width)
-            self._emit(step.pack(), at, target, width, outputs, base)
-            at, width = target, outputs
+            target, outputs, packed = at + whole_lines(width), step.width(width), step.pack(width)
+            # What a step leaves in the spare space lasts only if no other step follows it.
+            lasts = not packed.spare or (last and step is steps[-1])
+            self._emit(packed, at, target, width, outputs, base, same * lasts)
+            at, width, same = target, outputs, same * packed.appends
             self._top = max(self._top, at + whole_lines(width))
-        return at, width
+        return at, width, same
 
     def _control(
         self, code: int, *numbers: int, at: int = 0, width: int = 0, factor: float | None = None
     ) -> None:
         floats = [] if factor is None else [np.array([factor], np.float32)]
-        self._emit(Packed(code, floats, numbers=numbers), at, at, width, 0, 0)
+        self._emit(Packed(code, floats, numbers=numbers), at, at, width, 0, 0, 0)
 
 
 class Program(Stage):
@@ -148,6 +166,14 @@ class Program(Stage):
         try:
             space = self._local.space
         except AttributeError:
-            space = aligned(self._per_row * op.TILE), np.empty(self._places, np.int32)
+            space = aligned(self._per_row * TILE), np.empty(self._places, np.int32)
             self._local.space = space
         op.run(*self._code, *space, cells, which, batch.votes, batch.means, batch.variance)  # type: ignore[call-arg]
+
+
+def _layout(member: Member, width: int) -> list[tuple[type, int]]:
+    """Its steps' kinds and widths."""
+    layout = []
+    for step in (*member.steps, *member.restarts[0]):
+        layout.append((type(step), width := step.width(width)))
+    return layout

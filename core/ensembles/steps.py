@@ -13,9 +13,11 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, aligned
 from demur.core.kernels import program
+from demur.core.kernels.forests import TILE
 from demur.core.records import Record, require
 
 MAX_WIDTH = 1 << 17
+SCALAR = 60  # the cost of handling one value by itself
 
 
 class Packed(NamedTuple):
@@ -28,6 +30,7 @@ class Packed(NamedTuple):
     numbers: Sequence[int] = ()
     spare: int = 0  # float32 scratch values per row
     places: int = 0  # int32 scratch values
+    appends: bool = False  # whether its first outputs are its inputs
 
 
 def within(indices: Array, size: int) -> bool:
@@ -43,11 +46,15 @@ class Step(Record, ABC):
     def width(self, inputs: int) -> int: ...
 
     @abstractmethod
-    def pack(self) -> Packed: ...
+    def pack(self, inputs: int) -> Packed: ...
+
+    def cost(self, inputs: int) -> float:
+        """About how long a row takes, in the time of one vectorised multiply-add."""
+        return SCALAR * self.width(inputs)
 
     def apply(self, x: Floats, cells: Floats | None = None) -> Floats:
         """This step alone, as training needs it."""
-        packed = self.pack()
+        packed = self.pack(x.shape[1])
         op = np.zeros(program.D + 1, np.int64)
         op[[program.CODE, program.INPUTS]] = packed.code, x.shape[1]
         op[program.OUTPUTS] = outputs = self.width(x.shape[1])
@@ -59,7 +66,7 @@ class Step(Record, ABC):
         )
         out = aligned(len(x) * outputs).reshape(len(x), outputs)
         cells = np.empty((len(x), 0)) if cells is None else cells
-        spare, places = aligned(packed.spare * program.TILE), np.empty(packed.places, np.int32)
+        spare, places = aligned(packed.spare * TILE), np.empty(packed.places, np.int32)
         program.run_step(op, pools, cells, np.ascontiguousarray(x), spare, places, out)
         return out
 
@@ -75,6 +82,14 @@ def apply_steps(steps: Sequence[Step], cells: Floats, x: Floats | None = None) -
     for step in steps:
         x = step.apply(x, cells)
     return x
+
+
+def cost_of(steps: Sequence[Step], inputs: int) -> tuple[float, int]:
+    """And the width that the chain ends with."""
+    total = 0.0
+    for step in steps:
+        total, inputs = total + step.cost(inputs), step.width(inputs)
+    return total, inputs
 
 
 def check_steps(steps: Sequence[Step], inputs: int, columns: int) -> int:

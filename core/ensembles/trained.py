@@ -1,12 +1,13 @@
 """The ensembles that demur trains: members on one representation, and their committee."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, cast, final
 
 from demur.core.ensembles import predictors, transforms  # noqa: F401  # a file may name any step
 from demur.core.ensembles.base import Ensemble, Host, Parts, Stage
 from demur.core.ensembles.program import Assembler, Source
-from demur.core.ensembles.steps import MAX_WIDTH, Member, Step, check_steps
+from demur.core.ensembles.steps import MAX_WIDTH, Member, Step, check_steps, cost_of
 from demur.core.ensembles.views import View
 from demur.core.records import require
 
@@ -67,6 +68,18 @@ class Trained(Ensemble):
         for rank in ranks:
             code.publish(rank, host.target.locate(self.target), self.target)
 
+    def cost(self, parts: Parts) -> float:
+        return self._cost
+
+    @cached_property
+    def _cost(self) -> float:
+        total, shared = cost_of(self.steps, 0)
+        total += self.view.cost(len(self.schema.names)) if self.view else 0
+        for member in self.members:
+            own, width = cost_of(member.steps, shared)
+            total += own + sum(cost_of(chain, width)[0] for chain in member.restarts)
+        return total
+
     def member_count(self, parts: Parts) -> int:
         return len(self.members)
 
@@ -105,6 +118,9 @@ class Committee(Ensemble):
             code.blend(self.weights[part.digest])
         code.publish(rank, host.target.locate(self.target), self.target, blended=True)
         return code.finish()
+
+    def cost(self, parts: Parts) -> float:
+        return sum(parts[digest].cost(parts) for digest in self.weights)
 
     def member_count(self, parts: Parts) -> int:
         return parts[next(iter(self.weights))].member_count(parts)

@@ -6,7 +6,7 @@ from typing import Literal, final
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.ensembles.steps import Packed, Step, within
+from demur.core.ensembles.steps import SCALAR, Packed, Step, within
 from demur.core.kernels import program
 from demur.core.kernels.steps import UNTIL
 from demur.core.kernels.trees import NEVER
@@ -32,7 +32,7 @@ class Design(Step):
     def width(self, inputs: int) -> int:
         return len(self.source)
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         ints, doubles = (self.source, self.mode), (self.centre, self.scale)
         return Packed(program.DESIGN, ints=ints, doubles=doubles)
 
@@ -55,9 +55,14 @@ class Encodings(Step):
     def width(self, inputs: int) -> int:
         return inputs + len(self.source)
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         ints = (self.source, self.starts)
-        return Packed(program.ENCODINGS, (self.table,), ints, numbers=(len(self.table),))
+        return Packed(
+            program.ENCODINGS, (self.table,), ints, numbers=(len(self.table),), appends=True
+        )
+
+    def cost(self, inputs: int) -> float:
+        return 3 * SCALAR * len(self.source)
 
 
 @final
@@ -71,8 +76,11 @@ class SoftClip(Step):
     def width(self, inputs: int) -> int:
         return inputs
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         return Packed(program.SOFT_CLIP)
+
+    def cost(self, inputs: int) -> float:
+        return 8 * inputs
 
 
 @final
@@ -91,8 +99,11 @@ class Curves(Step):
     def width(self, inputs: int) -> int:
         return inputs
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         return Packed(program.CURVES, (self.knots, self.values), numbers=self.knots.shape[1:])
+
+    def cost(self, inputs: int) -> float:
+        return 6 * SCALAR * inputs
 
 
 @final
@@ -116,7 +127,7 @@ class Ramps(Step):
     def width(self, inputs: int) -> int:
         return len(self.source)
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         return Packed(program.RAMPS, (self.shape,), (self.source,))
 
 
@@ -135,8 +146,11 @@ class Affine(Step):
     def width(self, inputs: int) -> int:
         return len(self.bias)
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         return Packed(program.AFFINE, (self.weights, self.bias))
+
+    def cost(self, inputs: int) -> float:
+        return self.weights.size
 
 
 @final
@@ -155,7 +169,10 @@ class Similarities(Step):
     def width(self, inputs: int) -> int:
         return len(self.landmarks)
 
-    def pack(self) -> Packed:
+    def pack(self, inputs: int) -> Packed:
         norms = np.square(self.landmarks).sum(axis=1)
         floats = (-2 * self.landmarks.T, norms, np.array([self.gamma], np.float32))
         return Packed(program.SIMILARITIES, floats, numbers=(self.form == "laplace",))
+
+    def cost(self, inputs: int) -> float:
+        return (inputs + 25) * len(self.landmarks)

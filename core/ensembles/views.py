@@ -59,6 +59,10 @@ class View(Record, ABC):
     def apply(self, traces: Floats) -> Floats:
         """[rows, samples] to [rows, features]."""
 
+    def cost(self, samples: int) -> float:
+        """As a step's. NumPy passes over the trace a few dozen times."""
+        return 1500 * samples
+
     def width(self, samples: int) -> int:
         return int(self.apply(np.zeros((1, samples))).shape[1])
 
@@ -123,6 +127,9 @@ class Intervals(View):
         fits = 0 < self.depth <= 8 and 0 < self.quantiles <= 256
         require(fits and samples >= LEAST_SAMPLES, "intervals must fit the trace")
 
+    def cost(self, samples: int) -> float:
+        return super().cost(samples) * (1 + self.depth)
+
     def apply(self, traces: Floats) -> Floats:
         shape, features = normalised(traces), []
         for series in (shape, np.diff(shape), np.diff(shape, 2), np.abs(np.fft.rfft(shape))):
@@ -166,6 +173,9 @@ class Responses(View):
 
     def width(self, samples: int) -> int:
         return int(self.levels.size)
+
+    def cost(self, samples: int) -> float:
+        return super().cost(samples) + 3 * (TAPS + LEVELS) * float(self.spans[:, 2].sum())
 
     def apply(self, traces: Floats) -> Floats:
         out = np.empty((len(traces), self.levels.size))

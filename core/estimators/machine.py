@@ -35,6 +35,7 @@ class MachineEstimator(ModelEstimator):
         max_miss: Mapping[Any, float] | None = None,
         time: str | int | None = None,
         independent: bool = False,
+        cascade: bool = True,
     ) -> None:
         self.signal = signal
         self.reject_rate = reject_rate
@@ -49,6 +50,7 @@ class MachineEstimator(ModelEstimator):
         self.max_miss = max_miss
         self.time = time
         self.independent = independent
+        self.cascade = cascade
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
@@ -60,6 +62,7 @@ class MachineEstimator(ModelEstimator):
             default_recipes if self.ensembles == "auto" else self._recipes,
             self.n_members,
             committee=self.committee,
+            cascade=bool(self.cascade),
             strategy=self.strategy,
             costs=self.costs,
             reject_rate=self.reject_rate,

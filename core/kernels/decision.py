@@ -9,7 +9,9 @@ from demur.core.kernels.jit import elementwise, exact
 
 CRA, WTA, WEIGHTED = range(3)
 ACCEPTED, ULTIMATE, LOW_CONF, AMBIGUOUS, UNFAMILIAR = range(5)
-THRESHOLD, FLOOR, PRIOR, QUANTILES = range(4)  # columns of `table`; the quantiles run to its end
+THRESHOLD, FLOOR, PRIOR, EARLY, QUANTILES = range(
+    5
+)  # columns of `table`; the quantiles run to its end
 LABEL, WINNER, REASON = range(3)  # rows of `codes`
 LEAST_VARIANCE = 1e-12
 
@@ -77,11 +79,12 @@ def _takes(
     table: Floats,
     costs: Floats,
     unit: float,
-    leader: int,
     i: int,
     k: int,
 ) -> bool:
     if np.isnan(variances[i, k]):  # most are, and their means need not be read
+        return False
+    if unfamiliar[i] and table[k, EARLY]:  # it is rejected, so the committee is to guess
         return False
     conf, top = conf_of(variances[i, k], unit), _top(means, i, k, costs)
     return bool(accepts(conf, top, table[k, THRESHOLD], table[k, FLOOR]))
@@ -95,7 +98,6 @@ def not_taken(
     table: Floats,
     costs: Floats,
     unit: float,
-    leader: int,
     rank: int,
     which: Ints,
 ) -> int:
@@ -104,7 +106,7 @@ def not_taken(
     for i in which:
         taken = False
         for k in range(rank):
-            taken |= _takes(means, variances, unfamiliar, table, costs, unit, leader, i, k)
+            taken |= _takes(means, variances, unfamiliar, table, costs, unit, i, k)
         which[count], count = i, count + (not taken)
     return count
 
@@ -177,7 +179,7 @@ def decide(
     for i in range(rows):
         winner, best = -1, -np.inf
         for k in range(count):
-            takes = _takes(means, variances, unfamiliar, table, costs, unit, leader, i, k)
+            takes = _takes(means, variances, unfamiliar, table, costs, unit, i, k)
             accepted[i, k], shares[i, k], merit = takes, 0, 0.0
             if takes and strategy == WTA:
                 merit = _standing(conf_of(variances[i, k], unit), table, k)

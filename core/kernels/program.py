@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.kernels import steps
+from demur.core.kernels import forests, steps
 from demur.core.kernels.decision import lone_spread, variance_of
+from demur.core.kernels.forests import EXITS, FEW_ROWS, TILE
 from demur.core.kernels.jit import exact, exp, kernel, matrix, vector
 from demur.core.kernels.network import LOGISTIC, activate, forward
 from demur.core.kernels.products import matmul
@@ -23,15 +24,41 @@ RECURRENT, COLLECT, LINK, SHARE, KEEP, RECALL, MOMENTS = range(9, 16)
 IDENTITY, SOFTMAX, PROPORTION, PAIRED_LOGISTIC = range(4)
 LINKS = ("identity", "softmax", "proportion", "logistic")
 
-# An instruction's fields. SOURCE and TARGET are offsets into the scratch space, per row.
-CODE, SOURCE, TARGET, INPUTS, OUTPUTS, BASE, FLOATS, INTS, DOUBLES, A, B, C, D = range(13)
-TILE = 64
+# An instruction's fields. SOURCE and TARGET are offsets into the scratch space, per row. SAME
+# counts the input's first features that are as they were when this step last ran for a member.
+CODE, SOURCE, TARGET, INPUTS, OUTPUTS, BASE, SAME, FLOATS, INTS, DOUBLES, A, B, C, D = range(14)
 
 
 class Pools(NamedTuple):
     floats: Floats
     ints: Ints
     doubles: Floats
+
+
+@kernel
+def _forest(
+    op: Ints, floats: Floats, ints: Ints, x: Floats, spare: Floats, places: Ints, out: Floats
+) -> None:
+    f, i, nodes, trees, outputs = op[FLOATS], op[INTS], op[A], op[B], op[OUTPUTS]
+    after = i + 3 * nodes + trees
+    least, count, tested, exits = ints[after], ints[after + 1], ints[after + 2], ints[after + 3]
+    columns = matrix(spare, outputs * TILE, x.shape[1], TILE)
+    if len(x) > FEW_ROWS:  # also before a walk, since the next member may count on it
+        forests.transpose(x, op[SAME], columns)
+    if len(x) <= FEW_ROWS or len(x) < least:
+        links, roots = matrix(ints, i, 3, nodes), vector(ints, i + 3 * nodes, trees)
+        leaves = matrix(floats, f + nodes, op[C], outputs)
+        forests.walk(x, links, vector(floats, f, nodes), leaves, roots, op[D], places, out)
+        return
+    chunks, tests = (
+        matrix(ints, after + 4, count, 4),
+        matrix(ints, after + 4 + 4 * count, tested, 3),
+    )
+    onward = vector(ints, after + 4 + 4 * count + 3 * tested, exits + EXITS)
+    values = matrix(floats, f + nodes + op[C] * outputs, outputs, exits + EXITS)
+    forests.scan(
+        columns, chunks, tests, onward, values, places, matrix(spare, 0, outputs, TILE), out
+    )
 
 
 @kernel
@@ -47,9 +74,7 @@ def apply_step(
     elif code == RECURRENT:
         unroll(x, vector(floats, f, op[C]), vector(ints, i, a), b, spare, out)
     elif code == FOREST:
-        links, roots = matrix(ints, i, 3, a), vector(ints, i + 3 * a, b)
-        leaves = matrix(floats, f + a, op[C], outputs)
-        steps.forest(x, links, vector(floats, f, a), leaves, roots, op[D], places, out)
+        _forest(op, floats, ints, x, spare, places, out)
     elif code == DESIGN:
         source, mode = vector(ints, i, outputs), vector(ints, i + outputs, outputs)
         centre = vector(doubles, op[DOUBLES], outputs)
@@ -58,7 +83,7 @@ def apply_step(
     elif code == ENCODINGS:
         added = outputs - inputs
         source, starts = vector(ints, i, added), vector(ints, i + added, added + 1)
-        steps.encodings(x, cells, op[BASE], source, starts, vector(floats, f, a), out)
+        steps.encodings(x, op[SAME], cells, op[BASE], source, starts, vector(floats, f, a), out)
     elif code == SOFT_CLIP:
         steps.soft_clip(x, out)
     elif code == CURVES:
@@ -193,14 +218,15 @@ def run(
 ) -> None:
     """Fill the rows `which` of means [rows, ensembles, outputs] and variance [rows, ensembles].
 
-    `areas` holds the per-row offsets in `scratch` of: spare space, scores, votes.
+    `areas` holds the per-row offsets in `scratch` of: spare space, scores, votes. The spare space
+    comes last, and has room for a whole tile.
     """
     pools, outputs = Pools(floats, ints, doubles), means.shape[2]
     for first in range(0, len(cells), TILE):
         rows = min(TILE, len(cells) - first)
         tile = matrix(cells, first * cells.shape[1], rows, cells.shape[1])
         own = vector(which, first, rows)
-        spare = vector(scratch, areas[0] * rows, (areas[1] - areas[0]) * rows)
+        spare = vector(scratch, areas[0] * rows, len(scratch) - areas[0] * rows)
         for line in range(len(program)):
             op = vector(program, line * program.shape[1], program.shape[1])
             x = matrix(scratch, op[SOURCE] * rows, rows, op[INPUTS])

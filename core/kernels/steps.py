@@ -34,11 +34,18 @@ def design(
 
 @kernel
 def encodings(
-    x: Floats, cells: Floats, base: int, source: Ints, starts: Ints, table: Floats, out: Floats
+    x: Floats,
+    first: int,
+    cells: Floats,
+    base: int,
+    source: Ints,
+    starts: Ints,
+    table: Floats,
+    out: Floats,
 ) -> None:
     width = x.shape[1]
     for i in range(len(out)):
-        for j in range(width):
+        for j in range(first, width):
             out[i, j] = x[i, j]
         for j in range(len(source)):
             code = cells[i, base + source[j]]
@@ -95,30 +102,3 @@ def similarities(x: Floats, gamma: np.float32, laplace: bool, out: Floats) -> No
             # The offset rounds off the cusp at a landmark, where float32 distances are all noise.
             distance = np.sqrt(squared + np.float32(1e-3)) if laplace else squared
             row[j] = exp(-gamma * distance)
-
-
-@kernel
-def forest(
-    x: Floats,
-    links: Ints,
-    threshold: Floats,
-    leaves: Floats,
-    roots: Ints,
-    depth: int,
-    places: Ints,
-    out: Floats,
-) -> None:
-    """All trees advance a level at a time, so that their memory reads overlap."""
-    for i in range(len(x)):
-        row = vector(x, i * x.shape[1], x.shape[1])
-        for tree in range(len(roots)):
-            places[tree] = roots[tree]
-        for _ in range(depth):
-            for tree in range(len(roots)):
-                node = np.uint32(places[tree])
-                places[tree] = links[1, node] + (row[np.uint32(links[0, node])] > threshold[node])
-        for k in range(out.shape[1]):
-            total = np.float32(0)
-            for tree in range(len(roots)):
-                total += leaves[np.uint32(links[2, np.uint32(places[tree])]), k]
-            out[i, k] = total

@@ -12,9 +12,12 @@ from demur.core.changes.certification import certify_held_out
 from demur.core.data.provenance import Provenance
 from demur.core.data.rows import Rows
 from demur.core.data.training_set import TrainingSet
+from demur.core.deciding.cascade import with_cascade
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.evidence import Evidence
 from demur.core.deciding.reference import Reference, reference_size
+from demur.core.deciding.thresholds import ThresholdSearch
+from demur.core.ensembles.base import COMMITTEE
 from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
@@ -102,6 +105,10 @@ def _train(
     # A scale on which variances differ, which eq. 12 as printed lacks.
     typical = float(reference.variance.mean()) / data.target.spread**2
     policy = replace(policy, temperature=float(np.clip(typical, 1e-6, 1)))
+    if plan.cascade and COMMITTEE in ensembles and plan.strategy == "cra":
+        search, rate = ThresholdSearch(policy, data.target, reference), plan.dials.budget
+        plain = search.at(search.automatic_rate() if rate is None else rate)
+        policy = with_cascade(plain, data.target, reference, ensembles, model.by_digest)
     return replace(model, policy=policy, out_of_bag=replace(reference, backtest=backtested))
 
 

@@ -22,6 +22,7 @@ class Plan:
     n_members: int = 30
     bootstrap: bool | str = True  # or one of RESIDUAL, for a single recipe
     committee: bool = True
+    cascade: bool = True
     strategy: Any = "cra"
     costs: Mapping[Any, float] | None = None
     reject_rate: float | str = "auto"

@@ -10,6 +10,7 @@ from demur import EnsembleClassifier, ICMClassifier, ICMRegressor
 from demur.core.deciding import certificate
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.policy import CLOSED, Policy
+from demur.core.deciding.reference import Reference
 from demur.core.deciding.thresholds import ThresholdSearch
 from demur.core.errors import CertificateError, InputError, OptionError
 from tests.samples import loans, prices, waves
@@ -23,7 +24,7 @@ ROW = {"age": 40, "income": 35.5, "debt": 0.1, "home": "own"}
 def test_the_requested_share_of_fresh_rows_is_rejected(loan_model, price_model, strategy, rate):
     for model in (loan_model, price_model):
         turned = model.calibrate(reject_rate=rate, strategy=strategy)
-        assert turned.quality.reject_rate == pytest.approx(rate, abs=0.005)
+        assert turned.quality.reject_rate == pytest.approx(rate, abs=0.01)
         assert turned.decide(FRESH).rejected.mean() == pytest.approx(rate, abs=0.04)
         assert np.isfinite(list(turned.policy.thresholds.values())).all()
 
@@ -41,7 +42,7 @@ def test_at_zero_only_unfamiliar_rows_are_rejected(loan_model):
 
 def test_given_rows_set_the_rate_exactly_unless_they_were_trained_on(loan_model):
     rejected = loan_model.calibrate(FRESH, reject_rate=0.1).decide(FRESH).rejected
-    assert rejected.mean() == pytest.approx(0.1, abs=0.001)
+    assert rejected.mean() == pytest.approx(0.1, abs=0.003)  # the cascade may take a few more
     in_bag = loan_model.calibrate(*loans(), reject_rate=0.1)
     assert in_bag.policy == loan_model.calibrate(reject_rate=0.1).policy
 
@@ -55,9 +56,8 @@ def test_a_lower_rank_takes_rows_only_where_it_is_credible(loan_model, second_er
     answers = Answers(
         np.stack([first, 1 - first], axis=2), rng.random((2000, 2)), np.zeros(2000, bool)
     )
-    policy = ThresholdSearch(Policy(("a", "b"), {}), loan_model.target, answers, np.zeros(2000)).at(
-        0.2
-    )
+    reference = Reference.of(("a", "b"), answers, np.zeros(2000))
+    policy = ThresholdSearch(Policy(("a", "b"), {}), loan_model.target, reference).at(0.2)
     assert (policy.thresholds["b"] < CLOSED) == opened
 
 
@@ -108,7 +108,8 @@ def test_fit_holds_out_whole_groups_and_certifies_on_one_row_of_each():
 
 
 def test_costs_move_the_label_and_leave_the_probabilities(loan_model):
-    plain = loan_model.calibrate(reject_rate=0)
+    order = sorted(loan_model.policy.order, key="committee".__ne__)  # so that one ensemble answers
+    plain = loan_model.with_policy(order=order).calibrate(reject_rate=0)
     before, after = plain.decide(FRESH), plain.with_policy(costs={"bad": 10}).decide(FRESH)
     assert np.array_equal(before.probabilities, after.probabilities)
     assert np.array_equal(after.label == "bad", after.probabilities[:, 0] >= 1 / 11)

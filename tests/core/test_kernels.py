@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax
 
-from demur.core.ensembles.predictors import Network
+from demur.core.ensembles.predictors import Forest, Network
 from demur.core.ensembles.transforms import Curves, Ramps, Similarities, SoftClip
 from demur.core.ensembles.views import Responses
 from demur.core.kernels import network
 from demur.core.kernels.jit import exp
 from demur.core.kernels.products import matmul, matmul_transposed
+from demur.core.kernels.trees import NEVER
 from demur.core.learners.base import Replica
 from demur.core.learners.networks import initial_weights, workspace
 from demur.core.learners.ridge import Ridge
@@ -161,3 +162,30 @@ def test_kernel_responses():
             response = [taps[k] @ row[start + t :: dilation][:9] for t in range(length)]
             expected += [np.mean(response > level) for level in levels[k]]
     assert np.allclose(Responses(taps, spans, levels).apply(traces).ravel(), expected)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize(
+    "learner",
+    [Trees(6), Trees(20, 4, 4, 4, 0.3, 1.0), Trees(9, 7, 4, 2, 0.3, 1.0), Trees(3, 0)],
+    ids=str,
+)
+def test_scanning_a_forest_equals_walking_it_to_the_bit(classes, learner):
+    replica, _ = replica_of(classes)
+    (forest,) = learner.fit(replica, np.random.default_rng(0))
+    rows = replica.features[:150]
+    assert forest.pack(rows.shape[1]).ints[2][0] < 64  # or no tile would be scanned
+    assert np.array_equal(forest.apply(rows), np.vstack([forest.apply(row[None]) for row in rows]))
+
+
+@given(st.integers(0, 10_000))
+def test_nodes_that_form_no_trees_are_walked_as_they_are(seed):
+    rng = np.random.default_rng(seed)
+    child = np.minimum(np.arange(40) + rng.integers(0, 4, 40), 38).astype(np.int32)
+    threshold = np.where(child == np.arange(40), NEVER, rng.normal(size=40)).astype(np.float32)
+    links = np.array([rng.integers(3, size=40), child, rng.integers(5, size=40)], np.int32)
+    roots = np.sort(rng.integers(6, size=2, dtype=np.int32))
+    forest = Forest(links, threshold, rng.normal(size=(5, 2)).astype(np.float32), roots, 12)
+    forest.check(3, 3)
+    rows = rng.normal(size=(64, 3)).astype(np.float32)
+    assert np.array_equal(forest.apply(rows), np.vstack([forest.apply(row[None]) for row in rows]))

@@ -66,7 +66,7 @@ def test_labelled_rows_show_the_effect_and_only_suggest_a_rank(loan_model, narro
 
 
 def test_replacing_keeps_the_rank_and_leaves_the_committee_alone(loan_model, extra_model):
-    name = loan_model.policy.order[1]
+    name = loan_model.policy.order[-1]
     replaced = loan_model.add(name, extra_model)
     assert replaced.policy.order == loan_model.policy.order
     assert said(replaced)[name] != said(loan_model)[name]

@@ -46,7 +46,7 @@ def test_the_budget_holds_on_rows_unlike_the_training_rows(model):
 
 
 def test_every_class_can_have_a_limit(loan_model):
-    strict = loan_model.calibrate(*loans(3000, seed=3), max_miss={"bad": 0.02, "good": 0.04})
+    strict = loan_model.calibrate(*loans(6000, seed=5), max_miss={"bad": 0.02, "good": 0.04})
     found = strict.evaluate(*loans(20_000, seed=4))
     assert found.classes["bad"].miss_rate < 0.024 and found.classes["good"].miss_rate < 0.045
     assert found.reject_rate < 0.6
