@@ -25,7 +25,7 @@ ENV PATH=/opt/demur/bin:$PATH \
 USER 1000
 WORKDIR /data
 # Compile the kernels now, not at every start. They are compiled again on another kind of CPU.
-RUN python -m demur.app.server.rehearsal
+RUN python -m demur.app.server.warmup
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=5s --timeout=5s --start-period=300s \

@@ -4,7 +4,7 @@ import re
 
 from demur.app.errors import UnauthorizedError
 from demur.app.registry.keys import Caller, key_hash
-from demur.app.serving.catalog import Catalog
+from demur.app.serving.model_cache import ModelCache
 
 # The console checks its own cookie.
 _PUBLIC = re.compile(r"/|/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json|/console(/.*)?")
@@ -21,11 +21,11 @@ def needed_scope(method: str, path: str) -> str | None:
     return "review" if path == "/v1/reviews" or path.startswith("/v1/reviews/") else "admin"
 
 
-async def authorise(catalog: Catalog, headers: dict[bytes, bytes], scope: str) -> Caller:
+async def authorise(cache: ModelCache, headers: dict[bytes, bytes], scope: str) -> Caller:
     scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"bearer":
         raise UnauthorizedError("This route needs a key. Send 'Authorization: Bearer KEY'.")
     hashed = key_hash(key.strip())
-    caller = catalog.callers.get(hashed) or await catalog.find_caller(hashed)
+    caller = cache.callers.get(hashed) or await cache.find_caller(hashed)
     caller.require(scope)
     return caller

@@ -19,7 +19,7 @@ def _too_large(limit: int) -> LimitError:
     return LimitError(f"The body is over the limit of {limit / MB:g} MB. Send it in parts.")
 
 
-class Body:
+class LimitedBody:
     """Stands in for ASGI's `receive`."""
 
     __slots__ = ("_deadline", "_inflater", "_limit", "_patience", "_receive", "_size", "complete")

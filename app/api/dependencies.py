@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from demur.app.registry.history import Edit
 from demur.app.registry.names import LIVE
 from demur.app.serving.service import Service
-from demur.app.tables.options import TABLE_OPTIONS
+from demur.app.tables.read_options import TABLE_OPTIONS
 from demur.core.data.validation import check_options
 
 
@@ -32,14 +32,14 @@ async def _edit(
     return Edit(author, "", base, activate)
 
 
-Running = Annotated[Service, Depends(_service)]
-Author = Annotated[str, Depends(_author)]
-Editing = Annotated[Edit, Depends(_edit)]
-Reference = Annotated[str, Path(description="A name, name@alias or name@version.")]
-Number = Annotated[int, Path(ge=1, le=999_999_999)]
+ServiceDep = Annotated[Service, Depends(_service)]
+AuthorDep = Annotated[str, Depends(_author)]
+EditDep = Annotated[Edit, Depends(_edit)]
+ModelReference = Annotated[str, Path(description="A name, name@alias or name@version.")]
+VersionNumber = Annotated[int, Path(ge=1, le=999_999_999)]
 
 
-class Strict(BaseModel):
+class StrictModel(BaseModel):
     """A misspelt field is an error, not a change that silently does nothing."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)

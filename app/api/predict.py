@@ -6,12 +6,12 @@ from typing import Any
 
 import orjson
 
-from demur.app.api.exchange import SWITCHES, Call, Reply
+from demur.app.api.inference import SWITCHES, PredictionRequest, Reply
 from demur.app.api.limits import most_rows
 from demur.app.api.reading import read_rows
 from demur.app.serving import rendering
+from demur.app.serving.loaded_model import Scored
 from demur.app.serving.referral import refer
-from demur.app.serving.served import Scored
 from demur.app.serving.service import Service
 from demur.core.data.rows import Rows
 from demur.core.errors import OptionError
@@ -30,27 +30,27 @@ def _flags(query: dict[str, str]) -> Iterator[bool]:
         yield value
 
 
-async def predict(service: Service, call: Call) -> Reply:
-    served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
+async def predict(service: Service, call: PredictionRequest) -> Reply:
+    loaded = service.cache.ready.get(call.model) or await service.cache.find(call.model)
     explain, weigh, queue = _flags(call.query) if call.query else SWITCHES.values()
-    queue = queue and served.queue is not None
-    most = most_rows(service, served, explain, weigh)
-    rows, window = await read_rows(service, served.model.schema, call, most)
-    scored = await service.score(served, rows, call.relayed, explain)
-    head: dict[str, Any] = {"model": served.name, "version": served.number}
+    queue = queue and loaded.queue is not None
+    most = most_rows(service, loaded, explain, weigh)
+    rows, window = await read_rows(service, loaded.model.schema, call, most)
+    scored = await service.score(loaded, rows, call.relayed, explain)
+    head: dict[str, Any] = {"model": loaded.name, "version": loaded.number}
     if window:
         head["window"] = window
-    step = _CHUNK // (served.outputs + 8) // (16 if explain else 1) or 1
+    step = _CHUNK // (loaded.outputs + 8) // (16 if explain else 1) or 1
     if len(rows.cells) <= step and rows.unseen is None and not (explain or weigh or queue):
-        head["predictions"] = _plain(served.model, scored)
+        head["predictions"] = _plain(loaded.model, scored)
         return Reply([orjson.dumps(head)])
-    tickets = await refer(service, served, rows, scored, call.relayed) if queue else None
+    review_ids = await refer(service, loaded, rows, scored, call.relayed) if queue else None
     chunks = [orjson.dumps(head)[:-1] + b',"predictions":[']
     for start in range(0, len(rows), step):
         own = slice(start, min(start + step, len(rows)))
-        items = await _render(service, served.model, rows[own], scored.part(own), explain, weigh)
-        if tickets:
-            tickets.stamp(items, own)
+        items = await _render(service, loaded.model, rows[own], scored.part(own), explain, weigh)
+        if review_ids:
+            review_ids.add_to(items, own)
         chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
         await asyncio.sleep(0)
     chunks.append(b"]}")
@@ -68,7 +68,7 @@ async def _render(
     service: Service, model: Model, rows: Rows, scored: Scored, explain: bool, weigh: bool
 ) -> list[dict[str, Any]]:
     items = rendering.predictions(model, scored.decision, scored.span)
-    rendering.name_unknown(model, rows, items)
+    rendering.add_unknown_categories(model, rows, items)
     if explain:
         rendering.explain(model, rows, scored, items)
     for row, item in enumerate(items if weigh else ()):

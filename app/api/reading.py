@@ -5,7 +5,7 @@ import codecs
 import re
 from typing import Any
 
-from demur.app.api.exchange import SMALL_BODY, SWITCHES, Call
+from demur.app.api.inference import SMALL_BODY, SWITCHES, PredictionRequest
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.limits import check_count
 from demur.app.errors import MediaTypeError
@@ -32,7 +32,7 @@ _FILES = (
 )
 
 
-async def read_rows(service: Service, schema: Schema, call: Call, most: int) -> Upload:
+async def read_rows(service: Service, schema: Schema, call: PredictionRequest, most: int) -> Upload:
     body = call.body.removeprefix(codecs.BOM_UTF8)  # as Windows saves a file
     if not _is_json(call.headers.get(b"content-type", _UNSAID[0]).lower(), body):
         # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than it seems.
@@ -58,7 +58,7 @@ def _is_json(kind: bytes, body: bytes) -> bool:
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
-def _read_file(schema: Schema, call: Call, most: int) -> Upload:
+def _read_file(schema: Schema, call: PredictionRequest, most: int) -> Upload:
     one_line = not any(byte in call.body for byte in b"\n\r\0")
     try:
         rows, window = read_file(call.body, schema, most, call.query)

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from demur.app.api.dependencies import Author, Editing, Number, Running, Strict
+from demur.app.api.dependencies import AuthorDep, EditDep, ServiceDep, StrictModel, VersionNumber
 from demur.app.api.json_bodies import BoundedRoute
 from demur.app.errors import MediaTypeError
 from demur.app.serving.describing import describe
@@ -17,13 +17,13 @@ router = APIRouter(prefix="/v1/admin/models/{name}", tags=["versions"], route_cl
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
-class Pointer(Strict):
+class Pointer(StrictModel):
     version: int = Field(ge=1, le=999_999_999)
 
 
 @router.post("/versions", status_code=201, openapi_extra={"requestBody": {"content": _FILE}})
 async def upload_version(
-    name: str, request: Request, edit: Editing, service: Running
+    name: str, request: Request, edit: EditDep, service: ServiceDep
 ) -> dict[str, Any]:
     """The body is a .demur file."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
@@ -35,39 +35,41 @@ async def upload_version(
 
 
 @router.get("/versions")
-def list_versions(name: str, service: Running) -> dict[str, Any]:
+def list_versions(name: str, service: ServiceDep) -> dict[str, Any]:
     """The versions and aliases, and who changed what and when."""
     return service.registry.history(name)
 
 
 @router.get("/versions/{number}/file", response_class=Response, responses={200: {"content": _FILE}})
-def export_version(name: str, number: Number, service: Running) -> Response:
+def export_version(name: str, number: VersionNumber, service: ServiceDep) -> Response:
     model = service.registry.load(name, str(number)).model
     headers = {"Content-Disposition": f'attachment; filename="{name}.demur"'}
     return Response(to_bytes(model), headers=headers, media_type="application/octet-stream")
 
 
 @router.delete("/versions/{number}")
-def delete_version(name: str, number: Number, author: Author, service: Running) -> dict[str, Any]:
+def delete_version(
+    name: str, number: VersionNumber, author: AuthorDep, service: ServiceDep
+) -> dict[str, Any]:
     """Frees the weights that no other version shares. Refused while an alias points here."""
     service.registry.delete(name, number, author)
-    service.announce()
+    service.refresh_cache()
     return {"model": name, "deleted": number}
 
 
 @router.put("/aliases/{alias}")
 def set_alias(
-    name: str, alias: str, to: Pointer, author: Author, service: Running
+    name: str, alias: str, to: Pointer, author: AuthorDep, service: ServiceDep
 ) -> dict[str, Any]:
     """Promotion and rollback."""
     service.registry.set_alias(name, alias, to.version, author)
-    service.announce()
+    service.refresh_cache()
     return {"model": name, "alias": alias, "version": to.version}
 
 
 @router.delete("/aliases/{alias}")
-def delete_alias(name: str, alias: str, author: Author, service: Running) -> dict[str, Any]:
+def delete_alias(name: str, alias: str, author: AuthorDep, service: ServiceDep) -> dict[str, Any]:
     """Deleting `live` takes the model out of service; its versions stay."""
     service.registry.remove_alias(name, alias, author)
-    service.announce()
+    service.refresh_cache()
     return {"model": name, "deleted": alias}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.tables.options import WAVEFORM_OPTIONS, ReadOptions
+from demur.app.tables.read_options import WAVEFORM_OPTIONS, ReadOptions
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import Recording, holds_waveforms, recordings
 from demur.core.arrays import Array, Flags
@@ -58,10 +58,10 @@ class Inputs:
             )
         return sheet, meta
 
-    def hear(self, *sheets: Sheet | None) -> None:
+    def collect_notes(self, *sheets: Sheet | None) -> None:
         self.notes[:0] = [note for sheet in sheets if sheet for note in sheet.source.notes]
 
-    def protect(self, *outputs: Path | None, also: Path | None = None) -> None:
+    def check_outputs(self, *outputs: Path | None, also: Path | None = None) -> None:
         """Refuse, before any work, an output that cannot be written or would replace an input."""
         written = [path for path in outputs if path]
         for at, path in enumerate(written):

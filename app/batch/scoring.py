@@ -139,7 +139,7 @@ def _waveform_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iter
     found, meta = inputs.recordings(model.target.column)
     if keep and meta is None:
         raise OptionError("For waveforms, --keep names columns of a --meta file.")
-    kept = {name: meta.text(name, gap_words=False) for name in keep if meta}
+    kept = {name: meta.text(name, missing_words=False) for name in keep if meta}
     for at in range(0, len(found), _TRACES):
         part = found[at : at + _TRACES]
         samples, used = zip(*windows(part, model.schema, inputs.channel), strict=True)

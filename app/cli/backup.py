@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.app.cli.options import DataDir
+from demur.app.cli.shared_options import DataDir
 
 commands = typer.Typer()
 

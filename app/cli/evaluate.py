@@ -2,7 +2,15 @@
 
 import typer
 
-from demur.app.cli.options import Data, Group, InputOptions, ModelFile, Report, Target, grouped
+from demur.app.cli.shared_options import (
+    Data,
+    Group,
+    InputOptions,
+    ModelFile,
+    Report,
+    Target,
+    grouped,
+)
 
 commands = typer.Typer()
 
@@ -19,16 +27,16 @@ def evaluate(
     reading: InputOptions,
 ) -> None:
     """Measure a model's errors and rejections on labelled rows."""
-    from demur.app.batch.evidence import Wanted, read_labelled
+    from demur.app.batch.evaluation_data import ColumnNames, read_labelled
     from demur.app.cli.summary import evaluation_lines, remote_lines
     from demur.app.cli.terminal import say, waiting
     from demur.core.model import load
 
     inputs = reading.of(data)
-    inputs.protect(report, also=model_file)
+    inputs.check_outputs(report, also=model_file)
     model = load(model_file)
     with waiting("Scoring"):
-        wanted = Wanted(target, group, model.dependence.grouped_by)
+        wanted = ColumnNames(target, group, model.dependence.grouped_by)
         rows, labels, groups = read_labelled(inputs, model.schema, model.target, wanted)
         quality = model.evaluate(rows, labels, groups=groups)
     say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, quality)])

@@ -48,9 +48,9 @@ def _columns(data: TrainingSet) -> list[tuple[str, str, str]]:
     if count <= _LISTED:
         return [_column(data, j) for j in range(count)]
     numbers = schema.of_kind(NUMBER)
-    gaps = _gaps(data.cells[:, numbers])
+    missing = _missing_note(data.cells[:, numbers])
     names = _some(schema.names[j] for j in numbers)
-    summed = [(f"{len(numbers):,} columns", "number", f"{names}{gaps}")] * bool(len(numbers))
+    summed = [(f"{len(numbers):,} columns", "number", f"{names}{missing}")] * bool(len(numbers))
     return summed + _first([_column(data, j) for j in range(count) if schema.kinds[j] != NUMBER])
 
 
@@ -65,10 +65,10 @@ def _column(data: TrainingSet, j: int) -> tuple[str, str, str]:
         detail = f"{show(present.min())} to {show(present.max())}"
     else:
         detail = "no values"
-    return name, KINDS[kind], detail + _gaps(cells)
+    return name, KINDS[kind], detail + _missing_note(cells)
 
 
-def _gaps(cells: Floats) -> str:
+def _missing_note(cells: Floats) -> str:
     count = int(np.isnan(cells).sum())
     return f"; {count:,} missing" * (count > 0)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.app.cli.options import Data
+from demur.app.cli.shared_options import Data
 
 if TYPE_CHECKING:
     from demur.app.experiments.findings import Findings

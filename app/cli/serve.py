@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.app.cli.options import DataDir, grouped
+from demur.app.cli.shared_options import DataDir, grouped
 from demur.core.errors import OptionError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ DemoOn = Annotated[
 
 
 @dataclass(frozen=True)
-class Listening:
+class ListenOptions:
     host: Annotated[str, typer.Option(envvar="DEMUR_HOST", help="The address to listen on.")] = (
         "127.0.0.1"
     )
@@ -36,7 +36,7 @@ class Listening:
 
 @commands.command()
 @grouped
-def demo(at: Listening, data_dir: DataDir = None, on: DemoOn = True) -> None:
+def demo(at: ListenOptions, data_dir: DataDir = None, on: DemoOn = True) -> None:
     """Train on bundled data, serve it, and print requests to try."""
     from demur.app.cli import demo as examples
     from demur.app.server import launch
@@ -45,7 +45,7 @@ def demo(at: Listening, data_dir: DataDir = None, on: DemoOn = True) -> None:
     with launch.listening(at.host, at.port, at.workers) as listener:
         url = launch.address_of(listener)
         files = examples.train(settings.data_dir / "demo") if on else {}
-        _prepare(url, settings, files, demo=on)
+        _register_and_report(url, settings, files, demo=on)
         if on:
             typer.echo(examples.instructions(url, settings, files))
         launch.run(listener, at.workers)
@@ -58,7 +58,7 @@ def serve(
         list[Path] | None, typer.Argument(help="Models to register, each under its stem.")
     ] = None,
     *,
-    at: Listening,
+    at: ListenOptions,
     data_dir: DataDir = None,
     open_predictions: Open = False,
 ) -> None:
@@ -70,16 +70,16 @@ def serve(
         raise OptionError("Two of the files have the same name. Rename one.")
     settings = launch.configure(data_dir=data_dir, open_predictions=open_predictions)
     with launch.listening(at.host, at.port, at.workers) as listener:
-        _prepare(launch.address_of(listener), settings, named)
+        _register_and_report(launch.address_of(listener), settings, named)
         launch.run(listener, at.workers)
 
 
-def _prepare(
+def _register_and_report(
     url: str, settings: "Settings", files: dict[str, Path], demo: bool | None = None
 ) -> None:
     # Only now: the metrics must not be imported before `listening` has given them their folder.
     from demur.app.registry.keys import admin_key_file
-    from demur.app.server.preparing import register
+    from demur.app.server.startup import register
 
     live = register(settings, files, demo)
     models = ", ".join(f"{name} (version {number})" for name, number in live.items())

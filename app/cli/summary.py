@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from demur.app.cli.terminal import aligned, progress_bar, say
-from demur.app.figures import NOTHING, Show, certified, figure, percent, span
+from demur.app.formatting import NOTHING, Show, certified, figure, percent, span
 from demur.core.data.cells import quoted
 from demur.core.deciding.quality import Quality
 from demur.core.model import Model

@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from demur.app.figures import NOTHING
+from demur.app.formatting import NOTHING
 
 
 def progress_bar(hidden: bool = False) -> Progress:

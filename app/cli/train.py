@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.app.cli.options import Data, InputOptions, Report, grouped
+from demur.app.cli.shared_options import Data, InputOptions, Report, grouped
 from demur.app.cli.train_options import PlanOptions, RoleOptions
 from demur.core.errors import DemurError, OptionError
 
@@ -39,17 +39,17 @@ def train(
     reading: InputOptions,
 ) -> None:
     """Train a model on a labelled table, or on a folder of waveforms."""
-    from demur.app.batch.examples import read_examples
+    from demur.app.batch.training_data import read_training_data
     from demur.app.cli.reading_summary import reading_lines
     from demur.app.cli.summary import print_summary, train_with_progress
     from demur.app.cli.terminal import say, waiting
 
     inputs, plan = reading.of(data), training.plan()
     output = output or (None if push else _default_output(data))
-    inputs.protect(output, report)
+    inputs.check_outputs(output, report)
     service = _service(push) if push else None
     with waiting("Reading"):
-        examples, left_out = read_examples(inputs, columns.roles(plan))
+        examples, left_out = read_training_data(inputs, columns.roles(plan))
     say(reading_lines(examples, left_out, inputs.notes, task_given=columns.task is not None))
     with _workers(cluster):
         model = train_with_progress(examples, plan)

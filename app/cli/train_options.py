@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from demur.app.cli.options import WAVEFORMS, named_numbers, option
+from demur.app.cli.shared_options import WAVEFORMS, named_numbers, option
 from demur.core.errors import OptionError
 
 if TYPE_CHECKING:
-    from demur.app.batch.examples import Roles
+    from demur.app.batch.training_data import Roles
     from demur.core.training.plan import Plan
 
 _COLUMNS, _POLICY, _MODEL = "Columns", "When to reject", "The model"
@@ -61,7 +61,7 @@ class RoleOptions:
     ] = None
 
     def roles(self, plan: "Plan") -> "Roles":
-        from demur.app.batch.examples import Roles
+        from demur.app.batch.training_data import Roles
 
         classes_meant = bool(plan.costs or plan.max_miss) or plan.max_error is not None
         return Roles(

@@ -9,7 +9,7 @@ from typing import Any
 
 from demur.app.client.payloads import Source, as_rows, is_path, model_bytes, plain
 from demur.app.client.transport import Json, ServiceError, Transport, route
-from demur.app.tables.options import spelled
+from demur.app.tables.read_options import spelled
 from demur.core.data.cells import as_text
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
@@ -43,7 +43,7 @@ class Client(Transport):
     ) -> Json:
         """Score the same rows on two versions: counts, and the rows that they treat differently."""
         from demur.app.client.comparison import columns_of, compare, score
-        from demur.app.client.evidence import evidence
+        from demur.app.client.labelled_rows import evidence
 
         sides, read = [], {}  # a pipe can be read only once
         for described in map(self.describe, (first, second)):
@@ -229,13 +229,13 @@ class Client(Transport):
 
     def _evidence(self, model: str, rows: Any, labels: Any, options: Json) -> tuple[Json, Json]:
         """A request's rows, labels and groups, and the options that were not about those."""
-        from demur.app.client.evidence import OPTIONS, evidence
+        from demur.app.client.labelled_rows import OPTIONS, evidence
 
         options = _given(options)
         own = {name: options.pop(name) for name in OPTIONS if name in options}
         if rows is None:
-            if stray := [*own, *["labels"] * (labels is not None)]:
-                raise OptionError(f"{stray[0]} goes with rows, and there are none.")
+            if unused := [*own, *["labels"] * (labels is not None)]:
+                raise OptionError(f"{unused[0]} goes with rows, and there are none.")
             return {}, options
         certifying = "max_error" in options or "max_miss" in options
         return _given(evidence(self.describe(model), rows, labels, own, certifying)), options

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app import figures
+from demur.app import formatting
 from demur.core.analysis.curves import RiskPoint
 
 
@@ -48,9 +48,9 @@ def curve(points: Sequence[RiskPoint], now: RiskPoint, regression: bool) -> dict
             "dial": point.dial,
             "x": round(min(100, 100 * point.reject_rate / across[-1]), 2),
             "y": round(100 - 100 * (point.accepted_error or 0) / up[-1], 2),
-            "referred": figures.percent(point.reject_rate),
-            "answered": figures.percent(1 - point.reject_rate),
-            "error": figures.error(point.accepted_error, regression),
+            "referred": formatting.percent(point.reject_rate),
+            "answered": formatting.percent(1 - point.reject_rate),
+            "error": formatting.error(point.accepted_error, regression),
         }
 
     stops = list(map(placed, points))
@@ -60,7 +60,10 @@ def curve(points: Sequence[RiskPoint], now: RiskPoint, regression: bool) -> dict
         "path": _path([stop["x"] for stop in stops], [stop["y"] for stop in stops]),
         "across": [(100 * tick / across[-1], f"{100 * tick:g}%") for tick in across],
         "up": [
-            (100 - 100 * tick / up[-1], figures.figure(tick) if regression else f"{100 * tick:g}%")
+            (
+                100 - 100 * tick / up[-1],
+                formatting.figure(tick) if regression else f"{100 * tick:g}%",
+            )
             for tick in up
         ],
     }

@@ -14,11 +14,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from demur.app.api.dependencies import Running
-from demur.app.console.visit import HOME, Visit
+from demur.app.api.dependencies import ServiceDep
+from demur.app.console.context import HOME, PageContext
 from demur.app.errors import ForbiddenError, MalformedError, NotFoundError, UnauthorizedError
 from demur.app.registry import sign_ins
-from demur.app.serving.served import Served
+from demur.app.serving.loaded_model import LoadedModel
 from demur.app.settings import MB
 from demur.core.errors import DemurError
 
@@ -38,7 +38,7 @@ def _check_origin(request: Request) -> None:
         raise ForbiddenError("This form was sent from another site, so nothing was done.")
 
 
-class _Page(APIRoute):
+class _PageRoute(APIRoute):
     """Refusals are pages, not JSON."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -50,60 +50,62 @@ class _Page(APIRoute):
                     _check_origin(request)
                 response = await handle(request)
             except RequestValidationError:
-                response = _refusal(request, NotFoundError("There is no such page."))
+                response = _error_page(request, NotFoundError("There is no such page."))
             except HTTPException as error:
-                response = _refusal(request, MalformedError(f"Unreadable form: {error.detail}"))
+                response = _error_page(request, MalformedError(f"Unreadable form: {error.detail}"))
             except DemurError as error:
-                response = _refusal(request, error)
+                response = _error_page(request, error)
             response.headers.update(_HEADERS)
             return response
 
         return guarded
 
 
-def _refusal(request: Request, error: DemurError) -> Response:
-    visit = Visit(request)
+def _error_page(request: Request, error: DemurError) -> Response:
+    ctx = PageContext(request)
     if isinstance(error, UnauthorizedError):
         path = request.scope["path"]
         back = f"?{urlencode({'next': path})}" * (request.method == "GET" and path != HOME)
-        return visit.done(f"{HOME}/sign-in{back}")
-    visit.problem = error
-    return visit.page("refusal.html")
+        return ctx.redirect(f"{HOME}/sign-in{back}")
+    ctx.error = error
+    return ctx.render("error.html")
 
 
-def pages() -> APIRouter:
-    return APIRouter(prefix=HOME, route_class=_Page, include_in_schema=False)
+def page_router() -> APIRouter:
+    return APIRouter(prefix=HOME, route_class=_PageRoute, include_in_schema=False)
 
 
-def _needing(scope: str) -> Any:
-    async def admit(request: Request, service: Running) -> AsyncIterator[Visit]:
-        visit = Visit(request)
-        if visit.token:
+def _require_scope(scope: str) -> Any:
+    async def admit(request: Request, service: ServiceDep) -> AsyncIterator[PageContext]:
+        ctx = PageContext(request)
+        if ctx.token:
             # The page after a change may come from a worker that has not polled yet.
-            await run_in_threadpool(service.announce)
-            request.scope["caller"] = visit.caller = await run_in_threadpool(
-                sign_ins.caller_of, service.database, visit.token, service.catalog.callers
+            await run_in_threadpool(service.refresh_cache)
+            request.scope["caller"] = ctx.caller = await run_in_threadpool(
+                sign_ins.caller_of, service.database, ctx.token, service.cache.callers
             )
-        if visit.caller is None:
+        if ctx.caller is None:
             raise UnauthorizedError("Sign in.")
-        visit.caller.require(scope)
+        ctx.caller.require(scope)
         if request.method == "GET":
-            yield visit
+            yield ctx
             return
-        async with request.form(max_files=1, max_part_size=8 * MB) as visit.form:
-            sent = visit.text("token").encode(errors="replace")
-            if not hmac.compare_digest(sent, visit.form_token.encode()):
+        async with request.form(max_files=1, max_part_size=8 * MB) as ctx.form:
+            sent = ctx.text("token").encode(errors="replace")
+            if not hmac.compare_digest(sent, ctx.form_token.encode()):
                 raise ForbiddenError("This form is out of date. Reload its page, and try again.")
-            yield visit
+            yield ctx
 
     return Depends(admit)
 
 
-async def _served(model: str, service: Running) -> Served:
-    return await service.catalog.find(model)
+async def _loaded_model(model: str, service: ServiceDep) -> LoadedModel:
+    return await service.cache.find(model)
 
 
-Anyone = Annotated[Visit, _needing("predict")]
-Reviewer = Annotated[Visit, _needing("review")]
-Admin = Annotated[Visit, _needing("admin")]
-Shown = Annotated[Served, Depends(_served)]  # put it after the visit: strangers load no model
+SignedIn = Annotated[PageContext, _require_scope("predict")]
+Reviewer = Annotated[PageContext, _require_scope("review")]
+Admin = Annotated[PageContext, _require_scope("admin")]
+LoadedModelDep = Annotated[
+    LoadedModel, Depends(_loaded_model)
+]  # put it after the ctx: strangers load no model

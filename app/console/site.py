@@ -1,12 +1,12 @@
 """Every page of the console."""
 
-from demur.app.console import dial, entrance, models, reviewing, trying
+from demur.app.console import dial_pages, model_pages, review_pages, sign_in_pages, try_pages
 
 ROUTERS = (
-    entrance.router,
-    models.router,
-    trying.router,
-    dial.router,
-    reviewing.router,
-    entrance.last,
+    sign_in_pages.router,
+    model_pages.router,
+    try_pages.router,
+    dial_pages.router,
+    review_pages.router,
+    sign_in_pages.fallback_router,
 )

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from demur.app.batch.evidence import Wanted, read_labelled
-from demur.app.batch.examples import Roles, read_examples
+from demur.app.batch.evaluation_data import ColumnNames, read_labelled
 from demur.app.batch.inputs import Inputs
+from demur.app.batch.training_data import Roles, read_training_data
 from demur.app.experiments.findings import Findings
 from demur.core.analysis.curves import RATES, losses, risk_coverage
 from demur.core.analysis.variance import network_answers
@@ -37,9 +37,9 @@ def read_traces(
     path: Path, test: Path | None, target: str, seed: int
 ) -> tuple[TrainingSet, Rows, Array]:
     """The training set, and the test rows with their classes: a third, if there is no `test`."""
-    data, _ = read_examples(Inputs(path), Roles(target, regression=False, signal=True))
+    data, _ = read_training_data(Inputs(path), Roles(target, regression=False, signal=True))
     if test is not None:
-        rows, labels, _ = read_labelled(Inputs(test), data.schema, data.target, Wanted(target))
+        rows, labels, _ = read_labelled(Inputs(test), data.schema, data.target, ColumnNames(target))
         return data, rows, data.target.encode(labels, len(rows))
     held = hold_out(data.groups, 1 / 3, np.random.default_rng(seed))
     if not held.any() or len(np.unique(data.y[~held])) < 2:

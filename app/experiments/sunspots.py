@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 from demur.app.experiments.findings import Findings
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.sheet import Sheet
 from demur.core.analysis.members import Extrapolation, extrapolate
 from demur.core.analysis.variance import network_answers, training_curve

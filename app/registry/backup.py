@@ -59,7 +59,7 @@ def restore(settings: Settings, path: Path, keys: bool = False) -> Restored:
             kept = _KEPT if keys else (*_KEPT, t.keys)
             _merge_history(source, target)
             _replace(source, target, [one for one in t.metadata.sorted_tables if one not in kept])
-            _note(target, path)
+            _record_restore(target, path)
         return Restored(len(Registry(backup).index()[1]), keys, previous)
 
 
@@ -97,8 +97,8 @@ def _opened(path: Path, name: Path) -> Iterator[Database]:
         except UnavailableError as error:
             # A driver's error comes with advice meant for a registry in use.
             cause = getattr(error.__cause__, "orig", None)
-            told = f"{cause}." if cause else error
-            raise OptionError(f"{name} is not a usable backup: {told}") from error
+            reason = f"{cause}." if cause else error
+            raise OptionError(f"{name} is not a usable backup: {reason}") from error
         yield copy
 
 
@@ -156,7 +156,7 @@ def _replace(source: sa.Connection, target: sa.Connection, tables: list[sa.Table
             target.execute(sa.select(sa.func.setval(sequence, highest)))
 
 
-def _note(target: sa.Connection, path: Path) -> None:
+def _record_restore(target: sa.Connection, path: Path) -> None:
     newest = sa.select(t.versions.c.model, sa.func.max(t.versions.c.number))
     for name, number in target.execute(newest.group_by(t.versions.c.model)).all():
         record_event(target, name, number, Edit("demur restore", f"restored from {path.name!r}"))

@@ -87,7 +87,7 @@ def _record(connection: sa.Connection, model: str, author: str, queue: Queue) ->
     record_event(connection, model, int(last or 0), Edit(author, change))
 
 
-def _load(connection: sa.Connection, model: str, status: str) -> tuple[int, int]:
+def _usage(connection: sa.Connection, model: str, status: str) -> tuple[int, int]:
     """How many rows are held, and their bytes."""
     query = sa.select(sa.func.count(), sa.func.sum(t.reviews.c.size)).where(
         t.reviews.c.model == model, t.reviews.c.status == status, held(time.time())
@@ -100,8 +100,8 @@ def state(database: Database, model: str) -> dict[str, Any]:
     with database.reading() as connection:
         check_model(connection, model)
         queue = settings_of(connection, model)
-        pending, size = _load(connection, model, PENDING)
-        reviewed, _ = _load(connection, model, REVIEWED)
+        pending, size = _usage(connection, model, PENDING)
+        reviewed, _ = _usage(connection, model, REVIEWED)
     counts = {"pending": pending, "pending_mb": round(size / MB, 3), "reviewed": reviewed}
     return {"model": model} | queue._asdict() | counts
 
@@ -110,7 +110,7 @@ def admit(
     connection: sa.Connection, model: str, queue: Queue, entries: Sequence[Entry]
 ) -> set[str]:
     """Store those that fit, and return their ids. `queue` must have been read with its lock."""
-    rows, size = _load(connection, model, PENDING)
+    rows, size = _usage(connection, model, PENDING)
     now = time.time()
     taken: list[dict[str, Any]] = []
     common = {"model": model, "status": PENDING, "queued_at": now}

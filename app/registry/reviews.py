@@ -40,12 +40,12 @@ def _is_held(found: sa.Row[Any]) -> bool:
     return found.expires_at is not None and found.expires_at > time.time()
 
 
-def _told(found: sa.Row[Any], content: bool = True) -> dict[str, Any]:
+def _as_json(found: sa.Row[Any], content: bool = True) -> dict[str, Any]:
     kept, verdict = _is_held(found), None
     if found.status == REVIEWED:
         verdict = {"label": orjson.loads(found.label), "confidence": found.confidence}
         verdict |= {"reviewer": found.reviewer, "at": timestamp(found.reviewed_at)}
-    told = {
+    review = {
         "review_id": found.id,
         "model": found.model,
         "version": found.version,
@@ -54,7 +54,11 @@ def _told(found: sa.Row[Any], content: bool = True) -> dict[str, Any]:
         "queued_at": timestamp(found.queued_at),
         "expires_at": timestamp(found.expires_at) if kept else None,
     }
-    return told | {"stake": found.stake} | orjson.loads(found.content) if kept and content else told
+    return (
+        review | {"stake": found.stake} | orjson.loads(found.content)
+        if kept and content
+        else review
+    )
 
 
 def _find(connection: sa.Connection, review_id: str, lock: bool = False) -> sa.Row[Any]:
@@ -70,7 +74,7 @@ def _find(connection: sa.Connection, review_id: str, lock: bool = False) -> sa.R
 
 def fetch(database: Database, review_id: str, content: bool = True) -> dict[str, Any]:
     with database.reading() as connection:
-        return _told(_find(connection, review_id), content)
+        return _as_json(_find(connection, review_id), content)
 
 
 def page(
@@ -89,7 +93,7 @@ def page(
         fitting = bisect_left(list(accumulate(size for _, size in sizes)), _PAGE_BYTES) + 1
         chosen = _c.id.in_([review_id for review_id, _ in sizes[:fitting]])
         found = connection.execute(sa.select(t.reviews).where(chosen).order_by(*order, _c.id)).all()
-    return {"total": total, "reviews": [_told(one) for one in found]}
+    return {"total": total, "reviews": [_as_json(one) for one in found]}
 
 
 def following(database: Database, review_id: str) -> str | None:
@@ -119,7 +123,7 @@ def verdicts(database: Database, model: str, min_confidence: float) -> Iterator[
         with database.reading() as connection:
             query = sa.select(t.reviews).where(_c.id.in_(ids[start : start + 200]))
             found = connection.execute(query.order_by(*order)).all()
-        yield from (told for told in map(_told, found) if "row" in told)
+        yield from (review for review in map(_as_json, found) if "row" in review)
 
 
 def reviewed_fingerprints(database: Database, model: str) -> set[int]:
@@ -146,7 +150,7 @@ def give_verdict(
         text = orjson.dumps(_checked(label, orjson.loads(found.content)["classes"])).decode()
         verdict = {"label": text, "confidence": confidence, "reviewer": reviewer}
         if verdict.items() <= found._asdict().items():
-            return _told(found, content=False)
+            return _as_json(found, content=False)
         if found.status == REVIEWED and not replace:
             raise ConflictError(
                 f"{found.reviewer} has already given this row the verdict {found.label}. "
@@ -155,7 +159,7 @@ def give_verdict(
         now, days = time.time(), queues.settings_of(connection, found.model).retention_days
         times = {"reviewed_at": now, "expires_at": now + days * DAY, "status": REVIEWED}
         connection.execute(t.reviews.update().filter_by(id=review_id), verdict | times)
-        return _told(_find(connection, review_id), content=False)
+        return _as_json(_find(connection, review_id), content=False)
 
 
 def _checked(label: Label, classes: list[Label]) -> Label:
@@ -177,4 +181,4 @@ def dismiss(database: Database, review_id: str) -> dict[str, Any]:
     with database.transaction(write=True) as connection:
         found = _find(connection, review_id, lock=True)
         queues.erase(connection, _c.id == review_id, DISMISSED if _is_held(found) else EXPIRED)
-        return _told(_find(connection, review_id))
+        return _as_json(_find(connection, review_id))

@@ -129,12 +129,12 @@ class Registry:
         aliases, existing = self.index()
         own = {alias: number for (model, alias), number in aliases.items() if model == name}
 
-        def told(event: sa.Row[Any]) -> dict[str, Any]:
+        def as_json(event: sa.Row[Any]) -> dict[str, Any]:
             fields = ("version", "change", "author", "base")
             return {field: getattr(event, field) for field in fields} | {"at": timestamp(event.at)}
 
         versions = [
-            told(event) | {"aliases": sorted(a for a, n in own.items() if n == event.version)}
+            as_json(event) | {"aliases": sorted(a for a, n in own.items() if n == event.version)}
             for event in events
             if event.digest and (name, event.version) in existing
         ]
@@ -142,7 +142,7 @@ class Registry:
             "model": name,
             "aliases": own,
             "versions": versions,
-            "history": list(map(told, events)),
+            "history": list(map(as_json, events)),
         }
 
 

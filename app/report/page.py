@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from demur.app.figures import error_span, figure, percent, span
+from demur.app.formatting import error_span, figure, percent, span
 from demur.app.report import charts
 from demur.core.analysis import curves
 from demur.core.analysis.columns import influences

@@ -11,21 +11,21 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from demur.app.api import ensembles, keys, models, operations, policy, reviews, versions
-from demur.app.api.document import document
-from demur.app.api.gate import Gate
+from demur.app.api import ensembles, keys, models, monitoring, policy_changes, reviews, versions
+from demur.app.api.error_handlers import handle_error
+from demur.app.api.middleware import RequestMiddleware
 from demur.app.api.oip import metadata
-from demur.app.api.refusals import refuse
+from demur.app.api.openapi import document
 from demur.app.api.shapes import ERRORS
 from demur.app.console import site
 from demur.app.serving.service import Service
 from demur.app.settings import Settings, read_settings
 from demur.core.errors import DemurError
 
-_API = (models, versions, policy, ensembles, keys, reviews, metadata, operations)
+_API = (models, versions, policy_changes, ensembles, keys, reviews, metadata, monitoring)
 
 
-def create_app(settings: Settings | None = None) -> Gate:
+def create_app(settings: Settings | None = None) -> RequestMiddleware:
     service = Service(settings or read_settings())
 
     @asynccontextmanager
@@ -42,7 +42,7 @@ def create_app(settings: Settings | None = None) -> Gate:
         redoc_url=None,
         responses=ERRORS,
         exception_handlers=dict.fromkeys(
-            (DemurError, HTTPException, RequestValidationError), refuse
+            (DemurError, HTTPException, RequestValidationError), handle_error
         ),
     )
     app.state.service = service
@@ -50,4 +50,4 @@ def create_app(settings: Settings | None = None) -> Gate:
     for router in (*(module.router for module in _API), *site.ROUTERS):
         app.include_router(router)
     app.get("/", include_in_schema=False, name="home")(lambda: RedirectResponse("docs"))
-    return Gate(app, service)
+    return RequestMiddleware(app, service)

@@ -8,21 +8,21 @@ import sys
 import threading
 from multiprocessing.process import BaseProcess
 
-from demur.app.api.gate import Gate
+from demur.app.api.middleware import RequestMiddleware
 from demur.app.server.application import create_app
 
 
-def create_worker() -> Gate:
+def create_worker() -> RequestMiddleware:
     if parent := multiprocessing.parent_process():
-        threading.Thread(target=_follow, args=[parent], name="parent", daemon=True).start()
-    gate = create_app()
+        threading.Thread(target=_exit_with, args=[parent], name="parent", daemon=True).start()
+    app = create_app()
     gc.freeze()  # collections then skip the libraries' objects, and pause requests far less
     gc.set_threshold(20_000)
     sys.setswitchinterval(0.0005)  # how long a thread may keep the event loop waiting
-    return gate
+    return app
 
 
-def _follow(parent: BaseProcess) -> None:
+def _exit_with(parent: BaseProcess) -> None:
     """A worker whose parent is killed stops too, or it would keep the port from the next start."""
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)

@@ -40,5 +40,5 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
 
 def _describe_ensemble(model: Model, ensemble: Ensemble) -> dict[str, Any]:
     names = {one.digest: name for name, one in model.ensembles.items()}
-    told = {"kind": ensemble.kind, "digest": ensemble.digest, "error": ensemble.profile.error}
-    return told | ensemble.describe(names)
+    common = {"kind": ensemble.kind, "digest": ensemble.digest, "error": ensemble.profile.error}
+    return common | ensemble.describe(names)

@@ -15,19 +15,23 @@ from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
 
 if TYPE_CHECKING:
-    from demur.app.serving.served import Served
+    from demur.app.serving.loaded_model import LoadedModel
 
-_OWN = prometheus.CollectorRegistry()
+_REGISTRY = prometheus.CollectorRegistry()
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 _LATENCY = prometheus.Histogram(
-    "demur_request_seconds", "Time to answer.", ["route", "status"], buckets=_BUCKETS, registry=_OWN
+    "demur_request_seconds",
+    "Time to answer.",
+    ["route", "status"],
+    buckets=_BUCKETS,
+    registry=_REGISTRY,
 )
-_ROWS = prometheus.Counter("demur_rows", "Rows decided.", ["model"], registry=_OWN)
+_ROWS = prometheus.Counter("demur_rows", "Rows decided.", ["model"], registry=_REGISTRY)
 _WINS = prometheus.Counter(
-    "demur_wins", "Accepted rows, by who answered.", ["model", "ensemble"], registry=_OWN
+    "demur_wins", "Accepted rows, by who answered.", ["model", "ensemble"], registry=_REGISTRY
 )
 _REJECTIONS = prometheus.Counter(
-    "demur_rejections", "Rejected rows, by reason.", ["model", "reason"], registry=_OWN
+    "demur_rejections", "Rejected rows, by reason.", ["model", "reason"], registry=_REGISTRY
 )
 
 
@@ -65,10 +69,10 @@ class ModelMetrics:
                     counters[place].inc(count)
 
 
-class _Expectations:
+class _LiveVersionCollector:
     """Read from the live versions at each scrape, so that every worker tells the same."""
 
-    def __init__(self, live: Iterable["Served"]) -> None:
+    def __init__(self, live: Iterable["LoadedModel"]) -> None:
         self._live = live
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -76,21 +80,21 @@ class _Expectations:
         expected = GaugeMetricFamily(
             "demur_expected_reject_rate", "The share that it should reject.", labels=["model"]
         )
-        for served in self._live:
-            version.add_metric([served.name], served.number)
-            if served.model.quality is not None:
-                expected.add_metric([served.name], served.model.quality.reject_rate)
+        for loaded in self._live:
+            version.add_metric([loaded.name], loaded.number)
+            if loaded.model.quality is not None:
+                expected.add_metric([loaded.name], loaded.model.quality.reject_rate)
         yield from (version, expected)
 
 
 def _counters() -> Any:
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return _OWN
+        return _REGISTRY
     return multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
 
 
-def exposition(ready: Mapping[str, "Served"]) -> bytes:
-    live = _Expectations([served for name, served in ready.items() if "@" not in name])
+def exposition(ready: Mapping[str, "LoadedModel"]) -> bytes:
+    live = _LiveVersionCollector([loaded for name, loaded in ready.items() if "@" not in name])
     return prometheus.generate_latest(_counters()) + prometheus.generate_latest(live)
 
 

@@ -10,8 +10,8 @@ import orjson
 from demur.app.registry.queues import Entry, Queue
 from demur.app.registry.reviews import fingerprint
 from demur.app.serving import rendering
-from demur.app.serving.clerk import FULL, OFF
-from demur.app.serving.served import Scored, Served
+from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.review_writer import FULL, OFF
 from demur.app.serving.service import Service
 from demur.app.settings import MB
 from demur.core.arrays import Ints
@@ -23,46 +23,46 @@ _LOOP_CELLS = 512  # that are written out on the event loop
 _BLOCK_CELLS = 20_000
 
 
-class Tickets(NamedTuple):
+class ReviewIds(NamedTuple):
     """For each row. A rejected row has one of the two, and an accepted row neither."""
 
     review_id: list[str | None]
     not_queued: list[str | None]
 
-    def stamp(self, items: list[dict[str, Any]], own: slice) -> None:
+    def add_to(self, items: list[dict[str, Any]], own: slice) -> None:
         for item, review_id, why in zip(items, *(column[own] for column in self), strict=True):
             item["review_id"], item["not_queued"] = review_id, why
 
 
 async def refer(
-    service: Service, served: Served, rows: Rows, scored: Scored, relayed: bool
-) -> Tickets:
+    service: Service, loaded: LoadedModel, rows: Rows, scored: Scored, relayed: bool
+) -> ReviewIds:
     """Another demur that asks us as its ensemble refers its own rows, so those are not stored."""
-    tickets, queue = Tickets([None] * len(rows), [None] * len(rows)), served.queue
+    review_ids, queue = ReviewIds([None] * len(rows), [None] * len(rows)), loaded.queue
     rejected = np.flatnonzero(scored.decision.rejected[scored.span])
     for row in rejected.tolist():
-        tickets.not_queued[row] = RELAYED if relayed else FULL if queue else OFF
+        review_ids.not_queued[row] = RELAYED if relayed else FULL if queue else OFF
     if relayed or not queue or not len(rejected):
-        return tickets
-    entries = _entries(served, queue, rows, scored, rejected)
+        return review_ids
+    entries = _entries(loaded, queue, rows, scored, rejected)
     if len(rejected) * (rows.cells.shape[1] + 32) <= _LOOP_CELLS:
         by_row = dict(entries)
     else:
         by_row = await service.off_loop(lambda: dict(entries))
-    stored, why_not = await service.clerk.file(served.name, list(by_row.values()))
+    stored, why_not = await service.review_writer.write(loaded.name, list(by_row.values()))
     for row, entry in by_row.items():
         if entry.id in stored:
-            tickets.review_id[row], tickets.not_queued[row] = entry.id, None
+            review_ids.review_id[row], review_ids.not_queued[row] = entry.id, None
         else:
-            tickets.not_queued[row] = why_not
-    return tickets
+            review_ids.not_queued[row] = why_not
+    return review_ids
 
 
 def _entries(
-    served: Served, queue: Queue, rows: Rows, scored: Scored, rejected: Ints
+    loaded: LoadedModel, queue: Queue, rows: Rows, scored: Scored, rejected: Ints
 ) -> Iterator[tuple[int, Entry]]:
     """Costliest first, and no more than an empty queue would hold."""
-    model, first, room = served.model, scored.span.start, queue.max_mb * MB
+    model, first, room = loaded.model, scored.span.start, queue.max_mb * MB
     schema, target = model.schema, model.target
     at_stake = stakes(scored.decision, rejected + first, model.rule.costs, target.spread)
     order = np.argsort(-at_stake, kind="stable")[: queue.max_rows]
@@ -72,12 +72,12 @@ def _entries(
     for block in (order[at : at + step] for at in range(0, len(order), step)):
         which = rejected[block]
         answers = rendering.predictions(model, scored.decision, which + first)
-        rendering.name_unknown(model, rows[which], answers)
+        rendering.add_unknown_categories(model, rows[which], answers)
         columns = (which.tolist(), at_stake[block].tolist(), rows[which].records(schema), answers)
         for row, stake, record, answer in zip(*columns, strict=True):
-            rendering.blame(model, rows.cells[row], answer)
+            rendering.add_unfamiliar_columns(model, rows.cells[row], answer)
             content = orjson.dumps({"row": record, "prediction": answer} | about)
             review_id = secrets.token_hex(16)
-            yield row, Entry(review_id, served.number, stake, fingerprint(record), content)
+            yield row, Entry(review_id, loaded.number, stake, fingerprint(record), content)
             if (room := room - len(content)) <= 0:
                 return

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.serving.served import Scored
+from demur.app.serving.loaded_model import Scored
 from demur.core.analysis.attribution import weigh
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
@@ -52,7 +52,7 @@ def predictions(model: Model, decision: Decision, span: slice | Ints) -> list[di
     ]
 
 
-def name_unknown(model: Model, rows: Rows, items: list[dict[str, Any]]) -> None:
+def add_unknown_categories(model: Model, rows: Rows, items: list[dict[str, Any]]) -> None:
     for row, cells in rows.unknown_categories(model.schema).items():
         items[row]["unknown_categories"] = cells
 
@@ -76,12 +76,12 @@ def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]
                 policy.order, *of_row, strict=True
             )
         ]
-        blame(model, cells, item)
+        add_unfamiliar_columns(model, cells, item)
 
 
-def blame(model: Model, cells: Floats, item: dict[str, Any]) -> None:
+def add_unfamiliar_columns(model: Model, cells: Floats, item: dict[str, Any]) -> None:
     if item["reason"] == "unfamiliar" and model.guard:
-        item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
+        item["unfamiliar_columns"] = model.guard.add_unfamiliar_columns(model.schema, cells)
 
 
 def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from demur.app.tables.options import WAVEFORM_OPTIONS
+from demur.app.tables.read_options import WAVEFORM_OPTIONS
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
@@ -15,8 +15,8 @@ Upload = tuple[Rows, dict[str, Any] | None]  # with the window that was cut from
 def read_file(data: bytes, schema: Schema, most: int, options: Mapping[str, str]) -> Upload:
     # Here, so that a worker which gets only JSON never loads the readers' libraries.
     from demur.app.tables.reading import read_upload
-    from demur.app.waveforms.reading import read_trace
     from demur.app.waveforms.trace import format_of
+    from demur.app.waveforms.window import read_trace
 
     if schema.signal and format_of(data):
         check_options(options, WAVEFORM_OPTIONS)

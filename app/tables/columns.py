@@ -9,7 +9,7 @@ import polars as pl
 from demur.app.tables import dates
 from demur.app.tables.grid import LONG_INTEGER, Block, Grid
 from demur.app.tables.numbers import NumberReader, Numbers, is_missing
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import DAY, DEFUSED, quoted
 from demur.core.data.inference import are_slips

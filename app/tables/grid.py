@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.core.data.cells import Vocabulary, as_number
 from demur.core.data.schema import MAX_COLUMNS
 from demur.core.data.table import check_distinct

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from demur.app.tables.grid import Block
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.cells import MISSING_WORDS
 

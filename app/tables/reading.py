@@ -13,7 +13,7 @@ from typing import IO
 from demur.app.tables.columns import ColumnReader
 from demur.app.tables.formats import open_grid
 from demur.app.tables.grid import Block, Request
-from demur.app.tables.options import TABLE_OPTIONS, ReadOptions
+from demur.app.tables.read_options import TABLE_OPTIONS, ReadOptions
 from demur.core.data.cells import Vocabulary
 from demur.core.data.encoding import encode, find_columns
 from demur.core.data.rows import Rows
@@ -100,7 +100,7 @@ def _no_such_column(name: str, names: Sequence[str]) -> InputError:
 
 
 @contextmanager
-def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+def errors_prefixed(path: str | os.PathLike[str]) -> Iterator[None]:
     """Put the file's name before any complaint about its content."""
     try:
         yield
@@ -111,7 +111,7 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
 @contextmanager
 def open_table(path: str | os.PathLike[str], request: Request) -> Iterator[Source]:
     """`-` is standard input. A pipe is copied to disk first, since formats need to seek."""
-    with naming(path), ExitStack() as stack:
+    with errors_prefixed(path), ExitStack() as stack:
         file: IO[bytes]
         piped = str(path) == "-"
         file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))

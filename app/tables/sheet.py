@@ -10,8 +10,8 @@ import numpy as np
 
 from demur.app.tables.grid import Block, Request
 from demur.app.tables.labels import is_quantity, one_spelling, typed_classes
-from demur.app.tables.options import ReadOptions
-from demur.app.tables.reading import Source, naming, open_table, open_upload
+from demur.app.tables.read_options import ReadOptions
+from demur.app.tables.reading import Source, errors_prefixed, open_table, open_upload
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import Vocabulary, fold
 from demur.core.data.schema import Schema
@@ -39,7 +39,7 @@ class Sheet:
     def of_upload(
         cls, name: str, data: bytes, expected: Sequence[str], most: int, query: Mapping[str, str]
     ) -> "Sheet":
-        with naming(name):
+        with errors_prefixed(name):
             source = open_upload(data, expected, most, query)
             return cls._of(name, source, source.whole(most))
 
@@ -56,7 +56,7 @@ class Sheet:
         return Vocabulary(self.source.names).find(name) is not None
 
     def find(self, name: str) -> int:
-        with naming(self.path):
+        with errors_prefixed(self.path):
             return self.source.find(name)
 
     def find_target(self, name: str) -> int:
@@ -65,16 +65,16 @@ class Sheet:
         except InputError as error:
             raise InputError(f"{error} Name the column of labels with --target.") from None
 
-    def text(self, name: str, gap_words: bool = True) -> Array:
-        return self.source.reader.tidy_text(self.block, self.find(name), gap_words)
+    def text(self, name: str, missing_words: bool = True) -> Array:
+        return self.source.reader.tidy_text(self.block, self.find(name), missing_words)
 
     def numbers(self, name: str) -> Floats:
         j = self.find(name)
-        with naming(self.path):
+        with errors_prefixed(self.path):
             return np.asarray(self.source.reader.as_numbers(self.block, [j])[0])
 
     def groups(self, name: str) -> Array:
-        groups = self.text(name, gap_words=False)
+        groups = self.text(name, missing_words=False)
         self._refuse(name, np.array([g is None for g in groups]), "a group, if need be its own")
         return groups
 
@@ -89,7 +89,7 @@ class Sheet:
         if regression:
             return self.numbers(name), True
         if regression is None and not as_text:
-            with naming(self.path):
+            with errors_prefixed(self.path):
                 (values,) = self.source.reader.by_content(self.block, [j], ())
             if values.dtype.kind == "f" and is_quantity(values):
                 return values, True
@@ -108,9 +108,9 @@ class Sheet:
                     f"{self.path}: {name!r} is one of the model's inputs, not its labels."
                 )
             at = None
-        with naming(self.path):
+        with errors_prefixed(self.path):
             table = self.source.inputs(self.block, schema, at)
-        unlabelled = at is None or (not column and not any(self.text(name, gap_words=False)))
+        unlabelled = at is None or (not column and not any(self.text(name, missing_words=False)))
         return table, None if unlabelled else self.labels_for(name, target)
 
     def labels_for(self, name: str, target: Target) -> Array:

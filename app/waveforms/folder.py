@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from demur.app.tables.reading import naming
+from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
-from demur.app.waveforms.reading import read_trace
 from demur.app.waveforms.trace import format_of, parse_trace
+from demur.app.waveforms.window import read_trace
 from demur.core.arrays import Floats
 from demur.core.data.schema import MAX_COLUMNS, Schema
 from demur.core.errors import InputError, LimitError, OptionError
@@ -51,7 +51,7 @@ def recordings(
     if meta is None:
         return [Recording(path, name, start, row) for row, (name, path) in enumerate(files.items())]
     starts = meta.text("start") if meta.has("start") else [None] * meta.block.height
-    with naming(meta.path):
+    with errors_prefixed(meta.path):
         names = _named_by(meta, list(files))
     if None in names:
         notes.append(f"{names.count(None)} rows of {meta.path} name files that are not here.")
@@ -96,7 +96,7 @@ def _named_by(meta: Sheet, files: list[str]) -> list[str | None]:
             known[spelling].add(name)
     known |= {name: {name} for name in files}
     found: list[str | None] = []
-    for row, cell in enumerate(meta.text(column, gap_words=False).tolist(), 1):
+    for row, cell in enumerate(meta.text(column, missing_words=False).tolist(), 1):
         parts = PurePosixPath((cell or "").replace("\\", "/")).parts
         ends = ("/".join(parts[at:]) for at in range(len(parts)))
         fitting = [known[end] for end in ends if end in known][:1]
@@ -122,7 +122,7 @@ def common_window(
     if rate is None or seconds is None:
         shapes = []
         for one in found:
-            with naming(one.path):
+            with errors_prefixed(one.path):
                 trace = parse_trace(one.path.read_bytes(), channel)
             shapes.append((len(trace.samples) / trace.rate, trace.rate, one.name))
         lowest = min(shape[1] for shape in shapes)
@@ -149,6 +149,6 @@ def windows(
 ) -> Iterator[tuple[Floats, dict[str, Any]]]:
     for one in found:
         options = {"start": one.start or "", "channel": channel or ""}
-        with naming(one.path):
+        with errors_prefixed(one.path):
             row, window = read_trace(one.path.read_bytes(), schema, options, in_url=False)
         yield row[0], window

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.tables.options import flag
+from demur.app.tables.read_options import flag
 from demur.core.arrays import Floats
 from demur.core.errors import DemurError, InputError, LimitError, MissingExtraError
 

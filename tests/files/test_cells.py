@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur.app.tables.grid import Request
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
 from demur.app.tables.writing import safe_csv

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from demur.app.batch.examples import Roles, read_examples
 from demur.app.batch.inputs import Inputs
+from demur.app.batch.training_data import Roles, read_training_data
 from demur.app.tables.reading import open_upload, read_upload
 from demur.core.data.training_set import training_set
 from demur.core.errors import InputError, LimitError
@@ -96,7 +96,7 @@ def test_every_form_equals_the_frame(form, rows, tmp_path):
     saved = FORMS[form](table)
     data = saved if isinstance(saved, bytes) else saved.encode()
     (tmp_path / "loans").write_bytes(data)
-    found, _ = read_examples(Inputs(tmp_path / "loans"), Roles())
+    found, _ = read_training_data(Inputs(tmp_path / "loans"), Roles())
     assert found.schema.digest == expected.schema.digest
     assert found.target.digest == expected.target.digest
     np.testing.assert_array_equal(found.y, expected.y)

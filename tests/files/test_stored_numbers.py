@@ -11,7 +11,7 @@ import pytest
 from demur.app.batch.inputs import Inputs
 from demur.app.batch.scoring import score
 from demur.app.tables.grid import Block, Request
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
 from demur.core.data.training_set import training_set

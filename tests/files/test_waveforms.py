@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from demur.app.waveforms.reading import read_trace
+from demur.app.waveforms.window import read_trace
 from demur.core.errors import InputError
 from tests.files.recordings import part, seismic, tone, wav
 

@@ -7,7 +7,7 @@ from demur.app.errors import ConflictError, NotFoundError, UnavailableError
 from demur.app.registry import keys
 from demur.app.registry import tables as t
 from demur.app.registry.versions import Registry
-from demur.app.server.preparing import register
+from demur.app.server.startup import register
 from demur.core.errors import ModelFileError
 from demur.core.records import to_bytes
 from tests.registry.states import EDIT, everything, execute, flip_a_bit, rows, serving

@@ -9,7 +9,14 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
-from demur.app.console import dial, drawing, entrance, models, reviewing, trying
+from demur.app.console import (
+    dial_pages,
+    drawing,
+    model_pages,
+    review_pages,
+    sign_in_pages,
+    try_pages,
+)
 from demur.app.registry import sign_ins
 from demur.core.records import to_bytes
 from tests.review.conftest import HOSTILE_LABEL, hostile, new_key, predict, switch
@@ -20,7 +27,7 @@ OPEN = ("/console/sign-in", "/console/static/{name}")
 FILLING = {"model": "loans", "number": 1, "review_id": "0" * 32}
 GUARDED = [
     (method, route.path.format(**FILLING))
-    for module in (entrance, models, trying, dial, reviewing)
+    for module in (sign_in_pages, model_pages, try_pages, dial_pages, review_pages)
     for route in module.router.routes
     for method in route.methods
     if route.path not in OPEN
@@ -97,7 +104,7 @@ def test_the_cookie_is_not_the_key_and_ends(client, monkeypatch):
     again = client.get("/console", headers={"cookie": f"demur_console={token}"})
     assert again.url.path == "/console/sign-in"
     monkeypatch.setattr(sign_ins, "LIFETIME", 1e-6)
-    token = sign_ins.begin(client.app.service.database, *client.app.service.catalog.callers)
+    token = sign_ins.begin(client.app.service.database, *client.app.service.cache.callers)
     late = client.get("/console", headers={"cookie": f"demur_console={token}"})
     assert late.url.path == "/console/sign-in"
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from demur.app.serving.served import Served
+from demur.app.serving.loaded_model import LoadedModel
 from demur.core.data.encoding import encode
 from tests.samples import loans, records
 from tests.servers import AUTH, Server, upload
@@ -18,11 +18,14 @@ ROUTE = "/v1/models/loans/predict"
 
 
 def test_waiting_requests_are_scored_together_and_each_gets_its_own_rows(loan_model):
-    served, rows = Served("loans", 1, loan_model), encode(loan_model.schema, loans(9, seed=2)[0])
+    loaded, rows = (
+        LoadedModel("loans", 1, loan_model),
+        encode(loan_model.schema, loans(9, seed=2)[0]),
+    )
     spans = [slice(0, 1), slice(1, 5), slice(5, 9)]
 
     async def together():
-        return await asyncio.gather(*(served.score_soon(rows[span]) for span in spans))
+        return await asyncio.gather(*(loaded.score_soon(rows[span]) for span in spans))
 
     results = asyncio.run(together())
     assert len({id(scored.decision) for scored in results}) == 1

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import orjson
 
-from demur.app.api.exchange import SMALL_BODY, Call, Reply
+from demur.app.api.inference import SMALL_BODY, PredictionRequest, Reply
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.limits import most_rows
 from demur.app.api.oip import tensors
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id
-from demur.app.serving.referral import Tickets, refer
-from demur.app.serving.served import Scored, Served
+from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.referral import ReviewIds, refer
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
 from demur.core.data.encoding import encode
@@ -33,13 +33,13 @@ _SHARED = {
     "reason": "BYTES",
 }
 _UNKNOWN = "unknown_categories"
-_TICKETS = dict.fromkeys(Tickets._fields, "BYTES")
+_REVIEW_OUTPUTS = dict.fromkeys(ReviewIds._fields, "BYTES")
 _REASONS = np.array([reason or "" for reason in REASONS], object)
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 
 
 def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
-    shared = _SHARED | _TICKETS if queued else _SHARED
+    shared = _SHARED | _REVIEW_OUTPUTS if queued else _SHARED
     if unknown:
         shared = shared | {_UNKNOWN: "BYTES"}
     if model.target.regression:
@@ -47,25 +47,25 @@ def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
     return {"label": "BYTES", "probabilities": "FP64"} | shared
 
 
-async def infer(service: Service, call: Call) -> Reply:
-    served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
+async def infer(service: Service, call: PredictionRequest) -> Reply:
+    loaded = service.cache.ready.get(call.model) or await service.cache.find(call.model)
     length = call.headers.get(_HEADER_LENGTH, b"%d" % len(call.body))
     if not length.isdigit() or len(length) > 12 or int(length) > len(call.body):
         raise MalformedError("Inference-Header-Content-Length must be the length of the JSON.")
     header, binary = call.body[: int(length)], memoryview(call.body)[int(length) :]
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
-    wanted, most = _wanted(request, served), most_rows(service, served)
+    wanted, most = _wanted(request, loaded), most_rows(service, loaded)
     if len(call.body) <= SMALL_BODY:
-        rows = _read(served, request, binary, most)
+        rows = _read(loaded, request, binary, most)
     else:
-        rows = await service.off_loop(_read, served, request, binary, most)
-    scored = await service.score(served, rows, call.relayed)
-    tickets = None
-    if served.queue or not wanted.keys().isdisjoint(_TICKETS):
-        tickets = await refer(service, served, rows, scored, call.relayed)
+        rows = await service.off_loop(_read, loaded, request, binary, most)
+    scored = await service.score(loaded, rows, call.relayed)
+    review_ids = None
+    if loaded.queue or not wanted.keys().isdisjoint(_REVIEW_OUTPUTS):
+        review_ids = await refer(service, loaded, rows, scored, call.relayed)
     if len(rows) <= 256:
-        return _reply(served, request, rows, scored, wanted, tickets)
-    return await service.off_loop(_reply, served, request, rows, scored, wanted, tickets)
+        return _reply(loaded, request, rows, scored, wanted, review_ids)
+    return await service.off_loop(_reply, loaded, request, rows, scored, wanted, review_ids)
 
 
 async def _parse_long(header: bytes) -> Any:
@@ -83,16 +83,16 @@ async def _parse_long(header: bytes) -> Any:
     return request
 
 
-def _read(served: Served, request: dict[str, Any], binary: memoryview, most: int) -> Rows:
-    schema = served.model.schema
+def _read(loaded: LoadedModel, request: dict[str, Any], binary: memoryview, most: int) -> Rows:
+    schema = loaded.model.schema
     return encode(schema, tensors.read_table(request.get("inputs"), binary, schema, most))
 
 
-def _wanted(request: Any, served: Served) -> dict[str, bool]:
+def _wanted(request: Any, loaded: LoadedModel) -> dict[str, bool]:
     """The outputs to send, and whether each goes as binary."""
     binary, asked = tensors.parameters(request).get("binary_data_output"), request.get("outputs")
     # A client that names review_id must go on working when the queue is switched off.
-    known = output_types(served.model, bool(asked or served.queue), unknown=True)
+    known = output_types(loaded.model, bool(asked or loaded.queue), unknown=True)
     if not asked:
         return dict.fromkeys(known, bool(binary))
     wanted = {}
@@ -106,9 +106,9 @@ def _wanted(request: Any, served: Served) -> dict[str, bool]:
     return wanted
 
 
-def _output(target: Target, scored: Scored, name: str, tickets: Tickets | None) -> Array:
-    if tickets and name in _TICKETS:
-        return np.array([text or "" for text in getattr(tickets, name)], object)
+def _output(target: Target, scored: Scored, name: str, review_ids: ReviewIds | None) -> Array:
+    if review_ids and name in _REVIEW_OUTPUTS:
+        return np.array([text or "" for text in getattr(review_ids, name)], object)
     decision, span = scored.decision, scored.span
     if name == "label":
         return np.asarray(np.array(target.keys, object).take(decision.label_index[span]))
@@ -126,19 +126,21 @@ def _unknown(model: Model, rows: Rows) -> Array:
 
 
 def _reply(
-    served: Served,
+    loaded: LoadedModel,
     request: dict[str, Any],
     rows: Rows,
     scored: Scored,
     wanted: dict[str, bool],
-    tickets: Tickets | None,
+    review_ids: ReviewIds | None,
 ) -> Reply:
-    outputs, blobs, target = [], [], served.model.target
+    outputs, blobs, target = [], [], loaded.model.target
     for name, binary in wanted.items():
         unknown = name == _UNKNOWN
         if unknown and rows.unseen is None and not request.get("outputs"):
             continue
-        values = _unknown(served.model, rows) if unknown else _output(target, scored, name, tickets)
+        values = (
+            _unknown(loaded.model, rows) if unknown else _output(target, scored, name, review_ids)
+        )
         shape = [len(values), values.shape[1] if values.ndim == 2 else 1]
         output: dict[str, Any] = {
             "name": name,
@@ -156,8 +158,8 @@ def _reply(
     given = request.get("id")
     header = orjson.dumps(
         {
-            "model_name": served.name,
-            "model_version": str(served.number),
+            "model_name": loaded.name,
+            "model_version": str(loaded.number),
             "id": given if isinstance(given, str) else request_id.get().decode(),
             "outputs": outputs,
         }

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import Change, Fresh, Name, OwnRate, Rows, listed
-from demur.app.cli.options import InputOptions, Target, grouped
+from demur.app.cli.admin.service_options import Change, Fresh, Name, OwnRate, Rows, listed
+from demur.app.cli.shared_options import InputOptions, Target, grouped
 
 commands = typer.Typer(help="Add, replace, remove and rank ensembles.", no_args_is_help=True)
 
@@ -16,7 +16,7 @@ Ensemble = Annotated[str, typer.Argument(help="The ensemble's name.")]
 
 
 @dataclass(frozen=True)
-class Joining:
+class EnsembleOptions:
     target: Target = None
     rank: Annotated[
         int | None, typer.Option(min=1, help="1 is first. By default last, or as it was.")
@@ -32,7 +32,7 @@ class Joining:
 
 
 @dataclass(frozen=True)
-class Asking:
+class RemoteOptions:
     protocol: Literal["demur", "oip"] = "demur"
     timeout: Annotated[float, typer.Option(help="Seconds for each exchange.")] = 2.0
     key_env: Annotated[
@@ -50,12 +50,12 @@ def add(
     files: Annotated[list[Path], typer.Argument(help="One .demur file, or ONNX files.")],
     *,
     rows: Rows = None,
-    joining: Joining,
+    settings: EnsembleOptions,
     change: Change,
     reading: InputOptions,
 ) -> None:
     """Add an ensemble, or replace the one of that name. Nothing is retrained."""
-    options = joining.fields() | asdict(reading)
+    options = settings.fields() | asdict(reading)
     change.make(connect().add_ensemble, name, ensemble, files, rows, **options)
 
 
@@ -67,13 +67,13 @@ def add_remote(
     url: Annotated[str, typer.Argument(help="The other server, such as https://host:8000.")],
     model: Annotated[str, typer.Argument(help="The model's name there.")],
     rows: Annotated[Path, typer.Option(help="Rows to set its threshold on. They are sent to it.")],
-    asking: Asking,
-    joining: Joining,
+    remote: RemoteOptions,
+    settings: EnsembleOptions,
     change: Change,
     reading: InputOptions,
 ) -> None:
     """Add another server's model. Its host must be in the service's DEMUR_REMOTE_HOSTS."""
-    options = asdict(asking) | joining.fields() | asdict(reading)
+    options = asdict(remote) | settings.fields() | asdict(reading)
     change.make(connect().add_remote, name, ensemble, url, model, rows, **options)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from demur.app.cli.terminal import say, table
 from demur.app.client.transport import Json
-from demur.app.figures import certified, error, error_span, figure, percent, span
+from demur.app.formatting import certified, error, error_span, figure, percent, span
 from demur.core.deciding.policy import CLOSED
 
 _SHOWN = 10

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import PANEL, Activate, Name
-from demur.app.cli.options import InputOptions, Target, grouped
+from demur.app.cli.admin.service_options import PANEL, Activate, Name
+from demur.app.cli.shared_options import InputOptions, Target, grouped
 from demur.app.cli.terminal import as_json
 from demur.app.registry.names import split_reference
 from demur.core.errors import OptionError

@@ -7,7 +7,7 @@ from demur.core.model import read_model
 from demur.core.records import to_bytes
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     X = np.random.default_rng(0).normal(size=(120, 32))
     for signal in (False, True):
         trained = ICMClassifier(signal=signal, random_state=0).fit(X, X[:, 0] > 0).model_
@@ -15,4 +15,4 @@ def rehearse() -> None:
 
 
 if __name__ == "__main__":
-    rehearse()
+    warm_up()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from demur.app.figures import certified, error, error_span, figure, percent, span
+from demur.app.formatting import certified, error, error_span, figure, percent, span
 
 _REASONS = {
     "low_conf": "Members disagree",

@@ -6,15 +6,15 @@ from importlib.resources import files
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from demur.app.console.routing import Anyone, pages
-from demur.app.console.visit import COOKIE, HOME, Visit
+from demur.app.console.context import COOKIE, HOME, PageContext
+from demur.app.console.routing import SignedIn, page_router
 from demur.app.errors import NotFoundError
 from demur.app.registry import sign_ins
 from demur.app.registry.keys import key_hash
 from demur.core.errors import LimitError
 
-router = pages()
-last = pages()  # after every other route
+router = page_router()
+fallback_router = page_router()  # after every other route
 
 _STATIC = {"console.css": "text/css", "dial.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _OWN_PAGE = re.compile(rf"{HOME}(/[A-Za-z0-9][A-Za-z0-9_.@-]*)*")
@@ -31,37 +31,37 @@ def static_file(name: str) -> Response:
 
 @router.get("/sign-in")
 def sign_in_page(request: Request) -> Response:
-    return Visit(request).page("sign_in.html", next=request.query_params.get("next", ""))
+    return PageContext(request).render("sign_in.html", next=request.query_params.get("next", ""))
 
 
 @router.post("/sign-in")
 async def sign_in(request: Request) -> Response:
-    visit, service = Visit(request), request.app.state.service
+    ctx, service = PageContext(request), request.app.state.service
     length = request.headers.get("content-length")
     if length is None or int(length) > _MOST_BYTES or "content-encoding" in request.headers:
         raise LimitError("That is too long for a key.")
-    visit.form = await request.form(max_files=0)
-    hashed, back = key_hash(visit.text("key").strip().encode(errors="replace")), visit.text("next")
-    with visit.attempt():
-        request.scope["caller"] = await service.catalog.find_caller(hashed)  # for the log
-    if visit.problem:
-        return visit.page("sign_in.html", next=back)
+    ctx.form = await request.form(max_files=0)
+    hashed, back = key_hash(ctx.text("key").strip().encode(errors="replace")), ctx.text("next")
+    with ctx.catch_errors():
+        request.scope["caller"] = await service.cache.find_caller(hashed)  # for the log
+    if ctx.error:
+        return ctx.render("sign_in.html", next=back)
     token = await run_in_threadpool(sign_ins.begin, service.database, hashed)
-    response = visit.done(back if _OWN_PAGE.fullmatch(back) else HOME)
-    visit.set_cookie(response, COOKIE, token, sign_ins.LIFETIME)
+    response = ctx.redirect(back if _OWN_PAGE.fullmatch(back) else HOME)
+    ctx.set_cookie(response, COOKIE, token, sign_ins.LIFETIME)
     return response
 
 
 @router.post("/sign-out")
-def sign_out(visit: Anyone) -> Response:
-    sign_ins.end(visit.service.database, visit.token)
-    response = visit.done(f"{HOME}/sign-in", "You are signed out.")
+def sign_out(ctx: SignedIn) -> Response:
+    sign_ins.end(ctx.service.database, ctx.token)
+    response = ctx.redirect(f"{HOME}/sign-in", "You are signed out.")
     response.delete_cookie(COOKIE, HOME)
     return response
 
 
-@last.get("/{rest:path}")
-def no_such_page(visit: Anyone, rest: str) -> Response:
+@fallback_router.get("/{rest:path}")
+def no_such_page(ctx: SignedIn, rest: str) -> Response:
     if not rest:
-        return visit.done(HOME)
+        return ctx.redirect(HOME)
     raise NotFoundError("There is no such page.")

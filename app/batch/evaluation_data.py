@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
-from demur.app.tables.reading import naming
+from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import windows
 from demur.core.arrays import Array
@@ -17,7 +17,7 @@ from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 
 
-class Wanted(NamedTuple):
+class ColumnNames(NamedTuple):
     """Columns that must be there, by name; and the groups' column in training, which may be."""
 
     labels: str | None = None
@@ -25,27 +25,35 @@ class Wanted(NamedTuple):
     usual_groups: str | None = None
 
 
-class Evidence(NamedTuple):
+class LabelledRows(NamedTuple):
     rows: Rows
     labels: Array | None
     groups: pl.Series | None  # named after their column
 
 
-def read_evidence(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
+def read_evaluation_data(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
     read = _from_waveforms if inputs.are_waveforms() else _from_table
     return read(inputs, schema, target, wanted)
 
 
-def read_labelled(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
+def read_labelled(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
     """The rows that have a label."""
     name = wanted.labels or target.column
-    rows, labels, groups = read_evidence(inputs, schema, target, wanted._replace(labels=name))
+    rows, labels, groups = read_evaluation_data(
+        inputs, schema, target, wanted._replace(labels=name)
+    )
     assert labels is not None  # since they were asked for by name
-    with naming(inputs.path):
+    with errors_prefixed(inputs.path):
         known = labelled(labels, name, inputs.notes)
         # Checked before rows are dropped, so that a complaint counts them as the file does.
         target.encode(np.where(known, labels, labels[known][0]), len(labels))
-    return Evidence(rows[known], labels[known], None if groups is None else groups.filter(known))
+    return LabelledRows(
+        rows[known], labels[known], None if groups is None else groups.filter(known)
+    )
 
 
 def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | None:
@@ -53,11 +61,13 @@ def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | No
     name = usual if usual and sheet.has(usual) else groups_column(None, schema, sheet.source.names)
     if name is None:
         return None
-    texts = sheet.text(name, gap_words=False).tolist()
+    texts = sheet.text(name, missing_words=False).tolist()
     return pl.Series(name, [text or f"row {row}" for row, text in enumerate(texts)])
 
 
-def _from_table(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
+def _from_table(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
     name = wanted.labels or target.column
     sheet, meta = inputs.sheets(schema.names, name)
     if wanted.labels:
@@ -70,12 +80,14 @@ def _from_table(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) 
     groups = groups_in(holder, schema, wanted.usual_groups)
     if wanted.groups:
         groups = pl.Series(group, holder.groups(group).tolist())
-    inputs.hear(sheet, meta)
-    with naming(inputs.path):
-        return Evidence(encode(schema, table), labels, groups)
+    inputs.collect_notes(sheet, meta)
+    with errors_prefixed(inputs.path):
+        return LabelledRows(encode(schema, table), labels, groups)
 
 
-def _from_waveforms(inputs: Inputs, schema: Schema, target: Target, wanted: Wanted) -> Evidence:
+def _from_waveforms(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
     name, labels = wanted.labels or target.column, None
     found, meta = inputs.recordings(name)
     if meta and meta.has(name):
@@ -85,9 +97,9 @@ def _from_waveforms(inputs: Inputs, schema: Schema, target: Target, wanted: Want
     usual = wanted.usual_groups if meta and meta.has(wanted.usual_groups or "") else None
     groups, by = waveform_groups(found, meta, wanted.groups or usual)
     samples = np.array([row for row, _ in windows(found, schema, inputs.channel)])
-    inputs.hear(meta)
+    inputs.collect_notes(meta)
     # Files are no stand-in for the events that the model was trained by.
     known = by != "file" or wanted.groups or wanted.usual_groups in (None, "file")
-    return Evidence(
+    return LabelledRows(
         encode(schema, samples), labels, pl.Series(by, groups.tolist()) if known else None
     )

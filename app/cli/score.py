@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from demur.app.cli.options import Data, InputOptions, ModelFile, grouped
+from demur.app.cli.shared_options import Data, InputOptions, ModelFile, grouped
 
 commands = typer.Typer()
 
@@ -36,7 +36,7 @@ def predict(
     from demur.core.model import load
 
     inputs = reading.of(data)
-    inputs.protect(output, also=model_file)
+    inputs.check_outputs(output, also=model_file)
     model = load(model_file)
     with ExitStack() as stack:
         out = sys.stdout.buffer

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.tables.options import flag
+from demur.app.tables.read_options import flag
 from demur.app.waveforms.trace import Trace, parse_trace
 from demur.core.arrays import Floats
 from demur.core.data.cells import DAY, as_days, as_number, quoted

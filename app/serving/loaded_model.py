@@ -30,13 +30,13 @@ class Scored(NamedTuple):
         return self._replace(span=slice(self.span.start + rows.start, self.span.start + rows.stop))
 
 
-class Served:
+class LoadedModel:
     def __init__(self, name: str, number: int, model: Model) -> None:
         self.name, self.number, self.model = name, number, model.warm()
         self.metrics = ModelMetrics(name, model)
         self.columns, self.outputs = len(model.schema.names), model.target.outputs
         self.values = self.outputs * len(model.ensembles)  # that the ensembles give for a row
-        self.queue: Queue | None = None  # the catalog sets it while the review queue is on
+        self.queue: Queue | None = None  # the cache sets it while the review queue is on
         self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
         seconds = self._seconds_per_row()
         self.loop_rows = max(int(_LOOP_SECONDS / seconds), int(seconds < _LONE_ROW_SECONDS))
@@ -71,7 +71,7 @@ class Served:
             answers, decision, _, rendered = self.score(Rows.join([rows for rows, _ in waiting]))
         except Exception:  # score them apart, so that one request cannot fail the others
             for rows, future in waiting:
-                self._alone(rows, future)
+                self._score_alone(rows, future)
             return
         start = 0
         for rows, future in waiting:
@@ -80,7 +80,7 @@ class Served:
                 future.set_result(Scored(answers, decision, slice(start, end), rendered))
             start = end
 
-    def _alone(self, rows: Rows, future: asyncio.Future[Scored]) -> None:
+    def _score_alone(self, rows: Rows, future: asyncio.Future[Scored]) -> None:
         if not future.done():
             try:
                 future.set_result(self.score(rows))

@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
 from demur.app.tables.labels import one_spelling, typed_classes
-from demur.app.tables.reading import naming
+from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import common_window, windows
 from demur.core.arrays import Array
@@ -57,7 +57,7 @@ class _Draft:
         return replace(self, labels=self.labels[rows], groups=groups, weights=weights)
 
 
-def read_examples(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[str, str]]:
+def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[str, str]]:
     """The training set, and why each other column is not among its inputs."""
     for name, value in (("--sample-rate", roles.sample_rate), ("--window", roles.window)):
         if value is not None:
@@ -69,7 +69,7 @@ def read_examples(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[str, 
         raise OptionError("--window is for waveform files; --sample-rate for those or --signal.")
     else:
         table, draft = _from_table(inputs, roles)
-    with naming(inputs.path):
+    with errors_prefixed(inputs.path):
         kept = np.flatnonzero(labelled(draft.labels, draft.target, inputs.notes))
         draft = draft.take(kept)
         data = training_set(
@@ -111,7 +111,7 @@ def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
     ignored = [j for j, role in taken.items() if role == "ignored" and names_an_entity(names[j])]
     places = [j for j in range(sheet.block.width) if j not in taken or j in ignored]
     table = _features(sheet, places, roles, draft)
-    inputs.hear(sheet, meta)
+    inputs.collect_notes(sheet, meta)
     return table, draft
 
 
@@ -120,7 +120,7 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> T
     source, block, left_out = sheet.source, sheet.block, draft.left_out
     text = {sheet.find(name) for name in roles.text}
     wanted = text | {sheet.find(name) for name in roles.use}
-    with naming(sheet.path):
+    with errors_prefixed(sheet.path):
         columns: dict[str, Array] = {}
         for j, values in zip(places, source.reader.by_content(block, places, text), strict=True):
             name, is_text = source.names[j], values.dtype.kind == "O"
@@ -189,7 +189,7 @@ def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft, float]
     )
     samples, used = zip(*windows(found, schema, inputs.channel), strict=True)
     inputs.notes.extend(_resampling_note(used, rate))
-    inputs.hear(meta)
+    inputs.collect_notes(meta)
     return Table(None, np.array(samples).T, len(found)), draft, rate
 
 

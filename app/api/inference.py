@@ -11,7 +11,7 @@ JSON: Headers = [(b"content-type", b"application/json")]
 _RELAYED = RELAYED.encode()
 
 
-class Call(NamedTuple):
+class PredictionRequest(NamedTuple):
     """A prediction request."""
 
     model: str

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from demur.app.api.dependencies import Running
+from demur.app.api.dependencies import ServiceDep
 from demur.app.serving.metrics import exposition
 
 router = APIRouter(tags=["operations"])
@@ -21,6 +21,6 @@ async def ready() -> dict[str, bool]:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(service: Running) -> Response:
+def metrics(service: ServiceDep) -> Response:
     """For Prometheus. It needs a key of any scope."""
-    return Response(exposition(service.catalog.ready), media_type=CONTENT_TYPE_LATEST)
+    return Response(exposition(service.cache.ready), media_type=CONTENT_TYPE_LATEST)

@@ -10,7 +10,7 @@ from demur.app.errors import UnauthorizedError, UnavailableError
 from demur.app.registry import keys, queues
 from demur.app.registry.names import LIVE, missing, split_reference, version_number
 from demur.app.registry.versions import Registry
-from demur.app.serving.served import Served
+from demur.app.serving.loaded_model import LoadedModel
 from demur.core.errors import DemurError
 
 log = logging.getLogger("demur")
@@ -19,26 +19,26 @@ POLL_SECONDS = 0.1
 _RETRY_SECONDS = 5.0  # before a version that failed to load is tried again
 
 
-class Catalog:
+class ModelCache:
     """Each refresh swaps in whole new dictionaries, so requests read them without a lock."""
 
     def __init__(self, registry: Registry, admin_key: str, capacity: int) -> None:
         self.registry, self._capacity = registry, capacity
         self._admin = {keys.key_hash(admin_key.encode()): keys.Caller(keys.ADMIN, "admin")}
         self.callers = dict(self._admin)
-        self.ready: dict[str, Served] = {}  # by every spelling: credit, credit@live, credit@3
+        self.ready: dict[str, LoadedModel] = {}  # by every spelling: credit, credit@live, credit@3
         self.aliases: dict[tuple[str, str], int] = {}
         self.versions: set[tuple[str, int]] = set()
         self.broken: dict[tuple[str, int], str] = {}
         self.queues: dict[str, queues.Queue] = {}  # those that are on
-        self._recent: OrderedDict[tuple[str, int], Served] = OrderedDict()
+        self._recent: OrderedDict[tuple[str, int], LoadedModel] = OrderedDict()
         self._revision, self._retry_at, self._checked_at = -1, 0.0, 0.0
         self._refreshing, self._loading = threading.Lock(), threading.Lock()
         self._stopping = threading.Event()
 
     def start(self) -> None:
         self.refresh()
-        threading.Thread(target=self._poll, name="catalog", daemon=True).start()
+        threading.Thread(target=self._poll, name="cache", daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -51,11 +51,11 @@ class Catalog:
                 # Keys first: a revocation must not wait for a large model to load.
                 self.callers = keys.callers(self.registry.database) | self._admin
                 self.queues = queues.enabled(self.registry.database)
-                self._adopt(*self.registry.index())
+                self._load_aliased(*self.registry.index())
                 self._revision, self._retry_at = revision, began + _RETRY_SECONDS
             self._checked_at = began
 
-    async def _caught_up(self) -> None:
+    async def _wait_for_poll(self) -> None:
         """Wait for the next poll, in case another worker has just made what was not found."""
         asked = time.monotonic()
         while self._checked_at < asked and time.monotonic() < asked + 0.5:
@@ -63,66 +63,68 @@ class Catalog:
 
     async def find_caller(self, hashed_key: str) -> keys.Caller:
         if hashed_key not in self.callers:
-            await self._caught_up()
+            await self._wait_for_poll()
         if (caller := self.callers.get(hashed_key)) is None:
             raise UnauthorizedError("This key is not known here, or has been revoked.")
         return caller
 
-    async def find(self, reference: str) -> Served:
+    async def find(self, reference: str) -> LoadedModel:
         """`reference` is credit, credit@staging or credit@3."""
-        if reference not in self.ready and self._place(reference) is None:
-            await self._caught_up()
-        if (served := self.ready.get(reference)) is not None:
-            return served
-        place = self._place(reference)
-        if place is None:
+        if reference not in self.ready and self._resolve(reference) is None:
+            await self._wait_for_poll()
+        if (loaded := self.ready.get(reference)) is not None:
+            return loaded
+        version = self._resolve(reference)
+        if version is None:
             raise missing(*split_reference(reference))
-        if place in self.broken:
-            raise UnavailableError(self.broken[place])
-        served = self._touch(place) or await asyncio.to_thread(self._on_demand, place)
-        served.queue = self.queues.get(served.name)
-        return served
+        if version in self.broken:
+            raise UnavailableError(self.broken[version])
+        loaded = self._touch(version) or await asyncio.to_thread(self._load_on_demand, version)
+        loaded.queue = self.queues.get(loaded.name)
+        return loaded
 
-    def _place(self, reference: str) -> tuple[str, int] | None:
+    def _resolve(self, reference: str) -> tuple[str, int] | None:
         name, selector = split_reference(reference)
         number = version_number(selector) or self.aliases.get((name, selector))
         return (name, number) if number and (name, number) in self.versions else None
 
-    def _touch(self, place: tuple[str, int]) -> Served | None:
+    def _touch(self, version: tuple[str, int]) -> LoadedModel | None:
         try:
-            self._recent.move_to_end(place)
+            self._recent.move_to_end(version)
         except KeyError:
             return None
-        return self._recent.get(place)
+        return self._recent.get(version)
 
-    def _on_demand(self, place: tuple[str, int]) -> Served:
+    def _load_on_demand(self, version: tuple[str, int]) -> LoadedModel:
         with self._loading:
-            served = self._recent[place] = self._load(place)
+            loaded = self._recent[version] = self._load(version)
             while len(self._recent) > self._capacity:
                 self._recent.popitem(last=False)
-            return served
+            return loaded
 
-    def _load(self, place: tuple[str, int]) -> Served:
-        name, number = place
-        held = self.ready.get(f"{name}@{number}") or self._recent.get(place)
-        return held or Served(*self.registry.load(name, str(number)))
+    def _load(self, version: tuple[str, int]) -> LoadedModel:
+        name, number = version
+        held = self.ready.get(f"{name}@{number}") or self._recent.get(version)
+        return held or LoadedModel(*self.registry.load(name, str(number)))
 
-    def _adopt(self, aliases: dict[tuple[str, str], int], versions: set[tuple[str, int]]) -> None:
-        ready: dict[str, Served] = {}
+    def _load_aliased(
+        self, aliases: dict[tuple[str, str], int], versions: set[tuple[str, int]]
+    ) -> None:
+        ready: dict[str, LoadedModel] = {}
         broken = {}
         for (name, alias), number in aliases.items():
             try:
-                served = ready.get(f"{name}@{number}") or self._load((name, number))
+                loaded = ready.get(f"{name}@{number}") or self._load((name, number))
             except DemurError as error:
                 log.error("version not loaded", extra={"model": name, "error": str(error)})
                 if isinstance(error.__cause__, DemurError) or f"{name}@{alias}" not in self.ready:
                     broken[name, number] = str(error)
                     continue
                 raise  # the registry went away, not the model: keep what is loaded
-            served.queue = self.queues.get(name)
-            ready[f"{name}@{number}"] = ready[f"{name}@{alias}"] = served
+            loaded.queue = self.queues.get(name)
+            ready[f"{name}@{number}"] = ready[f"{name}@{alias}"] = loaded
             if alias == LIVE:
-                ready[name] = served
+                ready[name] = loaded
         self.ready, self.aliases, self.versions, self.broken = ready, aliases, versions, broken
 
     def _poll(self) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import PANEL, Change, Fresh, Name, OwnRate, Rows, listed
-from demur.app.cli.options import Group, InputOptions, Target, grouped, named_numbers, number
+from demur.app.cli.admin.service_options import PANEL, Change, Fresh, Name, OwnRate, Rows, listed
+from demur.app.cli.shared_options import Group, InputOptions, Target, grouped, named_numbers, number
 
 commands = typer.Typer()
 

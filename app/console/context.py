@@ -29,7 +29,7 @@ HOME, COOKIE, _NOTICE = "/console", "demur_console", "demur_notice"
 def _templates() -> "jinja2.Environment":
     import jinja2
 
-    from demur.app.console import drawing, formats
+    from demur.app.console import drawing, template_filters
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("demur.app.console"),
@@ -38,17 +38,17 @@ def _templates() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= formats.FILTERS | {"trace": drawing.trace}
+    environment.filters |= template_filters.FILTERS | {"trace": drawing.trace}
     return environment
 
 
-class Visit:
+class PageContext:
     def __init__(self, request: Request) -> None:
         self.request, self.form = request, FormData()
         self.service: Service = request.app.state.service
         self.token = request.cookies.get(COOKIE, "")
         self.caller: Caller | None = request.scope.get("caller")
-        self.problem: DemurError | None = None
+        self.error: DemurError | None = None
 
     @property
     def author(self) -> str:
@@ -79,23 +79,23 @@ class Visit:
         return upload.file.read()
 
     @contextmanager
-    def attempt(self) -> Iterator[None]:
+    def catch_errors(self) -> Iterator[None]:
         """A refusal inside is shown at the top of the page that is rendered next."""
         try:
             yield
         except DemurError as error:
-            self.problem = error
+            self.error = error
 
-    def page(self, template: str, **values: Any) -> Response:
+    def render(self, template: str, **values: Any) -> Response:
         notice = unquote(self.request.cookies.get(_NOTICE, ""))
-        text = _templates().get_template(template).render(values, visit=self, notice=notice)
-        status = status_of(self.problem) if self.problem else 200
+        text = _templates().get_template(template).render(values, ctx=self, notice=notice)
+        status = status_of(self.error) if self.error else 200
         response = HTMLResponse(text.encode(errors="replace"), status)
         if notice:
             response.delete_cookie(_NOTICE, HOME)
         return response
 
-    def done(self, url: str, notice: str = "") -> Response:
+    def redirect(self, url: str, notice: str = "") -> Response:
         """Redirect, so that reloading the page repeats nothing."""
         response = RedirectResponse(url, 303)
         if notice:

@@ -10,24 +10,24 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 
-from demur.app.api.dependencies import Strict
+from demur.app.api.dependencies import StrictModel
 from demur.app.api.json_bodies import parse_json
 from demur.app.api.limits import check_count
 from demur.app.errors import MalformedError
-from demur.app.serving import newcomers
+from demur.app.serving import ensemble_sources
 from demur.app.serving.service import Service
 from demur.app.settings import MB
-from demur.app.tables.options import TABLE_OPTIONS
+from demur.app.tables.read_options import TABLE_OPTIONS
 from demur.core.data.target import Label
 from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS
 from demur.core.errors import InputError, LimitError
 from demur.core.model import Model
 
-Reader = Callable[[Model], tuple[Any, Any, Any]]  # the rows, labels and groups, or None for each
+RowReader = Callable[[Model], tuple[Any, Any, Any]]  # the rows, labels and groups, or None for each
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-class Joining(Strict):
+class EnsembleFields(StrictModel):
     rank: int | None = Field(None, description="1 is first. By default last, or as it was.")
     ensemble_reject_rate: float | None = Field(None, description="By default, labels decide.")
     fresh: bool = Field(False, description="It was not trained on the rows, whatever it seems.")
@@ -36,13 +36,13 @@ class Joining(Strict):
     output: str | None = Field(None, description="The output that holds the probabilities.")
 
 
-class Labelled(Strict):
+class Labelled(StrictModel):
     rows: list[Any] | None = None
     labels: list[Label] | None = None
     groups: str | list[str | int] | None = None
 
 
-class FileFields(Joining):
+class FileFields(EnsembleFields):
     model_config = ConfigDict(strict=False)  # a form holds only text
 
     target: str | None = Field(None, description="The column of labels in `rows`.")
@@ -54,7 +54,7 @@ class FileFields(Joining):
         return parse_json(text.encode()) if is_json else [part.strip() for part in text.split(",")]
 
 
-class RemoteFields(Joining, Labelled):
+class RemoteFields(EnsembleFields, Labelled):
     url: str
     model: str
     protocol: Literal["demur", "oip"] = "demur"
@@ -72,17 +72,23 @@ def request_body() -> dict[str, Any]:
     return {"requestBody": {"content": {kind: {"schema": one} for kind, one in content.items()}}}
 
 
-def from_json(service: Service, body: bytes) -> tuple[Joining, newcomers.Newcomer, Reader]:
-    given = _valid(RemoteFields, parse_json(_within_limit(service, body)))
-    own = RemoteFields.model_fields.keys() - Joining.model_fields - Labelled.model_fields.keys()
+def from_json(
+    service: Service, body: bytes
+) -> tuple[EnsembleFields, ensemble_sources.EnsembleSource, RowReader]:
+    given = _validated(RemoteFields, parse_json(_within_limit(service, body)))
+    own = (
+        RemoteFields.model_fields.keys()
+        - EnsembleFields.model_fields
+        - Labelled.model_fields.keys()
+    )
     fields = given.model_dump(include=own | {"output"})
-    newcomer = newcomers.from_address(service, fields, given.columns, given.classes)
-    return given, newcomer, _json_rows(service, given)
+    build = ensemble_sources.from_address(service, fields, given.columns, given.classes)
+    return given, build, _json_rows(service, given)
 
 
 async def from_form(
     service: Service, ensemble: str, request: Request
-) -> tuple[Joining, newcomers.Newcomer, Reader]:
+) -> tuple[EnsembleFields, ensemble_sources.EnsembleSource, RowReader]:
     files, texts, read = [], {}, _json_rows(service, Labelled())
     limit = int(service.settings.max_body_mb * MB)
     try:
@@ -103,33 +109,33 @@ async def from_form(
             files.append(content)
         elif field != "rows" and content:
             texts[field] = content.decode(errors="replace")
-    given, tables = _valid(FileFields, texts), [part for part in parts if part[0] == "rows"]
+    given, tables = _validated(FileFields, texts), [part for part in parts if part[0] == "rows"]
     if not files or len(tables) > 1:
         raise InputError("Send a .demur file or ONNX files in `file`, and at most one in `rows`.")
     for _, content, kind in tables:
         content = _within_limit(service, content)
         if kind == "application/json":
             read = _json_rows(
-                service, _valid(Labelled, await service.off_loop(parse_json, content))
+                service, _validated(Labelled, await service.off_loop(parse_json, content))
             )
         else:
             options = {k: v for k, v in request.query_params.items() if k in TABLE_OPTIONS}
             read = _table_rows(service, content, given.target, options)
-    wiring = given.model_dump(include={"columns", "classes", "output"}, exclude_none=True)
-    newcomer = await asyncio.to_thread(newcomers.from_files, service, ensemble, files, wiring)
-    return given, newcomer, read
+    mapping = given.model_dump(include={"columns", "classes", "output"}, exclude_none=True)
+    build = await asyncio.to_thread(ensemble_sources.from_files, service, ensemble, files, mapping)
+    return given, build, read
 
 
-def _json_rows(service: Service, given: Labelled) -> Reader:
+def _json_rows(service: Service, given: Labelled) -> RowReader:
     check_count(len(given.rows or ()), service.settings.max_rows)
     return lambda _: (given.rows, given.labels, given.groups)
 
 
 def _table_rows(
     service: Service, content: bytes, target: str | None, options: dict[str, str]
-) -> Reader:
+) -> RowReader:
     def read(model: Model) -> tuple[Any, Any, Any]:
-        from demur.app.batch.evidence import groups_in
+        from demur.app.batch.evaluation_data import groups_in
         from demur.app.tables.sheet import Sheet
 
         most = service.settings.max_rows
@@ -147,7 +153,7 @@ def _within_limit(service: Service, content: bytes) -> bytes:
     return content
 
 
-def _valid(shape: type[Shape], fields: Any) -> Shape:
+def _validated(shape: type[Shape], fields: Any) -> Shape:
     try:
         return shape.model_validate(fields)
     except ValidationError as error:

@@ -14,20 +14,20 @@ from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
 
 # Given the model and the rows, if any: what to add, and what the admin should know about it.
-Newcomer = Callable[[Model, Any], tuple[Any, list[str]]]
+EnsembleSource = Callable[[Model, Any], tuple[Any, list[str]]]
 
 
 def from_files(
-    service: Service, name: str, files: Sequence[bytes], wiring: dict[str, Any]
-) -> Newcomer:
-    """`wiring` holds whichever of columns, classes and output were given."""
+    service: Service, name: str, files: Sequence[bytes], mapping: dict[str, Any]
+) -> EnsembleSource:
+    """`mapping` holds whichever of columns, classes and output were given."""
     if not any(content[8:10] == b'{"' for content in files):  # how safetensors begins
-        return _from_graphs(name, files, wiring)
-    if len(files) > 1 or wiring:
+        return _from_graphs(name, files, mapping)
+    if len(files) > 1 or mapping:
         raise OptionError("A .demur file joins alone, and names its own columns and classes.")
     source = service.safe_model(files[0])
 
-    def newcomer(model: Model, _: Any) -> tuple[Any, list[str]]:
+    def build(model: Model, _: Any) -> tuple[Any, list[str]]:
         notes = []
         if len(order := source.policy.order) > 1:
             notes.append(f"The file ranks {len(order)} ensembles. The first, {order[0]}, joined.")
@@ -35,33 +35,33 @@ def from_files(
             notes.append("Only one side names its columns, so they are matched by position.")
         return source, notes
 
-    return newcomer
+    return build
 
 
-def _from_graphs(name: str, files: Sequence[bytes], wiring: dict[str, Any]) -> Newcomer:
+def _from_graphs(name: str, files: Sequence[bytes], mapping: dict[str, Any]) -> EnsembleSource:
     from demur.core.ensembles.onnx.importing import import_graphs
 
-    vetted = set()  # a change that is computed again after a conflict need not wait for a probe
+    validated = set()  # a change that is computed again after a conflict need not wait for a probe
 
-    def newcomer(model: Model, X: Any) -> tuple[Any, list[str]]:
-        ensemble, notes = import_graphs(files, model.schema, model.target, **wiring)
-        if ensemble.digest not in vetted:
+    def build(model: Model, X: Any) -> tuple[Any, list[str]]:
+        ensemble, notes = import_graphs(files, model.schema, model.target, **mapping)
+        if ensemble.digest not in validated:
             rows = None if X is None else encode(model.schema, X)
             validate_graphs(model.schema, {name: ensemble}, rows or None)
-            vetted.add(ensemble.digest)
+            validated.add(ensemble.digest)
         return ensemble, notes
 
-    return newcomer
+    return build
 
 
 def from_address(
     service: Service, fields: dict[str, Any], columns: list[str] | None, classes: list[Any] | None
-) -> Newcomer:
+) -> EnsembleSource:
     """`fields` are those of `Remote`."""
     if fields["protocol"] == "demur" and (classes or fields["input"] or fields["output"]):
         raise OptionError("classes, input and output are for the protocol oip.")
 
-    def newcomer(model: Model, X: Any) -> tuple[Any, list[str]]:
+    def build(model: Model, X: Any) -> tuple[Any, list[str]]:
         notes, schema, target = list[str](), model.schema, model.target
         sent = schema.names if columns is None else subset(schema, columns).names
         if fields["input"] and columns is None:
@@ -80,4 +80,4 @@ def from_address(
             service.ask.fetch(remote, schema, rows)
         return remote, notes
 
-    return newcomer
+    return build

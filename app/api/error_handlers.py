@@ -9,46 +9,48 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from demur.app.api.exchange import JSON, Reply
+from demur.app.api.inference import JSON, Reply
 from demur.app.errors import MalformedError, status_of
 from demur.core.errors import DemurError, InputError
 
 log = logging.getLogger("demur")
-_ADVICE = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
+_EXTRA_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
 
-def refusal(status: int, code: str, message: str) -> Reply:
+def error_reply(status: int, code: str, message: str) -> Reply:
     text = message.encode(errors="replace").decode()
     body = orjson.dumps({"error": text, "code": code})
-    return Reply([body], JSON + _ADVICE.get(status, []), status)
+    return Reply([body], JSON + _EXTRA_HEADERS.get(status, []), status)
 
 
-def explained(error: Exception) -> Reply:
+def reply_for_exception(error: Exception) -> Reply:
     if isinstance(error, DemurError):
-        return refusal(status_of(error), error.code, str(error))
+        return error_reply(status_of(error), error.code, str(error))
     log.exception("request failed", exc_info=error)
-    return refusal(500, "internal_error", "demur failed. Its log tells why, by this request's id.")
+    return error_reply(
+        500, "internal_error", "demur failed. Its log tells why, by this request's id."
+    )
 
 
-async def refuse(request: Request, error: Any) -> Response:
+async def handle_error(request: Request, error: Any) -> Response:
     """FastAPI's exception handler."""
     if isinstance(error, HTTPException) and isinstance(error.__cause__, DemurError):
         error = error.__cause__  # FastAPI wraps what goes wrong while it reads
     if isinstance(error, RequestValidationError):
-        error = _invalid(error.errors()[0])
+        error = _validation_error(error.errors()[0])
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
         message = (
             f"{error.detail}: {request.method} {request.url.path[:200]}. /docs lists the routes."
         )
-        reply, extra = refusal(error.status_code, code, message), dict(error.headers or {})
+        reply, extra = error_reply(error.status_code, code, message), dict(error.headers or {})
     else:
-        reply, extra = explained(error), {}
+        reply, extra = reply_for_exception(error), {}
     headers = {name.decode(): value.decode() for name, value in reply.headers}
     return Response(reply.chunks[0], reply.status, headers | extra)
 
 
-def _invalid(problem: dict[str, Any]) -> DemurError:
+def _validation_error(problem: dict[str, Any]) -> DemurError:
     """Says where and what, and never echoes the input, which may be huge or not even JSON."""
     if problem["type"] == "json_invalid":
         return MalformedError(f"The body is not valid JSON, near character {problem['loc'][-1]}.")

@@ -33,7 +33,7 @@ def register(
         service.database.migrate()
         for name, model in models.items():
             edit = Edit(_DEMO if demo else "serve", f"served from {files[name].name}")
-            if not (demo and _is_users(service.registry, name)):
+            if not (demo and _has_user_uploads(service.registry, name)):
                 service.registry.add(name, model, edit, once=True)
         if demo is not None:
             _switch_demo(service.registry, demo)
@@ -41,7 +41,7 @@ def register(
     return {name: number for (name, alias), number in sorted(aliases.items()) if alias == LIVE}
 
 
-def _is_users(registry: Registry, name: str) -> bool:
+def _has_user_uploads(registry: Registry, name: str) -> bool:
     return bool(registry.uploaders(name) - {_DEMO})
 
 
@@ -49,7 +49,7 @@ def _switch_demo(registry: Registry, on: bool) -> None:
     """Switching on undoes only what switching off did."""
     aliases, versions = registry.index()
     for name in {name for name, _ in versions}:
-        if _is_users(registry, name) or on == ((name, LIVE) in aliases):
+        if _has_user_uploads(registry, name) or on == ((name, LIVE) in aliases):
             continue
         if not on:
             registry.remove_alias(name, LIVE, _DEMO)

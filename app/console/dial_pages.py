@@ -5,15 +5,15 @@ from weakref import WeakKeyDictionary
 from fastapi import Response
 
 from demur.app.console import drawing
-from demur.app.console.routing import Admin, Anyone, Shown, pages
-from demur.app.console.visit import HOME
+from demur.app.console.context import HOME
+from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
 from demur.app.errors import ConflictError
 from demur.app.registry.history import Edit
 from demur.app.registry.names import split_reference, version_number
 from demur.core.analysis.curves import RiskPoint, risk_coverage
 from demur.core.model import Model
 
-router = pages()
+router = page_router()
 
 _curves: WeakKeyDictionary[Model, list[RiskPoint]] = WeakKeyDictionary()
 
@@ -27,8 +27,8 @@ def _points(model: Model) -> list[RiskPoint]:
 
 
 @router.get("/models/{model}/dial")
-def dial_page(visit: Anyone, model: str, served: Shown) -> Response:
-    shown, curve, start = served.model, None, 0
+def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
+    shown, curve, start = loaded.model, None, 0
     if (stored := shown.reference) is not None:
         # On the curve's own rows: the model's expected quality may come from others.
         quality = shown.measure(stored.answers(shown.policy.order), stored.outcomes)
@@ -38,18 +38,18 @@ def dial_page(visit: Anyone, model: str, served: Shown) -> Response:
         start = min(round(100 * rate), len(points) - 1)
     base = split_reference(model)[1]
     alias = None if version_number(base) else base
-    return visit.page(
-        "dial.html", model=model, served=served, curve=curve, start=start, alias=alias
+    return ctx.render(
+        "dial.html", model=model, loaded=loaded, curve=curve, start=start, alias=alias
     )
 
 
 @router.post("/models/{model}/dial")
-def apply_dial(visit: Admin, model: str, served: Shown) -> Response:
-    with visit.attempt():
-        rate = visit.number("percent") / 100
+def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
+    with ctx.catch_errors():
+        rate = ctx.number("percent") / 100
 
         def turn(base: Model) -> Model:
-            if base.digest != visit.text("digest"):
+            if base.digest != ctx.text("digest"):
                 raise ConflictError(
                     "The model has changed since that curve was drawn, so nothing was applied. "
                     "This is its curve now."
@@ -57,10 +57,10 @@ def apply_dial(visit: Admin, model: str, served: Shown) -> Response:
             return base.calibrate(reject_rate=rate)
 
         base = split_reference(model)[1]
-        edit = Edit(visit.author, f"calibrated: reject_rate={rate:g}", base)
-        made = visit.service.change(served.name, edit, turn)
-        shown = f"{served.name}@{made['version']}" if version_number(base) else model
+        edit = Edit(ctx.author, f"calibrated: reject_rate={rate:g}", base)
+        made = ctx.service.change(loaded.name, edit, turn)
+        shown = f"{loaded.name}@{made['version']}" if version_number(base) else model
         notice = f"Version {made['version']} has a reject rate of {100 * rate:g}%."
         notice += " It has no certificate." * made["certificate_voided"]
-        return visit.done(f"{HOME}/models/{shown}/dial", notice)
-    return dial_page(visit, model, served)
+        return ctx.redirect(f"{HOME}/models/{shown}/dial", notice)
+    return dial_page(ctx, model, loaded)

@@ -16,11 +16,11 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from demur.app.api.access import authorise, needed_scope
-from demur.app.api.bodies import Body, read_all
-from demur.app.api.exchange import JSON, SMALL_BODY, Call, Reply
+from demur.app.api.bodies import LimitedBody, read_all
+from demur.app.api.error_handlers import error_reply, reply_for_exception
+from demur.app.api.inference import JSON, SMALL_BODY, PredictionRequest, Reply
 from demur.app.api.oip.infer import infer
 from demur.app.api.predict import predict
-from demur.app.api.refusals import explained, refusal
 from demur.app.errors import OverloadedError
 from demur.app.logs import request_id
 from demur.app.serving.metrics import latency
@@ -33,16 +33,16 @@ _PREDICTION = re.compile(
     r"/v1/models/([^/]+)/predict|/v2/models/([^/]+)(?:/versions/([^/]+))?/infer"
 )
 _UPLOAD = re.compile(r"/v1/admin/models/[^/]+/(versions|ensembles/[^/]+)|/console/upload")
-_OWN_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
-_NOT_POSTED = refusal(405, "method_not_allowed", "Send the rows with POST.")._replace(
+_VALID_REQUEST_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
+_NOT_POSTED = error_reply(405, "method_not_allowed", "Send the rows with POST.")._replace(
     headers=[*JSON, (b"allow", b"POST")]
 )
 
 
-class Gate:
+class RequestMiddleware:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self.app, self.service = app, service
-        self._settings, self._catalog = service.settings, service.catalog
+        self._settings, self._cache = service.settings, service.cache
         self._prefix, self._serial = secrets.token_hex(6).encode(), count(1)
         self._running = self._large = 0
 
@@ -51,40 +51,42 @@ class Gate:
             await self.app(scope, receive, send)
             return
         began, headers = perf_counter(), dict(scope["headers"])
-        own = headers.get(b"x-request-id")
-        if not (own and _OWN_ID.fullmatch(own)):
-            own = b"%b-%d" % (self._prefix, next(self._serial))
-        request_id.set(own)
-        out = _Outlet(send, own)
-        direct = _PREDICTION.fullmatch(scope["path"])
+        identifier = headers.get(b"x-request-id")
+        if not (identifier and _VALID_REQUEST_ID.fullmatch(identifier)):
+            identifier = b"%b-%d" % (self._prefix, next(self._serial))
+        request_id.set(identifier)
+        sender = _SendWrapper(send, identifier)
+        prediction = _PREDICTION.fullmatch(scope["path"])
         try:
-            if direct:
-                await self._serve_prediction(scope, headers, direct, receive, out)
+            if prediction:
+                await self._serve_prediction(scope, headers, prediction, receive, sender)
             else:
-                await self._pass_on(scope, headers, receive, out)
+                await self._forward(scope, headers, receive, sender)
         except ClientDisconnect:
-            out.status = 499
+            sender.status = 499
         except Exception as error:
-            reply = explained(error)
-            if not out.status:
-                await out.answer(reply)
+            reply = reply_for_exception(error)
+            if not sender.status:
+                await sender.send_reply(reply)
         seconds = perf_counter() - began
-        if direct:
-            latency("predict" if direct[1] else "infer", out.status).observe(seconds)
+        if prediction:
+            latency("predict" if prediction[1] else "infer", sender.status).observe(seconds)
         else:
-            latency(getattr(scope.get("route"), "name", "other"), out.status).observe(seconds)
-        routine = out.status < 400 and (direct or scope["method"] == "GET")
+            latency(getattr(scope.get("route"), "name", "other"), sender.status).observe(seconds)
+        routine = sender.status < 400 and (prediction or scope["method"] == "GET")
         if self._settings.access_log or not routine:
-            _log_request(scope, out.status, seconds)
+            _log_request(scope, sender.status, seconds)
 
-    async def _pass_on(
-        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, out: "_Outlet"
+    async def _forward(
+        self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, sender: "_SendWrapper"
     ) -> None:
         settings = self._settings
         if needed := needed_scope(scope["method"], scope["path"]):
-            scope["caller"] = await authorise(self._catalog, headers, needed)
+            scope["caller"] = await authorise(self._cache, headers, needed)
         limit = settings.max_model_mb if _UPLOAD.fullmatch(scope["path"]) else settings.max_body_mb
-        await self.app(scope, Body(receive, headers, int(limit * MB), settings.client_timeout), out)
+        await self.app(
+            scope, LimitedBody(receive, headers, int(limit * MB), settings.client_timeout), sender
+        )
 
     async def _serve_prediction(
         self,
@@ -92,20 +94,20 @@ class Gate:
         headers: dict[bytes, bytes],
         route: re.Match[str],
         receive: Receive,
-        out: "_Outlet",
+        sender: "_SendWrapper",
     ) -> None:
         settings = self._settings
         if not settings.open_predictions:
-            scope["caller"] = await authorise(self._catalog, headers, "predict")
+            scope["caller"] = await authorise(self._cache, headers, "predict")
         if scope["method"] != "POST":
-            await out.answer(_NOT_POSTED)
+            await sender.send_reply(_NOT_POSTED)
             return
         size, limit = int(headers.get(b"content-length", 0)), settings.max_body_mb * MB
         large = (
             size > SMALL_BODY or b"transfer-encoding" in headers or b"content-encoding" in headers
         )
         if large or size > limit or "arrived" not in scope:  # else there is nothing to watch
-            receive = Body(receive, headers, int(limit), settings.client_timeout)
+            receive = LimitedBody(receive, headers, int(limit), settings.client_timeout)
         full = large and self._large >= settings.max_large_requests
         if full or self._running >= settings.max_requests:
             raise OverloadedError("The service has more requests than it can hold. Retry shortly.")
@@ -114,9 +116,9 @@ class Gate:
             raw = scope["query_string"]
             query = dict(parse_qsl(raw.decode("latin-1"))) if raw else {}
             model = route[1] or (f"{route[2]}@{route[3]}" if route[3] else route[2])
-            call = Call(model, query, headers, await read_all(receive))
+            call = PredictionRequest(model, query, headers, await read_all(receive))
             reply = await (predict if route[1] else infer)(self.service, call)
-            await out.answer(reply)  # an answer that waits for its client still takes memory
+            await sender.send_reply(reply)  # an answer that waits for its client still takes memory
         finally:
             self._running, self._large = self._running - 1, self._large - large
 
@@ -129,13 +131,13 @@ def _log_request(scope: Scope, status: int, seconds: float) -> None:
     )
 
 
-class _Outlet:
+class _SendWrapper:
     """Stands in for ASGI's `send`: it adds the request's id, and notes the status."""
 
     __slots__ = ("_id", "_send", "status")
 
-    def __init__(self, send: Send, own: bytes) -> None:
-        self._send, self._id, self.status = send, (b"x-request-id", own), 0
+    def __init__(self, send: Send, identifier: bytes) -> None:
+        self._send, self._id, self.status = send, (b"x-request-id", identifier), 0
 
     def __call__(self, message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
@@ -143,7 +145,7 @@ class _Outlet:
             message["headers"] = [*message.get("headers", ()), self._id]
         return self._send(message)
 
-    async def answer(self, reply: Reply) -> None:
+    async def send_reply(self, reply: Reply) -> None:
         chunks, headers, self.status = reply
         headers = [*headers, (b"content-length", b"%d" % sum(map(len, chunks))), self._id]
         await self._send({"type": "http.response.start", "status": self.status, "headers": headers})

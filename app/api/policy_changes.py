@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import APIRouter, Body
 from pydantic import Field
 
-from demur.app.api.dependencies import Editing, Running, Strict
+from demur.app.api.dependencies import EditDep, ServiceDep, StrictModel
 from demur.app.api.json_bodies import BoundedRoute
 from demur.app.api.limits import check_count
 from demur.app.serving.verdicts import refuse_as_evidence
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Many = Annotated[list[T], Field(fail_fast=True)]  # or millions of bad items make as many errors
 
 
-class Calibration(Strict):
+class Calibration(StrictModel):
     reject_rate: float | Literal["auto"] | None = None
     max_error: float | None = None
     max_miss: dict[str, float] | None = None
@@ -34,7 +34,7 @@ class Calibration(Strict):
     fresh: bool = Field(False, description="No ensemble was trained on them, whatever it seems.")
 
 
-class PolicyChange(Strict):
+class PolicyChange(StrictModel):
     order: Many[str] | None = None
     thresholds: dict[str, float] | None = None
     floor: float | None = None
@@ -47,7 +47,7 @@ class PolicyChange(Strict):
     temperature: float | None = None
 
 
-def _told(fields: dict[str, Any]) -> str:
+def _summary(fields: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in fields.items())[:500]
 
 
@@ -55,13 +55,15 @@ def _told(fields: dict[str, Any]) -> str:
 def calibrate(
     name: str,
     given: Annotated[Calibration, Body(examples=[{"reject_rate": 0.1}])],
-    edit: Editing,
-    service: Running,
+    edit: EditDep,
+    service: ServiceDep,
 ) -> dict[str, Any]:
     """Turn one dial. `max_error` and `max_miss` need fresh rows and their labels."""
     check_count(len(given.rows or ()), service.settings.max_rows)
     dials = given.model_dump(exclude={"rows", "labels", "groups"}, exclude_defaults=True)
-    told = f"calibrated: {_told(dials)}" + (f" on {len(given.rows)} rows" if given.rows else "")
+    change = f"calibrated: {_summary(dials)}" + (
+        f" on {len(given.rows)} rows" if given.rows else ""
+    )
 
     def compute(model: Model) -> Model:
         if given.max_error is not None or given.max_miss:
@@ -69,20 +71,20 @@ def calibrate(
         rows, labels = given.rows, given.labels
         return model.calibrate(rows, labels, groups=given.groups, ask=service.ask, **dials)
 
-    return service.change(name, edit._replace(change=told), compute)
+    return service.change(name, edit._replace(change=change), compute)
 
 
 @router.patch("/policy")
 def change_policy(
     name: str,
     given: Annotated[PolicyChange, Body(examples=[{"strategy": "wta"}])],
-    edit: Editing,
-    service: Running,
+    edit: EditDep,
+    service: ServiceDep,
 ) -> dict[str, Any]:
     """Any of the policy's fields. It voids a certificate, and the answer says so."""
     fields = given.model_dump(exclude_unset=True)
     for field, value in fields.items():
         if value is None and field != "ultimate":
             raise OptionError(f"{field} cannot be null. Leave it out to keep it as it is.")
-    edit = edit._replace(change=f"policy: {_told(fields)}")
+    edit = edit._replace(change=f"policy: {_summary(fields)}")
     return service.change(name, edit, lambda model: model.with_policy(**fields))

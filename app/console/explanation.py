@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.figures import figure, percent
+from demur.app.formatting import figure, percent
 from demur.app.serving import rendering
-from demur.app.serving.served import Scored
+from demur.app.serving.loaded_model import Scored
 from demur.core.data.rows import Rows
 from demur.core.deciding.policy import CLOSED
 from demur.core.ensembles.base import AskRemote
@@ -19,12 +19,12 @@ _PICKED = {
 }
 
 
-def examine(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
+def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
     """As the API explains it. It is not counted as traffic, and not queued."""
     answers, whole = model.answers(row, ask), slice(0, 1)
     scored = Scored(answers, model.rule(answers), whole, [])
     (item,) = items = rendering.predictions(model, scored.decision, whole)
-    rendering.name_unknown(model, row, items)
+    rendering.add_unknown_categories(model, row, items)
     rendering.explain(model, row, scored, items)
     for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
         vote["closed"] = vote["threshold"] >= CLOSED

@@ -7,7 +7,7 @@ import numpy as np
 
 from demur.app.client.payloads import as_list, as_rows, is_path
 from demur.app.client.transport import Json
-from demur.app.tables.options import TABLE_OPTIONS, WAVEFORM_OPTIONS
+from demur.app.tables.read_options import TABLE_OPTIONS, WAVEFORM_OPTIONS
 from demur.core.data.schema import KINDS, Schema
 from demur.core.data.target import Target, name_of
 from demur.core.data.validation import check_options
@@ -46,14 +46,14 @@ def _from_memory(
 def _from_file(
     path: Path, options: Json, target: Target, schema: Schema, usual: str | None
 ) -> Json:
-    from demur.app.batch.evidence import Wanted, read_evidence
+    from demur.app.batch.evaluation_data import ColumnNames, read_evaluation_data
     from demur.app.batch.inputs import Inputs
-    from demur.app.tables.reading import naming
+    from demur.app.tables.reading import errors_prefixed
 
-    wanted = Wanted(options.get("target"), options.get("groups"), usual)
-    rows, labels, groups = read_evidence(Inputs.of(path, options), schema, target, wanted)
+    wanted = ColumnNames(options.get("target"), options.get("groups"), usual)
+    rows, labels, groups = read_evaluation_data(Inputs.of(path, options), schema, target, wanted)
     if labels is not None:
-        with naming(path):
+        with errors_prefixed(path):
             y = target.encode(labels, len(rows))
         labels = y if target.regression else target.labels[y]
     return _request(rows.records(schema), labels, groups)
@@ -68,14 +68,14 @@ def _request(rows: list[Any], labels: Any, groups: Any) -> Json:
 
 
 def _schema(described: Json) -> Schema:
-    told = described["schema"]
-    names = tuple(column["name"] for column in told["columns"])
+    schema = described["schema"]
+    names = tuple(column["name"] for column in schema["columns"])
     return Schema(
         names,
-        np.array([KINDS.index(column["type"]) for column in told["columns"]], np.int32),
-        {c["name"]: tuple(c["categories"]) for c in told["columns"] if "categories" in c},
+        np.array([KINDS.index(column["type"]) for column in schema["columns"]], np.int32),
+        {c["name"]: tuple(c["categories"]) for c in schema["columns"] if "categories" in c},
         np.zeros(len(names)),
         named=names != tuple(f"x{j}" for j in range(len(names))),
-        signal=told["signal"],
-        sample_rate=told["sample_rate"],
+        signal=schema["signal"],
+        sample_rate=schema["sample_rate"],
     )

@@ -25,7 +25,7 @@ _SECONDS_PER_ROW, _SECONDS_PER_BYTE = 2e-4, 2e-8  # and this much more for a lar
 _SWEEP_SECONDS = 60.0
 
 
-class Receipt(NamedTuple):
+class WriteResult(NamedTuple):
     stored: set[str]
     why_not: str  # for the rest
 
@@ -33,22 +33,22 @@ class Receipt(NamedTuple):
 class _Job(NamedTuple):
     model: str
     entries: list[Entry]
-    done: Future[Receipt]
+    done: Future[WriteResult]
 
 
-class Clerk:
+class ReviewWriter:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._stalled = False
 
     def start(self) -> None:
-        threading.Thread(target=self._work, name="clerk", daemon=True).start()
+        threading.Thread(target=self._work, name="review_writer", daemon=True).start()
 
     def stop(self) -> None:
         self._jobs.put(None)
 
-    async def file(self, model: str, entries: list[Entry]) -> Receipt:
+    async def write(self, model: str, entries: list[Entry]) -> WriteResult:
         """Never raises. Once one request has waited in vain, the next ones do not wait."""
         if not self._stalled:
             job = _Job(model, entries, Future())
@@ -60,7 +60,7 @@ class Clerk:
                 self._stalled = True
                 # A job of no rows, so that the thread is sure to clear the flag once it is free.
                 self._jobs.put(_Job(model, [], Future()))
-        return Receipt(set(), UNAVAILABLE)
+        return WriteResult(set(), UNAVAILABLE)
 
     def _work(self) -> None:
         sweep_at = 0.0
@@ -93,11 +93,11 @@ class Clerk:
                 jobs = [job for job in jobs if job.done.set_running_or_notify_cancel()]
                 entries = [entry for job in jobs for entry in job.entries if queue.enabled]
                 stored = queues.admit(connection, model, queue, entries)
-            receipt = Receipt(stored, FULL if queue.enabled else OFF)
+            result = WriteResult(stored, FULL if queue.enabled else OFF)
         except Exception as error:  # whatever happens, the predictions must be answered
             cause = str(error) if isinstance(error, UnavailableError) else type(error).__name__
             log.error("rows not queued", extra={"model": model, "error": cause})
-            receipt = Receipt(set(), UNAVAILABLE)
+            result = WriteResult(set(), UNAVAILABLE)
         for job in jobs:
             if job.done.running() or job.done.set_running_or_notify_cancel():
-                job.done.set_result(receipt)
+                job.done.set_result(result)
