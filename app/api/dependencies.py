@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 from pydantic import BaseModel, ConfigDict
 
-from demur.app.registry.history import Edit
 from demur.app.registry.names import LIVE
+from demur.app.registry.versions import Edit
 from demur.app.serving.service import Service
 from demur.app.tables.read_options import TABLE_OPTIONS
 from demur.core.data.validation import check_options

@@ -11,8 +11,8 @@ from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 
 from demur.app.api.dependencies import StrictModel
+from demur.app.api.inference import check_count
 from demur.app.api.json_bodies import parse_json
-from demur.app.api.limits import check_count
 from demur.app.errors import MalformedError
 from demur.app.serving import ensemble_sources
 from demur.app.serving.service import Service

@@ -15,7 +15,7 @@ from demur.app.api.ensemble_requests import (
     request_body,
 )
 from demur.app.errors import MediaTypeError
-from demur.app.registry.history import Edit
+from demur.app.registry.versions import Edit
 from demur.app.serving import ensemble_sources
 from demur.app.serving.service import Service
 from demur.core.changes import membership

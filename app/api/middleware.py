@@ -1,7 +1,7 @@
-"""The ASGI layer in front of FastAPI: keys, limits, request ids and metrics.
+"""The ASGI middleware in front of FastAPI: keys, size limits, request ids and metrics.
 
 FastAPI reads a body before its dependencies run, so keys and sizes are checked here. Prediction
-requests go straight to their handler, since routing them would cost more than scoring them.
+requests bypass the router, since routing them would cost more than scoring them.
 """
 
 import logging
@@ -15,17 +15,23 @@ from urllib.parse import parse_qsl
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from demur.app.api.access import authorise, needed_scope
 from demur.app.api.bodies import LimitedBody, read_all
 from demur.app.api.error_handlers import error_reply, reply_for_exception
 from demur.app.api.inference import JSON, SMALL_BODY, PredictionRequest, Reply
 from demur.app.api.oip.infer import infer
 from demur.app.api.predict import predict
-from demur.app.errors import OverloadedError
+from demur.app.errors import OverloadedError, UnauthorizedError
 from demur.app.logs import request_id
+from demur.app.registry.keys import Caller, key_hash
 from demur.app.serving.metrics import latency
+from demur.app.serving.model_cache import ModelCache
 from demur.app.serving.service import Service
 from demur.app.settings import MB
+
+# The console checks its own cookie.
+_PUBLIC = re.compile(r"/|/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json|/console(/.*)?")
+_READING = re.compile(r"/v1/models(/.*)?|/v2(/.*)?|/metrics")
+_VERDICT = re.compile(r"/v1/reviews/[0-9a-f]{32}")
 
 log = logging.getLogger("demur")
 
@@ -37,6 +43,25 @@ _VALID_REQUEST_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
 _NOT_POSTED = error_reply(405, "method_not_allowed", "Send the rows with POST.")._replace(
     headers=[*JSON, (b"allow", b"POST")]
 )
+
+
+def needed_scope(method: str, path: str) -> str | None:
+    """The weakest key that a request needs. Whatever is not listed needs an admin's."""
+    if _PUBLIC.fullmatch(path):
+        return None
+    if _READING.fullmatch(path) or (method == "GET" and _VERDICT.fullmatch(path)):
+        return "predict"
+    return "review" if path == "/v1/reviews" or path.startswith("/v1/reviews/") else "admin"
+
+
+async def authorise(cache: ModelCache, headers: dict[bytes, bytes], scope: str) -> Caller:
+    scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise UnauthorizedError("This route needs a key. Send 'Authorization: Bearer KEY'.")
+    hashed = key_hash(key.strip())
+    caller = cache.callers.get(hashed) or await cache.find_caller(hashed)
+    caller.require(scope)
+    return caller
 
 
 class RequestMiddleware:

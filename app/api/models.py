@@ -1,13 +1,31 @@
-"""The models that the service offers."""
+"""List and describe models; upload, export and delete their versions; move aliases."""
 
+import asyncio
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
 
-from demur.app.api.dependencies import ModelReference, ServiceDep
-from demur.app.serving.describing import describe
+from demur.app.api.dependencies import (
+    AuthorDep,
+    EditDep,
+    ModelReference,
+    ServiceDep,
+    StrictModel,
+    VersionNumber,
+)
+from demur.app.api.json_bodies import BoundedRoute
+from demur.app.errors import MediaTypeError
+from demur.app.serving.rendering import describe
+from demur.core.records import to_bytes
 
 router = APIRouter(tags=["models"])
+
+admin_router = APIRouter(
+    prefix="/v1/admin/models/{name}", tags=["versions"], route_class=BoundedRoute
+)
+
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 @router.get("/v1/models")
@@ -26,3 +44,63 @@ async def describe_model(model: ModelReference, service: ServiceDep) -> dict[str
     """The schema, classes, ensembles, policy and expected quality, and an example row."""
     loaded = await service.cache.find(model)
     return describe(loaded.name, loaded.number, loaded.model)
+
+
+class Pointer(StrictModel):
+    version: int = Field(ge=1, le=999_999_999)
+
+
+@admin_router.post("/versions", status_code=201, openapi_extra={"requestBody": {"content": _FILE}})
+async def upload_version(
+    name: str, request: Request, edit: EditDep, service: ServiceDep
+) -> dict[str, Any]:
+    """The body is a .demur file."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise MediaTypeError("Send the file as the whole body, not in a form: curl --data-binary.")
+    data = await request.body()
+    return describe(
+        *await asyncio.to_thread(service.upload, name, data, edit._replace(change="uploaded"))
+    )
+
+
+@admin_router.get("/versions")
+def list_versions(name: str, service: ServiceDep) -> dict[str, Any]:
+    """The versions and aliases, and who changed what and when."""
+    return service.registry.history(name)
+
+
+@admin_router.get(
+    "/versions/{number}/file", response_class=Response, responses={200: {"content": _FILE}}
+)
+def export_version(name: str, number: VersionNumber, service: ServiceDep) -> Response:
+    model = service.registry.load(name, str(number)).model
+    headers = {"Content-Disposition": f'attachment; filename="{name}.demur"'}
+    return Response(to_bytes(model), headers=headers, media_type="application/octet-stream")
+
+
+@admin_router.delete("/versions/{number}")
+def delete_version(
+    name: str, number: VersionNumber, author: AuthorDep, service: ServiceDep
+) -> dict[str, Any]:
+    """Frees the weights that no other version shares. Refused while an alias points here."""
+    service.registry.delete(name, number, author)
+    service.refresh_cache()
+    return {"model": name, "deleted": number}
+
+
+@admin_router.put("/aliases/{alias}")
+def set_alias(
+    name: str, alias: str, to: Pointer, author: AuthorDep, service: ServiceDep
+) -> dict[str, Any]:
+    """Promotion and rollback."""
+    service.registry.set_alias(name, alias, to.version, author)
+    service.refresh_cache()
+    return {"model": name, "alias": alias, "version": to.version}
+
+
+@admin_router.delete("/aliases/{alias}")
+def delete_alias(name: str, alias: str, author: AuthorDep, service: ServiceDep) -> dict[str, Any]:
+    """Deleting `live` takes the model out of service; its versions stay."""
+    service.registry.remove_alias(name, alias, author)
+    service.refresh_cache()
+    return {"model": name, "deleted": alias}

@@ -1,12 +1,13 @@
-"""The OpenAPI document."""
+"""The OpenAPI document, and the schemas that only it needs."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel, Field
 
-from demur.app.api.access import needed_scope
-from demur.app.api.shapes import Predictions, RowsBody
+from demur.app.api.middleware import needed_scope
+from demur.core.data.target import Label
 
 _SCHEMAS = "#/components/schemas/"
 _ERROR = {
@@ -14,6 +15,72 @@ _ERROR = {
     "content": {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Error"}}},
 }
 _IRIS = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
+
+
+class Error(BaseModel):
+    error: str = Field(description="What is wrong, where, and what to do.")
+    code: str
+
+
+ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Error, "description": "Refused."},
+    503: {"model": Error, "description": "Overloaded, or the registry is away. Retry."},
+}
+
+Cell = float | str | bool | None
+
+
+class RowsBody(BaseModel):
+    rows: list[dict[str, Cell] | list[Cell]]
+
+
+class Vote(BaseModel):
+    name: str
+    probabilities: dict[str, float] | None = None
+    value: float | None = None
+    variance: float | None
+    conf: float | None
+    threshold: float
+    accepted: bool
+    status: Literal["answered", "not_asked", "failed"]
+
+
+class Weight(BaseModel):
+    """A column, or for a signal the samples from `first` to `last`, counted from 0."""
+
+    column: str | None = None
+    value: Cell = None
+    typical: Cell = None
+    first: int | None = None
+    last: int | None = None
+    effect: float = Field(description="What it adds to the label's probability, or to the value.")
+
+
+class Prediction(BaseModel):
+    """A regression model gives value, lower and upper in place of label and probabilities."""
+
+    label: Label | None = None
+    probabilities: dict[str, float] | None = None
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    variance: float | None
+    conf: float | None
+    winner: str
+    rejected: bool
+    reason: Literal["low_conf", "ambiguous", "unfamiliar", "ultimate"] | None
+    unknown_categories: dict[str, str] | None = Field(None, description="Only if it has any.")
+    ensembles: list[Vote] | None = None
+    unfamiliar_columns: list[str] | None = None
+    columns: list[Weight] | None = None
+    review_id: str | None = Field(None, description="Present while the review queue is on.")
+    not_queued: Literal["queue_full", "unavailable", "queue_off", "relayed"] | None = None
+
+
+class Predictions(BaseModel):
+    model: str
+    version: int
+    predictions: list[Prediction]
 
 
 def _parameter(name: str, place: str, kind: str, about: str, example: Any) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Body
 from pydantic import Field
 
 from demur.app.api.dependencies import EditDep, ServiceDep, StrictModel
+from demur.app.api.inference import check_count
 from demur.app.api.json_bodies import BoundedRoute
-from demur.app.api.limits import check_count
 from demur.app.serving.verdicts import refuse_as_evidence
 from demur.core.data.target import Label
 from demur.core.deciding.policy import Strategy

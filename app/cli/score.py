@@ -1,4 +1,4 @@
-"""`demur predict`."""
+"""`demur predict` and `demur evaluate`, which run a model file on a file of rows."""
 
 import sys
 from contextlib import ExitStack
@@ -7,7 +7,15 @@ from typing import Annotated
 
 import typer
 
-from demur.app.cli.shared_options import Data, InputOptions, ModelFile, grouped
+from demur.app.cli.shared_options import (
+    Data,
+    Group,
+    InputOptions,
+    ModelFile,
+    Report,
+    Target,
+    grouped,
+)
 
 commands = typer.Typer()
 
@@ -47,3 +55,35 @@ def predict(
         tally = score(model, inputs, keep or (), out, lambda done: bar.update(task, completed=done))
         out.flush()
     say([*inputs.notes, *remote_lines(model), *tally_lines(tally)], err=True)
+
+
+@commands.command()
+@grouped
+def evaluate(
+    model_file: ModelFile,
+    data: Data,
+    *,
+    target: Target = None,
+    group: Group = None,
+    report: Report = None,
+    reading: InputOptions,
+) -> None:
+    """Measure a model's errors and rejections on labelled rows."""
+    from demur.app.batch.evaluation_data import ColumnNames, read_labelled
+    from demur.app.cli.summary import evaluation_lines, remote_lines
+    from demur.app.cli.terminal import say, waiting
+    from demur.core.model import load
+
+    inputs = reading.of(data)
+    inputs.check_outputs(report, also=model_file)
+    model = load(model_file)
+    with waiting("Scoring"):
+        wanted = ColumnNames(target, group, model.dependence.grouped_by)
+        rows, labels, groups = read_labelled(inputs, model.schema, model.target, wanted)
+        quality = model.evaluate(rows, labels, groups=groups)
+    say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, quality)])
+    if report:
+        from demur.app.report import write_report
+
+        write_report(report, model, rows, labels, trained_on=False, groups=groups)
+        say(["", f"Wrote {report}."])

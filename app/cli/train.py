@@ -84,7 +84,7 @@ def _default_output(data: Path) -> Path:
 
 def _service(name: str) -> "Client":
     """Before the wait, not after."""
-    from demur.app.cli.admin.connection import connect
+    from demur.app.cli.admin.service_options import connect
     from demur.core.data.validation import check_name
 
     check_name(name)

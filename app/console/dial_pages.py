@@ -8,8 +8,8 @@ from demur.app.console import drawing
 from demur.app.console.context import HOME
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
 from demur.app.errors import ConflictError
-from demur.app.registry.history import Edit
 from demur.app.registry.names import split_reference, version_number
+from demur.app.registry.versions import Edit
 from demur.core.analysis.curves import RiskPoint, risk_coverage
 from demur.core.model import Model
 

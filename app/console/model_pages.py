@@ -8,10 +8,10 @@ from demur.app.api.dependencies import VersionNumber
 from demur.app.console.context import HOME, PageContext
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
 from demur.app.registry import queues
-from demur.app.registry.history import Edit
 from demur.app.registry.names import LIVE, split_reference
-from demur.app.serving.describing import describe
+from demur.app.registry.versions import Edit
 from demur.app.serving.metrics import observed
+from demur.app.serving.rendering import describe
 from demur.core.deciding.policy import CLOSED
 
 router = page_router()

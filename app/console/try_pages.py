@@ -7,14 +7,14 @@ from urllib.parse import parse_qsl
 import orjson
 from fastapi import Response
 
+from demur.app.api.inference import most_rows
 from demur.app.api.json_bodies import parse_json
-from demur.app.api.limits import most_rows
+from demur.app.api.predict import Upload, read_file
 from demur.app.console.context import PageContext
 from demur.app.console.explanation import explain_row
 from demur.app.console.routing import LoadedModelDep, SignedIn, page_router
 from demur.app.serving import rendering
 from demur.app.serving.loaded_model import LoadedModel
-from demur.app.serving.uploads import Upload, read_file
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema

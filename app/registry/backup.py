@@ -12,8 +12,7 @@ import sqlalchemy as sa
 from demur.app.errors import ConflictError, NotFoundError, UnavailableError
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, formats, spare_copy
-from demur.app.registry.history import Edit, record_event
-from demur.app.registry.versions import Registry
+from demur.app.registry.versions import Edit, Registry, record_event
 from demur.app.settings import Settings
 from demur.core.errors import OptionError
 from demur.core.files import write_whole

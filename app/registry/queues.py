@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database
-from demur.app.registry.history import Edit, record_event
 from demur.app.registry.names import LIVE, missing
+from demur.app.registry.versions import Edit, record_event
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
 from demur.core.data.validation import NAME

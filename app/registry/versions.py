@@ -1,4 +1,4 @@
-"""Versions, aliases and their history."""
+"""Versions, aliases, and the history of who changed them."""
 
 import random
 import time
@@ -12,13 +12,28 @@ from demur.app.errors import ConflictError, UnavailableError
 from demur.app.registry import storage
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
-from demur.app.registry.history import Edit, record_event
 from demur.app.registry.names import LIVE, check_alias, missing, version_number
 from demur.core.data.validation import NAME, check_name
 from demur.core.errors import DemurError, ModelFileError
 from demur.core.model import Model
 
 _RETRY_SECONDS = 60
+
+
+class Edit(NamedTuple):
+    """Who makes a change, what it is, where it starts, and whether it moves that alias."""
+
+    author: str
+    change: str
+    base: str = LIVE
+    activate: bool = True
+
+
+def record_event(
+    connection: sa.Connection, name: str, number: int, edit: Edit, **more: Any
+) -> None:
+    event = {"model": name, "version": number, "change": edit.change, "author": edit.author}
+    connection.execute(t.events.insert(), event | {"at": time.time()} | more)
 
 
 class Version(NamedTuple):

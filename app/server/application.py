@@ -1,28 +1,49 @@
-"""The whole ASGI application."""
+"""The ASGI application, and the factory that uvicorn calls in each worker."""
 
 import asyncio
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
+from multiprocessing.process import BaseProcess
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from demur.app.api import ensembles, keys, models, monitoring, policy_changes, reviews, versions
+from demur.app.api import ensembles, keys, models, monitoring, policy_changes, reviews
 from demur.app.api.error_handlers import handle_error
 from demur.app.api.middleware import RequestMiddleware
 from demur.app.api.oip import metadata
-from demur.app.api.openapi import document
-from demur.app.api.shapes import ERRORS
-from demur.app.console import site
+from demur.app.api.openapi import ERRORS, document
+from demur.app.console import dial_pages, model_pages, review_pages, sign_in_pages, try_pages
 from demur.app.serving.service import Service
 from demur.app.settings import Settings, read_settings
 from demur.core.errors import DemurError
 
-_API = (models, versions, policy_changes, ensembles, keys, reviews, metadata, monitoring)
+_ROUTERS = (
+    models.router,
+    models.admin_router,
+    policy_changes.router,
+    ensembles.router,
+    keys.router,
+    reviews.router,
+    metadata.router,
+    monitoring.router,
+    sign_in_pages.router,
+    model_pages.router,
+    try_pages.router,
+    dial_pages.router,
+    review_pages.router,
+    sign_in_pages.fallback_router,
+)
 
 
 def create_app(settings: Settings | None = None) -> RequestMiddleware:
@@ -47,7 +68,23 @@ def create_app(settings: Settings | None = None) -> RequestMiddleware:
     )
     app.state.service = service
     app.openapi = partial(document, app)  # type: ignore[method-assign]
-    for router in (*(module.router for module in _API), *site.ROUTERS):
+    for router in _ROUTERS:
         app.include_router(router)
     app.get("/", include_in_schema=False, name="home")(lambda: RedirectResponse("docs"))
     return RequestMiddleware(app, service)
+
+
+def create_worker() -> RequestMiddleware:
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_exit_with, args=[parent], name="parent", daemon=True).start()
+    app = create_app()
+    gc.freeze()  # collections then skip the libraries' objects, and pause requests far less
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.0005)  # how long a thread may keep the event loop waiting
+    return app
+
+
+def _exit_with(parent: BaseProcess) -> None:
+    """A worker whose parent is killed stops too, or it would keep the port from the next start."""
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)

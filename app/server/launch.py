@@ -57,7 +57,7 @@ def address_of(listener: socket.socket) -> str:
 def run(listener: socket.socket, workers: int) -> None:
     """Until SIGTERM or Ctrl-C, either of which lets the requests in flight finish."""
     config = uvicorn.Config(
-        "demur.app.server.worker:create_worker",
+        "demur.app.server.application:create_worker",
         http="demur.app.server.connection:Connection",
         factory=True,
         workers=workers,

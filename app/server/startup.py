@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from demur.app.registry.history import Edit
 from demur.app.registry.names import LIVE
-from demur.app.registry.versions import Registry
+from demur.app.registry.versions import Edit, Registry
 from demur.app.serving.service import Service
 from demur.app.settings import Settings
 from demur.core.data.validation import check_name

@@ -8,13 +8,12 @@ from typing import Any, TypeVar
 
 from demur.app.errors import UnavailableError
 from demur.app.registry.database import Database
-from demur.app.registry.history import Edit
 from demur.app.registry.keys import admin_key
-from demur.app.registry.versions import Registry, Version
-from demur.app.serving.describing import describe
+from demur.app.registry.versions import Edit, Registry, Version
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.model_cache import ModelCache
 from demur.app.serving.remote import RemoteAsker
+from demur.app.serving.rendering import describe
 from demur.app.serving.review_writer import ReviewWriter
 from demur.app.settings import Settings
 from demur.core.data.rows import Rows

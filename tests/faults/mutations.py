@@ -19,8 +19,7 @@ import numpy as np
 import orjson
 import safetensors.numpy
 
-from demur.app.serving.describing import describe
-from demur.app.serving.rendering import predictions
+from demur.app.serving.rendering import describe, predictions
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.errors import DemurError

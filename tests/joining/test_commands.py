@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from demur import load
-from demur.app.cli.admin.connection import connect
+from demur.app.cli.admin.service_options import connect
 from demur.app.cli.main import cli
 from demur.app.client import ServiceError
 from demur.core.errors import OptionError

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from demur.app.registry import tables as t
-from demur.app.registry.history import Edit
+from demur.app.registry.versions import Edit
 from tests.servers import in_process
 
 EDIT = Edit("ann", "a change")

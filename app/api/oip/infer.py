@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from demur.app.api.inference import SMALL_BODY, PredictionRequest, Reply
+from demur.app.api.inference import SMALL_BODY, PredictionRequest, Reply, most_rows
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
-from demur.app.api.limits import most_rows
 from demur.app.api.oip import tensors
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id

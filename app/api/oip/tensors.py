@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.api.limits import check_count
+from demur.app.api.inference import check_count
 from demur.app.errors import MalformedError
 from demur.core.arrays import Array
 from demur.core.data.schema import Schema

@@ -5,8 +5,16 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.service_options import PANEL, Change, Fresh, Name, OwnRate, Rows, listed
+from demur.app.cli.admin.service_options import (
+    PANEL,
+    Change,
+    Fresh,
+    Name,
+    OwnRate,
+    Rows,
+    connect,
+    listed,
+)
 from demur.app.cli.shared_options import Group, InputOptions, Target, grouped, named_numbers, number
 
 commands = typer.Typer()

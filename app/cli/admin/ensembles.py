@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.service_options import Change, Fresh, Name, OwnRate, Rows, listed
+from demur.app.cli.admin.service_options import Change, Fresh, Name, OwnRate, Rows, connect, listed
 from demur.app.cli.shared_options import InputOptions, Target, grouped
 
 commands = typer.Typer(help="Add, replace, remove and rank ensembles.", no_args_is_help=True)

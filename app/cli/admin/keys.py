@@ -4,7 +4,7 @@ from typing import Literal
 
 import typer
 
-from demur.app.cli.admin.connection import connect
+from demur.app.cli.admin.service_options import connect
 from demur.app.cli.terminal import table
 
 commands = typer.Typer(help="List, make and revoke keys.")

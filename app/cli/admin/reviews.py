@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.service_options import Name
+from demur.app.cli.admin.service_options import Name, connect
 from demur.app.cli.terminal import as_json, table
 
 commands = typer.Typer(help="Work the queue of rejected rows.", no_args_is_help=True)

@@ -1,11 +1,15 @@
-"""The options that the admin commands share."""
+"""How the admin commands reach a service, and the options that they share."""
 
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from demur.app.client import Client
 
 PANEL = "On a running service (DEMUR_URL, DEMUR_KEY)"
 
@@ -18,6 +22,19 @@ Fresh = Annotated[
 OwnRate = Annotated[
     float | None, typer.Option(min=0, max=1, help="The share that one ensemble rejects by CONF.")
 ]
+
+
+def connect() -> "Client":
+    from demur.app.client import Client
+    from demur.app.client.transport import DEFAULT_URL, LOOPBACK, parse_url
+
+    url = os.environ.get("DEMUR_URL") or DEFAULT_URL
+    key = os.environ.get("DEMUR_KEY") or os.environ.get("DEMUR_ADMIN_KEY")
+    file = Path(os.environ.get("DEMUR_DATA_DIR") or "demur-data", "admin.key")
+    # The file belongs to the service on this machine, so it goes to no other.
+    if not key and parse_url(url).host in LOOPBACK and file.is_file():
+        key = file.read_text(errors="replace").strip()
+    return Client(url, key)
 
 
 @dataclass(frozen=True)

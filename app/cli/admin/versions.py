@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.service_options import PANEL, Activate, Name
+from demur.app.cli.admin.service_options import PANEL, Activate, Name, connect
 from demur.app.cli.shared_options import InputOptions, Target, grouped
 from demur.app.cli.terminal import as_json
 from demur.app.registry.names import split_reference
