@@ -23,4 +23,4 @@ async def ready() -> dict[str, bool]:
 @router.get("/metrics", response_class=Response)
 def metrics(service: ServiceDep) -> Response:
     """For Prometheus. It needs a key of any scope."""
-    return Response(exposition(service.cache.ready), media_type=CONTENT_TYPE_LATEST)
+    return Response(exposition(service.cache.live_versions()), media_type=CONTENT_TYPE_LATEST)

@@ -1,21 +1,19 @@
 """Prometheus metrics. With PROMETHEUS_MULTIPROC_DIR set, they add up over the workers."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import prometheus_client as prometheus
 from prometheus_client import multiprocess
 from prometheus_client.core import GaugeMetricFamily
 
+from demur.app.registry.versions import Version
 from demur.core.deciding.decision import REASONS, Decision
 from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
-
-if TYPE_CHECKING:
-    from demur.app.serving.loaded_model import LoadedModel
 
 _REGISTRY = prometheus.CollectorRegistry()
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
@@ -72,7 +70,7 @@ class ModelMetrics:
 class _LiveVersionCollector:
     """Read from the live versions at each scrape, so that every worker tells the same."""
 
-    def __init__(self, live: Iterable["LoadedModel"]) -> None:
+    def __init__(self, live: Iterable[Version]) -> None:
         self._live = live
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -80,10 +78,10 @@ class _LiveVersionCollector:
         expected = GaugeMetricFamily(
             "demur_expected_reject_rate", "The share that it should reject.", labels=["model"]
         )
-        for loaded in self._live:
-            version.add_metric([loaded.name], loaded.number)
-            if loaded.model.quality is not None:
-                expected.add_metric([loaded.name], loaded.model.quality.reject_rate)
+        for name, number, model in self._live:
+            version.add_metric([name], number)
+            if model.quality is not None:
+                expected.add_metric([name], model.quality.reject_rate)
         yield from (version, expected)
 
 
@@ -93,9 +91,9 @@ def _counters() -> Any:
     return multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
 
 
-def exposition(ready: Mapping[str, "LoadedModel"]) -> bytes:
-    live = _LiveVersionCollector([loaded for name, loaded in ready.items() if "@" not in name])
-    return prometheus.generate_latest(_counters()) + prometheus.generate_latest(live)
+def exposition(live: Iterable[Version]) -> bytes:
+    gauges = _LiveVersionCollector(live)
+    return prometheus.generate_latest(_counters()) + prometheus.generate_latest(gauges)
 
 
 def observed(model: str) -> tuple[int, int]:

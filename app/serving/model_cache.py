@@ -9,7 +9,7 @@ from collections import OrderedDict
 from demur.app.errors import UnauthorizedError, UnavailableError
 from demur.app.registry import keys, queues
 from demur.app.registry.names import LIVE, missing, split_reference, version_number
-from demur.app.registry.versions import Registry
+from demur.app.registry.versions import Registry, Version
 from demur.app.serving.loaded_model import LoadedModel
 from demur.core.errors import DemurError
 
@@ -82,6 +82,10 @@ class ModelCache:
         loaded = self._touch(version) or await asyncio.to_thread(self._load_on_demand, version)
         loaded.queue = self.queues.get(loaded.name)
         return loaded
+
+    def live_versions(self) -> list[Version]:
+        live = (loaded for reference, loaded in self.ready.items() if "@" not in reference)
+        return [Version(loaded.name, loaded.number, loaded.model) for loaded in live]
 
     def _resolve(self, reference: str) -> tuple[str, int] | None:
         name, selector = split_reference(reference)
