@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Awaitable
 from itertools import count
 from time import perf_counter
+from typing import Any
 from urllib.parse import parse_qsl
 
 from starlette.requests import ClientDisconnect
@@ -17,9 +18,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from demur.app.api.bodies import LimitedBody, read_all
 from demur.app.api.error_handlers import error_reply, reply_for_exception
-from demur.app.api.inference import JSON, SMALL_BODY, PredictionRequest, Reply
-from demur.app.api.oip.infer import infer
-from demur.app.api.predict import predict
+from demur.app.api.inference import (
+    JSON,
+    SMALL_BODY,
+    PredictionRequest,
+    Protocol,
+    Reply,
+    run_inference,
+)
+from demur.app.api.oip.infer import INFER
+from demur.app.api.predict import PREDICT
 from demur.app.errors import OverloadedError, UnauthorizedError
 from demur.app.logs import request_id
 from demur.app.registry.keys import Caller, key_hash
@@ -142,7 +150,8 @@ class RequestMiddleware:
             query = dict(parse_qsl(raw.decode("latin-1"))) if raw else {}
             model = route[1] or (f"{route[2]}@{route[3]}" if route[3] else route[2])
             call = PredictionRequest(model, query, headers, await read_all(receive))
-            reply = await (predict if route[1] else infer)(self.service, call)
+            protocol: Protocol[Any] = PREDICT if route[1] else INFER
+            reply = await run_inference(self.service, protocol, call)
             await sender.send_reply(reply)  # an answer that waits for its client still takes memory
         finally:
             self._running, self._large = self._running - 1, self._large - large

@@ -3,24 +3,24 @@
 import asyncio
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Mapping
 from typing import Any
 
 import orjson
 
 from demur.app.api.inference import (
     SMALL_BODY,
-    SWITCHES,
     PredictionRequest,
+    Protocol,
     Reply,
+    Switches,
     check_count,
-    most_rows,
 )
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.errors import MediaTypeError
 from demur.app.serving import rendering
-from demur.app.serving.loaded_model import Scored
-from demur.app.serving.referral import refer
+from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.referral import ReviewIds
 from demur.app.serving.service import Service
 from demur.app.tables.read_options import WAVEFORM_OPTIONS
 from demur.core.data.encoding import encode, encode_records
@@ -35,8 +35,11 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 _ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 _OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")
-_UNSAID = (b"application/x-www-form-urlencoded", b"text/plain")  # from curl -d, and from fetch
-_FILES = (
+_DEFAULT_TYPES = (
+    b"application/x-www-form-urlencoded",
+    b"text/plain",
+)  # from curl -d, and from fetch
+_FILE_TYPES = (
     b"text/csv",
     b"text/tab-",
     b"audio/",
@@ -47,92 +50,54 @@ _FILES = (
     b"application/x-",
 )
 
-Upload = tuple[Rows, dict[str, Any] | None]  # with the window that was cut from a waveform
+Window = dict[str, Any] | None  # the part of a waveform that was used
+Upload = tuple[Rows, Window]
 
 
-def _flags(query: dict[str, str]) -> Iterator[bool]:
-    """Takes them out of the query, which leaves the options for a file."""
-    for name, default in SWITCHES.items():
+def _read_switches(query: dict[str, str]) -> Switches:
+    """Removes them from the query, so that only the options for reading a file remain."""
+    values = []
+    for name, default in Switches._field_defaults.items():
         text = query.pop(name, str(default))
         if (value := _FLAGS.get(text.lower())) is None:
             raise OptionError(f"{name} must be true or false, not {text[:40]!r}.")
-        yield value
+        values.append(value)
+    return Switches(*values)
 
 
-async def predict(service: Service, call: PredictionRequest) -> Reply:
-    loaded = service.cache.ready.get(call.model) or await service.cache.find(call.model)
-    explain, weigh, queue = _flags(call.query) if call.query else SWITCHES.values()
-    queue = queue and loaded.queue is not None
-    most = most_rows(service, loaded, explain, weigh)
-    rows, window = await read_rows(service, loaded.model.schema, call, most)
-    scored = await service.score(loaded, rows, call.relayed, explain)
-    head: dict[str, Any] = {"model": loaded.name, "version": loaded.number}
-    if window:
-        head["window"] = window
-    step = _CHUNK // (loaded.outputs + 8) // (16 if explain else 1) or 1
-    if len(rows.cells) <= step and rows.unseen is None and not (explain or weigh or queue):
-        head["predictions"] = _plain(loaded.model, scored)
-        return Reply([orjson.dumps(head)])
-    review_ids = await refer(service, loaded, rows, scored, call.relayed) if queue else None
-    chunks = [orjson.dumps(head)[:-1] + b',"predictions":[']
-    for start in range(0, len(rows), step):
-        own = slice(start, min(start + step, len(rows)))
-        items = await _render(service, loaded.model, rows[own], scored.part(own), explain, weigh)
-        if review_ids:
-            review_ids.add_to(items, own)
-        chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
-        await asyncio.sleep(0)
-    chunks.append(b"]}")
-    return Reply(chunks if len(rows) > step else [b"".join(chunks)])
-
-
-def _plain(model: Model, scored: Scored) -> list[dict[str, Any]]:
-    """The first of the requests that were scored together renders the rows of them all."""
-    if not scored.rendered:
-        scored.rendered.extend(rendering.predictions(model, scored.decision, slice(None)))
-    return scored.rendered[scored.span]
-
-
-async def _render(
-    service: Service, model: Model, rows: Rows, scored: Scored, explain: bool, weigh: bool
-) -> list[dict[str, Any]]:
-    items = rendering.predictions(model, scored.decision, scored.span)
-    rendering.add_unknown_categories(model, rows, items)
-    if explain:
-        rendering.explain(model, rows, scored, items)
-    for row, item in enumerate(items if weigh else ()):
-        one = (rows[row : row + 1], scored.decision, scored.span.start + row)
-        item["columns"] = await service.off_loop(rendering.weights, model, *one)
-    return items
-
-
-async def read_rows(service: Service, schema: Schema, call: PredictionRequest, most: int) -> Upload:
-    body = call.body.removeprefix(codecs.BOM_UTF8)  # as Windows saves a file
-    if not _is_json(call.headers.get(b"content-type", _UNSAID[0]).lower(), body):
-        # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than it seems.
-        if len(call.body) <= SMALL_BODY and b"\0" not in call.body:
-            return _read_file(schema, call, most)
-        return await service.off_loop(_read_file, schema, call, most)
-    check_options(call.query, SWITCHES)
-    if len(body) <= SMALL_BODY:
-        return _read_json(schema, body, most), None
-    if opening := _ROWS.match(body):
-        return await _read_long(schema, body, opening.end(), most), None
-    return await service.off_loop(_read_json, schema, body, most), None
+async def _read_rows(
+    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int
+) -> tuple[Rows, Window, bool]:
+    schema, window = loaded.model.schema, None
+    body = call.body.removeprefix(codecs.BOM_UTF8)  # Windows programs put one at the start
+    if _is_json(call.headers.get(b"content-type", _DEFAULT_TYPES[0]).lower(), body):
+        check_options(call.query, Switches._fields)
+        if len(body) <= SMALL_BODY:
+            rows = _read_json(schema, body, most)
+        elif opening := _ROWS.match(body):
+            rows = await _read_long(schema, body, opening.end(), most)
+        else:
+            rows = await service.off_loop(_read_json, schema, body, most)
+    # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than its size.
+    elif len(call.body) <= SMALL_BODY and b"\0" not in call.body:
+        rows, window = _read_file_body(schema, call, most)
+    else:
+        rows, window = await service.off_loop(_read_file_body, schema, call, most)
+    return rows, window, False
 
 
 def _is_json(kind: bytes, body: bytes) -> bool:
-    """Or else it is a file, such as one of JSON Lines."""
-    if kind.startswith(_UNSAID):
+    """Any other body is read as a file, including JSON Lines."""
+    if kind.startswith(_DEFAULT_TYPES):
         return bool(_OPENS_LIKE_JSON.match(body))
-    if kind.startswith(_FILES):
+    if kind.startswith(_FILE_TYPES):
         return False
     if kind.startswith(b"application/json"):
         return True
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
-def _read_file(schema: Schema, call: PredictionRequest, most: int) -> Upload:
+def _read_file_body(schema: Schema, call: PredictionRequest, most: int) -> Upload:
     one_line = not any(byte in call.body for byte in b"\n\r\0")
     try:
         rows, window = read_file(call.body, schema, most, call.query)
@@ -177,7 +142,8 @@ async def _read_long(schema: Schema, body: bytes, start: int, most: int) -> Rows
 
 
 def read_file(data: bytes, schema: Schema, most: int, options: Mapping[str, str]) -> Upload:
-    # Here, so that a worker which gets only JSON never loads the readers' libraries.
+    """A table or, for a model of signals, a waveform."""
+    # Imported here, so that a worker which gets only JSON never loads the readers' libraries.
     from demur.app.tables.reading import read_upload
     from demur.app.waveforms.trace import format_of
     from demur.app.waveforms.window import read_trace
@@ -187,3 +153,65 @@ def read_file(data: bytes, schema: Schema, most: int, options: Mapping[str, str]
         cells, window = read_trace(data, schema, options)
         return encode(schema, cells), window
     return read_upload(data, schema, most, options), None
+
+
+def _render(
+    service: Service,
+    loaded: LoadedModel,
+    rows: Rows,
+    scored: Scored,
+    review_ids: ReviewIds | None,
+    switches: Switches,
+    window: Window,
+) -> Reply | Awaitable[Reply]:
+    model = loaded.model
+    head: dict[str, Any] = {"model": loaded.name, "version": loaded.number}
+    if window:
+        head["window"] = window
+    step = _CHUNK // (loaded.outputs + 8) // (16 if switches.explain else 1) or 1
+    has_extras = switches.explain or switches.columns or review_ids or rows.unseen is not None
+    if has_extras or len(rows.cells) > step:
+        return _render_in_chunks(service, model, rows, scored, review_ids, switches, head, step)
+    if not scored.rendered:  # the first of the requests that were scored together renders for all
+        scored.rendered.extend(rendering.predictions(model, scored.decision, slice(None)))
+    head["predictions"] = scored.rendered[scored.span]
+    return Reply([orjson.dumps(head)])
+
+
+async def _render_in_chunks(
+    service: Service,
+    model: Model,
+    rows: Rows,
+    scored: Scored,
+    review_ids: ReviewIds | None,
+    switches: Switches,
+    head: dict[str, Any],
+    step: int,
+) -> Reply:
+    """Other requests get a turn of the event loop after every `step` rows."""
+    chunks = [orjson.dumps(head)[:-1] + b',"predictions":[']
+    for start in range(0, len(rows), step):
+        part = slice(start, min(start + step, len(rows)))
+        items = await _render_rows(service, model, rows[part], scored.part(part), switches)
+        if review_ids:
+            review_ids.add_to(items, part)
+        chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
+        await asyncio.sleep(0)
+    chunks.append(b"]}")
+    return Reply(chunks if len(rows) > step else [b"".join(chunks)])
+
+
+async def _render_rows(
+    service: Service, model: Model, rows: Rows, scored: Scored, switches: Switches
+) -> list[dict[str, Any]]:
+    items = rendering.predictions(model, scored.decision, scored.span)
+    rendering.add_unknown_categories(model, rows, items)
+    if switches.explain:
+        rendering.explain(model, rows, scored, items)
+    for row, item in enumerate(items if switches.columns else ()):
+        one = (rows[row : row + 1], scored.decision, scored.span.start + row)
+        item["columns"] = await service.off_loop(rendering.weights, model, *one)
+    return items
+
+
+PREDICT = Protocol(_read_switches, _read_rows, _render)

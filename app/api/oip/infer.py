@@ -2,21 +2,28 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable
 from typing import Any
 
 import numpy as np
 import orjson
 
-from demur.app.api.inference import SMALL_BODY, PredictionRequest, Reply, most_rows
+from demur.app.api.inference import (
+    DEFAULT_SWITCHES,
+    SMALL_BODY,
+    PredictionRequest,
+    Protocol,
+    Reply,
+    Switches,
+)
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.oip import tensors
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id
 from demur.app.serving.loaded_model import LoadedModel, Scored
-from demur.app.serving.referral import ReviewIds, refer
+from demur.app.serving.referral import ReviewIds
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
-from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.target import Target
 from demur.core.deciding.decision import REASONS
@@ -36,6 +43,8 @@ _REVIEW_OUTPUTS = dict.fromkeys(ReviewIds._fields, "BYTES")
 _REASONS = np.array([reason or "" for reason in REASONS], object)
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 
+_Parsed = tuple[dict[str, Any], dict[str, bool]]  # the request's JSON, and its requested outputs
+
 
 def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
     shared = _SHARED | _REVIEW_OUTPUTS if queued else _SHARED
@@ -46,25 +55,36 @@ def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
     return {"label": "BYTES", "probabilities": "FP64"} | shared
 
 
-async def infer(service: Service, call: PredictionRequest) -> Reply:
-    loaded = service.cache.ready.get(call.model) or await service.cache.find(call.model)
+async def _read_request(
+    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int
+) -> tuple[Rows, _Parsed, bool]:
     length = call.headers.get(_HEADER_LENGTH, b"%d" % len(call.body))
     if not length.isdigit() or len(length) > 12 or int(length) > len(call.body):
         raise MalformedError("Inference-Header-Content-Length must be the length of the JSON.")
     header, binary = call.body[: int(length)], memoryview(call.body)[int(length) :]
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
-    wanted, most = _wanted(request, loaded), most_rows(service, loaded)
+    wanted, schema = _requested_outputs(request, loaded), loaded.model.schema
+    inputs = request.get("inputs")
     if len(call.body) <= SMALL_BODY:
-        rows = _read(loaded, request, binary, most)
+        rows = tensors.read_rows(inputs, binary, schema, most)
     else:
-        rows = await service.off_loop(_read, loaded, request, binary, most)
-    scored = await service.score(loaded, rows, call.relayed)
-    review_ids = None
-    if loaded.queue or not wanted.keys().isdisjoint(_REVIEW_OUTPUTS):
-        review_ids = await refer(service, loaded, rows, scored, call.relayed)
+        rows = await service.off_loop(tensors.read_rows, inputs, binary, schema, most)
+    return rows, (request, wanted), not wanted.keys().isdisjoint(_REVIEW_OUTPUTS)
+
+
+def _render(
+    service: Service,
+    loaded: LoadedModel,
+    rows: Rows,
+    scored: Scored,
+    review_ids: ReviewIds | None,
+    _: Switches,
+    parsed: _Parsed,
+) -> Reply | Awaitable[Reply]:
+    request, wanted = parsed
     if len(rows) <= 256:
         return _reply(loaded, request, rows, scored, wanted, review_ids)
-    return await service.off_loop(_reply, loaded, request, rows, scored, wanted, review_ids)
+    return service.off_loop(_reply, loaded, request, rows, scored, wanted, review_ids)
 
 
 async def _parse_long(header: bytes) -> Any:
@@ -82,12 +102,7 @@ async def _parse_long(header: bytes) -> Any:
     return request
 
 
-def _read(loaded: LoadedModel, request: dict[str, Any], binary: memoryview, most: int) -> Rows:
-    schema = loaded.model.schema
-    return encode(schema, tensors.read_table(request.get("inputs"), binary, schema, most))
-
-
-def _wanted(request: Any, loaded: LoadedModel) -> dict[str, bool]:
+def _requested_outputs(request: Any, loaded: LoadedModel) -> dict[str, bool]:
     """The outputs to send, and whether each goes as binary."""
     binary, asked = tensors.parameters(request).get("binary_data_output"), request.get("outputs")
     # A client that names review_id must go on working when the queue is switched off.
@@ -170,3 +185,7 @@ def _reply(
         (_HEADER_LENGTH, b"%d" % len(header)),
     ]
     return Reply([b"".join([header, *blobs])], headers)
+
+
+# This protocol has no query parameters.
+INFER = Protocol(lambda _: DEFAULT_SWITCHES, _read_request, _render)

@@ -1,4 +1,4 @@
-"""Tensors to tables and back."""
+"""Read input tensors as rows, and write output tensors."""
 
 import math
 import struct
@@ -9,6 +9,8 @@ import numpy as np
 from demur.app.api.inference import check_count
 from demur.app.errors import MalformedError
 from demur.core.arrays import Array
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.errors import InputError
@@ -30,7 +32,7 @@ def parameters(holder: Any) -> dict[str, Any]:
     return given
 
 
-def read_table(inputs: Any, binary: memoryview, schema: Schema, most: int) -> Table:
+def read_rows(inputs: Any, binary: memoryview, schema: Schema, most: int) -> Rows:
     """From one [rows, columns] matrix, or from one input for each column."""
     if not isinstance(inputs, list) or not inputs:
         raise MalformedError("The request needs 'inputs': a list of tensors.")
@@ -52,7 +54,7 @@ def read_table(inputs: Any, binary: memoryview, schema: Schema, most: int) -> Ta
         tensors[name] = values.reshape(shape)
     if len(binary):
         raise MalformedError(f"{len(binary)} bytes follow the last binary tensor.")
-    return _as_table(tensors, schema, most)
+    return encode(schema, _as_table(tensors, schema, most))
 
 
 def _as_table(tensors: dict[str, Array], schema: Schema, most: int) -> Table:
