@@ -1,4 +1,4 @@
-"""Figures as people read them, alike in the terminal, the console and the report."""
+"""Format numbers the same way in the terminal, the console and the report."""
 
 from collections.abc import Callable, Mapping, Sequence
 

@@ -12,7 +12,7 @@ from demur.app.errors import MalformedError, MediaTypeError, SlowClientError
 from demur.app.settings import MB
 from demur.core.errors import LimitError
 
-_SLOWEST = 50_000  # bytes a second: each such amount earns a client one more second
+_SLOWEST = 50_000  # bytes a second; receiving this many extends the deadline by a second
 
 
 def _too_large(limit: int) -> LimitError:
@@ -20,7 +20,7 @@ def _too_large(limit: int) -> LimitError:
 
 
 class LimitedBody:
-    """Stands in for ASGI's `receive`."""
+    """Wraps ASGI's `receive`, to enforce the size limit and the deadline, and to decompress."""
 
     __slots__ = ("_deadline", "_inflater", "_limit", "_patience", "_receive", "_size", "complete")
 
@@ -46,8 +46,9 @@ class LimitedBody:
         except TimeoutError:
             raise SlowClientError("The body arrived too slowly. Send it again.") from None
         chunk = message.get("body", b"")
+        # The cap keeps a client from sending fast at first and then stalling for long.
         earned = self._deadline + len(chunk) / _SLOWEST
-        self._deadline = min(earned, time.monotonic() + self._patience)  # it cannot be saved up
+        self._deadline = min(earned, time.monotonic() + self._patience)
         self.complete = not message.get("more_body")
         if self._inflater is not None and message["type"] == "http.request":
             message["body"] = await asyncio.to_thread(self._inflate, self._inflater, chunk)

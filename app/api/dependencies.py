@@ -1,4 +1,4 @@
-"""What routes take: the service, the caller, the parts of a path, and strict bodies."""
+"""FastAPI dependencies and parameter types that the routes share."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Read a request for an ensemble to join: files in a form, or a remote one as JSON."""
+"""Parse a request to add an ensemble: files in a form, or a remote ensemble as JSON."""
 
 import asyncio
 from collections.abc import Callable
@@ -147,7 +147,7 @@ def _table_rows(
 
 
 def _within_limit(service: Service, content: bytes) -> bytes:
-    """The gate allows this route a model's size, which is too much for rows."""
+    """The middleware lets this route's body be as large as a model, which is too much for rows."""
     if len(content) > (limit := service.settings.max_body_mb) * MB:
         raise LimitError(f"The rows are over the limit of {limit:g} MB. A sample of them will do.")
     return content

@@ -1,4 +1,4 @@
-"""The one shape of an error, whatever went wrong."""
+"""Error handlers. Every failure is answered with the same JSON: a message and a code."""
 
 import logging
 from http import HTTPStatus

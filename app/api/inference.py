@@ -88,7 +88,7 @@ def most_rows(
 ) -> int:
     """Wide rows and long answers lower the limit, which keeps a request's memory bounded."""
     values, fitting = loaded.values * (8 if explain else 1), _MOST_CELLS // loaded.columns
-    if weigh:  # which scores each row many times over
+    if weigh:  # weighing the columns scores each row many times
         fitting = max(1, min(_MOST_TRIALS, fitting) // most_trials(loaded.model.schema))
     return min(service.settings.max_rows, fitting, _MOST_VALUES // values)
 

@@ -41,7 +41,7 @@ def parse_json(data: bytes, offset: int = 0) -> Any:
 
 
 def _check_limits(data: bytes) -> None:
-    """Before parsing, since 60 MB of `[],` would unfold to gigabytes."""
+    """Checked before parsing, since 60 MB of `[],` would take gigabytes as Python objects."""
     if len(data) <= MAX_VALUES and data.count(b"[") + data.count(b"{") <= MAX_NESTING:
         return
     marks = _structure(data)
@@ -51,7 +51,8 @@ def _check_limits(data: bytes) -> None:
             "objects in one piece. Send it in parts."
         )
     steps = np.frombuffer(marks.translate(_STEPS, b","), np.int8)
-    if steps.cumsum(dtype=np.int8).max(initial=0) > MAX_NESTING:  # it gets there before it wraps
+    # int8 is enough, since the depth passes the limit before it can overflow.
+    if steps.cumsum(dtype=np.int8).max(initial=0) > MAX_NESTING:
         raise LimitError(f"The JSON nests more than {MAX_NESTING} levels deep.")
 
 

@@ -139,7 +139,8 @@ class RequestMiddleware:
         large = (
             size > SMALL_BODY or b"transfer-encoding" in headers or b"content-encoding" in headers
         )
-        if large or size > limit or "arrived" not in scope:  # else there is nothing to watch
+        # A small body that has fully arrived needs no limit or deadline.
+        if large or size > limit or "arrived" not in scope:
             receive = LimitedBody(receive, headers, int(limit), settings.client_timeout)
         full = large and self._large >= settings.max_large_requests
         if full or self._running >= settings.max_requests:
@@ -152,7 +153,7 @@ class RequestMiddleware:
             call = PredictionRequest(model, query, headers, await read_all(receive))
             protocol: Protocol[Any] = PREDICT if route[1] else INFER
             reply = await run_inference(self.service, protocol, call)
-            await sender.send_reply(reply)  # an answer that waits for its client still takes memory
+            await sender.send_reply(reply)  # still counted: an unsent reply takes memory
         finally:
             self._running, self._large = self._running - 1, self._large - large
 
@@ -166,7 +167,7 @@ def _log_request(scope: Scope, status: int, seconds: float) -> None:
 
 
 class _SendWrapper:
-    """Stands in for ASGI's `send`: it adds the request's id, and notes the status."""
+    """Wraps ASGI's `send`, to add the request id and record the status."""
 
     __slots__ = ("_id", "_send", "status")
 

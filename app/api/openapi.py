@@ -108,7 +108,7 @@ def _operation(
 
 
 def _prediction_paths() -> dict[str, Any]:
-    """The gate serves these itself, so FastAPI does not know of them. Examples suit the demo."""
+    """The middleware serves these, so FastAPI does not know of them. Examples suit the demo."""
     model = _parameter("model", "path", "string", "A name, name@alias or name@version.", "iris")
     version = _parameter("version", "path", "string", "A number or an alias.", "live")
     explain = _parameter("explain", "query", "boolean", "Add each ensemble's answer.", False)

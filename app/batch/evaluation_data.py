@@ -18,7 +18,7 @@ from demur.core.data.target import Target
 
 
 class ColumnNames(NamedTuple):
-    """Columns that must be there, by name; and the groups' column in training, which may be."""
+    """`labels` and `groups` must exist if given. `usual_groups`, from training, may be absent."""
 
     labels: str | None = None
     groups: str | None = None
@@ -57,7 +57,7 @@ def read_labelled(
 
 
 def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | None:
-    """Nobody asked for these, so a row without one is a group of its own."""
+    """Groups that the user did not name. A row with an empty cell forms its own group."""
     name = usual if usual and sheet.has(usual) else groups_column(None, schema, sheet.source.names)
     if name is None:
         return None
@@ -98,7 +98,7 @@ def _from_waveforms(
     groups, by = waveform_groups(found, meta, wanted.groups or usual)
     samples = np.array([row for row, _ in windows(found, schema, inputs.channel)])
     inputs.collect_notes(meta)
-    # Files are no stand-in for the events that the model was trained by.
+    # Grouping by file cannot replace another grouping that the model was trained with.
     known = by != "file" or wanted.groups or wanted.usual_groups in (None, "file")
     return LabelledRows(
         encode(schema, samples), labels, pl.Series(by, groups.tolist()) if known else None

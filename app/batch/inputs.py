@@ -23,7 +23,7 @@ class Inputs:
     meta: Path | None = None
     start: str | None = None
     channel: str | None = None
-    notes: list[str] = field(default_factory=list)  # what the user should hear, as it comes up
+    notes: list[str] = field(default_factory=list)  # remarks for the user, added while reading
 
     @classmethod
     def of(cls, path: Path, options: Mapping[str, Any]) -> "Inputs":
@@ -85,7 +85,7 @@ def subfolder_labels(found: Sequence[Recording]) -> list[str]:
 def waveform_groups(
     found: Sequence[Recording], meta: Sheet | None, column: str | None
 ) -> tuple[Array, str]:
-    """With their name. Unless the meta file says more, a file's windows stay together."""
+    """The groups and their column's name. By default, the windows of one file form a group."""
     if meta and (column or meta.has("group")):
         return meta.groups(column or "group")[[one.meta_row for one in found]], column or "group"
     if column not in (None, "file"):

@@ -23,7 +23,7 @@ from demur.core.errors import InputError, OptionError
 
 @dataclass(frozen=True)
 class Roles:
-    """What the user says of the columns."""
+    """The roles that the user gave the columns."""
 
     target: str = "label"
     regression: bool | None = None  # None leaves it to the labels

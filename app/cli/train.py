@@ -83,7 +83,7 @@ def _default_output(data: Path) -> Path:
 
 
 def _service(name: str) -> "Client":
-    """Before the wait, not after."""
+    """Check the name and the connection first, so that a mistake shows before training."""
     from demur.app.cli.admin.service_options import connect
     from demur.core.data.validation import check_name
 

@@ -1,4 +1,4 @@
-"""The `rows`, `labels` and `groups` of a request, from whatever the user holds."""
+"""Build a request's `rows`, `labels` and `groups` from a file or from data in memory."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a user of the client holds, as what a request carries."""
+"""Convert models, arrays and data frames to the bytes and JSON of a request."""
 
 import os
 from datetime import date

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 
 class ServiceError(DemurError):
-    """A refusal, with its HTTP `status` and `code`. `status` is None if no answer came."""
+    """An error reply, with its HTTP `status` and `code`. `status` is None if no answer came."""
 
     def __init__(self, message: str, code: str = "unreachable", status: int | None = None) -> None:
         super().__init__(message)
@@ -30,7 +30,7 @@ class Transport:
             base_url=address,
             headers={"authorization": f"Bearer {key.strip()}"} if key else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-            trust_env=address.host not in LOOPBACK,  # a proxy has another loopback
+            trust_env=address.host not in LOOPBACK,  # a proxy cannot reach our loopback
         )
 
     def __enter__(self) -> Self:
@@ -62,7 +62,7 @@ class Transport:
                 "look at the model's versions."
             ) from error
         if not response.is_success:
-            raise _refusal(response)
+            raise _service_error(response)
         return response
 
     def _json(self, method: str, path: str, **options: Any) -> Json:
@@ -70,7 +70,7 @@ class Transport:
         try:
             return dict(response.json())
         except (ValueError, TypeError):
-            raise _refusal(response) from None
+            raise _service_error(response) from None
 
 
 def parse_url(url: str) -> httpx.URL:
@@ -83,7 +83,7 @@ def parse_url(url: str) -> httpx.URL:
     return address
 
 
-def _refusal(response: httpx.Response) -> ServiceError:
+def _service_error(response: httpx.Response) -> ServiceError:
     status = response.status_code
     try:
         hint = " Commands take their key from DEMUR_KEY." * (status == 401)

@@ -80,7 +80,7 @@ class PageContext:
 
     @contextmanager
     def catch_errors(self) -> Iterator[None]:
-        """A refusal inside is shown at the top of the page that is rendered next."""
+        """An error raised inside is shown at the top of the page that is rendered next."""
         try:
             yield
         except DemurError as error:
@@ -103,7 +103,7 @@ class PageContext:
         return response
 
     def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
-        # Behind a proxy that ends TLS, only the browser's Origin tells of it.
+        # Behind a proxy that terminates TLS, only the Origin header shows that HTTPS is in use.
         origin = self.request.headers.get("origin", "")
         secure = self.request.scope["scheme"] == "https" or origin.startswith("https:")
         response.set_cookie(name, value, seconds, path=HOME, secure=secure, httponly=True)

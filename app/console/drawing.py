@@ -10,7 +10,7 @@ from demur.core.analysis.curves import RiskPoint
 
 
 def _path(x: Iterable[float], y: Iterable[float]) -> str:
-    """The pen lifts at a gap."""
+    """An SVG path, with a break at each missing value."""
     steps, pen = [], "M"
     for across, down in zip(x, y, strict=True):
         if down == down:

@@ -39,7 +39,7 @@ def _check_origin(request: Request) -> None:
 
 
 class _PageRoute(APIRoute):
-    """Refusals are pages, not JSON."""
+    """Checks a form's origin, adds the security headers, and renders errors as HTML."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -106,6 +106,5 @@ async def _loaded_model(model: str, service: ServiceDep) -> LoadedModel:
 SignedIn = Annotated[PageContext, _require_scope("predict")]
 Reviewer = Annotated[PageContext, _require_scope("review")]
 Admin = Annotated[PageContext, _require_scope("admin")]
-LoadedModelDep = Annotated[
-    LoadedModel, Depends(_loaded_model)
-]  # put it after the ctx: strangers load no model
+# List it after the context, so that no model is loaded for a caller who is not signed in.
+LoadedModelDep = Annotated[LoadedModel, Depends(_loaded_model)]

@@ -1,4 +1,4 @@
-"""Signing in and out, and the files that need no key."""
+"""Signing in and out, static files, and the page for unknown addresses."""
 
 import re
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""Values as the pages show them."""
+"""Jinja filters that format values for the pages."""
 
 from collections.abc import Callable
 from typing import Any

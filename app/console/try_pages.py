@@ -1,4 +1,4 @@
-"""Try a row or a file."""
+"""The page that scores a typed row or an uploaded file."""
 
 import re
 from typing import Any

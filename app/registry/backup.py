@@ -17,7 +17,7 @@ from demur.app.settings import Settings
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
-# What a restore leaves in place: so no number ever names two models, and no sign-out is undone.
+# A restore keeps these, so that no version number is reused and no sign-out is undone.
 _KEPT = (t.state, t.models, t.events, t.sign_ins)
 
 

@@ -25,14 +25,14 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """One consistent view."""
+        """A read-only transaction that sees one consistent state."""
         options = {} if self.path else {"isolation_level": "REPEATABLE READ"}
         with self.transaction(**options) as connection:
             yield connection
 
     @contextmanager
     def changing(self) -> Iterator[sa.Connection]:
-        """A change that workers must hear of. Such changes run one after another."""
+        """A write that makes the workers refresh their caches. Such writes run one at a time."""
         with self.transaction(write=True) as connection:
             connection.execute(tables.state.update().values(revision=tables.state.c.revision + 1))
             yield connection
@@ -103,7 +103,7 @@ def _alembic(connection: sa.Connection | None = None) -> Any:
 
 @cache
 def formats() -> tuple[str, ...]:
-    """Those that this release can read, newest first."""
+    """The registry formats that this release can read, newest first."""
     from alembic.script import ScriptDirectory
 
     return tuple(one.revision for one in ScriptDirectory.from_config(_alembic()).walk_revisions())

@@ -27,7 +27,7 @@ class Queue(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A rejected row on its way in."""
+    """A rejected row that is about to be stored."""
 
     id: str
     version: int
@@ -80,7 +80,7 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
 
 
 def _record(connection: sa.Connection, model: str, author: str, queue: Queue) -> None:
-    """The history says who had users' rows stored."""
+    """Record who changed the queue, since it stores users' data."""
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=model))
     change = f"review queue {'on' if queue.enabled else 'off'}: up to {queue.max_rows:,} rows"
     change += f" and {queue.max_mb:g} MB, kept for {queue.retention_days:g} days"

@@ -163,7 +163,7 @@ def give_verdict(
 
 
 def _checked(label: Label, classes: list[Label]) -> Label:
-    """As the model spells it."""
+    """The label in the model's own spelling and type."""
     if not classes:
         number = cells.as_number(label)
         if number is None or not abs(number) < 1e100:

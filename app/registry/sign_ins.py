@@ -15,7 +15,7 @@ LIFETIME = 12 * 3600
 
 
 def seal(token: str, text: str) -> str:
-    """What only the holder of `token` can make of `text`."""
+    """An HMAC of `text`, keyed by `token`."""
     return hmac.new(token.encode(), text.encode(), "sha256").hexdigest()
 
 

@@ -96,7 +96,7 @@ aliases = sa.Table(
     _required("version_id", sa.Integer, sa.ForeignKey("versions.id")),
 )
 
-# History. It outlives the versions that it tells of.
+# The history, which is kept when a version is deleted.
 events = sa.Table(
     "events",
     metadata,

@@ -66,7 +66,7 @@ class Registry:
                 ) from error
 
     def add(self, name: str, model: Model, edit: Edit, once: bool = False) -> int:
-        """A new version. With `once`, a model that was ever registered under this name is not."""
+        """Add a version. With `once`, a model registered here before keeps its old number."""
         check_name(name)
         if version_number(edit.base) is None:
             check_alias(edit.base)

@@ -10,7 +10,7 @@ from demur.app.settings import read_settings
 
 MAX_HEAD = 64 << 10  # bytes of a request line and headers, or of trailers, still unfinished
 MAX_PIPELINED = 256
-_CHECKS = 4  # at a connection, per client timeout
+_CHECKS = 4  # of a connection's progress, per client timeout
 
 
 @cache
@@ -19,7 +19,7 @@ def _interval() -> float:
 
 
 class _BufferedTransport:
-    """Holds an answer's head back until its body: a system call costs as much as scoring a row."""
+    """Sends a reply's head with its body, since a system call costs as much as scoring a row."""
 
     __slots__ = ("_head", "_transport", "is_closing")
 
@@ -41,7 +41,7 @@ class _BufferedTransport:
 
 
 class Connection(HttpToolsProtocol):
-    """One slow timer watches each connection, so that a request pays for none."""
+    """Each connection has one periodic timer, which is cheaper than a timer per request."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -79,7 +79,7 @@ class Connection(HttpToolsProtocol):
         self._send_error(400, "malformed_request", "This is not a valid HTTP/1.1 request.")
 
     def _check_progress(self) -> None:
-        """Drop a client that has had the turn for a whole timeout. `LimitedBody` times a body itself."""
+        """Drop a client that neither sends nor reads for a timeout. `LimitedBody` times bodies."""
         cycle, unread = self.cycle, self.transport.get_write_buffer_size()
         its_turn = unread or cycle is None or cycle.response_complete
         progress = (cycle, unread, cycle and cycle.expected_content_length)

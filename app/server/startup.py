@@ -45,7 +45,7 @@ def _has_user_uploads(registry: Registry, name: str) -> bool:
 
 
 def _switch_demo(registry: Registry, on: bool) -> None:
-    """Switching on undoes only what switching off did."""
+    """Switching on restores only the aliases that switching the demo off removed."""
     aliases, versions = registry.index()
     for name in {name for name, _ in versions}:
         if _has_user_uploads(registry, name) or on == ((name, LIVE) in aliases):

@@ -1,1 +1,1 @@
-"""From a registered version to answers, quickly."""
+"""What a worker needs to serve: loaded models, scoring, metrics and review referrals."""

@@ -1,4 +1,4 @@
-"""From what an admin sent to an ensemble that is safe to add to a model."""
+"""Build an ensemble from uploaded files or a remote address, and check that it is safe to add."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

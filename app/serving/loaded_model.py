@@ -14,8 +14,8 @@ from demur.core.deciding.decision import Answers, Decision
 from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
 
-_LOOP_SECONDS = 0.001  # of scoring that may hold up the event loop
-_LONE_ROW_SECONDS = 0.005  # up to this, a thread would cost one row more than it saves others
+_LOOP_SECONDS = 0.001  # the longest that scoring may block the event loop
+_LONE_ROW_SECONDS = 0.005  # a single row this fast is not worth handing to a thread
 
 
 class Scored(NamedTuple):
@@ -24,7 +24,7 @@ class Scored(NamedTuple):
     answers: Answers
     decision: Decision
     span: slice
-    rendered: list[dict[str, Any]]  # the whole decision, once one of its requests has needed it
+    rendered: list[dict[str, Any]]  # the whole decision as JSON objects, filled on first use
 
     def part(self, rows: slice) -> "Scored":
         return self._replace(span=slice(self.span.start + rows.start, self.span.start + rows.stop))
@@ -35,7 +35,7 @@ class LoadedModel:
         self.name, self.number, self.model = name, number, model.warm()
         self.metrics = ModelMetrics(name, model)
         self.columns, self.outputs = len(model.schema.names), model.target.outputs
-        self.values = self.outputs * len(model.ensembles)  # that the ensembles give for a row
+        self.values = self.outputs * len(model.ensembles)  # numbers scored per row
         self.queue: Queue | None = None  # the cache sets it while the review queue is on
         self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
         seconds = self._seconds_per_row()
@@ -57,7 +57,7 @@ class LoadedModel:
         return Scored(answers, decision, slice(0, len(rows)), [])
 
     def score_soon(self, rows: Rows) -> asyncio.Future[Scored]:
-        """On the event loop, with whatever other requests arrive before its next turn."""
+        """Score on the event loop, in one batch with the requests that arrive in the same turn."""
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._flush)

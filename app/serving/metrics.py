@@ -35,7 +35,7 @@ _REJECTIONS = prometheus.Counter(
 
 @cache
 def latency(route: str, status: int) -> Any:
-    """`route` is a pattern of ours, never a path as it was sent."""
+    """`route` is a route's name, never a client's path, which keeps the labels few."""
     return _LATENCY.labels(route, str(status))
 
 
@@ -68,7 +68,7 @@ class ModelMetrics:
 
 
 class _LiveVersionCollector:
-    """Read from the live versions at each scrape, so that every worker tells the same."""
+    """Reads the live versions at each scrape, so that all workers report the same values."""
 
     def __init__(self, live: Iterable[Version]) -> None:
         self._live = live

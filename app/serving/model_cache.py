@@ -26,11 +26,11 @@ class ModelCache:
         self.registry, self._capacity = registry, capacity
         self._admin = {keys.key_hash(admin_key.encode()): keys.Caller(keys.ADMIN, "admin")}
         self.callers = dict(self._admin)
-        self.ready: dict[str, LoadedModel] = {}  # by every spelling: credit, credit@live, credit@3
+        self.ready: dict[str, LoadedModel] = {}  # by reference: credit, credit@live, credit@3
         self.aliases: dict[tuple[str, str], int] = {}
         self.versions: set[tuple[str, int]] = set()
         self.broken: dict[tuple[str, int], str] = {}
-        self.queues: dict[str, queues.Queue] = {}  # those that are on
+        self.queues: dict[str, queues.Queue] = {}  # only the enabled ones
         self._recent: OrderedDict[tuple[str, int], LoadedModel] = OrderedDict()
         self._revision, self._retry_at, self._checked_at = -1, 0.0, 0.0
         self._refreshing, self._loading = threading.Lock(), threading.Lock()

@@ -19,12 +19,12 @@ from demur.core.data.rows import Rows
 from demur.core.deciding.decision import stakes
 
 RELAYED = "relayed"
-_LOOP_CELLS = 512  # that are written out on the event loop
+_LOOP_CELLS = 512  # the most that are serialised on the event loop
 _BLOCK_CELLS = 20_000
 
 
 class ReviewIds(NamedTuple):
-    """For each row. A rejected row has one of the two, and an accepted row neither."""
+    """One entry per row. A rejected row has an id or a reason for having none; others neither."""
 
     review_id: list[str | None]
     not_queued: list[str | None]

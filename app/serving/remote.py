@@ -22,7 +22,7 @@ MAX_REPLY_BYTES = 16 << 20
 # Sent with every question. A demur that sees it asks no remote in turn, so no loop can form.
 RELAYED = "demur-relayed"
 
-_ROWS = 1000  # a request
+_ROWS = 1000  # per request
 _log = logging.getLogger("demur")
 
 
@@ -62,7 +62,7 @@ class RemoteAsker:
             return None
 
     def fetch(self, remote: Remote, schema: Schema, rows: Rows) -> tuple[Floats, Floats]:
-        """Raises an error that names the cause, and holds nothing that the server said."""
+        """On failure, raises an error that names the cause without quoting the server's reply."""
         self.check(remote)
         write, read = PROTOCOLS[remote.protocol]
         blocks = rows.blocks(_ROWS)

@@ -1,4 +1,4 @@
-"""The one thread of a worker that files rejected rows, and erases those past their time.
+"""A worker's background thread that stores rejected rows and erases expired ones.
 
 Requests that wait together share a commit, and an id is handed out only after that commit.
 """
@@ -27,7 +27,7 @@ _SWEEP_SECONDS = 60.0
 
 class WriteResult(NamedTuple):
     stored: set[str]
-    why_not: str  # for the rest
+    why_not: str  # why the other rows were not stored
 
 
 class _Job(NamedTuple):
@@ -49,7 +49,7 @@ class ReviewWriter:
         self._jobs.put(None)
 
     async def write(self, model: str, entries: list[Entry]) -> WriteResult:
-        """Never raises. Once one request has waited in vain, the next ones do not wait."""
+        """Never raises. After a timeout, later requests fail at once until the thread is free."""
         if not self._stalled:
             job = _Job(model, entries, Future())
             extra = sum(_SECONDS_PER_ROW + _SECONDS_PER_BYTE * len(e.content) for e in entries)

@@ -81,7 +81,7 @@ class Service:
         return version
 
     def change(self, name: str, edit: Edit, compute: Callable[[Model], Model]) -> dict[str, Any]:
-        """Make a new version, and say what became of the model."""
+        """Make a new version, and return its description."""
         certified = False
 
         def compute_and_note(model: Model) -> Model:

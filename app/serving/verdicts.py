@@ -1,4 +1,4 @@
-"""Verdicts as training data. They are a biased sample, and must certify nothing."""
+"""Export verdicts as training data, and refuse them for certificates, since they are biased."""
 
 from typing import Any
 
@@ -42,7 +42,7 @@ def _column(values: list[Any]) -> Any:
 
 
 def refuse_as_evidence(database: Database, name: str, model: Model, given: Any) -> None:
-    """Refuse rows among which clearly more have verdicts than a fair sample's rejects could."""
+    """Refuse the rows if far more of them were reviewed than a random sample would explain."""
     known = reviews.reviewed_fingerprints(database, name)
     if not known or not given:
         return

@@ -41,7 +41,7 @@ def open_delimited(text: IO[str], request: Request) -> Grid:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """Only the marks on the most lines are offered: a decimal comma is missing from the header."""
+    """Only the marks on the most lines compete, since a header holds no decimal commas."""
     spread = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
     marks = [mark for mark, count in spread.items() if count == max(spread.values())]
     if len(marks) == 1 or not spread[marks[0]]:

@@ -101,7 +101,7 @@ class Grid:
     names: list[str]
     blocks: Iterator[Block]
     points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
-    notes: list[str] = field(default_factory=list)  # choices that the user should hear of
+    notes: list[str] = field(default_factory=list)  # choices to report to the user
     rows: int | None = None  # if the format states it
 
 

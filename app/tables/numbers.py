@@ -100,7 +100,7 @@ class NumberReader:
         both = (values.reshape(present.shape) for values in _under_both_marks(cells))
         point, comma = (np.where(present & np.isfinite(v), v, np.nan) for v in both)
         own = np.where(stored[which] & ~into.unparseable[which], into.values[which], np.nan)
-        # Like 2.5 in CSV, a stored fraction speaks for the point.
+        # A stored fraction is evidence for a decimal point, as 2.5 is in CSV.
         point, comma = np.fmax(point, own), np.where(own == np.rint(own), own, comma)
         as_point, as_comma = ~np.isnan(point), ~np.isnan(comma)
         lead = (as_point & ~as_comma).sum(axis=1) - (as_comma & ~as_point).sum(axis=1)

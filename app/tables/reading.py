@@ -101,7 +101,7 @@ def _no_such_column(name: str, names: Sequence[str]) -> InputError:
 
 @contextmanager
 def errors_prefixed(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Put the file's name before any complaint about its content."""
+    """Prefix the file's name to any InputError raised inside."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""A whole file in memory, whose columns are asked for by what they are to be."""
+"""A whole table in memory, whose columns can be read as labels, groups, weights or inputs."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -129,7 +129,7 @@ class Sheet:
 
 
 def _ends_in_total(source: Source, block: Block) -> bool:
-    """Called so in one cell, and the sum of the rows above in another."""
+    """Whether the last row has a word like "total", and a cell that sums its column."""
     last = block.cells.gather_every(block.height, block.height - 1)
     stored = {j for j, numbers in block.stored.items() if numbers[-1] is not None}
     filled = (j for j, cell in enumerate(last) if cell or j in stored)

@@ -118,7 +118,7 @@ def _may_be(parts: tuple[str, ...], name: str) -> bool:
 def common_window(
     found: Sequence[Recording], rate: float | None, seconds: float | None, channel: str | None
 ) -> tuple[float, int]:
-    """A new model's sample rate and length. The lowest rate, so that no class shows by its band."""
+    """A new model's sample rate and length. The lowest rate, so bandwidth leaks no label."""
     if rate is None or seconds is None:
         shapes = []
         for one in found:

@@ -1,4 +1,4 @@
-"""A waveform file as one row: the model's window, at its sample rate. Nothing is cut by guess."""
+"""Cut the model's window from a waveform, and resample it. A longer trace needs a start."""
 
 import math
 import re

@@ -88,7 +88,7 @@ def _render(
 
 
 async def _parse_long(header: bytes) -> Any:
-    """With the first input's data, which is all of a matrix, parsed a piece at a time."""
+    """Parses the first input's data in pieces, since for a matrix that is nearly the whole body."""
     parts: list[Array] = []
 
     def take(items: list[Any]) -> None:

@@ -66,7 +66,7 @@ def show(review_id: ReviewId) -> None:
     as_json(connect().review(review_id))
 
 
-@commands.command(context_settings={"ignore_unknown_options": True})  # as -3.5 would seem to be
+@commands.command(context_settings={"ignore_unknown_options": True})  # so that -3.5 is a label
 def verdict(
     review_id: ReviewId,
     label: Annotated[str, typer.Argument(help="A class, or for regression a number.")],
