@@ -120,7 +120,7 @@ def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]
 
 def add_unfamiliar_columns(model: Model, cells: Floats, item: dict[str, Any]) -> None:
     if item["reason"] == "unfamiliar" and model.guard:
-        item["unfamiliar_columns"] = model.guard.add_unfamiliar_columns(model.schema, cells)
+        item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
 
 
 def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[dict[str, Any]]:
