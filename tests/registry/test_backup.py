@@ -66,7 +66,7 @@ def test_a_running_service_follows_a_restore_and_reuses_no_number(
     settings, loan_model, extra_model, file
 ):
     def answer(model="loans"):
-        client.app.service.announce()
+        client.app.service.refresh_cache()
         return client.post(f"/v1/models/{model}/predict", json=ROWS).json()
 
     with serving(settings) as client:

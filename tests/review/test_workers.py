@@ -18,7 +18,7 @@ def workers(request, tmp_path, loan_model):
         upload(clients[0], "loans", loan_model)
         switch(clients[0], enabled=True, max_rows=50)
         for client in clients:
-            client.app.service.announce()
+            client.app.service.refresh_cache()
         yield clients
 
 
@@ -50,10 +50,10 @@ def test_a_sign_in_holds_on_every_worker_until_its_key_is_revoked(workers, doubt
     first, second, third = workers
     sign_in(first, new_key(third, "review"))
     second.cookies = first.cookies
-    second.app.service.announce()
+    second.app.service.refresh_cache()
     predict(third, doubtful[:3])
     top, following, _ = (one["review_id"] for one in third.get("/v1/reviews").json()["reviews"])
     assert following in post(second, f"/console/reviews/{top}", label="0", confidence="1").url.path
     third.delete("/v1/admin/keys/reviewer")
-    second.app.service.announce()
+    second.app.service.refresh_cache()
     assert second.get("/console").url.path == "/console/sign-in"
