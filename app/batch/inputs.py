@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.tables.options import WAVEFORM_OPTIONS, ReadOptions
+from demur.app.tables.read_options import WAVEFORM_OPTIONS, ReadOptions
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import Recording, holds_waveforms, recordings
 from demur.core.arrays import Array, Flags
@@ -23,7 +23,7 @@ class Inputs:
     meta: Path | None = None
     start: str | None = None
     channel: str | None = None
-    notes: list[str] = field(default_factory=list)  # what the user should hear, as it comes up
+    notes: list[str] = field(default_factory=list)  # remarks for the user, added while reading
 
     @classmethod
     def of(cls, path: Path, options: Mapping[str, Any]) -> "Inputs":
@@ -58,10 +58,10 @@ class Inputs:
             )
         return sheet, meta
 
-    def hear(self, *sheets: Sheet | None) -> None:
+    def collect_notes(self, *sheets: Sheet | None) -> None:
         self.notes[:0] = [note for sheet in sheets if sheet for note in sheet.source.notes]
 
-    def protect(self, *outputs: Path | None, also: Path | None = None) -> None:
+    def check_outputs(self, *outputs: Path | None, also: Path | None = None) -> None:
         """Refuse, before any work, an output that cannot be written or would replace an input."""
         written = [path for path in outputs if path]
         for at, path in enumerate(written):
@@ -85,7 +85,7 @@ def subfolder_labels(found: Sequence[Recording]) -> list[str]:
 def waveform_groups(
     found: Sequence[Recording], meta: Sheet | None, column: str | None
 ) -> tuple[Array, str]:
-    """With their name. Unless the meta file says more, a file's windows stay together."""
+    """The groups and their column's name. By default, the windows of one file form a group."""
     if meta and (column or meta.has("group")):
         return meta.groups(column or "group")[[one.meta_row for one in found]], column or "group"
     if column not in (None, "file"):

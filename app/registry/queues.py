@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database
-from demur.app.registry.history import Edit, record_event
 from demur.app.registry.names import LIVE, missing
+from demur.app.registry.versions import Edit, record_event
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
 from demur.core.data.validation import NAME
@@ -27,7 +27,7 @@ class Queue(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A rejected row on its way in."""
+    """A rejected row that is about to be stored."""
 
     id: str
     version: int
@@ -80,14 +80,14 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
 
 
 def _record(connection: sa.Connection, model: str, author: str, queue: Queue) -> None:
-    """The history says who had users' rows stored."""
+    """Record who changed the queue, since it stores users' data."""
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=model))
     change = f"review queue {'on' if queue.enabled else 'off'}: up to {queue.max_rows:,} rows"
     change += f" and {queue.max_mb:g} MB, kept for {queue.retention_days:g} days"
     record_event(connection, model, int(last or 0), Edit(author, change))
 
 
-def _load(connection: sa.Connection, model: str, status: str) -> tuple[int, int]:
+def _usage(connection: sa.Connection, model: str, status: str) -> tuple[int, int]:
     """How many rows are held, and their bytes."""
     query = sa.select(sa.func.count(), sa.func.sum(t.reviews.c.size)).where(
         t.reviews.c.model == model, t.reviews.c.status == status, held(time.time())
@@ -100,8 +100,8 @@ def state(database: Database, model: str) -> dict[str, Any]:
     with database.reading() as connection:
         check_model(connection, model)
         queue = settings_of(connection, model)
-        pending, size = _load(connection, model, PENDING)
-        reviewed, _ = _load(connection, model, REVIEWED)
+        pending, size = _usage(connection, model, PENDING)
+        reviewed, _ = _usage(connection, model, REVIEWED)
     counts = {"pending": pending, "pending_mb": round(size / MB, 3), "reviewed": reviewed}
     return {"model": model} | queue._asdict() | counts
 
@@ -110,7 +110,7 @@ def admit(
     connection: sa.Connection, model: str, queue: Queue, entries: Sequence[Entry]
 ) -> set[str]:
     """Store those that fit, and return their ids. `queue` must have been read with its lock."""
-    rows, size = _load(connection, model, PENDING)
+    rows, size = _usage(connection, model, PENDING)
     now = time.time()
     taken: list[dict[str, Any]] = []
     common = {"model": model, "status": PENDING, "queued_at": now}

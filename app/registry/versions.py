@@ -1,4 +1,4 @@
-"""Versions, aliases and their history."""
+"""Versions, aliases, and the history of who changed them."""
 
 import random
 import time
@@ -12,13 +12,28 @@ from demur.app.errors import ConflictError, UnavailableError
 from demur.app.registry import storage
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
-from demur.app.registry.history import Edit, record_event
 from demur.app.registry.names import LIVE, check_alias, missing, version_number
 from demur.core.data.validation import NAME, check_name
 from demur.core.errors import DemurError, ModelFileError
 from demur.core.model import Model
 
 _RETRY_SECONDS = 60
+
+
+class Edit(NamedTuple):
+    """Who makes a change, what it is, where it starts, and whether it moves that alias."""
+
+    author: str
+    change: str
+    base: str = LIVE
+    activate: bool = True
+
+
+def record_event(
+    connection: sa.Connection, name: str, number: int, edit: Edit, **more: Any
+) -> None:
+    event = {"model": name, "version": number, "change": edit.change, "author": edit.author}
+    connection.execute(t.events.insert(), event | {"at": time.time()} | more)
 
 
 class Version(NamedTuple):
@@ -51,7 +66,7 @@ class Registry:
                 ) from error
 
     def add(self, name: str, model: Model, edit: Edit, once: bool = False) -> int:
-        """A new version. With `once`, a model that was ever registered under this name is not."""
+        """Add a version. With `once`, a model registered here before keeps its old number."""
         check_name(name)
         if version_number(edit.base) is None:
             check_alias(edit.base)
@@ -129,12 +144,12 @@ class Registry:
         aliases, existing = self.index()
         own = {alias: number for (model, alias), number in aliases.items() if model == name}
 
-        def told(event: sa.Row[Any]) -> dict[str, Any]:
+        def as_json(event: sa.Row[Any]) -> dict[str, Any]:
             fields = ("version", "change", "author", "base")
             return {field: getattr(event, field) for field in fields} | {"at": timestamp(event.at)}
 
         versions = [
-            told(event) | {"aliases": sorted(a for a, n in own.items() if n == event.version)}
+            as_json(event) | {"aliases": sorted(a for a, n in own.items() if n == event.version)}
             for event in events
             if event.digest and (name, event.version) in existing
         ]
@@ -142,7 +157,7 @@ class Registry:
             "model": name,
             "aliases": own,
             "versions": versions,
-            "history": list(map(told, events)),
+            "history": list(map(as_json, events)),
         }
 
 

@@ -1,39 +1,41 @@
 """Prometheus metrics. With PROMETHEUS_MULTIPROC_DIR set, they add up over the workers."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import prometheus_client as prometheus
 from prometheus_client import multiprocess
 from prometheus_client.core import GaugeMetricFamily
 
+from demur.app.registry.versions import Version
 from demur.core.deciding.decision import REASONS, Decision
 from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
 
-if TYPE_CHECKING:
-    from demur.app.serving.served import Served
-
-_OWN = prometheus.CollectorRegistry()
+_REGISTRY = prometheus.CollectorRegistry()
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 _LATENCY = prometheus.Histogram(
-    "demur_request_seconds", "Time to answer.", ["route", "status"], buckets=_BUCKETS, registry=_OWN
+    "demur_request_seconds",
+    "Time to answer.",
+    ["route", "status"],
+    buckets=_BUCKETS,
+    registry=_REGISTRY,
 )
-_ROWS = prometheus.Counter("demur_rows", "Rows decided.", ["model"], registry=_OWN)
+_ROWS = prometheus.Counter("demur_rows", "Rows decided.", ["model"], registry=_REGISTRY)
 _WINS = prometheus.Counter(
-    "demur_wins", "Accepted rows, by who answered.", ["model", "ensemble"], registry=_OWN
+    "demur_wins", "Accepted rows, by who answered.", ["model", "ensemble"], registry=_REGISTRY
 )
 _REJECTIONS = prometheus.Counter(
-    "demur_rejections", "Rejected rows, by reason.", ["model", "reason"], registry=_OWN
+    "demur_rejections", "Rejected rows, by reason.", ["model", "reason"], registry=_REGISTRY
 )
 
 
 @cache
 def latency(route: str, status: int) -> Any:
-    """`route` is a pattern of ours, never a path as it was sent."""
+    """`route` is a route's name, never a client's path, which keeps the labels few."""
     return _LATENCY.labels(route, str(status))
 
 
@@ -65,10 +67,10 @@ class ModelMetrics:
                     counters[place].inc(count)
 
 
-class _Expectations:
-    """Read from the live versions at each scrape, so that every worker tells the same."""
+class _LiveVersionCollector:
+    """Reads the live versions at each scrape, so that all workers report the same values."""
 
-    def __init__(self, live: Iterable["Served"]) -> None:
+    def __init__(self, live: Iterable[Version]) -> None:
         self._live = live
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -76,22 +78,22 @@ class _Expectations:
         expected = GaugeMetricFamily(
             "demur_expected_reject_rate", "The share that it should reject.", labels=["model"]
         )
-        for served in self._live:
-            version.add_metric([served.name], served.number)
-            if served.model.quality is not None:
-                expected.add_metric([served.name], served.model.quality.reject_rate)
+        for name, number, model in self._live:
+            version.add_metric([name], number)
+            if model.quality is not None:
+                expected.add_metric([name], model.quality.reject_rate)
         yield from (version, expected)
 
 
 def _counters() -> Any:
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return _OWN
+        return _REGISTRY
     return multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
 
 
-def exposition(ready: Mapping[str, "Served"]) -> bytes:
-    live = _Expectations([served for name, served in ready.items() if "@" not in name])
-    return prometheus.generate_latest(_counters()) + prometheus.generate_latest(live)
+def exposition(live: Iterable[Version]) -> bytes:
+    gauges = _LiveVersionCollector(live)
+    return prometheus.generate_latest(_counters()) + prometheus.generate_latest(gauges)
 
 
 def observed(model: str) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from demur.app.tables.options import ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.core.data.cells import Vocabulary, as_number
 from demur.core.data.schema import MAX_COLUMNS
 from demur.core.data.table import check_distinct
@@ -101,7 +101,7 @@ class Grid:
     names: list[str]
     blocks: Iterator[Block]
     points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
-    notes: list[str] = field(default_factory=list)  # choices that the user should hear of
+    notes: list[str] = field(default_factory=list)  # choices to report to the user
     rows: int | None = None  # if the format states it
 
 

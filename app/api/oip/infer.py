@@ -2,22 +2,28 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable
 from typing import Any
 
 import numpy as np
 import orjson
 
-from demur.app.api.exchange import SMALL_BODY, Call, Reply
+from demur.app.api.inference import (
+    DEFAULT_SWITCHES,
+    SMALL_BODY,
+    PredictionRequest,
+    Protocol,
+    Reply,
+    Switches,
+)
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
-from demur.app.api.limits import most_rows
 from demur.app.api.oip import tensors
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id
-from demur.app.serving.referral import Tickets, refer
-from demur.app.serving.served import Scored, Served
+from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.referral import ReviewIds
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
-from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.target import Target
 from demur.core.deciding.decision import REASONS
@@ -33,13 +39,15 @@ _SHARED = {
     "reason": "BYTES",
 }
 _UNKNOWN = "unknown_categories"
-_TICKETS = dict.fromkeys(Tickets._fields, "BYTES")
+_REVIEW_OUTPUTS = dict.fromkeys(ReviewIds._fields, "BYTES")
 _REASONS = np.array([reason or "" for reason in REASONS], object)
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 
+_Parsed = tuple[dict[str, Any], dict[str, bool]]  # the request's JSON, and its requested outputs
+
 
 def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
-    shared = _SHARED | _TICKETS if queued else _SHARED
+    shared = _SHARED | _REVIEW_OUTPUTS if queued else _SHARED
     if unknown:
         shared = shared | {_UNKNOWN: "BYTES"}
     if model.target.regression:
@@ -47,29 +55,40 @@ def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
     return {"label": "BYTES", "probabilities": "FP64"} | shared
 
 
-async def infer(service: Service, call: Call) -> Reply:
-    served = service.catalog.ready.get(call.model) or await service.catalog.find(call.model)
+async def _read_request(
+    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int
+) -> tuple[Rows, _Parsed, bool]:
     length = call.headers.get(_HEADER_LENGTH, b"%d" % len(call.body))
     if not length.isdigit() or len(length) > 12 or int(length) > len(call.body):
         raise MalformedError("Inference-Header-Content-Length must be the length of the JSON.")
     header, binary = call.body[: int(length)], memoryview(call.body)[int(length) :]
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
-    wanted, most = _wanted(request, served), most_rows(service, served)
+    wanted, schema = _requested_outputs(request, loaded), loaded.model.schema
+    inputs = request.get("inputs")
     if len(call.body) <= SMALL_BODY:
-        rows = _read(served, request, binary, most)
+        rows = tensors.read_rows(inputs, binary, schema, most)
     else:
-        rows = await service.off_loop(_read, served, request, binary, most)
-    scored = await service.score(served, rows, call.relayed)
-    tickets = None
-    if served.queue or not wanted.keys().isdisjoint(_TICKETS):
-        tickets = await refer(service, served, rows, scored, call.relayed)
+        rows = await service.off_loop(tensors.read_rows, inputs, binary, schema, most)
+    return rows, (request, wanted), not wanted.keys().isdisjoint(_REVIEW_OUTPUTS)
+
+
+def _render(
+    service: Service,
+    loaded: LoadedModel,
+    rows: Rows,
+    scored: Scored,
+    review_ids: ReviewIds | None,
+    _: Switches,
+    parsed: _Parsed,
+) -> Reply | Awaitable[Reply]:
+    request, wanted = parsed
     if len(rows) <= 256:
-        return _reply(served, request, rows, scored, wanted, tickets)
-    return await service.off_loop(_reply, served, request, rows, scored, wanted, tickets)
+        return _reply(loaded, request, rows, scored, wanted, review_ids)
+    return service.off_loop(_reply, loaded, request, rows, scored, wanted, review_ids)
 
 
 async def _parse_long(header: bytes) -> Any:
-    """With the first input's data, which is all of a matrix, parsed a piece at a time."""
+    """Parses the first input's data in pieces, since for a matrix that is nearly the whole body."""
     parts: list[Array] = []
 
     def take(items: list[Any]) -> None:
@@ -83,16 +102,11 @@ async def _parse_long(header: bytes) -> Any:
     return request
 
 
-def _read(served: Served, request: dict[str, Any], binary: memoryview, most: int) -> Rows:
-    schema = served.model.schema
-    return encode(schema, tensors.read_table(request.get("inputs"), binary, schema, most))
-
-
-def _wanted(request: Any, served: Served) -> dict[str, bool]:
+def _requested_outputs(request: Any, loaded: LoadedModel) -> dict[str, bool]:
     """The outputs to send, and whether each goes as binary."""
     binary, asked = tensors.parameters(request).get("binary_data_output"), request.get("outputs")
     # A client that names review_id must go on working when the queue is switched off.
-    known = output_types(served.model, bool(asked or served.queue), unknown=True)
+    known = output_types(loaded.model, bool(asked or loaded.queue), unknown=True)
     if not asked:
         return dict.fromkeys(known, bool(binary))
     wanted = {}
@@ -106,9 +120,9 @@ def _wanted(request: Any, served: Served) -> dict[str, bool]:
     return wanted
 
 
-def _output(target: Target, scored: Scored, name: str, tickets: Tickets | None) -> Array:
-    if tickets and name in _TICKETS:
-        return np.array([text or "" for text in getattr(tickets, name)], object)
+def _output(target: Target, scored: Scored, name: str, review_ids: ReviewIds | None) -> Array:
+    if review_ids and name in _REVIEW_OUTPUTS:
+        return np.array([text or "" for text in getattr(review_ids, name)], object)
     decision, span = scored.decision, scored.span
     if name == "label":
         return np.asarray(np.array(target.keys, object).take(decision.label_index[span]))
@@ -126,19 +140,21 @@ def _unknown(model: Model, rows: Rows) -> Array:
 
 
 def _reply(
-    served: Served,
+    loaded: LoadedModel,
     request: dict[str, Any],
     rows: Rows,
     scored: Scored,
     wanted: dict[str, bool],
-    tickets: Tickets | None,
+    review_ids: ReviewIds | None,
 ) -> Reply:
-    outputs, blobs, target = [], [], served.model.target
+    outputs, blobs, target = [], [], loaded.model.target
     for name, binary in wanted.items():
         unknown = name == _UNKNOWN
         if unknown and rows.unseen is None and not request.get("outputs"):
             continue
-        values = _unknown(served.model, rows) if unknown else _output(target, scored, name, tickets)
+        values = (
+            _unknown(loaded.model, rows) if unknown else _output(target, scored, name, review_ids)
+        )
         shape = [len(values), values.shape[1] if values.ndim == 2 else 1]
         output: dict[str, Any] = {
             "name": name,
@@ -156,8 +172,8 @@ def _reply(
     given = request.get("id")
     header = orjson.dumps(
         {
-            "model_name": served.name,
-            "model_version": str(served.number),
+            "model_name": loaded.name,
+            "model_version": str(loaded.number),
             "id": given if isinstance(given, str) else request_id.get().decode(),
             "outputs": outputs,
         }
@@ -169,3 +185,7 @@ def _reply(
         (_HEADER_LENGTH, b"%d" % len(header)),
     ]
     return Reply([b"".join([header, *blobs])], headers)
+
+
+# This protocol has no query parameters.
+INFER = Protocol(lambda _: DEFAULT_SWITCHES, _read_request, _render)

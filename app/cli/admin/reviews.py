@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from demur.app.cli.admin.connection import connect
-from demur.app.cli.admin.options import Name
+from demur.app.cli.admin.service_options import Name, connect
 from demur.app.cli.terminal import as_json, table
 
 commands = typer.Typer(help="Work the queue of rejected rows.", no_args_is_help=True)
@@ -67,7 +66,7 @@ def show(review_id: ReviewId) -> None:
     as_json(connect().review(review_id))
 
 
-@commands.command(context_settings={"ignore_unknown_options": True})  # as -3.5 would seem to be
+@commands.command(context_settings={"ignore_unknown_options": True})  # so that -3.5 is a label
 def verdict(
     review_id: ReviewId,
     label: Annotated[str, typer.Argument(help="A class, or for regression a number.")],

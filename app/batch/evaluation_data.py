@@ -1,0 +1,105 @@
+"""Rows to judge a model on, from a file or a folder, with whatever labels and groups they have."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
+from demur.app.tables.reading import errors_prefixed
+from demur.app.tables.sheet import Sheet
+from demur.app.waveforms.folder import windows
+from demur.core.arrays import Array
+from demur.core.data.dependence import groups_column
+from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.data.target import Target
+
+
+class ColumnNames(NamedTuple):
+    """`labels` and `groups` must exist if given. `usual_groups`, from training, may be absent."""
+
+    labels: str | None = None
+    groups: str | None = None
+    usual_groups: str | None = None
+
+
+class LabelledRows(NamedTuple):
+    rows: Rows
+    labels: Array | None
+    groups: pl.Series | None  # named after their column
+
+
+def read_evaluation_data(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
+    read = _from_waveforms if inputs.are_waveforms() else _from_table
+    return read(inputs, schema, target, wanted)
+
+
+def read_labelled(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
+    """The rows that have a label."""
+    name = wanted.labels or target.column
+    rows, labels, groups = read_evaluation_data(
+        inputs, schema, target, wanted._replace(labels=name)
+    )
+    assert labels is not None  # since they were asked for by name
+    with errors_prefixed(inputs.path):
+        known = labelled(labels, name, inputs.notes)
+        # Checked before rows are dropped, so that a complaint counts them as the file does.
+        target.encode(np.where(known, labels, labels[known][0]), len(labels))
+    return LabelledRows(
+        rows[known], labels[known], None if groups is None else groups.filter(known)
+    )
+
+
+def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | None:
+    """Groups that the user did not name. A row with an empty cell forms its own group."""
+    name = usual if usual and sheet.has(usual) else groups_column(None, schema, sheet.source.names)
+    if name is None:
+        return None
+    texts = sheet.text(name, missing_words=False).tolist()
+    return pl.Series(name, [text or f"row {row}" for row, text in enumerate(texts)])
+
+
+def _from_table(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
+    name = wanted.labels or target.column
+    sheet, meta = inputs.sheets(schema.names, name)
+    if wanted.labels:
+        (meta or sheet).find_target(name)
+    table, labels = sheet.labelled(schema, target, wanted.labels if sheet.has(name) else None)
+    if meta and meta.has(name):
+        labels = meta.labels_for(name, target)
+    group = wanted.groups or wanted.usual_groups or ""
+    holder = meta if meta and meta.has(group) else sheet
+    groups = groups_in(holder, schema, wanted.usual_groups)
+    if wanted.groups:
+        groups = pl.Series(group, holder.groups(group).tolist())
+    inputs.collect_notes(sheet, meta)
+    with errors_prefixed(inputs.path):
+        return LabelledRows(encode(schema, table), labels, groups)
+
+
+def _from_waveforms(
+    inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
+) -> LabelledRows:
+    name, labels = wanted.labels or target.column, None
+    found, meta = inputs.recordings(name)
+    if meta and meta.has(name):
+        labels = meta.labels_for(name, target)[[one.meta_row for one in found]]
+    elif wanted.labels or all(one.subfolder for one in found):
+        labels = np.array(subfolder_labels(found), object)
+    usual = wanted.usual_groups if meta and meta.has(wanted.usual_groups or "") else None
+    groups, by = waveform_groups(found, meta, wanted.groups or usual)
+    samples = np.array([row for row, _ in windows(found, schema, inputs.channel)])
+    inputs.collect_notes(meta)
+    # Grouping by file cannot replace another grouping that the model was trained with.
+    known = by != "file" or wanted.groups or wanted.usual_groups in (None, "file")
+    return LabelledRows(
+        encode(schema, samples), labels, pl.Series(by, groups.tolist()) if known else None
+    )

@@ -1,0 +1,109 @@
+"""One request to the console: who makes it, what its form holds, and the page that answers it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.datastructures import FormData, UploadFile
+
+from demur.app.errors import (
+    status_of,
+)
+from demur.app.registry import sign_ins
+from demur.app.registry.keys import Caller
+from demur.app.serving.service import Service
+from demur.core.data.cells import as_number, quoted
+from demur.core.errors import DemurError, InputError
+
+if TYPE_CHECKING:
+    import jinja2
+
+HOME, COOKIE, _NOTICE = "/console", "demur_console", "demur_notice"
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    from demur.app.console import drawing, template_filters
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("demur.app.console"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= template_filters.FILTERS | {"trace": drawing.trace}
+    return environment
+
+
+class PageContext:
+    def __init__(self, request: Request) -> None:
+        self.request, self.form = request, FormData()
+        self.service: Service = request.app.state.service
+        self.token = request.cookies.get(COOKIE, "")
+        self.caller: Caller | None = request.scope.get("caller")
+        self.error: DemurError | None = None
+
+    @property
+    def author(self) -> str:
+        assert self.caller is not None
+        return self.caller.name
+
+    @property
+    def form_token(self) -> str:
+        return sign_ins.seal(self.token, "form")
+
+    def may(self, scope: str) -> bool:
+        return self.caller is not None and self.caller.may(scope)
+
+    def text(self, name: str) -> str:
+        value = self.form.get(name)
+        return value if isinstance(value, str) else ""
+
+    def number(self, name: str) -> float:
+        number = as_number(self.text(name))
+        if number is None or not abs(number) < 1e100:
+            raise InputError(f"The {name} must be a number, not {quoted(self.text(name))}.")
+        return number
+
+    def file(self) -> bytes:
+        upload = self.form.get("file")
+        if not isinstance(upload, UploadFile) or not upload.size:
+            raise InputError("Choose a file that is not empty.")
+        return upload.file.read()
+
+    @contextmanager
+    def catch_errors(self) -> Iterator[None]:
+        """An error raised inside is shown at the top of the page that is rendered next."""
+        try:
+            yield
+        except DemurError as error:
+            self.error = error
+
+    def render(self, template: str, **values: Any) -> Response:
+        notice = unquote(self.request.cookies.get(_NOTICE, ""))
+        text = _templates().get_template(template).render(values, ctx=self, notice=notice)
+        status = status_of(self.error) if self.error else 200
+        response = HTMLResponse(text.encode(errors="replace"), status)
+        if notice:
+            response.delete_cookie(_NOTICE, HOME)
+        return response
+
+    def redirect(self, url: str, notice: str = "") -> Response:
+        """Redirect, so that reloading the page repeats nothing."""
+        response = RedirectResponse(url, 303)
+        if notice:
+            self.set_cookie(response, _NOTICE, quote(notice[:300]), 60)
+        return response
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
+        # Behind a proxy that terminates TLS, only the Origin header shows that HTTPS is in use.
+        origin = self.request.headers.get("origin", "")
+        secure = self.request.scope["scheme"] == "https" or origin.startswith("https:")
+        response.set_cookie(name, value, seconds, path=HOME, secure=secure, httponly=True)
