@@ -41,6 +41,7 @@ class Vote(BaseModel):
     variance: float | None
     conf: float | None
     threshold: float
+    floor: float = Field(description="The top probability that it needs.")
     accepted: bool
     status: Literal["answered", "not_asked", "failed"]
 

@@ -49,7 +49,8 @@ def instructions(url: str, settings: Settings, files: dict[str, Path]) -> str:
     rows, _ = _flowers(held_out=True)
     default, paper = (load(path).decide(rows) for path in files.values())
     doubt = default.probabilities.max(axis=1) - default.rejected
-    contrast = [int(doubt.argmax()), int(doubt.argmin())]
+    harder = np.flatnonzero(~default.rejected & (default.winner == "committee"))[:1].tolist()
+    contrast = [int(doubt.argmax()), *harder, int(doubt.argmin())]
     accepted = np.flatnonzero(~paper.rejected)
     winners = accepted[np.unique(paper.winner[accepted], return_index=True)[1]][:3]
     inside = os.environ.get("DEMUR_DEMO_EXEC", "")  # how to reach the file, if in a container
@@ -62,7 +63,7 @@ def instructions(url: str, settings: Settings, files: dict[str, Path]) -> str:
         return f"curl -s {url}/v1/models/{name}/predict {headers} -d {body}"
 
     return (
-        "\nOne flower that it accepts, and one that it refers to you:\n\n"
+        "\nFrom easy to hard. Look at the winner, and at the last one, which is referred:\n\n"
         f"{curl('iris', contrast)}\n"
         "\nUnder the paper's rule as printed, the winner changes from row to row:\n\n"
         f"{curl('iris-paper', winners)}\n"

@@ -36,6 +36,7 @@ def print_summary(model: Model) -> None:
         source = _SOURCES[quality.source]
         say(["", f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"])
         say(_quality_lines(model, quality))
+        say(_cascade_lines(model, quality))
     say(_certificate_lines(model))
 
 
@@ -95,6 +96,21 @@ def _quality_lines(model: Model, quality: Quality) -> list[str]:
     ]
     lines = ["", *aligned([("ensemble", f"{word} alone", "", "rows won"), *ensembles], "<><>")]
     return [*lines, "", *aligned(totals, "<><<"), *_class_lines(quality), *_never(quality)]
+
+
+def _cascade_lines(model: Model, quality: Quality) -> list[str]:
+    won = {
+        name: quality.ensembles[name].wins
+        for name in model.policy.order
+        if name in model.policy.early
+    }
+    if not any(won.values()) or not model.work_saved:
+        return []
+    return [
+        "",
+        f"The cascade ({', '.join(won)}) answers {sum(won.values()):.0%} of the rows, and spares "
+        f"about {model.work_saved:.0%} of the committee's work.",
+    ]
 
 
 def _certificate_lines(model: Model) -> list[str]:

@@ -110,6 +110,12 @@ class PlanOptions:
             "--no-committee", help="Rank the ensembles without their blend.", rich_help_panel=_MODEL
         ),
     ] = False
+    no_cascade: Annotated[
+        bool,
+        typer.Option(
+            "--no-cascade", help="Let the committee answer every row.", rich_help_panel=_MODEL
+        ),
+    ] = False
     ensemble: Annotated[
         str | None,
         option(
@@ -139,6 +145,7 @@ class PlanOptions:
             default_recipes if self.ensemble is None else single.sole_recipe,
             self.members,
             committee=not self.no_committee,
+            cascade=not self.no_cascade,
             strategy=self.strategy,
             costs=named_numbers("--cost", self.cost),
             reject_rate="auto" if self.reject_rate is None else self.reject_rate,

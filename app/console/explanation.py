@@ -29,13 +29,13 @@ def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any
     for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
         vote["closed"] = vote["threshold"] >= CLOSED
         vote["won"] = not item["rejected"] and (share > 0 or vote["name"] == item["winner"])
-        vote["outcome"] = _outcome(vote, share, ask is not None)
+        vote["outcome"] = _outcome(vote, share, ask is not None, vote["name"] in model.policy.early)
     columns = rendering.weights(model, row, scored.decision, 0)
     remote = item["winner"] in model.ensembles and model.ensembles[item["winner"]].remote
     return item | {"why": _why(model, item), "columns": columns, "remote": remote}
 
 
-def _outcome(vote: dict[str, Any], share: float, asking: bool) -> str:
+def _outcome(vote: dict[str, Any], share: float, asking: bool, early: bool) -> str:
     if vote["won"]:
         return f"{share:.0%} of the blend" if 0 < share < 1 else "Answered"
     if vote["status"] != "answered":
@@ -46,11 +46,17 @@ def _outcome(vote: dict[str, Any], share: float, asking: bool) -> str:
         return "Takes no rows"
     if vote["conf"] != vote["conf"]:
         return "Declined"
+    if early:
+        return "Passed it on"
     return "Under the floor" if vote["conf"] >= vote["threshold"] else "CONF too low"
 
 
 def _why(model: Model, item: dict[str, Any]) -> str:
-    first, reason = item["ensembles"][0], item["reason"]
+    first, reason = item["ensembles"][model.policy.order.index(model.policy.leader)], item["reason"]
+    if reason is None and item["winner"] in model.policy.early and model.policy.strategy == "cra":
+        return (
+            f"The ensemble “{item['winner']}” answered: it is sure enough to spare the committee."
+        )
     if reason is None:
         return _PICKED[model.policy.strategy].format(f"The ensemble “{item['winner']}”")
     if reason == "ultimate":
@@ -60,14 +66,18 @@ def _why(model: Model, item: dict[str, Any]) -> str:
         return "The row is unlike the training data, whatever the ensembles say." + (
             f" What stands out: {columns}." if columns else ""
         )
-    opening = f"No ensemble accepts the row. The members of the first, “{first['name']}”,"
+    opening = f"No ensemble accepts the row. The members of “{first['name']}”"
     if reason == "low_conf":
         return (
             f"{opening} disagree: its CONF of {figure(first['conf'])} is under its threshold of "
             f"{figure(first['threshold'])}."
         )
     weighted = np.array(list(first["probabilities"].values())) * model.rule.costs
-    top = "top probability, weighted by cost," if model.policy.costs else "top probability"
+    top = (
+        "top probability, weighted by cost,"
+        if model.policy.costs or model.policy.class_weights
+        else "top probability"
+    )
     return (
         f"{opening} agree, but its {top} is {percent(weighted.max() / weighted.sum())}, "
         f"under the floor of {percent(model.policy.floor)}."

@@ -38,8 +38,8 @@ Cache = MutableMapping[str, Record]
 
 def _pieces(model: Model) -> list[tuple[str, Record]]:
     single = [(role, getattr(model, role)) for role in _PIECES if getattr(model, role) is not None]
-    if added_values(model.policy):  # for the fields that have no column
-        single.append(("policy", model.policy))
+    if later := added_values(model.policy):  # the fields that have no column
+        single.append(("policy", Policy((), {}, **later)))
     return [*single, *(("parts", part) for part in model.parts)]
 
 

@@ -90,7 +90,9 @@ def _findings(
     answered = ~np.isnan(decision.conf)  # a foreign ensemble at rank 1 may fail on a row
     decision, y = model.rule(answers.take(answered)), y[answered]
     points = curves.risk_coverage(model, rows=reference)
-    trained = next((name for name in order if model.member_count(name) > 1), None)
+    trained = next(
+        (name for name in (model.policy.leader, *order) if model.member_count(name) > 1), None
+    )
     law = extrapolate_from(model, reference, trained) if trained else None
     return {
         "quality": quality,

@@ -30,7 +30,8 @@ def from_files(
     def build(model: Model, _: Any) -> tuple[Any, list[str]]:
         notes = []
         if len(order := source.policy.order) > 1:
-            notes.append(f"The file ranks {len(order)} ensembles. The first, {order[0]}, joined.")
+            joined = source.policy.leader
+            notes.append(f"The file ranks {len(order)} ensembles. Its leader, {joined}, joined.")
         if source.schema.named != model.schema.named:
             notes.append("Only one side names its columns, so they are matched by position.")
         return source, notes

@@ -78,11 +78,15 @@ class _LiveVersionCollector:
         expected = GaugeMetricFamily(
             "demur_expected_reject_rate", "The share that it should reject.", labels=["model"]
         )
+        saved = GaugeMetricFamily(
+            "demur_expected_work_saved", "The share that its cascade spares.", labels=["model"]
+        )
         for name, number, model in self._live:
             version.add_metric([name], number)
             if model.quality is not None:
                 expected.add_metric([name], model.quality.reject_rate)
-        yield from (version, expected)
+                saved.add_metric([name], model.work_saved or 0)
+        yield from (version, expected, saved)
 
 
 def _counters() -> Any:

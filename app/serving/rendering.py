@@ -33,7 +33,8 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
         "classes": model.target.classes,
         "schema": {"columns": columns, "signal": schema.signal, "sample_rate": schema.sample_rate},
         "ensembles": [
-            {"name": one, "rank": rank, "threshold": model.policy.thresholds[one]}
+            {"name": one, "rank": rank, "early": one in model.policy.early}
+            | _limits(model, one)
             | _describe_ensemble(model, model.ensembles[one])
             for rank, one in enumerate(model.policy.order, 1)
         ],
@@ -41,9 +42,15 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
         "reject_rate": model.reject_rate,
         "expected_reject_rate": quality and quality.reject_rate,
         "quality": quality and asdict(quality),
+        "work_saved": model.work_saved,
         "certificate": model.certificate and asdict(model.certificate),
         "example": schema.example(),
     }
+
+
+def _limits(model: Model, name: str) -> dict[str, float]:
+    threshold, floor = model.policy.limits(name, model.target.regression)
+    return {"threshold": threshold, "floor": floor}
 
 
 def _describe_ensemble(model: Model, ensemble: Ensemble) -> dict[str, Any]:
@@ -101,6 +108,7 @@ def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]
     span = scored.span
     answers, policy = scored.answers.take(span), model.policy
     conf, accepted = confidence(answers.variance, model.target), scored.decision.accepted_by[span]
+    limits = {name: _limits(model, name) for name in policy.order}
     asked = np.ones_like(accepted) if answers.asked is None else answers.asked
     status = np.where(
         asked, np.where(np.isnan(answers.means[..., 0]), "failed", "answered"), "not_asked"
@@ -109,7 +117,7 @@ def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]
     for item, cells, *of_row in zip(items, rows.cells, *columns, strict=True):
         item["ensembles"] = [
             {"name": name, **_vote(model, means, state == "answered")}
-            | {"variance": variance, "conf": its_conf, "threshold": policy.thresholds[name]}
+            | {"variance": variance, "conf": its_conf, **limits[name]}
             | {"accepted": accepts, "status": state}
             for name, means, variance, its_conf, accepts, state in zip(
                 policy.order, *of_row, strict=True

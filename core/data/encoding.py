@@ -1,6 +1,7 @@
 """From any table to `Rows`, under a model's schema."""
 
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from demur.core.data.table import Table, as_table, factorise, missing_columns
 from demur.core.errors import InputError
 from demur.core.kernels.guard import first_infinite
 
+_FEW_ROWS = 64
 _PLAIN = frozenset({float, int, type(None)})
 
 
@@ -25,7 +27,24 @@ def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
         return X
     elif type(X) is list and (not X or type(X[0]) in (dict, list)):
         return encode_records(schema, X, first_row)
+    elif hasattr(X, "to_numpy") and (rows := _encode_plain_frame(schema, X)) is not None:
+        return _finite(schema, rows, first_row)
     return _encode_table(schema, as_table(X), first_row)
+
+
+def _encode_plain_frame(schema: Schema, frame: Any) -> Rows | None:
+    """A few rows with the model's own columns. Asking a frame for each column takes far longer."""
+    labels = getattr(frame, "columns", None)
+    if labels is None or len(frame) > _FEW_ROWS:
+        return None
+    if tuple(labels if type(labels) is list else labels.tolist()) != schema.names:
+        return None
+    values = frame.to_numpy()
+    if schema.all_numbers and values.dtype.kind in "fiu":
+        return Rows(np.array(values, np.float64, order="C"))
+    with suppress(KeyError, TypeError, OverflowError):
+        return _encode_plain(schema, values.ravel().tolist())
+    return None
 
 
 def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Rows:
@@ -68,7 +87,9 @@ def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
         flat = flat.copy()
         for j, vocabulary in schema.vocabularies.items():
             codes = vocabulary.exact
-            flat[j::width] = [None if text is None else codes[text] for text in flat[j::width]]
+            flat[j::width] = [
+                codes[t] if t is not None and t == t else None for t in flat[j::width]
+            ]
     if not _PLAIN.issuperset(map(type, flat)):
         raise TypeError
     return Rows(np.array(flat, np.float64).reshape(-1, width))
@@ -118,11 +139,14 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
         rows.cells[:, j] = values
         return
     items = list(values) if values.dtype.kind == "M" else values.tolist()
+    which: slice | Array = slice(None)
     if kind == TEXT:
-        codes = schema.vocabularies[j].exact
-        with suppress(KeyError, TypeError):  # the usual column holds known spellings alone
-            rows.cells[:, j] = [np.nan if text is None else codes[text] for text in items]
-            return
+        with suppress(TypeError):  # most cells are known spellings, and only the rest are read
+            known = map(schema.vocabularies[j].exact.get, items, repeat(-1))
+            rows.cells[:, j] = codes = np.fromiter(known, np.int64, len(items))
+            if not len(which := np.flatnonzero(codes < 0)):
+                return
+            items = [items[row] for row in which.tolist()]
     distinct, places = factorise(items, name, first_row)
     read = [_read(schema, j, item) for item in distinct]
     if None in read:
@@ -132,14 +156,14 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
             f"Row {first_row + np.argmax(places == bad)}, column {name!r}: "
             f"{cell.quoted(distinct[bad])} is not {wanted}. Correct it, or leave it empty."
         )
-    rows.cells[:, j] = np.array(read)[places]
+    rows.cells[which, j] = np.array(read)[places]
     if kind == TEXT and UNSEEN in read:
         if rows.unseen is None:
             rows.unseen = np.empty(rows.cells.shape, object)
         texts = [
             cell.as_text(d) if r == UNSEEN else None for d, r in zip(distinct, read, strict=True)
         ]
-        rows.unseen[:, j] = np.array(texts, object)[places]
+        rows.unseen[which, j] = np.array(texts, object)[places]
 
 
 def _read(schema: Schema, j: int, item: object) -> float | None:

@@ -51,7 +51,9 @@ class Rows:
         """By row, for those that have any: the columns and their texts."""
         found: dict[int, dict[str, str]] = {}
         if self.unseen is not None:
-            for row, j in np.argwhere(self.unseen).tolist():
+            for row, j in np.argwhere(self.cells == UNSEEN).tolist():
+                if self.unseen[row, j] is None:  # a number that happens to be -1
+                    continue
                 found.setdefault(row, {})[schema.names[j]] = self.unseen[row, j]
         return found
 

@@ -101,8 +101,15 @@ def _from_frame(frame: Any) -> Table:
     if all(kind.startswith(("float", "int", "uint")) for kind in spelled.values()):
         return Table(named, np.asarray(frame.to_numpy()).T, len(frame))
     declared = [j for j, kind in enumerate(types) if kind.startswith(("categor", "enum", "bool"))]
-    columns = [_real(np.asarray(frame[label].to_numpy())) for label in labels]
+    columns = [
+        _real(_as_array(frame[label], kind)) for label, kind in zip(labels, types, strict=True)
+    ]
     return Table(named, columns, len(frame), frozenset(declared))
+
+
+def _as_array(column: Any, kind: str) -> Array:
+    # For pandas' own text type, `to_numpy` first looks at every cell for a missing value.
+    return np.asarray(column if kind == "str" else column.to_numpy())
 
 
 def factorise(items: list[Any], name: str, first_row: int = 1) -> tuple[list[Any], Array]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from demur.core.arrays import Flags
 from demur.core.data.target import Target
 from demur.core.deciding.decision import confidence, top_probabilities
 from demur.core.deciding.policy import CLOSED, Policy
@@ -15,9 +14,10 @@ from demur.core.ensembles.base import COMMITTEE, Ensemble, Parts
 from demur.core.kernels.decision import accepts
 
 _MOST_STAGES = 3
-_DISAGREEMENT = 0.001  # the share of rows that a stage may decide otherwise than the committee
-_DEVIATION = 0.01  # of the committee's squared loss, that the stages' answers may add in all
-_LEAST_SAVING = 0.03  # of the committee's cost
+# For classes, and for values, where a row near the threshold is little worse than any other:
+_DISAGREEMENT = 0.001, 0.003  # the share of rows that a stage may decide unlike the committee
+_DEVIATION = 0.006, 0.01  # of the committee's squared loss, that the stages may add in all
+_LEAST_SAVING = 0.03  # of the work that is left
 _LEAST_ROWS = 10
 
 
@@ -43,29 +43,32 @@ class _Comparison:
             labels = (means * weights).argmax(axis=2)
             agrees = agrees & (labels == labels[:, -1:])
             loss = np.sum(1 - np.square(means[:, -1]).sum(axis=1))  # the Brier loss that it expects
-        self._names, self._sureness = list(names), conf if target.regression else top
+        self._sureness = conf if target.regression else top
         self._agrees = np.broadcast_to(agrees, conf.shape)
-        self._open = conf >= [*(policy.thresholds[name] for name in names), 0]
-        self._allowed = _DISAGREEMENT * len(means) * (3 if target.regression else 1)
-        self.left: Flags = np.ones(len(means), np.bool_)
-        self.budget = _DEVIATION * float(loss)
+        self._allowed = _DISAGREEMENT[target.regression] * len(means)
+        self._budget = _DEVIATION[target.regression] * float(loss)
+        self._places = {name: k for k, name in enumerate(names)}
+        self._surest = {}  # each one's rows that pass its own threshold, surest first
+        for name, k in self._places.items():
+            rows = np.flatnonzero(conf[:, k] >= policy.thresholds[name])
+            self._surest[name] = rows[np.argsort(-self._sureness[rows, k], kind="stable")]
 
-    def cut(self, name: str, stages: int) -> tuple[float, Flags]:
-        """The lowest sureness at which it may take rows, when so many `stages` share the budget."""
-        k = self._names.index(name)
-        rows = np.flatnonzero(self.left & self._open[:, k])
-        rows = rows[np.argsort(-self._sureness[rows, k], kind="stable")]
-        sureness = self._sureness[rows, k]
-        fits = np.cumsum(~self._agrees[rows, k]) <= self._allowed
-        fits &= np.cumsum(self._deviations[rows, k]) <= self.budget / stages**0.5
-        fits &= self._agrees[rows, k] & (np.diff(sureness, append=-1.0) < 0)  # no tie is split
-        fits[: _LEAST_ROWS - 1] = False
-        cut = float(sureness[fits][-1]) if fits.any() else CLOSED
-        return cut, self.left & self._open[:, k] & (self._sureness[:, k] >= cut)
-
-    def take(self, name: str, taken: Flags) -> None:
-        self.left &= ~taken
-        self.budget -= float(self._deviations[taken, self._names.index(name)].sum())
+    def cuts(self, names: Sequence[str]) -> tuple[dict[str, float], dict[str, float]]:
+        """For a cascade of these: the lowest sureness at which each takes rows, and its share."""
+        left, budget = np.ones(len(self._sureness), np.bool_), self._budget
+        cuts, wins = dict.fromkeys(names, CLOSED), dict.fromkeys(names, 0.0)
+        for stage, name in enumerate(names):
+            k, rows = self._places[name], self._surest[name][left[self._surest[name]]]
+            sureness, agrees = self._sureness[rows, k], self._agrees[rows, k]
+            deviation = np.cumsum(self._deviations[rows, k])
+            fits = agrees & (np.cumsum(~agrees) <= self._allowed)
+            fits &= deviation <= budget / (len(names) - stage) ** 0.5
+            fits &= np.diff(sureness, append=-1.0) < 0  # a cut cannot split a tie
+            if fits[_LEAST_ROWS - 1 :].any():
+                last = int(np.flatnonzero(fits)[-1])
+                cuts[name], wins[name] = float(sureness[last]), (last + 1) / len(left)
+                left[rows[: last + 1]], budget = False, budget - float(deviation[last])
+        return cuts, wins
 
 
 def with_early_cuts(policy: Policy, target: Target, reference: Reference | None) -> Policy:
@@ -73,11 +76,7 @@ def with_early_cuts(policy: Policy, target: Target, reference: Reference | None)
     names = [name for name in policy.order if name in policy.early]
     if not names or policy.strategy != "cra" or reference is None:
         return replace(policy, early=dict.fromkeys(names, CLOSED))
-    comparison, early = _Comparison(policy, target, reference, names), {}
-    for place, name in enumerate(names):
-        early[name], taken = comparison.cut(name, len(names) - place)
-        comparison.take(name, taken)
-    return replace(policy, early=early)
+    return replace(policy, early=_Comparison(policy, target, reference, names).cuts(names)[0])
 
 
 def with_cascade(
@@ -87,44 +86,33 @@ def with_cascade(
     ensembles: Mapping[str, Ensemble],
     parts: Parts,
 ) -> Policy:
-    """With up to three ensembles ranked before the committee, by rows taken for their cost."""
+    """With up to three ensembles before the committee, each put in where it saves the most work."""
     names = [name for name in policy.order if name != COMMITTEE]
     trial = replace(policy, thresholds=policy.thresholds | dict.fromkeys(names, 0.0))
-    comparison, committee = _Comparison(trial, target, reference, names), ensembles[COMMITTEE]
-    costs = {name: ensembles[name].cost(parts) for name in names}
-    whole = rest = committee.cost(parts)
-    chosen: list[str] = []
-    while len(chosen) < _MOST_STAGES and comparison.left.any():
-        takes, worth = {}, {}
-        for name in costs:
-            takes[name] = comparison.cut(name, _MOST_STAGES - len(chosen))[1]
-            after = rest - costs[name] * (ensembles[name].digest in committee.part_digests)
-            before, left = comparison.left.mean(), (comparison.left & ~takes[name]).mean()
-            if before * (rest - costs[name]) - left * after > _LEAST_SAVING * whole:
-                worth[name] = takes[name].mean() / costs[name]
-        if not worth:
+    comparison, chosen, saved = _Comparison(trial, target, reference, names), list[str](), 0.0
+    while len(chosen) < min(_MOST_STAGES, len(names)):
+        longer = [
+            [*chosen[:place], name, *chosen[place:]]
+            for name in names
+            for place in range(len(chosen) + 1)
+            if name not in chosen
+        ]
+        savings = [work_saved(comparison.cuts(one)[1], ensembles, parts) for one in longer]
+        if max(savings) < saved + _LEAST_SAVING * (1 - saved):
             break
-        chosen.append(best := max(worth, key=lambda name: worth[name]))
-        comparison.take(best, takes[best])
-        rest -= costs.pop(best) * (ensembles[best].digest in committee.part_digests)
+        chosen, saved = longer[int(np.argmax(savings))], max(savings)
     order = (*chosen, *(name for name in policy.order if name not in chosen))
     thresholds = policy.thresholds | dict.fromkeys(chosen, 0.0)
-    policy = replace(
-        policy, order=order, thresholds=thresholds, early=dict.fromkeys(chosen, CLOSED)
-    )
-    return with_early_cuts(policy, target, reference)
+    return replace(policy, order=order, thresholds=thresholds, early=comparison.cuts(chosen)[0])
 
 
-def work_saved(
-    policy: Policy, wins: Mapping[str, float], ensembles: Mapping[str, Ensemble], parts: Parts
-) -> float:
-    """The share of the committee's cost that is spared when early ensembles win so many rows."""
+def work_saved(wins: Mapping[str, float], ensembles: Mapping[str, Ensemble], parts: Parts) -> float:
+    """The share of the committee's cost that is spared if those go first, and win so many rows."""
     committee = ensembles[COMMITTEE]
     whole = rest = committee.cost(parts)
     left, spent = 1.0, 0.0
-    for name in policy.order:
-        if name in policy.early and policy.may_answer(name):
-            cost = ensembles[name].cost(parts)
-            spent, left = spent + left * cost, left - wins[name]
-            rest -= cost * (ensembles[name].digest in committee.part_digests)
+    for name, won in wins.items():
+        cost = ensembles[name].cost(parts)
+        spent, left = spent + left * cost, left - won
+        rest -= cost * (ensembles[name].digest in committee.part_digests)
     return 1 - (spent + left * rest) / whole

@@ -18,7 +18,7 @@ from demur.core.kernels import guard as loop
 from demur.core.records import F32, F64, I32, SINCE_2, Record, require
 
 _NAMED = 5  # columns named for a row that is odd only as a whole
-_TRIED = 16  # of a column's commonest categories
+_TRIED, _COMMONEST = 16, 6  # all of a column's categories if they are so few, and else some
 _NO_DETAIL = np.empty((0, 0)), np.empty(0)
 
 
@@ -60,7 +60,9 @@ class Guard(Record):
     def stand_ins(self) -> list[tuple[int, Floats]]:
         """The columns in which a cell can be unknown, and what it could stand for."""
         known = self.limits[loop.CATEGORIES]
-        closed = [(j, np.arange(min(known[j], _TRIED))) for j in self.closed]
+        closed = [
+            (j, np.arange(known[j] if known[j] <= _TRIED else _COMMONEST)) for j in self.closed
+        ]
         return closed + [(int(j), values) for j, values in self.decisive.items()]
 
     def knows_less_than(self, schema: Schema) -> bool:
@@ -83,21 +85,20 @@ class Guard(Record):
             float(self.most_distance),
         )
 
-    def _work(self) -> Floats:
-        return np.empty(3 * len(self.joint), np.float32)
-
     def inspect(self, cells: Floats) -> Flags:
         """Which rows are unfamiliar."""
         unfamiliar = np.empty(len(cells), np.bool_)
         seen = trace_traits(cells) if self.signal else cells
-        loop.inspect(seen, *self._arguments, self._work(), *_NO_DETAIL, unfamiliar)  # type: ignore[call-arg]
+        loop.inspect(
+            seen, *self._arguments, *loop.scratch(len(seen), self.axes), *_NO_DETAIL, unfamiliar
+        )  # type: ignore[call-arg]
         return unfamiliar
 
     def measure(self, seen: Floats) -> tuple[Flags, Floats, Floats]:
         """With each joint column's surprise and each row's distance. A signal's traits go in."""
         rows = len(seen)
         result = np.empty((rows, len(self.joint))), np.empty(rows), np.empty(rows, np.bool_)
-        loop.inspect(seen, *self._arguments, self._work(), *result)  # type: ignore[call-arg]
+        loop.inspect(seen, *self._arguments, *loop.scratch(len(seen), self.axes), *result)  # type: ignore[call-arg]
         return result[2], result[0], result[1]
 
     def blame(self, schema: Schema, row: Floats) -> list[str]:

@@ -83,10 +83,11 @@ class Predictor(Record):
     @property
     def work_saved(self) -> float | None:
         """The share of the committee's work that the cascade is expected to spare."""
-        if not self.policy.early or self.quality is None:
+        if not self.policy.early or self.policy.strategy != "cra" or self.quality is None:
             return None
-        wins = {name: one.wins for name, one in self.quality.ensembles.items()}
-        return work_saved(self.policy, wins, self.ensembles, self.by_digest)
+        policy, each = self.policy, self.quality.ensembles
+        early = (name for name in policy.order if name in policy.early and policy.may_answer(name))
+        return work_saved({name: each[name].wins for name in early}, self.ensembles, self.by_digest)
 
     def share_trained_on(self, rows: Rows) -> float:
         """By the ensemble that knows most of them; 0 if no more than chance would explain."""
@@ -155,6 +156,8 @@ class Predictor(Record):
         ]
         require(not any(ensemble.foreign for ensemble in own), "a cascade is of trained ensembles")
         require(self.reject_rate is None or 0 <= self.reject_rate < 1, "bad reject rate")
+        known = self.quality is None or self.quality.ensembles.keys() >= self.policy.early.keys()
+        require(known, "its quality must cover the cascade")
         self.dependence.check(self.schema)
         if self.guard:
             self.guard.check(self.schema)

@@ -15,6 +15,7 @@ from demur.core.deciding.guard import Guard
 Decide = Callable[[Floats], Decision]
 
 _MOST_CELLS = 4  # in a row; with more it is unfamiliar untried, which bounds the work
+_AT_ONCE = 64  # rows, each of which makes up to 64 trials
 _SHIFT = 0.25  # of the interval's width
 
 
@@ -24,30 +25,31 @@ def depends_on_unknown(guard: Guard, cells: Floats, decide: Decide) -> Flags:
     counts = unknown.sum(axis=1)
     result: Flags = counts > _MOST_CELLS
     rows = np.flatnonzero((counts > 0) & ~result)
-    if not len(rows):
-        return result
-    cells, unknown = cells[rows], unknown[rows]
-    before, changed = decide(cells), np.zeros(len(rows), np.bool_)
-    # Cells that change nothing singly may do so together: each at its lowest, or at its highest.
-    extremes, leans = np.array([cells, cells]), np.empty((2, len(rows)))
-    for place, (column, values) in enumerate(guard.stand_ins):
-        leans[:] = -np.inf
-        for value in values:
-            which = np.flatnonzero(unknown[:, place] & ~changed)
-            if not len(which):
-                break
-            trial = cells[which]
-            trial[:, column] = value
-            changed[which], lean = _compare(before, which, decide(trial))
-            for side, signed in enumerate((lean, -lean)):
-                further = signed > leans[side, which]
-                leans[side, which[further]] = signed[further]
-                extremes[side, which[further], column] = value
-    for trial in extremes:
-        if len(which := np.flatnonzero((unknown.sum(axis=1) > 1) & ~changed)):
-            changed[which] = _compare(before, which, decide(trial[which]))[0]
-    result[rows] = changed
+    for part in (rows[at : at + _AT_ONCE] for at in range(0, len(rows), _AT_ONCE)):
+        result[part] = _changes(guard, cells[part], unknown[part], decide)
     return result
+
+
+def _changes(guard: Guard, cells: Floats, unknown: Flags, decide: Decide) -> Flags:
+    """Each unknown cell is tried at each of its stand-ins, all in one call."""
+    rows, places = np.nonzero(unknown)
+    columns = np.array([guard.stand_ins[place][0] for place in places])
+    stand_ins = [guard.stand_ins[place][1] for place in places]
+    cell = np.repeat(np.arange(len(rows)), [len(own) for own in stand_ins])  # of each trial
+    values, trials = np.concatenate(stand_ins), cells[rows[cell]]
+    trials[np.arange(len(cell)), columns[cell]] = values
+    before, changed = decide(cells), np.zeros(len(cells), np.bool_)
+    differs, leans = _compare(before, rows[cell], decide(trials))
+    changed[rows[cell][differs]] = True
+    # Cells that change nothing singly may do so together: each at its lowest, or at its highest.
+    if len(several := np.flatnonzero((unknown.sum(axis=1) > 1) & ~changed)):
+        for sign in (1, -1):
+            order = np.lexsort((sign * leans, cell))
+            firsts = order[np.unique(cell[order], return_index=True)[1]]
+            extreme = cells.copy()
+            extreme[rows[cell[firsts]], columns[cell[firsts]]] = values[firsts]
+            changed[several] |= _compare(before, several, decide(extreme[several]))[0]
+    return changed
 
 
 def _compare(before: Decision, which: Ints, after: Decision) -> tuple[Flags, Floats]:

@@ -43,7 +43,7 @@ class Network(Step):
         return Packed(program.NETWORK, (self.weights,), (self.sizes,), (), numbers, spare)
 
     def cost(self, inputs: int) -> float:
-        return self.weights.size + 3 * SCALAR * self.width(inputs)
+        return 0.8 * self.weights.size + 3 * SCALAR * self.width(inputs)
 
 
 @final
@@ -104,7 +104,8 @@ class Forest(Step):
         chunks, tests, (onward, leaf) = self._chunks(threshold)
         values = np.vstack([self.leaves, np.zeros_like(self.leaves[:1])])[leaf].T
         # A scan takes as long for one row as for a tile, and a walk is paid row by row.
-        least = math.ceil(TILE * self._scanning / max(self._walking, 1))
+        reached = min(len(threshold) / 2, len(self.roots) * 8 * TILE)  # of large trees, not all
+        least = math.ceil(TILE * self._scanning(reached) / max(self._walking, 1))
         sizes = [least if len(chunks) else TILE + 1, len(chunks), len(tests)]
         sizes.append(len(leaf) - forests.EXITS)
         floats = (threshold, self.leaves, values)
@@ -113,17 +114,14 @@ class Forest(Step):
         return Packed(program.FOREST, floats, ints, (), numbers, spare, places)
 
     def cost(self, inputs: int) -> float:
-        return min(self._walking, self._scanning) + SCALAR * self.width(inputs)
+        return self._scanning(len(self.threshold) / 2) + SCALAR * self.width(inputs)
 
     @property
     def _walking(self) -> float:
         return float(_STEP * len(self.roots) * (self.depth + self.leaves.shape[1]))
 
-    @property
-    def _scanning(self) -> float:
+    def _scanning(self, tested: float) -> float:
         trees, outputs = len(self.roots), int(self.leaves.shape[1])
-        # A tile's rows reach only so many nodes of a large tree.
-        tested = min(len(self.threshold) / 2, trees * 16 * TILE)
         return _TEST * tested + _LOOK_UP * (outputs + 2) * max(trees, tested / 12)
 
     def _chunks(self, threshold: Floats) -> tuple[Ints, Ints, Ints]:

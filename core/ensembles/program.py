@@ -166,7 +166,11 @@ class Program(Stage):
         try:
             space = self._local.space
         except AttributeError:
-            space = aligned(self._per_row * TILE), np.empty(self._places, np.int32)
+            space = (
+                aligned(self._per_row * TILE),
+                np.empty(self._places, np.int32),
+                np.empty(3 * TILE),
+            )
             self._local.space = space
         op.run(*self._code, *space, cells, which, batch.votes, batch.means, batch.variance)  # type: ignore[call-arg]
 

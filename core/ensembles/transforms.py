@@ -100,10 +100,12 @@ class Curves(Step):
         return inputs
 
     def pack(self, inputs: int) -> Packed:
-        return Packed(program.CURVES, (self.knots, self.values), numbers=self.knots.shape[1:])
+        return Packed(
+            program.CURVES, (self.knots, self.values), numbers=self.knots.shape[1:], spare=5
+        )
 
     def cost(self, inputs: int) -> float:
-        return 6 * SCALAR * inputs
+        return 3 * SCALAR * inputs
 
 
 @final
@@ -128,7 +130,8 @@ class Ramps(Step):
         return len(self.source)
 
     def pack(self, inputs: int) -> Packed:
-        return Packed(program.RAMPS, (self.shape,), (self.source,))
+        in_order = np.array_equal(self.source, range(len(self.source)))
+        return Packed(program.RAMPS, (self.shape,), (self.source,), numbers=(in_order,))
 
 
 @final
@@ -175,4 +178,4 @@ class Similarities(Step):
         return Packed(program.SIMILARITIES, floats, numbers=(self.form == "laplace",))
 
     def cost(self, inputs: int) -> float:
-        return (inputs + 25) * len(self.landmarks)
+        return (inputs + 50) * len(self.landmarks)

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.kernels.jit import elementwise, kernel, summing, vector
+from demur.core.kernels.jit import elementwise, kernel, log, matrix, vector
+from demur.core.kernels.products import matmul, matmul_transposed, squared_length
 
 LOW, HIGH, SMALLEST, CATEGORIES = range(4)  # rows of `limits`
 LOGGED, CENTRE, SCALE, OWN, BELOW, ABOVE = range(6)  # rows of `scaling`
 CLIP = 3.0
+_TILE = 16  # rows
 
 
 @kernel
@@ -25,36 +27,53 @@ def first_infinite(cells: Floats) -> int:
     return -1
 
 
-@summing
-def _compare(row: Floats, joint: Ints, scaling: Floats, axes: Floats, work: Floats) -> float:
-    """The row's squared Mahalanobis distance: |z|^2 less the squares along `axes`.
-
-    `work[0]` gets each joint column's surprise: its value less what the others predict for it.
-    The distance is 0 if one has a gap, since any stand-in would break their correlations.
-    """
+@kernel
+def _standardise(row: Floats, joint: Ints, scaling: Floats, values: Floats, out: Floats) -> None:
     count = len(joint)
-    surprise, z = vector(work, 0, count), vector(work, count, count)
-    fitted, distance, whole = vector(work, 2 * count, count), np.float32(0), True
+    logged, centre = vector(scaling, LOGGED * count, count), vector(scaling, CENTRE * count, count)
+    scale = vector(scaling, SCALE * count, count)
     for j in range(count):
-        value = row[np.uint32(joint[j])]
-        if scaling[LOGGED, j]:
-            value = np.log(value) if value > 0 else np.nan
-        surprise[j] = (value - scaling[CENTRE, j]) * scaling[SCALE, j]
+        values[j] = row[np.uint32(joint[j])]
     for j in range(count):
-        missing = np.isnan(surprise[j])
-        z[j], fitted[j] = 0 if missing else min(max(surprise[j], -CLIP), CLIP), 0
-        distance += z[j] * z[j]
-        whole &= not missing
+        value = values[j]
+        positive = log(value) if value > 0 else np.nan
+        out[j] = ((positive if logged[j] else value) - centre[j]) * scale[j]
+
+
+@kernel
+def _compare(
+    cells: Floats, joint: Ints, scaling: Floats, axes: Floats, values: Floats, work: Floats
+) -> tuple[Floats, Floats]:
+    """For a tile of rows: each joint column's value less what the others predict, and the distance.
+
+    That is the squared Mahalanobis distance, |z|^2 less the squares along `axes`. It is 0 if a
+    value is missing, since any stand-in would break the correlations.
+    """
+    rows, count, size = len(cells), len(joint), len(cells) * len(joint)
+    surprises, z = matrix(work, 0, rows, count), matrix(work, size, rows, count)
+    fitted, along = matrix(work, 2 * size, rows, count), matrix(work, 3 * size, rows, len(axes))
+    distances, zeros = (
+        vector(work, 3 * size + along.size, rows),
+        vector(work, 3 * size + along.size + rows, len(axes)),
+    )
+    for i in range(rows):
+        own = vector(surprises, i * count, count)
+        _standardise(vector(cells, i * cells.shape[1], cells.shape[1]), joint, scaling, values, own)
+    for j in range(size):
+        work[size + j] = 0 if np.isnan(work[j]) else min(max(work[j], -CLIP), CLIP)
     for k in range(len(axes)):
-        along, axis = np.float32(0), vector(axes, k * count, count)
+        zeros[k] = 0
+    matmul_transposed(z, axes, zeros, along)
+    matmul(along, axes, vector(work, 0, 0), fitted, -np.inf)
+    weights = vector(scaling, OWN * count, count)
+    for i in range(rows):
+        own, clipped = vector(surprises, i * count, count), vector(z, i * count, count)
+        predicted, whole = vector(fitted, i * count, count), not np.isnan(squared_length(own))
+        along_axes = squared_length(vector(along, i * len(axes), len(axes)))
+        distances[i] = squared_length(clipped) - along_axes if whole else 0
         for j in range(count):
-            along += z[j] * axis[j]
-        for j in range(count):
-            fitted[j] += along * axis[j]
-        distance -= along * along
-    for j in range(count):
-        surprise[j] -= (fitted[j] - scaling[OWN, j] * z[j]) / (1 - scaling[OWN, j])
-    return float(distance) if whole else 0.0
+            own[j] -= (predicted[j] - weights[j] * clipped[j]) / (1 - weights[j])
+    return surprises, distances
 
 
 @kernel
@@ -66,6 +85,7 @@ def inspect(
     axes: Floats,
     most_blanks: int,
     most_distance: float,
+    values: Floats,
     work: Floats,
     surprises: Floats,
     distances: Floats,
@@ -73,29 +93,38 @@ def inspect(
 ) -> None:
     """Fill `unfamiliar`, and if they have rows, `surprises` [rows, joint] and `distances`.
 
-    `work` is scratch space: three float32 values for each joint column.
+    `values` and `work` are scratch space, as `scratch` makes it.
     """
-    width = cells.shape[1]
+    width, count = cells.shape[1], len(joint)
     low, high = vector(limits, LOW * width, width), vector(limits, HIGH * width, width)
     smallest = vector(limits, SMALLEST * width, width)
     known = vector(limits, CATEGORIES * width, width)
-    for i in range(len(cells)):
-        row = vector(cells, i * width, width)
-        far = missing = unseen = 0
-        for j in range(width):
-            value = row[j]
-            far += out_of_range(value, low[j], high[j], smallest[j])
-            missing += np.isnan(value)
-            unseen += (known[j] >= 0) & ((value < 0) | (value >= known[j]))
-        distance = _compare(row, joint, scaling, axes, work)
-        for j in range(len(joint)):
-            far += (work[j] < scaling[BELOW, j]) | (work[j] > scaling[ABOVE, j])
-        blank = missing == width or missing + unseen > most_blanks
-        unfamiliar[i] = far > 0 or blank or distance > most_distance
-        if len(distances):
-            distances[i] = distance
-            for j in range(len(joint)):
-                surprises[i, j] = work[j]
+    below, above = vector(scaling, BELOW * count, count), vector(scaling, ABOVE * count, count)
+    for first in range(0, len(cells), _TILE):
+        tile = matrix(cells, first * width, min(_TILE, len(cells) - first), width)
+        off, apart = _compare(tile, joint, scaling, axes, values, work)
+        for i in range(len(tile)):
+            row, own = vector(tile, i * width, width), vector(off, i * count, count)
+            far = missing = unseen = 0
+            for j in range(width):
+                value = row[j]
+                far += out_of_range(value, low[j], high[j], smallest[j])
+                missing += np.isnan(value)
+                unseen += (known[j] >= 0) & ((value < 0) | (value >= known[j]))
+            for j in range(count):
+                far += (own[j] < below[j]) | (own[j] > above[j])
+            blank = missing == width or missing + unseen > most_blanks
+            unfamiliar[first + i] = far > 0 or blank or apart[i] > most_distance
+            if len(distances):
+                distances[first + i] = apart[i]
+                for j in range(count):
+                    surprises[first + i, j] = own[j]
+
+
+def scratch(rows: int, axes: Floats) -> tuple[Floats, Floats]:
+    components, count = axes.shape
+    each = 3 * count + 2 * components + 1
+    return np.empty(count), np.empty(min(rows, _TILE) * each, np.float32)
 
 
 @elementwise

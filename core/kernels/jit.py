@@ -124,6 +124,18 @@ def exp(x: Any) -> Any:
 
 
 @kernel
+def log(x: Any) -> Any:
+    """Good to 1e-12 for normal float64 values above 0, and unlike libm's it vectorises."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # that leaves a mantissa within a root of 2 of 1
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    q = s * s
+    series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q / 13)))))
+    return 2 * s * series + exponent * 0.6931471805599453
+
+
+@kernel
 def draw(state: Array, bound: int) -> int:
     """A random integer below `bound`, from a generator whose whole state is one uint64."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)

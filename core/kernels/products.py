@@ -6,13 +6,15 @@ the way out, and every row is summed in the same order.
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 
 from demur.core.arrays import Array, Floats
-from demur.core.kernels.jit import kernel, primitive
+from demur.core.kernels.jit import kernel, primitive, summing
 from demur.core.kernels.vectors import BYTES, Vectors
 
 _SUMS = 8 if BYTES == 32 else 16  # half of the vector registers
@@ -50,33 +52,34 @@ def _tile(height: int, width: int) -> Callable[..., Any]:
     return primitive(define)
 
 
-def _dots(height: int) -> Callable[..., Any]:
-    """`matmul_transposed` for `height` rows and one column."""
+def _dots(height: int, width: int) -> Callable[..., Any]:
+    """`matmul_transposed` for `height` rows and `width` columns."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         v = Vectors(context, builder, signature, arguments)
         a, b, bias, out, row, column = v.values
         rows = [v.plus(row, i) for i in range(height)]
-        sums = [cgutils.alloca_once_value(builder, v.zero) for _ in rows]
+        columns = [v.plus(column, j) for j in range(width)]
+        sums = [[cgutils.alloca_once_value(builder, v.zero) for _ in columns] for _ in rows]
         depth = v.size(b, 1)
         whole = builder.and_(depth, depth.type(-v.lanes))
 
         def accumulate(start: Any, mask: Any) -> None:
-            right = v.load(v.address(b, column, start), mask)
-            for i, total in zip(rows, sums, strict=True):
-                v.add_product(total, v.load(v.address(a, i, start), mask), right)
+            rights = [v.load(v.address(b, j, start), mask) for j in columns]
+            for i, line in zip(rows, sums, strict=True):
+                left = v.load(v.address(a, i, start), mask)
+                for total, right in zip(line, rights, strict=True):
+                    v.add_product(total, left, right)
 
         with cgutils.for_range_slice(builder, depth.type(0), whole, depth.type(v.lanes)) as (k, _):
             accumulate(k, None)
         with builder.if_then(builder.icmp_signed("<", whole, depth)):
             accumulate(whole, v.first(builder.sub(depth, whole)))
-        start = builder.load(v.address(bias, column))
-        for i, total in zip(rows, sums, strict=True):
-            name = f"vector.reduce.fadd.{v.suffix}"
-            value = v.call(
-                name, start.type, start.type(-0.0), builder.load(total), fastmath=("reassoc",)
+        totals = v.sums([builder.load(total) for line in sums for total in line])
+        for (i, j), value in zip(product(rows, columns), totals, strict=True):
+            builder.store(
+                builder.fadd(value, builder.load(v.address(bias, j))), v.address(out, i, j)
             )
-            builder.store(builder.fadd(value, start), v.address(out, i, column))
 
     def define(_: Any, a: Any, b: Any, bias: Any, out: Any, i: Any, j: Any) -> Any:
         return types.void(a, b, bias, out, types.intp, types.intp), emit
@@ -88,7 +91,7 @@ _WIDE, _HALF, _NARROW = _SUMS // 4, _SUMS // 2, 8
 _wide, _wide_row = _tile(_WIDE, 4), _tile(1, 4)
 _half, _half_row = _tile(_HALF, 2), _tile(1, 2)
 _narrow, _narrow_row = _tile(_NARROW, 1), _tile(1, 1)
-_four_dots, _one_dot = _dots(4), _dots(1)
+_eight_dots, _four_dots, _one_dot = _dots(4, 2), _dots(4, 1), _dots(1, 1)
 
 
 @kernel
@@ -123,8 +126,18 @@ def matmul_transposed(a: Floats, b: Floats, bias: Array, out: Floats) -> None:
     """out = a @ b.T + bias, which wastes no lanes when `b` has few rows, as an output layer has."""
     rows, columns = out.shape
     for i in range(0, rows - 3, 4):
-        for j in range(columns):
-            _four_dots(a, b, bias, out, i, j)
+        for j in range(0, columns - 1, 2):
+            _eight_dots(a, b, bias, out, i, j)
+        if columns % 2:
+            _four_dots(a, b, bias, out, i, columns - 1)
     for i in range(rows - rows % 4, rows):
         for j in range(columns):
             _one_dot(a, b, bias, out, i, j)
+
+
+@summing
+def squared_length(row: Floats) -> np.float32:
+    total = np.float32(0)
+    for j in range(len(row)):
+        total += row[j] * row[j]
+    return total

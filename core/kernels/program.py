@@ -88,9 +88,9 @@ def apply_step(
         steps.soft_clip(x, out)
     elif code == CURVES:
         knots, values = matrix(floats, f, inputs, a), matrix(floats, f + inputs * a, inputs, a)
-        steps.curves(x, knots, values, out)
+        steps.curves(x, knots, values, spare, out)
     elif code == RAMPS:
-        steps.ramps(x, vector(ints, i, outputs), matrix(floats, f, 4, outputs), out)
+        steps.ramps(x, vector(ints, i, outputs), a == 1, matrix(floats, f, 4, outputs), out)
     else:
         bias = vector(floats, f + inputs * outputs, outputs)
         matmul(x, matrix(floats, f, inputs, outputs), bias, out, -np.inf)
@@ -142,27 +142,37 @@ def _moments(
     which: Ints,
     rank: int,
     places: Ints,
+    sums: Floats,
     means: Floats,
     variance: Floats,
 ) -> None:
     """Eq. 9 and 11 over `votes` [outputs, members x rows]. A single output is a regression."""
     outputs, rows = len(votes), len(which)
+    total, squares, spread = (
+        vector(sums, 0, rows),
+        vector(sums, TILE, rows),
+        vector(sums, 2 * TILE, rows),
+    )
     for i in range(rows):
-        spread = 0.0
-        for k in range(outputs):
-            column = vector(votes, k * members * rows + i, (members - 1) * rows + 1)
-            total = squares = 0.0
-            for member in range(members):
-                offset = np.float64(column[np.uint64(member * rows)]) - np.float64(column[0])
-                total += offset
-                squares += offset * offset
-            mean = column[0] + total / members
-            means[which[i], rank, places[k]] = mean
+        spread[i] = 0
+    for k in range(outputs):
+        first = vector(votes, k * members * rows, rows)
+        for i in range(rows):
+            total[i] = squares[i] = 0
+        for member in range(members):
+            own = vector(votes, (k * members + member) * rows, rows)
+            for i in range(rows):
+                offset = np.float64(own[i]) - np.float64(first[i])
+                total[i] += offset
+                squares[i] += offset * offset
+        for i in range(rows):
+            means[which[i], rank, places[k]] = mean = first[i] + total[i] / members
             if members > 1:
-                spread += max(squares - total * total / members, 0.0) / (members - 1)
+                spread[i] += max(squares[i] - total[i] * total[i] / members, 0.0) / (members - 1)
             else:
-                spread += lone_spread(mean, outputs)
-        variance[which[i], rank] = variance_of(spread, outputs)
+                spread[i] += lone_spread(mean, outputs)
+    for i in range(rows):
+        variance[which[i], rank] = variance_of(spread[i], outputs)
 
 
 @exact
@@ -178,11 +188,10 @@ def _exchange(votes: Floats, which: Ints, place: int, keep: bool, kept: Floats) 
     """Between `votes` [outputs x members, rows] and a stretch of each row of `kept`."""
     for i in range(len(which)):
         own = vector(kept, which[i] * kept.shape[1] + place, len(votes))
-        for j in range(len(own)):
-            if keep:
-                own[j] = votes[j, i]
-            else:
-                votes[j, i] = own[j]
+        for j in range(len(own) if keep else 0):
+            own[j] = votes[j, i]
+        for j in range(0 if keep else len(own)):
+            votes[j, i] = own[j]
 
 
 @kernel
@@ -210,6 +219,7 @@ def run(
     areas: Ints,
     scratch: Floats,
     places: Ints,
+    sums: Floats,
     cells: Floats,
     which: Ints,
     kept: Floats,
@@ -219,7 +229,8 @@ def run(
     """Fill the rows `which` of means [rows, ensembles, outputs] and variance [rows, ensembles].
 
     `areas` holds the per-row offsets in `scratch` of: spare space, scores, votes. The spare space
-    comes last, and has room for a whole tile.
+    comes last, and has room for a whole tile. `sums` is scratch space too: three float64 values
+    for each row of a tile.
     """
     pools, outputs = Pools(floats, ints, doubles), means.shape[2]
     for first in range(0, len(cells), TILE):
@@ -254,7 +265,14 @@ def run(
             else:  # A: members; B: the rank
                 votes = matrix(scratch, op[SOURCE] * rows, outputs, cases)
                 _moments(
-                    votes, members, own, op[B], vector(ints, op[INTS], outputs), means, variance
+                    votes,
+                    members,
+                    own,
+                    op[B],
+                    vector(ints, op[INTS], outputs),
+                    sums,
+                    means,
+                    variance,
                 )
                 if outputs == 1:
                     _in_units(own, op[B], vector(doubles, op[DOUBLES], 2), means, variance)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.kernels.jit import exp, kernel, summing, vector
+from demur.core.kernels.jit import exp, kernel, vector
+from demur.core.kernels.products import squared_length
 
 NUMBER, MISSING, EQUALS, CYCLE, UNTIL = range(5)
 _FAR = 1e6  # standard deviations; keeps float32 finite whatever the input
@@ -61,41 +62,59 @@ def soft_clip(x: Floats, out: Floats) -> None:
 
 
 @kernel
-def curves(x: Floats, knots: Floats, values: Floats, out: Floats) -> None:
+def curves(x: Floats, knots: Floats, values: Floats, spare: Floats, out: Floats) -> None:
+    """A feature at a time, so that every row is compared with one knot at once."""
+    rows = len(x)
+    column, lows, highs = (
+        vector(spare, 0, rows),
+        vector(spare, rows, rows),
+        vector(spare, 2 * rows, rows),
+    )
+    passed, rises = vector(spare, 3 * rows, rows), vector(spare, 4 * rows, rows)
     for j in range(x.shape[1]):
-        for i in range(len(x)):
-            low, span = 0, knots.shape[1] - 1
-            while span > 1:
-                half = span >> 1
-                low += half * (knots[j, np.uint32(low + half)] <= x[i, j])
-                span -= half
-            left, right = np.uint32(low), np.uint32(low + 1)
-            width = max(knots[j, right] - knots[j, left], np.float32(1e-20))
-            along = min(max((x[i, j] - knots[j, left]) / width, np.float32(0)), np.float32(1))
-            out[i, j] = values[j, left] + along * (values[j, right] - values[j, left])
+        for i in range(rows):
+            column[i], passed[i] = x[i, j], 0
+        for k in range(1, knots.shape[1] - 1):
+            knot = knots[j, k]
+            for i in range(rows):
+                passed[i] += np.float32(1) if knot <= column[i] else np.float32(0)
+        for i in range(rows):
+            left = np.uint32(np.int32(passed[i]))
+            right = left + np.uint32(1)
+            lows[i], highs[i], passed[i] = knots[j, left], knots[j, right], values[j, left]
+            rises[i] = values[j, right] - values[j, left]
+        for i in range(rows):
+            along = (column[i] - lows[i]) / max(highs[i] - lows[i], np.float32(1e-20))
+            column[i] = passed[i] + min(max(along, np.float32(0)), np.float32(1)) * rises[i]
+        for i in range(rows):
+            out[i, j] = column[i]
 
 
 @kernel
-def ramps(x: Floats, source: Ints, shape: Floats, out: Floats) -> None:
+def ramps(x: Floats, source: Ints, in_order: bool, shape: Floats, out: Floats) -> None:
+    """Unless they stand `in_order`, the features are picked first, so that the rest vectorises."""
+    width = len(source)
+    scale, shift = vector(shape, 0, width), vector(shape, width, width)
+    low, high = vector(shape, 2 * width, width), vector(shape, 3 * width, width)
     for i in range(len(x)):
-        for j in range(len(source)):
-            value = x[i, np.uint32(source[j])] * shape[0, j] + shape[1, j]
-            out[i, j] = min(max(value, shape[2, j]), shape[3, j])
-
-
-@summing
-def _squared_length(row: Floats) -> np.float32:
-    total = np.float32(0)
-    for j in range(len(row)):
-        total += row[j] * row[j]
-    return total
+        row, own = vector(x, i * x.shape[1], x.shape[1]), vector(out, i * width, width)
+        if in_order:
+            for j in range(width):
+                own[j] = min(max(row[j] * scale[j] + shift[j], low[j]), high[j])
+        else:
+            for j in range(width):
+                own[j] = row[np.uint32(source[j])]
+    for i in range(0 if in_order else len(x)):
+        own = vector(out, i * width, width)
+        for j in range(width):
+            own[j] = min(max(own[j] * scale[j] + shift[j], low[j]), high[j])
 
 
 @kernel
 def similarities(x: Floats, gamma: np.float32, laplace: bool, out: Floats) -> None:
     """`out` arrives holding |landmark|^2 - 2 x.landmark."""
     for i in range(len(x)):
-        norm = _squared_length(vector(x, i * x.shape[1], x.shape[1]))
+        norm = squared_length(vector(x, i * x.shape[1], x.shape[1]))
         row = vector(out, i * out.shape[1], out.shape[1])
         for j in range(len(row)):
             squared = max(row[j] + norm, np.float32(0))

@@ -83,6 +83,25 @@ class Vectors:
             result = self.builder.insert_element(result, self.builder.load(entry), lane)
         return result
 
+    def sums(self, vectors: list[Any]) -> list[Any]:
+        """Each vector's sum, by folding it in half until one lane is left.
+
+        The halves of two vectors share a register, so that several cost little more than one.
+        """
+        count, size = len(vectors), self.lanes  # a power of two, and each sum's remaining lanes
+        while size > 1:
+            half, pairs = size // 2, zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+            width = vectors[0].type.count * min(len(vectors), 2)
+            low = [at + k for at in range(0, width, size) for k in range(half)]
+            picks = [ir.VectorType(WORD, len(low))([k + by for k in low]) for by in (0, half)]
+            vectors = [
+                self.builder.fadd(*(self.builder.shuffle_vector(*pair, pick) for pick in picks))
+                for pair in pairs
+            ]
+            size = half
+        each = count // len(vectors)
+        return [self.builder.extract_element(v, WORD(k)) for v in vectors for k in range(each)]
+
     def add_product(self, total: Any, left: Any, right: Any) -> None:
         fused = self.call(
             f"fmuladd.{self.suffix}", self.type, left, right, self.builder.load(total)

@@ -9,11 +9,13 @@ from demur.core.arrays import Floats
 from demur.core.training.votes import Votes
 
 _PRIOR_ROWS = 12.0  # how many rows' worth of evidence the prior counts for
-_LEAST_WEIGHT = 0.03  # a part below this is not worth its time when serving
+# A part is not worth its time when serving if its weight is below this, or below so much of its
+# share of the cost.
+_LEAST_WEIGHT, _FOR_ITS_COST = 0.03, 0.4
 
 
 def blend_weights(
-    parts: Sequence[Votes], targets: Floats, weights: Floats, prior: Floats
+    parts: Sequence[Votes], targets: Floats, weights: Floats, prior: Floats, costs: Floats
 ) -> Floats:
     """Weights that sum to 1, drawn towards `prior` where rows are few.
 
@@ -34,8 +36,9 @@ def blend_weights(
     while True:
         blend = np.zeros(len(parts))
         blend[kept] = _on_simplex(products[np.ix_(kept, kept)])
-        weakest = np.where(kept, blend, np.inf).argmin()
-        if blend[weakest] >= min(_LEAST_WEIGHT, blend.max()):
+        least = np.maximum(_LEAST_WEIGHT, _FOR_ITS_COST * costs / costs[blend > 0].sum())
+        weakest = np.where(kept, blend / least, np.inf).argmin()
+        if blend[weakest] >= min(least[weakest], blend.max()):
             return blend
         kept[weakest] = False
 

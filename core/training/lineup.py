@@ -29,8 +29,9 @@ class Lineup(NamedTuple):
     ranked: list[int]  # those that stay, best first
     blend: Floats | None  # the committee's weights, if there is one
 
-    def votes(self, own: Sequence[Votes]) -> list[Votes]:
+    def votes(self, fitted: Sequence[Fitted]) -> list[Votes]:
         """In rank order, the committee's first."""
+        own = [one.votes for one in fitted]
         votes = [own[k] for k in self.ranked]
         if self.blend is None:
             return votes
@@ -44,14 +45,16 @@ def loss_of(data: TrainingSet, bags: Bags, votes: Votes) -> float:
 
 
 def line_up(
-    data: TrainingSet, plan: Plan, bags: Bags, recipes: Mapping[str, Recipe], votes: list[Votes]
+    data: TrainingSet, plan: Plan, bags: Bags, recipes: Mapping[str, Recipe], fitted: list[Fitted]
 ) -> Lineup:
+    votes = [one.votes for one in fitted]
     ranked = np.argsort([loss_of(data, bags, one) for one in votes], kind="stable").tolist()
     if not plan.committee or len(votes) == 1:
         return Lineup(list(recipes), ranked, None)
     targets, weights = data.target.matrix(data.y[bags.scored]), data.weights[bags.scored]
     prior = np.array([recipe.prior for recipe in recipes.values()])
-    blend = blend_weights(votes, targets, weights, prior / prior.sum())
+    costs = np.array([one.ensemble.cost({}) for one in fitted])
+    blend = blend_weights(votes, targets, weights, prior / prior.sum(), costs)
     if plan.recipes is default_recipes:  # a user's own ensembles all stay
         ranked = [k for k in ranked if blend[k] > 0 or k in ranked[:4]]
     return Lineup(list(recipes), ranked, blend)

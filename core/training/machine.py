@@ -33,7 +33,6 @@ from demur.core.training.splits import (
     split_for_certificate,
     with_trend_chosen,
 )
-from demur.core.training.votes import Votes
 
 _PILOT_MEMBERS = 20
 _DRIFT = 1.1  # with forecasts this much worse, the committee is blended by them
@@ -82,9 +81,8 @@ def _train(
         recipes, bags, fitted = _fit(data, plan, rng, progress)
         guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
         guard = with_unknowns(guard, data)
-        own = [one.votes for one in fitted]
-        lineup = line_up(data, plan, bags, recipes, own)
-        votes, backtested = lineup.votes(own), False
+        lineup = line_up(data, plan, bags, recipes, fitted)
+        votes, backtested = lineup.votes(fitted), False
         if data.timeline:
             later, forecasts = _forecast(data, plan, recipes, fitted, rng, progress)
             # One period may have been calm, and the whole record may hide a drift: take the worse.
@@ -133,7 +131,7 @@ def _forecast(
     fitted: list[Fitted],
     rng: np.random.Generator,
     progress: Progress | None,
-) -> tuple[Bags, list[Votes]]:
+) -> tuple[Bags, list[Fitted]]:
     """The votes of the same ensembles, trained anew on the earlier rows, on the later ones."""
     earlier, bags = backtest(data, plan.n_members, rng)
     chosen = [
@@ -146,7 +144,7 @@ def _forecast(
         for recipe, one in zip(recipes.values(), fitted, strict=True)
     ]
     again = train_ensembles(earlier, chosen, bags, int(rng.integers(2**63)), plan.n_jobs, progress)
-    return bags, [one.votes for one in again]
+    return bags, again
 
 
 def _on_residuals(

@@ -13,7 +13,7 @@ from demur.core.ensembles.predictors import Forest, Network
 from demur.core.ensembles.transforms import Curves, Ramps, Similarities, SoftClip
 from demur.core.ensembles.views import Responses
 from demur.core.kernels import network
-from demur.core.kernels.jit import exp
+from demur.core.kernels.jit import exp, log
 from demur.core.kernels.products import matmul, matmul_transposed
 from demur.core.kernels.trees import NEVER
 from demur.core.learners.base import Replica
@@ -189,3 +189,8 @@ def test_nodes_that_form_no_trees_are_walked_as_they_are(seed):
     forest.check(3, 3)
     rows = rng.normal(size=(64, 3)).astype(np.float32)
     assert np.array_equal(forest.apply(rows), np.vstack([forest.apply(row[None]) for row in rows]))
+
+
+def test_the_vectorising_logarithm():
+    values = 10 ** np.random.default_rng(0).uniform(-300, 100, 2000)
+    assert np.allclose([*map(log, values)], np.log(values), rtol=0, atol=1e-11)

@@ -65,10 +65,10 @@ def test_explain_lists_the_ensembles_and_names_the_strange_column(client, loan_m
     reply = client.post(ROUTE, params={"explain": "true"}, json={"rows": rows})
     ordinary, strange, blank = reply.json()["predictions"]
     assert [vote["name"] for vote in ordinary["ensembles"]] == list(loan_model.policy.order)
-    first = ordinary["ensembles"][0]
+    first = ordinary["ensembles"][loan_model.policy.order.index(ordinary["winner"])]
     assert (first["conf"], first["probabilities"]) == (ordinary["conf"], ordinary["probabilities"])
     assert first["accepted"] is not ordinary["rejected"]
-    assert first["threshold"] == loan_model.policy.thresholds["committee"]
+    assert first["threshold"] == loan_model.policy.thresholds[ordinary["winner"]]
     assert "unfamiliar_columns" not in ordinary
     assert (strange["reason"], strange["unfamiliar_columns"]) == ("unfamiliar", ["income"])
     assert blank["unfamiliar_columns"] == list(ROW)

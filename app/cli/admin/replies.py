@@ -57,10 +57,12 @@ def print_model(model: Json) -> None:
                 held["quality"]["rows"],
             )
             say([f"The target for {key!r} costs {alarms:,} false alarms in {rows_seen:,} rows."])
+    wins = {name: one["wins"] for name, one in quality["ensembles"].items()} if quality else {}
     rows = [
-        (e["rank"], e["name"], e["kind"], _threshold(e["threshold"])) for e in model["ensembles"]
+        (e["rank"], e["name"], e["kind"], _threshold(e["threshold"]), percent(wins.get(e["name"])))
+        for e in model["ensembles"]
     ]
-    table(("rank", "ensemble", "kind", "threshold"), rows)
+    table(("rank", "ensemble", "kind", "threshold", "rows won"), rows)
 
 
 def print_change(reply: Json, base: str, activate: bool) -> None:
