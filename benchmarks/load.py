@@ -17,7 +17,14 @@ _SCRIPT = """
 wrk.method = "POST"
 wrk.headers["Authorization"] = "Bearer %s"
 wrk.headers["Content-Type"] = "application/json"
-wrk.body = io.open([[%s]], "rb"):read("*a")
+local requests, sent = {}, 0
+function init()
+  for body in io.lines([[%s]]) do table.insert(requests, wrk.format(nil, nil, nil, body)) end
+end
+function request()
+  sent = sent + 1
+  return requests[sent %% #requests + 1]
+end
 function done(summary, latency)
   local e = summary.errors
   print(summary.requests / summary.duration * 1e6, latency:percentile(50) / 1e3,
@@ -56,8 +63,9 @@ def demur_server(folder, *files):
 
 
 def start_wrk(folder, url, body, connections, seconds):
+    """A list of bodies is sent in turn."""
     path = folder / f"body-{time.monotonic_ns()}"
-    path.write_text(json.dumps(body))
+    path.write_text("\n".join(map(json.dumps, body if isinstance(body, list) else [body])))
     path.with_suffix(".lua").write_text(_SCRIPT % (KEY, path))
     options = [
         "-t1",

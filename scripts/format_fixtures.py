@@ -80,6 +80,14 @@ def _signal() -> tuple[Model, list[object]]:
     return model.model_, waves(6, 32, seed=1)[0].round(3).tolist()
 
 
+def _cascade() -> tuple[Model, list[object]]:
+    X, y = loans(600)
+    experts = _experts(("scaled", "adam"), ("laplace", "ridge"))
+    model = ICMClassifier(ensembles=experts, n_members=8, random_state=0).fit(X, y).model_
+    assert model.policy.early
+    return model, [*records(loans(16, seed=1)[0])]
+
+
 def main() -> None:
     FOLDER.mkdir()
     expected = {}
@@ -88,6 +96,7 @@ def main() -> None:
             "table": _table(),
             "series": _series(),
             "signal": _signal(),
+            "cascade": _cascade(),
         }.items():
             model.save(FOLDER / f"{name}.demur")
             upload(client, name, model)

@@ -27,7 +27,8 @@ def train():
         )
         for k in range(ENSEMBLES)
     ]
-    model = ICMClassifier(ensembles=experts, random_state=0).fit(X, X[:, :9].sum(axis=1) > 0).model_
+    machine = ICMClassifier(ensembles=experts, cascade=False, random_state=0)
+    model = machine.fit(X, X[:, :9].sum(axis=1) > 0).model_
     committee = replace(
         model.ensembles["committee"], weights={e.digest: 1 / ENSEMBLES for e in parts_of(model)}
     )

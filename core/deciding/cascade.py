@@ -16,8 +16,8 @@ from demur.core.kernels.decision import accepts
 _MOST_STAGES = 3
 # For classes, and for values, where a row near the threshold is little worse than any other:
 _DISAGREEMENT = 0.001, 0.003  # the share of rows that a stage may decide unlike the committee
-_DEVIATION = 0.006, 0.01  # of the committee's squared loss, that the stages may add in all
-_LEAST_SAVING = 0.03  # of the work that is left
+_DEVIATION = 0.005, 0.01  # of the committee's squared loss, that the stages may add in all
+_LEAST_SAVING = 0.15  # of the work that is left; each stage makes probabilities less comparable
 _LEAST_ROWS = 10
 
 

@@ -180,3 +180,13 @@ def test_a_failed_push_keeps_the_model(demur, monkeypatch):
     error = demur("train loans.csv --members 4 --push loans", fails=True).error
     (rescued,) = Path().glob("loans-*.demur")
     assert rescued.name in error and load(rescued).target.keys == ("bad", "good")
+
+
+def test_the_cascade_is_shown_and_can_be_left_out(demur):
+    write_loans(rows=600)
+    out = demur("train loans.csv --seed 0").out
+    assert f"spares about {load('loans.demur').work_saved:.0%} of the committee" in " ".join(
+        out.split()
+    )
+    out = demur("train loans.csv --seed 0 --no-cascade -o plain.demur").out
+    assert "cascade" not in out and load("plain.demur").policy.order[0] == "committee"

@@ -35,10 +35,21 @@ def test_early_ensembles_win_most_rows_at_the_committees_accuracy(loan_model):
     assert errors[0] < errors[1] + 0.005
 
 
-def test_signals_and_values_have_a_cascade_too(wave_model):
-    traces, labels = waves(200, seed=4)
-    assert np.mean(wave_model.decide(traces).winner != "committee") > 0.5
-    assert wave_model.evaluate(traces, labels).accepted_error < 0.03
+def pulses(rows, seed):
+    """A cheap spectrum knows the high bursts, but cannot see which way a low one's pulse points."""
+    traces, labels = waves(rows, seed=seed)
+    up = np.arange(rows) % 4 == 0
+    traces[:, 100:110] += ((labels == "low") * np.where(up, 3, -3))[:, None]
+    return traces, np.where(up, "up", labels)
+
+
+def test_signals_have_a_cascade_too():
+    model = ICMClassifier(signal=True, n_members=12, random_state=0).fit(*pulses(200, 0)).model_
+    found = model.evaluate(*pulses(400, 4))
+    assert found.ensembles["committee"].wins < 0.7 and found.accepted_error < 0.03
+
+
+def test_values_have_a_cascade_too():
     rows, values = prices(1500)
     noisy = values + np.random.default_rng(0).normal(0, 15, 1500)
     model = ICMRegressor(random_state=0).fit(rows, noisy).model_

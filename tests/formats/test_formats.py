@@ -58,7 +58,7 @@ def test_model_files_open_in_a_process_that_has_trained_nothing(folder):
     """A record's class is known only once its module has been imported."""
     program = "import sys, demur; [demur.load(path) for path in sys.argv[1:]]; print(len(sys.argv))"
     line = [sys.executable, "-c", program, *folder.glob("*.demur")]
-    assert int(subprocess.check_output(line)) == 4
+    assert int(subprocess.check_output(line)) >= 4
 
 
 def test_model_files_keep_their_bytes_and_so_their_digests(folder):

@@ -22,7 +22,7 @@ def test_an_effect_is_what_a_typical_value_would_change(client, rows, fixture, r
         rows[:6], predict(client, rows[:6], "m", columns=True, explain=True), strict=True
     ):
         altered = [row | {one["column"]: one["typical"]} for one in answer["columns"]]
-        asked = answer.get("label"), answer["winner"]
+        asked = answer.get("label"), "committee"  # an early winner stands in for it
         after = [said(one, *asked) for one in predict(client, altered, "m", explain=True)]
         effects = [one["effect"] for one in answer["columns"]]
         assert effects == pytest.approx(said(answer, *asked) - np.array(after), abs=1e-3)
@@ -59,12 +59,12 @@ def test_a_wide_row_is_weighed_in_few_trials():
 
 def test_the_burst_weighs_most_in_a_signal(client, wave_model):
     upload(client, "waves", wave_model)
-    X, hits = waves(10, seed=4)[0], 0
+    X, hits = waves(20, seed=4)[0], []
     for trace, answer in zip(X, predict(client, X.tolist(), "waves", columns=True), strict=True):
-        top = answer["columns"][0]
         burst = np.convolve(trace**2, np.ones(16), "same").argmax()
-        hits += top["first"] - 12 <= burst <= top["last"] + 12
-    assert hits >= 8
+        # A plain trace stays certain without any one stretch, and then none is listed.
+        hits += [top["first"] - 12 <= burst <= top["last"] + 12 for top in answer["columns"][:1]]
+    assert len(hits) >= 8 and np.mean(hits) >= 0.8
 
 
 def test_too_many_rows_to_weigh_are_refused(client, rows):

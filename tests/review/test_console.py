@@ -169,7 +169,11 @@ def test_refusals_are_pages_that_say_why(console, extra_model):
 def test_trying_a_row_gives_the_apis_answer_and_stores_nothing(console, rows):
     answers = predict(console, [*rows, far := rows[0] | {"income": 1e9}], explain=True)
     switch(console, enabled=True)
-    why = {None: "first in rank", "low_conf": "under its threshold", "ambiguous": "under the floor"}
+    why = {
+        None: "” answered: it is",
+        "low_conf": "under its threshold",
+        "ambiguous": "under the floor",
+    }
     why["unfamiliar"] = "What stands out: income"
     cases = {one["reason"]: (row, one) for row, one in zip([*rows, far], answers, strict=True)}
     assert cases.keys() == why.keys()

@@ -92,6 +92,7 @@ def test_metrics_add_up_over_workers_and_logs_hold_no_rows(tmp_path, loan_model)
     assert (total("demur_rows_total"), total("demur_rejections_total")) == (1200, rejected)
     assert total("demur_wins_total") == 1200 - rejected
     assert total("demur_expected_reject_rate") == loan_model.quality.reject_rate
+    assert total("demur_expected_work_saved") == loan_model.work_saved > 0
     assert "made-up-name" not in text and "a-private-word" not in server.log
     entries = [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
     assert {f"call-{n}" for n in range(30)} <= {entry.get("request_id") for entry in entries}
