@@ -118,7 +118,9 @@ def measure(folder, models, count=CHANGES, reloads=RELOADS):
         server = stack.enter_context(Server(folder, "--workers", 2))
         api = stack.enter_context(Client(server.url, KEY))
         api.push("loans", models["first"])
-        api.add_ensemble("loans", "forest", models["forest"], rank=1, activate=False)
+        api.add_ensemble(
+            "loans", "forest", models["forest"], rank=1, ensemble_reject_rate=0.2, activate=False
+        )
         workers = callers_by_worker(server)
         callers, steps = list(itertools.chain(*workers.values())), changes(api, models)
         lags = [seconds_until_served(callers, next(steps)) for _ in range(count)]

@@ -10,7 +10,6 @@ from typing import Any
 from demur.app.client.payloads import Source, as_rows, is_path, model_bytes, plain
 from demur.app.client.transport import Json, ServiceError, Transport, route
 from demur.app.tables.read_options import spelled
-from demur.core.data.cells import as_text
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
@@ -164,6 +163,8 @@ class Client(Transport):
         """
         given, dial = self._evidence(f"{name}@{base}", rows, labels, options)
         if "max_miss" in dial:
+            from demur.core.data.cells import as_text
+
             dial["max_miss"] = {as_text(label): most for label, most in dial["max_miss"].items()}
         return self._change("POST", name, ["calibrate"], base, activate, json=given | dial)
 

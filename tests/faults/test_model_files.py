@@ -92,5 +92,6 @@ def test_whatever_loads_can_be_used(estimator, data, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
     assert done.returncode == 0, done.stderr[-1000:]
     outcomes = json.loads(done.stdout.splitlines()[-1])
+    assert outcomes.pop("checksum", 0) < 25  # a later field that is spelt out at its default
     assert outcomes.keys() == {"used", "refused"}, done.stdout
     assert min(outcomes.values()) > 50

@@ -33,7 +33,8 @@ def folder(tmp_path, extra_model, monkeypatch):
 
 
 def test_from_an_addition_to_its_promotion_and_rollback(api):
-    said = demur("ensembles add loans new extra.demur --rows fresh.csv --no-activate")
+    options = "--rows fresh.csv --ensemble-reject-rate 0.2 --no-activate"
+    said = demur(f"ensembles add loans new extra.demur {options}")
     assert "Suggested rank" in said and "demur promote loans@2" in said
     assert "only loans@1 rejects" in demur("compare loans loans@2 fresh.csv -o changed.csv")
     changed = pd.read_csv("changed.csv")

@@ -152,7 +152,7 @@ def test_damaged_bytes_raise_only_our_errors(loan_model, data):
 
 @pytest.mark.system
 def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
-    model = loan_model.add("graph", wired(loan_model, named())[0], X)
+    model = loan_model.add("graph", wired(loan_model, named())[0], X, ensemble_reject_rate=0.2)
     validation.validate_graphs(model.schema, model.ensembles)
     raw = replace(model.ensembles["graph"], graphs=wired(model, named(last="Relu"))[0].graphs)
     with pytest.raises(ModelFileError, match=r"'graph' is refused.*not probabilities"):

@@ -62,7 +62,7 @@ def test_one_of_ours_needs_no_rows_and_voids_the_certificate(client, loan_model,
 @pytest.mark.system
 def test_several_onnx_files_are_members(client):
     reply = put(client, *map(linear, WEIGHTS), columns="age, debt", classes='["bad", "good"]')
-    assert reply.json()["notes"] == []
+    assert [note[:19] for note in reply.json()["notes"]] == ["'new' takes no rows"]
     said = [p["ensembles"][-1] for p in explained(client)]
     expected = 2 * votes(X).var(axis=0, ddof=1).sum(axis=1)
     np.testing.assert_allclose([one["variance"] for one in said], expected, atol=1e-6)
@@ -141,7 +141,7 @@ def test_oversized_files_and_rows_are_refused(tmp_path, extra_model):
 def test_a_whole_model_cannot_smuggle_in_what_an_ensemble_may_not(client, loan_model):
     graph, _ = import_graphs([named().SerializeToString()], loan_model.schema, loan_model.target)
     content = np.frombuffer(with_external_data().SerializeToString(), np.uint8)
-    model = loan_model.add("new", graph, X)
+    model = loan_model.add("new", graph, X, ensemble_reject_rate=0.2)
     with listening() as unlisted:
         smuggled = {
             "external data": replace(graph, graphs=(replace(graph.graphs[0], content=content),)),
@@ -204,6 +204,7 @@ def test_another_demur_answers_as_it_does_alone(api, extra_model, protocol):
 @pytest.mark.system
 def test_a_model_that_asks_itself_does_not_loop(api, caplog):
     before = api.predict("loans", X)["predictions"]
-    api.add_remote("loans", "me", api.url, "loans", X, key_env="DEMUR_REMOTE_KEY_SELF", timeout=20)
+    options = {"key_env": "DEMUR_REMOTE_KEY_SELF", "timeout": 20, "ensemble_reject_rate": 0.2}
+    api.add_remote("loans", "me", api.url, "loans", X, **options)
     assert api.predict("loans", X)["predictions"] == before
     assert "counts as rejecting" not in caplog.text
