@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from demur.core.arrays import Floats
 from demur.core.data.target import Target
 from demur.core.deciding.decision import confidence, top_probabilities
 from demur.core.deciding.policy import CLOSED, Policy
@@ -16,9 +17,22 @@ from demur.core.kernels.decision import accepts
 _MOST_STAGES = 3
 # For classes, and for values, where a row near the threshold is little worse than any other:
 _DISAGREEMENT = 0.001, 0.003  # the share of rows that a stage may decide unlike the committee
-_DEVIATION = 0.005, 0.01  # of the committee's squared loss, that the stages may add in all
+_DEVIATION = 0.01  # of the committee's squared loss, that the stages may add in all
+_MISPLACEMENT = 0.05  # of the committee's AURC, likewise
 _LEAST_SAVING = 0.15  # of the work that is left; each stage makes probabilities less comparable
 _LEAST_ROWS = 10
+
+
+def _misplacements(top: Floats) -> Floats:
+    """The share that each answer would add to the committee's AURC, by sorting out of place.
+
+    A row weighs in the AURC by the logarithm of its rank. Its risk is taken from the committee, in
+    the last column, because the few errors among easy rows would give a noisy one.
+    """
+    ranks = 1 + np.searchsorted(np.sort(-top[:, -1]), -top)
+    weight = -np.log(ranks / (len(top) + 1))
+    area = np.sum((1 - top[:, -1]) * weight[:, -1]) + 0.001 * len(top)
+    return np.asarray((top - top[:, -1:]) * (weight - weight[:, -1:]) / 2 / area)
 
 
 class _Comparison:
@@ -35,7 +49,7 @@ class _Comparison:
             top_probabilities(means, weights),
         )
         agrees = accepts(conf[:, -1:], top[:, -1:], policy.thresholds[COMMITTEE], policy.floor)
-        self._deviations = np.square(means - means[:, -1:]).sum(axis=2)
+        deviations = np.square(means - means[:, -1:]).sum(axis=2)
         if target.regression:
             error = 0 if y is None else losses(means[:, -1], y[familiar], weights)
             loss = np.sum(error * agrees[:, 0])
@@ -43,10 +57,12 @@ class _Comparison:
             labels = (means * weights).argmax(axis=2)
             agrees = agrees & (labels == labels[:, -1:])
             loss = np.sum(1 - np.square(means[:, -1]).sum(axis=1))  # the Brier loss that it expects
+        misplacements = np.zeros(conf.shape) if target.regression else _misplacements(top)
+        self._harms = np.stack([deviations, misplacements], axis=2)
         self._sureness = conf if target.regression else top
         self._agrees = np.broadcast_to(agrees, conf.shape)
         self._allowed = _DISAGREEMENT[target.regression] * len(means)
-        self._budget = _DEVIATION[target.regression] * float(loss)
+        self._budget = np.array([_DEVIATION * loss, _MISPLACEMENT])
         self._places = {name: k for k, name in enumerate(names)}
         self._surest = {}  # each one's rows that pass its own threshold, surest first
         for name, k in self._places.items():
@@ -60,14 +76,14 @@ class _Comparison:
         for stage, name in enumerate(names):
             k, rows = self._places[name], self._surest[name][left[self._surest[name]]]
             sureness, agrees = self._sureness[rows, k], self._agrees[rows, k]
-            deviation = np.cumsum(self._deviations[rows, k])
+            harm = np.cumsum(self._harms[rows, k], axis=0)
             fits = agrees & (np.cumsum(~agrees) <= self._allowed)
-            fits &= deviation <= budget / (len(names) - stage) ** 0.5
+            fits &= (harm <= budget / (len(names) - stage) ** 0.5).all(axis=1)
             fits &= np.diff(sureness, append=-1.0) < 0  # a cut cannot split a tie
             if fits[_LEAST_ROWS - 1 :].any():
                 last = int(np.flatnonzero(fits)[-1])
                 cuts[name], wins[name] = float(sureness[last]), (last + 1) / len(left)
-                left[rows[: last + 1]], budget = False, budget - float(deviation[last])
+                left[rows[: last + 1]], budget = False, budget - harm[last]
         return cuts, wins
 
 
