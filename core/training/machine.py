@@ -31,8 +31,8 @@ from demur.core.training.splits import (
     clusters_of,
     resampling_units,
     split_for_certificate,
-    with_trend_chosen,
 )
+from demur.core.training.trend import with_trend_chosen
 
 _PILOT_MEMBERS = 20
 _DRIFT = 1.1  # with forecasts this much worse, the committee is blended by them

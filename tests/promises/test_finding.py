@@ -7,6 +7,7 @@ import pytest
 from demur.core.data.dependence import Hints
 from demur.core.data.training_set import training_set
 from demur.core.errors import InputError, OptionError
+from demur.core.training.trend import with_trend_chosen
 from tests.promises.samples import dated, replicates, visits
 from tests.samples import loans
 
@@ -148,3 +149,13 @@ def test_bad_hints_name_their_cause():
         training_set(X, y, hints=Hints(time="home"))
     with pytest.raises(InputError, match="No column is left"):
         training_set(pd.DataFrame({"id": np.arange(1000) // 4}), y)
+
+
+@pytest.mark.parametrize(("bursts", "trend"), [(True, False), (False, True)])
+def test_a_decline_is_a_trend_and_early_bursts_are_not(bursts, trend):
+    rng = np.random.default_rng(0)
+    week = np.sort(rng.integers(52, size=3000))
+    X = pd.DataFrame({"a": rng.normal(size=3000), "week": week})
+    level = 3.5 * np.isin(week, (0, 1, 6, 22, 23, 29)) if bursts else 5 - week / 10
+    y = X.a + level + rng.logistic(size=3000) > 4.5
+    assert with_trend_chosen(training_set(X, y)).timeline.trend == trend
