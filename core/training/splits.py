@@ -1,6 +1,5 @@
 """Resample, hold out and backtest by what ties the rows together: their groups, and their time."""
 
-
 import numpy as np
 
 from demur.core.arrays import Flags, Ints
