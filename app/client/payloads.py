@@ -1,7 +1,7 @@
 """Convert models, arrays and data frames to the bytes and JSON of a request."""
 
 import os
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ def model_bytes(source: Source) -> bytes:
 
 
 def as_rows(rows: Any) -> list[Any]:
-    """Objects where the columns have names, and lists where they have none."""
+    """Objects where the columns have labels, and lists where they have none."""
     if isinstance(rows, list | tuple) and all(isinstance(r, dict | list | tuple) for r in rows):
         return [
             {str(k): plain(v) for k, v in row.items()} if isinstance(row, dict) else as_list(row)
@@ -29,7 +29,11 @@ def as_rows(rows: Any) -> list[Any]:
     from demur.core.data.table import as_table
 
     table = as_table(rows)
-    lists = zip(*(as_list(column) or () for column in table.columns), strict=True)
+    # An array of booleans is one of numbers, and a model of true and false takes 1 and 0 too.
+    columns = (
+        c.astype(int) if c.dtype.kind == "b" and not table.names else c for c in table.columns
+    )
+    lists = zip(*(as_list(column) or () for column in columns), strict=True)
     return [dict(zip(table.names, r, strict=True)) if table.names else list(r) for r in lists]
 
 
@@ -38,11 +42,24 @@ def as_list(values: Any) -> list[Any] | None:
 
 
 def plain(value: Any) -> Any:
-    if type(value).__name__ == "NAType" or value != value:
+    """A cell as JSON. What no column can hold becomes a list, which the service refuses by name."""
+    kind = type(value).__name__
+    if isinstance(value, list | dict | set | complex) or kind == "ndarray":
+        return []
+    if kind in ("NAType", "MaskedConstant") or value != value:
         return None
-    if type(value).__name__ == "datetime64" or isinstance(value, date):
-        return str(value)
+    if kind == "timedelta64" or isinstance(value, timedelta):
+        from demur.core.data.times import as_seconds, duration_text
+
+        return [] if (seconds := as_seconds(value)) is None else duration_text(seconds)
+    if kind in ("datetime64", "Period") or isinstance(value, date):
+        return str(getattr(value, "start_time", value))
     value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeError:
+            return []
     if isinstance(value, float) and abs(value) == float("inf"):
         return str(value)  # JSON lacks it; the service names the row and column
     return value if isinstance(value, str | int | float | None) else str(value)

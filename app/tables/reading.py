@@ -16,6 +16,7 @@ from demur.app.tables.grid import Block, Request
 from demur.app.tables.read_options import TABLE_OPTIONS, ReadOptions
 from demur.core.data.cells import Vocabulary
 from demur.core.data.encoding import encode, find_columns
+from demur.core.data.frames import is_row_names
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
@@ -35,6 +36,7 @@ class Source:
         file.seek(0)
         self._grid = open_grid(file, request)
         self.names, self.notes = self._grid.names, self._grid.notes
+        self.row_names = {j for j, name in enumerate(self.names) if is_row_names(name)}
         self.reader = ColumnReader(self._grid, request.options)
         self._headless = request.options.header_row == 0
         self.rows = 0  # read so far

@@ -7,8 +7,9 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 
+from demur.core.data.times import DAY as DAY
+
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
-DAY = 86400.0
 
 _NUMBER = re.compile(
     r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE
@@ -17,12 +18,16 @@ _PADDED = re.compile(r"[+-]?0[0-9]+")
 # The apostrophe that keeps a spreadsheet from running a cell, as in '-ve, is no part of the text.
 DEFUSED = r"(^|[;\t\r\n][\s\x22]*)'(\s*[=+\-@])"
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_PERIOD = re.compile(r"((?:1[89]|2[01])[0-9]{2})(?:-(0[1-9]|1[0-2])|[- ]?Q([1-4]))")
+_WEEK = re.compile(rf"({_DATE.pattern})/{_DATE.pattern}")
+_PRINTED_BYTES = re.compile(r"b'([^'\\]*)'")  # how pandas writes bytes into a text file
+_NO_NUMBERS = (bool, np.bool_, np.timedelta64, np.datetime64)
 
 
 def is_missing(cell: object) -> bool:
     if isinstance(cell, str):
         return cell.strip().lower() in MISSING_WORDS
-    return cell is None or type(cell).__name__ == "NAType" or cell != cell
+    return cell is None or type(cell).__name__ in ("NAType", "MaskedConstant") or cell != cell
 
 
 def is_padded(cell: object) -> bool:
@@ -31,8 +36,8 @@ def is_padded(cell: object) -> bool:
 
 
 def as_number(cell: object) -> float | None:
-    """None if the cell is not a number. True and false are not."""
-    if isinstance(cell, bool | np.bool_):
+    """None if the cell is not a number. True, false and durations are not."""
+    if isinstance(cell, _NO_NUMBERS):
         return None
     if isinstance(cell, str):
         return float(cell) if _NUMBER.fullmatch(cell.strip()) else None
@@ -45,18 +50,29 @@ def as_number(cell: object) -> float | None:
 
 
 def as_days(cell: object) -> float | None:
-    """Days since 1970 for a date or ISO 8601 text, else None. No time zone means UTC."""
+    """Days since 1970 for a date or ISO 8601 text, else None.
+
+    No time zone means UTC, and a period stands for its first day.
+    """
+    cell = _first_day(cell.strip()) if isinstance(cell, str) else getattr(cell, "start_time", cell)
     if isinstance(cell, np.datetime64):
         cell = cell.astype("datetime64[us]").item()
-    if isinstance(cell, str) and _DATE.match(cell.strip()):
+    if isinstance(cell, str) and _DATE.match(cell):
         try:
-            cell = datetime.fromisoformat(cell.strip())
+            cell = datetime.fromisoformat(cell)
         except ValueError:
             return None
     if not isinstance(cell, date):
         return None
     moment = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / DAY
+
+
+def _first_day(text: str) -> str:
+    """Of 2024-01, 2024Q1 or 2024-01-01/2024-01-07. Other text stays as it is."""
+    if found := _PERIOD.fullmatch(text):
+        return f"{found[1]}-{int(found[2] or 3 * int(found[3]) - 2):02}-01"
+    return found[1] if (found := _WEEK.fullmatch(text)) else text
 
 
 def date_text(days: float) -> str:
@@ -76,7 +92,9 @@ def as_text(cell: object) -> str:
 def fold(text: str) -> str:
     """Equal for spellings that differ only in case, padding, quoting or Unicode or number form."""
     text = unicodedata.normalize("NFKC", text)
-    text = re.sub(DEFUSED, r"\1\2", text) if "'" in text else text
+    if "'" in text:
+        printed = _PRINTED_BYTES.fullmatch(text)
+        text = printed[1] if printed else re.sub(DEFUSED, r"\1\2", text)
     number = None if is_padded(text) else as_number(text)
     exact = number is not None and abs(number) < 2**53
     return as_text(number) if exact else " ".join(text.split()).casefold()

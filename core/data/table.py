@@ -2,11 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from demur.core.arrays import Array
+from demur.core.data.cells import as_number
+from demur.core.data.frames import is_frame, read_frame
 from demur.core.errors import CellTypeError, InputError
 
 
@@ -28,9 +31,9 @@ class Table:
 def as_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
-    if hasattr(X, "toarray"):
+    if hasattr(type(X), "toarray"):
         raise CellTypeError("demur does not take sparse matrices: pass X.toarray().")
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+    if is_frame(X):
         return _from_frame(X)
     if isinstance(X, list | tuple) and X and isinstance(X[0], dict):
         names = list(X[0])
@@ -70,11 +73,26 @@ def _objects(rows: Any, width: int) -> Array:
     return cells.reshape(len(rows), width)
 
 
+def unmasked(values: Any) -> Any:
+    """A masked array with gaps in place of its masked cells. Anything else stays as it is."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if values.dtype.kind == "f":
+        return values.filled(np.nan)
+    if values.dtype.kind in "Mm":
+        return values.filled(values.dtype.type("NaT", "s"))
+    hidden = np.ma.getmaskarray(values)
+    return np.where(hidden, None, values.data.astype(object)) if hidden.any() else values.data  # type: ignore[call-overload]
+
+
 def _from_array(X: Any) -> Table:
-    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
-        X = _objects(X, len(X[0]))
+    if getattr(X, "ndim", 0) == 1 and (names := getattr(X.dtype, "names", None)):
+        return Table(list(names), [unmasked(X[name]) for name in names], len(X))
+    if isinstance(X, list | tuple) and X:
+        X = [unmasked(row) for row in X]
+        X = _objects(X, len(X[0])) if isinstance(X[0], list | tuple) else X
     try:
-        array = np.asarray(X)
+        array = np.asarray(unmasked(X))
     except ValueError:
         raise InputError("The rows differ in shape. Give each as a list of its values.") from None
     if array.ndim != 2:
@@ -92,35 +110,47 @@ def _real(array: Array) -> Array:
 
 
 def _from_frame(frame: Any) -> Table:
-    labels, dtypes = list(frame.columns), list(frame.dtypes)
-    spelled = {dtype: str(dtype).lower() for dtype in set(dtypes)}  # slow, and frames are wide
-    types = [spelled[dtype] for dtype in dtypes]
-    names = [str(label) for label in labels]
+    names, columns = read_frame(frame)
     check_distinct(names)
-    named = names if any(isinstance(label, str) for label in labels) else None
-    if all(kind.startswith(("float", "int", "uint")) for kind in spelled.values()):
-        return Table(named, np.asarray(frame.to_numpy()).T, len(frame))
-    declared = [j for j, kind in enumerate(types) if kind.startswith(("categor", "enum", "bool"))]
-    columns = [
-        _real(_as_array(frame[label], kind)) for label, kind in zip(labels, types, strict=True)
-    ]
-    return Table(named, columns, len(frame), frozenset(declared))
+    if isinstance(columns, np.ndarray):
+        return Table(names, columns, columns.shape[1])
+    # As objects, complex numbers are refused by their column's name, and only if it is used.
+    arrays = [v.astype(object) if v.dtype.kind == "c" else v for v, _ in columns]
+    declared = frozenset(j for j, column in enumerate(columns) if column.declared)
+    return Table(names, arrays, len(arrays[0]) if arrays else 0, declared)
 
 
-def _as_array(column: Any, kind: str) -> Array:
-    # For pandas' own text type, `to_numpy` first looks at every cell for a missing value.
-    return np.asarray(column if kind == "str" else column.to_numpy())
+def numbered_order(labels: list[str]) -> list[int] | None:
+    """Labels like 0, 1, 2 count columns and name none. Their places in order, if that is clear."""
+    numbers: list[Any] = list(takewhile(lambda n: n is not None, map(as_number, labels)))
+    if len(numbers) < len(labels):
+        return None
+    order, counted = sorted(range(len(labels)), key=numbers.__getitem__), list(range(len(labels)))
+    return order if counted in (order, sorted(numbers)) else None
 
 
 def factorise(items: list[Any], name: str, first_row: int = 1) -> tuple[list[Any], Array]:
-    """The distinct cells, and each item's place among them. True and 1 are distinct."""
+    """The distinct cells, with bytes as text, and each item's place. True and 1 are distinct."""
     seen: dict[tuple[type, Any], int] = {}
     try:
         places = [seen.setdefault((type(item), item), len(seen)) for item in items]
     except TypeError:
         row = next(i for i, item in enumerate(items) if type(item).__hash__ is None)
+        if items[row] is np.ma.masked:
+            return factorise([None if i is np.ma.masked else i for i in items], name, first_row)
         raise CellTypeError(
             f"Row {first_row + row}, column {name!r}: the argument must be a string or a number, "
             f"not {type(items[row]).__name__}."
         ) from None
-    return [item for _, item in seen], np.array(places, np.int64)
+    distinct = [item for _, item in seen]
+    for at, item in enumerate(distinct):
+        if isinstance(item, bytes | complex):
+            try:
+                distinct[at] = str(item, "utf-8")  # type: ignore[arg-type]
+            except (TypeError, UnicodeError):
+                what = "Complex data" if isinstance(item, complex) else "Binary data"
+                raise InputError(
+                    f"Row {first_row + places.index(at)}, column {name!r}: {what} not supported. "
+                    "Give numbers or UTF-8 text, or leave the column out."
+                ) from None
+    return distinct, np.array(places, np.int64)
