@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from demur.app.registry import tables as t
 from demur.core.data.dependence import Dependence
+from demur.core.data.histograms import Histograms
 from demur.core.data.provenance import Fingerprints
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
@@ -31,6 +32,7 @@ _PIECES: dict[str, type[Record]] = {
     "sample": Reference,
     "fingerprints": Fingerprints,
     "tied_by": Dependence,
+    "histograms": Histograms,
 }
 
 Cache = MutableMapping[str, Record]

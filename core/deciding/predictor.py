@@ -8,6 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Flags
 from demur.core.data.dependence import Dependence
+from demur.core.data.histograms import Histograms
 from demur.core.data.provenance import Fingerprints, Provenance
 from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
@@ -45,6 +46,7 @@ class Predictor(Record):
     sample: Reference | None = None  # of rows given later, for ensembles that `out_of_bag` lacks
     fingerprints: Fingerprints | None = None  # in format 1, whose ensembles have no provenance
     tied_by: Dependence | None = field(default=None, metadata=SINCE_2)
+    histograms: Histograms | None = field(default=None, metadata=SINCE_2)  # of the training rows
 
     def answers(
         self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1, lazy: bool = False
@@ -161,6 +163,8 @@ class Predictor(Record):
         self.dependence.check(self.schema)
         if self.guard:
             self.guard.check(self.schema)
+        if self.histograms:
+            self.histograms.check(self.schema)
         for reference in filter(None, (self.out_of_bag, self.sample)):
             reference.check(self.target)
 

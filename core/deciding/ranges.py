@@ -76,9 +76,13 @@ def share_range(hits: Flags, clusters: Clusters, worth: float = 1) -> Range | No
     if not len(hits):
         return None
     rows = worth * clusters.effective_rows(hits)
-    count, quantile = rows * hits.mean(), scipy.special.betaincinv
-    low = quantile(count, rows - count + 1, _TAIL) if hits.any() else 0
-    high = 1 if hits.all() else quantile(count + 1, rows - count, 1 - _TAIL)
+    return binomial_range(float(hits.mean()), rows)
+
+
+def binomial_range(share: float, rows: float) -> Range:
+    count, quantile = rows * share, scipy.special.betaincinv
+    low = quantile(count, rows - count + 1, _TAIL) if share > 0 else 0
+    high = quantile(count + 1, rows - count, 1 - _TAIL) if share < 1 else 1
     return float(low), float(high)
 
 
@@ -87,6 +91,11 @@ def mean_range(values: Floats, clusters: Clusters, worth: float = 1) -> Range | 
     if len(values) < 2 or not values.any():
         return None
     mean, largest, rows = values.mean(), values.max(), worth * clusters.effective_rows(values)
-    shape = rows / max((values / mean).var(ddof=1), 1e-12)
+    low, high = gamma_range(float(mean), float((values / mean).var(ddof=1)), rows)
+    return low, float(min(high, max(largest, 4 * mean)))
+
+
+def gamma_range(mean: float, relative_variance: float, rows: float) -> Range:
+    shape = rows / max(relative_variance, 1e-12)
     low, high = scipy.special.gammaincinv([shape, shape + 1], [_TAIL, 1 - _TAIL]) / shape
-    return float(mean * low), float(min(mean * high, max(largest, 4 * mean)))
+    return float(mean * low), float(mean * high)

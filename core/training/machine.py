@@ -22,6 +22,7 @@ from demur.core.errors import InputError, OptionError
 from demur.core.model import Model
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
 from demur.core.training.guard import fit_guard, with_unknowns
+from demur.core.training.histograms import fit_histograms
 from demur.core.training.lineup import assemble, line_up, loss_of, with_ties_kept
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
@@ -96,6 +97,7 @@ def _train(
     order, rows = tuple(ensembles), bags.scored[votes[0].counts >= 2]
     policy = plan.open_policy(order, data.target)
     model = Model(data.schema, data.target, ensembles, policy, guard, tied_by=data.dependence)
+    model = replace(model, histograms=fit_histograms(data))
     if not len(rows):
         return model
     seen = with_ties_kept(model, Answers(means, variance, unfamiliar[rows]), data.cells[rows])
