@@ -1,8 +1,6 @@
 """How every kernel is compiled, and the few primitives that numba lacks."""
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numba
@@ -13,12 +11,12 @@ from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import populate_array
 
 from demur.core.arrays import Array
+from demur.core.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no runtime (`_nrt`) to count references to arrays.
 _OPTIONS = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
@@ -26,16 +24,9 @@ _OPTIONS = {
 }
 
 
-# numba keys its cache on the defining file alone, so a kernel would keep an old copy of one that it
-# calls in another file, also after an upgrade.
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).digest()
-
-
 def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
     dispatcher = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
-    dispatcher._cache._cache_file._source_stamp = _SOURCES
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
