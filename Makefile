@@ -16,7 +16,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs PostgreSQL, HAProxy, Chromium and curl as well; .ci/run installs them.
+# Needs PostgreSQL, PgBouncer, HAProxy, Chromium, curl, Java and Node; .ci/run installs them.
 system-test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n 2 -m system
 

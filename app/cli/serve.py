@@ -21,14 +21,27 @@ DemoOn = Annotated[
 ]
 
 
+_PORT = 8000
+
+
+def _port(given: str | int) -> int:
+    text = str(given).strip()
+    if text.startswith(("tcp://", "udp://")):  # Kubernetes sets that for a Service named demur
+        return _PORT
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise typer.BadParameter(f"{text!r} is not a number from 0 to 65535.")
+    return int(text)
+
+
 @dataclass(frozen=True)
 class ListenOptions:
     host: Annotated[str, typer.Option(envvar="DEMUR_HOST", help="The address to listen on.")] = (
         "127.0.0.1"
     )
     port: Annotated[
-        int, typer.Option(min=0, max=65535, envvar="DEMUR_PORT", help="0 picks a free one.")
-    ] = 8000
+        int,
+        typer.Option(parser=_port, metavar="N", envvar="DEMUR_PORT", help="0 picks a free one."),
+    ] = _PORT
     workers: Annotated[
         int, typer.Option(min=1, max=256, envvar="DEMUR_WORKERS", help="Processes.")
     ] = 1

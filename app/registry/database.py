@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from demur.app.errors import UnavailableError
 from demur.app.registry import tables
 from demur.app.registry.engines import advice, connect, private_file
+from demur.app.registry.version_table import claim_version_table, version_table
 from demur.core.files import write_whole
 
 _MIGRATION_LOCK = 0x64656D7572
@@ -70,7 +71,9 @@ class Database:
             if not self.path:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             current = _format_of(connection)
-            if self.path and current not in (None, formats()[0]):
+            if not self.path:
+                claim_version_table(connection, current)
+            elif current not in (None, formats()[0]):
                 self.copy_to(spare_copy(self.path.parent, f"format-{current}"))
             command.upgrade(_alembic(connection), "head")
 
@@ -96,7 +99,8 @@ class Database:
 def _alembic(connection: sa.Connection | None = None) -> Any:
     from alembic.config import Config
 
-    settings = Config(attributes={"connection": connection})
+    table = connection and version_table(connection)
+    settings = Config(attributes={"connection": connection, "version_table": table})
     settings.set_main_option("script_location", str(files("demur.migrations")).replace("%", "%%"))
     return settings
 
@@ -112,7 +116,8 @@ def formats() -> tuple[str, ...]:
 def _format_of(connection: sa.Connection) -> str | None:
     from alembic.migration import MigrationContext
 
-    current = MigrationContext.configure(connection).get_current_revision()
+    options = {"version_table": version_table(connection)}
+    current = MigrationContext.configure(connection, opts=options).get_current_revision()
     if current not in (None, *formats()):
         raise UnavailableError(
             f"The registry has format {current}, and this demur reads up to format "

@@ -11,6 +11,8 @@ _ADVICE = (  # by how SQLite's error name or PostgreSQL's SQLSTATE starts
     (("SQLITE_FULL", "SQLITE_IOERR", "53100"), "Its disk may be full. Make room, and try again"),
     (("SQLITE_CORRUPT", "SQLITE_NOTADB"), "Move its file away, and restore a backup"),
     (("SQLITE_READONLY", "SQLITE_CANTOPEN", "42501"), "Check that demur may write to it"),
+    (("42P07",), "Give demur a schema of its own: add ?options=-csearch_path%3Ddemur to the URL"),
+    (("3F000",), "Create the schema that the search_path names"),
 )
 
 
@@ -70,21 +72,34 @@ def _sqlite(address: sa.URL, path: Path) -> sa.Engine:
 
 def _postgresql(address: sa.URL) -> sa.Engine:
     patience = int(_PATIENCE * 1000)
-    options = {
+    defaults = {
         "connect_timeout": 5,
         "tcp_user_timeout": patience,
         "keepalives_idle": 5,
         "keepalives_interval": 2,
-        # A replica that vanishes in mid-change must not hold the others' changes up for good.
-        "options": f"-c lock_timeout={patience} -c idle_in_transaction_session_timeout=120s",
     }
+    options = {name: value for name, value in defaults.items() if name not in address.query}
     try:
-        return sa.create_engine(
+        engine = sa.create_engine(
             address.set(drivername="postgresql+psycopg"),
-            connect_args=options,
+            # Under PgBouncer, the next transaction may run where nothing has been prepared.
+            connect_args=options | {"prepare_threshold": None},
             pool_pre_ping=True,
             pool_timeout=_PATIENCE,
             hide_parameters=True,
         )
     except ImportError as error:
         raise MissingExtraError("PostgreSQL", "postgres") from error
+
+    @sa.event.listens_for(engine, "begin")
+    def begin(connection: sa.Connection) -> None:
+        """A replica that vanishes in mid-change must not hold the others' changes up for good.
+
+        Set for each transaction, since PgBouncer refuses start-up options and shares sessions.
+        """
+        connection.exec_driver_sql(
+            f"SET LOCAL lock_timeout = {patience}; "
+            "SET LOCAL idle_in_transaction_session_timeout = '120s'"
+        )
+
+    return engine
