@@ -1,17 +1,18 @@
 """Ask remote ensembles, on listed hosts only and under a deadline."""
 
 import asyncio
+import json
 import logging
 import os
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import httpx
-import numpy as np
-import orjson
 
-from demur.app.serving.remote_protocols import PROTOCOLS, RemoteError
+from demur.app.serving.remote_exchange import REFUSALS, Dialect, Exchange, RefusalError
+from demur.app.serving.remote_protocols import RemoteError
 from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
@@ -22,7 +23,6 @@ MAX_REPLY_BYTES = 16 << 20
 # Sent with every question. A demur that sees it asks no remote in turn, so no loop can form.
 RELAYED = "demur-relayed"
 
-_ROWS = 1000  # per request
 _log = logging.getLogger("demur")
 
 
@@ -38,6 +38,7 @@ class RemoteAsker:
     def __init__(self, allowed_hosts: Sequence[str]) -> None:
         self._allowed = {host.strip().lower() for host in allowed_hosts}
         self._lock = threading.Lock()
+        self._dialects: dict[tuple[str, str], Dialect] = {}
         self._started: tuple[asyncio.AbstractEventLoop, httpx.AsyncHTTPTransport] | None = None
 
     def check(self, remote: Remote) -> None:
@@ -62,27 +63,32 @@ class RemoteAsker:
             return None
 
     def fetch(self, remote: Remote, schema: Schema, rows: Rows) -> tuple[Floats, Floats]:
-        """On failure, raises an error that names the cause without quoting the server's reply."""
+        """NaN for a row that the server refuses. If it answers none, an error names the cause."""
         self.check(remote)
-        write, read = PROTOCOLS[remote.protocol]
-        blocks = rows.blocks(_ROWS)
+        with self._lock:
+            if self._started is None:
+                # The bare transport follows no redirect, keeps no cookie and uses no proxy.
+                self._started = asyncio.new_event_loop(), httpx.AsyncHTTPTransport()
+                threading.Thread(target=_run, args=self._started[:1], daemon=True).start()
+            loop, transport = self._started
+        dialect = self._dialects.setdefault((remote.url, remote.model), Dialect())
+        exchange = Exchange(remote, schema, rows, dialect, partial(_post, transport, remote))
         try:
-            replies = self._exchange(remote, [write(remote, schema, block) for block in blocks])
-            answers = [
-                read(remote, orjson.loads(reply), len(block))
-                for reply, block in zip(replies, blocks, strict=True)
-            ]
+            asyncio.run_coroutine_threadsafe(exchange.run(), loop).result()
         except RemoteError as error:
             cause = str(error)
         except TimeoutError:
             cause = f"it gave no answer within {remote.timeout:g} s"
         except (httpx.HTTPError, OSError, ExceptionGroup) as error:
             cause = f"it cannot be reached ({type(error).__name__})"
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
             cause = f"its reply is malformed for the protocol {remote.protocol!r}"
         else:
-            means, variance = map(np.concatenate, zip(*answers, strict=True))
-            return means, variance
+            if exchange.refused:
+                _log.warning(
+                    "The remote model %r refused %d row(s).", remote.model, exchange.refused
+                )
+            return exchange.means, exchange.variance
         raise RemoteError(f"The remote model {remote.model!r} at {remote.url} failed: {cause}.")
 
     def close(self) -> None:
@@ -92,22 +98,6 @@ class RemoteAsker:
             loop, transport = started
             asyncio.run_coroutine_threadsafe(transport.aclose(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
-
-    def _exchange(self, remote: Remote, questions: list[tuple[str, Any]]) -> list[bytes]:
-        # Blocking calls time out per read, so a server that drips bytes could hold one for ever.
-        # The bare transport follows no redirect, keeps no cookie and uses no proxy.
-        with self._lock:
-            if self._started is None:
-                self._started = asyncio.new_event_loop(), httpx.AsyncHTTPTransport()
-                threading.Thread(target=_run, args=self._started[:1], daemon=True).start()
-            loop, transport = self._started
-        requests = [_request(remote, *question) for question in questions]
-
-        async def send_all() -> list[bytes]:
-            async with asyncio.timeout(remote.timeout):
-                return [await _send(transport, request) for request in requests]
-
-        return asyncio.run_coroutine_threadsafe(send_all(), loop).result()
 
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:
@@ -121,22 +111,25 @@ def _request(remote: Remote, path: str, body: Any) -> httpx.Request:
         if not (key := os.environ.get(remote.key_env, "").strip()):
             raise RemoteError(f"the variable {remote.key_env} is not set where the service runs")
         headers["authorization"] = f"Bearer {key}"
-    content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+    content = json.dumps(body, separators=(",", ":"))  # unlike orjson, it can write NaN
     return httpx.Request("POST", remote.url.rstrip("/") + path, headers=headers, content=content)
 
 
-async def _send(transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> bytes:
-    response = await transport.handle_async_request(request)
+async def _post(transport: httpx.AsyncHTTPTransport, remote: Remote, path: str, body: Any) -> Any:
+    """The reply's JSON. No error quotes the reply."""
+    response = await transport.handle_async_request(_request(remote, path, body))
     try:
-        if (status := response.status_code) != 200:
+        if (status := response.status_code) not in (200, *REFUSALS):
             hint = {401: "; check key_env", 403: "; check key_env", 404: "; check url and model"}
             note = "; redirects are not followed" if response.is_redirect else hint.get(status, "")
             raise RemoteError(f"it answered with status {status}{note}")
-        body = bytearray()
+        content = bytearray()
         async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) > MAX_REPLY_BYTES:
+            content += chunk
+            if len(content) > MAX_REPLY_BYTES:
                 raise RemoteError(f"its reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
-        return bytes(body)
     finally:
         await response.aclose()
+    if status != 200:
+        raise RefusalError(status, bytes(content))
+    return json.loads(content)

@@ -20,6 +20,10 @@ class RemoteError(DemurError):
     code = "remote_failed"
 
 
+# Asked for one of these by name, a demur would leave out `rejected`.
+_DEMUR_OUTPUTS = ("probabilities", "value", "lower", "upper")
+
+
 def _columns(remote: Remote, schema: Schema, rows: Rows) -> dict[str, list[Any]]:
     places = zip(remote.schema.names, schema.locate(remote.schema), strict=True)
     return {name: rows.values(schema, j) for name, j in places}
@@ -54,7 +58,8 @@ def _write_oip(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
     own, body = remote.schema, dict[str, Any]()
     if remote.input:
         matrix, _ = Feed(schema, own, remote.columns or own.names, np.float64)(rows)
-        body["inputs"] = [tensor(remote.input, remote.datatype, matrix.ravel().tolist())]
+        values = [value if value == value else None for value in matrix.ravel().tolist()]
+        body["inputs"] = [tensor(remote.input, remote.datatype, values)]
     else:
         columns = zip(_columns(remote, schema, rows).items(), own.kinds, strict=True)
         body["inputs"] = [
@@ -65,9 +70,27 @@ def _write_oip(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
         body["parameters"] = {"content_type": "pd"}
         for text in (one for one in body["inputs"] if one["datatype"] == "BYTES"):
             text["parameters"] = {"content_type": "str"}
-    if remote.output:
+    if remote.output and remote.output not in _DEMUR_OUTPUTS:
         body["outputs"] = [{"name": remote.output}]
     return f"/v2/models/{remote.model}/infer", body
+
+
+def to_name_output(remote: Remote, body: Any, reply: Any) -> Any | None:
+    """The request again, for a server that gives the wanted output only when it is named."""
+    if not remote.output or "outputs" in body:
+        return None
+    given = any(tensor["name"] == remote.output for tensor in reply["outputs"])
+    return None if given else body | {"outputs": [{"name": remote.output}]}
+
+
+def with_nan(body: Any) -> Any:
+    """An `oip` request with its gaps as NaN and empty text, in place of null."""
+
+    def respelled(tensor: Any) -> Any:
+        gap = "" if tensor["datatype"] == "BYTES" else np.nan
+        return tensor | {"data": [gap if value is None else value for value in tensor["data"]]}
+
+    return body | {"inputs": list(map(respelled, body["inputs"]))}
 
 
 def _read_oip(remote: Remote, reply: Any, count: int) -> tuple[Floats, Floats]:

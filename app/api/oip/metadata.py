@@ -19,7 +19,7 @@ router.get("/health/ready", name="oip_ready")(monitoring.ready)
 
 @router.get("")
 async def server_metadata() -> dict[str, Any]:
-    extensions = ["binary_tensor_data", "model_repository"]
+    extensions = ["binary_tensor_data"]  # of model_repository there is only the index
     return {"name": "demur", "version": installed("demur"), "extensions": extensions}
 
 
