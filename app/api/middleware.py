@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any
 from urllib.parse import parse_qsl
 
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -48,6 +49,7 @@ _PREDICTION = re.compile(
 )
 _UPLOAD = re.compile(r"/v1/admin/models/[^/]+/(versions|ensembles/[^/]+)|/console/upload")
 _VALID_REQUEST_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
+_EXPOSED_HEADERS = ("X-Request-Id", "Retry-After", "Inference-Header-Content-Length")
 _NOT_POSTED = error_reply(405, "method_not_allowed", "Send the rows with POST.")._replace(
     headers=[*JSON, (b"allow", b"POST")]
 )
@@ -78,11 +80,19 @@ class RequestMiddleware:
         self._settings, self._cache = service.settings, service.cache
         self._prefix, self._serial = secrets.token_hex(6).encode(), count(1)
         self._running = self._large = 0
+        self._root = self._settings.root_path
+        self._entry: ASGIApp = self._handle
+        if origins := self._settings.cors_origins:  # outermost, since a preflight carries no key
+            self._entry = CORSMiddleware(
+                self._handle, origins, ["*"], ["*"], expose_headers=_EXPOSED_HEADERS
+            )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self.app(scope, receive, send)
-            return
+        await (self._entry if scope["type"] == "http" else self.app)(scope, receive, send)
+
+    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._root and f"{scope['path']}/".startswith(f"{self._root}/"):
+            scope["path"] = scope["path"].removeprefix(self._root) or "/"  # some proxies leave it
         began, headers = perf_counter(), dict(scope["headers"])
         identifier = headers.get(b"x-request-id")
         if not (identifier and _VALID_REQUEST_ID.fullmatch(identifier)):

@@ -1,11 +1,15 @@
 """The OpenAPI document, and the schemas that only it needs."""
 
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import lru_cache
 from typing import Any, Literal
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field
 
+from demur.app.api.examples import DEMO, Example
 from demur.app.api.middleware import needed_scope
 from demur.core.data.target import Label
 
@@ -14,7 +18,6 @@ _ERROR = {
     "description": "Refused.",
     "content": {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Error"}}},
 }
-_IRIS = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
 
 
 class Error(BaseModel):
@@ -108,31 +111,38 @@ def _operation(
     }
 
 
-def _prediction_paths() -> dict[str, Any]:
-    """The middleware serves these, so FastAPI does not know of them. Examples suit the demo."""
-    model = _parameter("model", "path", "string", "A name, name@alias or name@version.", "iris")
-    version = _parameter("version", "path", "string", "A number or an alias.", "live")
+def _predict(example: Example, name: str, parameters: list[Any]) -> dict[str, Any]:
     explain = _parameter("explain", "query", "boolean", "Add each ensemble's answer.", False)
     columns = _parameter("columns", "query", "boolean", "Add the columns that weighed most.", False)
     queue = _parameter("queue", "query", "boolean", "False queues no row for review.", True)
-    values = list(_IRIS.values())
-    csv = f"{','.join(_IRIS)}\n{','.join(map(str, values))}\n"
     rows = {
         "application/json": {
             "schema": {"$ref": f"{_SCHEMAS}RowsBody"},
-            "example": {"rows": [_IRIS]},
+            "example": {"rows": [example.row]},
         },
-        "text/csv": {"schema": {"type": "string"}, "example": csv},
+        "text/csv": {"schema": {"type": "string"}, "example": example.csv},
     }
     decisions = {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Predictions"}}}
-    tensor = {"name": "rows", "datatype": "FP64", "shape": [1, len(values)], "data": values}
+    return _operation(name, "predict", [*parameters, explain, columns, queue], rows, decisions)
+
+
+def _prediction_paths(examples: Sequence[Example]) -> dict[str, Any]:
+    """The middleware serves these, so FastAPI does not know of them.
+
+    The first model is every route's example, and each further one gets a route by its name.
+    """
+    first, *others = examples
+    about = "A name, name@alias or name@version."
+    model = _parameter("model", "path", "string", about, first.model)
+    version = _parameter("version", "path", "string", "A number or an alias.", "live")
     anything = {"application/json": {"schema": {"type": "object"}}}
-    tensors = {"application/json": {"schema": {"type": "object"}, "example": {"inputs": [tensor]}}}
+    tensors = {
+        "application/json": {"schema": {"type": "object"}, "example": {"inputs": first.tensors}}
+    }
     oip = "Open Inference Protocol"
     return {
-        "/v1/models/{model}/predict": _operation(
-            "predict", "predict", [model, explain, columns, queue], rows, decisions
-        ),
+        "/v1/models/{model}/predict": _predict(first, "predict", [model]),
+        **{f"/v1/models/{o.model}/predict": _predict(o, f"predict_{o.model}", []) for o in others},
         "/v2/models/{model}/infer": _operation("infer", oip, [model], tensors, anything),
         "/v2/models/{model}/versions/{version}/infer": _operation(
             "infer_version", oip, [model, version], tensors, anything
@@ -140,24 +150,29 @@ def _prediction_paths() -> dict[str, Any]:
     }
 
 
-def document(app: FastAPI) -> dict[str, Any]:
-    if app.openapi_schema is not None:
-        return app.openapi_schema
+@lru_cache(maxsize=1)
+def _routed(app: FastAPI) -> dict[str, Any]:
+    """What FastAPI knows, with the schemas of the prediction routes."""
     result = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
-    result["paths"] = _prediction_paths() | result["paths"]
     schemas = result["components"]["schemas"]
     for shape in (RowsBody, Predictions):
         schema = shape.model_json_schema(ref_template=_SCHEMAS + "{model}")
         schemas |= schema.pop("$defs", {}) | {shape.__name__: schema}
     result["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return result
+
+
+def document(app: FastAPI, examples: Sequence[Example] = (DEMO,)) -> dict[str, Any]:
+    result = deepcopy(_routed(app))
+    result["servers"] = [{"url": app.state.service.settings.root_path or "."}]
+    result["paths"] = _prediction_paths(examples) | result["paths"]
     for path, operations in result["paths"].items():
         for method, operation in operations.items():
             if needed_scope(method.upper(), path):
                 operation["security"] = [{"key": []}]
             for parameter in operation.get("parameters", ()):
                 if "/models/" in path and parameter["name"] in ("model", "name"):
-                    parameter["example"] = "iris"
-    app.openapi_schema = result
+                    parameter["example"] = examples[0].model
     return result

@@ -1,8 +1,9 @@
-"""What uvicorn's connections lack: limits on headers and unread answers, and single writes."""
+"""What uvicorn's connections lack: limits, single writes, and declining an offer to upgrade."""
 
 import asyncio
 from functools import cache
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from demur.app.api.error_handlers import error_reply
@@ -55,16 +56,45 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._head += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        while data and len(self.pipeline) <= MAX_PIPELINED:
+            data = self._parse(data)
         if self._head > MAX_HEAD:
             self._send_error(431, "too_large", f"The headers are over {MAX_HEAD >> 10} kB.")
         elif len(self.pipeline) > MAX_PIPELINED:
             self.transport.abort()
 
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what must be parsed again."""
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self._refuse_malformed()
+        except httptools.HttpParserUpgrade as offer:
+            if self.scope["method"] != "CONNECT":
+                return self._decline_upgrade() + data[offer.args[0] :]
+            self._refuse_malformed()
+        return b""
+
+    def _decline_upgrade(self) -> bytes:
+        """The head without its offer, for a new parser: this one has skipped the body.
+
+        Java's HttpClient and `curl --http2` offer HTTP/2, and go on in HTTP/1.1 if it is ignored.
+        """
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        lines = [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own
+        return b"\r\n".join([b"%b %b HTTP/%b" % (method, self.url, version), *lines, b"", b""])
+
+    def _should_upgrade(self) -> bool:
+        """Keeps uvicorn from starting on a request that `_parse` is going to repeat."""
+        return True
+
     def on_headers_complete(self) -> None:
         self._head = 0
         super().on_headers_complete()
-        if self.scope["method"] == "POST" and self.cycle is not None:
+        if self.scope["method"] == "POST" and not self.parser.should_upgrade():
             self.cycle.transport = _BufferedTransport(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
@@ -75,7 +105,7 @@ class Connection(HttpToolsProtocol):
         self.scope["arrived"] = True  # type: ignore[typeddict-unknown-key]
         super().on_message_complete()
 
-    def send_400_response(self, msg: str) -> None:
+    def _refuse_malformed(self) -> None:
         self._send_error(400, "malformed_request", "This is not a valid HTTP/1.1 request.")
 
     def _check_progress(self) -> None:
