@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+from demur.app.api.admission import Admission
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.referral import ReviewIds, refer
 from demur.app.serving.remote import RELAYED
@@ -28,6 +29,8 @@ class PredictionRequest(NamedTuple):
     query: dict[str, str]
     headers: dict[bytes, bytes]
     body: bytes
+    admission: Admission | None = None
+    caller: str | None = None  # the name of its key
 
 
 class Reply(NamedTuple):

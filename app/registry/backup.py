@@ -11,7 +11,9 @@ import sqlalchemy as sa
 
 from demur.app.errors import ConflictError, NotFoundError, UnavailableError
 from demur.app.registry import tables as t
+from demur.app.registry.bulk import insert_many, upsert
 from demur.app.registry.database import Database, formats, spare_copy
+from demur.app.registry.queues import PENDING
 from demur.app.registry.versions import Edit, Registry, record_event
 from demur.app.settings import Settings
 from demur.core.errors import OptionError
@@ -19,6 +21,9 @@ from demur.core.files import write_whole
 
 # A restore keeps these, so that no version number is reused and no sign-out is undone.
 _KEPT = (t.state, t.models, t.events, t.sign_ins)
+# It merges these, so that every id that was handed out still answers, and no erased row comes back.
+_LOGGED = (t.logged_versions, t.decisions, t.tallies, t.sequences, t.windows)
+_MERGED = (t.queues, t.logs, t.reviews, t.audits, *_LOGGED)
 
 
 class Restored(NamedTuple):
@@ -55,9 +60,10 @@ def restore(settings: Settings, path: Path, keys: bool = False) -> Restored:
                 previous = spare_copy(settings.data_dir, "before-restore")
                 _export(database, previous)
             keys = keys or previous is None
-            kept = _KEPT if keys else (*_KEPT, t.keys)
+            kept = (*_KEPT, *_MERGED, *[t.keys] * (not keys))
             _merge_history(source, target)
             _replace(source, target, [one for one in t.metadata.sorted_tables if one not in kept])
+            _merge_traffic(source, target)
             _record_restore(target, path)
         return Restored(len(Registry(backup).index()[1]), keys, previous)
 
@@ -140,13 +146,48 @@ def _merge_history(source: sa.Connection, target: sa.Connection) -> None:
         target.execute(t.events.insert(), new)
 
 
+def _merge_traffic(source: sa.Connection, target: sa.Connection) -> None:
+    """The settings are the backup's. Of a version's two logs, the one that changed later stays."""
+    for table in (t.queues, t.logs):
+        target.execute(table.update().values(enabled=False))
+        _copy(source, target, table, replacing=sa.true())
+    _copy(source, target, t.reviews, replacing=t.reviews.c.status == PENDING)
+    _copy(source, target, t.audits)
+    v = t.logged_versions.c
+    changes = sa.select(v.model, v.version, v.changed_at).order_by(v.model, v.version)
+    theirs = {(model, version): at for model, version, at in source.execute(changes)}
+    ours = {(m, version): at for m, version, at in target.execute(changes.with_for_update())}
+    older = [version for version, at in ours.items() if at < theirs.get(version, 0)]
+    for table in _LOGGED:
+        version = sa.tuple_(table.c.model, table.c.version)
+        if older:
+            target.execute(table.delete().where(version.in_(older)))
+        _copy(source, target, table, version.not_in(sorted(ours.keys() - older)))
+
+
+def _copy(
+    source: sa.Connection,
+    target: sa.Connection,
+    table: sa.Table,
+    *which: sa.ColumnElement[bool],
+    replacing: sa.ColumnElement[bool] | None = None,
+) -> None:
+    """Rows that the target has already stay as they are, except those that it is `replacing`."""
+    query = sa.select(table).where(*which)
+    query = query.execution_options(yield_per=1 if table is t.blobs else 1000)
+    columns = [c.name for c in table.c if not c.primary_key and replacing is not None]
+    for rows in source.execute(query).partitions():
+        if table is t.decisions:
+            insert_many(target, table, table.c.keys(), list(map(tuple, rows)))
+        else:
+            upsert(target, table, [row._asdict() for row in rows], columns, where=replacing)
+
+
 def _replace(source: sa.Connection, target: sa.Connection, tables: list[sa.Table]) -> None:
     for table in reversed(tables):
         target.execute(table.delete())
     for table in tables:
-        query = sa.select(table).execution_options(yield_per=1 if table is t.blobs else 1000)
-        for rows in source.execute(query).partitions():
-            target.execute(table.insert(), [row._asdict() for row in rows])
+        _copy(source, target, table)
         serial = table.autoincrement_column
         if serial is not None and target.dialect.name == "postgresql":
             sequence = sa.func.pg_get_serial_sequence(table.name, serial.name)

@@ -5,7 +5,7 @@ import re
 from demur.app.errors import NotFoundError
 from demur.core.errors import OptionError
 
-LIVE = "live"
+LIVE, SHADOW = "live", "shadow"
 _ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _VERSION = re.compile(r"[0-9]{1,9}")
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from demur.app.registry import tables as t
+from demur.app.registry.bulk import overwrite_deleted
 from demur.app.registry.database import Database
 from demur.app.registry.names import LIVE, missing
 from demur.app.registry.versions import Edit, record_event
@@ -27,7 +28,7 @@ class Queue(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A rejected row that is about to be stored."""
+    """A rejected or audited row that is about to be stored."""
 
     id: str
     version: int
@@ -75,15 +76,15 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
             own = t.reviews.update().filter_by(model=model).where(held(time.time()))
             connection.execute(own.values(expires_at=t.reviews.c.expires_at + shift))
         if after != before:
-            _record(connection, model, author, after)
+            change = f"review queue {'on' if after.enabled else 'off'}: up to {after.max_rows:,}"
+            change += f" rows and {after.max_mb:g} MB, kept for {after.retention_days:g} days"
+            record_setting(connection, model, author, change)
     sweep(database)
 
 
-def _record(connection: sa.Connection, model: str, author: str, queue: Queue) -> None:
-    """Record who changed the queue, since it stores users' data."""
+def record_setting(connection: sa.Connection, model: str, author: str, change: str) -> None:
+    """Record who changed the queue or the log, since they store users' data."""
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=model))
-    change = f"review queue {'on' if queue.enabled else 'off'}: up to {queue.max_rows:,} rows"
-    change += f" and {queue.max_mb:g} MB, kept for {queue.retention_days:g} days"
     record_event(connection, model, int(last or 0), Edit(author, change))
 
 
@@ -126,8 +127,7 @@ def admit(
 
 def erase(connection: sa.Connection, which: sa.ColumnElement[bool], status: str) -> None:
     """Drop the content. A verdict stays, and a row without one gets `status`."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("PRAGMA secure_delete=ON")
+    overwrite_deleted(connection)
     after = sa.case((t.reviews.c.status == PENDING, status), else_=t.reviews.c.status)
     erased = {"content": None, "size": 0, "expires_at": None, "status": after}
     connection.execute(t.reviews.update().where(which).values(erased))

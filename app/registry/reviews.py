@@ -15,16 +15,15 @@ import orjson
 import sqlalchemy as sa
 
 from demur.app.errors import ConflictError, NotFoundError
-from demur.app.registry import queues
+from demur.app.registry import outcomes, queues
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
+from demur.app.registry.decisions import DecisionId
 from demur.app.registry.queues import DISMISSED, EXPIRED, PENDING, REVIEWED, held
 from demur.app.settings import MB
-from demur.core.data import cells
 from demur.core.data.cells import DAY
 from demur.core.data.target import Label, Target
 from demur.core.data.validation import in_range
-from demur.core.errors import InputError
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _PAGE_BYTES = 16 * MB
@@ -127,9 +126,12 @@ def verdicts(database: Database, model: str, min_confidence: float) -> Iterator[
 
 
 def reviewed_fingerprints(database: Database, model: str) -> set[int]:
+    """Of rejected rows. Audited ones are a random sample."""
     with database.reading() as connection:
         query = sa.select(_c.fingerprint).filter_by(model=model, status=REVIEWED)
-        return set(connection.scalars(query))
+        return set(
+            connection.scalars(query.where(~sa.exists().where(t.audits.c.review_id == _c.id)))
+        )
 
 
 def give_verdict(
@@ -147,7 +149,10 @@ def give_verdict(
         if not _is_held(found):
             why = "was dismissed" if found.status == DISMISSED else "is no longer kept"
             raise ConflictError(f"This row {why}, so it takes no verdict.")
-        text = orjson.dumps(_checked(label, orjson.loads(found.content)["classes"])).decode()
+        classes = tuple(orjson.loads(found.content)["classes"])
+        encoded = outcomes.encode_label(label, Target(None, classes))
+        # In the model's own spelling and type.
+        text = orjson.dumps(classes[int(encoded)] if classes else encoded).decode()
         verdict = {"label": text, "confidence": confidence, "reviewer": reviewer}
         if verdict.items() <= found._asdict().items():
             return _as_json(found, content=False)
@@ -159,21 +164,14 @@ def give_verdict(
         now, days = time.time(), queues.settings_of(connection, found.model).retention_days
         times = {"reviewed_at": now, "expires_at": now + days * DAY, "status": REVIEWED}
         connection.execute(t.reviews.update().filter_by(id=review_id), verdict | times)
+        _count_audit(connection, found, encoded)
         return _as_json(_find(connection, review_id), content=False)
 
 
-def _checked(label: Label, classes: list[Label]) -> Label:
-    """The label in the model's own spelling and type."""
-    if not classes:
-        number = cells.as_number(label)
-        if number is None or not abs(number) < 1e100:
-            raise InputError(f"The label must be a number, not {cells.quoted(label)}.")
-        return number
-    target = Target(None, tuple(classes))
-    position = target.find(label)
-    if position is None:
-        raise InputError(f"The label must be one of {target.listed}, not {cells.quoted(label)}.")
-    return classes[position]
+def _count_audit(connection: sa.Connection, review: sa.Row[Any], label: float) -> None:
+    audited = connection.scalar(sa.select(t.audits.c.decision_id).filter_by(review_id=review.id))
+    if which := DecisionId.parse(audited or ""):
+        outcomes.apply(connection, review.model, review.version, "verdict", {which: label})
 
 
 def dismiss(database: Database, review_id: str) -> dict[str, Any]:

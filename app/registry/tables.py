@@ -1,5 +1,7 @@
 """The registry's tables. A change here needs a migration."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 metadata = sa.MetaData(
@@ -152,6 +154,97 @@ reviews = sa.Table(
     sa.Index(None, "model", "status", "expires_at", "size"),
     sa.Index(None, "expires_at"),
 )
+
+audits = sa.Table(
+    "audits",
+    metadata,
+    sa.Column("review_id", sa.String(32), sa.ForeignKey("reviews.id"), primary_key=True),
+    _required("decision_id", sa.String(32)),
+)
+
+# Writers lock a model's row here, which keeps its decision log within the caps.
+logs = sa.Table(
+    "logs",
+    metadata,
+    sa.Column("model", sa.String(64), sa.ForeignKey("models.name"), primary_key=True),
+    _required("enabled", sa.Boolean),
+    sa.Column("key", sa.Text),
+    _required("audit_rate", sa.Double),
+    _required("store_rows", sa.Boolean),
+    _required("max_rows", sa.BigInteger),
+    _required("max_mb", sa.Double),
+    _required("retention_days", sa.Double),
+)
+
+
+def _by_version(name: str, *parts: sa.schema.SchemaItem, **options: Any) -> sa.Table:
+    """With no foreign key, since what a version did outlives it."""
+    model = sa.Column("model", sa.String(64), primary_key=True)
+    version = sa.Column("version", sa.Integer, primary_key=True, autoincrement=False)
+    return sa.Table(name, metadata, model, version, *parts, **options)
+
+
+def _partial_index(where: str, *columns: str) -> sa.Index:
+    return sa.Index(None, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+# Whatever changes a version's decisions locks its row here first.
+logged_versions = _by_version(
+    "logged_versions",
+    _required("issued", sa.BigInteger),
+    _required("held_rows", sa.BigInteger),
+    _required("held_bytes", sa.BigInteger),
+    _required("changed_at", sa.Double),
+    _required("about", sa.JSON),
+)
+
+# An answer, an outcome or a verdict is a value, or a position among the version's classes.
+decisions = _by_version(
+    "decisions",
+    sa.Column("number", sa.BigInteger, primary_key=True),
+    _required("token", sa.BigInteger),
+    _required("at", sa.Double),
+    _required("size", sa.Integer),
+    sa.Column("caller", sa.String(64)),
+    sa.Column("key", sa.Text),
+    sa.Column("answer", sa.Double),
+    sa.Column("score", sa.Double),
+    sa.Column("lower", sa.Double),
+    sa.Column("upper", sa.Double),
+    _required("reason", sa.SmallInteger),
+    sa.Column("outcome", sa.Double),
+    sa.Column("verdict", sa.Double),
+    sa.Column("shadow", sa.Integer),
+    sa.Column("shadow_answer", sa.Double),
+    sa.Column("shadow_score", sa.Double),
+    sa.Column("shadow_rejected", sa.Boolean),
+    sa.Column("content", sa.LargeBinary),
+    _partial_index("key IS NOT NULL", "model", "key"),
+    _partial_index(
+        "shadow IS NOT NULL AND outcome IS NOT NULL", "model", "version", "shadow", "number"
+    ),
+    sqlite_with_rowid=False,
+)
+
+# The monitor reads only these three, which hold counts, so that it never walks the decisions.
+tallies = _by_version(
+    "tallies",
+    sa.Column("hour", sa.Integer, primary_key=True),
+    sa.Column("figure", sa.String(64), primary_key=True),
+    _required("rows", sa.BigInteger),
+    _required("total", sa.Double),
+    _required("squares", sa.Double),
+    sqlite_with_rowid=False,
+)
+
+sequences = _by_version(
+    "sequences",
+    sa.Column("figure", sa.String(64), primary_key=True),
+    sa.Column("page", sa.Integer, primary_key=True),
+    _required("counts", sa.LargeBinary),
+)
+
+windows = _by_version("windows", _required("counts", sa.LargeBinary))
 
 # Who is signed in to the console. Neither the cookie nor the key can be had from a row.
 sign_ins = sa.Table(

@@ -53,7 +53,7 @@ class Histograms(Record):
     def count(self, schema: Schema, cells: Floats) -> Ints:
         """The counts of two sets of rows add up to those of both."""
         counts, columns = np.zeros_like(self.counts), self.columns.astype(np.int64)
-        values = np.require(watched_values(schema, cells), np.float64, "CW")
+        values = np.require(watched_values(schema, cells), np.float64, ["C", "W"])
         is_text, edges = self.is_text(schema), np.array(self.edges)
         count_bins(values, values.view(np.int64), columns, is_text, edges, counts)
         return counts

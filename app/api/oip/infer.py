@@ -46,7 +46,7 @@ _DATA = re.compile(rb'"data"\s*:\s*\[')
 _Parsed = tuple[dict[str, Any], dict[str, bool]]  # the request's JSON, and its requested outputs
 
 
-def output_types(model: Model, queued: bool, unknown: bool) -> dict[str, str]:
+def output_types(model: Model, queued: bool, unknown: bool, logged: bool = False) -> dict[str, str]:
     shared = _SHARED | _REVIEW_OUTPUTS if queued else _SHARED
     if unknown:
         shared = shared | {_UNKNOWN: "BYTES"}
