@@ -191,7 +191,7 @@ def update_each(
 
 
 def shadowed(connection: sa.Connection, model: str, version: int, shadow: int, most: int) -> Floats:
-    """The latest with an outcome: [rows, 7], of that and each side's answer, score and rejection."""
+    """The latest with an outcome: [rows, 7], that and each side's answer, score and rejection."""
     live = (_d.answer, _d.score, _d.reason)
     query = (
         sa.select(_d.outcome, *live, _d.shadow_answer, _d.shadow_score, _d.shadow_rejected)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from demur.app.registry import queues, reviews
+from demur.app.registry import outcomes, queues, reviews
 from demur.app.serving import review_writer
 from demur.app.serving.remote import RELAYED
 from tests.review.conftest import judge, new_key, predict, switch
@@ -234,8 +234,8 @@ def test_a_regression_verdict_is_a_number(client, price_model, rows):
 
 @pytest.mark.parametrize("classes", [(False, True), (-1, 1), ("01", "1")])
 def test_a_label_keeps_its_type(classes, loan_model):
-    keys = replace(loan_model.target, classes=classes).keys
-    found = [reviews._checked(key, list(classes)) for key in keys]
+    target = replace(loan_model.target, classes=classes)
+    found = [classes[outcomes.encode_label(key, target)] for key in target.keys]
     assert [(one, type(one)) for one in found] == [(one, type(one)) for one in classes]
 
 
