@@ -22,6 +22,7 @@ from demur.app.serving import rendering
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.referral import ReviewIds
 from demur.app.serving.service import Service
+from demur.app.tables.packing import may_unpack
 from demur.app.tables.read_options import WAVEFORM_OPTIONS
 from demur.core.data.encoding import encode, encode_records
 from demur.core.data.rows import Rows
@@ -44,7 +45,10 @@ _FILE_TYPES = (
     b"text/tab-",
     b"audio/",
     b"application/csv",
+    b"application/gzip",
     b"application/jsonl",
+    b"application/parquet",
+    b"text/x-arff",
     b"application/octet-stream",
     b"application/vnd.",
     b"application/x-",
@@ -78,8 +82,7 @@ async def _read_rows(
             rows = await _read_long(schema, body, opening.end(), most)
         else:
             rows = await service.off_loop(_read_json, schema, body, most)
-    # A workbook, Parquet or a trace holds zero bytes, and may unpack to far more than its size.
-    elif len(call.body) <= SMALL_BODY and b"\0" not in call.body:
+    elif len(call.body) <= SMALL_BODY and not may_unpack(call.body):
         rows, window = _read_file_body(schema, call, most)
     else:
         rows, window = await service.off_loop(_read_file_body, schema, call, most)

@@ -26,13 +26,19 @@ HOME, COOKIE, _NOTICE = "/console", "demur_console", "demur_notice"
 
 
 @cache
-def _templates() -> "jinja2.Environment":
+def _templates(home: str) -> "jinja2.Environment":
     import jinja2
 
     from demur.app.console import drawing, template_filters
 
+    files = jinja2.PackageLoader("demur.app.console")
+
+    def source(name: str) -> str:
+        """With its links under the service's path prefix."""
+        return files.get_source(environment, name)[0].replace(f'"{HOME}', f'"{home}')
+
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("demur.app.console"),
+        loader=jinja2.FunctionLoader(source),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -46,6 +52,7 @@ class PageContext:
     def __init__(self, request: Request) -> None:
         self.request, self.form = request, FormData()
         self.service: Service = request.app.state.service
+        self.home = self.service.settings.root_path + HOME  # as the browser sees it
         self.token = request.cookies.get(COOKIE, "")
         self.caller: Caller | None = request.scope.get("caller")
         self.error: DemurError | None = None
@@ -88,16 +95,16 @@ class PageContext:
 
     def render(self, template: str, **values: Any) -> Response:
         notice = unquote(self.request.cookies.get(_NOTICE, ""))
-        text = _templates().get_template(template).render(values, ctx=self, notice=notice)
+        text = _templates(self.home).get_template(template).render(values, ctx=self, notice=notice)
         status = status_of(self.error) if self.error else 200
         response = HTMLResponse(text.encode(errors="replace"), status)
         if notice:
-            response.delete_cookie(_NOTICE, HOME)
+            response.delete_cookie(_NOTICE, self.home)
         return response
 
     def redirect(self, url: str, notice: str = "") -> Response:
         """Redirect, so that reloading the page repeats nothing."""
-        response = RedirectResponse(url, 303)
+        response = RedirectResponse(self.service.settings.root_path + url, 303)
         if notice:
             self.set_cookie(response, _NOTICE, quote(notice[:300]), 60)
         return response
@@ -106,4 +113,4 @@ class PageContext:
         # Behind a proxy that terminates TLS, only the Origin header shows that HTTPS is in use.
         origin = self.request.headers.get("origin", "")
         secure = self.request.scope["scheme"] == "https" or origin.startswith("https:")
-        response.set_cookie(name, value, seconds, path=HOME, secure=secure, httponly=True)
+        response.set_cookie(name, value, seconds, path=self.home, secure=secure, httponly=True)

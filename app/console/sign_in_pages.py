@@ -56,7 +56,7 @@ async def sign_in(request: Request) -> Response:
 def sign_out(ctx: SignedIn) -> Response:
     sign_ins.end(ctx.service.database, ctx.token)
     response = ctx.redirect(f"{HOME}/sign-in", "You are signed out.")
-    response.delete_cookie(COOKIE, HOME)
+    response.delete_cookie(COOKIE, ctx.home)
     return response
 
 

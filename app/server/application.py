@@ -9,20 +9,18 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from importlib.metadata import version
 from multiprocessing.process import BaseProcess
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
-from demur.app.api import ensembles, keys, models, monitoring, policy_changes, reviews
+from demur.app.api import docs, ensembles, keys, models, monitoring, policy_changes, reviews
 from demur.app.api.error_handlers import handle_error
 from demur.app.api.middleware import RequestMiddleware
 from demur.app.api.oip import metadata
-from demur.app.api.openapi import ERRORS, document
+from demur.app.api.openapi import ERRORS
 from demur.app.console import dial_pages, model_pages, review_pages, sign_in_pages, try_pages
 from demur.app.serving.service import Service
 from demur.app.settings import Settings, read_settings
@@ -37,6 +35,7 @@ _ROUTERS = (
     reviews.router,
     metadata.router,
     monitoring.router,
+    docs.router,
     sign_in_pages.router,
     model_pages.router,
     try_pages.router,
@@ -58,19 +57,18 @@ def create_app(settings: Settings | None = None) -> RequestMiddleware:
     app = FastAPI(
         title="demur",
         version=version("demur"),
-        description="Predictions that know when not to answer. The examples suit `demur demo`.",
+        description="Predictions that know when not to answer. The examples suit `demur demo`. "
+        "Give a key under Authorize, and they suit the models that are served here.",
         lifespan=lifespan,
-        redoc_url=None,
+        openapi_url=None,  # api/docs.py serves it
         responses=ERRORS,
         exception_handlers=dict.fromkeys(
             (DemurError, HTTPException, RequestValidationError), handle_error
         ),
     )
     app.state.service = service
-    app.openapi = partial(document, app)  # type: ignore[method-assign]
     for router in _ROUTERS:
         app.include_router(router)
-    app.get("/", include_in_schema=False, name="home")(lambda: RedirectResponse("docs"))
     return RequestMiddleware(app, service)
 
 

@@ -98,7 +98,7 @@ def test_json_as_mlserver_and_kserve_send_it(client, loan_model, count):
     ]
     matrix = {"name": "input-0", "shape": [count, 4], "datatype": "BYTES", "parameters": None}
     for request in (
-        {"parameters": {"content_type": "pd"}, "inputs": by_column},
+        {"inputs": by_column},
         {"id": "x", "model_name": "loans", "inputs": [matrix | {"data": rows}], "outputs": None},
         {"inputs": [matrix | {"data": [cell for row in rows for cell in row]}]},
     ):

@@ -22,6 +22,7 @@ from demur.app.errors import MalformedError
 from demur.app.logs import request_id
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.referral import ReviewIds
+from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
 from demur.core.data.rows import Rows
@@ -65,6 +66,8 @@ async def _read_request(
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
     wanted, schema = _requested_outputs(request, loaded), loaded.model.schema
     inputs = request.get("inputs")
+    if RELAYED.encode() in call.headers:  # another demur names "pd" only for MLServer's sake
+        request.pop("parameters", None)
     if len(call.body) <= SMALL_BODY:
         rows = tensors.read_rows(inputs, binary, schema, most)
     else:
@@ -148,13 +151,17 @@ def _reply(
     review_ids: ReviewIds | None,
 ) -> Reply:
     outputs, blobs, target = [], [], loaded.model.target
+    as_frame = tensors.parameters(request).get("content_type") == "pd"
+    found: list[tuple[str, Array, bool]] = []
     for name, binary in wanted.items():
-        unknown = name == _UNKNOWN
-        if unknown and rows.unseen is None and not request.get("outputs"):
-            continue
-        values = (
-            _unknown(loaded.model, rows) if unknown else _output(target, scored, name, review_ids)
-        )
+        if name == "probabilities" and as_frame:  # MLServer's PandasCodec takes only [rows, 1]
+            shares = zip(target.keys, _output(target, scored, name, None).T, strict=True)
+            found += [(f"p_{key}", share, binary) for key, share in shares]
+        elif name != _UNKNOWN:
+            found.append((name, _output(target, scored, name, review_ids), binary))
+        elif rows.unseen is not None or request.get("outputs"):
+            found.append((name, _unknown(loaded.model, rows), binary))
+    for name, values, binary in found:
         shape = [len(values), values.shape[1] if values.ndim == 2 else 1]
         output: dict[str, Any] = {
             "name": name,

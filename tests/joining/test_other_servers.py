@@ -1,0 +1,125 @@
+"""Servers of the Open Inference Protocol differ where it is silent."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from demur.app.serving.remote import RemoteAsker
+from demur.core.data.encoding import encode
+from demur.core.data.target import Target
+from demur.core.ensembles.base import Profile
+from demur.core.ensembles.foreign import subset
+from demur.core.ensembles.remote import Remote
+from tests.joining.elsewhere import by_debt, listening, tensor
+from tests.samples import loans, records
+
+X = loans(300, seed=4)[0]
+X.loc[7, "home"] = None
+GAPS = X.isna().any(axis=1).to_numpy()
+BAD = 1 / (1 + np.exp(-8 * X.debt.to_numpy()))
+
+
+def cells(body):
+    return [cell for one in body["inputs"] for cell in one["data"]]
+
+
+def triton(handler, body):
+    """Its JSON parser takes NaN and no null, and a model has a `max_batch_size`."""
+    if None in cells(body):
+        handler.reply({"error": "attempt to access JSON non-number as double"}, 400)
+    elif body["inputs"][0]["shape"][0] > 16:
+        handler.reply({"error": "inference request batch-size must be <= 16 for 'm'"}, 400)
+    else:
+        by_debt(handler, body)
+
+
+def refusing(status, when):
+    return lambda h, body: h.reply({"error": "no"}, status) if when(body) else by_debt(h, body)
+
+
+SERVERS = {  # with the rows that each cannot answer
+    "triton": (triton, False),
+    "strict JSON": (refusing(400, lambda b: any(c != c for c in cells(b))), False),
+    "an unstated limit": (refusing(413, lambda b: b["inputs"][0]["shape"][0] > 50), False),
+    "no gaps": (
+        refusing(500, lambda b: any(c is None or c != c or c == "" for c in cells(b))),
+        GAPS,
+    ),
+    "one bad row": (refusing(422, lambda b: X.debt[5] in cells(b)), X.index == 5),
+}
+
+
+@pytest.fixture
+def asking(loan_model):
+    with listening() as other, closing(RemoteAsker([other.place])) as ask:
+        schema, target = loan_model.schema, Target(None, ("good", "bad"))
+        remote = Remote(schema, target, Profile.unknown(), other.url, "m", "oip", 30.0)
+        yield other, lambda **given: ask.fetch(replace(remote, **given), schema, encode(schema, X))
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_each_row_that_a_server_can_answer_is_answered(asking, server):
+    other, fetch = asking
+    other.behave, failing = SERVERS[server]
+    means, variance = fetch()
+    np.testing.assert_allclose(means[:, 1], np.where(failing, np.nan, BAD))
+    assert (np.isnan(variance) == failing).all() and len(other.seen) < 60
+
+
+def test_what_triton_has_shown_is_remembered(asking):
+    other, fetch = asking
+    other.behave = triton
+    fetch()
+    other.seen.clear()
+    fetch()
+    assert len(other.seen) == -(-len(X) // 16)
+
+
+def test_nan_in_a_matrix_and_in_the_reply_fails_its_row_alone(asking, loan_model):
+    def behave(handler, body):
+        if None in cells(body):
+            return triton(handler, body)
+        share = np.array(cells(body)) * 0 + 0.25
+        return handler.reply({"outputs": [tensor("p", np.column_stack([share, 1 - share]))]})
+
+    other, fetch = asking
+    other.behave = behave
+    means, _ = fetch(schema=subset(loan_model.schema, ["income"]), input="x")
+    np.testing.assert_array_equal(means[:, 0], X.income * 0 + 0.25)
+
+
+def test_an_output_that_must_be_asked_for_is_asked_for(asking):
+    def behave(handler, body):
+        name = body.get("outputs", [{"name": "predict"}])[0]["name"]
+        handler.reply({"outputs": [tensor(name, np.full((len(X), 2), 0.5))]})
+
+    other, fetch = asking
+    other.behave = behave
+    assert (fetch(output="probabilities")[0] == 0.5).all()
+
+
+@pytest.mark.parametrize("output", [None, "probabilities"])
+def test_a_demur_keeps_its_rejections_whichever_output_is_named(api, loan_model, output):
+    schema, decision = loan_model.schema, loan_model.decide(X)
+    fields = (api.url, "loans", "oip", 30.0, "DEMUR_REMOTE_KEY_SELF", output)
+    remote = Remote(schema, loan_model.target, Profile.unknown(), *fields)
+    _, variance = api.service.ask.fetch(remote, schema, encode(schema, X))
+    assert decision.rejected.any()
+    np.testing.assert_array_equal(variance, np.where(decision.rejected, np.nan, decision.variance))
+
+
+def test_a_data_frame_gets_a_column_for_each_class(client, loan_model):
+    rows = records(X)
+    inputs = [
+        {"name": name, "shape": [len(X), 1], "datatype": "BYTES", "data": [r[name] for r in rows]}
+        for name in X
+    ]
+    request = {"parameters": {"content_type": "pd"}, "inputs": inputs}
+    outputs = client.post("/v2/models/loans/infer", json=request).json()["outputs"]
+    frame = {output["name"]: output["data"] for output in outputs}
+    assert {len(column) for column in frame.values()} == {len(X)}
+    shares = np.column_stack([frame["p_bad"], frame["p_good"]])
+    np.testing.assert_array_equal(shares, loan_model.decide(X).probabilities)
+    assert client.get("/v2").json()["extensions"] == ["binary_tensor_data"]
