@@ -119,7 +119,7 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> T
     """The inputs, and the identifiers that repeat, for training to find the groups by."""
     source, block, left_out = sheet.source, sheet.block, draft.left_out
     text = {sheet.find(name) for name in roles.text}
-    wanted = text | {sheet.find(name) for name in roles.use}
+    wanted = text | {sheet.find(name) for name in (*roles.use, roles.time) if name}
     with errors_prefixed(sheet.path):
         columns: dict[str, Array] = {}
         for j, values in zip(places, source.reader.by_content(block, places, text), strict=True):
@@ -127,6 +127,10 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> T
             if _is_empty(values):
                 left_out.setdefault(name, "empty")
                 continue
+            if j in source.row_names and j not in wanted:
+                left_out.setdefault(name, "index")
+                if values.dtype.kind == "M":  # it names no entity
+                    continue
             named = roles.signal and names_an_entity(name)
             if j not in wanted and (named or is_identifier(name, values)):
                 left_out.setdefault(name, "identifier")
@@ -154,8 +158,8 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> T
 
 
 def _is_empty(values: Array) -> bool:
-    if values.dtype.kind == "O":
-        return all(text is None for text in values)
+    if values.dtype.kind in "OU":
+        return not any(values.tolist())
     return bool(np.isnan(values).all())
 
 

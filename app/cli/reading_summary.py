@@ -1,7 +1,7 @@
 """What the commands say about how they read a file."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -9,12 +9,19 @@ from demur.app.cli.terminal import aligned
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number, date_text
 from demur.core.data.leaks import leaks
-from demur.core.data.schema import DATE, KINDS, NUMBER, TEXT
+from demur.core.data.schema import CLOCK, DATE, DURATION, KINDS, NUMBER, TEXT
+from demur.core.data.times import clock_text
 from demur.core.data.training_set import TrainingSet
 
 _LISTED = 40  # columns; a wider table's numbers are summed up in one line
+_SHOWN: dict[int, Callable[[float], str]] = {
+    DATE: date_text,
+    CLOCK: clock_text,
+    DURATION: "{:.7g} s".format,
+}
 _REASONS = {
     "identifier": "looks like an identifier; --use keeps it",
+    "index": "holds a saved index or row names; --use keeps it",
     "empty": "has no values",
     "ignored": "--ignore",
     "groups": "names the groups",
@@ -61,7 +68,7 @@ def _column(data: TrainingSet, j: int) -> tuple[str, str, str]:
         categories = data.schema.categories[name]
         detail = f"{len(categories):,} categories: {_some(categories)}"
     elif len(present):
-        show = date_text if kind == DATE else "{:.7g}".format
+        show = _SHOWN.get(kind, "{:.7g}".format)
         detail = f"{show(present.min())} to {show(present.max())}"
     else:
         detail = "no values"

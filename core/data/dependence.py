@@ -10,6 +10,7 @@ import numpy as np
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.cells import as_text, date_text, quoted
 from demur.core.data.copies import find_copies, first_of_equal
+from demur.core.data.frames import is_row_names
 from demur.core.data.groups import are_shared, checked_groups, group_codes, joined, own_groups
 from demur.core.data.identifiers import Columns, find_identifiers, is_identifier, names_an_entity
 from demur.core.data.rows import UNSEEN, Rows
@@ -115,6 +116,7 @@ def read_dependence(schema: Schema, rows: Rows, y: Array, classes: bool, hints: 
         found=bool(copied or (name and not given) or (time is not None and hints.time is None)),
     )
     unused = [] if schema.signal else _identifiers(columns, own if name else groups, name, given)
+    unused = sorted({*unused, *(j for j in free if is_row_names(schema.names[j]))})
     names = None if name in (None, UNNAMED) else values
     return Reading(dependence, groups, names, [j for j in unused if j in free])
 

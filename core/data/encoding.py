@@ -9,13 +9,21 @@ import numpy as np
 from demur.core.arrays import Array
 from demur.core.data import cells as cell
 from demur.core.data.rows import UNSEEN, Rows
-from demur.core.data.schema import DATE, TEXT, Schema
-from demur.core.data.table import Table, as_table, factorise, missing_columns
+from demur.core.data.schema import AMOUNTS, CLOCK, DATE, DURATION, NUMBER, TEXT, Schema
+from demur.core.data.table import Table, as_table, factorise, missing_columns, numbered_order
+from demur.core.data.times import as_clock, as_seconds
 from demur.core.errors import InputError
 from demur.core.kernels.guard import first_infinite
 
 _FEW_ROWS = 64
 _PLAIN = frozenset({float, int, type(None)})
+READERS = {NUMBER: cell.as_number, DATE: cell.as_days, CLOCK: as_clock, DURATION: as_seconds}
+WANTED = {
+    NUMBER: "a number",
+    DATE: "an ISO date such as 2024-01-31",
+    CLOCK: "a time of day such as 13:08",
+    DURATION: "a duration such as 1:30:00, or a number of seconds",
+}
 
 
 def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
@@ -39,6 +47,8 @@ def _encode_plain_frame(schema: Schema, frame: Any) -> Rows | None:
         return None
     if tuple(labels if type(labels) is list else labels.tolist()) != schema.names:
         return None
+    if type(labels) is list and any(kind.is_temporal() for kind in frame.dtypes):
+        return None  # polars would turn them into counts of its own units
     values = frame.to_numpy()
     if schema.all_numbers and values.dtype.kind in "fiu":
         return Rows(np.array(values, np.float64, order="C"))
@@ -82,7 +92,7 @@ def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
     """The usual request, quickly. Raises KeyError or TypeError at anything else."""
     width = len(schema.names)
     if not schema.all_numbers:
-        if DATE in schema.kinds:
+        if schema.has_times:
             raise TypeError
         flat = flat.copy()
         for j, vocabulary in schema.vocabularies.items():
@@ -97,6 +107,8 @@ def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
 
 def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
     """Where each of the schema's columns stands among `names`."""
+    if by_number := _by_number(schema, names):
+        return by_number
     given = cell.Vocabulary(names)
     found = [given.find(name) for name in schema.names]
     # A loose match must not borrow a column that is exactly another of ours.
@@ -110,9 +122,16 @@ def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
     return [j for j in found if j is not None]
 
 
+def _by_number(schema: Schema, names: list[str]) -> list[int] | None:
+    """Columns labelled 0, 1, 2 are in training order, unless the model's have such labels too."""
+    order = None if schema.has_numeric_names else numbered_order(names)
+    return order and [order[j] for j in schema.places(len(names)) or ()]
+
+
 def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
-    if table.names is not None and (schema.named or set(schema.names) <= set(table.names)):
-        order = find_columns(schema, table.names, "The input")
+    names = table.names
+    if names and (schema.named or set(schema.names) <= set(names) or _by_number(schema, names)):
+        order = find_columns(schema, names, "The input")
     elif (places := schema.places(len(table.columns))) is not None:
         order = places
     else:
@@ -135,10 +154,10 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
     if kind == DATE and values.dtype.kind == "M":
         rows.cells[:, j] = (values - np.datetime64(0, "s")) / np.timedelta64(1, "D")
         return
-    if kind not in (TEXT, DATE) and values.dtype.kind in "fiub":
+    if kind in AMOUNTS and values.dtype.kind in "fiub":
         rows.cells[:, j] = values
         return
-    items = list(values) if values.dtype.kind == "M" else values.tolist()
+    items = list(values) if values.dtype.kind in "Mm" and kind != TEXT else values.tolist()
     which: slice | Array = slice(None)
     if kind == TEXT:
         with suppress(TypeError):  # most cells are known spellings, and only the rest are read
@@ -151,10 +170,9 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
     read = [_read(schema, j, item) for item in distinct]
     if None in read:
         bad = read.index(None)
-        wanted = "an ISO date such as 2024-01-31" if kind == DATE else "a number"
         raise InputError(
             f"Row {first_row + np.argmax(places == bad)}, column {name!r}: "
-            f"{cell.quoted(distinct[bad])} is not {wanted}. Correct it, or leave it empty."
+            f"{cell.quoted(distinct[bad])} is not {WANTED[kind]}. Correct it, or leave it empty."
         )
     rows.cells[which, j] = np.array(read)[places]
     if kind == TEXT and UNSEEN in read:
@@ -172,7 +190,8 @@ def _read(schema: Schema, j: int, item: object) -> float | None:
     if schema.kinds[j] == TEXT:
         code = schema.vocabularies[j].find(cell.as_text(item))
         return UNSEEN if code is None else code
-    return cell.as_days(item) if schema.kinds[j] == DATE else cell.as_number(item)
+    value = READERS[schema.kinds[j]](item)
+    return cell.as_number(item) if value is None and schema.kinds[j] == DURATION else value
 
 
 def _finite(schema: Schema, rows: Rows, first_row: int) -> Rows:

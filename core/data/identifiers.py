@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats, Ints
+from demur.core.data.frames import is_row_names
 from demur.core.data.groups import own_groups
 
 _ID = re.compile(r"(?i:^id[_ .-]|(^|[_ .-])(id|uuid|guid)$)|[a-z](Id|ID)$")
@@ -41,7 +42,9 @@ def names_an_entity(name: str) -> bool:
 
 def is_identifier(name: str, values: Array) -> bool:
     """Text that differs in nearly every row, a row counter, or many values under a name like id."""
-    if values.dtype.kind == "M":
+    if is_row_names(name):
+        return True
+    if values.dtype.kind in "MmU":  # dates, durations and times of day
         return False
     if values.dtype.kind == "O":
         present = [text for text in values.tolist() if text is not None]

@@ -8,10 +8,11 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats
 from demur.core.data import cells as cell
-from demur.core.data.encoding import encode
+from demur.core.data.encoding import READERS, encode
 from demur.core.data.rows import Rows
-from demur.core.data.schema import DATE, MAX_COLUMNS, NUMBER, TEXT, Schema
+from demur.core.data.schema import DATE, DURATION, KINDS, MAX_COLUMNS, NUMBER, TEXT, Schema
 from demur.core.data.table import Table, factorise
+from demur.core.data.times import refuse_unclear_times
 from demur.core.errors import InputError, LimitError
 
 _FEW = 32  # up to this many categories are all kept; beyond, only those seen twice
@@ -42,21 +43,24 @@ def infer_schema(table: Table, signal: bool = False) -> tuple[Schema, Rows]:
 
 def read_column(name: str, values: Array, declared: bool = False) -> tuple[int, tuple[str, ...]]:
     """The column's kind, and its categories, commonest first."""
-    if not declared and values.dtype.kind in "fiubM":
-        return (DATE if values.dtype.kind == "M" else NUMBER), ()
+    if not declared and values.dtype.kind in "fiubMm":
+        return {"M": DATE, "m": DURATION}.get(values.dtype.kind, NUMBER), ()
     distinct, places = factorise(values.tolist(), name)
     counts = np.bincount(places)
     present = [i for i, item in enumerate(distinct) if not cell.is_missing(item)]
     if not declared and not any(cell.is_padded(distinct[i]) for i in present):
-        for kind, read in ((NUMBER, cell.as_number), (DATE, cell.as_days)):
-            unparseable = [i for i in present if read(distinct[i]) is None]
-            if not unparseable:
+        misfits = {}
+        for kind, read in READERS.items():
+            misfits[kind] = [i for i in present if read(distinct[i]) is None]
+            if not misfits[kind]:
                 return kind, ()
+        refuse_unclear_times(name, [distinct[i] for i in present])
+        for kind, unparseable in misfits.items():
             if are_slips(counts[np.setdiff1d(present, unparseable)], counts[unparseable]):
                 raise InputError(
                     f"Row {np.argmax(places == unparseable[0]) + 1}, column {name!r}: "
                     f"{cell.quoted(distinct[unparseable[0]])} stands among "
-                    f"{'numbers' if kind == NUMBER else 'dates'}. Correct it or leave it empty, "
+                    f"{KINDS[kind].replace(' of day', '')}s. Correct it or leave it empty, "
                     "or declare the column as categories."
                 )
     return TEXT, _categories([distinct[i] for i in present], counts[present])

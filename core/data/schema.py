@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Ints
-from demur.core.data.cells import Vocabulary, date_text
+from demur.core.data.cells import Vocabulary, as_number, date_text
+from demur.core.data.times import clock_text
 from demur.core.errors import MismatchError
 from demur.core.records import F64, I32, SINCE_2, Record, require
 
-NUMBER, TEXT, DATE = range(3)
-KINDS = ("number", "text", "date")
+NUMBER, TEXT, DATE, DURATION, CLOCK = range(5)
+KINDS = ("number", "text", "date", "duration", "time of day")
+AMOUNTS = (NUMBER, DURATION)  # the kinds whose cells may be sent as plain numbers
 MAX_COLUMNS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Schema(Record):
-    """A cell is a float: the number, the days since 1970, or the category's position."""
+    """A cell is a float: the number, the category's position, days since 1970, or seconds."""
 
     names: tuple[str, ...]
     kinds: I32
@@ -36,7 +38,7 @@ class Schema(Record):
         count = len(self.names)
         require(0 < count == len(set(self.names)) <= MAX_COLUMNS, "columns need distinct names")
         require(self.kinds.shape == self.typical.shape == (count,), "each column needs a type")
-        require(np.isin(self.kinds, (NUMBER, TEXT, DATE)).all(), "column types must be known")
+        require(np.isin(self.kinds, range(len(KINDS))).all(), "column types must be known")
         texts = {self.names[j] for j in self.of_kind(TEXT)}
         require(self.categories.keys() == texts, "text columns, and no others, have categories")
         require((np.abs(self.typical[self.kinds == DATE]) < 1e7).all(), "dates must be real")
@@ -88,12 +90,22 @@ class Schema(Record):
     def all_numbers(self) -> bool:
         return bool((self.kinds == NUMBER).all())
 
+    @cached_property
+    def has_times(self) -> bool:
+        return bool(np.isin(self.kinds, (DATE, CLOCK)).any())
+
+    @cached_property
+    def has_numeric_names(self) -> bool:
+        return any(as_number(name) is not None for name in self.names)
+
     def value(self, column: int, cell: float) -> Any:
         """A cell as a user would write it."""
         if np.isnan(cell):
             return None
-        if self.kinds[column] == NUMBER:
+        if self.kinds[column] in AMOUNTS:
             return float(cell)
+        if self.kinds[column] == CLOCK:
+            return clock_text(cell)
         if self.kinds[column] == DATE:
             return date_text(cell)
         categories = self.categories[self.names[column]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data import cells as cell
-from demur.core.data.table import factorise
+from demur.core.data.table import factorise, unmasked
 from demur.core.errors import InputError, LimitError, MismatchError
 from demur.core.records import Record, require
 
@@ -99,7 +99,7 @@ def _label_column(y: Any, rows: int) -> Array:
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None.")
     mixed = isinstance(y, list | tuple) and len({type(label) for label in y}) > 1
-    values = np.array(y, object) if mixed else np.asarray(y)
+    values = np.array(y, object) if mixed else np.asarray(unmasked(y))
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(f"There are {rows} rows, but the labels have the shape {values.shape}.")
     if values.dtype.kind == "c":

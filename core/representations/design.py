@@ -3,7 +3,8 @@
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.data.schema import DATE, TEXT
+from demur.core.data.schema import CLOCK, DATE, TEXT
+from demur.core.data.times import DAY
 from demur.core.data.training_set import TrainingSet
 from demur.core.ensembles.transforms import Design
 from demur.core.ensembles.views import View
@@ -41,6 +42,8 @@ def fit_design(data: TrainingSet) -> Represented:
             least = period * (2.5 if time and j == time.column else 1)
             if len(days) and np.ptp(days) > least and np.ptp(days % period) > 1e-6:
                 entries += [(j, mode.CYCLE, at, 2 * np.pi / period) for at in (0.0, period / 4)]
+    for j in schema.of_kind(CLOCK).tolist():
+        entries += [(j, mode.CYCLE, at, 2 * np.pi / DAY) for at in (0.0, DAY / 4)]
     return designed(cells, design_of(entries))
 
 

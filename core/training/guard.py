@@ -7,7 +7,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.leaks import leaks
-from demur.core.data.schema import NUMBER, TEXT, Schema
+from demur.core.data.schema import AMOUNTS, CLOCK, TEXT, Schema
 from demur.core.data.timeline import BACKTESTED, Timeline, latest
 from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.guard import Guard
@@ -37,7 +37,8 @@ def fit_guard(
     known = np.full(len(schema.names), -1.0)
     for j in schema.of_kind(TEXT):
         known[j] = len(schema.categories[schema.names[j]])
-    numeric = schema.kinds == NUMBER  # dates have no range: the future is always out of it
+    # Dates have no range: the future is always out of it.
+    numeric = np.isin(schema.kinds, (*AMOUNTS, CLOCK))
     if timeline:
         numeric[timeline.column] = False
     if schema.signal:
