@@ -67,8 +67,8 @@ Data = Annotated[
     Path,
     typer.Argument(
         metavar="DATA",
-        help="CSV, TSV, xlsx, Parquet or JSON Lines (- is standard input), or WAV, SAC or "
-        "miniSEED files in a folder.",
+        help="CSV, TSV, xlsx, Parquet, JSON Lines or ARFF, gzipped or not (- is standard input), "
+        "or WAV, SAC or miniSEED files in a folder.",
     ),
 ]
 Target = Annotated[

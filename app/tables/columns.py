@@ -12,8 +12,9 @@ from demur.app.tables.numbers import NumberReader, Numbers, is_missing
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import DAY, DEFUSED, quoted
-from demur.core.data.inference import are_slips
-from demur.core.data.schema import DATE, NUMBER, Schema
+from demur.core.data.inference import are_slips, read_column
+from demur.core.data.schema import CLOCK, DATE, DURATION, NUMBER, Schema
+from demur.core.data.times import as_seconds, looks_like_time
 from demur.core.errors import InputError
 
 _IDENTIFIER = r"^\s*[+-]?(0[0-9]+|[0-9]{16,})\s*$"  # as a number, it would lose digits
@@ -21,19 +22,26 @@ _UNIT = r"^(?:[+-]?[0-9][0-9.,]*\s*([\p{L}°/²³]{1,12})\.?|([A-Z]{3}) [+-]?[0-
 
 
 class ColumnReader:
-    """Reads one file's blocks in order. Numbers become floats, dates datetime64, text objects."""
+    """Reads one file's blocks in order.
+
+    Numbers become floats, dates datetime64, durations timedelta64, times of day an array of
+    strings, and text objects.
+    """
 
     def __init__(self, grid: Grid, options: ReadOptions) -> None:
         self.names, self.options = grid.names, options
         self.numbers = NumberReader(options, grid.points)
-        self._notes = grid.notes
+        self._notes, self._categories = grid.notes, grid.categories
+        self._counts_days = grid.counts_days
         self.first_row = 1  # of the block being read
         self._order = options.date_order
 
     def by_schema(self, block: Block, schema: Schema, places: Sequence[int]) -> list[Array]:
         """The schema's columns, which stand at `places`."""
         kinds = list(zip(places, schema.kinds.tolist(), strict=True))
+        self._refuse_faults(block, places)
         numeric = [j for j, kind in kinds if kind == NUMBER]
+        numeric += [j for j, kind in kinds if kind == DURATION and self._are_seconds(block, j)]
         typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
         dated = [j for j, kind in kinds if kind == DATE]
         self._learn_order(block, dated)
@@ -44,6 +52,7 @@ class ColumnReader:
         """[columns, rows]."""
         if not columns:
             return np.empty((0, block.height))
+        self._refuse_faults(block, columns)
         numbers = self.numbers.read(block, columns)
         for k in np.flatnonzero((numbers.unparseable | numbers.ambiguous).any(axis=1))[:1].tolist():
             self._refuse_unparseable(
@@ -56,7 +65,8 @@ class ColumnReader:
         self, block: Block, columns: Sequence[int], text: Collection[int]
     ) -> list[Array]:
         """`text` lists the columns that the user declared as categories."""
-        codes = _codes(block)
+        self._refuse_faults(block, columns)
+        codes, text = _codes(block), {*text, *self._categories}
         undecided = [j for j in columns if j not in text and not codes[j].any()]
         typed: dict[int, Array | None] = {}
         if undecided:
@@ -67,6 +77,7 @@ class ColumnReader:
             self._notes.append(
                 f"{self._cell(block, j, codes[j])} is a code, so the column is text."
             )
+        typed |= {j: self._if_times(block, j) for j in undecided if typed[j] is None}
         words = [j for j in undecided if typed[j] is None]
         self._learn_order(block, words)
         typed |= {j: self._as_dates(block, j, sure=False) for j in words}
@@ -78,6 +89,7 @@ class ColumnReader:
 
     def tidy_text(self, block: Block, j: int, missing_words: bool = True) -> Array:
         """Without padding, and spelled alike whichever program saved it."""
+        self._refuse_faults(block, [j])
         cells = block.column(j).str.strip_chars().str.normalize("NFC").replace("", None)
         cells = cells.str.replace_all(DEFUSED, "${1}${2}")
         if missing_words:
@@ -101,12 +113,39 @@ class ColumnReader:
         counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
         if len(counts) and are_slips(counts, words.unique_counts().to_numpy()):
             self._refuse_unparseable(block, j, unparseable, "a number", sure=False)
-        if _carry_a_unit(words.unique()):
+        if _carry_a_unit(words.unique()) and not _look_like_times(words):
             raise InputError(
                 f"{self._cell(block, j, unparseable)} is a number with a unit. Move the unit to "
                 f"the header{self._or_text(j)}."
             )
         return None
+
+    def _if_times(self, block: Block, j: int) -> Array | None:
+        if not _look_like_times(block.column(j)):
+            return None
+        texts = self.tidy_text(block, j)
+        try:
+            kind, _ = read_column(self.names[j], texts)
+        except InputError as error:
+            raise InputError(f"{error} --text {shlex.quote(self.names[j])} does that.") from None
+        if kind == DURATION:
+            seconds = np.array([as_seconds(text) for text in texts], np.float64)
+            return np.asarray((seconds * 1e6).round().astype("timedelta64[us]"))
+        return np.array([text or "" for text in texts]) if kind == CLOCK else None
+
+    def _are_seconds(self, block: Block, j: int) -> bool:
+        """Whether a column of durations holds plain numbers."""
+        if self._counts_days and (plain := block.stored[j].is_not_null().to_numpy()).any():
+            raise InputError(
+                f"{self._cell(block, j, plain)} may be seconds, or days as a spreadsheet counts "
+                "them. Format the cells as durations, with [h]:mm:ss."
+            )
+        return not _look_like_times(block.text(j))
+
+    def _refuse_faults(self, block: Block, columns: Sequence[int]) -> None:
+        for j in [j for j in columns if j in block.faults][:1] if block.faults else ():
+            row, message = block.faults[j]
+            raise InputError(f"Row {self.first_row + row}, column {self.names[j]!r}: {message}")
 
     def _learn_order(self, block: Block, columns: Sequence[int]) -> None:
         for j in columns:
@@ -138,7 +177,7 @@ class ColumnReader:
                 f"{self._cell(block, j, where)} may have the day or the month first. "
                 f"Pass {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}."
             )
-        return np.asarray((values * DAY * 1000).round().astype("datetime64[ms]"))
+        return np.asarray((values * DAY * 1e6).round().astype("datetime64[us]"))
 
     def _cell(self, block: Block, j: int, where: Flags) -> str:
         row = int(np.argmax(where))
@@ -183,11 +222,17 @@ def _distinct(cells: pl.Series) -> list[str]:
     return [text.strip() for text in cells.drop_nulls().unique(maintain_order=True)]
 
 
+def _sample(cells: pl.Series) -> list[str]:
+    return _distinct(cells.drop_nulls().head(500))[:20]
+
+
 def _look_like_dates(cells: pl.Series) -> bool:
-    sample = _distinct(cells.drop_nulls().head(500))[:20]
-    return any(
-        dates.days_of(text, order) is not None for text in sample for order in ("dmy", "mdy")
-    )
+    texts = _sample(cells)
+    return any(dates.days_of(text, order) is not None for text in texts for order in ("dmy", "mdy"))
+
+
+def _look_like_times(cells: pl.Series) -> bool:
+    return any(map(looks_like_time, _sample(cells)))
 
 
 def _carry_a_unit(words: pl.Series) -> bool:

@@ -1,7 +1,6 @@
 """Dates as people write them: 2024-01-31, 31.01.2024, 1/31/24 9:30 PM, 31 Jan 2024."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 from demur.core.data.cells import as_days
@@ -45,7 +44,13 @@ def days_of(text: str, order: str | None) -> float | None:
     from dateutil import parser
 
     try:
-        with warnings.catch_warnings(action="error"):  # of a time zone that it does not know
-            return as_days(parser.parse(text, dayfirst=bool(either) and order == "dmy"))
-    except (ValueError, OverflowError, Warning):
+        return as_days(parser.parse(text, dayfirst=bool(either) and order == "dmy", tzinfos=_zone))
+    except (ValueError, OverflowError):
         return None
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    """A name like CST means several zones. dateutil would ignore it, or take the host's."""
+    if name and offset is None:
+        raise ValueError(f"{name} has no offset")
+    return offset

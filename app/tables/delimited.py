@@ -37,7 +37,8 @@ def open_delimited(text: IO[str], request: Request) -> Grid:
     named = len(names) if place < 0 else max(j for j, c in enumerate(head[place], 1) if c.strip())
     body = _Body(splitter, len(names), named, request)
     blocks = body.blocks(ahead="".join(lines[splitter.line :]))
-    return Grid(names, blocks, delimiter == ",", grid.header_note(place))
+    index = grid.unnamed_first(head[place] if place >= 0 else ())
+    return Grid(names, blocks, delimiter == ",", grid.header_note(place), row_names=index)
 
 
 def _delimiter(lines: list[str]) -> str:

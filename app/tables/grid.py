@@ -1,9 +1,9 @@
 """What every format is read into: a header, and blocks of cells."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import TypeVar
+from itertools import islice, takewhile
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -15,13 +15,24 @@ from demur.core.errors import InputError, LimitError
 
 T = TypeVar("T")
 Row = Sequence[str]
-CELL_BYTES = 50  # of unpacked text, which count as a cell against `max_cells`
 LONG_INTEGER = 10**15  # 16 digits, of which a float may lose some
 HEAD_ROWS = 50  # how far down a header is looked for
 
 
 def _as_csv(numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.String)
+
+
+class Fault(NamedTuple):
+    """A cell that cannot be read. It is an error only if its column is used."""
+
+    row: int  # in its block
+    message: str
+
+
+def unreadable(row: int, what: str) -> Fault:
+    advice = "Give a number, a date or text in each cell, or leave the column out"
+    return Fault(row, f"it holds {what}. {advice} (in training, with --ignore).")
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class Block:
     height: int
     stored: Mapping[int, pl.Series] = field(default_factory=dict)  # the same keys in every block
     spell: Callable[[pl.Series], pl.Series] = _as_csv
+    faults: Mapping[int, Fault] = field(default_factory=dict)  # the first of each column
 
     @classmethod
     def of_rows(cls, rows: Sequence[Row], width: int) -> "Block":
@@ -56,12 +68,23 @@ class Block:
             return blocks[0] if blocks else cls.of_rows([], width)
         cells = pl.concat([block.text(j) for j in range(width) for block in blocks], rechunk=True)
         stored = {j: pl.concat([block.stored[j] for block in blocks]) for j in blocks[0].stored}
-        return replace(blocks[0], cells=cells, height=len(cells) // width, stored=stored)
+        faults, height = dict[int, Fault](), 0
+        for block in blocks:
+            faults = {j: f._replace(row=height + f.row) for j, f in block.faults.items()} | faults
+            height += block.height
+        return replace(blocks[0], cells=cells, height=height, stored=stored, faults=faults)
+
+    def select(self, columns: Sequence[int]) -> "Block":
+        stored = {k: self.stored[j] for k, j in enumerate(columns) if j in self.stored}
+        faults = {k: self.faults[j] for k, j in enumerate(columns) if j in self.faults}
+        return Block(self.texts(columns), len(columns), self.height, stored, self.spell, faults)
 
     def rows(self, start: int, count: int) -> "Block":
         cells = pl.concat([self.text(j).slice(start, count) for j in range(self.width)])
         stored = {j: numbers.slice(start, count) for j, numbers in self.stored.items()}
-        return replace(self, cells=cells.rechunk(), height=count, stored=stored)
+        moved = {j: f._replace(row=f.row - start) for j, f in self.faults.items()}
+        faults = {j: fault for j, fault in moved.items() if fault.row < count}
+        return replace(self, cells=cells.rechunk(), height=count, stored=stored, faults=faults)
 
     def text(self, j: int) -> pl.Series:
         """Without the stored numbers."""
@@ -86,6 +109,11 @@ class Request:
     expected: Sequence[str] = ()  # names that tell the header from a title
     block_cells: int = 2**62  # roughly the most cells in one block
     max_cells: int = 2**62  # a small file can unpack to very many
+    max_bytes: int = 2**62  # of text, once unpacked
+
+    @property
+    def is_limited(self) -> bool:
+        return self.max_bytes < Request.max_bytes
 
     def too_large(self) -> LimitError:
         return LimitError(
@@ -103,6 +131,11 @@ class Grid:
     points: bool = True  # whether 1.234 is a fraction unless the file shows otherwise
     notes: list[str] = field(default_factory=list)  # choices to report to the user
     rows: int | None = None  # if the format states it
+    row_names: Collection[int] = ()  # the columns of a saved index
+    categories: Collection[int] = ()  # the columns that the format declares as such
+    counts_days: bool = False  # whether a plain number may be a duration in days
+    # For a format that can read some columns and leave the others packed.
+    blocks_of: Callable[[Sequence[int]], Iterator[Block]] | None = None
 
 
 def filled(row: Row) -> int:
@@ -159,6 +192,11 @@ def checked_names(row: Row) -> list[str]:
     names = [cell.strip() or f"column {j}" for j, cell in enumerate(row, 1)]
     check_distinct(names)
     return names
+
+
+def unnamed_first(header: Row) -> range:
+    """pandas and R write an index under no name, before the other columns."""
+    return range(sum(1 for _ in takewhile(lambda cell: not cell.strip(), header)))
 
 
 def header_note(place: int) -> list[str]:

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 from demur.app.tables import grid
-from demur.app.tables.grid import Block, Grid, Request, Row
+from demur.app.tables.grid import Block, Fault, Grid, Request
 from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
 
@@ -40,10 +41,10 @@ def open_json(text: IO[str], array: bool, request: Request) -> Grid:
             raise request.too_large()
     if not keys:
         raise InputError("The file is empty. It needs one JSON object on each line.")
-    body = (_row(record, places, len(keys)) for record in _records(text, array, request))
     names = grid.checked_names([_text(key) for key in keys])
-    blocks = (Block.of_rows(part, len(keys)) for part in grid.batches(body, len(keys), request))
-    return Grid(names, blocks, rows=rows)
+    batches = grid.batches(_records(text, array, request), len(keys), request)
+    blocks = (_block(records, places, len(keys)) for records in batches)
+    return Grid(names, blocks, rows=rows, row_names=grid.unnamed_first(keys))
 
 
 def _records(text: IO[str], array: bool, request: Request) -> Iterator[dict[str, Any]]:
@@ -75,11 +76,15 @@ def _parsed(text: str, line: int, request: Request) -> Any:
         raise LimitError(f"Line {line} is nested too deeply. A row is a flat object.") from None
 
 
-def _row(record: dict[str, Any], places: dict[str, int], width: int) -> Row:
-    row = [""] * width
-    for key, value in record.items():
-        row[places[key]] = _text(value)
-    return row
+def _block(records: list[dict[str, Any]], places: dict[str, int], width: int) -> Block:
+    rows, faults = [[""] * width for _ in records], dict[int, Fault]()
+    for at, (row, record) in enumerate(zip(rows, records, strict=True)):
+        for key, value in record.items():
+            if type(value) not in (list, dict):
+                row[places[key]] = _text(value)
+            elif places[key] not in faults:
+                faults[places[key]] = grid.unreadable(at, "a list or an object")
+    return replace(Block.of_rows(rows, width), faults=faults)
 
 
 def _text(value: object) -> str:

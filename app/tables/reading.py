@@ -7,23 +7,27 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 from demur.app.tables.columns import ColumnReader
 from demur.app.tables.formats import open_grid
-from demur.app.tables.grid import Block, Request
+from demur.app.tables.grid import Block, Grid, Request
+from demur.app.tables.packing import MB, unpacked
 from demur.app.tables.read_options import TABLE_OPTIONS, ReadOptions
 from demur.core.data.cells import Vocabulary
 from demur.core.data.encoding import encode, find_columns
 from demur.core.data.frames import is_row_names
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.data.table import Table
+from demur.core.data.table import Table, numbered_order
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError, LimitError
 
 MAX_UPLOAD_CELLS = 20_000_000
+MAX_UPLOAD_TEXT = 64 * MB
 _MOST_LINES = 2**21  # twice what a spreadsheet holds
 _UPLOAD_BLOCK = 2_000_000
 
@@ -34,12 +38,27 @@ class Source:
     def __init__(self, file: IO[bytes], request: Request) -> None:
         self._file, self._size = file, file.seek(0, os.SEEK_END)
         file.seek(0)
-        self._grid = open_grid(file, request)
-        self.names, self.notes = self._grid.names, self._grid.notes
-        self.row_names = {j for j, name in enumerate(self.names) if is_row_names(name)}
-        self.reader = ColumnReader(self._grid, request.options)
-        self._headless = request.options.header_row == 0
+        self._options, self._is_narrowed = request.options, False
+        self._adopt(open_grid(file, request))
         self.rows = 0  # read so far
+
+    def _adopt(self, grid: Grid) -> None:
+        self._grid, self.names, self.notes = grid, grid.names, grid.notes
+        self.reader = ColumnReader(grid, self._options)
+
+    @cached_property
+    def row_names(self) -> set[int]:
+        """The columns that hold a saved index."""
+        return {*self._grid.row_names, *(j for j, n in enumerate(self.names) if is_row_names(n))}
+
+    def narrow(self, schema: Schema) -> None:
+        """Read only the schema's columns. Call it before any block is read."""
+        grid, places = self._grid, self.places(schema)
+        if places != list(range(len(self.names))):
+            selected = (block.select(places) for block in grid.blocks)
+            blocks = grid.blocks_of(places) if grid.blocks_of else selected
+            self._adopt(replace(grid, names=[grid.names[j] for j in places], blocks=blocks))
+        self._is_narrowed = True
 
     def blocks(self) -> Iterator[Block]:
         for block in self._grid.blocks:
@@ -49,9 +68,9 @@ class Source:
 
     def whole(self, max_rows: int = sys.maxsize) -> Block:
         blocks = []
+        _check_rows(self._grid.rows or 0, max_rows)
         for block in self.blocks():
-            if self.rows > max_rows:
-                raise LimitError(f"There are over {max_rows:,} rows. Send them in several parts.")
+            _check_rows(self.rows, max_rows)
             blocks.append(block)
         self.reader.first_row = 1
         return Block.join(blocks, len(self.names))
@@ -67,19 +86,38 @@ class Source:
             raise _no_such_column(name, self.names)
         return place
 
+    def header_advice(self) -> str:
+        flag = self._options.flag
+        return (
+            f"If the file has no header, pass {flag('header_row', '0')}, and the columns are x0, "
+            f"x1 and so on. If they are not told apart, pass {flag('delimiter', 'space')} or "
+            "another mark."
+        )
+
     def places(self, schema: Schema, labels_at: int | None = None) -> list[int]:
         """Where the schema's columns stand: by name, or else in order."""
-        if tuple(self.names) == schema.names:
+        if self._is_narrowed or tuple(self.names) == schema.names:
             return list(range(len(self.names)))
-        if (schema.named and not self._headless) or set(schema.names) <= set(self.names):
-            return find_columns(schema, self.names, "The header")
-        places = [j for j in range(len(self.names)) if j != labels_at]
+        headless = self._options.header_row == 0
+        if (schema.named and not headless) or set(schema.names) <= set(self.names):
+            return self._by_name(schema)
+        skipped = {labels_at, *self.row_names}
+        places = [j for j in range(len(self.names)) if j not in skipped]
         if (used := schema.places(len(places))) is None:
             raise InputError(
                 f"There are {len(places)} columns, but the model takes {len(schema.names)}, "
                 f"in training order or named {schema.names[0]} to {schema.names[-1]}."
             )
-        return [places[j] for j in used]
+        order = numbered_order([self.names[j] for j in places]) or range(len(places))
+        return [places[order[j]] for j in used]
+
+    def _by_name(self, schema: Schema) -> list[int]:
+        try:
+            return find_columns(schema, self.names, "The header")
+        except InputError as error:
+            if any(schema.positions.find(name) is not None for name in self.names):
+                raise
+            raise InputError(f"{error} {self.header_advice()}") from None
 
     def inputs(self, block: Block, schema: Schema, labels_at: int | None = None) -> Table:
         """The schema's columns, in its order and of its types."""
@@ -90,6 +128,11 @@ class Source:
 
     def rows_of(self, block: Block, schema: Schema) -> Rows:
         return encode(schema, self.inputs(block, schema), self.reader.first_row)
+
+
+def _check_rows(rows: int, most: int) -> None:
+    if rows > most:
+        raise LimitError(f"There are over {most:,} rows. Send them in several parts.")
 
 
 def _no_such_column(name: str, names: Sequence[str]) -> InputError:
@@ -122,7 +165,7 @@ def open_table(path: str | os.PathLike[str], request: Request) -> Iterator[Sourc
             shutil.copyfileobj(file, copy)
             copy.flush()
             file = stack.enter_context(Path(copy.name).open("rb"))
-        yield Source(file, request)
+        yield Source(stack.enter_context(unpacked(file, request.max_bytes)), request)
 
 
 def open_upload(
@@ -131,7 +174,9 @@ def open_upload(
     """A request's body. `options` are the URL's query parameters."""
     check_options(options or (), TABLE_OPTIONS)
     chosen = ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True)
-    request = Request(chosen, expected, _UPLOAD_BLOCK, MAX_UPLOAD_CELLS)
+    limit = max(MAX_UPLOAD_TEXT, 4 * len(data))  # so that it rises with the limit on bodies
+    request = Request(chosen, expected, _UPLOAD_BLOCK, MAX_UPLOAD_CELLS, limit)
+    data = unpacked(io.BytesIO(data), limit).read()
     most = max(_MOST_LINES, 2 * max_rows)  # empty lines make no rows, but take time
     if len(data) > most and any(end in data and data.count(end) > most for end in (b"\n", b"\r")):
         raise request.too_large()
@@ -142,4 +187,5 @@ def read_upload(
     data: bytes, schema: Schema, max_rows: int, options: Mapping[str, str] | None = None
 ) -> Rows:
     source = open_upload(data, schema.names, max_rows, options)
+    source.narrow(schema)
     return source.rows_of(source.whole(max_rows), schema)

@@ -13,7 +13,7 @@ from demur.app.tables.labels import is_quantity, one_spelling, typed_classes
 from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import Source, errors_prefixed, open_table, open_upload
 from demur.core.arrays import Array, Flags, Floats
-from demur.core.data.cells import Vocabulary, fold
+from demur.core.data.cells import Vocabulary, as_number, fold
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.target import Target
@@ -61,9 +61,23 @@ class Sheet:
 
     def find_target(self, name: str) -> int:
         try:
-            return self.find(name)
+            j = self.find(name)
         except InputError as error:
-            raise InputError(f"{error} Name the column of labels with --target.") from None
+            advice = f"Name the column of labels with --target. {self.source.header_advice()}"
+            raise InputError(f"{error} {advice}") from None
+        if self.source.reader.options.header_row is None and self._header_is_data():
+            raise InputError(
+                f"{self.path}: The first row reads like the others, and not like column names. "
+                f"{self.source.header_advice()} If these are the names, pass --header-row 1."
+            )
+        return j
+
+    def _header_is_data(self) -> bool:
+        """Whether its words recur in their own columns. One alone may, as in a column of spam."""
+        names = self.source.names
+        words = [j for j, name in enumerate(names) if as_number(name) is None]
+        recurring = sum(names[j] in self.block.text(j).str.strip_chars() for j in words[:50])
+        return recurring >= max(min(len(words), 50) * 0.75, 1 if len(words) < len(names) else 2)
 
     def text(self, name: str, missing_words: bool = True) -> Array:
         return self.source.reader.tidy_text(self.block, self.find(name), missing_words)

@@ -1,29 +1,41 @@
 """Excel workbooks."""
 
 import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date
-from itertools import chain, islice
+from datetime import date, timedelta
+from itertools import chain, count, islice
 from typing import IO, Any
 
-import openpyxl
 import polars as pl
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import get_column_letter
 
 from demur.app.tables import grid
-from demur.app.tables.grid import CELL_BYTES, LONG_INTEGER, Block, Grid, Request
+from demur.app.tables.grid import LONG_INTEGER, Block, Fault, Grid, Request
+from demur.app.tables.packing import unpacks_too_far
+from demur.app.tables.workbook_parts import Archive
 from demur.core.data.cells import as_text
+from demur.core.data.times import duration_text
 from demur.core.errors import DemurError, InputError
+
+# About styles and extensions. `catch_warnings` would change the filters of every thread.
+warnings.filterwarnings("ignore", module=r"openpyxl\.")
+
+
+class _Reader(ExcelReader):
+    def __init__(self, file: IO[bytes], request: Request) -> None:
+        super().__init__(file, read_only=True, data_only=True, keep_links=False)
+        self.archive = Archive(file, request)
+        self.read()
+
+    def read_chartsheet(self, *_: object) -> None:
+        """It holds no table."""
 
 
 def open_workbook(file: IO[bytes], request: Request) -> Grid:
     with _readable():
-        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > (
-            CELL_BYTES * request.max_cells
-        ):
-            raise request.too_large()
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        book = _Reader(file, request).wb
     sheet = _choose(book.worksheets, request)
     rows = _rows(sheet, request)
     first = list(islice(rows, max(grid.HEAD_ROWS, request.options.header_row or 0)))
@@ -32,18 +44,24 @@ def open_workbook(file: IO[bytes], request: Request) -> Grid:
     names = grid.names_of(head, place, request)
     notes = [f"Read the sheet {sheet.title!r}."] * (len(book.worksheets) > 1)
     body = _under_header(chain(first[place + 1 :], rows), len(names))
-    blocks = map(_block, grid.batches(body, len(names), request))
-    return Grid(names, blocks, points=False, notes=notes + grid.header_note(place))
+    return Grid(
+        names,
+        map(_block, grid.batches(body, len(names), request)),
+        points=False,
+        notes=notes + grid.header_note(place),
+        row_names=grid.unnamed_first(head[place] if place >= 0 else ()),
+        counts_days=True,
+    )
 
 
 @contextmanager
 def _readable() -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            yield
-    except DemurError:
-        raise
+        yield
     except Exception as error:  # openpyxl passes on whatever zip, XML or its own code raises
+        for cause in (error, error.__cause__):
+            if isinstance(cause, DemurError):
+                raise cause from None
         raise InputError(
             f"This is not a whole .xlsx workbook ({error}). Save it again as .xlsx or CSV."
         ) from error
@@ -72,26 +90,41 @@ def _fit(sheet: Any, request: Request) -> int:
 
 def _rows(sheet: Any, request: Request) -> Iterator[list[object]]:
     sheet.reset_dimensions()  # some writers state them wrongly
-    rows, cells = sheet.iter_rows(values_only=True), 0
-    while True:
+    rows, cells, text = sheet.iter_rows(values_only=True), 0, 0
+    uncalculated = sheet.parent._archive.uncalculated(sheet._worksheet_path)
+    for number in count(1):
         with _readable():
-            part = list(islice(rows, grid.HEAD_ROWS))
-        if not part:
+            values = next(rows, None)
+        if values is None:
             return
-        cells += len(part) + sum(1 + len(str(v)) // CELL_BYTES for row in part for v in row)
+        row = list(values)
+        cells += 1 + len(row)
+        text += sum(len(value) for value in row if type(value) is str)  # cells share their strings
         if cells > request.max_cells:
             raise request.too_large()
-        for values in part:
-            row = list(values)
-            while row and _is_empty(row[-1]):
-                row.pop()
-            yield row
+        if text > request.max_bytes:
+            raise unpacks_too_far(request.max_bytes)
+        for column in uncalculated.get(number, ()):
+            row[column - 1 : column] = [_without_value(f"{get_column_letter(column)}{number}")]
+        while row and _is_empty(row[-1]):
+            row.pop()
+        yield row
+
+
+def _without_value(cell: str) -> Fault:
+    return Fault(
+        0,
+        f"the cell {cell} holds a formula with no saved value. Open the workbook in a spreadsheet, "
+        "let it calculate, and save it from there.",
+    )
 
 
 def _text(value: object) -> str:
     if isinstance(value, date):
         return value.isoformat().removesuffix("T00:00:00")
-    return "" if value is None else as_text(value)
+    if isinstance(value, timedelta):
+        return duration_text(value.total_seconds())
+    return "" if value is None or type(value) is Fault else as_text(value)
 
 
 def _is_empty(value: object) -> bool:
@@ -108,7 +141,7 @@ def _under_header(rows: Iterator[list[object]], width: int) -> Iterator[list[obj
 def _block(rows: list[list[object]]) -> Block:
     """Any column may hold both numbers and text."""
     texts: list[str | None] = []
-    stored = {}
+    stored, faults = {}, {}
     for j, column in enumerate(zip(*rows, strict=True)):
         numbers = [
             v if type(v) is float or (type(v) is int and abs(v) < LONG_INTEGER) else None
@@ -118,7 +151,9 @@ def _block(rows: list[list[object]]) -> Block:
         texts += [
             _text(v) or None if n is None else None for v, n in zip(column, numbers, strict=True)
         ]
-    return Block(pl.Series(texts, dtype=pl.String), len(stored), len(rows), stored, _spell)
+        if Fault in map(type, column):
+            faults[j] = next(v._replace(row=i) for i, v in enumerate(column) if type(v) is Fault)
+    return Block(pl.Series(texts, dtype=pl.String), len(stored), len(rows), stored, _spell, faults)
 
 
 def _spell(numbers: pl.Series) -> pl.Series:

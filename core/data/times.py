@@ -76,6 +76,11 @@ def duration_text(seconds: float) -> str:
     return f"{'-' * (seconds < 0)}PT{np.format_float_positional(abs(seconds), trim='-')}S"
 
 
+def looks_like_time(text: str) -> bool:
+    readable = as_clock(text) is not None or as_seconds(text) is not None
+    return readable or bool(_SEXAGESIMAL.fullmatch(text))
+
+
 def refuse_unclear_times(name: str, texts: Collection[object]) -> None:
     """For distinct cells that are neither times of day nor durations, like 45:10."""
     if len(texts) > _FEW and all(_SEXAGESIMAL.fullmatch(str(text).strip()) for text in texts):
