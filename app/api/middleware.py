@@ -17,6 +17,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from demur.app.api.admission import Admission, Load
 from demur.app.api.bodies import LimitedBody, read_all
 from demur.app.api.error_handlers import error_reply, reply_for_exception
 from demur.app.api.inference import (
@@ -29,7 +30,7 @@ from demur.app.api.inference import (
 )
 from demur.app.api.oip.infer import INFER
 from demur.app.api.predict import PREDICT
-from demur.app.errors import OverloadedError, UnauthorizedError
+from demur.app.errors import UnauthorizedError
 from demur.app.logs import request_id
 from demur.app.registry.keys import Caller, key_hash
 from demur.app.serving.metrics import latency
@@ -40,6 +41,7 @@ from demur.app.settings import MB
 # The console checks its own cookie.
 _PUBLIC = re.compile(r"/|/(v2/)?health/(live|ready)|/docs(/.*)?|/openapi\.json|/console(/.*)?")
 _READING = re.compile(r"/v1/models(/.*)?|/v2(/.*)?|/metrics")
+_OUTCOMES = re.compile(r"/v1/models/.*/outcomes/?")
 _VERDICT = re.compile(r"/v1/reviews/[0-9a-f]{32}")
 
 log = logging.getLogger("demur")
@@ -59,6 +61,8 @@ def needed_scope(method: str, path: str) -> str | None:
     """The weakest key that a request needs. Whatever is not listed needs an admin's."""
     if _PUBLIC.fullmatch(path):
         return None
+    if _OUTCOMES.fullmatch(path):
+        return "review"
     if _READING.fullmatch(path) or (method == "GET" and _VERDICT.fullmatch(path)):
         return "predict"
     return "review" if path == "/v1/reviews" or path.startswith("/v1/reviews/") else "admin"
@@ -79,7 +83,7 @@ class RequestMiddleware:
         self.app, self.service = app, service
         self._settings, self._cache = service.settings, service.cache
         self._prefix, self._serial = secrets.token_hex(6).encode(), count(1)
-        self._running = self._large = 0
+        self._load = Load(self._settings)
         self._root = self._settings.root_path
         self._entry: ASGIApp = self._handle
         if origins := self._settings.cors_origins:  # outermost, since a preflight carries no key
@@ -152,20 +156,15 @@ class RequestMiddleware:
         # A small body that has fully arrived needs no limit or deadline.
         if large or size > limit or "arrived" not in scope:
             receive = LimitedBody(receive, headers, int(limit), settings.client_timeout)
-        full = large and self._large >= settings.max_large_requests
-        if full or self._running >= settings.max_requests:
-            raise OverloadedError("The service has more requests than it can hold. Retry shortly.")
-        self._running, self._large = self._running + 1, self._large + large
-        try:
+        with Admission(self._load, receive, large) as admission:
             raw = scope["query_string"]
             query = dict(parse_qsl(raw.decode("latin-1"))) if raw else {}
             model = route[1] or (f"{route[2]}@{route[3]}" if route[3] else route[2])
-            call = PredictionRequest(model, query, headers, await read_all(receive))
+            body, caller = await read_all(receive), scope.get("caller")
+            call = PredictionRequest(model, query, headers, body, admission, caller and caller.name)
             protocol: Protocol[Any] = PREDICT if route[1] else INFER
             reply = await run_inference(self.service, protocol, call)
             await sender.send_reply(reply)  # still counted: an unsent reply takes memory
-        finally:
-            self._running, self._large = self._running - 1, self._large - large
 
 
 def _log_request(scope: Scope, status: int, seconds: float) -> None:

@@ -79,6 +79,8 @@ class Prediction(BaseModel):
     columns: list[Weight] | None = None
     review_id: str | None = Field(None, description="Present while the review queue is on.")
     not_queued: Literal["queue_full", "unavailable", "queue_off", "relayed"] | None = None
+    decision_id: str | None = Field(None, description="Present while the decision log is on.")
+    not_logged: Literal["log_full", "unavailable", "log_off", "relayed"] | None = None
 
 
 class Predictions(BaseModel):
@@ -115,6 +117,7 @@ def _predict(example: Example, name: str, parameters: list[Any]) -> dict[str, An
     explain = _parameter("explain", "query", "boolean", "Add each ensemble's answer.", False)
     columns = _parameter("columns", "query", "boolean", "Add the columns that weighed most.", False)
     queue = _parameter("queue", "query", "boolean", "False queues no row for review.", True)
+    log = _parameter("log", "query", "boolean", "False keeps a trial out of the monitor.", True)
     rows = {
         "application/json": {
             "schema": {"$ref": f"{_SCHEMAS}RowsBody"},
@@ -123,7 +126,7 @@ def _predict(example: Example, name: str, parameters: list[Any]) -> dict[str, An
         "text/csv": {"schema": {"type": "string"}, "example": example.csv},
     }
     decisions = {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Predictions"}}}
-    return _operation(name, "predict", [*parameters, explain, columns, queue], rows, decisions)
+    return _operation(name, "predict", [*parameters, explain, columns, queue, log], rows, decisions)
 
 
 def _prediction_paths(examples: Sequence[Example]) -> dict[str, Any]:

@@ -42,15 +42,19 @@ class Transport:
     def close(self) -> None:
         self._http.close()
 
-    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """Any route, with httpx's options."""
+    def request(
+        self, method: str, path: str, stream: bool = False, **options: Any
+    ) -> httpx.Response:
+        """Any route, with httpx's options. With `stream`, the caller closes the response."""
         place = self._http.base_url.netloc.decode()
         try:
             request = self._http.build_request(method, path, **options)
         except (TypeError, ValueError) as error:
             raise OptionError(f"Send finite numbers, text, lists and objects: {error}.") from error
         try:
-            response = self._http.send(request)
+            response = self._http.send(request, stream=stream)
+            if not response.is_success:
+                response.read()
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise ServiceError(
                 f"Cannot reach {place}: {error}. Start `demur serve`, or correct the address "

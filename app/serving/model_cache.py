@@ -7,7 +7,7 @@ import time
 from collections import OrderedDict
 
 from demur.app.errors import UnauthorizedError, UnavailableError
-from demur.app.registry import keys, queues
+from demur.app.registry import decision_logs, keys, queues
 from demur.app.registry.names import LIVE, missing, split_reference, version_number
 from demur.app.registry.versions import Registry, Version
 from demur.app.serving.loaded_model import LoadedModel
@@ -31,6 +31,7 @@ class ModelCache:
         self.versions: set[tuple[str, int]] = set()
         self.broken: dict[tuple[str, int], str] = {}
         self.queues: dict[str, queues.Queue] = {}  # only the enabled ones
+        self.logs: dict[str, decision_logs.Log] = {}  # on or off
         self._recent: OrderedDict[tuple[str, int], LoadedModel] = OrderedDict()
         self._revision, self._retry_at, self._checked_at = -1, 0.0, 0.0
         self._refreshing, self._loading = threading.Lock(), threading.Lock()
@@ -51,6 +52,7 @@ class ModelCache:
                 # Keys first: a revocation must not wait for a large model to load.
                 self.callers = keys.callers(self.registry.database) | self._admin
                 self.queues = queues.enabled(self.registry.database)
+                self.logs = decision_logs.configured(self.registry.database)
                 self._load_aliased(*self.registry.index())
                 self._revision, self._retry_at = revision, began + _RETRY_SECONDS
             self._checked_at = began

@@ -34,13 +34,15 @@ async def model_metadata(model: ModelReference, service: ServiceDep) -> dict[str
             {"name": name, "datatype": "FP64" if kind == NUMBER else "BYTES", "shape": [-1, 1]}
             for name, kind in zip(schema.names, schema.kinds, strict=True)
         ]
+    log = service.cache.logs.get(loaded.name)
+    types = output_types(loaded.model, bool(loaded.queue), False, bool(log and log.enabled))
     outputs = [
         {
             "name": name,
             "datatype": kind,
             "shape": [-1, target.outputs if name == "probabilities" else 1],
         }
-        for name, kind in output_types(loaded.model, bool(loaded.queue), unknown=False).items()
+        for name, kind in types.items()
     ]
     numbers = sorted(number for name, number in service.cache.versions if name == loaded.name)
     return {
