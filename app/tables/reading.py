@@ -51,9 +51,11 @@ class Source:
         """The columns that hold a saved index."""
         return {*self._grid.row_names, *(j for j, n in enumerate(self.names) if is_row_names(n))}
 
-    def narrow(self, schema: Schema) -> None:
-        """Read only the schema's columns. Call it before any block is read."""
+    def narrow(self, schema: Schema, *others: str) -> None:
+        """Read only the schema's columns, and any of `others`. Call it before a block is read."""
         grid, places = self._grid, self.places(schema)
+        found = map(Vocabulary(self.names).find, others)
+        places += [j for j in found if j is not None and j not in places]
         if places != list(range(len(self.names))):
             selected = (block.select(places) for block in grid.blocks)
             blocks = grid.blocks_of(places) if grid.blocks_of else selected
@@ -97,7 +99,7 @@ class Source:
     def places(self, schema: Schema, labels_at: int | None = None) -> list[int]:
         """Where the schema's columns stand: by name, or else in order."""
         if self._is_narrowed or tuple(self.names) == schema.names:
-            return list(range(len(self.names)))
+            return list(range(len(schema.names)))
         headless = self._options.header_row == 0
         if (schema.named and not headless) or set(schema.names) <= set(self.names):
             return self._by_name(schema)
