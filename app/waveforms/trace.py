@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from demur.app.tables.read_options import flag
+from demur.app.waveforms import sac
 from demur.core.arrays import Floats
 from demur.core.errors import DemurError, InputError, LimitError, MissingExtraError
 
 MAX_SAMPLES = 50_000_000
-_PICKS = ("a", "o", "f", *(f"t{n}" for n in range(10)))
-_SAC_VERSIONS = [v.to_bytes(4, order) for v in (6, 7) for order in ("little", "big")]
+_RATE_ROUNDING = 1e-3  # of the rate
+
+# About odd chunks and records. `catch_warnings` would change the filters of every thread.
+warnings.filterwarnings("ignore", module=r"obspy\.|demur\.app\.waveforms\.")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Trace:
     rate: float  # Hz
     channel: str | None = None
     began: datetime | None = None
-    picks: dict[str, float] = field(default_factory=dict)  # seconds after the first sample
+    picks: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see `sac.picks_of`
 
 
 def format_of(start: bytes) -> str | None:
@@ -33,7 +36,7 @@ def format_of(start: bytes) -> str | None:
     numbered = not start[:6].strip(b"0123456789 \0") and b"\0" in start[8:64]
     if numbered and start[6:7] in (b"D", b"R", b"Q", b"M"):
         return "MSEED"
-    return "SAC" if start[304:308] in _SAC_VERSIONS else None
+    return "SAC" if start[304:308] in sac.VERSIONS else None
 
 
 def parse_trace(data: bytes, channel: str | None = None, in_url: bool = False) -> Trace:
@@ -41,8 +44,7 @@ def parse_trace(data: bytes, channel: str | None = None, in_url: bool = False) -
     if kind is None:
         raise InputError("This is not a WAV, SAC or miniSEED 2 file.")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            trace = _wav(data, channel) if kind == "WAV" else _seismic(data, kind, channel, in_url)
+        trace = _wav(data, channel) if kind == "WAV" else _seismic(data, kind, channel, in_url)
     except DemurError:
         raise
     except Exception as error:  # both libraries raise all kinds at a damaged file
@@ -76,30 +78,41 @@ def _seismic(data: bytes, kind: str, channel: str | None, in_url: bool) -> Trace
         import obspy
     except ImportError:
         raise MissingExtraError("Reading SAC and miniSEED", "seismic") from None
+    data, footer = sac.split_footer(data) if kind == "SAC" else (data, {})
     # ObsPy would round the interval to microseconds, which turns 128 Hz into 128.008.
     exact = {"round_sampling_interval": False} if kind == "SAC" else {}
     stream = obspy.read(io.BytesIO(data), format=kind, check_compression=False, **exact)
+    stream = [part for part in stream if len(part) and part.stats.sampling_rate]  # not a log
+    if not stream:
+        raise InputError(f"The {kind} file has no samples.")
     chosen = [part for part in stream if part.id.upper().endswith((channel or "").upper())]
     if len({part.id for part in chosen}) != 1:
         raise InputError(
             f"The file has the channels {', '.join(sorted({part.id for part in stream}))}. "
             f"Name one with {flag('channel', 'NAME', in_url)}; the end of a name, like Z, will do."
         )
-    span = max(p.stats.endtime for p in chosen) - min(p.stats.starttime for p in chosen)
-    _check_length(span * chosen[0].stats.sampling_rate)
-    whole = obspy.Stream(chosen).merge()[0]
-    samples = np.ma.filled(whole.data.astype(np.float64), np.nan)
-    began = whole.stats.starttime.datetime.replace(tzinfo=UTC)
-    picks = _picks(whole.stats.get("sac", {}))
+    whole = obspy.Stream(_alike(chosen)).merge()[0]
+    stored = whole.stats.get("sac", {})
+    header = sac.precise(stored, footer)
+    began = whole.stats.starttime + (float(header.get("b", 0)) - float(stored.get("b", 0)))
     rate = float(f"{whole.stats.sampling_rate:.6g}")  # it is stored as float32
-    return Trace(samples, rate, whole.id, began, picks)
+    samples = np.ma.filled(whole.data, np.nan)
+    return Trace(samples, rate, whole.id, began.datetime.replace(tzinfo=UTC), sac.picks_of(header))
 
 
-def _picks(header: Any) -> dict[str, float]:
-    """By header field, and by the phase name that goes with it. SAC counts from its own zero."""
-    picks = {name: float(header[name] - header.get("b", 0)) for name in _PICKS if name in header}
-    phases = {str(header.get(f"k{name}", "")).strip().lower(): at for name, at in picks.items()}
-    return {phase: at for phase, at in phases.items() if phase} | picks
+def _alike(parts: list[Any]) -> list[Any]:
+    """One channel's stretches with one type and one rate, without which ObsPy joins none."""
+    rates = [part.stats.sampling_rate for part in sorted(parts, key=len)]
+    if max(rates) > min(rates) * (1 + _RATE_ROUNDING):
+        raise InputError(
+            f"The channel {parts[0].id} changes its sample rate, between {min(rates):g} and "
+            f"{max(rates):g} Hz. Cut the file to a stretch with one rate."
+        )
+    span = max(p.stats.endtime for p in parts) - min(p.stats.starttime for p in parts)
+    _check_length(span * rates[-1])
+    for part in parts:
+        part.data, part.stats.sampling_rate = part.data.astype(np.float64), rates[-1]
+    return parts
 
 
 def _check_length(samples: float) -> None:

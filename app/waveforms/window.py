@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from demur.app.tables.read_options import flag
+from demur.app.waveforms.sac import PICKS
 from demur.app.waveforms.trace import Trace, parse_trace
 from demur.core.arrays import Floats
 from demur.core.data.cells import DAY, as_days, as_number, quoted
@@ -17,7 +18,7 @@ from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 
 # In a URL an unescaped + arrives as a space.
-_PICK = re.compile(r"([a-z]\w*)(?:\s*([+ -])\s*([0-9]+\.?[0-9]*|\.[0-9]+))?")
+_PICK = re.compile(r"([A-Za-z][\w'*]*)(?:\s*([+ -])\s*([0-9]+\.?[0-9]*|\.[0-9]+))?")
 _MAX_RATIO = 10_000
 
 
@@ -78,16 +79,28 @@ def _offset(trace: Trace, start: str) -> float:
         if trace.began is None:
             raise InputError("A WAV file has no clock. Give the start in seconds.")
         return days * DAY - trace.began.timestamp()
-    pick = _PICK.fullmatch(start.strip().lower())
-    if pick and pick[1] not in trace.picks:
-        known = ", ".join(trace.picks) or "none"
-        raise InputError(f"The file has no pick called {quoted(pick[1])}. Its picks: {known}.")
+    pick = _PICK.fullmatch(start.strip())
     if pick is None:
         raise InputError(
             f"The start {quoted(start)} is not seconds, a time such as 2024-01-31T12:00:05, or a "
             "pick such as t0-2."
         )
-    return trace.picks[pick[1]] + float(pick[3] or 0) * (-1 if pick[2] == "-" else 1)
+    return _pick(trace, pick[1]) + float(pick[3] or 0) * (-1 if pick[2] == "-" else 1)
+
+
+def _pick(trace: Trace, name: str) -> float:
+    """A header field may be written in capitals. A phase in other letters is another phase."""
+    is_field = name not in trace.picks and name.lower() in PICKS
+    times = trace.picks.get(name.lower() if is_field else name)
+    if times is None:
+        known = ", ".join(trace.picks) or "none"
+        raise InputError(f"The file has no pick called {quoted(name)}. Its picks: {known}.")
+    if times[1:]:
+        raise InputError(
+            f"The file has {len(times)} picks called {name!r}, at {times[0]:g} s and {times[1]:g} "
+            "s. Name one by its header field, such as t0."
+        )
+    return times[0]
 
 
 def _resampled(trace: Trace, first: int, rate: float, length: int) -> Floats:

@@ -27,7 +27,7 @@ def part(samples, rate, channel="BHZ", after=0.0, **more):
     )
 
 
-def seismic(kind, *parts):
+def seismic(kind, *parts, **options):
     file = io.BytesIO()
-    obspy.Stream(list(parts)).write(file, format=kind)
+    obspy.Stream(list(parts)).write(file, format=kind, **options)
     return file.getvalue()

@@ -92,3 +92,47 @@ def test_other_and_damaged_files_are_refused(schema, wave_model):
             read_trace(data, schema, {})
     with pytest.raises(InputError, match="no sample rate"):
         read_trace(whole[0], wave_model.schema, {})
+
+
+def test_phases_differ_by_case(schema):
+    picks = {"b": 0.0, "t0": 1.0, "kt0": "P", "t1": 2.0, "kt1": "p", "t2": 3.0, "kt2": "pP"}
+    picks |= {"t3": 4.0, "kt3": "PP", "t4": 5.0, "kt4": "S", "t5": 5.5, "kt5": "S"}
+    data = seismic("SAC", part(tone(100, 10), 100, sac=picks))
+    for start, seconds in {"P": 1, "p": 2, "pP": 3, "PP-0.5": 3.5, "T1": 2}.items():
+        assert read_trace(data, schema, {"start": start})[1]["start"] == seconds
+    for start, message in {"Pp": "no pick called 'Pp'", "S": "2 picks called 'S'"}.items():
+        with pytest.raises(InputError, match=message):
+            read_trace(data, schema, {"start": start})
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_sac_version_7_is_read_with_its_footers_precision(schema, order):
+    begin, pick = 5e6 + 0.11, 5e6 + 3.11  # float32 has steps of half a second here
+    data = bytearray(seismic("SAC", part(tone(100, 10), 100, sac={"b": 0.0}), byteorder=order))
+    floats, footer = np.frombuffer(data, f"{order}f4", 70), np.full(22, -12345.0, f"{order}f8")
+    floats[[5, 10]] = footer[[1, 5]] = begin, pick + 0.1
+    footer[0] = 0.01
+    data[304:308] = np.array(7, f"{order}i4").tobytes()
+    row, window = read_trace(bytes(data) + footer.tobytes(), schema, {"start": "t0"})
+    assert_is_tone(row, 3.1)
+    assert window["time"] == "2024-03-29T08:53:23.210000+00:00"
+
+
+def test_a_sac_file_without_samples_says_so(schema):
+    data = bytearray(seismic("SAC", part(tone(100, 10), 100))[:632])
+    data[316:320] = bytes(4)
+    with pytest.raises(InputError, match="has no samples"):
+        read_trace(bytes(data), schema, {})
+
+
+@pytest.mark.parametrize("rate", [RATE, RATE * 1.0002, RATE * 2])
+def test_records_may_differ_in_encoding_and_by_rounding_in_rate(schema, rate):
+    counts = (1000 * tone(RATE, 4)).round()
+    first, second = part(counts[:96], RATE), part(counts[96:], rate, after=3)
+    first.data = first.data.astype(np.int32)
+    data = seismic("MSEED", first, encoding="STEIM2") + seismic("MSEED", second)
+    if rate == RATE * 2:
+        with pytest.raises(InputError, match="changes its sample rate, between 32 and 64 Hz"):
+            read_trace(data, schema, {})
+    else:
+        np.testing.assert_array_equal(read_trace(data, schema, {})[0][0], counts)
