@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple, TypeVar
 
 import polars as pl
@@ -156,10 +156,18 @@ def find_header(head: Sequence[Row], request: Request) -> int:
         if chosen > len(head) or (chosen and not filled(head[chosen - 1])):
             raise InputError(f"Row {chosen} is empty, so it cannot be the header.")
         return chosen - 1
-    counts = [filled(row) for row in head]
+    counts = [filled(row) + _index_width(row, under) for row, under in pairwise([*head, ()])]
     usual = sorted(filter(None, counts))[sum(map(bool, counts)) // 2]
     wide = [i for i, count in enumerate(counts) if 2 * count > usual]
     return max(wide, key=lambda i: (matches(head[i], request.expected), counts[i] >= usual - 1))
+
+
+def _index_width(row: Row, under: Row) -> int:
+    """The unnamed cells of a header that stand over a saved index. Under a title come names."""
+    blank = len(unnamed_first(row))
+    if not blank or blank + filled(row) != len(under) or not filled(row):
+        return 0
+    return filled(under[:blank]) * any(as_number(cell) is not None for cell in under[:50])
 
 
 def is_header(row: Row, request: Request) -> bool:

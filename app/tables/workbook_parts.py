@@ -3,6 +3,7 @@
 It also finds the formulas that have no saved value, which openpyxl gives as empty cells.
 """
 
+import os
 import zipfile
 from collections import defaultdict
 from typing import IO, Any
@@ -15,6 +16,7 @@ from demur.app.tables.packing import MB, unpacks_too_far
 from demur.core.errors import LimitError
 
 _CELL_BYTES = 50  # of XML
+_RATIO = 100  # a table packs to a tenth or so, and only padding to much less
 _MOST_HELD = 400_000  # elements and attributes; the widest row that Excel can write has a third
 _RELEASED = ("row", "si")  # openpyxl lets go of a sheet's rows and of shared strings one by one
 
@@ -22,8 +24,11 @@ _RELEASED = ("row", "si")  # openpyxl lets go of a sheet's rows and of shared st
 class Archive(zipfile.ZipFile):
     def __init__(self, file: IO[bytes], request: Request) -> None:
         super().__init__(file)
-        if sum(part.file_size for part in self.infolist()) > _CELL_BYTES * request.max_cells:
+        size = sum(part.file_size for part in self.infolist())
+        if size > _CELL_BYTES * request.max_cells:
             raise request.too_large()
+        if size > (most := request.max_bytes // 4 + _RATIO * file.seek(0, os.SEEK_END)):
+            raise unpacks_too_far(most)
         self._request = request
         self.surveys: dict[str, Survey] = {}
 

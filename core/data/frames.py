@@ -95,7 +95,8 @@ def _from_arrow(column: Any, field: Any) -> Column:
     plain = _NUMERIC.fullmatch(kind) or kind.startswith(("float", "timestamp", "date", "duration"))
     if not plain or _lost_digits(values := column.to_numpy(zero_copy_only=False), kind):
         values = np.fromiter(column.to_pylist(), object, len(column))
-    return Column(values, kind.startswith(("dictionary", "bool")))
+    dated = re.match(r"dictionary<values=(time|date|duration)", kind)
+    return Column(values, kind.startswith(("dictionary", "bool")) and not dated)
 
 
 def _lost_digits(values: Array, kind: str) -> bool:
