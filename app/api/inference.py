@@ -1,12 +1,13 @@
 """The one path of a prediction request, shared by /v1 predict and /v2 infer."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from demur.app.api.admission import Admission
 from demur.app.serving.loaded_model import LoadedModel, Scored
-from demur.app.serving.referral import ReviewIds, refer
+from demur.app.serving.recording import Answered, Ids, Wanted, record
+from demur.app.serving.referral import Keys
 from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
 from demur.core.analysis.attribution import most_trials
@@ -22,6 +23,8 @@ _RELAYED = RELAYED.encode()
 _MOST_CELLS = 20_000_000
 _MOST_VALUES = 20_000_000  # in the ensembles' answers to one request
 _MOST_TRIALS = 16_000
+_EXPLAINED = 8  # what an ensemble's number weighs when it is written out
+_LARGE_WORK = 50_000  # numbers: about what a small body of text can ask for
 
 
 class PredictionRequest(NamedTuple):
@@ -29,8 +32,8 @@ class PredictionRequest(NamedTuple):
     query: dict[str, str]
     headers: dict[bytes, bytes]
     body: bytes
-    admission: Admission | None = None
-    caller: str | None = None  # the name of its key
+    admission: Admission
+    caller: str | None  # the name of its key
 
 
 class Reply(NamedTuple):
@@ -40,31 +43,34 @@ class Reply(NamedTuple):
 
 
 class Switches(NamedTuple):
-    """The query parameters that ask for more in a reply, or for no row to be queued."""
+    """The query parameters that ask for more in a reply, or for less to be kept."""
 
     explain: bool = False
     columns: bool = False
     queue: bool = True
+    log: bool = True  # False for a trial, which is no part of the model's traffic
 
 
 DEFAULT_SWITCHES = Switches()
+
+# The rows, their keys, the details that `render` will need, and the ids that are asked for by name.
+Parsed = tuple[Rows, Keys | None, Details, Collection[str]]
 
 
 @dataclass(frozen=True, slots=True)
 class Protocol(Generic[Details]):
     """How one protocol reads a request and renders a reply.
 
-    `read` is given the row limit. It returns the rows, the details that `render` will need, and
-    whether the request asks for review ids by name. `render` returns a small reply directly, and a
-    large one as an awaitable, so that a one-row request pays for no further coroutine.
+    `read` is given the row limit and the column of keys. `render` returns a small reply directly,
+    and a large one as an awaitable, so that a one-row request pays for no further coroutine.
     """
 
     switches: Callable[[dict[str, str]], Switches]
     read: Callable[
-        [Service, LoadedModel, PredictionRequest, int], Awaitable[tuple[Rows, Details, bool]]
+        [Service, LoadedModel, PredictionRequest, int, str | None], Awaitable[Parsed[Details]]
     ]
     render: Callable[
-        [Service, LoadedModel, Rows, Scored, ReviewIds | None, Switches, Details],
+        [Service, LoadedModel, Rows, Scored, Ids | None, Switches, Details],
         Reply | Awaitable[Reply],
     ]
 
@@ -72,25 +78,53 @@ class Protocol(Generic[Details]):
 async def run_inference(
     service: Service, protocol: Protocol[Details], call: PredictionRequest
 ) -> Reply:
-    """Find the model, read the rows within its limit, score them, and refer the rejected ones."""
-    loaded = service.cache.ready.get(call.model) or await service.cache.find(call.model)
+    """Find the model, read the rows within its limit, score them, and keep what is to be kept."""
+    cache = service.cache
+    if call.admission.large:
+        call.admission.stop_if_client_leaves()
+    loaded = cache.ready.get(call.model) or await cache.find(call.model)
     switches = protocol.switches(call.query) if call.query else DEFAULT_SWITCHES
-    most = most_rows(service, loaded, switches.explain, switches.columns)
-    rows, details, wants_ids = await protocol.read(service, loaded, call, most)
+    most, log = (
+        most_rows(service, loaded, switches.explain, switches.columns),
+        cache.logs.get(loaded.name),
+    )
+    rows, keys, details, asked = await protocol.read(service, loaded, call, most, log and log.key)
+    if len(rows.cells) * _work_per_row(loaded, switches) > _LARGE_WORK:
+        call.admission.count_as_large()
     relayed = _RELAYED in call.headers  # another demur is asking us as its remote ensemble
-    scored = await service.score(loaded, rows, relayed, switches.explain)
-    review_ids = None
-    if wants_ids or (switches.queue and loaded.queue is not None):
-        review_ids = await refer(service, loaded, rows, scored, relayed)
-    reply = protocol.render(service, loaded, rows, scored, review_ids, switches, details)
+    scored = await service.score(loaded, rows, relayed, switches.explain, switches.log)
+    ids, logged = None, switches.log and log is not None and log.enabled
+    if asked or logged or (switches.queue and loaded.queue is not None):
+        wanted = Wanted(
+            "review_id" in asked or (switches.queue and loaded.queue is not None),
+            "decision_id" in asked or logged,
+            switches.queue,
+            relayed,
+        )
+        answered = Answered(loaded, rows, scored, keys if logged else None, call.caller)
+        ids = await record(service, answered, log if logged else None, wanted)
+    if switches.log:
+        service.traffic.see(loaded, rows, scored)
+        candidate = cache.ready.get(loaded.shadow_reference)
+        if candidate and candidate is not loaded and loaded is cache.ready.get(loaded.name):
+            service.shadow.see(
+                loaded, candidate, rows, scored, ids.get("decision_id", ()) if ids else ()
+            )
+    reply = protocol.render(service, loaded, rows, scored, ids, switches, details)
     return reply if isinstance(reply, Reply) else await reply
+
+
+def _work_per_row(loaded: LoadedModel, switches: Switches) -> int:
+    """In numbers that are read, scored and written."""
+    work = loaded.columns + loaded.values * (_EXPLAINED if switches.explain else 1)
+    return work * most_trials(loaded.model.schema) if switches.columns else work
 
 
 def most_rows(
     service: Service, loaded: LoadedModel, explain: bool = False, weigh: bool = False
 ) -> int:
     """Wide rows and long answers lower the limit, which keeps a request's memory bounded."""
-    values, fitting = loaded.values * (8 if explain else 1), _MOST_CELLS // loaded.columns
+    values, fitting = loaded.values * (_EXPLAINED if explain else 1), _MOST_CELLS // loaded.columns
     if weigh:  # weighing the columns scores each row many times
         fitting = max(1, min(_MOST_TRIALS, fitting) // most_trials(loaded.model.schema))
     return min(service.settings.max_rows, fitting, _MOST_VALUES // values)

@@ -15,8 +15,10 @@ from demur.app.api.dependencies import (
     VersionNumber,
 )
 from demur.app.api.json_bodies import BoundedRoute
-from demur.app.errors import MediaTypeError
+from demur.app.errors import ConflictError, MediaTypeError
+from demur.app.registry.names import SHADOW
 from demur.app.serving.rendering import describe
+from demur.app.serving.shadow import check_candidate
 from demur.core.records import to_bytes
 
 router = APIRouter(tags=["models"])
@@ -96,6 +98,22 @@ def set_alias(
     service.registry.set_alias(name, alias, to.version, author)
     service.refresh_cache()
     return {"model": name, "alias": alias, "version": to.version}
+
+
+@admin_router.put("/shadow")
+def set_shadow(name: str, to: Pointer, author: AuthorDep, service: ServiceDep) -> dict[str, Any]:
+    """The version scores the live one's rows off the request path, and answers nobody."""
+    live, candidate = service.registry.load(name), service.registry.load(name, str(to.version))
+    if live.number == candidate.number:
+        raise ConflictError(f"Version {live.number} is live. Name another one as its shadow.")
+    check_candidate(live.model, candidate.model)
+    return set_alias(name, SHADOW, to, author, service)
+
+
+@admin_router.delete("/shadow")
+def delete_shadow(name: str, author: AuthorDep, service: ServiceDep) -> dict[str, Any]:
+    """Its results stay."""
+    return delete_alias(name, SHADOW, author, service)
 
 
 @admin_router.delete("/aliases/{alias}")

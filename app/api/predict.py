@@ -10,6 +10,7 @@ import orjson
 
 from demur.app.api.inference import (
     SMALL_BODY,
+    Parsed,
     PredictionRequest,
     Protocol,
     Reply,
@@ -18,12 +19,15 @@ from demur.app.api.inference import (
 )
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.errors import MediaTypeError
+from demur.app.registry.decisions import key_text
 from demur.app.serving import rendering
 from demur.app.serving.loaded_model import LoadedModel, Scored
-from demur.app.serving.referral import ReviewIds
+from demur.app.serving.recording import Ids
+from demur.app.serving.referral import Keys
 from demur.app.serving.service import Service
 from demur.app.tables.packing import may_unpack
 from demur.app.tables.read_options import WAVEFORM_OPTIONS
+from demur.core.data.cells import Vocabulary
 from demur.core.data.encoding import encode, encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
@@ -55,7 +59,8 @@ _FILE_TYPES = (
 )
 
 Window = dict[str, Any] | None  # the part of a waveform that was used
-Upload = tuple[Rows, Window]
+_Keys = list[str | None]  # empty if none were looked for or found
+Upload = tuple[Rows, Window, _Keys]
 
 
 def _read_switches(query: dict[str, str]) -> Switches:
@@ -70,28 +75,30 @@ def _read_switches(query: dict[str, str]) -> Switches:
 
 
 async def _read_rows(
-    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int
-) -> tuple[Rows, Window, bool]:
+    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, key: str | None
+) -> Parsed[Window]:
     schema, window = loaded.model.schema, None
     body = call.body.removeprefix(codecs.BOM_UTF8)  # Windows programs put one at the start
-    if _is_json(call.headers.get(b"content-type", _DEFAULT_TYPES[0]).lower(), body):
+    if is_json(call.headers.get(b"content-type", b""), body):
         check_options(call.query, Switches._fields)
         if len(body) <= SMALL_BODY:
-            rows = _read_json(schema, body, most)
+            rows, keys = _read_json(schema, body, most, key)
         elif opening := _ROWS.match(body):
-            rows = await _read_long(schema, body, opening.end(), most)
+            rows, keys = await _read_long(schema, body, opening.end(), most, key)
         else:
-            rows = await service.off_loop(_read_json, schema, body, most)
+            rows, keys = await service.off_loop(_read_json, schema, body, most, key)
     elif len(call.body) <= SMALL_BODY and not may_unpack(call.body):
-        rows, window = _read_file_body(schema, call, most)
+        rows, window, keys = _read_file_body(schema, call, most, key)
     else:
-        rows, window = await service.off_loop(_read_file_body, schema, call, most)
-    return rows, window, False
+        call.admission.stop_if_client_leaves()
+        rows, window, keys = await service.off_loop(_read_file_body, schema, call, most, key)
+    return rows, Keys(key, keys or [None] * len(rows)) if key else None, window, ()
 
 
-def _is_json(kind: bytes, body: bytes) -> bool:
+def is_json(kind: bytes, body: bytes) -> bool:
     """Any other body is read as a file, including JSON Lines."""
-    if kind.startswith(_DEFAULT_TYPES):
+    kind = kind.lower()
+    if not kind or kind.startswith(_DEFAULT_TYPES):
         return bool(_OPENS_LIKE_JSON.match(body))
     if kind.startswith(_FILE_TYPES):
         return False
@@ -100,10 +107,10 @@ def _is_json(kind: bytes, body: bytes) -> bool:
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
-def _read_file_body(schema: Schema, call: PredictionRequest, most: int) -> Upload:
+def _read_file_body(schema: Schema, call: PredictionRequest, most: int, key: str | None) -> Upload:
     one_line = not any(byte in call.body for byte in b"\n\r\0")
     try:
-        rows, window = read_file(call.body, schema, most, call.query)
+        rows, window, keys = read_file(call.body, schema, most, call.query, key)
         if one_line and not len(rows):
             raise InputError("There is a header but no rows.")
     except InputError as error:
@@ -112,7 +119,7 @@ def _read_file_body(schema: Schema, call: PredictionRequest, most: int) -> Uploa
                 f"{error} With curl, send a file by --data-binary: -d drops its line breaks."
             ) from None
         raise
-    return rows, window
+    return rows, window, keys
 
 
 def _rows_of(document: Any) -> list[Any]:
@@ -122,14 +129,30 @@ def _rows_of(document: Any) -> list[Any]:
     return rows
 
 
-def _read_json(schema: Schema, body: bytes, most: int) -> Rows:
+def _keys_in(schema: Schema, records: list[Any], key: str | None) -> _Keys:
+    """A row that is a list has a key only if that is one of the model's columns."""
+    if key is None:
+        return []
+    place, width = schema.positions.exact.get(key), len(schema.names)
+    return [
+        key_text(one.get(key) if type(one) is dict else one[place])
+        if type(one) is dict or (place is not None and len(one) == width)
+        else None
+        for one in records
+    ]
+
+
+def _read_json(schema: Schema, body: bytes, most: int, key: str | None) -> tuple[Rows, _Keys]:
     records = _rows_of(parse_json(body))
     check_count(len(records), most)
-    return encode_records(schema, records)
+    return encode_records(schema, records), _keys_in(schema, records, key)
 
 
-async def _read_long(schema: Schema, body: bytes, start: int, most: int) -> Rows:
+async def _read_long(
+    schema: Schema, body: bytes, start: int, most: int, key: str | None
+) -> tuple[Rows, _Keys]:
     parts: list[Rows] = []
+    keys: _Keys = []
     count = 0
 
     def take(records: list[Any]) -> None:
@@ -137,25 +160,32 @@ async def _read_long(schema: Schema, body: bytes, start: int, most: int) -> Rows
         if count + len(records) > most:
             raise LimitError(f"There are over {most:,} rows. Send them in parts.")
         parts.append(encode_records(schema, records, count + 1))
+        keys.extend(_keys_in(schema, records, key))
         count += len(records)
 
     if await parse_in_pieces(body, start, ("rows",), take) is None:
         raise InputError("The body has 'rows' twice.")
-    return await asyncio.to_thread(Rows.join, parts)
+    return await asyncio.to_thread(Rows.join, parts), keys
 
 
-def read_file(data: bytes, schema: Schema, most: int, options: Mapping[str, str]) -> Upload:
+def read_file(
+    data: bytes, schema: Schema, most: int, options: Mapping[str, str], key: str | None = None
+) -> Upload:
     """A table or, for a model of signals, a waveform."""
     # Imported here, so that a worker which gets only JSON never loads the readers' libraries.
-    from demur.app.tables.reading import read_upload
+    from demur.app.tables.reading import open_upload
     from demur.app.waveforms.trace import format_of
     from demur.app.waveforms.window import read_trace
 
     if schema.signal and format_of(data):
         check_options(options, WAVEFORM_OPTIONS)
         cells, window = read_trace(data, schema, options)
-        return encode(schema, cells), window
-    return read_upload(data, schema, most, options), None
+        return encode(schema, cells), window, []
+    source = open_upload(data, [*schema.names, *filter(None, [key])], most, options)
+    block = source.whole(most)
+    place = Vocabulary(source.names).find(key) if key else None
+    keys = () if place is None else source.reader.tidy_text(block, place, missing_words=False)
+    return source.rows_of(block, schema), None, list(map(key_text, keys))
 
 
 def _render(
@@ -163,7 +193,7 @@ def _render(
     loaded: LoadedModel,
     rows: Rows,
     scored: Scored,
-    review_ids: ReviewIds | None,
+    ids: Ids | None,
     switches: Switches,
     window: Window,
 ) -> Reply | Awaitable[Reply]:
@@ -172,13 +202,21 @@ def _render(
     if window:
         head["window"] = window
     step = _CHUNK // (loaded.outputs + 8) // (16 if switches.explain else 1) or 1
-    has_extras = switches.explain or switches.columns or review_ids or rows.unseen is not None
+    has_extras = switches.explain or switches.columns or rows.unseen is not None
     if has_extras or len(rows.cells) > step:
-        return _render_in_chunks(service, model, rows, scored, review_ids, switches, head, step)
+        return _render_in_chunks(service, model, rows, scored, ids, switches, head, step)
     if not scored.rendered:  # the first of the requests that were scored together renders for all
         scored.rendered.extend(rendering.predictions(model, scored.decision, slice(None)))
     head["predictions"] = scored.rendered[scored.span]
+    if ids:
+        _add_ids(head["predictions"], ids, slice(None))
     return Reply([orjson.dumps(head)])
+
+
+def _add_ids(items: list[dict[str, Any]], ids: Ids, own: slice) -> None:
+    for field, values in ids.items():
+        for item, value in zip(items, values[own], strict=True):
+            item[field] = value
 
 
 async def _render_in_chunks(
@@ -186,7 +224,7 @@ async def _render_in_chunks(
     model: Model,
     rows: Rows,
     scored: Scored,
-    review_ids: ReviewIds | None,
+    ids: Ids | None,
     switches: Switches,
     head: dict[str, Any],
     step: int,
@@ -196,8 +234,8 @@ async def _render_in_chunks(
     for start in range(0, len(rows), step):
         part = slice(start, min(start + step, len(rows)))
         items = await _render_rows(service, model, rows[part], scored.part(part), switches)
-        if review_ids:
-            review_ids.add_to(items, part)
+        if ids:
+            _add_ids(items, ids, part)
         chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
         await asyncio.sleep(0)
     chunks.append(b"]}")

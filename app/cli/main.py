@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur.app.cli import backup, reproduce, score, serve, train
-from demur.app.cli.admin import calibrate, ensembles, keys, reviews, versions
+from demur.app.cli.admin import calibrate, ensembles, keys, log, monitoring, reviews, versions
 from demur.app.cli.admin.service_options import PANEL
 from demur.core.errors import DemurError
 
@@ -18,9 +18,9 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (serve, train, score, backup, reproduce, versions, calibrate):
+for module in (serve, train, score, backup, reproduce, versions, calibrate, monitoring):
     cli.add_typer(module.commands)
-for name, module in {"ensembles": ensembles, "reviews": reviews, "keys": keys}.items():
+for name, module in {"ensembles": ensembles, "reviews": reviews, "log": log, "keys": keys}.items():
     cli.add_typer(module.commands, name=name, rich_help_panel=PANEL)
 
 

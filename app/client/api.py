@@ -3,9 +3,12 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import httpx
 
 from demur.app.client.payloads import Source, as_rows, is_path, model_bytes, plain
 from demur.app.client.transport import Json, ServiceError, Transport, route
@@ -24,12 +27,8 @@ class Client(Transport):
     """
 
     def predict(self, model: str, rows: Any, **query: Any) -> Json:
-        """Beside a file's options, it takes the route's: explain, columns and queue."""
-        body: Json = (
-            {"content": Path(rows).read_bytes(), "headers": {"content-type": "text/csv"}}
-            if is_path(rows)
-            else {"json": {"rows": as_rows(rows)}}
-        )
+        """Beside a file's options, it takes the route's: explain, columns, queue and log."""
+        body = _file(rows) if is_path(rows) else {"json": {"rows": as_rows(rows)}}
         params = {name: spelled(value) for name, value in _given(query).items()}
         return self._json("POST", route("v1", "models", model, "predict"), params=params, **body)
 
@@ -38,9 +37,14 @@ class Client(Transport):
         return self._json("POST", route("v2", "models", model, "infer"), json=request)
 
     def compare(
-        self, first: str, second: str, rows: Any, labels: Any = None, **options: Any
+        self, first: str, second: str, rows: Any = None, labels: Any = None, **options: Any
     ) -> Json:
-        """Score the same rows on two versions: counts, and the rows that they treat differently."""
+        """Score the same rows on two versions: counts, paired results, and where they differ.
+
+        Without rows, it is the traffic that `second` has scored in the shadow of `first`.
+        """
+        if rows is None:
+            return self._compare_in_shadow(first, second, _given(options | {"labels": labels}))
         from demur.app.client.comparison import columns_of, compare, score
         from demur.app.client.labelled_rows import evidence
 
@@ -50,9 +54,19 @@ class Client(Transport):
                 read[columns] = evidence(described, rows, labels, _given(options), False)
             pinned = f"{described['model']}@{described['version']}"  # an alias may move meanwhile
             sides.append(
-                score(partial(self.predict, pinned, queue=False), described, read[columns])
+                score(
+                    partial(self.predict, pinned, queue=False, log=False), described, read[columns]
+                )
             )
         return compare(*sides)
+
+    def _compare_in_shadow(self, first: str, second: str, unused: Json) -> Json:
+        if unused:
+            raise OptionError(f"{next(iter(unused))} goes with rows, and there are none.")
+        if first.partition("@")[0] != second.partition("@")[0]:
+            raise OptionError("Give rows to compare on: a shadow is a version of the same model.")
+        query = {"version": self.describe(second)["version"]}
+        return self._json("GET", route("v1", "models", first, "shadow"), params=query)
 
     def models(self) -> list[Json]:
         return list(self._json("GET", "/v1/models")["models"])
@@ -219,6 +233,42 @@ class Client(Transport):
         query = {"model": model, "min_confidence": min_confidence, "details": details}
         self._download("/v1/reviews/export", path, params=query)
 
+    def log(self, name: str, **settings: Any) -> Json:
+        """The decision log's state, after any change.
+
+        Settings: enabled, key, audit_rate, store_rows, retention_days, max_rows and max_mb.
+        """
+        body = _given(settings) or None
+        return self._json("PUT" if body else "GET", _admin(name, "log"), json=body)
+
+    def export_log(
+        self,
+        name: str,
+        path: str | os.PathLike[str],
+        *,
+        labelled: bool = False,
+        days: float | None = None,
+    ) -> None:
+        """As Parquet if `path` ends in .parquet, else CSV. `labelled` gives a file to train on."""
+        kind = "parquet" if Path(path).suffix.lower() in (".parquet", ".pq") else "csv"
+        query = _given({"format": kind, "labelled": labelled, "days": days})
+        self._download(_admin(name, "log", "export"), path, params=query)
+
+    def outcomes(self, name: str, outcomes: Any, **options: Any) -> Json:
+        """Objects or a frame, of `label` and `decision_id` or `key`; or a table's path."""
+        params = {option: spelled(value) for option, value in _given(options).items()}
+        body = _file(outcomes) if is_path(outcomes) else {"json": {"outcomes": as_rows(outcomes)}}
+        return self._json("POST", route("v1", "models", name, "outcomes"), params=params, **body)
+
+    def monitor(self, model: str) -> Json:
+        return self._json("GET", route("v1", "models", model, "monitor"))
+
+    def set_shadow(self, name: str, version: int) -> Json:
+        return self._json("PUT", _admin(name, "shadow"), json={"version": version})
+
+    def delete_shadow(self, name: str) -> Json:
+        return self._json("DELETE", _admin(name, "shadow"))
+
     def ready(self) -> bool:
         try:
             return bool(self._json("GET", "/health/ready")["ready"])
@@ -242,9 +292,15 @@ class Client(Transport):
         return _given(evidence(self.describe(model), rows, labels, own, certifying)), options
 
     def _download(self, source: str, path: str | os.PathLike[str], **options: Any) -> None:
-        content = self.request("GET", source, **options).content
-        with write_whole(path) as draft:
-            draft.write_bytes(content)
+        with (
+            closing(self.request("GET", source, stream=True, **options)) as response,
+            write_whole(path) as draft,
+            draft.open("wb") as file,
+        ):
+            try:
+                file.writelines(response.iter_bytes())
+            except httpx.HTTPError as error:
+                raise ServiceError(f"The download broke off ({error}). Try again.") from error
 
     def _change(
         self, method: str, name: str, parts: list[str], base: str | int, activate: bool, **body: Any
@@ -255,6 +311,10 @@ class Client(Transport):
 
 def _admin(name: str, *parts: object) -> str:
     return route("v1", "admin", "models", name, *parts)
+
+
+def _file(path: str | os.PathLike[str]) -> Json:
+    return {"content": Path(path).read_bytes(), "headers": {"content-type": "text/csv"}}
 
 
 def _given(fields: Mapping[str, Any]) -> Json:

@@ -6,21 +6,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.app.client.transport import Json
-from demur.core.arrays import Array, Flags
+from demur.core.analysis.paired import Side, agreement, paired_results
+from demur.core.arrays import Array, Ints
+from demur.core.data.groups import group_codes
 from demur.core.data.target import Target
 from demur.core.errors import InputError
 
 _CELLS, _ROWS = 200_000, 1000  # in one request, at most
 
 
-class Side(NamedTuple):
-    model: str
-    target: Target
+class Scoring(NamedTuple):
+    described: Json
     predictions: list[Json]
-    labels: list[Any] | None
+    given: Json  # the rows, labels and groups
+
+    @property
+    def target(self) -> Target:
+        return Target(None, tuple(self.described["classes"]))
 
     def column(self, field: str, dtype: type = object) -> Array:
         return np.array([prediction[field] for prediction in self.predictions], dtype)
+
+    def side(self, shared: Target) -> Side:
+        rejected = self.column("rejected", bool)
+        if shared.regression:
+            fields = ("value", "conf", "lower", "upper")
+            value, conf, lower, upper = (self.column(field, float) for field in fields)
+            return Side(value, conf, rejected, lower, upper)
+        own, labels = self.target, self.column("label")
+        pairs = zip(self.predictions, own.encode(labels, len(labels)), strict=True)
+        score = np.array([one["probabilities"][own.keys[k]] for one, k in pairs], float)
+        return Side(shared.encode(labels, len(labels)), score, rejected)
 
 
 def columns_of(described: Json) -> tuple[Any, ...]:
@@ -29,40 +45,31 @@ def columns_of(described: Json) -> tuple[Any, ...]:
     return described["target"], described["task"], described["schema"]["sample_rate"], *typed
 
 
-def score(predict: Callable[[list[Any]], Json], described: Json, given: Json) -> Side:
+def score(predict: Callable[[list[Any]], Json], described: Json, given: Json) -> Scoring:
     rows, predictions = given.get("rows"), []
     if not rows:
         raise InputError("There are no rows to compare on.")
     size = max(1, min(_ROWS, _CELLS // len(described["schema"]["columns"])))
     for at in range(0, len(rows), size):
         predictions += predict(rows[at : at + size])["predictions"]
-    target = Target(None, tuple(described["classes"]))
-    name = f"{described['model']}@{described['version']}"
-    return Side(name, target, predictions, given.get("labels"))
+    return Scoring(described, predictions, given)
 
 
-def compare(first: Side, second: Side) -> Json:
-    """Two values disagree if either lies outside the other's interval."""
+def compare(first: Scoring, second: Scoring) -> Json:
+    """Costs are those of the first one's policy."""
     if first.target.regression != second.target.regression:
         raise InputError("One predicts classes and the other a number, so they cannot be compared.")
-    if first.target.regression:
-        differ = _outside(first, second) | _outside(second, first)
-    else:
-        theirs = [first.target.find(label) for label in second.column("label")]
-        differ = _codes(first) != np.array(theirs, object)
-    a, b = first.column("rejected", bool), second.column("rejected", bool)
-    kinds = {
-        "agree": ~a & ~b & ~differ,
-        "disagree": ~a & ~b & differ,
-        "only_first_rejects": a & ~b,
-        "only_second_rejects": ~a & b,
-        "both_reject": a & b,
-    }
+    further = (label for label in second.target.classes if first.target.find(label) is None)
+    target = Target(None, (*first.target.classes, *further))
+    sides, labels = (first.side(target), second.side(target)), first.given.get("labels")
+    kinds, (a, b) = agreement(*sides), (side.rejected for side in sides)
+    y = None if labels is None else target.encode(labels, len(a))
+    costs = first.described["policy"]["costs"]
     differences = [
         {
             "row": int(at) + 1,
             "kind": next(kind for kind, flags in kinds.items() if flags[at]),
-            "truth": first.labels[at] if first.labels else None,
+            "truth": labels[at] if labels else None,
             "first": first.predictions[at],
             "second": second.predictions[at],
         }
@@ -71,9 +78,10 @@ def compare(first: Side, second: Side) -> Json:
     return {
         "rows": len(a),
         "task": "regression" if first.target.regression else "classification",
-        "first": _summary(first, a),
-        "second": _summary(second, b),
+        "first": _summary(first, sides[0], y),
+        "second": _summary(second, sides[1], y),
         "counts": {kind: int(flags.sum()) for kind, flags in kinds.items()},
+        "paired": None if y is None else paired_results(sides, y, target, costs, _groups(first)),
         "differences": differences,
     }
 
@@ -89,22 +97,18 @@ def as_columns(differences: list[Json]) -> dict[str, list[Any]]:
     return columns
 
 
-def _outside(side: Side, other: Side) -> Flags:
-    value = side.column("value", float)
-    return (value < other.column("lower", float)) | (value > other.column("upper", float))
+def _groups(scoring: Scoring) -> Ints | None:
+    groups = scoring.given.get("groups")
+    if isinstance(groups, str):
+        groups = [
+            row.get(groups) if isinstance(row, dict) else None for row in scoring.given["rows"]
+        ]
+    return None if groups is None else group_codes(np.array(groups, object))
 
 
-def _codes(side: Side) -> Array:
-    return side.target.encode(side.column("label"), len(side.predictions))
-
-
-def _summary(side: Side, rejected: Flags) -> Json:
-    """The error is a share of wrong labels, or a root mean squared error."""
-    error = None
-    if side.labels is not None and not rejected.all():
-        y = side.target.encode(side.labels, len(rejected))
-        if side.target.regression:
-            error = float(np.sqrt(np.square(side.column("value", float) - y)[~rejected].mean()))
-        else:
-            error = float((_codes(side) != y)[~rejected].mean())
-    return {"model": side.model, "reject_rate": float(rejected.mean()), "accepted_error": error}
+def _summary(scoring: Scoring, side: Side, y: Array | None) -> Json:
+    return {
+        "model": f"{scoring.described['model']}@{scoring.described['version']}",
+        "reject_rate": float(side.rejected.mean()),
+        "accepted_error": None if y is None else side.accepted_error(y, scoring.target.regression),
+    }

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, unquote
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
 from demur.app.errors import (
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     import jinja2
 
 HOME, COOKIE, _NOTICE = "/console", "demur_console", "demur_notice"
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 @cache
@@ -78,6 +81,15 @@ class PageContext:
         if number is None or not abs(number) < 1e100:
             raise InputError(f"The {name} must be a number, not {quoted(self.text(name))}.")
         return number
+
+    def fields(self, shape: type[Shape]) -> Shape:
+        """The form's values, under the rules of the API's route."""
+        given = {name: self.text(name) for name in shape.model_fields if name in self.form}
+        try:
+            return shape.model_validate(given, strict=False)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{first['loc'][0]}: {first['msg']}.") from None
 
     def file(self) -> bytes:
         upload = self.form.get("file")

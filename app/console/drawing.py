@@ -1,6 +1,7 @@
 """Coordinates for the pages' SVG, from 0 to 100 across and down."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -66,4 +67,33 @@ def curve(points: Sequence[RiskPoint], now: RiskPoint, regression: bool) -> dict
             )
             for tick in up
         ],
+    }
+
+
+def timeline(
+    times: Sequence[str], points: Sequence[dict[str, Any]], promised: float | None, share: bool
+) -> dict[str, Any]:
+    """Estimates with their ranges. A wide range is cut off, or it would flatten the rest."""
+    seconds = np.array([datetime.fromisoformat(time).timestamp() for time in times] or [0])
+    across = 3 + 94 * (seconds - seconds[0]) / np.ptp(seconds) if np.ptp(seconds) else [50.0]
+    known = [k for k, point in enumerate(points) if point["estimate"] is not None]
+    highest = max([promised or 0, *(points[k]["estimate"] for k in known)])
+    top = max([1.2 * highest, *(min(points[k]["upper"], 2 * highest) for k in known)])
+    up = ticks(min(top, 1) if share else top or 1)
+    show = formatting.percent if share else formatting.figure
+
+    def down(value: float) -> float:
+        return round(max(100 - 100 * value / up[-1], 0), 2)
+
+    placed: list[dict[str, Any]] = [
+        {"x": round(float(across[k]), 2), "time": times[k], "text": show(points[k]["estimate"])}
+        | {name: down(points[k][name]) for name in ("estimate", "lower", "upper")}
+        for k in known
+    ]
+    return {
+        "points": placed,
+        "path": _path([one["x"] for one in placed], [one["estimate"] for one in placed]),
+        "promised": None if promised is None else down(promised),
+        "up": [(down(tick), f"{100 * tick:g}%" if share else show(tick)) for tick in up],
+        "ends": list(dict.fromkeys([*times[:1], *times[-1:]])),
     }

@@ -7,18 +7,20 @@ from fastapi import Response
 from demur.app.api.dependencies import VersionNumber
 from demur.app.console.context import HOME, PageContext
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
-from demur.app.registry import queues
+from demur.app.registry import queues, tallies
 from demur.app.registry.names import LIVE, split_reference
 from demur.app.registry.versions import Edit
-from demur.app.serving.metrics import observed
 from demur.app.serving.rendering import describe
 from demur.core.deciding.policy import CLOSED
 
 router = page_router()
 
 
-def _traffic(ctx: PageContext, name: str) -> dict[str, Any]:
-    rows, rejected = observed(name)
+def _traffic(ctx: PageContext, name: str, number: int) -> dict[str, Any]:
+    with ctx.service.database.reading() as connection:
+        rows, rejected, _ = tallies.totals(tallies.periods(connection, name, number))[
+            tallies.REJECTED
+        ]
     queue = queues.state(ctx.service.database, name) if ctx.may("review") else None
     return {"rows": rows, "rate": rejected / rows if rows else None, "queue": queue}
 
@@ -26,9 +28,11 @@ def _traffic(ctx: PageContext, name: str) -> dict[str, Any]:
 @router.get("")
 def models_page(ctx: SignedIn) -> Response:
     cache = ctx.service.cache
+    ctx.service.flush_counts()
     latest = dict(sorted(cache.versions))
     listed = [
-        {"name": name, "latest": number, "live": cache.ready.get(name)} | _traffic(ctx, name)
+        {"name": name, "latest": number, "live": cache.ready.get(name)}
+        | _traffic(ctx, name, cache.aliases.get((name, LIVE), number))
         for name, number in latest.items()
     ]
     return ctx.render("models.html", models=listed)
@@ -37,7 +41,8 @@ def models_page(ctx: SignedIn) -> Response:
 @router.get("/models/{model}")
 def overview_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     about = describe(loaded.name, loaded.number, loaded.model)
-    traffic = _traffic(ctx, loaded.name)
+    ctx.service.flush_counts()
+    traffic = _traffic(ctx, loaded.name, loaded.number)
     return ctx.render(
         "overview.html", model=model, loaded=loaded, about=about, traffic=traffic, closed=CLOSED
     )

@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Response
-from pydantic import ValidationError
 
 from demur.app.api.reviews import QueueChange, export_verdicts
 from demur.app.console.context import HOME, PageContext
@@ -38,12 +37,7 @@ def queue_page(
 @router.post("/models/{model}/queue")
 def change_queue(ctx: Admin, model: str) -> Response:
     with ctx.catch_errors():
-        given = {name: ctx.text(name) for name in QueueChange.model_fields if name in ctx.form}
-        try:
-            changes = QueueChange.model_validate(given, strict=False).model_dump(exclude_none=True)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"{first['loc'][0]}: {first['msg']}.") from None
+        changes = ctx.fields(QueueChange).model_dump(exclude_none=True)
         queues.configure(ctx.service.database, model, ctx.author, **changes)
         ctx.service.refresh_cache()
         state = "on" if model in ctx.service.cache.queues else "off"
@@ -66,7 +60,7 @@ Review = Annotated[dict[str, Any], Depends(_review)]
 async def _reasons(ctx: Reviewer, review: Review) -> dict[str, Any] | None:
     """From the version that rejected the row, if it is still there. No remote is asked again."""
     with suppress(DemurError):
-        if "row" in review:
+        if "row" in review and not review.get("audit"):
             model = (await ctx.service.cache.find(f"{review['model']}@{review['version']}")).model
             row = encode_records(model.schema, [review["row"]])
             return await ctx.service.off_loop(explain_row, model, row, None)

@@ -72,7 +72,7 @@ def _row_from_form(ctx: PageContext, schema: Schema) -> Any:
 @router.post("/models/{model}/try-file")
 def try_file(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     with ctx.catch_errors():
-        rows, window = _read(ctx, loaded)
+        rows, window, _ = _read(ctx, loaded)
         if len(rows) > 1 and not ctx.text("number"):
             return _page(ctx, model, loaded, listing=_listing(ctx, loaded, rows))
         number = ctx.number("number") if ctx.text("number") else 1

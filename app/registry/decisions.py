@@ -37,6 +37,7 @@ _GROW = (
         issued=_v.issued + sa.bindparam("rows"),
         held_rows=_v.held_rows + sa.bindparam("rows"),
         held_bytes=_v.held_bytes + sa.bindparam("size"),
+        has_rows=_v.has_rows | sa.bindparam("with_rows"),
     )
 )
 
@@ -111,7 +112,7 @@ def append(
         if version not in issued:
             issued[version], counts = 0, {"issued": 0, "held_rows": 0, "held_bytes": 0}
             first = {"model": model, "version": version, "about": about._asdict()}
-            first["changed_at"] = now
+            first |= {"changed_at": now, "has_rows": False}
             connection.execute(t.logged_versions.insert(), first | counts)
         prefix, ids, sizes = _prefix(token, version), [], grown.setdefault(version, [])
         for (*answer, reason), key, content in zip(answers.tolist(), keys, contents, strict=True):
@@ -143,7 +144,7 @@ def append(
     for version, sizes in sorted(grown.items()):
         if sizes:
             growth = {"name": model, "number": version, "rows": len(sizes), "size": sum(sizes)}
-            connection.execute(_GROW, growth | {"changed_at": now})
+            connection.execute(_GROW, growth | {"changed_at": now, "with_rows": log.store_rows})
     return every_id
 
 
@@ -152,6 +153,11 @@ def versions_of(connection: sa.Connection, model: str) -> dict[int, About]:
     queues.check_model(connection, model)
     query = sa.select(_v.version, _v.about).where(_v.model == model).order_by(_v.version)
     return {version: About(**about) for version, about in connection.execute(query)}
+
+
+def versions_with_rows(connection: sa.Connection, model: str) -> set[int]:
+    query = sa.select(_v.version).where(_v.model == model, _v.has_rows)
+    return set(connection.scalars(query))
 
 
 def issued(connection: sa.Connection, model: str, version: int) -> int:

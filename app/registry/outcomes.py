@@ -51,14 +51,20 @@ def encode_label(label: Label, target: Target) -> float:
     return position
 
 
+def targets_of(connection: sa.Connection, model: str) -> dict[int, Target]:
+    """Of the versions that have logged decisions, oldest first."""
+    if not (versions := decisions.versions_of(connection, model)):
+        raise ConflictError(
+            f"{model!r} has logged no decisions to give outcomes to. A prediction is logged after "
+            f"`demur log on {model}`."
+        )
+    return {version: about.target for version, about in versions.items()}
+
+
 def record(database: Database, model: str, given: Sequence[Outcome]) -> dict[str, Any]:
     """A bad label refuses them all. Of two for one decision, the later counts."""
     with database.reading() as connection:
-        targets = {n: about.target for n, about in decisions.versions_of(connection, model).items()}
-        if not targets and not decision_logs.settings_of(connection, model).enabled:
-            raise ConflictError(
-                f"{model!r} has logged no decisions to give outcomes to. Run: demur log on {model}"
-            )
+        targets = targets_of(connection, model)
     labelled = [(row, one) for row, one in enumerate(given, 1) if one.label is not None]
     by_key = _latest(database, model, [o.key for _, o in labelled if o.key and not o.decision_id])
     labels: dict[int, dict[DecisionId, float]] = defaultdict(dict)

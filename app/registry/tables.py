@@ -194,6 +194,7 @@ logged_versions = _by_version(
     _required("issued", sa.BigInteger),
     _required("held_rows", sa.BigInteger),
     _required("held_bytes", sa.BigInteger),
+    _required("has_rows", sa.Boolean),  # whether any of its decisions was stored with its row
     _required("changed_at", sa.Double),
     _required("about", sa.JSON),
 )

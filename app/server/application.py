@@ -16,12 +16,28 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from demur.app.api import docs, ensembles, keys, models, monitoring, policy_changes, reviews
+from demur.app.api import (
+    decisions,
+    docs,
+    ensembles,
+    keys,
+    models,
+    monitoring,
+    policy_changes,
+    reviews,
+)
 from demur.app.api.error_handlers import handle_error
 from demur.app.api.middleware import RequestMiddleware
 from demur.app.api.oip import metadata
 from demur.app.api.openapi import ERRORS
-from demur.app.console import dial_pages, model_pages, review_pages, sign_in_pages, try_pages
+from demur.app.console import (
+    dial_pages,
+    model_pages,
+    monitor_pages,
+    review_pages,
+    sign_in_pages,
+    try_pages,
+)
 from demur.app.serving.service import Service
 from demur.app.settings import Settings, read_settings
 from demur.core.errors import DemurError
@@ -33,6 +49,7 @@ _ROUTERS = (
     ensembles.router,
     keys.router,
     reviews.router,
+    decisions.router,
     metadata.router,
     monitoring.router,
     docs.router,
@@ -40,6 +57,7 @@ _ROUTERS = (
     model_pages.router,
     try_pages.router,
     dial_pages.router,
+    monitor_pages.router,
     review_pages.router,
     sign_in_pages.fallback_router,
 )

@@ -1,7 +1,7 @@
-"""Refer a request's rejected rows to the model's review queue."""
+"""Rows as the review queue holds them: those that were rejected, and audits of accepted ones."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,73 +11,84 @@ from demur.app.registry.queues import Entry, Queue
 from demur.app.registry.reviews import fingerprint
 from demur.app.serving import rendering
 from demur.app.serving.loaded_model import LoadedModel, Scored
-from demur.app.serving.review_writer import FULL, OFF
-from demur.app.serving.service import Service
 from demur.app.settings import MB
-from demur.core.arrays import Ints
+from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import stakes
 
-RELAYED = "relayed"
-_LOOP_CELLS = 512  # the most that are serialised on the event loop
 _BLOCK_CELLS = 20_000
+_RANDOM = np.random.default_rng()
 
 
-class ReviewIds(NamedTuple):
-    """One entry per row. A rejected row has an id or a reason for having none; others neither."""
+class Keys(NamedTuple):
+    """The column by which callers know their rows, and its value in each row of a request."""
 
-    review_id: list[str | None]
-    not_queued: list[str | None]
-
-    def add_to(self, items: list[dict[str, Any]], own: slice) -> None:
-        for item, review_id, why in zip(items, *(column[own] for column in self), strict=True):
-            item["review_id"], item["not_queued"] = review_id, why
+    column: str
+    values: Sequence[str | None]
 
 
-async def refer(
-    service: Service, loaded: LoadedModel, rows: Rows, scored: Scored, relayed: bool
-) -> ReviewIds:
-    """Another demur that asks us as its ensemble refers its own rows, so those are not stored."""
-    review_ids, queue = ReviewIds([None] * len(rows), [None] * len(rows)), loaded.queue
-    rejected = np.flatnonzero(scored.decision.rejected[scored.span])
-    for row in rejected.tolist():
-        review_ids.not_queued[row] = RELAYED if relayed else FULL if queue else OFF
-    if relayed or not queue or not len(rejected):
-        return review_ids
-    entries = _entries(loaded, queue, rows, scored, rejected)
-    if len(rejected) * (rows.cells.shape[1] + 32) <= _LOOP_CELLS:
-        by_row = dict(entries)
-    else:
-        by_row = await service.off_loop(lambda: dict(entries))
-    stored, why_not = await service.review_writer.write(loaded.name, list(by_row.values()))
-    for row, entry in by_row.items():
-        if entry.id in stored:
-            review_ids.review_id[row], review_ids.not_queued[row] = entry.id, None
-        else:
-            review_ids.not_queued[row] = why_not
-    return review_ids
+def rejected_entries(
+    loaded: LoadedModel, queue: Queue, rows: Rows, scored: Scored, keys: Keys | None, which: Ints
+) -> dict[int, Entry]:
+    """By row, costliest first."""
+    model = loaded.model
+    at_stake = stakes(
+        scored.decision, which + scored.span.start, model.rule.costs, model.target.spread
+    )
+    order = np.argsort(-at_stake, kind="stable")
+    return dict(_entries(loaded, queue, rows, scored, keys, which[order], at_stake[order]))
+
+
+def draw_audits(scored: Scored, rate: float) -> Ints:
+    """In random order, so that those which fit into a full queue are a random sample too."""
+    accepted = ~scored.decision.rejected[scored.span]
+    drawn = (accepted & (_RANDOM.random(len(accepted)) < rate)).nonzero()[0]
+    return _RANDOM.permutation(drawn) if len(drawn) > 1 else drawn
+
+
+def audit_entries(
+    loaded: LoadedModel, queue: Queue, rows: Rows, keys: Keys | None, which: Ints
+) -> dict[int, Entry]:
+    """The stake is random, so that neither it nor the order of review tells of the answer."""
+    target, costs = loaded.model.target, loaded.model.rule.costs
+    scale = target.spread if target.regression else costs.mean() * (1 - 1 / len(costs))
+    return dict(
+        _entries(loaded, queue, rows, None, keys, which, scale * _RANDOM.random(len(which)))
+    )
 
 
 def _entries(
-    loaded: LoadedModel, queue: Queue, rows: Rows, scored: Scored, rejected: Ints
+    loaded: LoadedModel,
+    queue: Queue,
+    rows: Rows,
+    scored: Scored | None,
+    keys: Keys | None,
+    which: Ints,
+    at_stake: Floats,
 ) -> Iterator[tuple[int, Entry]]:
-    """Costliest first, and no more than an empty queue would hold."""
-    model, first, room = loaded.model, scored.span.start, queue.max_mb * MB
+    """No more than an empty queue would hold. Without `scored`, the answers stay hidden."""
+    model, room = loaded.model, queue.max_mb * MB
     schema, target = model.schema, model.target
-    at_stake = stakes(scored.decision, rejected + first, model.rule.costs, target.spread)
-    order = np.argsort(-at_stake, kind="stable")[: queue.max_rows]
-    about: dict[str, Any] = {"target": target.name, "classes": target.classes}
+    about: dict[str, Any] = {"target": target.name, "classes": target.classes, "audit": not scored}
     about |= {"signal": schema.signal, "sample_rate": schema.sample_rate}
-    step = max(1, _BLOCK_CELLS // len(schema.names))
-    for block in (order[at : at + step] for at in range(0, len(order), step)):
-        which = rejected[block]
-        answers = rendering.predictions(model, scored.decision, which + first)
-        rendering.add_unknown_categories(model, rows[which], answers)
-        columns = (which.tolist(), at_stake[block].tolist(), rows[which].records(schema), answers)
+    which, step = which[: queue.max_rows], max(1, _BLOCK_CELLS // len(schema.names))
+    for at in range(0, len(which), step):
+        block = which[at : at + step]
+        answers = _answers(loaded, rows, scored, block) if scored else [None] * len(block)
+        records = rows[block].records(schema)
+        columns = (block.tolist(), at_stake[at : at + len(block)].tolist(), records, answers)
         for row, stake, record, answer in zip(*columns, strict=True):
-            rendering.add_unfamiliar_columns(model, rows.cells[row], answer)
-            content = orjson.dumps({"row": record, "prediction": answer} | about)
+            known_as = {"key": keys.values[row], "key_column": keys.column} if keys else {}
+            content = orjson.dumps({"row": record, "prediction": answer} | about | known_as)
             review_id = secrets.token_hex(16)
             yield row, Entry(review_id, loaded.number, stake, fingerprint(record), content)
             if (room := room - len(content)) <= 0:
                 return
+
+
+def _answers(loaded: LoadedModel, rows: Rows, scored: Scored, which: Ints) -> list[Any]:
+    answers = rendering.predictions(loaded.model, scored.decision, which + scored.span.start)
+    rendering.add_unknown_categories(loaded.model, rows[which], answers)
+    for row, answer in zip(which, answers, strict=True):
+        rendering.add_unfamiliar_columns(loaded.model, rows.cells[row], answer)
+    return answers

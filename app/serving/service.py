@@ -1,28 +1,36 @@
 """Everything that one worker's routes share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from demur.app.errors import UnavailableError
+from demur.app.registry import decision_logs, queues
 from demur.app.registry.database import Database
 from demur.app.registry.keys import admin_key
 from demur.app.registry.versions import Edit, Registry, Version
+from demur.app.serving.chores import Chore
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.model_cache import ModelCache
+from demur.app.serving.registry_writer import RegistryWriter
 from demur.app.serving.remote import RemoteAsker
 from demur.app.serving.rendering import describe
-from demur.app.serving.review_writer import ReviewWriter
+from demur.app.serving.shadow import Shadow
+from demur.app.serving.traffic import Traffic
 from demur.app.settings import Settings
 from demur.core.data.rows import Rows
 from demur.core.data.validation import check_name
 from demur.core.ensembles.onnx.validation import validate_graphs
 from demur.core.ensembles.remote import Remote
+from demur.core.errors import DemurError
 from demur.core.model import Model, read_model
 
 T = TypeVar("T")
+
+COUNT_SECONDS, SHADOW_SECONDS, SWEEP_SECONDS = 2.0, 0.5, 60.0
 
 
 class Service:
@@ -31,8 +39,14 @@ class Service:
         self.database = Database(settings.url)
         self.registry = Registry(self.database)
         self.cache = ModelCache(self.registry, admin_key(settings), settings.cached_versions)
-        self.review_writer = ReviewWriter(self.database)
+        self.writer = RegistryWriter(self.database)
         self.ask = RemoteAsker(settings.remote_hosts)
+        self.traffic, self.shadow = Traffic(self.database), Shadow(self.database, self.ask)
+        self._chores = (
+            Chore("count traffic", COUNT_SECONDS, self.traffic.flush),
+            Chore("score in shadow", SHADOW_SECONDS, self.shadow.flush),
+            Chore("erase expired rows", SWEEP_SECONDS, self._sweep),
+        )
         # One thread, so that large requests take one core and the event loop keeps its own.
         self._compute_pool = ThreadPoolExecutor(1, "large")
         self._remote_pool = ThreadPoolExecutor(32, "remote")
@@ -40,13 +54,26 @@ class Service:
     def start(self) -> None:
         self.database.migrate()
         self.cache.start()
-        self.review_writer.start()
+        self.writer.start()
+        for chore in self._chores:
+            chore.start()
 
     def stop(self) -> None:
         self.cache.stop()
-        self.review_writer.stop()
+        self.writer.stop()
+        for chore in self._chores:
+            chore.stop()
         self.ask.close()
         self.database.close()
+
+    def _sweep(self) -> bool:
+        queues.sweep(self.database)
+        return decision_logs.sweep(self.database)
+
+    def flush_counts(self, shadow: bool = False) -> None:
+        """So that a report covers all that this worker has answered, if the registry lets it."""
+        with suppress(DemurError):
+            (self.shadow if shadow else self.traffic).flush()
 
     async def off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(
@@ -54,15 +81,27 @@ class Service:
         )
 
     def score(
-        self, loaded: LoadedModel, rows: Rows, relayed: bool = False, explain: bool = False
-    ) -> asyncio.Future[Scored]:
+        self, loaded: LoadedModel, rows: Rows, relayed: bool, explain: bool, counted: bool
+    ) -> Awaitable[Scored]:
         """A relayed request asks no remote ensembles, so that servers cannot ask in a circle."""
         # A row with an unknown category is scored again for each value that it could stand for.
-        if len(rows.cells) <= loaded.loop_rows and rows.unseen is None and not explain:
+        if len(rows.cells) <= loaded.loop_rows and rows.unseen is None and counted and not explain:
             return loaded.score_soon(rows)
+        return self._score_on_thread(loaded, rows, None if relayed else self.ask, explain, counted)
+
+    async def _score_on_thread(
+        self, loaded: LoadedModel, rows: Rows, ask: RemoteAsker | None, explain: bool, counted: bool
+    ) -> Scored:
+        """Block by block, so that other requests get turns, and a cancelled one stops."""
         pool = self._compute_pool if loaded.loop_rows else self._remote_pool
-        ask = None if relayed else self.ask
-        return asyncio.get_running_loop().run_in_executor(pool, loaded.score, rows, ask, explain)
+        run = partial(asyncio.get_running_loop().run_in_executor, pool)
+        whole = loaded.model.scorer.remote or len(rows) <= loaded.block_rows
+        *blocks, last = [rows] if whole else rows.blocks(loaded.block_rows)
+        answers = [await run(loaded.answer, block, ask, explain) for block in blocks]
+        scored: Scored = await run(
+            lambda: loaded.decide([*answers, loaded.answer(last, ask, explain)], counted)
+        )
+        return scored
 
     def safe_model(self, data: bytes) -> Model:
         """A .demur file that is sound, and safe to run here."""

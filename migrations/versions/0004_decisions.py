@@ -61,6 +61,7 @@ def upgrade() -> None:
         _required("issued", sa.BigInteger()),
         _required("held_rows", sa.BigInteger()),
         _required("held_bytes", sa.BigInteger()),
+        _required("has_rows", sa.Boolean()),
         _required("changed_at", sa.Double()),
         _required("about", sa.JSON()),
     )

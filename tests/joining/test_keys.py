@@ -31,6 +31,8 @@ def every_path(client):
 def too_weak(method, path):
     if path.startswith("/v1/admin"):
         return ["predict", "review"]
+    if path.endswith("/outcomes"):
+        return ["predict"]
     reads_a_verdict = method == "GET" and path == f"/v1/reviews/{'a' * 32}"
     return ["predict"] if path.startswith("/v1/reviews") and not reads_a_verdict else []
 

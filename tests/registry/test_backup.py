@@ -7,13 +7,14 @@ from typer.testing import CliRunner
 from demur.app.cli.main import cli
 from demur.app.errors import ConflictError, NotFoundError
 from demur.app.registry import keys
-from demur.app.registry import tables as t
 from demur.app.registry.backup import back_up, restore
 from demur.app.registry.database import Database
 from demur.app.registry.versions import Registry
 from demur.app.settings import Settings
 from demur.core.errors import OptionError
-from tests.registry.states import EDIT, everything, execute, flip_a_bit, rows, serving
+from tests.monitoring.conftest import give, monitor, set_log, wrong_every
+from tests.registry.states import EDIT, everything, execute, flip_a_bit, serving
+from tests.review.conftest import judge, patient, predict, switch  # noqa: F401
 from tests.samples import loans, records
 from tests.servers import eventually, upload
 
@@ -36,14 +37,13 @@ def test_a_backup_holds_every_row_and_only_its_owner_may_read_it(
         upload(client, "extra", extra_model)
         client.post("/v1/admin/keys", json={"name": "site"})
         client.put("/v1/admin/models/extra/queue", json={"enabled": True}).raise_for_status()
-        eventually(
-            lambda: client.post("/v1/models/extra/predict", json=ROWS) and rows(database, t.reviews)
-        )
+        set_log(client, "extra", enabled=True, key="age", store_rows=True, audit_rate=1)
+        give(client, wrong_every(predict(client, ROWS["rows"], "extra"), 5), "extra")
     assert back_up(settings, file) == 1
     original = everything(database)
     with closing(Database(file)) as copy:
         assert everything(copy) == original
-    assert {name for name, held in original.items() if not held} >= {"sign_ins"}
+    assert {name for name, held in original.items() if not held} == {"sign_ins"}  # not restored
     assert file.stat().st_mode & 0o077 == 0
 
 
@@ -85,6 +85,56 @@ def test_a_running_service_follows_a_restore_and_reuses_no_number(
         history = client.get("/v1/admin/models/loans/versions").json()["history"]
     changes = [event["change"].split()[0] for event in reversed(history)]
     assert changes == ["uploaded", "uploaded", "restored", "uploaded", "restored"]
+
+
+def test_ids_issued_before_during_and_after_restores_all_answer(settings, extra_model, file):
+    odd, answers, done = [ROWS["rows"][0] | {"age": 1e9}], [], threading.Event()
+
+    def keep_predicting():
+        while not done.wait(0.005):
+            answers.extend(predict(client, odd))
+
+    with serving(settings) as client:
+        upload(client, "loans", extra_model.calibrate(reject_rate=0.2))
+        switch(client, enabled=True)
+        set_log(client, enabled=True)
+        erased, judged = (one["review_id"] for one in predict(client, odd * 2))
+        back_up(settings, file)
+        client.delete(f"/v1/reviews/{erased}")
+        judge(client, judged, "bad")
+        callers = [threading.Thread(target=keep_predicting) for _ in range(2)]
+        for caller in callers:
+            caller.start()
+        try:
+            for _ in range(5):
+                eventually(lambda count: len(answers) > count, len(answers))
+                restore(settings, file)
+        finally:
+            done.set()
+            for caller in callers:
+                caller.join()
+        assert give(client, wrong_every(answers, 2))["recorded"] == len(answers)
+        ids = [erased, judged, *(one["review_id"] for one in answers)]
+        found = [client.get(f"/v1/reviews/{one}").json()["status"] for one in ids]
+    assert found == ["dismissed", "reviewed", *["pending"] * len(answers)]
+
+
+def test_a_standby_follows_newer_backups_and_no_id_fits_a_reissued_number(
+    settings, extra_model, tmp_path, file
+):
+    with serving(first := Settings(data_dir=tmp_path / "first")) as client:
+        upload(client, "loans", extra_model)
+        set_log(client, enabled=True)
+        for _ in range(2):
+            give(client, wrong_every(predict(client, ROWS["rows"]), 5))
+            before = monitor(client)
+            back_up(first, file)
+            restore(settings, file)
+        lost = predict(client, ROWS["rows"])
+    with serving(settings) as client:
+        assert monitor(client)["accepted_error"] == before["accepted_error"]
+        predict(client, ROWS["rows"])
+        assert give(client, wrong_every(lost, 5))["unknown"] == 40
 
 
 def test_a_revoked_key_comes_back_only_on_request(settings, registry, file):

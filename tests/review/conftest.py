@@ -1,7 +1,7 @@
 import pytest
 
 from demur import EnsembleClassifier
-from demur.app.serving import review_writer
+from demur.app.serving import registry_writer
 from tests.samples import loans, records
 
 
@@ -65,4 +65,4 @@ def hostile_model():
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """A busy machine must not look like a registry that is away."""
-    monkeypatch.setattr(review_writer, "PATIENCE", 30)
+    monkeypatch.setattr(registry_writer, "PATIENCE", 30)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from demur.app.registry import outcomes, queues, reviews
-from demur.app.serving import review_writer
+from demur.app.serving import registry_writer
 from demur.app.serving.remote import RELAYED
 from tests.review.conftest import judge, new_key, predict, switch
 from tests.samples import loans, records, waves
@@ -150,7 +150,7 @@ def test_retention_erases_the_row_and_keeps_the_id(queued, doubtful, monkeypatch
 
 
 def test_a_running_service_erases_expired_rows(tmp_path, loan_model, doubtful, monkeypatch):
-    monkeypatch.setattr(review_writer, "_SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr("demur.app.serving.service.SWEEP_SECONDS", 0.02)
     with in_process(tmp_path) as client:
         upload(client, "loans", loan_model)
         switch(client, enabled=True)
@@ -178,11 +178,11 @@ def test_a_review_outlives_its_version_the_switch_and_a_restart(tmp_path, loan_m
 def test_a_locked_registry_delays_no_answer_for_long(queued, doubtful, monkeypatch):
     lock = sqlite3.connect(queued.app.service.database.path, isolation_level=None)
     lock.execute("BEGIN EXCLUSIVE")
-    monkeypatch.setattr(review_writer, "PATIENCE", 0.05)
+    monkeypatch.setattr(registry_writer, "PATIENCE", 0.05)
     answers = predict(queued, doubtful[:1]) + predict(queued, doubtful[:1])
     assert [(one["review_id"], one["not_queued"]) for one in answers] == [(None, "unavailable")] * 2
     lock.close()
-    monkeypatch.setattr(review_writer, "PATIENCE", 30)
+    monkeypatch.setattr(registry_writer, "PATIENCE", 30)
     for _ in range(500):
         if stored := ids(predict(queued, doubtful[:1])):
             break

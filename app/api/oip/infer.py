@@ -11,6 +11,7 @@ import orjson
 from demur.app.api.inference import (
     DEFAULT_SWITCHES,
     SMALL_BODY,
+    Parsed,
     PredictionRequest,
     Protocol,
     Reply,
@@ -18,10 +19,11 @@ from demur.app.api.inference import (
 )
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.oip import tensors
+from demur.app.api.oip.row_keys import read_rows_and_keys
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id
 from demur.app.serving.loaded_model import LoadedModel, Scored
-from demur.app.serving.referral import ReviewIds
+from demur.app.serving.recording import LOG_FIELDS, REVIEW_FIELDS, Ids
 from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
@@ -40,15 +42,18 @@ _SHARED = {
     "reason": "BYTES",
 }
 _UNKNOWN = "unknown_categories"
-_REVIEW_OUTPUTS = dict.fromkeys(ReviewIds._fields, "BYTES")
+_REVIEW_OUTPUTS = dict.fromkeys(REVIEW_FIELDS, "BYTES")
+_LOG_OUTPUTS = dict.fromkeys(LOG_FIELDS, "BYTES")
 _REASONS = np.array([reason or "" for reason in REASONS], object)
 _DATA = re.compile(rb'"data"\s*:\s*\[')
 
 _Parsed = tuple[dict[str, Any], dict[str, bool]]  # the request's JSON, and its requested outputs
 
 
-def output_types(model: Model, queued: bool, unknown: bool, logged: bool = False) -> dict[str, str]:
+def output_types(model: Model, queued: bool, unknown: bool, logged: bool) -> dict[str, str]:
     shared = _SHARED | _REVIEW_OUTPUTS if queued else _SHARED
+    if logged:
+        shared = shared | _LOG_OUTPUTS
     if unknown:
         shared = shared | {_UNKNOWN: "BYTES"}
     if model.target.regression:
@@ -57,22 +62,24 @@ def output_types(model: Model, queued: bool, unknown: bool, logged: bool = False
 
 
 async def _read_request(
-    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int
-) -> tuple[Rows, _Parsed, bool]:
+    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, key: str | None
+) -> Parsed[_Parsed]:
     length = call.headers.get(_HEADER_LENGTH, b"%d" % len(call.body))
     if not length.isdigit() or len(length) > 12 or int(length) > len(call.body):
         raise MalformedError("Inference-Header-Content-Length must be the length of the JSON.")
     header, binary = call.body[: int(length)], memoryview(call.body)[int(length) :]
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
-    wanted, schema = _requested_outputs(request, loaded), loaded.model.schema
-    inputs = request.get("inputs")
+    log = service.cache.logs.get(loaded.name)
+    wanted = _requested_outputs(request, loaded, log is not None and log.enabled)
+    given = (request.get("inputs"), binary, loaded.model.schema, most, key)
     if RELAYED.encode() in call.headers:  # another demur names "pd" only for MLServer's sake
         request.pop("parameters", None)
     if len(call.body) <= SMALL_BODY:
-        rows = tensors.read_rows(inputs, binary, schema, most)
+        rows, keys = read_rows_and_keys(*given)
     else:
-        rows = await service.off_loop(tensors.read_rows, inputs, binary, schema, most)
-    return rows, (request, wanted), not wanted.keys().isdisjoint(_REVIEW_OUTPUTS)
+        rows, keys = await service.off_loop(read_rows_and_keys, *given)
+    asked = [fields[0] for fields in (REVIEW_FIELDS, LOG_FIELDS) if wanted.keys() & fields]
+    return rows, keys, (request, wanted), asked
 
 
 def _render(
@@ -80,14 +87,14 @@ def _render(
     loaded: LoadedModel,
     rows: Rows,
     scored: Scored,
-    review_ids: ReviewIds | None,
+    ids: Ids | None,
     _: Switches,
     parsed: _Parsed,
 ) -> Reply | Awaitable[Reply]:
     request, wanted = parsed
     if len(rows) <= 256:
-        return _reply(loaded, request, rows, scored, wanted, review_ids)
-    return service.off_loop(_reply, loaded, request, rows, scored, wanted, review_ids)
+        return _reply(loaded, request, rows, scored, wanted, ids)
+    return service.off_loop(_reply, loaded, request, rows, scored, wanted, ids)
 
 
 async def _parse_long(header: bytes) -> Any:
@@ -105,11 +112,11 @@ async def _parse_long(header: bytes) -> Any:
     return request
 
 
-def _requested_outputs(request: Any, loaded: LoadedModel) -> dict[str, bool]:
+def _requested_outputs(request: Any, loaded: LoadedModel, logged: bool) -> dict[str, bool]:
     """The outputs to send, and whether each goes as binary."""
     binary, asked = tensors.parameters(request).get("binary_data_output"), request.get("outputs")
-    # A client that names review_id must go on working when the queue is switched off.
-    known = output_types(loaded.model, bool(asked or loaded.queue), unknown=True)
+    # A client that names an id must go on working when the queue or the log is switched off.
+    known = output_types(loaded.model, bool(asked or loaded.queue), True, bool(asked or logged))
     if not asked:
         return dict.fromkeys(known, bool(binary))
     wanted = {}
@@ -123,9 +130,9 @@ def _requested_outputs(request: Any, loaded: LoadedModel) -> dict[str, bool]:
     return wanted
 
 
-def _output(target: Target, scored: Scored, name: str, review_ids: ReviewIds | None) -> Array:
-    if review_ids and name in _REVIEW_OUTPUTS:
-        return np.array([text or "" for text in getattr(review_ids, name)], object)
+def _output(target: Target, scored: Scored, name: str, ids: Ids | None) -> Array:
+    if ids and name in ids:
+        return np.array([text or "" for text in ids[name]], object)
     decision, span = scored.decision, scored.span
     if name == "label":
         return np.asarray(np.array(target.keys, object).take(decision.label_index[span]))
@@ -148,7 +155,7 @@ def _reply(
     rows: Rows,
     scored: Scored,
     wanted: dict[str, bool],
-    review_ids: ReviewIds | None,
+    ids: Ids | None,
 ) -> Reply:
     outputs, blobs, target = [], [], loaded.model.target
     as_frame = tensors.parameters(request).get("content_type") == "pd"
@@ -158,7 +165,7 @@ def _reply(
             shares = zip(target.keys, _output(target, scored, name, None).T, strict=True)
             found += [(f"p_{key}", share, binary) for key, share in shares]
         elif name != _UNKNOWN:
-            found.append((name, _output(target, scored, name, review_ids), binary))
+            found.append((name, _output(target, scored, name, ids), binary))
         elif rows.unseen is not None or request.get("outputs"):
             found.append((name, _unknown(loaded.model, rows), binary))
     for name, values, binary in found:

@@ -6,16 +6,10 @@ from typing import Any
 from demur.app.cli.terminal import say, table
 from demur.app.client.transport import Json
 from demur.app.formatting import certified, error, error_span, figure, percent, span
+from demur.app.serving.wording import agreements, comparison_verdict, paired_figures
 from demur.core.deciding.policy import CLOSED
 
 _SHOWN = 10
-_KINDS = {
-    "agree": "both answer alike",
-    "disagree": "both answer, and disagree",
-    "only_first_rejects": "only {first} rejects",
-    "only_second_rejects": "only {second} rejects",
-    "both_reject": "both reject",
-}
 
 
 def print_models(models: list[Json]) -> None:
@@ -82,12 +76,22 @@ def print_change(reply: Json, base: str, activate: bool) -> None:
 
 
 def print_comparison(result: Json) -> None:
-    sides, differences = (result["first"], result["second"]), result["differences"]
+    sides, differences = (result["first"], result["second"]), result.get("differences", [])
     names = {"first": sides[0]["model"], "second": sides[1]["model"]}
     _print_risks("version", [(side["model"], side) for side in sides], result["task"])
     say([""])
-    counts = [(_KINDS[kind].format(**names), f"{n:,}") for kind, n in result["counts"].items()]
+    counts = [(words, f"{count:,}") for words, count in agreements(result)]
     table((f"of {result['rows']:,} rows", "rows"), counts)
+    if result.get("skipped"):
+        say([f"The shadow fell behind or failed, and skipped {result['skipped']:,} more."])
+    if paired := result["paired"]:
+        say([""])
+        figures = [
+            (words, show(one["first"]), show(one["second"]), names.get(one["better"], "noise"))
+            for words, one, show in paired_figures(result)
+        ]
+        table((f"on {paired['rows']:,} labelled rows", *names.values(), "better"), figures)
+        say([comparison_verdict(result)])
     if differences:
         say([""])
         shown = sorted(differences, key=lambda one: one["kind"] != "disagree")[:_SHOWN]

@@ -51,12 +51,14 @@ def list_reviews(
             r["review_id"],
             r["model"],
             r["version"],
+            r.get("key"),
+            "audit" if r.get("audit") else "rejected",
             r["queued_at"],
             (r["verdict"] or {}).get("label"),
         )
         for r in page["reviews"]
     ]
-    table(("id", "model", "version", "queued", "verdict"), rows)
+    table(("id", "model", "version", "key", "why", "queued", "verdict"), rows)
     typer.echo(f"{len(rows):,} of {page['total']:,} {status}")
 
 

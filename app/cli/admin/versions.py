@@ -23,7 +23,7 @@ Alias = Annotated[str, typer.Option(help="The alias to move.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the whole reply, as JSON.")]
 
 
-def _resolved(client: "Client", model: str) -> tuple[str, int]:
+def resolved(client: "Client", model: str) -> tuple[str, int]:
     """A number is taken as it is, so that a version which no longer loads can be deleted."""
     name, selector = split_reference(model)
     return name, int(selector) if selector.isdecimal() else client.describe(model)["version"]
@@ -80,7 +80,9 @@ def versions(
 def compare(
     first: Version,
     second: Version,
-    file: Annotated[Path, typer.Argument(help="Rows, with or without labels.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="Rows. By default, those that SECOND scored as a shadow.")
+    ] = None,
     *,
     target: Target = None,
     output: Annotated[
@@ -89,12 +91,14 @@ def compare(
     json: AsJson = False,
     reading: InputOptions,
 ) -> None:
-    """Score a file on two versions, and show where they disagree and reject."""
+    """Compare two versions on the same rows: where they differ, and which is better."""
     from demur.app.cli.admin import replies
     from demur.app.client.comparison import as_columns
     from demur.app.tables.writing import safe_csv
 
-    if output and output.exists() and output.samefile(file):
+    if output and not file:
+        raise OptionError("--output lists the rows of a file that differ. Give the file.")
+    if output and file and output.exists() and output.samefile(file):
         raise OptionError(f"--output would overwrite {file}. Choose another name.")
     result = connect().compare(first, second, file, target=target, **asdict(reading))
     if output:
@@ -107,7 +111,7 @@ def compare(
 def promote(model: Version, alias: Alias = "live") -> None:
     """Point an alias at a version."""
     client = connect()
-    name, number = _resolved(client, model)
+    name, number = resolved(client, model)
     client.set_alias(name, alias, number)
     typer.echo(f"{name}@{number} is now {alias}.")
 
@@ -134,7 +138,7 @@ def export(
 ) -> None:
     """Save a version as a .demur file."""
     client = connect()
-    name, number = _resolved(client, model)
+    name, number = resolved(client, model)
     path = output or Path(f"{name}-{number}.demur")
     client.export(name, number, path)
     typer.echo(f"Wrote {name}@{number} to {path}.", err=True)
