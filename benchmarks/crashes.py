@@ -3,8 +3,8 @@
 python -m benchmarks.crashes [KILLS]
 
 One kill in five falls in a first start, while the registry is being made. The others fall in a
-stream of uploads, policy changes, queued rows and verdicts. After each, the service starts again
-on the same folder. The default of 100 kills takes some minutes.
+stream of uploads, policy changes, queued rows, verdicts, logged decisions and outcomes. After each,
+the service starts again on the same folder. The default of 100 kills takes some minutes.
 """
 
 import random
@@ -22,6 +22,7 @@ import httpx
 import numpy as np
 
 from demur import EnsembleClassifier
+from demur.app.registry.decisions import DecisionId
 from demur.core.data.provenance import Fingerprints
 from demur.core.model import read_model
 from tests.samples import loans
@@ -37,7 +38,7 @@ class Ledger:
     def __init__(self, model, seed):
         self.model, self.rng = model, random.Random(seed)
         self.digests, self.floors, self.reviews = {}, {}, {}
-        self.read_back = set()
+        self.read_back, self.decisions = set(), {}
 
     def upload(self, client):
         # A blob of its own each time, large enough that writing it takes a while.
@@ -58,6 +59,26 @@ class Ledger:
             client.post(f"/v1/reviews/{review}/verdict", json=verdict).raise_for_status()
             self.reviews[review] = verdict["confidence"]
 
+    def decide(self, client):
+        reply = client.post("/v1/models/loans/predict?queue=false", json={"rows": [ODD_ROW] * 5})
+        ids = [one["decision_id"] for one in reply.raise_for_status().json()["predictions"]]
+        self.decisions |= dict.fromkeys(filter(None, ids), False)
+        if outcomes := [{"decision_id": one, "label": "bad"} for one in ids[:3] if one]:
+            client.post("/v1/models/loans/outcomes", json={"outcomes": outcomes}).raise_for_status()
+            self.decisions |= {one["decision_id"]: True for one in outcomes}
+
+    def check_log(self, database):
+        query = "SELECT token, version, number, outcome IS NOT NULL FROM decisions"
+        stored = {str(DecisionId(*row[:3])): row[3] for row in database.execute(query)}
+        for decision, has_outcome in self.decisions.items():
+            assert stored.get(decision, -1) >= has_outcome, "a decision or its outcome is lost"
+        counts = (
+            "SELECT total(held_rows) FROM logged_versions",
+            "SELECT total(rows) FROM tallies WHERE figure = 'outcome'",
+        )
+        counted = [database.execute(one).fetchone()[0] for one in counts]
+        assert counted == [len(stored), sum(stored.values())], "the monitor's counts are off"
+
     def check(self, client, file):
         history = client.get(f"{ADMIN}/versions").raise_for_status().json()
         numbers = {version["version"] for version in history["versions"]}
@@ -74,6 +95,7 @@ class Ledger:
             assert database.execute("PRAGMA foreign_key_check").fetchall() == []
             assert database.execute("SELECT count(*) FROM versions").fetchone() == (len(numbers),)
             stored = database.execute("SELECT id, confidence, status FROM reviews").fetchall()
+            self.check_log(database)
         assert all((status == "reviewed") == (sure is not None) for _, sure, status in stored)
         confidences = {review: sure for review, sure, _ in stored}
         for review, sure in self.reviews.items():
@@ -93,7 +115,7 @@ def kill_in_first_start(folder, rng):
         key = (folder / "data/admin.key").read_text().strip()
         server.client.headers["Authorization"] = f"Bearer {key}"
         server.client.post("/v1/admin/keys", json={"name": "site"}).raise_for_status()
-        assert server.client.get("/v1/reviews").is_success  # a table of the last migration
+        assert server.client.get("/v1/reviews").is_success
     return torn
 
 
@@ -103,10 +125,9 @@ def kill_in_changes(server, ledger, file):
             while True:
                 change(server.client)
 
-    with ThreadPoolExecutor(3) as pool:
-        streams = [
-            pool.submit(repeat, one) for one in (ledger.upload, ledger.change_policy, ledger.review)
-        ]
+    with ThreadPoolExecutor(4) as pool:
+        changes = (ledger.upload, ledger.change_policy, ledger.review, ledger.decide)
+        streams = [pool.submit(repeat, one) for one in changes]
         time.sleep(ledger.rng.uniform(0.05, 0.6))
         server.kill()
     for stream in streams:
@@ -123,7 +144,9 @@ def crash(folder, model, kills, seed=0):
         )
     with Server(folder) as server:
         ledger.upload(server.client)
-        server.client.put(f"{ADMIN}/queue", json={"enabled": True}).raise_for_status()
+        for kept in ("queue", "log"):
+            server.client.put(f"{ADMIN}/{kept}", json={"enabled": True}).raise_for_status()
+        ledger.decide(server.client)
     for left in reversed(range(kills - kills // 5 + 1)):
         with Server(folder) as server:
             ledger.check(server.client, file)
@@ -134,6 +157,8 @@ def crash(folder, model, kills, seed=0):
         "uploads kept": len(ledger.digests),
         "policy changes kept": len(ledger.floors),
         "verdicts kept": sum(sure is not None for sure in ledger.reviews.values()),
+        "decision ids kept": len(ledger.decisions),
+        "outcomes kept": sum(ledger.decisions.values()),
     }
 
 

@@ -173,7 +173,7 @@ def read_file(
 ) -> Upload:
     """A table or, for a model of signals, a waveform."""
     # Imported here, so that a worker which gets only JSON never loads the readers' libraries.
-    from demur.app.tables.reading import open_upload
+    from demur.app.tables.reading import open_upload, read_upload
     from demur.app.waveforms.trace import format_of
     from demur.app.waveforms.window import read_trace
 
@@ -181,9 +181,11 @@ def read_file(
         check_options(options, WAVEFORM_OPTIONS)
         cells, window = read_trace(data, schema, options)
         return encode(schema, cells), window, []
-    source = open_upload(data, [*schema.names, *filter(None, [key])], most, options)
-    block = source.whole(most)
-    place = Vocabulary(source.names).find(key) if key else None
+    if key is None:
+        return read_upload(data, schema, most, options), None, []
+    source = open_upload(data, [*schema.names, key], most, options)
+    source.narrow(schema, key)
+    block, place = source.whole(most), Vocabulary(source.names).find(key)
     keys = () if place is None else source.reader.tidy_text(block, place, missing_words=False)
     return source.rows_of(block, schema), None, list(map(key_text, keys))
 

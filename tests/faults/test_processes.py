@@ -33,6 +33,7 @@ def refuses_connections(server):
 def test_kills_lose_nothing(tmp_path, extra_model):
     counts = crash(tmp_path, extra_model, kills=5)
     assert counts["kills in a first start"] + counts["kills among changes"] == 5
+    assert counts["decision ids kept"] > counts["outcomes kept"] > 0
 
 
 @pytest.mark.parametrize(("workers", "stop"), [(1, SIGTERM), (2, SIGTERM), (1, SIGINT)])
