@@ -103,13 +103,16 @@ async def run_inference(
         )
         answered = Answered(loaded, rows, scored, keys if logged else None, call.caller)
         ids = await record(service, answered, log if logged else None, wanted)
-    if switches.log:
-        service.traffic.see(loaded, rows, scored)
-        candidate = cache.ready.get(loaded.shadow_reference)
-        if candidate and candidate is not loaded and loaded is cache.ready.get(loaded.name):
-            service.shadow.see(
-                loaded, candidate, rows, scored, ids.get("decision_id", ()) if ids else ()
-            )
+    # Of the requests that were scored together, the first hands on the rows of all.
+    first = switches.log and not scored.span.start
+    if first:
+        service.traffic.see(loaded, scored)
+    candidate = cache.ready.get(loaded.shadow_reference) if first or logged else None
+    if candidate and candidate is not loaded and loaded is cache.ready.get(loaded.name):
+        if ids and logged:
+            service.shadow.see(loaded, candidate, rows, scored, ids["decision_id"])
+        else:
+            service.shadow.see(loaded, candidate, scored.rows, scored.whole(), ())
     reply = protocol.render(service, loaded, rows, scored, ids, switches, details)
     return reply if isinstance(reply, Reply) else await reply
 

@@ -22,7 +22,7 @@ _PICKED = {
 def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
     """The API's explanation, with sentences added. The row is neither counted nor queued."""
     answers, whole = model.answers(row, ask), slice(0, 1)
-    scored = Scored(answers, model.rule(answers), whole, [], [])
+    scored = Scored(row, answers, model.rule(answers), whole, [], [])
     (item,) = items = rendering.predictions(model, scored.decision, whole)
     rendering.add_unknown_categories(model, row, items)
     rendering.explain(model, row, scored, items)

@@ -29,6 +29,7 @@ _LONE_ROW_SECONDS = 0.005  # a single row this fast is not worth handing to a th
 class Scored(NamedTuple):
     """A request's part in a decision that may cover other requests' rows as well."""
 
+    rows: Rows  # of the whole decision
     answers: Answers
     decision: Decision
     span: slice
@@ -39,6 +40,9 @@ class Scored(NamedTuple):
         if not self.tabled:
             self.tabled.append(answer_table(self.decision))
         return self.tabled[0][self.span]
+
+    def whole(self) -> "Scored":
+        return self._replace(span=slice(0, len(self.rows)))
 
     def part(self, rows: slice) -> "Scored":
         return self._replace(span=slice(self.span.start + rows.start, self.span.start + rows.stop))
@@ -85,19 +89,19 @@ class LoadedModel:
         return max(time.thread_time() - start, 1e-5) / len(rows)
 
     def score(self, rows: Rows, ask: AskRemote | None = None, explain: bool = False) -> Scored:
-        return self.decide([self.answer(rows, ask, explain)])
+        return self.decide(rows, [self.answer(rows, ask, explain)])
 
     def answer(self, rows: Rows, ask: AskRemote | None, explain: bool) -> Answers:
         return self.model.answers(rows, ask, lazy=not explain)
 
-    def decide(self, blocks: list[Answers], counted: bool = True) -> Scored:
+    def decide(self, rows: Rows, blocks: list[Answers], counted: bool = True) -> Scored:
         answers = blocks[0]
         if len(blocks) > 1:  # only without remote ensembles, so none has `asked`
             answers = Answers(*(np.concatenate([one[k] for one in blocks]) for k in range(3)))
         decision = self.model.rule(answers)
         if counted:
             self.metrics.count(decision)
-        return Scored(answers, decision, slice(0, len(decision)), [], [])
+        return Scored(rows, answers, decision, slice(0, len(rows)), [], [])
 
     def score_soon(self, rows: Rows) -> asyncio.Future[Scored]:
         """Score on the event loop, in one batch with the requests that arrive in the same turn."""
@@ -111,7 +115,9 @@ class LoadedModel:
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
         try:
-            answers, decision, _, rendered, tabled = self.score(Rows.join([r for r, _ in waiting]))
+            joined, answers, decision, _, rendered, tabled = self.score(
+                Rows.join([rows for rows, _ in waiting])
+            )
         except Exception:  # score them apart, so that one request cannot fail the others
             for rows, future in waiting:
                 self._score_alone(rows, future)
@@ -120,7 +126,9 @@ class LoadedModel:
         for rows, future in waiting:
             end = start + len(rows.cells)
             if not future.done():
-                future.set_result(Scored(answers, decision, slice(start, end), rendered, tabled))
+                future.set_result(
+                    Scored(joined, answers, decision, slice(start, end), rendered, tabled)
+                )
             start = end
 
     def _score_alone(self, rows: Rows, future: asyncio.Future[Scored]) -> None:

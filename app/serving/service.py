@@ -99,7 +99,7 @@ class Service:
         *blocks, last = [rows] if whole else rows.blocks(loaded.block_rows)
         answers = [await run(loaded.answer, block, ask, explain) for block in blocks]
         scored: Scored = await run(
-            lambda: loaded.decide([*answers, loaded.answer(last, ask, explain)], counted)
+            lambda: loaded.decide(rows, [*answers, loaded.answer(last, ask, explain)], counted)
         )
         return scored
 

@@ -17,7 +17,6 @@ from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.core.analysis.drift import measure_drift
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.histograms import rows_in
-from demur.core.data.rows import Rows
 from demur.core.model import Model
 
 BLOCK_ROWS, WINDOW_ROWS = 500, 1500
@@ -70,9 +69,9 @@ class Traffic:
         self._seen: dict[tuple[str, int], _Seen] = {}
         self._counting, self._flushing = threading.Lock(), threading.Lock()
 
-    def see(self, loaded: LoadedModel, rows: Rows, scored: Scored) -> None:
-        """A request is never split between blocks, since a file's rows may be sorted."""
-        cells, version = rows.cells, (loaded.name, loaded.number)
+    def see(self, loaded: LoadedModel, scored: Scored) -> None:
+        """The whole decision. It is never split between blocks, since a file may be sorted."""
+        cells, version = scored.rows.cells, (loaded.name, loaded.number)
         if (count := len(cells)) > BLOCK_ROWS:
             most = max(BLOCK_ROWS, min(_SAMPLED_ROWS, _SAMPLED_CELLS // loaded.columns))
             cells = cells[np.random.default_rng().choice(count, min(most, count), replace=False)]
@@ -80,7 +79,7 @@ class Traffic:
             if (seen := self._seen.get(version)) is None:
                 seen = self._seen[version] = _Seen(loaded.model)
             seen.cells.append(cells)
-            seen.rejected.append(scored.decision.rejected[scored.span])
+            seen.rejected.append(scored.decision.rejected)
             seen.rows += count
             if seen.rows >= BLOCK_ROWS or seen.rows * loaded.columns >= _WAITING_CELLS:
                 seen.count()
