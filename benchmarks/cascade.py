@@ -4,26 +4,22 @@ import time
 import warnings
 
 import numpy as np
-import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
 
+from benchmarks.business import split
 from benchmarks.protocol import data_folder, folds, geometric_mean, print_row
 from benchmarks.tables import catboost, risks
 from demur import DependenceWarning, ICMClassifier, ICMRegressor
 
 MANY = 20_000
-FREE_TEXT = ["remarks", "review"]
 
 
 def sets(folder):
     for path in sorted(folder.glob("tabular/*.csv")):
         yield path.stem, False, list(folds(path))
     for path in sorted(folder.glob("business/*.csv")):
-        frame = pd.read_csv(path).drop(columns=FREE_TEXT, errors="ignore")
-        if frame.shape[1] > 1:
-            frame = frame.sample(frac=1, random_state=0)
-            X, y, cut = frame.iloc[:, :-1], frame.iloc[:, -1].to_numpy(), len(frame) * 3 // 4
-            yield path.stem, frame.columns[-1] == "target", [(X[:cut], y[:cut], X[cut:], y[cut:])]
+        if found := split(path):
+            yield path.stem, found[0], [found[1]]
 
 
 def figures(model, X, y):

@@ -20,6 +20,13 @@ def synthetic(rows, columns):
     return X[:rows], X[rows:], y[:rows], y[rows:]
 
 
+def many_classes(rows, classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(rows + 500) % classes
+    X = rng.normal(size=(classes, 10))[y] + 0.5 * rng.normal(size=(len(y), 10))
+    return X[:rows], X[rows:], y[:rows], y[rows:]
+
+
 def real(path):
     X, y = read(path)
     return train_test_split(X, y, test_size=1 / 3, stratify=y, random_state=0)
@@ -45,6 +52,7 @@ def measure(source, *arguments):
 
 def main():
     cases = [(path.stem, real, path) for path in sorted(data_folder().glob("extreme/*.csv"))]
+    cases.append(("300 classes", many_classes, 1500, 300))
     shapes = ((10_000, 100), (100_000, 100), (500, 2000), (500, 20_000))
     print_row("set", "shape", "fit s", "peak MB", "file MB", "out-of-bag error", "test error")
     for name, *case in cases + [("synthetic", synthetic, *shape) for shape in shapes]:

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Array, Floats
+from demur.core.arrays import Array, Flags, Floats
 from demur.core.changes import calibration, membership
 from demur.core.data.encoding import encode
 from demur.core.deciding.contradictions import contradictions
-from demur.core.deciding.decision import Decision
-from demur.core.deciding.evidence import read_evidence
+from demur.core.deciding.decision import Answers, Decision
+from demur.core.deciding.evidence import Evidence, columns_by, read_evidence
 from demur.core.deciding.predictor import Predictor
 from demur.core.deciding.quality import Quality
+from demur.core.deciding.slices import slices_of
 from demur.core.ensembles import remote, trained  # noqa: F401  # a file may name any kind
 from demur.core.ensembles.base import AskRemote
 from demur.core.ensembles.onnx import ensemble as onnx  # noqa: F401
@@ -58,9 +59,18 @@ class Model(Predictor):
         return self.target.labels
 
     def evaluate(
-        self, X: Any, y: Any = None, *, groups: Any = None, ask: AskRemote | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        by: Any = None,
+        ask: AskRemote | None = None,
     ) -> Quality:
-        """How it does on these rows. `warnings` says where they contradict what it promised."""
+        """How it does on these rows. `warnings` says where they contradict what it promised.
+
+        With `by`, `slices` has the same figures for each value of those columns.
+        """
         given = read_evidence(self.schema, self.target, self.dependence, X, y, groups)
         answers = self.answers(given.rows, ask, -1)
         quality = self.measure(answers, given.y, clusters=given.clusters)
@@ -78,7 +88,20 @@ class Model(Predictor):
             f"{name!r} has a category that the model does not know in {count:,} of the rows."
             for name, count in unknown.most_common(5)
         ]
-        return replace(quality, warnings=tuple(told))
+        slices = {
+            name: {
+                value: self._on_slice(given, answers, own)
+                for value, own in slices_of(values).items()
+            }
+            for name, values in (
+                {} if by is None else columns_by(self.schema, X, given.rows, by)
+            ).items()
+        }
+        return replace(quality, warnings=tuple(told), slices=slices)
+
+    def _on_slice(self, given: Evidence, answers: Answers, rows: Flags) -> Quality:
+        own = given.take(rows)
+        return self.measure(answers.take(rows), own.y, clusters=own.clusters)
 
     def calibrate(
         self,

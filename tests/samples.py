@@ -47,3 +47,22 @@ def waves(rows=120, samples=128, seed=0):
 def records(X):
     """A frame as JSON rows."""
     return X.astype(object).where(X.notna(), None).to_dict("records")
+
+
+_FILLER = ("the", "parcel", "box", "came", "on", "monday", "and", "we", "opened", "it", "then")
+_PRAISE, _BLAME = ("splendid", "delicious", "lovely"), ("dreadful", "stale", "broken")
+
+
+def reviews(rows=400, seed=0):
+    """Free text in which one word tells the label in nine rows of ten, beside a useless number."""
+    rng = np.random.default_rng(seed)
+    good = rng.random(rows) < 0.5
+    told = np.where(rng.random(rows) < 0.9, good, ~good)
+    texts = [
+        " ".join(
+            rng.permutation([*rng.choice(_FILLER, 11), rng.choice(_PRAISE if one else _BLAME)])
+        )
+        for one in told
+    ]
+    X = pd.DataFrame({"review": texts, "weight": rng.normal(size=rows).round(2)})
+    return X, pd.Series(np.where(good, "good", "bad"), name="label")

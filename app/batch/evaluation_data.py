@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
+from demur.app.tables.labels import one_spelling
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import windows
@@ -15,6 +16,7 @@ from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
+from demur.core.errors import OptionError
 
 
 class ColumnNames(NamedTuple):
@@ -23,17 +25,24 @@ class ColumnNames(NamedTuple):
     labels: str | None = None
     groups: str | None = None
     usual_groups: str | None = None
+    slices: tuple[str, ...] = ()
 
 
 class LabelledRows(NamedTuple):
     rows: Rows
     labels: Array | None
     groups: pl.Series | None  # named after their column
+    slices: dict[str, Array]
 
 
 def read_evaluation_data(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
-) -> LabelledRows:
+) -> tuple[Rows, Array | None, pl.Series | None]:
+    """Every row, with any labels and groups."""
+    return _read(inputs, schema, target, wanted)[:3]
+
+
+def _read(inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames) -> LabelledRows:
     read = _from_waveforms if inputs.are_waveforms() else _from_table
     return read(inputs, schema, target, wanted)
 
@@ -43,17 +52,15 @@ def read_labelled(
 ) -> LabelledRows:
     """The rows that have a label."""
     name = wanted.labels or target.column
-    rows, labels, groups = read_evaluation_data(
-        inputs, schema, target, wanted._replace(labels=name)
-    )
+    rows, labels, groups, slices = _read(inputs, schema, target, wanted._replace(labels=name))
     assert labels is not None  # since they were asked for by name
     with errors_prefixed(inputs.path):
         known = labelled(labels, name, inputs.notes)
         # Checked before rows are dropped, so that a complaint counts them as the file does.
         target.encode(np.where(known, labels, labels[known][0]), len(labels))
-    return LabelledRows(
-        rows[known], labels[known], None if groups is None else groups.filter(known)
-    )
+    groups = None if groups is None else groups.filter(known)
+    slices = {column: values[known] for column, values in slices.items()}
+    return LabelledRows(rows[known], labels[known], groups, slices)
 
 
 def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | None:
@@ -80,9 +87,16 @@ def _from_table(
     groups = groups_in(holder, schema, wanted.usual_groups)
     if wanted.groups:
         groups = pl.Series(group, holder.groups(group).tolist())
+    slices = {by: _cells(meta if meta and meta.has(by) else sheet, by) for by in wanted.slices}
     inputs.collect_notes(sheet, meta)
     with errors_prefixed(inputs.path):
-        return LabelledRows(encode(schema, table), labels, groups)
+        return LabelledRows(encode(schema, table), labels, groups, slices)
+
+
+def _cells(sheet: Sheet, name: str) -> Array:
+    with errors_prefixed(sheet.path):
+        (values,) = sheet.source.reader.by_content(sheet.block, [sheet.source.find(name)], ())
+    return one_spelling(name, values, []) if values.dtype.kind == "O" else values
 
 
 def _from_waveforms(
@@ -100,6 +114,9 @@ def _from_waveforms(
     inputs.collect_notes(meta)
     # Grouping by file cannot replace another grouping that the model was trained with.
     known = by != "file" or wanted.groups or wanted.usual_groups in (None, "file")
-    return LabelledRows(
-        encode(schema, samples), labels, pl.Series(by, groups.tolist()) if known else None
-    )
+    if wanted.slices and not meta:
+        raise OptionError("For waveforms, --by names a column of a --meta file.")
+    rows = [one.meta_row for one in found]
+    slices = {name: _cells(meta, name)[rows] for name in wanted.slices if meta}
+    named = pl.Series(by, groups.tolist()) if known else None
+    return LabelledRows(encode(schema, samples), labels, named, slices)

@@ -14,6 +14,7 @@ from demur.app.waveforms.folder import common_window, windows
 from demur.core.arrays import Array
 from demur.core.data.dependence import Hints
 from demur.core.data.identifiers import is_identifier, names_an_entity
+from demur.core.data.prose import is_prose
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.training_set import TrainingSet, training_set
@@ -34,6 +35,7 @@ class Roles:
     ignore: tuple[str, ...] = ()
     use: tuple[str, ...] = ()  # even if they look like identifiers
     text: tuple[str, ...] = ()
+    prose: tuple[str, ...] = ()
     signal: bool = False
     sample_rate: float | None = None
     window: float | None = None  # seconds
@@ -51,6 +53,7 @@ class _Draft:
     grouped_by: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     kept: tuple[str, ...] = ()  # inputs, whatever they look like
+    prose: list[str] = field(default_factory=list)
 
     def take(self, rows: Array) -> "_Draft":
         groups, weights = (v if v is None else v[rows] for v in (self.groups, self.weights))
@@ -79,6 +82,7 @@ def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[
             signal=roles.signal,
             sample_weight=draft.weights,
             hints=Hints(draft.groups, roles.time, roles.independent, draft.kept, draft.grouped_by),
+            prose=draft.prose,
         )
         data = data.without(
             [j for j, name in enumerate(data.schema.names) if name in draft.left_out]
@@ -118,7 +122,10 @@ def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
 def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> Table:
     """The inputs, and the identifiers that repeat, for training to find the groups by."""
     source, block, left_out = sheet.source, sheet.block, draft.left_out
-    text = {sheet.find(name) for name in roles.text}
+    categories, prose = ({*map(sheet.find, names)} for names in (roles.text, roles.prose))
+    if both := categories & prose:
+        raise OptionError(f"{source.names[both.pop()]!r} has both --text and --prose. Choose one.")
+    text = categories | prose
     wanted = text | {sheet.find(name) for name in (*roles.use, roles.time) if name}
     with errors_prefixed(sheet.path):
         columns: dict[str, Array] = {}
@@ -131,6 +138,11 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> T
                 left_out.setdefault(name, "index")
                 if values.dtype.kind == "M":  # it names no entity
                     continue
+            guessed = is_text and j not in text and name not in left_out and not roles.signal
+            if j in prose or (guessed and is_prose(name, values.tolist())):
+                columns[name] = values
+                draft.prose.append(name)
+                continue
             named = roles.signal and names_an_entity(name)
             if j not in wanted and (named or is_identifier(name, values)):
                 left_out.setdefault(name, "identifier")

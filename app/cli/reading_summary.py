@@ -64,6 +64,10 @@ def _columns(data: TrainingSet) -> list[tuple[str, str, str]]:
 def _column(data: TrainingSet, j: int) -> tuple[str, str, str]:
     name, kind, cells = data.schema.names[j], data.schema.kinds[j], data.cells[:, j]
     present = cells[~np.isnan(cells)]
+    if name in data.schema.prose:
+        words = [len(text.split()) for text in data.rows.values(data.schema, j) if text]
+        detail = f"about {np.median(words):.0f} words a row; --text reads it as categories"
+        return name, "free text", detail + _missing_note(cells)
     if kind == TEXT:
         categories = data.schema.categories[name]
         detail = f"{len(categories):,} categories: {_some(categories)}"

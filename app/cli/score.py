@@ -65,6 +65,10 @@ def evaluate(
     *,
     target: Target = None,
     group: Group = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Give the figures for each of its values. Repeatable."),
+    ] = None,
     report: Report = None,
     reading: InputOptions,
 ) -> None:
@@ -78,12 +82,12 @@ def evaluate(
     inputs.check_outputs(report, also=model_file)
     model = load(model_file)
     with waiting("Scoring"):
-        wanted = ColumnNames(target, group, model.dependence.grouped_by)
-        rows, labels, groups = read_labelled(inputs, model.schema, model.target, wanted)
-        quality = model.evaluate(rows, labels, groups=groups)
+        wanted = ColumnNames(target, group, model.dependence.grouped_by, tuple(by or ()))
+        rows, labels, groups, slices = read_labelled(inputs, model.schema, model.target, wanted)
+        quality = model.evaluate(rows, labels, groups=groups, by=slices)
     say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, quality)])
     if report:
         from demur.app.report import write_report
 
-        write_report(report, model, rows, labels, trained_on=False, groups=groups)
+        write_report(report, model, rows, labels, trained_on=False, groups=groups, by=slices)
         say(["", f"Wrote {report}."])

@@ -7,6 +7,7 @@ from demur.app.cli.terminal import aligned, progress_bar, say
 from demur.app.formatting import NOTHING, Show, certified, figure, percent, span
 from demur.core.data.cells import quoted
 from demur.core.deciding.quality import Quality
+from demur.core.deciding.slices import watched_classes
 from demur.core.model import Model
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from demur.core.training.plan import Plan
 
 _CLASSES = 30  # the most that a summary lists
+_RANKS = 0.65  # an AUC that is of use
 _SOURCES = {
     "out_of_bag": "rows out of bag",
     "backtest": "later rows, forecast from the earlier ones",
@@ -36,7 +38,7 @@ def print_summary(model: Model) -> None:
         source = _SOURCES[quality.source]
         say(["", f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"])
         say(_quality_lines(model, quality))
-        say(_cascade_lines(model, quality))
+        say([*_cascade_lines(model, quality), *_no_better(quality)])
     say(_certificate_lines(model))
 
 
@@ -63,6 +65,8 @@ def remote_lines(model: Model) -> list[str]:
 
 def evaluation_lines(model: Model, quality: Quality) -> list[str]:
     lines = [f"On {quality.rows:,} rows, with 95% ranges:", *_quality_lines(model, quality)]
+    for column in quality.slices:
+        lines += ["", *_slice_lines(quality, column, model.target.regression)]
     warnings = [f"Warning: {warning}" for warning in quality.warnings]
     return lines + _certificate_lines(model)[:2] + ["", *warnings] * bool(warnings)
 
@@ -84,6 +88,8 @@ def _quality_lines(model: Model, quality: Quality) -> list[str]:
     ]
     if regression:
         totals.append(line("inside the 90% interval", "interval_coverage", percent))
+    if quality.auc is not None:
+        totals.append(("AUC", f"{quality.auc:.3f}", "", ""))
     if quality.cost is not None:
         totals += [
             line("mean cost among accepted rows", "accepted_cost", figure),
@@ -96,6 +102,43 @@ def _quality_lines(model: Model, quality: Quality) -> list[str]:
     ]
     lines = ["", *aligned([("ensemble", f"{word} alone", "", "rows won"), *ensembles], "<><>")]
     return [*lines, "", *aligned(totals, "<><<"), *_class_lines(quality), *_never(quality)]
+
+
+def _slice_lines(quality: Quality, column: str, regression: bool) -> list[str]:
+    show, watched = figure if regression else percent, watched_classes(quality)
+    last = ["inside the interval"] if regression else [f"{key} missed" for key in watched]
+    rows = [
+        (
+            *(
+                value,
+                f"{one.rows:,}",
+                percent(one.reject_rate),
+                span(one.ranges.get("reject_rate")),
+            ),
+            *(show(one.accepted_error), span(one.ranges.get("accepted_error"), show)),
+            *[percent(one.interval_coverage)] * regression,
+            *(f"{one.classes[key].missed:,} of {one.classes[key].rows:,}" for key in watched),
+        )
+        for value, one in quality.slices[column].items()
+    ]
+    error = "accepted RMSE" if regression else "accepted error"
+    header = (column, "rows", "rejected", "", error, "", *last)
+    return aligned([header, *rows], "<>><><" + ">" * len(last))
+
+
+def _no_better(quality: Quality) -> list[str]:
+    name, baseline = (
+        ("error", quality.baseline) if quality.cost is None else ("cost", quality.baseline_cost)
+    )
+    if baseline is None or name not in quality.ranges or quality.ranges[name][1] < baseline:
+        return []
+    always = _majority(quality) if quality.classes else "the mean"
+    clearly = "not clearly" if getattr(quality, name) < 0.95 * baseline else "no"
+    advice = "The columns may not tell the outcome, or the rows may be too few."
+    if (quality.auc or 0) > _RANKS:
+        advice = "It does tell likelier rows from others, which --max-miss or --cost can use."
+    constant = f"always answering {always}" if quality.cost is None else "one constant answer"
+    return ["", f"Warning: the model is {clearly} better than {constant}. {advice}"]
 
 
 def _cascade_lines(model: Model, quality: Quality) -> list[str]:
@@ -146,6 +189,7 @@ def _class_lines(quality: Quality) -> list[str]:
             *(name, f"{c.rows:,}", percent(c.reject_rate), span(c.ranges.get("reject_rate"))),
             *(f"{c.missed:,}", span(c.ranges.get("miss_rate"))),
             *(f"{c.predicted:,}", NOTHING if c.false_alarms is None else f"{c.false_alarms:,}"),
+            *(percent(c.precision), percent(c.recall)),
         )
         for name, c in quality.classes.items()
         if name in worst
@@ -154,7 +198,7 @@ def _class_lines(quality: Quality) -> list[str]:
     more = len(quality.classes) - len(rows)
     return [
         "",
-        *aligned([(*header, "false alarms"), *rows], "<>><><>>"),
+        *aligned([(*header, "false alarms", "precision", "recall"), *rows], "<>><><>>>>"),
         *[f"  and {more} with fewer misses"] * (more > 0),
     ]
 

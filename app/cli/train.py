@@ -103,7 +103,6 @@ def _workers(cluster: str | None) -> AbstractContextManager[None]:
 
 def _write_report(path: Path, model: "Model", data: "TrainingSet") -> None:
     from demur.app.report import write_report
-    from demur.core.data.rows import Rows
 
     y = data.y if data.target.regression else data.target.labels[data.y]
-    write_report(path, model, Rows(data.cells), y, trained_on=True)
+    write_report(path, model, data.rows, y, trained_on=True)

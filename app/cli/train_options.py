@@ -29,6 +29,7 @@ class RoleOptions:
         list[str] | None, option(_COLUMNS, "COLUMN", "Learn from it, though it looks like an id.")
     ] = None
     text: Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Read it as categories.")] = None
+    prose: Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Read it as free text.")] = None
     group: Annotated[
         str | None,
         option(_COLUMNS, "COLUMN", "Rows that share it stay together. Found by default."),
@@ -74,6 +75,7 @@ class RoleOptions:
             ignore=tuple(self.ignore or ()),
             use=tuple(self.use or ()),
             text=tuple(self.text or ()),
+            prose=tuple(self.prose or ()),
             signal=self.signal,
             sample_rate=self.sample_rate,
             window=self.window,
@@ -127,7 +129,17 @@ class PlanOptions:
     solver: Annotated[
         str | None, option(_MODEL, "NAME", "For --ensemble: adam, ridge, trees or boosting.")
     ] = None
-    members: Annotated[int, option(_MODEL, "N", "Members of each ensemble. By default 30.")] = 30
+    members: Annotated[
+        int | None, option(_MODEL, "N", "Members of each ensemble: 30, or 16 beyond 5,000 rows.")
+    ] = None
+    bootstrap: Annotated[
+        bool,
+        typer.Option(
+            "--bootstrap",
+            help="Draw members' rows with replacement, as in the paper, at any size.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = False
     seed: Annotated[
         int,
         typer.Option(min=0, metavar="N", help="One seed gives one model.", rich_help_panel=_MODEL),
@@ -143,7 +155,8 @@ class PlanOptions:
         single = EnsembleEstimator(self.ensemble, solver=self.solver or "adam")
         return Plan(
             default_recipes if self.ensemble is None else single.sole_recipe,
-            self.members,
+            "auto" if self.members is None else self.members,
+            self.bootstrap or "auto",
             committee=not self.no_committee,
             cascade=not self.no_cascade,
             strategy=self.strategy,

@@ -39,7 +39,9 @@ def read_traces(
     """The training set, and the test rows with their classes: a third, if there is no `test`."""
     data, _ = read_training_data(Inputs(path), Roles(target, regression=False, signal=True))
     if test is not None:
-        rows, labels, _ = read_labelled(Inputs(test), data.schema, data.target, ColumnNames(target))
+        rows, labels, *_ = read_labelled(
+            Inputs(test), data.schema, data.target, ColumnNames(target)
+        )
         return data, rows, data.target.encode(labels, len(rows))
     held = hold_out(data.groups, 1 / 3, np.random.default_rng(seed))
     if not held.any() or len(np.unique(data.y[~held])) < 2:

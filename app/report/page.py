@@ -17,6 +17,7 @@ from demur.core.data.rows import Rows
 from demur.core.deciding.decision import Answers, Decision
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
+from demur.core.deciding.slices import watched_classes
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError
 from demur.core.files import write_whole
@@ -34,16 +35,19 @@ def write_report(
     trained_on: bool,
     ask: AskRemote | None = None,
     groups: Any = None,
+    by: Any = None,
 ) -> None:
     """With `trained_on`, the figures are out of bag and X only shows which columns matter."""
     rows = encode(model.schema, X)
     if not len(rows):
         raise InputError("There are no rows to report on.")
     reference, answers = _out_of_bag(model) if trained_on else _on_rows(model, rows, y, ask)
+    if trained_on and by is not None:
+        raise InputError("Slices need rows that the model was not trained on.")
     if trained_on:
         quality = model.measure(answers, reference.y, clusters=reference.clusters)
     else:
-        quality = model.evaluate(rows, y, groups=groups, ask=ask)
+        quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
     environment = Environment(
         loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -57,6 +61,7 @@ def write_report(
         model=model,
         regression=model.target.regression,
         trained_on=trained_on,
+        watched=watched_classes(quality),
         influences=influences(model, rows),
         members={name: model.member_count(name) for name in model.policy.order},
         **_findings(model, reference, answers, quality),

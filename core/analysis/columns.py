@@ -20,21 +20,20 @@ class Influence(NamedTuple):
 
 def influences(model: Model, rows: Rows, count: int = 16) -> list[Influence]:
     """The `count` strongest. No label is read, so training rows serve as well as fresh ones."""
-    cells = rows.cells[np.random.default_rng(0).permutation(len(rows))[:_ROWS]]
-    before, others = _answers(model, cells), np.roll(cells, 1, axis=0)
+    some = rows[np.random.default_rng(0).permutation(len(rows))[:_ROWS]]
+    before, every = model.decide(some).means, np.arange(len(some))
+    others = some[np.roll(every, 1)]
 
     def shift(block: Ints) -> float:
-        changed = cells.copy()
-        changed[:, block] = others[:, block]
-        moved = np.abs(_answers(model, changed) - before).sum(axis=1).mean()
+        changed = some[every]
+        changed.cells[:, block] = others.cells[:, block]
+        if changed.unseen is not None and others.unseen is not None:
+            changed.unseen[:, block] = others.unseen[:, block]
+        moved = np.abs(model.decide(changed).means - before).sum(axis=1).mean()
         return float(moved) / (1 if model.target.regression else 2)
 
     found = strongest(model.schema, lambda some: np.array([*map(shift, some)]), _BLOCKS, count)
     return [Influence(tuple(model.schema.names[j] for j in block), moved) for block, moved in found]
-
-
-def _answers(model: Model, cells: Floats) -> Floats:
-    return model.decide(Rows(cells)).means
 
 
 STRETCHES = 16  # of a signal, which are not split further

@@ -62,7 +62,8 @@ def extrapolate_from(model: Model, rows: Reference, name: str) -> Extrapolation:
     loss = float(np.square(means[:, 0] - outcome_matrix(target, rows.y)).sum(axis=1).mean())
     spread = float(variance.mean() / variance_of(1, target.outputs))
     if rows is model.out_of_bag:  # where only some of the members voted
-        loss = max(loss - spread * (_out_of_bag_share(members) - 1 / members), 0.0)
+        share = 1 / rows.voters if rows.voters else _out_of_bag_share(members)
+        loss = max(loss - spread * (share - 1 / members), 0.0)
     return Extrapolation(members, loss, spread)
 
 

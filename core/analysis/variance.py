@@ -93,6 +93,6 @@ def _single(fitted: Any) -> Trained:
 def _features(fitted: Any, X: Any) -> tuple[Floats, Floats]:
     """The cells that the ensemble reads, and its representation of them."""
     schema, ensemble = model_of(fitted).schema, _single(fitted)
-    cells = Source(schema, ensemble.schema, ensemble.view).read(encode(schema, X).cells)
+    cells = Source(schema, ensemble.schema, ensemble.view).read(encode(schema, X))
     cells = np.ascontiguousarray(cells, np.float64)
     return cells, apply_steps(ensemble.steps, cells)

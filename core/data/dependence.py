@@ -22,6 +22,7 @@ from demur.core.records import Record, require
 
 UNNAMED = "group"
 _LEAST_GROUPS = 8
+_MOST_COPIES, _AGREEING = 20, 0.97
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Reading(NamedTuple):
 def read_dependence(schema: Schema, rows: Rows, y: Array, classes: bool, hints: Hints) -> Reading:
     columns, time = _as_columns(schema, rows), _time_column(schema, rows, hints)
     free = {j for j, name in enumerate(schema.names) if j != time and name not in hints.inputs}
+    free -= set(schema.prose_columns)
     compared = [] if hints.independent else [j for j in _describing(columns) if j != time]
     name, values = _named_groups(schema, rows, hints)
     given = values is not None
@@ -105,7 +107,7 @@ def read_dependence(schema: Schema, rows: Rows, y: Array, classes: bool, hints: 
     name = name if are_shared(own) else None
     compared = [j for j in compared if schema.names[j] != name]
     copies = find_copies(columns.cells[:, compared], columns.is_text[compared], y, classes)
-    wider = joined(own, copies)
+    wider = joined(own, _with_copied_texts(copies, schema, rows.cells, y))
     copied = wider.max() < 0.99 * own.max() and _can_resample(wider, y, classes)
     groups = wider if copied else own
     dependence = Dependence(
@@ -121,12 +123,25 @@ def read_dependence(schema: Schema, rows: Rows, y: Array, classes: bool, hints: 
     return Reading(dependence, groups, names, [j for j in unused if j in free])
 
 
+def _with_copied_texts(groups: Ints, schema: Schema, cells: Floats, y: Array) -> Ints:
+    """Equal free texts are copies if they have one outcome, which a stock phrase does not."""
+    for j in schema.prose_columns:
+        _, first, codes, sizes = np.unique(
+            cells[:, j], return_index=True, return_inverse=True, return_counts=True, equal_nan=False
+        )
+        rows = own_groups(len(y))
+        original = np.where(sizes[codes] <= _MOST_COPIES, first[codes], rows)
+        if (later := original != rows).any() and np.mean((y[original] == y)[later]) > _AGREEING:
+            groups = joined(groups, np.unique(original, return_inverse=True)[1])
+    return groups
+
+
 def _as_columns(schema: Schema, rows: Rows) -> Columns:
     """With a code for every text, also for those that the schema left out."""
     cells = rows.cells.copy() if schema.categories else rows.cells
     for j in schema.of_kind(TEXT).tolist():
         texts, codes = list(schema.categories[schema.names[j]]), cells[:, j]
-        if rows.unseen is not None and (unseen := codes == UNSEEN).any():
+        if rows.unseen is not None and (unseen := codes <= UNSEEN).any():
             rare, places = np.unique(rows.unseen[unseen, j], return_inverse=True)
             codes[unseen] = len(texts) + places
             texts += rare.tolist()
@@ -234,4 +249,5 @@ def copies_among(schema: Schema, cells: Floats, y: Array, classes: bool, time: s
     columns = Columns(schema.names, cells, schema.kinds == TEXT)
     compared = [j for j in _describing(columns) if schema.names[j] != time]
     groups = find_copies(cells[:, compared], columns.is_text[compared], y, classes)
+    groups = _with_copied_texts(groups, schema, cells, y)
     return groups if _can_resample(groups, y, classes) else own_groups(len(cells))

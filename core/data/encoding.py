@@ -8,6 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.data import cells as cell
+from demur.core.data.prose import cell_of
 from demur.core.data.rows import UNSEEN, Rows
 from demur.core.data.schema import AMOUNTS, CLOCK, DATE, DURATION, NUMBER, TEXT, Schema
 from demur.core.data.table import Table, as_table, factorise, missing_columns, numbered_order
@@ -52,7 +53,7 @@ def _encode_plain_frame(schema: Schema, frame: Any) -> Rows | None:
     values = frame.to_numpy()
     if schema.all_numbers and values.dtype.kind in "fiu":
         return Rows(np.array(values, np.float64, order="C"))
-    with suppress(KeyError, TypeError, OverflowError):
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
         return _encode_plain(schema, values.ravel().tolist())
     return None
 
@@ -68,7 +69,7 @@ def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Ro
             flat += _cells_of(schema, record, number)
     try:
         return _finite(schema, _encode_plain(schema, flat), first_row)
-    except (KeyError, TypeError, OverflowError):
+    except (KeyError, TypeError, ValueError, OverflowError):
         columns = np.fromiter(flat, object, len(flat)).reshape(-1, width).T
         return _encode_table(schema, Table(None, columns, len(records)), first_row)
 
@@ -174,7 +175,6 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
             f"Row {first_row + np.argmax(places == bad)}, column {name!r}: "
             f"{cell.quoted(distinct[bad])} is not {WANTED[kind]}. Correct it, or leave it empty."
         )
-    rows.cells[which, j] = np.array(read)[places]
     if kind == TEXT and UNSEEN in read:
         if rows.unseen is None:
             rows.unseen = np.empty(rows.cells.shape, object)
@@ -182,13 +182,19 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
             cell.as_text(d) if r == UNSEEN else None for d, r in zip(distinct, read, strict=True)
         ]
         rows.unseen[which, j] = np.array(texts, object)[places]
+        if name in schema.prose:
+            read = [
+                r if text is None else cell_of(text) for r, text in zip(read, texts, strict=True)
+            ]
+    rows.cells[which, j] = np.array(read)[places]
 
 
 def _read(schema: Schema, j: int, item: object) -> float | None:
     if cell.is_missing(item):
         return np.nan
     if schema.kinds[j] == TEXT:
-        code = schema.vocabularies[j].find(cell.as_text(item))
+        known = schema.categories[schema.names[j]]
+        code = schema.vocabularies[j].find(cell.as_text(item)) if known else None
         return UNSEEN if code is None else code
     value = READERS[schema.kinds[j]](item)
     return cell.as_number(item) if value is None and schema.kinds[j] == DURATION else value

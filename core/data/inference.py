@@ -1,6 +1,7 @@
 """Decide from the training table what each column holds."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -9,18 +10,22 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data import cells as cell
 from demur.core.data.encoding import READERS, encode
+from demur.core.data.prose import is_prose
 from demur.core.data.rows import Rows
 from demur.core.data.schema import DATE, DURATION, KINDS, MAX_COLUMNS, NUMBER, TEXT, Schema
 from demur.core.data.table import Table, factorise
 from demur.core.data.times import refuse_unclear_times
-from demur.core.errors import InputError, LimitError
+from demur.core.errors import InputError, LimitError, OptionError
 
 _FEW = 32  # up to this many categories are all kept; beyond, only those seen twice
 _MAX_CATEGORIES = 20_000
 _MOSTLY = 0.9
 
 
-def infer_schema(table: Table, signal: bool = False) -> tuple[Schema, Rows]:
+def infer_schema(
+    table: Table, signal: bool = False, prose: Collection[str] | None = ()
+) -> tuple[Schema, Rows]:
+    """`prose` names the columns of free text. With None they are told by their cells."""
     width = len(table.columns)
     if not width or not table.rows:
         raise InputError(
@@ -30,15 +35,36 @@ def infer_schema(table: Table, signal: bool = False) -> tuple[Schema, Rows]:
     if width > MAX_COLUMNS:
         raise LimitError(f"The table has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
     names = table.names or [f"x{j}" for j in range(width)]
+    if signal and prose:
+        raise OptionError("A signal is all numbers, so none of its columns is free text.")
+    prose = () if signal else _prose_columns(table, names, prose)
     kinds, categories = np.full(width, NUMBER, np.int32), {}
     for j, values in enumerate(() if signal else table.columns):
-        kinds[j], found = read_column(names[j], values, j in table.categorical)
+        free = names[j] in prose
+        kinds[j], found = (
+            (TEXT, ()) if free else read_column(names[j], values, j in table.categorical)
+        )
         if kinds[j] == TEXT:
             categories[names[j]] = found
     named = table.names is not None
-    schema = Schema(tuple(names), kinds, categories, np.zeros(width), named, signal)
+    schema = Schema(tuple(names), kinds, categories, np.zeros(width), named, signal, prose=prose)
     rows = encode(schema, table)
     return replace(schema, typical=_typical(rows.cells, kinds)), rows
+
+
+def _prose_columns(
+    table: Table, names: list[str], given: Collection[str] | None
+) -> tuple[str, ...]:
+    if given is None:
+        return tuple(
+            names[j]
+            for j, values in enumerate(table.columns)
+            if values.dtype.kind in "OUT" and j not in table.categorical
+            if is_prose(names[j], values.tolist())
+        )
+    if absent := [name for name in given if name not in names]:
+        raise OptionError(f"prose names {absent[0]!r}, which is not a column of the rows.")
+    return tuple(name for name in names if name in given)
 
 
 def read_column(name: str, values: Array, declared: bool = False) -> tuple[int, tuple[str, ...]]:

@@ -25,4 +25,4 @@ def leaks(data: TrainingSet) -> list[str]:
         steps = np.diff(y[np.argsort(data.cells[rows, at : at + _BATCH].T, kind="stable")])
         changes = (np.square(steps) if data.target.regression else steps != 0).sum(axis=1)
         found += (at + np.flatnonzero(changes - least <= _LEFT * chance)).tolist()
-    return [data.schema.names[j] for j in found]
+    return [data.schema.names[j] for j in found if j not in data.schema.prose_columns]

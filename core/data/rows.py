@@ -15,7 +15,7 @@ UNSEEN = -1.0
 @dataclass(slots=True)
 class Rows:
     cells: Floats  # float64 [rows, columns]; NaN is a gap
-    unseen: Array | None = None  # the text behind each UNSEEN cell, for experts that take text
+    unseen: Array | None = None  # the text behind each UNSEEN cell, and each cell of free text
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -79,5 +79,5 @@ class Translation:
             cells = cells.copy()
         for j, codes in self._codes.items():
             present = ~np.isnan(cells[:, j])
-            cells[present, j] = codes[cells[present, j].astype(np.int64)]
+            cells[present, j] = codes[cells[present, j].clip(UNSEEN).astype(np.int64)]
         return cells

@@ -33,6 +33,8 @@ class Schema(Record):
     sample_rate: float | None = None
     # Training columns that are no inputs, and where they stood. Rows may still have them.
     unused: dict[str, int] = field(default_factory=dict, metadata=SINCE_2)
+    # The text columns that hold free text. Their cells are hashes, below 0.
+    prose: tuple[str, ...] = field(default=(), metadata=SINCE_2)
 
     def check(self) -> None:
         count = len(self.names)
@@ -41,6 +43,7 @@ class Schema(Record):
         require(np.isin(self.kinds, range(len(KINDS))).all(), "column types must be known")
         texts = {self.names[j] for j in self.of_kind(TEXT)}
         require(self.categories.keys() == texts, "text columns, and no others, have categories")
+        require((self.kinds[self.prose_columns] == TEXT).all(), "only text is free text")
         require((np.abs(self.typical[self.kinds == DATE]) < 1e7).all(), "dates must be real")
         require(not self.signal or (self.kinds == NUMBER).all(), "a signal is all numbers")
         require(self.sample_rate is None or self.sample_rate > 0, "a sample rate is positive")
@@ -67,11 +70,16 @@ class Schema(Record):
             kinds=self.kinds[kept],
             categories={name: self.categories[name] for name in names if name in self.categories},
             typical=self.typical[kept],
+            prose=tuple(name for name in self.prose if name in names),
             unused=self.unused | {self.names[j]: stood[j] for j in columns},
         )
 
     def of_kind(self, kind: int) -> Ints:
         return np.flatnonzero(self.kinds == kind)
+
+    @cached_property
+    def prose_columns(self) -> list[int]:
+        return [j for j, name in enumerate(self.names) if name in self.prose]
 
     @cached_property
     def positions(self) -> Vocabulary:

@@ -1,6 +1,6 @@
 """What a model predicts: classes that keep their value and type, or a number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from demur.core.arrays import Array, Floats, Ints
 from demur.core.data import cells as cell
 from demur.core.data.table import factorise, unmasked
 from demur.core.errors import InputError, LimitError, MismatchError
-from demur.core.records import Record, require
+from demur.core.records import SINCE_2, Record, require
 
 Label = str | bool | int | float
 MAX_CLASSES = 1000
@@ -22,12 +22,26 @@ class Target(Record):
     classes: tuple[Label, ...]  # empty for regression
     mean: float = 0.0
     spread: float = 1.0
+    # What no value or interval may pass, where the training values show such an end.
+    least: float | None = field(default=None, metadata=SINCE_2)
+    most: float | None = field(default=None, metadata=SINCE_2)
 
     def check(self) -> None:
         require(len(self.classes) != 1 and len(self.classes) <= MAX_CLASSES, "bad class count")
         require(len({type(label) for label in self.classes}) <= 1, "labels must share one type")
         require(len(set(self.keys)) == len(self.keys), "labels must differ")
         require(1e-150 < self.spread < 1e150, "the target's spread must be positive")
+        require(self.range[0] < self.range[1], "the target's range must not be empty")
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return (
+            -np.inf if self.least is None else float(self.least),
+            np.inf if self.most is None else float(self.most),
+        )
+
+    def clip(self, values: Floats) -> Floats:
+        return values.clip(*self.range)
 
     @property
     def regression(self) -> bool:
@@ -134,12 +148,23 @@ def infer_target(y: Any, rows: int, regression: bool) -> tuple[Target, Array]:
     if regression:
         numbers = _numbers(values)
         spread = float(numbers.std())
-        return Target(name, (), float(numbers.mean()), spread if spread > 1e-100 else 1.0), numbers
+        spread = spread if spread > 1e-100 else 1.0
+        return Target(name, (), float(numbers.mean()), spread, *_ends(numbers)), numbers
     distinct, _ = factorise(values.tolist(), name or "label")
     target = Target(
         name, _classes([d.item() if isinstance(d, np.generic) else d for d in distinct])
     )
     return target, target.encode(values, rows)
+
+
+def _ends(values: Floats) -> tuple[float | None, float | None]:
+    """An extreme at which values pile up is an end, as with ratings. Positive values stay so."""
+    least, most = float(values.min()), float(values.max())
+    if least == most:
+        return None, None
+    piled = [np.count_nonzero(values == end) >= max(5, len(values) / 200) for end in (least, most)]
+    below = float(f"{least / 2:.1g}") if least >= 0 else None
+    return least if piled[0] else below, most if piled[1] else None
 
 
 def _classes(labels: list[Any]) -> tuple[Label, ...]:

@@ -1,5 +1,6 @@
 """Labelled rows, ready to train on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.dependence import Dependence, Hints, read_dependence
 from demur.core.data.inference import infer_schema
 from demur.core.data.provenance import Provenance
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import as_table
 from demur.core.data.target import Target, infer_target
@@ -24,13 +26,18 @@ class TrainingSet:
     y: Array  # class positions, or values
     weights: Floats  # float32, with mean 1
     groups: Ints  # 0 to groups - 1
-    unlabelled: Floats | None = None
+    unlabelled: Rows | None = None
     dependence: Dependence = field(default_factory=Dependence)
     group_names: Array | None = None  # the values of the column that the groups come from
     timeline: Timeline | None = None
+    unseen: Array | None = None  # as in `Rows`
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.cells, self.unseen)
 
     @property
     def times(self) -> Floats | None:
@@ -49,7 +56,8 @@ class TrainingSet:
         timeline = timeline and replace(timeline, end=float(np.nanmax(cells[:, timeline.column])))
         names = None if self.group_names is None else self.group_names[rows]
         taken = replace(self, cells=cells, y=y, weights=weights, groups=groups)
-        return replace(taken, group_names=names, timeline=timeline)
+        unseen = None if self.unseen is None else self.unseen[rows]
+        return replace(taken, group_names=names, timeline=timeline, unseen=unseen)
 
     def without(self, columns: list[int]) -> "TrainingSet":
         if len(columns) == len(self.schema.names):
@@ -62,7 +70,8 @@ class TrainingSet:
             column = schema.names.index(self.schema.names[timeline.column])
             timeline = replace(timeline, column=column)
         cells = np.ascontiguousarray(np.delete(self.cells, columns, axis=1))
-        return replace(self, schema=schema, cells=cells, timeline=timeline)
+        unseen = None if self.unseen is None else np.delete(self.unseen, columns, axis=1)
+        return replace(self, schema=schema, cells=cells, timeline=timeline, unseen=unseen)
 
 
 def _timeline(cells: Floats, column: int) -> Timeline:
@@ -90,9 +99,10 @@ def training_set(
     signal: bool = False,
     sample_weight: Any = None,
     hints: Hints | None = None,
+    prose: Collection[str] | None = None,
 ) -> TrainingSet:
     table = as_table(X)
-    schema, rows = infer_schema(table, signal)
+    schema, rows = infer_schema(table, signal, prose)
     target, outcomes = infer_target(y, table.rows, regression)
     weights = _row_weights(sample_weight, table.rows)
     read = read_dependence(schema, rows, outcomes, not regression, hints or Hints())
@@ -107,6 +117,7 @@ def training_set(
         dependence=read.dependence,
         group_names=read.names,
         timeline=None if time is None else _timeline(rows.cells, schema.names.index(time)),
+        unseen=rows.unseen,
     ).without(read.identifiers)
     data = data if weights.all() else data.take(weights > 0)
     if data.groups.max() == 0:

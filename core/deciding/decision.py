@@ -111,7 +111,7 @@ class Rule:
             float(policy.temperature),
         )
         self._labels, self._winners = target.labels, np.array([*policy.order, BLEND], object)
-        self._blends = policy.strategy == "weighted"
+        self._range = target.range
         self._intervals = np.array([e.profile.interval for e in ranked])
 
     def __call__(self, answers: Answers) -> Decision:
@@ -136,16 +136,9 @@ class Rule:
         if outputs > 1:
             decision.label, decision.probabilities = self._labels.take(label), decision.means
             return decision
-        intervals = self._intervals.take(winner, axis=0, mode="clip")
-        if self._blends:
-            intervals = np.where((winner == count)[:, None], shares @ self._intervals, intervals)
-        (low, high, offset), value = intervals.T, answer[:, 0]
-        width = np.sqrt(answer[:, 1] + offset)
-        decision.value, decision.lower, decision.upper = (
-            value,
-            value + low * width,
-            value + high * width,
-        )
+        ends = np.empty((2, rows))
+        loop.intervals(answer, shares, self._intervals, *self._range, ends)
+        decision.value, decision.lower, decision.upper = answer[:, 0], ends[0], ends[1]
         return decision
 
     def not_taken(self, answers: Answers, rank: int, which: Ints) -> Ints:

@@ -1,5 +1,6 @@
 """Rows that are given to judge or to change a model, with what ties them together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,6 +69,18 @@ def read_evidence(
             stretches = periods(rows.cells[:, schema.names.index(dependence.time)], PERIODS)
             stretches = stretches if stretches.max() >= 3 else None  # or they tell nothing
     return Evidence(rows, outcomes, Clusters.of(codes, stretches), values, name, independent)
+
+
+def columns_by(schema: Schema, X: Any, rows: Rows, by: Any) -> dict[str, list[Any]]:
+    """`by` names a column of X or several, or holds the values, alone or by name."""
+    if isinstance(by, str) or (isinstance(by, list | tuple) and len(by) != len(rows)):
+        names = [by] if isinstance(by, str) else by
+        by = {str(name): _column(schema, Dependence(), X, rows, str(name))[1] for name in names}
+    columns = by if isinstance(by, Mapping) else {name_of(by) or "slice": by}
+    for name, values in columns.items():
+        if np.shape(values) != (len(rows),):
+            raise InputError(f"{name!r} needs one value for each of the {len(rows):,} rows.")
+    return {str(name): list(np.asarray(values)) for name, values in columns.items()}
 
 
 def _column(

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Flags, Floats
+from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
+from demur.core.deciding.known_words import KnownWords
 from demur.core.ensembles.views import TRAITS, trace_traits
 from demur.core.kernels import guard as loop
 from demur.core.records import F32, F64, I32, SINCE_2, Record, require
@@ -39,6 +41,7 @@ class Guard(Record):
     decisive: dict[str, F64] = field(
         default_factory=dict, metadata=SINCE_2
     )  # by position: some values of a column that tells all
+    known_words: tuple[KnownWords, ...] = field(default=(), metadata=SINCE_2)
 
     def check(self, schema: Schema) -> None:
         width, count = len(TRAITS if self.signal else schema.names), self.joint.size
@@ -50,6 +53,9 @@ class Guard(Record):
         texts, places = set(schema.of_kind(TEXT).tolist()), {str(j) for j in range(width)}
         require(texts.issuperset(self.closed), "only text has unknown categories")
         require(self.decisive.keys() <= places, "the guard must read columns")
+        for words in self.known_words:
+            words.check()
+            require(words.column in texts, "only text has words")
         known = self.limits[loop.CATEGORIES]
         for j, values in self.stand_ins:
             codes = range(len(schema.categories[schema.names[j]])) if j in texts else values
@@ -94,6 +100,16 @@ class Guard(Record):
         )  # type: ignore[call-arg]
         return unfamiliar
 
+    def strange_texts(self, rows: Rows) -> Flags:
+        """[rows, `known_words`]. A text that an ensemble knows as a category is not strange."""
+        texts = np.empty(rows.cells.shape, object) if rows.unseen is None else rows.unseen
+        strange = [own.strange(texts[:, own.column].tolist()) for own in self.known_words]
+        return np.transpose(strange) & ~(rows.cells[:, self._worded] >= 0)
+
+    @property
+    def _worded(self) -> list[int]:
+        return [own.column for own in self.known_words]
+
     def measure(self, seen: Floats) -> tuple[Flags, Floats, Floats]:
         """With each joint column's surprise and each row's distance. A signal's traits go in."""
         rows = len(seen)
@@ -113,6 +129,7 @@ class Guard(Record):
             np.flatnonzero(loop.out_of_range(row, low, high, smallest)),
             self.joint[odd],
             self.joint[np.argsort(-np.abs(surprise))[: _NAMED * (distance > self.most_distance)]],
-            unknown if len(unknown) and len(blank) <= self.most_blanks else blank,
+            blank if len(blank) > self.most_blanks else unknown,
+            self._worded,
         )
         return next(([names[j] for j in columns] for columns in suspects if len(columns)), [])

@@ -1,7 +1,7 @@
 """How a model does on a set of rows. Answers of the ultimate ensemble count as accepted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -25,12 +25,13 @@ class ClassQuality(Record):
     predicted: int  # accepted rows that were given this label
     missed: int  # accepted rows of this class that were given another
     reject_rate: float | None
-    false_alarms: int | None = field(
-        default=None, metadata=SINCE_2
-    )  # accepted rows of other classes that were given it
-    ranges: dict[str, Range] = field(
-        default_factory=dict, metadata=SINCE_2
-    )  # of `miss_rate` and `reject_rate`
+    # Accepted rows of other classes that were given it.
+    false_alarms: int | None = field(default=None, metadata=SINCE_2)
+    # Among accepted rows: how often this label is right, and how much of the class gets it.
+    precision: float | None = field(default=None, metadata=SINCE_2)
+    recall: float | None = field(default=None, metadata=SINCE_2)
+    auc: float | None = field(default=None, metadata=SINCE_2)  # against the rest, on all rows
+    ranges: dict[str, Range] = field(default_factory=dict, metadata=SINCE_2)
 
     @property
     def miss_rate(self) -> float | None:
@@ -61,15 +62,12 @@ class Quality(Record):
     # The mean cost of a row's miss, if the policy has costs.
     cost: float | None = field(default=None, metadata=SINCE_2)
     accepted_cost: float | None = field(default=None, metadata=SINCE_2)
-    baseline_cost: float | None = field(
-        default=None, metadata=SINCE_2
-    )  # of the cheapest constant answer
-    ranges: dict[str, Range] = field(
-        default_factory=dict, metadata=SINCE_2
-    )  # 95% ranges, by the figure's name
-    warnings: tuple[str, ...] = field(
-        default=(), metadata=SINCE_2
-    )  # from `evaluate`: what these rows contradict
+    baseline_cost: float | None = field(default=None, metadata=SINCE_2)  # of the cheapest answer
+    auc: float | None = field(default=None, metadata=SINCE_2)  # the mean over the classes
+    ranges: dict[str, Range] = field(default_factory=dict, metadata=SINCE_2)  # 95%, by name
+    # From `evaluate`: what these rows contradict, and the figures by column and value.
+    warnings: tuple[str, ...] = field(default=(), metadata=SINCE_2)
+    slices: dict[str, dict[str, "Quality"]] = field(default_factory=dict, metadata=SINCE_2)
 
 
 class _Figures:
@@ -124,7 +122,10 @@ def measure(
         totals.add("error", label != y)
         totals.add("accepted_error", label != y, accepted)
         for c, key in enumerate(target.keys):
-            classes[key] = _of_class(y == c, label == c, accepted, figures())
+            own = _of_class(y == c, label == c, accepted, figures())
+            classes[key] = replace(own, auc=_auc(decision.means[:, c], y == c))
+        areas = [one.auc for one in classes.values() if one.auc is not None]
+        totals.fields["auc"] = float(np.mean(areas)) if areas else None
         totals.fields["baseline"] = 1 - max(one.rows for one in classes.values()) / rows
         if policy.costs:
             costs = np.array([policy.costs.get(key, 1.0) for key in target.keys])[y]
@@ -161,11 +162,25 @@ def _of_class(actual: Flags, predicted: Flags, accepted: Flags, own: _Figures) -
     missed, given = accepted & ~predicted, accepted & predicted
     own.add("miss_rate", missed, actual)
     own.add("reject_rate", ~accepted, actual)
+    own.add("precision", actual, given)
+    own.add("recall", predicted, accepted & actual)
     return ClassQuality(
         int(actual.sum()),
         int(given.sum()),
         int(missed[actual].sum()),
         own.fields["reject_rate"],
         false_alarms=int(given[~actual].sum()),
+        precision=own.fields["precision"],
+        recall=own.fields["recall"],
         ranges=own.ranges,
     )
+
+
+def _auc(scores: Floats, actual: Flags) -> float | None:
+    """The chance that a row of the class scores above one of another. A tie counts half."""
+    scored = ~np.isnan(scores)
+    own, others = scores[scored & actual], np.sort(scores[scored & ~actual])
+    if not len(own) or not len(others):
+        return None
+    below = others.searchsorted(own, "left") + others.searchsorted(own, "right")
+    return float(below.mean() / (2 * len(others)))

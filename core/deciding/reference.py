@@ -11,6 +11,7 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data.target import Target
 from demur.core.deciding.decision import QUANTILES, Answers, confidence
+from demur.core.deciding.intervals import with_interval
 from demur.core.deciding.quality import losses
 from demur.core.deciding.ranges import Clusters
 from demur.core.ensembles.base import Profile
@@ -30,6 +31,8 @@ class Reference(Record):
     y: F64  # class positions or values; empty if the rows had no labels
     backtest: bool = field(default=False, metadata=SINCE_2)  # later rows, forecast from earlier
     tied: Clusters | None = field(default=None, metadata=SINCE_2)
+    # The harmonic mean of how many members voted on a row, where not all did.
+    voters: float | None = field(default=None, metadata=SINCE_2)
 
     @classmethod
     def of(
@@ -49,6 +52,7 @@ class Reference(Record):
         require(rows and self.y.shape in ((0,), (rows,)), "a reference needs rows")
         known = target.regression or np.isin(self.y, range(target.outputs)).all()
         require(known, "a reference's labels must be classes")
+        require(self.voters is None or self.voters >= 1, "a reference needs voters")
         self.clusters.check(rows)
 
     @property
@@ -87,9 +91,6 @@ def reference_size(target: Target) -> int:
     return int(np.clip(40_000 // target.outputs, 2000, 10_000))
 
 
-_INTERVAL = 0.9
-
-
 def profile_of(means: Floats, variance: Floats, y: Array | None, target: Target) -> Profile:
     if not len(variance):
         return Profile.unknown()
@@ -101,8 +102,4 @@ def profile_of(means: Floats, variance: Floats, y: Array | None, target: Target)
     error **= 0.5 if target.regression else 1
     if not target.regression:
         return Profile(conf, error)
-    # Much of a residual is noise that the members cannot see, so their variance only tilts it.
-    variance_offset = float(variance.mean()) + (1e-6 * target.spread) ** 2
-    scores = (y - means[:, 0]) / np.sqrt(variance + variance_offset)
-    low, high = np.quantile(scores, [(1 - _INTERVAL) / 2, (1 + _INTERVAL) / 2], method="weibull")
-    return Profile(conf, error, min(float(low), 0.0), max(float(high), 0.0), variance_offset)
+    return with_interval(Profile(conf, error), target.clip(means[:, 0]), variance, y, target.spread)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from demur.core.arrays import Floats, Ints
+from demur.core.arrays import Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
@@ -74,15 +74,17 @@ class Scorer:
         cells, (means, variance, unfamiliar, _) = rows.cells, answers
         if self._guard:
             unfamiliar[:] = self._guard.inspect(cells)
+            if self._guard.known_words:
+                unfamiliar |= self._guard.strange_texts(rows).any(axis=1)
             if (
                 self._tries_unknown
                 and not trial
                 and (rows.unseen is not None or self._always_tries)
             ):
-                unfamiliar |= depends_on_unknown(self._guard, cells, self._try)
+                unfamiliar |= depends_on_unknown(self._guard, rows, self._try)
         means.fill(np.nan)
         variance.fill(np.nan)
-        batch = Batch(rows, means, variance, np.empty((len(cells), self._kept), np.float32))
+        batch = Batch(rows, means, variance, np.empty((len(cells), self._kept), np.float32), {})
         which: Ints = np.arange(len(cells))
         for rank, stage in self._needed:
             if lazy and rank and not len(which := self.rule.not_taken(answers, rank, which)):
@@ -91,11 +93,11 @@ class Scorer:
         for stage in () if lazy else self._others:
             stage.score(batch, which)
 
-    def _try(self, cells: Floats) -> Decision:
-        count = len(cells)
+    def _try(self, rows: Rows) -> Decision:
+        count = len(rows)
         means, variance = np.empty((count, *self._shape)), np.empty((count, self._shape[0]))
         answers = Answers(means, variance, np.zeros(count, np.bool_))
-        self._run(True, Rows(cells), answers, trial=True)
+        self._run(True, rows, answers, trial=True)
         return self.rule(answers)
 
     def with_remote(
@@ -103,7 +105,7 @@ class Scorer:
     ) -> Answers:
         """Ask each remote ensemble about the familiar rows that reach it, or about `every_row`."""
         asked = np.ones(answers.variance.shape, np.bool_)
-        batch = Batch(rows, answers.means, answers.variance, np.empty((0, 0), np.float32), ask)
+        batch = Batch(rows, answers.means, answers.variance, np.empty((0, 0), np.float32), {}, ask)
         for rank, stage in self.remote.items():
             which: Ints = np.arange(len(rows))
             if not every_row:

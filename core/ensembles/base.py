@@ -17,6 +17,7 @@ from demur.core.errors import OptionError
 from demur.core.records import F64, SINCE_2, Record, require
 
 COMMITTEE, BLEND = "committee", "blend"
+MOST_KNOTS = 12
 
 Parts = Mapping[str, "Ensemble"]  # by content hash
 # Given a remote ensemble, the model's schema and rows in it: means [rows, outputs] in the
@@ -36,19 +37,24 @@ class Profile(Record):
     low: float = 0.0
     high: float = 0.0
     variance_offset: float = field(default=0.0, metadata={"stored_as": "cushion"})
+    # [3, knots]: values, and the low and high at each, where those follow the value.
+    reach: F64 | None = field(default=None, metadata=SINCE_2)
 
     @classmethod
     def unknown(cls) -> "Profile":
         return cls(np.empty(0))
 
     @property
-    def interval(self) -> tuple[float, float, float]:
-        """Low, high and the offset; NaN without residuals, since no width would be honest."""
-        return (
-            (self.low, self.high, self.variance_offset)
+    def interval(self) -> Floats:
+        """[4, MOST_KNOTS]: `reach` and the offset. NaN without residuals: no width is honest."""
+        flat = (
+            [[0.0], [self.low], [self.high]]
             if self.variance_offset
-            else (np.nan, np.nan, 0.0)
+            else [[0.0], [np.nan], [np.nan]]
         )
+        reach = np.array(flat) if self.reach is None else self.reach
+        reach = np.pad(reach, ((0, 0), (0, MOST_KNOTS - reach.shape[1])), mode="edge")
+        return np.vstack([reach, np.full(MOST_KNOTS, self.variance_offset)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +76,9 @@ class Ensemble(Record):
         require(
             (conf >= 0).all() and self.profile.variance_offset >= 0, "variances cannot be negative"
         )
+        if (reach := self.profile.reach) is not None:
+            fits = reach.shape in [(3, knots) for knots in range(1, MOST_KNOTS + 1)]
+            require(fits and (np.diff(reach[0]) >= 0).all(), "an interval's knots must rise")
         constant = self.provenance.constant if self.provenance else ()
         require(set(constant) <= set(range(len(self.schema.names))), "bad provenance")
 
@@ -113,6 +122,7 @@ class Batch(NamedTuple):
     means: Floats  # [rows, ensembles, outputs]
     variance: Floats  # [rows, ensembles]
     votes: Floats  # float32 [rows, `Host.kept_width`]
+    read: dict[object, tuple[Ints, Floats]]  # by view: the rows that it has read, and the result
     ask: AskRemote | None = None
 
 
@@ -159,7 +169,7 @@ def score_alone(ensemble: Ensemble, schema: Schema) -> Callable[[Rows], tuple[Fl
         count = len(rows)
         means, variance = np.empty((count, 1, ensemble.target.outputs)), np.empty((count, 1))
         stage.score(
-            Batch(rows, means, variance, np.empty((count, 0), np.float32)), np.arange(count)
+            Batch(rows, means, variance, np.empty((count, 0), np.float32), {}), np.arange(count)
         )
         return means[:, 0], variance[:, 0]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Floats, Ints
 from demur.core.ensembles.steps import MAX_WIDTH, SCALAR, Packed, Step, within
+from demur.core.ensembles.transforms import Affine
 from demur.core.kernels import forests, program
 from demur.core.kernels.forests import TILE
 from demur.core.kernels.network import ACTIVATIONS, count_weights
@@ -27,6 +28,18 @@ class Network(Step):
     sizes: I32
     activation: Literal["relu", "tanh", "logistic"]
     weights: F32
+
+    @classmethod
+    def linear(cls, coefficients: Floats, bias: Floats) -> "Network":
+        """From coefficients [inputs, outputs]."""
+        flat = np.concatenate([coefficients.T.ravel(), bias], dtype=np.float32)
+        return cls(np.array(coefficients.shape, np.int32), "relu", flat)
+
+    def after(self, first: Affine) -> "Network":
+        """A linear model that does the work of both."""
+        coefficients, bias = np.split(self.weights.astype(np.float64), [-self.sizes[-1]])
+        coefficients = coefficients.reshape(len(bias), -1).T
+        return Network.linear(first.weights @ coefficients, first.bias @ coefficients + bias)
 
     def check(self, inputs: int, columns: int) -> None:
         sizes = self.sizes

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from demur.core.arrays import LINE, Array, Floats, Ints, aligned, whole_lines
-from demur.core.data.rows import Translation
+from demur.core.data.prose import Texts
+from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
 from demur.core.data.target import Target
 from demur.core.ensembles.base import Batch, Stage
@@ -24,13 +25,30 @@ class Source:
 
     def __init__(self, schema: Schema, own: Schema, view: View | None) -> None:
         self._translate, self._view = Translation(schema, own), view
+        self._schema, self._places = schema, schema.locate(own).tolist()
+        self._shared = view is not None and not view.cost(len(own.names))
         self.width = len(own.names) if view is None else view.width(len(own.names))
         self.unchanged = self._translate.unchanged and view is None
         self.key = None if self.unchanged else (own.digest, view and view.digest)
 
-    def read(self, cells: Floats) -> Floats:
-        cells = self._translate(cells)
-        return cells if self._view is None else self._view.apply(cells)
+    def read(self, rows: Rows) -> Floats:
+        def text_of(column: int, which: Ints) -> Texts:
+            return rows[which].values(self._schema, self._places[column])
+
+        cells = self._translate(rows.cells)
+        return cells if self._view is None else self._view.read(cells, text_of)
+
+    def read_once(self, batch: Batch, which: Ints) -> Floats:
+        """A later stage asks for some of the rows that an earlier one has read."""
+        rows, seen = batch.read.get(self.key, (which[:0], batch.rows.cells))
+        if len(rows) and np.array_equal(
+            rows.take(at := rows.searchsorted(which), mode="clip"), which
+        ):
+            return np.asarray(seen[at])
+        seen = self.read(batch.rows if len(which) == len(batch.rows) else batch.rows[which])
+        if self._shared:
+            batch.read[self.key] = which.copy(), seen
+        return seen
 
 
 class Assembler:
@@ -158,10 +176,11 @@ class Program(Stage):
         self._local = threading.local()
 
     def score(self, batch: Batch, which: Ints) -> None:
-        cells = batch.rows.cells
-        cells = cells if len(which) == len(cells) else cells[which]
-        if not self._direct:
-            parts = [source.read(cells) for source in self._sources]
+        if self._direct:
+            cells = batch.rows.cells
+            cells = cells if len(which) == len(cells) else cells[which]
+        else:
+            parts = [source.read_once(batch, which) for source in self._sources]
             cells = np.ascontiguousarray(np.hstack(parts), np.float64)
         try:
             space = self._local.space

@@ -1,13 +1,15 @@
 """The ensembles that demur trains: members on one representation, and their committee."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, cast, final
 
-from demur.core.ensembles import predictors, transforms  # noqa: F401  # a file may name any step
+from demur.core.ensembles import wording  # noqa: F401  # a file may name any view
 from demur.core.ensembles.base import Ensemble, Host, Parts, Stage
+from demur.core.ensembles.predictors import Network
 from demur.core.ensembles.program import Assembler, Source
 from demur.core.ensembles.steps import MAX_WIDTH, Member, Step, check_steps, cost_of
+from demur.core.ensembles.transforms import Affine
 from demur.core.ensembles.views import View
 from demur.core.records import require
 
@@ -50,6 +52,17 @@ class Trained(Ensemble):
             for chain in member.restarts:
                 outputs = check_steps(chain, own, self.columns)
                 require(outputs == self.target.outputs, "a member needs one output per class")
+
+    def folded(self) -> "Trained":
+        """The same with less work, if linear members follow a shared projection."""
+        last, members = self.steps[-1], []
+        for member in self.members:
+            match member, last:
+                case Member((), ((Network() as only,),)), Affine() if len(only.sizes) == 2:
+                    members.append(Member((), ((only.after(last),),)))
+                case _:
+                    return self
+        return replace(self, steps=self.steps[:-1], members=tuple(members))
 
     def stage(self, host: Host, rank: int) -> Stage:
         code = Assembler(self.target.outputs, len(self.members))

@@ -1,7 +1,7 @@
 """The steps that representations are made of."""
 
 from dataclasses import dataclass, field
-from typing import Literal, final
+from typing import ClassVar, Literal, final
 
 import numpy as np
 
@@ -179,3 +179,26 @@ class Similarities(Step):
 
     def cost(self, inputs: int) -> float:
         return (inputs + 50) * len(self.landmarks)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Exponential(Step):
+    """scale * (exp(min(x, cap)) - 1): the inverse of a log link."""
+
+    since: ClassVar[int] = 2
+
+    scale: float
+    cap: float
+
+    def check(self, inputs: int, columns: int) -> None:
+        require(inputs > 0 and 0 < self.scale < 1e6 and self.cap < 40, "bad exponential")
+
+    def width(self, inputs: int) -> int:
+        return inputs
+
+    def pack(self, inputs: int) -> Packed:
+        return Packed(program.EXPONENTIAL, (np.array([self.scale, self.cap], np.float32),))
+
+    def cost(self, inputs: int) -> float:
+        return 20 * inputs

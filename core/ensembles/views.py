@@ -4,6 +4,7 @@ All but `Pooled` look at the trace's shape alone, with its offset and gain taken
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import final
@@ -11,12 +12,15 @@ from typing import final
 import numpy as np
 
 from demur.core.arrays import Floats, Ints, aligned
+from demur.core.data.prose import Texts
 from demur.core.kernels.convolution import LEVELS, SLACK, TAPS, positive_shares
 from demur.core.records import F32, I32, Record, require
 
 LEAST_SAMPLES = 16
 TRAITS = ("amplitude", "offset", "roughness", "crest")
 _TINY = 1e-30
+
+TextOf = Callable[[int, Ints], Texts]  # given a column and some rows
 
 
 def _centred(traces: Floats) -> tuple[Floats, Floats, Floats]:
@@ -58,6 +62,10 @@ class View(Record, ABC):
     @abstractmethod
     def apply(self, traces: Floats) -> Floats:
         """[rows, samples] to [rows, features]."""
+
+    def read(self, cells: Floats, text_of: TextOf) -> Floats:
+        """`apply`, for a view that may also want the text behind some cells."""
+        return self.apply(cells)
 
     def cost(self, samples: int) -> float:
         """As a step's. NumPy passes over the trace a few dozen times."""

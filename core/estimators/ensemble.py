@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,15 @@ from demur.core.training.plan import Plan
 from demur.core.training.search import Recipe
 
 SOLVERS = ("adam", "bfgs", "ridge", "trees", "boosting")
+_OF_ADAM = ("column_decay", "batch_size", "learning_rate")
+_OF_NETWORKS = ("hidden", "activation", "loss", "noise", "epochs", "initial_range", *_OF_ADAM)
+_UNUSED = {
+    "adam": (),
+    "bfgs": _OF_ADAM,
+    "ridge": _OF_NETWORKS,
+    "trees": (*_OF_NETWORKS, "weight_decay"),
+    "boosting": (*_OF_NETWORKS[:-1], "weight_decay"),
+}
 _BY_COLUMN = ("raw", "scaled", "standard", "ranks")  # each feature stems from one column
 _RANGES = {
     "weight_decay": (0, 1e6),
@@ -103,8 +113,7 @@ class EnsembleEstimator(ModelEstimator):
         """`X_unlabelled` informs a `penalty` and an exploratory representation."""
         data = self._training_set(X, y, groups, time, sample_weight=sample_weight)
         if X_unlabelled is not None:
-            cells = encode(data.schema, X_unlabelled).cells
-            data = replace(data, unlabelled=cells if len(cells) else None)
+            data = replace(data, unlabelled=encode(data.schema, X_unlabelled) or None)
         resampling = self._resampling()
         if resampling in RESIDUAL and not data.target.regression:
             raise OptionError('Only regression has residuals: use bootstrap="smoothed".')
@@ -123,6 +132,7 @@ class EnsembleEstimator(ModelEstimator):
         label, representation = self._representation()
         recipe = self._search(recipes.Shape.of(data), label)
         settings = self._settings() | self._noise(data, label) | self._extras(data, label)
+        self._refuse_unused(data)
         known = {field.name for field in fields(recipe.learner)}
         fixed = {name: value for name, value in settings.items() if name in known}
         stages = [
@@ -138,9 +148,22 @@ class EnsembleEstimator(ModelEstimator):
             smoothed=self._resampling() == "smoothed",
         )
 
+    def _refuse_unused(self, data: TrainingSet) -> None:
+        unused = dict.fromkeys(_UNUSED[self.solver], f"solver={self.solver!r}")
+        if self.penalty is None:
+            unused["penalty_weight"] = "no penalty"
+        if data.target.regression and self.loss != "squared":
+            unused["loss"] = "regression, whose loss is squared"
+        defaults = signature(type(self)).parameters
+        for name in filter(defaults.__contains__, unused):
+            value = getattr(self, name)
+            off = is_auto(value) or not np.any(value)  # such as no noise, which is what it gets
+            if not off and not np.array_equal(value, defaults[name].default):
+                raise OptionError(f"{name} has no effect with {unused[name]}. Leave it out.")
+
     def _resampling(self) -> bool | str:
         choice: bool | str = one_of(
-            "bootstrap", self.bootstrap, (True, False, "smoothed", *RESIDUAL)
+            "bootstrap", self.bootstrap, (True, False, "subsample", "smoothed", *RESIDUAL)
         )
         return choice
 

@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from demur.core.arrays import Floats
 from demur.core.data.training_set import TrainingSet
 from demur.core.data.validation import one_of, whole
-from demur.core.ensembles.steps import apply_steps
 from demur.core.ensembles.transforms import Affine
 from demur.core.errors import InputError
 from demur.core.kernels.indices import INDICES
@@ -58,8 +57,8 @@ class ExploratoryProjectionPursuit(
     ) -> Represented:
         """A `Representation`, fitted afresh on the training rows and any unlabelled ones."""
         rows = design.features
-        if data.unlabelled is not None:
-            rows = np.vstack([rows, apply_steps(design.steps, data.unlabelled)])
+        if others := design.of_other_rows(data.schema, data.unlabelled):
+            rows = np.vstack([rows, others[1]])
         centre, weights, _ = self._pursue(rows, rng)
         bias = (-centre @ weights).astype(np.float32)
         return design.then(Affine(np.ascontiguousarray(weights, np.float32), bias))

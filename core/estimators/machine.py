@@ -1,9 +1,10 @@
 """The Integrated Classification Machine, and its twin for regression."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 from demur.core.data.training_set import TrainingSet
+from demur.core.data.validation import is_auto, one_of
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
@@ -28,7 +29,7 @@ class MachineEstimator(ModelEstimator):
         strategy: str = "cra",
         ensembles: Any = "auto",
         committee: bool = True,
-        n_members: int = 30,
+        n_members: int | str = "auto",
         costs: Mapping[Any, float] | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -36,6 +37,8 @@ class MachineEstimator(ModelEstimator):
         time: str | int | None = None,
         independent: bool = False,
         cascade: bool = True,
+        bootstrap: bool | str = "auto",
+        prose: Collection[str] | str = "auto",
     ) -> None:
         self.signal = signal
         self.reject_rate = reject_rate
@@ -51,16 +54,20 @@ class MachineEstimator(ModelEstimator):
         self.time = time
         self.independent = independent
         self.cascade = cascade
+        self.bootstrap = bootstrap
+        self.prose = prose
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
         """`groups` and `time` say what ties the rows together. By default, that is looked for."""
-        signal = bool(self.signal)
-        data = self._training_set(X, y, groups, time, signal=signal, sample_weight=sample_weight)
+        prose = [self.prose] if isinstance(self.prose, str) else self.prose
+        reading = {"signal": bool(self.signal), "prose": None if is_auto(self.prose) else prose}
+        data = self._training_set(X, y, groups, time, sample_weight=sample_weight, **reading)
         plan = Plan(
             default_recipes if self.ensembles == "auto" else self._recipes,
             self.n_members,
+            one_of("bootstrap", self.bootstrap, ("auto", True, "subsample")),
             committee=self.committee,
             cascade=bool(self.cascade),
             strategy=self.strategy,

@@ -205,3 +205,33 @@ def decide(
         answer[i, outputs + 1] = conf_of(answer[i, outputs], unit)
         codes[LABEL, i], codes[WINNER, i] = _label(answer, i, costs), winner
         codes[REASON, i] = UNFAMILIAR if unfamiliar[i] else reason
+
+
+@exact
+def intervals(
+    answer: Floats, shares: Floats, table: Floats, least: float, most: float, out: Floats
+) -> None:
+    """Fill `out` [2, rows] with the lower and upper ends, and keep them and the values in range.
+
+    `table` [ensembles, 4, knots] has values, the low and high at each, and the variance offset.
+    """
+    for i in range(len(answer)):
+        answer[i, 0] = value = np.minimum(np.maximum(answer[i, 0], least), most)
+        low = high = offset = 0.0
+        for k in range(len(table)):
+            if shares[i, k] > 0:
+                right = 1
+                while right < table.shape[2] - 1 and table[k, 0, right] < value:
+                    right += 1
+                left, span = right - 1, table[k, 0, right] - table[k, 0, right - 1]
+                along = min(max((value - table[k, 0, left]) / span, 0.0), 1.0) if span > 0 else 0.0
+                low += shares[i, k] * (
+                    table[k, 1, left] + along * (table[k, 1, right] - table[k, 1, left])
+                )
+                high += shares[i, k] * (
+                    table[k, 2, left] + along * (table[k, 2, right] - table[k, 2, left])
+                )
+                offset += shares[i, k] * table[k, 3, 0]
+        width = np.sqrt(answer[i, 1] + offset)
+        out[0, i] = np.maximum(value + low * width, least)
+        out[1, i] = np.minimum(value + high * width, most)

@@ -15,7 +15,8 @@ RELU, TANH, LOGISTIC = range(3)
 ACTIVATIONS = ("relu", "tanh", "logistic")
 
 # Softmax with log loss; squared error of linear outputs; squared error of logistic ones (eq. 7).
-LOG_LOSS, SQUARED, LOGISTIC_SQUARED = range(3)
+LOG_LOSS, SQUARED, LOGISTIC_SQUARED, POISSON = range(4)
+LARGEST_LOG = 12.0  # keeps a log link's slopes finite
 
 _ONE, _TWO = np.float32(1), np.float32(2)
 
@@ -96,6 +97,8 @@ def loss_slopes(scores: Floats, targets: Floats, row_weights: Floats, loss: int)
                 slope = value / total - targets[i, k]
             elif loss == SQUARED:
                 slope = _TWO * (value - targets[i, k])
+            elif loss == POISSON:
+                slope = exp(min(value, np.float32(LARGEST_LOG))) - targets[i, k]
             else:
                 slope = _TWO * (value - targets[i, k]) * value * (_ONE - value)
             scores[i, k] = slope * row_weights[i]

@@ -18,7 +18,7 @@ from demur.core.kernels.products import matmul
 from demur.core.kernels.recurrent import unroll
 
 DESIGN, ENCODINGS, SOFT_CLIP, CURVES, RAMPS, AFFINE, SIMILARITIES, NETWORK, FOREST = range(9)
-RECURRENT, COLLECT, LINK, SHARE, KEEP, RECALL, MOMENTS = range(9, 16)
+RECURRENT, EXPONENTIAL, COLLECT, LINK, SHARE, KEEP, RECALL, MOMENTS = range(9, 17)
 
 # How scores become probabilities, or stay values.
 IDENTITY, SOFTMAX, PROPORTION, PAIRED_LOGISTIC = range(4)
@@ -86,6 +86,8 @@ def apply_step(
         steps.encodings(x, op[SAME], cells, op[BASE], source, starts, vector(floats, f, a), out)
     elif code == SOFT_CLIP:
         steps.soft_clip(x, out)
+    elif code == EXPONENTIAL:
+        steps.exponential(x, floats[f], floats[f + 1], out)
     elif code == CURVES:
         knots, values = matrix(floats, f, inputs, a), matrix(floats, f + inputs * a, inputs, a)
         steps.curves(x, knots, values, spare, out)

@@ -121,3 +121,10 @@ def similarities(x: Floats, gamma: np.float32, laplace: bool, out: Floats) -> No
             # The offset rounds off the cusp at a landmark, where float32 distances are all noise.
             distance = np.sqrt(squared + np.float32(1e-3)) if laplace else squared
             row[j] = exp(-gamma * distance)
+
+
+@kernel
+def exponential(x: Floats, scale: np.float32, cap: np.float32, out: Floats) -> None:
+    source, target = vector(x, 0, x.size), vector(out, 0, x.size)
+    for i in range(len(source)):
+        target[i] = scale * (exp(min(source[i], cap)) - np.float32(1))

@@ -22,6 +22,7 @@ class Growth(NamedTuple):
     learning_rate: float  # 0 grows the trees independently
     smoothing: float
     classify: bool
+    log_link: bool
 
 
 class Nodes(NamedTuple):
@@ -172,6 +173,13 @@ def _aim(targets: Floats, weights: Floats, growth: Growth, s: Scratch) -> None:
     one, curvature = np.float32(1), s.sums[outputs]
     for i in range(rows):
         s.order[i], curvature[i] = i, weights[i]
+    if growth.log_link:
+        for i in range(rows):
+            mean = exp(s.scores[0, i])
+            s.sums[0, i] = weights[i] * (targets[0, i] - mean)
+            # Newton's step overshoots where the values are far above the mean; this one cannot.
+            curvature[i] = weights[i] * (mean + targets[0, i]) * np.float32(0.5)
+        return
     if growth.learning_rate == 0 or not growth.classify:
         memory = np.float32(growth.learning_rate > 0)
         for k in range(outputs):

@@ -9,6 +9,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.ensembles.steps import Step
 from demur.core.ensembles.trained import Link
+from demur.core.ensembles.transforms import Exponential
 
 
 class Replica(NamedTuple):
@@ -17,7 +18,7 @@ class Replica(NamedTuple):
     weights: Floats  # float32 [rows]
     counts: Ints  # how often each row was drawn
     regression: bool
-    landmarks: Ints | None = None  # the row that each feature is a similarity to
+    zero: float = 0.0  # where a value of 0 stands among the standardised targets
     unlabelled: Floats | None = None  # further rows of features, for the bias constraints
 
     @property
@@ -33,6 +34,15 @@ class Replica(NamedTuple):
     def drawn_weights(self) -> Floats:
         """For `rows`."""
         return (self.weights * self.counts).astype(np.float32)[self.rows]
+
+    def over_mean(self) -> "Replica":
+        """With its values as multiples of their mean, for a log link."""
+        return self._replace(targets=np.maximum(1 - self.targets / np.float32(self.zero), 0))
+
+    def exponential(self) -> Step:
+        """From the logarithm of such a multiple back to a standardised value."""
+        largest = 1 - float(self.targets.max()) / self.zero
+        return Exponential(-self.zero, float(f"{np.log(3 * largest):.1f}"))
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ class Networks(Learner):
     penalty_weight: float = 0.0
     initial_range: float | None = None
     recurrent_steps: int = 1
+    log_link: bool = False  # for values of 0 or more, by the Poisson loss; only with Adam
 
     def link(self, regression: bool) -> Link:
         return "logistic" if self.loss != "log" and not regression else super().link(regression)
@@ -59,10 +60,11 @@ class Networks(Learner):
         sizes = np.array([reads, *self.hidden, outputs], np.int32)
         weights = initial_weights(sizes, rng, self.initial_range)
         solve = self._by_adam if self.solver == "adam" else self._by_bfgs
-        solve(weights, sizes, lags, replica, rng)
+        solve(weights, sizes, lags, replica.over_mean() if self.log_link else replica, rng)
         fitted = Network(sizes, self.activation, weights)
         fitted = _with_complement(fitted) if single else fitted
-        return (Recurrent(fitted, lags) if lags else fitted,)
+        step = Recurrent(fitted, lags) if lags else fitted
+        return (step, replica.exponential()) if self.log_link else (step,)
 
     def _by_adam(
         self,
@@ -128,7 +130,8 @@ class Networks(Learner):
         """Of the activation and the loss."""
         loss = network.LOG_LOSS if self.loss == "log" else network.LOGISTIC_SQUARED
         activation = network.ACTIVATIONS.index(self.activation)
-        return activation, network.SQUARED if replica.regression else loss
+        for_values = network.POISSON if self.log_link else network.SQUARED
+        return activation, for_values if replica.regression else loss
 
 
 def initial_weights(sizes: Ints, rng: np.random.Generator, reach: float | None = None) -> Floats:

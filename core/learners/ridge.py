@@ -15,7 +15,7 @@ from demur.core.learners.base import Learner, Replica
 @final
 @dataclass(frozen=True)
 class Ridge(Learner):
-    """Penalised least squares. On similarities to landmarks it is kernel ridge regression.
+    """Penalised least squares. On Nystroem features it is kernel ridge regression.
 
     `weight_decay` is relative to the mean of the Gram matrix's diagonal.
     """
@@ -29,31 +29,20 @@ class Ridge(Learner):
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
         rows, weights, features = replica.rows, replica.drawn_weights, replica.features
         bias = np.average(replica.targets[rows], axis=0, weights=weights)
-        coefficients = np.zeros((features.shape[1], len(bias)), np.float32)
-        if replica.landmarks is not None:
-            drawn = np.flatnonzero(replica.counts[replica.landmarks])
-            rows = replica.landmarks[drawn]
-            decays = self.weight_decay / (replica.weights * replica.counts)[rows]
-            gram = features[rows].take(drawn, axis=1)
-            coefficients[drawn] = _solve(gram, decays, replica.targets[rows] - bias)
+        root, x = np.sqrt(weights)[:, None], features[rows]
+        centre = weights @ x / weights.sum()
+        x, y = (x - centre) * root, (replica.targets[rows] - bias) * root
+        decay = self.weight_decay * max(float(np.vdot(x, x) / weights.sum()), 1e-6)
+        if len(x) < x.shape[1]:
+            coefficients = x.T @ _solve(x @ x.T, decay, y)
         else:
-            root, x = np.sqrt(weights)[:, None], features[rows]
-            centre = weights @ x / weights.sum()
-            x, y = (x - centre) * root, (replica.targets[rows] - bias) * root
-            decay = self.weight_decay * max(float(np.vdot(x, x) / weights.sum()), 1e-6)
-            if len(x) < x.shape[1]:
-                coefficients[:] = x.T @ _solve(x @ x.T, decay, y)
-            else:
-                coefficients[:] = _solve(x.T @ x, decay, x.T @ y)
-            bias = bias - centre @ coefficients
-        sizes = np.array(coefficients.shape, np.int32)
-        flat = np.concatenate([coefficients.T.ravel(), bias], dtype=np.float32)
-        return (Network(sizes, "relu", flat),)
+            coefficients = _solve(x.T @ x, decay, x.T @ y)
+        return (Network.linear(coefficients, bias - centre @ coefficients),)
 
 
-def _solve(gram: Floats, decay: Floats | float, right: Floats) -> Floats:
+def _solve(gram: Floats, decay: float, right: Floats) -> Floats:
     # Rounding leaves a float32 Gram matrix indefinite by up to about this much.
     rounding = 2e-7 * float(np.trace(gram))
-    gram.flat[:: len(gram) + 1] += np.maximum(decay, rounding)
+    gram.flat[:: len(gram) + 1] += max(decay, rounding)
     factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
     return np.asarray(linalg.cho_solve(factor, right.astype(np.float32), check_finite=False))

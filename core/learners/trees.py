@@ -27,13 +27,15 @@ class Trees(Learner):
     least_rows: int = 2
     learning_rate: float = 0.0
     smoothing: float = 1e-6
+    log_link: bool = False  # for boosting values of 0 or more, by the Poisson loss
 
     def link(self, regression: bool) -> Link:
         return super().link(regression) if self.learning_rate or regression else "proportion"
 
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
-        nodes, used, _ = self._grow(replica, rng)
-        return (self._pack(nodes, used, pair=replica.targets.shape[1] == 2),)
+        nodes, used, _ = self._grow(replica.over_mean() if self.log_link else replica, rng)
+        forest = self._pack(nodes, used, pair=replica.targets.shape[1] == 2)
+        return (forest, replica.exponential()) if self.log_link else (forest,)
 
     def gains(self, replica: Replica, rng: np.random.Generator) -> Floats:
         """How much the splits on each feature reduce the loss."""
@@ -52,6 +54,7 @@ class Trees(Learner):
             float(self.learning_rate),
             float(self.smoothing),
             not replica.regression,
+            self.log_link,
         )
         x = np.ascontiguousarray(replica.features[rows].T)
         nodes, scratch = _space(self.trees, 2 * leaves, outputs, *x.shape)

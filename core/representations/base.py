@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from demur.core.arrays import Floats, Ints
+from demur.core.arrays import Floats
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
 from demur.core.data.training_set import TrainingSet
+from demur.core.ensembles.program import Source
 from demur.core.ensembles.steps import Step, apply_steps
 from demur.core.ensembles.views import View
 from demur.core.learners.base import Replica
@@ -24,21 +27,19 @@ class Represented:
     steps: tuple[Step, ...]
     view: View | None = None
     supervised: tuple[Supervised, ...] = ()
-    landmarks: Ints | None = None
 
     def then(self, step: Step) -> "Represented":
         features = step.apply(self.features, self.cells)
-        return replace(self, features=features, steps=(*self.steps, step), landmarks=None)
+        return replace(self, features=features, steps=(*self.steps, step))
 
     def per_member(self, fit: Supervised) -> "Represented":
         return replace(self, supervised=(*self.supervised, fit))
 
-    def of_other_rows(self, cells: Floats | None) -> tuple[Floats, Floats] | None:
+    def of_other_rows(self, schema: Schema, rows: Rows | None) -> tuple[Floats, Floats] | None:
         """Their `cells` and `features`."""
-        if cells is None:
+        if rows is None:
             return None
-        seen = cells if self.view is None else self.view.apply(cells)
-        seen = np.ascontiguousarray(seen, np.float64)
+        seen = np.ascontiguousarray(Source(schema, schema, self.view).read(rows), np.float64)
         return seen, apply_steps(self.steps, seen)
 
 

@@ -1,6 +1,5 @@
 """Representations of a table. Each starts from the design matrix."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,11 +13,13 @@ from demur.core.kernels.steps import NUMBER
 from demur.core.representations import supervised
 from demur.core.representations.base import Represented
 from demur.core.representations.design import design_step
+from demur.core.representations.landmarks import draw_landmarks
 
 Generator = np.random.Generator
 _KNOTS = 33
 _SAMPLE = 5000  # rows that unsupervised fits look at
-MAX_LANDMARKS = 3000
+_LANDMARKS = 640
+_RANK = 2e-6  # of the largest eigenvalue; below it, float32 similarities hold only rounding
 
 
 def _sample(features: Floats, rng: Generator, size: int = _SAMPLE) -> Floats:
@@ -93,32 +94,45 @@ def selected(data: TrainingSet, design: Represented, rng: Generator) -> Represen
 
 
 def similarities(
+    data: TrainingSet,
     source: Represented,
     rng: Generator,
     form: Literal["gaussian", "laplace"],
     reach: float,
-    most: int = MAX_LANDMARKS,
+    most: int = _LANDMARKS,
 ) -> Represented:
-    """Similarity to training rows, which falls by 1/e over `reach` typical distances."""
+    """Similarity to landmarks, which falls by 1/e over `reach` typical distances."""
     if source.features.shape[1] > 256:
         source = principal(source, rng, 256, 0.0)
-    rows = np.sort(rng.permutation(len(source.features))[:most])
-    landmarks = source.features[rows]
-    squared = max(2 * float(landmarks.var(axis=0).sum()), 1e-3) * reach**2
+    rows = rng.permutation(len(data))[:_SAMPLE]
+    sample = source.features[rows]
+    landmarks = draw_landmarks(sample, data.groups[rows], min(most, len(data) + 32), rng)
+    squared = max(2 * float(sample.var(axis=0).sum()), 1e-3) * reach**2
     gamma = 1 / (squared if form == "gaussian" else squared**0.5)
-    return replace(source.then(Similarities(landmarks, gamma, form)), landmarks=rows)
+    return source.then(Similarities(landmarks, gamma, form))
+
+
+def nystroem(similar: Represented) -> Represented:
+    """Features whose products approach the kernel, so that ridge on them is kernel ridge."""
+    step = similar.steps[-1]
+    assert isinstance(step, Similarities)
+    values, axes = np.linalg.eigh(step.apply(step.landmarks).astype(np.float64))
+    kept = values > _RANK * values[-1]
+    weights = axes[:, kept] * np.sqrt(kept.sum() / values[kept])
+    weights = np.ascontiguousarray(weights, np.float32)
+    return similar.then(Affine(weights, -similar.features.mean(axis=0) @ weights))
 
 
 def rbf(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Gaussian similarities to a few hundred rows, decorrelated so that networks learn fast."""
-    return principal(
-        similarities(design.then(SoftClip()), rng, "gaussian", 0.7, 384), rng, 128, 0.5
-    )
+    """Gaussian similarities, decorrelated so that networks learn fast."""
+    similar = similarities(data, design.then(SoftClip()), rng, "gaussian", 0.7, 384)
+    return principal(similar, rng, 128, 0.5)
 
 
 def laplace(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
     """Similarities after partial sphering, so that correlated columns do not count many times."""
-    return similarities(principal(design.then(SoftClip()), rng, 64, 0.6), rng, "laplace", 1.0)
+    source = principal(design.then(SoftClip()), rng, 64, 0.6)
+    return nystroem(similarities(data, source, rng, "laplace", 1.0))
 
 
 def manhattan(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
@@ -133,7 +147,7 @@ def manhattan(data: TrainingSet, design: Represented, rng: Generator) -> Represe
     root = np.repeat(np.sqrt((high - low) / count), count)
     shape = np.array([1 / root, -starts / root, 0 * root, root], np.float32)
     ramps = Ramps(np.repeat(np.arange(len(low), dtype=np.int32), count), shape)
-    return similarities(source.then(ramps), rng, "gaussian", 0.7)
+    return nystroem(similarities(data, source.then(ramps), rng, "gaussian", 0.7))
 
 
 def components(data: TrainingSet, design: Represented, rng: Generator) -> Represented:

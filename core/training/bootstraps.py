@@ -25,7 +25,6 @@ def smoothed(replica: Replica, rng: np.random.Generator) -> Replica:
         targets=replica.targets[drawn],
         weights=replica.weights[drawn],
         counts=np.ones(len(drawn), np.int32),
-        landmarks=None,
     )
 
 
@@ -54,3 +53,12 @@ def draw_replicas(groups: Ints, members: int, rng: np.random.Generator) -> Ints:
         draws = rng.permutation(np.tile(np.arange(count, dtype=np.int32), members))
     counts = [np.bincount(part, minlength=count) for part in draws.reshape(members, count)]
     return np.array(counts, np.int32)[:, groups]
+
+
+def draw_subsamples(groups: Ints, members: int, folds: int, rng: np.random.Generator) -> Ints:
+    """As `draw_replicas`, but without replacement: each member lacks one fold of a fresh split."""
+    count = int(groups.max()) + 1
+    splits = [rng.permutation(count) % folds for _ in range(-(-members // folds))]
+    counts = [splits[member // folds] != member % folds for member in range(members)]
+    # The search tries the first few, and needs rows that two of those have left out.
+    return np.array(counts, np.int32)[rng.permutation(members)][:, groups]

@@ -1,6 +1,7 @@
 """The committee's weights: non-negative least squares on out-of-bag answers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
@@ -25,7 +26,7 @@ def blend_weights(
     first = parts[0]
     root = np.sqrt(weights * (first.counts >= 2))
     residuals = np.array([((part.mean - targets.T) * root).ravel() for part in parts], np.float64)
-    excess = first.excess(len(first.out_of_bag)).clip(0) / np.maximum(first.counts - 1, 1)
+    excess = first.excess(first.members).clip(0) / np.maximum(first.counts - 1, 1)
     scale = (root * np.sqrt(excess)).astype(np.float32)
     deviations = np.array([(part.deviations() * scale).ravel() for part in parts])
     products = residuals @ residuals.T - deviations @ deviations.T
@@ -55,4 +56,4 @@ def blended(parts: Sequence[Votes], weights: Floats) -> Votes:
     values = sum(
         np.float32(weight) * part.values for weight, part in zip(weights, parts, strict=True)
     )
-    return Votes(np.asarray(values), parts[0].out_of_bag)
+    return replace(parts[0], values=np.asarray(values))

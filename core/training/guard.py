@@ -36,7 +36,7 @@ def fit_guard(
     """The guard, and which rows a guard that had not seen them finds unfamiliar."""
     known = np.full(len(schema.names), -1.0)
     for j in schema.of_kind(TEXT):
-        known[j] = len(schema.categories[schema.names[j]])
+        known[j] = -1 if j in schema.prose_columns else len(schema.categories[schema.names[j]])
     # Dates have no range: the future is always out of it.
     numeric = np.isin(schema.kinds, (*AMOUNTS, CLOCK))
     if timeline:
@@ -74,11 +74,13 @@ def with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
 def closed_columns(schema: Schema, cells: Floats, groups: Ints) -> tuple[int, ...]:
     """By Good and Turing, new categories come about as often as those that only one group has."""
     closed, rows = [], len(cells)
-    for j in schema.of_kind(TEXT).tolist():
+    for j in np.setdiff1d(schema.of_kind(TEXT), schema.prose_columns).astype(int).tolist():
         present = ~np.isnan(cells[:, j])
         codes = cells[present, j].astype(np.int64) + 1  # 0 is a category that the schema left out
         holders = np.bincount(np.unique(codes * rows + groups[present]) // rows)
         lone = (codes == 0) | (holders[codes] == 1)
+        # Where the schema leaves out what it saw once, a pair's other row would be unknown too.
+        lone |= (holders[codes] == 2) & (codes == 0).any()
         if len(codes) and (lone.mean() <= _RARELY or lone.sum() == 1):
             closed.append(j)
     return tuple(closed)

@@ -11,6 +11,7 @@ from demur.core.data.provenance import Provenance
 from demur.core.data.rows import Rows
 from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.decision import Answers
+from demur.core.deciding.intervals import symmetric
 from demur.core.deciding.reference import profile_of
 from demur.core.ensembles.base import COMMITTEE, Ensemble
 from demur.core.ensembles.trained import Committee
@@ -77,8 +78,7 @@ def assemble(
     y = data.y[bags.scored][usable]
     profiles = [profile_of(means[:, k], variance[:, k], y, target) for k in range(len(votes))]
     if data.timeline:  # forecasts that were off to one side may next be off to the other
-        widths = [max(one.high, -one.low) for one in profiles]
-        profiles = [replace(p, low=-w, high=w) for p, w in zip(profiles, widths, strict=True)]
+        profiles = [symmetric(one) for one in profiles]
     trained = {
         k: replace(fitted[k].ensemble, profile=profile, provenance=provenance)
         for k, profile in zip(lineup.ranked, profiles[-len(lineup.ranked) :], strict=True)
@@ -97,18 +97,17 @@ _LEAST_SHARE, _LEAST_ROWS = 0.04, 20  # fewer equal rows cannot move the reject 
 _PROBED = 400
 
 
-def with_ties_kept(model: Model, seen: Answers, cells: Floats) -> Answers:
+def with_ties_kept(model: Model, seen: Answers, rows: Rows) -> Answers:
     """Rows that get the same served answer take it, so that no threshold is set inside their tie.
 
     Each keeps its out-of-bag label, so the error stays honest.
     """
-    probed = model.scorer.local(Rows(cells[:: max(1, len(cells) // _PROBED)]))
-    least = max(_LEAST_SHARE * len(cells), _LEAST_ROWS)
-    if np.unique(probed.means[:, 0, 0], return_counts=True)[1].max() < least / 2 / len(cells) * len(
-        probed.means
-    ):
+    probed = model.scorer.local(rows[:: max(1, len(rows) // _PROBED)])
+    least = max(_LEAST_SHARE * len(rows), _LEAST_ROWS)
+    largest = np.unique(probed.means[:, 0, 0], return_counts=True)[1].max()
+    if largest / len(probed.means) < least / len(rows) / 2:
         return seen
-    served = model.scorer.local(Rows(cells))
+    served = model.scorer.local(rows)
     _, ties, sizes = np.unique(served.means[:, 0], axis=0, return_inverse=True, return_counts=True)
     tied = sizes[ties] >= least
     means, variance = seen.means.copy(), np.where(tied[:, None], served.variance, seen.variance)

@@ -10,7 +10,6 @@ from demur.core.arrays import Ints
 from demur.core.changes.calibration import at_rate
 from demur.core.changes.certification import certify_held_out
 from demur.core.data.provenance import Provenance
-from demur.core.data.rows import Rows
 from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.cascade import with_cascade
 from demur.core.deciding.decision import Answers
@@ -23,6 +22,7 @@ from demur.core.model import Model
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
 from demur.core.training.guard import fit_guard, with_unknowns
 from demur.core.training.histograms import fit_histograms
+from demur.core.training.known_words import with_known_words
 from demur.core.training.lineup import assemble, line_up, loss_of, with_ties_kept
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
@@ -30,7 +30,6 @@ from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
 from demur.core.training.splits import (
     backtest,
     clusters_of,
-    resampling_units,
     split_for_certificate,
 )
 from demur.core.training.trend import with_trend_chosen
@@ -65,7 +64,7 @@ def _train_certified(
         raise InputError("There are too few rows, or groups, to hold any out for a certificate.")
     # The held rows choose the policy, so they cannot serve as fresh ones later either.
     model = _train(data.take(trained), data.provenance, plan, rng, progress)
-    given = Evidence(Rows(data.cells[held]), data.y[held], clusters_of(data, np.flatnonzero(held)))
+    given = Evidence(data.rows[held], data.y[held], clusters_of(data, np.flatnonzero(held)))
     answers, dials = model.scorer.local(given.rows, plan.n_jobs), plan.dials
     return certify_held_out(model, given, answers, dials.limits(data.target), dials.budget)
 
@@ -81,7 +80,8 @@ def _train(
         data = with_trend_chosen(data)
         recipes, bags, fitted = _fit(data, plan, rng, progress)
         guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
-        guard = with_unknowns(guard, data)
+        guard, strange = with_known_words(with_unknowns(guard, data), data)
+        unfamiliar |= strange
         lineup = line_up(data, plan, bags, recipes, fitted)
         votes, backtested = lineup.votes(fitted), False
         if data.timeline:
@@ -100,7 +100,7 @@ def _train(
     model = replace(model, histograms=fit_histograms(data))
     if not len(rows):
         return model
-    seen = with_ties_kept(model, Answers(means, variance, unfamiliar[rows]), data.cells[rows])
+    seen = with_ties_kept(model, Answers(means, variance, unfamiliar[rows]), data.rows[rows])
     reference = Reference.of(order, seen, data.y[rows], clusters_of(data, rows))
     # A scale on which variances differ, which eq. 12 as printed lacks.
     typical = float(reference.variance.mean()) / data.target.spread**2
@@ -109,15 +109,17 @@ def _train(
         search, rate = ThresholdSearch(policy, data.target, reference), plan.dials.budget
         plain = search.at(search.automatic_rate() if rate is None else rate)
         policy = with_cascade(plain, data.target, reference, ensembles, model.by_digest)
-    return replace(model, policy=policy, out_of_bag=replace(reference, backtest=backtested))
+    voters = float(1 / np.mean(1 / votes[0].counts[votes[0].counts >= 2]))
+    reference = replace(reference, backtest=backtested, voters=voters)
+    return replace(model, policy=policy, out_of_bag=reference)
 
 
 def _fit(
     data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
 ) -> tuple[Mapping[str, Recipe], Bags, list[Fitted]]:
-    counts: Ints = np.ones((plan.n_members, len(data)), np.int32)
+    counts: Ints = np.ones((plan.members(data), len(data)), np.int32)
     if plan.bootstrap and plan.bootstrap not in RESIDUAL:
-        counts = draw_replicas(resampling_units(data), plan.n_members, rng)
+        counts = plan.draw(data, len(counts), rng)
     bags = Bags(counts, np.sort(rng.permutation(len(data))[: reference_size(data.target)]))
     recipes, seed = plan.recipes(data), int(rng.integers(2**63))
     if plan.bootstrap in RESIDUAL:
@@ -135,7 +137,7 @@ def _forecast(
     progress: Progress | None,
 ) -> tuple[Bags, list[Fitted]]:
     """The votes of the same ensembles, trained anew on the earlier rows, on the later ones."""
-    earlier, bags = backtest(data, plan.n_members, rng)
+    earlier, bags = backtest(data, lambda rows: plan.draw(rows, plan.members(data), rng), rng)
     chosen = [
         replace(
             recipe,
@@ -161,5 +163,5 @@ def _on_residuals(
     every = Bags(draw_replicas(data.groups, _PILOT_MEMBERS, rng), np.arange(len(data)))
     (pilot,) = train_ensembles(data, [recipe], every, int(rng.integers(2**63)), plan.n_jobs)
     smooth, targets = plan.bootstrap == "smoothed_residual", data.target.matrix(data.y)
-    drawn = redraw_residuals(targets, pilot.votes, plan.n_members, smooth, rng)
+    drawn = redraw_residuals(targets, pilot.votes, len(bags.counts), smooth, rng)
     return {name: replace(recipe, learner=pilot.learner, stages=())}, bags._replace(targets=drawn)

@@ -34,7 +34,7 @@ class Later(NamedTuple):
 
 class Outcome(NamedTuple):
     member: Member
-    scores: Floats  # [outputs, restarts, scored rows]; zero where in bag
+    scores: Floats  # [outputs, restarts, the scored rows that it left out]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ def fit_member(job: Job, learners: Sequence[Learner], index: int) -> list[Outcom
     data, source, counts = job.data, job.source, job.bags.counts[index]
     regression = data.target.regression
     targets = job.targets if job.bags.targets is None else job.bags.targets[index]
-    replica = Replica(source.features, targets, data.weights, counts, regression, source.landmarks)
+    zero = -data.target.mean / data.target.spread
+    replica = Replica(source.features, targets, data.weights, counts, regression, zero)
     own: list[Any] = []
     for fit in source.supervised:
         steps, features = fit(data, replica, np.random.default_rng([*job.seed, index, len(own)]))
@@ -75,8 +76,6 @@ def fit_member(job: Job, learners: Sequence[Learner], index: int) -> list[Outcom
     for learner in learners:
         rng = np.random.default_rng([*job.seed, index, 100])
         chains = tuple(learner.fit(replica, rng) for _ in range(job.restarts))
-        scores = np.zeros((data.target.outputs, len(chains), len(left_out)), np.float32)
-        for restart, chain in enumerate(chains):
-            scores[:, restart, left_out] = apply_steps(chain, cells, unseen).T
+        scores = np.stack([apply_steps(chain, cells, unseen).T for chain in chains], axis=1)
         outcomes.append(Outcome(Member(tuple(own), chains), scores))
     return outcomes

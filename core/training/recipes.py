@@ -13,10 +13,11 @@ from demur.core.learners.trees import Trees
 from demur.core.representations import signal, tabular
 from demur.core.representations.base import Representation, Represented
 from demur.core.representations.design import FLAGGED_CATEGORIES
-from demur.core.training.search import FEW_ROWS, Recipe, Stage
+from demur.core.representations.wording import words
+from demur.core.training.search import FEW_ROWS, MANY_ROWS, Recipe, Stage
 
 _WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
-_LONG = 2 * tabular.MAX_LANDMARKS  # rows; beyond, kernel ridge would see too few of them
+_SKEWNESS = 0.75
 
 REPRESENTATIONS: dict[str, Representation] = {
     "standard": tabular.standard,
@@ -29,6 +30,7 @@ REPRESENTATIONS: dict[str, Representation] = {
     "laplace": tabular.laplace,
     "manhattan": tabular.manhattan,
     "components": tabular.components,
+    "words": words,
     "trace": signal.trace,
     "spectrum": signal.spectrum,
     "sonogram": signal.sonogram,
@@ -44,16 +46,24 @@ class Shape:
     rows: int
     features: int
     outputs: int
+    skewed: bool = False  # values of 0 or more with a long tail, for which a log link may pay
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Shape":
         flags = sum(min(len(c), FLAGGED_CATEGORIES) for c in data.schema.categories.values())
-        return cls(len(data), flags + int((data.schema.kinds != TEXT).sum()), data.target.outputs)
+        features, target = flags + int((data.schema.kinds != TEXT).sum()), data.target
+        positive = target.regression and data.y.min() >= 0
+        skewed = positive and np.mean(target.matrix(data.y) ** 3) > _SKEWNESS
+        return cls(len(data), features, target.outputs, bool(skewed))
+
+    @property
+    def links(self) -> list[Stage]:
+        return [stage("log_link", True)] * self.skewed
 
     @property
     def effort(self) -> int:
         """A value has to be fitted everywhere, and a class only along its border."""
-        return 3 if self.outputs == 1 and self.rows <= _LONG else 1
+        return 3 if self.outputs == 1 and self.rows <= MANY_ROWS else 1
 
     @property
     def batch_size(self) -> int:
@@ -81,6 +91,7 @@ def network_recipe(label: str, shape: Shape, hidden: tuple[int, ...] = (64,)) ->
         learning_rate=0.02,
     )
     stages = [
+        *shape.links,
         [{"noise": 0.0, "weight_decay": 0.01}, {"noise": 0.6, "weight_decay": 0.3}],
         stage("column_decay", 0.0, 0.1),
         stage("epochs", round(shape.epochs / 3, 1), round(shape.epochs * 3, 1)),
@@ -109,6 +120,7 @@ def forest_recipe(label: str, shape: Shape) -> Recipe:
 def boosting_recipe(label: str, shape: Shape) -> Recipe:
     learner = Trees(80 * shape.effort, 4, int(np.clip(shape.features / 3, 3, 32)), 8, 0.2, 1.0)
     stages = [
+        *shape.links,
         [{"depth": 2, "trees": 120 * shape.effort}, {"depth": 7, "trees": 60 * shape.effort}],
         stage("learning_rate", 0.08, 0.4),
     ]
@@ -117,21 +129,27 @@ def boosting_recipe(label: str, shape: Shape) -> Recipe:
 
 def _by_similarity(label: str) -> Recipe:
     def represent(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
-        return tabular.similarities(REPRESENTATIONS[label](data, design, rng), rng, "laplace", 1.0)
+        source = REPRESENTATIONS[label](data, design, rng)
+        return tabular.nystroem(tabular.similarities(data, source, rng, "laplace", 1.0))
 
     return replace(ridge_recipe(label), representation=represent)
 
 
 def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
     shape = Shape.of(data)
-    return _for_signals(shape) if data.schema.signal else _for_tables(shape)
+    if data.schema.signal:
+        return _for_signals(shape)
+    recipes = _for_long_tables(shape) if shape.rows > MANY_ROWS else _for_tables(shape)
+    if data.schema.prose:
+        recipes["words"] = replace(ridge_recipe("words"), prior=2.0)
+    return recipes
 
 
 def _for_tables(shape: Shape) -> dict[str, Recipe]:
-    wide, deep = shape.features > _WIDE, (128, 64) if shape.rows > _LONG else (64, 32)
+    wide, deep = shape.features > _WIDE, (64, 32)
     recipes = {
         "sphered": network_recipe("sphered", shape),
-        "selected": network_recipe("selected", shape, deep if shape.rows > _LONG else (64,)),
+        "selected": network_recipe("selected", shape),
         "trees": replace(forest_recipe("scaled", shape), prior=2.0),
         "boosted": replace(boosting_recipe("selected" if wide else "scaled", shape), prior=2.0),
     }
@@ -141,9 +159,38 @@ def _for_tables(shape: Shape) -> dict[str, Recipe]:
     else:
         recipes["standard"] = network_recipe("standard", shape, deep)
         recipes |= {label: network_recipe(label, shape) for label in ("ranks", "bins")}
-    if shape.rows <= _LONG:
-        recipes |= {label: ridge_recipe(label) for label in ("laplace", "manhattan")}
-    return recipes
+    return recipes | {label: ridge_recipe(label) for label in ("laplace", "manhattan")}
+
+
+def _for_long_tables(shape: Shape) -> dict[str, Recipe]:
+    """Fewer ensembles, each with more to learn and less need of noise, and a shorter search."""
+    wide, batch = shape.features > _WIDE, 128 if shape.rows < 40_000 else 256
+    epochs = round(min(40, 12_000 * batch / shape.rows), 1)
+
+    def networks(label: str, hidden: tuple[int, ...]) -> Recipe:
+        learner = Networks(hidden, weight_decay=0.01, column_decay=0.005, learning_rate=0.02)
+        learner = replace(learner, epochs=epochs, batch_size=batch)
+        wary = {"noise": 0.15, "weight_decay": 0.1, "column_decay": 0.02, "epochs": epochs / 2}
+        return Recipe(label, REPRESENTATIONS[label], learner, [[wary], *shape.links])
+
+    tries, leaf = int(np.clip(shape.features / 3, 3, 24)), shape.rows // 700
+    boosting = Trees(160, 6, tries, 2 * leaf, 0.2, 4.0)
+    shapes: Stage = [
+        {"trees": 120, "depth": 3, "learning_rate": 0.15},
+        {"trees": 80, "depth": 10, "least_rows": 4 * leaf},
+    ]
+    source = "selected" if wide else "scaled"
+    recipes = {
+        "sphered": networks("sphered", (64,)),
+        "selected": networks("selected", (96, 48)),
+        "trees": Recipe("scaled", tabular.scaled, Trees(6, 32, 2 * tries, leaf)),
+        "boosted": Recipe(
+            source, REPRESENTATIONS[source], boosting, [shapes, *shape.links], prior=2
+        ),
+    }
+    return recipes | (
+        {"linear": ridge_recipe("standard")} if wide else {"bins": networks("bins", (48,))}
+    )
 
 
 def _for_signals(shape: Shape) -> dict[str, Recipe]:

@@ -16,14 +16,15 @@ from demur.core.ensembles.trained import Trained
 from demur.core.learners.base import Learner
 from demur.core.representations.base import Representation
 from demur.core.representations.design import fit_design
+from demur.core.representations.wording import with_wording
 from demur.core.training.members import Bags, Job, Outcome, fit_member
+from demur.core.training.splits import resampling_units
 from demur.core.training.votes import Votes, linked
 
 Progress = Callable[[int, int], None]  # members fitted so far, and in all
 Stage = Sequence[Mapping[str, Any]]
 
-FEW_ROWS = 1000
-_TRIAL_MEMBERS = 6  # twice as many for few rows, where a trial is cheap and its loss noisy
+FEW_ROWS, MANY_ROWS = 1000, 5000
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,14 @@ class _Search:
         """The loss, the inverse_temperature and the votes of the members fitted so far."""
         job, outcomes = self.job, self.outcomes[learner]
         rows, link = job.bags.scored, learner.link(job.data.target.regression)
-        scores = np.stack([outcome.scores for outcome in outcomes], axis=2)
+        scores = np.concatenate([outcome.scores for outcome in outcomes], axis=2)
         out_of_bag = job.bags.voters(slice(len(outcomes)))
         data = job.bags.later.data if job.bags.later else job.data
         targets, weights = data.target.matrix(data.y[rows]), data.weights[rows]
 
         def trial(log_scale: float) -> tuple[float, float, Votes]:
             inverse_temperature = float(np.exp(log_scale))
-            votes = Votes(linked(scores, link, inverse_temperature).mean(axis=1), out_of_bag)
+            votes = Votes.of(linked(scores, link, inverse_temperature).mean(axis=1), out_of_bag)
             return votes.loss(targets, weights, len(job.bags.counts)), inverse_temperature, votes
 
         if self.recipe.inverse_temperature is not None:
@@ -102,7 +103,7 @@ class _Search:
             inverse_temperature,
             settings,
         )
-        return Fitted(ensemble, votes, learner)
+        return Fitted(ensemble.folded(), votes, learner)
 
 
 def train_ensembles(
@@ -115,8 +116,7 @@ def train_ensembles(
 ) -> list[Fitted]:
     """All recipes advance a stage at a time, so that every core has work until the end."""
     members = len(bags.counts)
-    wanted = 2 * _TRIAL_MEMBERS if len(data) <= FEW_ROWS else _TRIAL_MEMBERS
-    trials = min(members, wanted) if (bags.counts == 0).any() else 0
+    trials = min(members, _trial_members(len(data))) if (bags.counts == 0).any() else 0
     total = sum(members + trials * sum(map(len, recipe.stages)) for recipe in recipes)
     done = 0
 
@@ -139,18 +139,24 @@ def train_ensembles(
         return [search.finish() for search in searches]
 
 
+def _trial_members(rows: int) -> int:
+    """More for few rows, where a trial is cheap and its loss noisy."""
+    return 12 if rows <= FEW_ROWS else 6 if rows <= MANY_ROWS else 4
+
+
 def _begin(
     pool: Parallel, data: TrainingSet, recipes: Sequence[Recipe], bags: Bags, seed: int
 ) -> list[_Search]:
-    design, targets = fit_design(data), data.target.matrix(data.y)
+    targets, rng = data.target.matrix(data.y), np.random.default_rng(seed)
+    design = with_wording(data, fit_design(data), resampling_units(data), rng)
     sources = pool(
         delayed(recipe.representation)(data, design, np.random.default_rng([seed, k]))
         for k, recipe in enumerate(recipes)
     )
     searches = []
     for k, (recipe, source) in enumerate(zip(recipes, list(sources), strict=True)):
-        extra = source.of_other_rows(data.unlabelled)
-        later = source.of_other_rows(bags.later and bags.later.data.cells[bags.scored])
+        extra = source.of_other_rows(data.schema, data.unlabelled)
+        later = source.of_other_rows(data.schema, bags.later and bags.later.data.rows[bags.scored])
         own = (recipe.restarts, recipe.smoothed, (seed, k))
         job = Job(data, targets, bags, source, extra, later, *own)
         searches.append(_Search(recipe, job, recipe.learner))

@@ -1,5 +1,7 @@
 """Resample, hold out and backtest by what ties the rows together: their groups, and their time."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from demur.core.arrays import Flags, Ints
@@ -9,7 +11,6 @@ from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.ranges import PERIODS, Clusters
 from demur.core.deciding.reference import reference_size
 from demur.core.errors import InputError
-from demur.core.training.bootstraps import draw_replicas
 from demur.core.training.members import Bags, Later
 
 _CERTIFYING = 0.25  # the share of the rows
@@ -34,7 +35,9 @@ def clusters_of(data: TrainingSet, rows: Ints) -> Clusters:
     return Clusters.of(data.groups[rows], stretches if enough else None)
 
 
-def backtest(data: TrainingSet, members: int, rng: np.random.Generator) -> tuple[TrainingSet, Bags]:
+def backtest(
+    data: TrainingSet, draw: Callable[[TrainingSet], Ints], rng: np.random.Generator
+) -> tuple[TrainingSet, Bags]:
     """Members draw from the earlier rows, and vote on later ones of groups they left out."""
     assert data.timeline is not None and data.times is not None
     # A trend is held at its last value, so the error grows with time, and the test must reach far.
@@ -42,7 +45,7 @@ def backtest(data: TrainingSet, members: int, rng: np.random.Generator) -> tuple
     if not late.any():
         raise InputError(f"{data.dependence.time!r} has too few values to test later rows on.")
     earlier = data.take(~late)
-    counts = draw_replicas(resampling_units(earlier), members, rng)
+    counts = draw(earlier)
     scored = np.sort(rng.permutation(np.flatnonzero(late))[: reference_size(data.target)])
     known, size = data.groups[~late], data.groups.max() + 1
     voters = [np.bincount(known, drawn, size)[data.groups[scored]] == 0 for drawn in counts]

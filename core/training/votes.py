@@ -1,10 +1,11 @@
 """Members' answers on the rows that their replicas left out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import polygamma
 
 from demur.core.arrays import Flags, Floats
 from demur.core.ensembles.trained import Link
@@ -25,8 +26,19 @@ def linked(scores: Floats, link: Link, inverse_temperature: float) -> Floats:
 
 @dataclass(frozen=True)
 class Votes:
-    values: Floats  # [outputs, members, rows]; meaningless where in bag
-    out_of_bag: Flags  # [members, rows]
+    """A row's votes fill its first slots, in the members' order."""
+
+    values: Floats  # [outputs, slots, rows]
+    out_of_bag: Flags  # [slots, rows]: which are filled
+    members: int
+
+    @classmethod
+    def of(cls, given: Floats, voters: Flags) -> "Votes":
+        """`given` [outputs, votes] has member after member's votes on its rows in `voters`."""
+        counts = voters.sum(axis=0)
+        values = np.zeros((len(given), max(int(counts.max()), 1), len(counts)), np.float32)
+        values[:, (voters.cumsum(axis=0) - 1)[voters], np.nonzero(voters)[1]] = given
+        return cls(values, np.arange(values.shape[1])[:, None] < counts, len(voters))
 
     @cached_property
     def counts(self) -> Floats:
@@ -58,7 +70,7 @@ class Votes:
         return float(weights @ losses / max(weights.sum(), 1e-9))
 
     def halved(self) -> "Votes":
-        return Votes(self.values, self.out_of_bag & (self.out_of_bag.cumsum(axis=0) % 2 == 1))
+        return replace(self, out_of_bag=self.out_of_bag & (self.out_of_bag.cumsum(axis=0) % 2 == 1))
 
 
 def served_spreads(ensembles: Sequence[Votes]) -> Floats:
@@ -72,14 +84,29 @@ def served_spreads(ensembles: Sequence[Votes]) -> Floats:
     spreads, enough = np.transpose([votes.spread() for votes in ensembles]), first.counts >= 4
     if enough.mean() < 0.5:
         return spreads
-    noise, more = (np.mean(1 / (v.counts[enough] - 1)) for v in (first, first.halved()))
-    ahead = float((noise - 1 / (len(first.out_of_bag) - 1)) / (more - noise))
+    ahead, ahead_in_variance = (_ahead(first, enough, noise) for noise in (_inverse, _log_variance))
     logs = np.log(spreads[enough] + 1e-20)
     halved = np.log(np.transpose([v.halved().spread() for v in ensembles])[enough] + 1e-20)
     spreads[enough] = np.exp(
-        _reordered(_narrowed(logs, halved, ahead), _agreed(logs, halved, ahead))
+        _reordered(_narrowed(logs, halved, ahead), _agreed(logs, halved, ahead_in_variance))
     )
     return spreads
+
+
+def _inverse(members: Floats) -> Floats:
+    return 1 / (members - 1)
+
+
+def _log_variance(members: Floats) -> Floats:
+    """Of the logarithm of a sample variance."""
+    return np.asarray(polygamma(1, (members - 1) / 2))
+
+
+def _ahead(votes: Votes, rows: Flags, noise: Callable[[Floats], Floats]) -> float:
+    """How far all members lie beyond those out of bag, in steps from half of those to them."""
+    counts = (np.array([votes.members]), votes.counts[rows], votes.halved().counts[rows])
+    least, ours, more = (noise(one).mean() for one in counts)
+    return float((ours - least) / (more - ours))
 
 
 def _narrowed(logs: Floats, halved: Floats, ahead: float) -> Floats:

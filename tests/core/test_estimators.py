@@ -69,7 +69,7 @@ def test_groups_keep_repeated_rows_from_flattering_the_error():
     patient = np.repeat(np.arange(100), 4)
     X, y = rng.normal(size=(100, 20))[patient], patient % 2
     errors = [
-        quick(solver="trees", n_members=15, independent=True)
+        EnsembleClassifier(solver="trees", n_members=15, independent=True, random_state=0)
         .fit(X, y, groups=g)
         .model_.quality.error
         for g in (None, patient)
@@ -158,3 +158,19 @@ def test_bad_training_data_is_named(X, y, words):
 def test_bad_settings_are_refused(estimator):
     with pytest.raises(OptionError):
         estimator.fit(*loans(50))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"solver": "trees", "hidden": (8,)},
+        {"solver": "trees", "learning_rate": 0.1},
+        {"solver": "boosting", "noise": 0.2},
+        {"solver": "ridge", "epochs": 5},
+        {"solver": "bfgs", "batch_size": 8},
+        {"penalty_weight": 3},
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(settings):
+    with pytest.raises(OptionError, match=f"{list(settings)[-1]} has no effect"):
+        EnsembleClassifier(**settings).fit(*loans(60))

@@ -18,7 +18,9 @@ FIXED = {"noise": 0, "weight_decay": 0, "column_decay": 0, "epochs": 30, "n_memb
 
 
 def small(kind=EnsembleRegressor, **settings):
-    return kind(**FIXED | {"hidden": (8,), "random_state": 0} | settings)
+    networks = settings.get("solver", "adam") in ("adam", "bfgs")
+    fixed = FIXED | {"hidden": (8,)} if networks else {}
+    return kind(**fixed | {"n_members": FIXED["n_members"], "random_state": 0} | settings)
 
 
 def only(fitted):
