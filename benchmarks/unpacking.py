@@ -1,4 +1,4 @@
-"""The memory that small, tightly packed uploads cost their reader: python -m benchmarks.unpacking"""
+"""The memory that small, tightly packed uploads cost: python -m benchmarks.unpacking"""
 
 import os
 from concurrent.futures import ProcessPoolExecutor

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
-from demur.core.data.schema import NUMBER, Schema
+from demur.core.data.schema import AMOUNTS, Schema
 from demur.core.data.target import Target
 from demur.core.ensembles.foreign import moments
 from demur.core.ensembles.onnx.inputs import Feed
@@ -63,7 +63,7 @@ def _write_oip(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
     else:
         columns = zip(_columns(remote, schema, rows).items(), own.kinds, strict=True)
         body["inputs"] = [
-            tensor(name, remote.datatype if kind == NUMBER else "BYTES", values)
+            tensor(name, remote.datatype if kind in AMOUNTS else "BYTES", values)
             for (name, values), kind in columns
         ]
         # MLServer builds a data frame on these hints, and other servers ignore them.

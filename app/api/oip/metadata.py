@@ -10,7 +10,7 @@ from demur.app.api import monitoring
 from demur.app.api.dependencies import ModelReference, ServiceDep
 from demur.app.api.oip.infer import output_types
 from demur.app.registry.names import LIVE
-from demur.core.data.schema import NUMBER
+from demur.core.data.schema import AMOUNTS
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 router.get("/health/live", name="oip_live")(monitoring.live)
@@ -31,7 +31,7 @@ async def model_metadata(model: ModelReference, service: ServiceDep) -> dict[str
     inputs = [{"name": "rows", "datatype": "FP64", "shape": [-1, len(schema.names)]}]
     if not schema.all_numbers:
         inputs = [
-            {"name": name, "datatype": "FP64" if kind == NUMBER else "BYTES", "shape": [-1, 1]}
+            {"name": name, "datatype": "FP64" if kind in AMOUNTS else "BYTES", "shape": [-1, 1]}
             for name, kind in zip(schema.names, schema.kinds, strict=True)
         ]
     log = service.cache.logs.get(loaded.name)

@@ -68,12 +68,7 @@ class Voters:
     def __init__(self, ensemble: Onnx, schema: Schema) -> None:
         from demur.core.ensembles.onnx.runtime import Session
 
-        self._sessions = [
-            Session(
-                graph.content.tobytes(), graph.inputs, graph.places, graph.missing, ensemble, schema
-            )
-            for graph in ensemble.graphs
-        ]
+        self._sessions = [Session(graph, ensemble, schema) for graph in ensemble.graphs]
         self.members = sum(session.members for session in self._sessions)
         require(self.members <= MAX_NETWORKS, f"an ensemble holds at most {MAX_NETWORKS} members")
         require(len(ensemble.weights) in (0, self.members), "each member needs one weight")

@@ -131,12 +131,14 @@ def _column_called(schema: Schema, name: str) -> str | None:
 
 def _keep_output(proto: Any, wanted: str | None) -> None:
     """Leave the scores as the only output. A ZipMap, which makes a dictionary a row, is cut off."""
+    from onnx.helper import make_node
+
     graph, makers = proto.graph, _makers(proto)
-    scores = {}
+    scores: dict[str, tuple[str, int | None]] = {}
     for one in graph.output:
         maker = _source(makers, one.name)
         if maker is not None and maker.op_type == "ZipMap" and maker.input:
-            scores[one.name] = (maker.input[0], _FLOATS[0])
+            scores[one.name] = (maker.input[0], None)
         elif one.type.tensor_type.elem_type in _FLOATS:
             scores[one.name] = (one.name, one.type.tensor_type.elem_type)
     names = [wanted] if wanted else [name for name in scores if "prob" in name.lower()]
@@ -146,8 +148,21 @@ def _keep_output(proto: Any, wanted: str | None) -> None:
             f"one. Its outputs of numbers are: {', '.join(scores) or 'none'}."
         )
     name, element = scores[names[0]]
+    if element is None:  # what a ZipMap is given may be of either precision
+        _cut_zip_maps(graph)
+        name, source, element = f"{name} as float64", name, _FLOATS[2]
+        graph.node.append(make_node("Cast", [source], [name], to=element))
     del graph.output[:]
     graph.output.add(name=name).type.tensor_type.elem_type = element
+
+
+def _cut_zip_maps(graph: Any) -> None:
+    """With all that follows them. The runtime checks unused nodes too, and has none for float64."""
+    gone = set[str]()
+    for node in list(graph.node):
+        if node.op_type == "ZipMap" or gone.intersection(node.input):
+            gone.update(node.output)
+            graph.node.remove(node)
 
 
 def _makers(proto: Any) -> dict[str, Any]:

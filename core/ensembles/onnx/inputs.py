@@ -7,7 +7,7 @@ import numpy as np
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data import cells as cell
 from demur.core.data.rows import Rows
-from demur.core.data.schema import DATE, NUMBER, Schema
+from demur.core.data.schema import AMOUNTS, KINDS, TEXT, Schema
 from demur.core.errors import MismatchError
 
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -30,7 +30,7 @@ class Feed:
                 found = map(cell.Vocabulary(theirs).find, ours)
                 pairs = zip(ours, found, strict=True)
                 self._spellings[place] = {c: theirs[at] for c, at in pairs if at is not None}
-            if dtype is not object and schema.kinds[j] != NUMBER:
+            if dtype is not object and schema.kinds[j] not in AMOUNTS:
                 self._numbers[place] = _as_numbers(schema, j, own.categories.get(name, ()))
 
     def __call__(self, rows: Rows) -> tuple[Array, Flags | None]:
@@ -60,10 +60,10 @@ def _as_numbers(schema: Schema, column: int, expected: Sequence[str]) -> Floats:
         return _TRUTH.get(text.lower(), cell.as_number(text))
 
     name = schema.names[column]
-    if schema.kinds[column] == DATE or None in map(read, expected):
+    if schema.kinds[column] != TEXT or None in map(read, expected):
         raise MismatchError(
-            f"The ensemble takes {name!r} as a number, but it holds "
-            f"{'dates' if schema.kinds[column] == DATE else 'text'}. Put the encoding inside the "
+            f"The ensemble takes {name!r} as a number, but the model reads it as "
+            f"{KINDS[schema.kinds[column]]}. Put the encoding inside the "
             "ensemble, with one input a column, or name only numeric columns in `columns`."
         )
     return np.array([*map(read, schema.categories[name]), None], np.float64)

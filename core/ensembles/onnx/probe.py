@@ -7,7 +7,7 @@ import numpy as np
 
 from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
-from demur.core.data.schema import NUMBER, Schema
+from demur.core.data.schema import AMOUNTS, Schema
 from demur.core.ensembles.foreign import are_probabilities
 from demur.core.ensembles.onnx.ensemble import Onnx, Voters
 from demur.core.ensembles.onnx.validation import Trial
@@ -50,9 +50,10 @@ def _made_up(schema: Schema, reach: float) -> Floats:
     """Rows around the typical one, with any categories."""
     rng = np.random.default_rng(0)
     cells = np.tile(schema.typical, (_MADE_UP, 1))
-    numbers = schema.typical[schema.kinds == NUMBER]
+    amounts = np.isin(schema.kinds, AMOUNTS)
+    numbers = schema.typical[amounts]
     steps = rng.normal(0, reach, (_MADE_UP, len(numbers))) * (np.abs(numbers) + 1)
-    cells[:, schema.kinds == NUMBER] += np.where(numbers % 1 == 0, steps.round(), steps)
+    cells[:, amounts] += np.where(numbers % 1 == 0, steps.round(), steps)
     for j, vocabulary in schema.vocabularies.items():
         cells[:, j] = rng.integers(max(1, len(vocabulary.exact)), size=_MADE_UP)
     return cells

@@ -1,7 +1,8 @@
 """Run an ONNX ensemble's graphs with ONNX Runtime."""
 
-from collections.abc import Mapping
+import sys
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.ensembles.base import Ensemble
+from demur.core.ensembles.onnx.ensemble import Graph
 from demur.core.ensembles.onnx.inputs import Feed
-from demur.core.ensembles.onnx.parsing import parse
+from demur.core.ensembles.onnx.parsing import parse, parts
 from demur.core.errors import MismatchError, MissingExtraError, ModelFileError
 from demur.core.records import require
 
@@ -29,20 +31,17 @@ _TYPES: dict[str, type] = {
     "tensor(string)": object,
 }
 
+# By the graph's hash. The versions of a model, which mostly have the same graphs, share these.
+_RUNNING: WeakValueDictionary[str, Any] = WeakValueDictionary()
+
 
 class Session:
-    """One graph. Its inputs take `columns`, and its output has the classes at `places`."""
+    """One graph, wired to a model's columns."""
 
-    def __init__(
-        self,
-        content: bytes,
-        columns: Mapping[str, tuple[str, ...]],
-        places: tuple[int, ...],
-        missing: str,
-        ensemble: Ensemble,
-        schema: Schema,
-    ) -> None:
-        self._session, self._places = _start(content), list(places)
+    def __init__(self, graph: Graph, ensemble: Ensemble, schema: Schema) -> None:
+        self._session = _RUNNING.get(graph.digest) or _start(graph.content.tobytes())
+        _RUNNING[graph.digest] = self._session
+        self._places, columns, missing = list(graph.places), graph.inputs, graph.missing
         inputs = self._session.get_inputs()
         require({one.name for one in inputs} == columns.keys(), "each input needs columns")
         self._feeds = {
@@ -119,8 +118,23 @@ def _type(given: Any) -> type:
     return _TYPES[given.type]
 
 
+def _portable(content: bytes) -> bytes:
+    """Text vectorisers ask for the locale en_US, which small hosts lack. C.UTF-8 has its cases."""
+    from onnx.helper import make_attribute
+
+    proto, changed = parse(content), False  # checked here too: a .demur file may come from anywhere
+    for node in parts(proto) if sys.platform == "linux" else ():
+        if getattr(node, "op_type", None) == "StringNormalizer":
+            named = [one for one in node.attribute if one.name == "locale"]
+            if all(not one.s or one.s.startswith(b"en") for one in named):
+                node.attribute.extend([] if named else [make_attribute("locale", "")])
+                next(one for one in node.attribute if one.name == "locale").s = b"C.UTF-8"
+                changed = True
+    return bytes(proto.SerializeToString()) if changed else content
+
+
 def _start(content: bytes) -> Any:
-    parse(content)  # here too, since a .demur file may come from anywhere
+    content = _portable(content)
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.load_model_format", "ONNX")  # as it was checked
     # Workers and threads share the cores already, and an arena would keep its largest batch.
