@@ -11,6 +11,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Floats
+from demur.core.conversion.native import as_estimator
+from demur.core.data.cells import as_number, is_missing
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
@@ -54,14 +56,15 @@ def from_sklearn(
     A regressor needs y too, for its intervals. `classes` renames `estimator.classes_`, in order.
     """
     check_ensemble_name(name)
+    estimator = as_estimator(estimator)
     expected = _answers_of(estimator, X)
-    table = as_table(X)
+    table = _with_times_as_text(as_table(X))
     schema, rows = infer_schema(table)
     target, labels = _target_of(estimator, y, classes, len(rows))
     outcomes = None if y is None else target.encode(y, len(rows))
     expected = expected[:, [labels.index(label) for label in target.classes] or [0]]
     ensemble, (means, variance) = _faithful(
-        _conversions(estimator, table, schema, target, labels), rows, expected, tolerance
+        _conversions(estimator, X, table, schema, target, labels), rows, expected, tolerance
     )
     if outcomes is not None and target.regression and not variance.any():
         error_model, variance = fit_error_model(schema, rows.cells, means[:, 0] - outcomes)
@@ -82,6 +85,17 @@ def from_sklearn(
     answers = model.scorer.local(rows)._replace(variance=variance[:, None])
     reference = Reference.of([name], answers, outcomes)
     return replace(model, sample=reference).calibrate(reject_rate=reject_rate)
+
+
+def _with_times_as_text(table: Table) -> Table:
+    """To an estimator, text like 13:08 or 2024-01 is a category."""
+    texts = {
+        j
+        for j, column in enumerate(table.columns)
+        if column.dtype.kind in "OU"
+        and any(isinstance(c, str) and not is_missing(c) and as_number(c) is None for c in column)
+    }
+    return replace(table, categorical=table.categorical | texts)
 
 
 def _answers_of(estimator: Any, X: Any) -> Floats:
@@ -120,14 +134,14 @@ def _target_of(
 
 
 def _conversions(
-    estimator: Any, table: Table, schema: Schema, target: Target, labels: list[Any]
+    estimator: Any, X: Any, table: Table, schema: Schema, target: Target, labels: list[Any]
 ) -> Iterator[Onnx | Exception]:
     """Each way to convert, or why it failed."""
     from demur.core.conversion.exporting import PRECISIONS, export, members_of
-    from demur.core.conversion.operators import MISSING
+    from demur.core.conversion.imputers import MISSING
     from demur.core.ensembles.onnx.importing import import_graphs
 
-    chains, weights = members_of(estimator)
+    chains, weights = members_of(estimator, X)
     texts = [
         kind == TEXT and column.dtype.kind not in "fiub"
         for kind, column in zip(schema.kinds, table.columns, strict=True)

@@ -1,19 +1,14 @@
-"""Conversions that skl2onnx lacks: each tree's own vote, gaps in trees, and gaps in text."""
+"""Conversions that skl2onnx lacks: each tree's own vote, gaps in trees, and a bag's columns."""
 
-from copy import copy
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 from skl2onnx import update_registered_converter
-from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
-from skl2onnx.operator_converters.imputer_op import convert_sklearn_imputer
+from skl2onnx.common.data_types import FloatTensorType
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.impute import SimpleImputer
 
 from demur.core.arrays import Array, Ints
-
-MISSING = "nan"  # how skl2onnx spells NaN among an encoder's categories
+from demur.core.conversion.nodes import ML, Nodes
 
 
 class Pick(TransformerMixin, BaseEstimator):
@@ -40,9 +35,8 @@ def _pick_shape(operator: Any) -> None:
 
 
 def _convert_pick(scope: Any, operator: Any, container: Any) -> None:
-    columns = _constant(scope, container, TensorProto.INT64, operator.raw_operator.columns)
-    inputs = [operator.inputs[0].full_name, columns]
-    _node(scope, container, "Gather", inputs, operator.outputs[0].full_name, axis=1)
+    given, picked = operator.inputs[0].full_name, operator.outputs[0].full_name
+    Nodes(scope, container).columns(given, operator.raw_operator.columns, picked)
 
 
 def _trees_shape(operator: Any) -> None:
@@ -53,11 +47,12 @@ def _convert_trees(scope: Any, operator: Any, container: Any) -> None:
     forest, (members, outputs) = operator.raw_operator, operator.raw_operator.shape
     tables = [_tree_table(forest, b) for b in range(len(forest.trees))]
     table = {key: np.concatenate([one[key] for one in tables]).tolist() for key in tables[0]}
-    cells = _node(scope, container, "Cast", [operator.inputs[0].full_name], to=TensorProto.FLOAT)
-    table |= {"op_domain": "ai.onnx.ml", "op_version": 1, "n_targets": members * outputs}
-    votes = _node(scope, container, "TreeEnsembleRegressor", [cells], **table)
-    shape = _constant(scope, container, TensorProto.INT64, [-1, members, outputs])
-    _node(scope, container, "Reshape", [votes, shape], operator.outputs[0].full_name)
+    nodes = Nodes(scope, container)
+    cells = nodes.cast(operator.inputs[0].full_name, np.float32)
+    table |= {"op_domain": ML, "op_version": 1, "n_targets": members * outputs}
+    votes = nodes.add("TreeEnsembleRegressor", cells, **table)
+    shape = nodes.constant([-1, members, outputs], np.int64)
+    nodes.add("Reshape", votes, shape, output=operator.outputs[0].full_name)
 
 
 def _tree_table(forest: Trees, b: int) -> dict[str, Array]:
@@ -85,36 +80,5 @@ def _tree_table(forest: Trees, b: int) -> dict[str, Array]:
     }
 
 
-def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
-    imputer, given = operator.raw_operator, operator.inputs[0].type
-    names = [one.full_name for one in operator.inputs]
-    if isinstance(given, DoubleTensorType) and np.isnan(imputer.missing_values):
-        cells = _node(scope, container, "Concat", names, axis=1)
-        fill = _constant(scope, container, TensorProto.DOUBLE, imputer.statistics_)
-        missing = _node(scope, container, "IsNaN", [cells])
-        _node(scope, container, "Where", [missing, fill, cells], operator.outputs[0].full_name)
-        return
-    if isinstance(given, StringTensorType) and not isinstance(imputer.missing_values, str):
-        operator.raw_operator = copy(imputer).set_params(missing_values=MISSING)
-    convert_sklearn_imputer(scope, operator, container)
-
-
-def _node(
-    scope: Any, container: Any, kind: str, inputs: list[str], output: str = "", **attributes: Any
-) -> str:
-    output = output or scope.get_unique_variable_name(kind)
-    container.add_node(
-        kind, inputs, output, name=scope.get_unique_operator_name(kind), **attributes
-    )
-    return output
-
-
-def _constant(scope: Any, container: Any, element: int, values: Any) -> str:
-    name: str = scope.get_unique_variable_name("constant")
-    container.add_initializer(name, element, [len(values)], np.asarray(values).tolist())
-    return name
-
-
-CONVERSIONS = {SimpleImputer: _convert_imputer}
 update_registered_converter(Pick, "DemurPick", _pick_shape, _convert_pick)
 update_registered_converter(Trees, "DemurTrees", _trees_shape, _convert_trees)
