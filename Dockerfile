@@ -1,5 +1,9 @@
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
+# ObsPy has no wheel for arm64, and is compiled there. The compiler stays in this stage.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
 RUN python -m venv /opt/demur
 ENV PATH=/opt/demur/bin:$PATH
 # The dependencies alone come first, so that a change to the code does not install them again.
@@ -29,6 +33,6 @@ RUN python -m demur.app.server.warmup
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=5s --timeout=5s --start-period=300s \
-    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.getenv('DEMUR_PORT') or 8000)); c.request('GET', '/health/ready'); assert c.getresponse().status == 200"]
+    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(p if (p := os.getenv('DEMUR_PORT', '')).isdigit() else 8000)); c.request('GET', '/health/ready'); assert c.getresponse().status == 200"]
 ENTRYPOINT ["demur"]
 CMD ["serve"]

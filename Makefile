@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint system-test format constraints
+.PHONY: demo test lint system-test lowest format constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/demur demo
@@ -19,6 +19,14 @@ lint: $(VENV)/.installed-dev
 # Needs PostgreSQL, PgBouncer, HAProxy, Chromium, curl, Java and Node; .ci/run installs them.
 system-test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n 2 -m system
+
+# The main job, on the lowest versions of the direct dependencies, installed as a user would.
+lowest: $(BIN)/uv
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT \
+		&& $(BIN)/uv venv -q --python $(BIN)/python "$$folder" \
+		&& $(BIN)/uv pip install -q --system-certs --python "$$folder" --resolution lowest-direct \
+			--reinstall-package demur '.[onnx,postgres]' \
+		&& "$$folder/bin/python" -m tests.deployment.main_job
 
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff format .
