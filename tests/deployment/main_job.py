@@ -51,7 +51,7 @@ def train_and_predict(folder, new):
     assert "--target" in command("train", "--help")
     model, report = folder / "loans.demur", folder / "report.html"
     said = command("train", folder / "old.csv", "-o", model, "--report", report)
-    assert "München" in said and "<svg" in report.read_text()
+    assert "München" in said and "image/svg+xml" in report.read_text()
     answers = csv.DictReader(command("predict", model, folder / "new.parquet").splitlines())
     labels = [answer["label"] for answer in answers]
     assert np.mean(new["label"].to_numpy() == labels) > 0.85
