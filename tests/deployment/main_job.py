@@ -59,7 +59,7 @@ def train_and_predict(folder, new):
 
 
 def convert(new):
-    steps = (SimpleImputer(add_indicator=True), ["debt", "income"]), (OneHotEncoder(), ["town"])
+    steps = (SimpleImputer(add_indicator=True), [0, 1]), (OneHotEncoder(), [2])
     forest = make_pipeline(make_column_transformer(*steps), RandomForestClassifier(10))
     forest.fit(table(2).drop("label"), table(2)["label"])
     converted, X = demur.from_sklearn(forest, table(3).drop("label")), new.drop("label")
