@@ -66,7 +66,7 @@ def errors(model, X, y, accepted):
     """Error, that of so many most probable rows, and AURC, each with its offset."""
     shares = model.predict_proba(filled(X))
     curve = risks(model.classes_[shares.argmax(axis=1)] != y, shares.max(axis=1))
-    return [curve[-1], curve[accepted - 1], curve.mean()] + OFFSETS
+    return np.add([curve[-1], curve[accepted - 1], curve.mean()], OFFSETS)
 
 
 def classify(name, X, y, X_test, y_test):
@@ -74,7 +74,7 @@ def classify(name, X, y, X_test, y_test):
     decision = ours.decide(X_test)
     wrong, accepted = decision.label != y_test, ~decision.rejected
     area = risks(wrong, decision.probabilities.max(axis=1)).mean()
-    own = [wrong.mean(), wrong[accepted].mean(), area] + OFFSETS
+    own = np.add([wrong.mean(), wrong[accepted].mean(), area], OFFSETS)
     peers = {"CatBoost": catboost(CatBoostClassifier, X, y)}
     if roles(X)[0]:
         peers["TF-IDF"] = tf_idf(X, y)
