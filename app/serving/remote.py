@@ -123,6 +123,8 @@ async def _post(transport: httpx.AsyncHTTPTransport, remote: Remote, path: str, 
             hint = {401: "; check key_env", 403: "; check key_env", 404: "; check url and model"}
             note = "; redirects are not followed" if response.is_redirect else hint.get(status, "")
             raise RemoteError(f"it answered with status {status}{note}")
+        if status == 500:  # left unread to drop the connection, which uvicorn closes unannounced
+            raise RefusalError(status, b"")
         content = bytearray()
         async for chunk in response.aiter_raw():
             content += chunk
