@@ -1,15 +1,18 @@
 """/docs, from files of our own. Every link is relative, so that any path prefix works."""
 
+import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from importlib.resources import files
 from typing import Literal
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from demur.app.api.dependencies import ServiceDep
-from demur.app.api.examples import DEMO, examples_for
+from demur.app.api.examples import DEMO, Example, examples_for
 from demur.app.api.middleware import authorise
 from demur.app.api.openapi import document
 from demur.app.errors import UnauthorizedError
@@ -69,9 +72,19 @@ def docs_file(name: Literal["swagger-ui.css", "swagger-ui-bundle.js"]) -> Respon
 @router.get("/openapi.json")
 async def openapi(request: Request, service: ServiceDep) -> Response:
     """Models' names, columns and typical values are shown only to a caller with a key."""
-    examples = [DEMO]
+    examples = []
     with suppress(UnauthorizedError):
         await authorise(service.cache, dict(request.scope["headers"]), "predict")
-        examples = examples_for(service.cache.live_versions()) or examples
-    content = await service.off_loop(lambda: orjson.dumps(document(request.app, examples)))
+        examples = examples_for(service.cache.live_versions())
+    render = partial(_rendered, examples=examples) if examples else _public
+    content = await asyncio.to_thread(render, request.app)
     return Response(content, media_type="application/json", headers={"Cache-Control": "no-store"})
+
+
+def _rendered(app: FastAPI, examples: Sequence[Example]) -> bytes:
+    return orjson.dumps(document(app, examples))
+
+
+@lru_cache(maxsize=1)
+def _public(app: FastAPI) -> bytes:
+    return _rendered(app, [DEMO])

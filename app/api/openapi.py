@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field
 
-from demur.app.api.examples import DEMO, Example
+from demur.app.api.examples import Example
 from demur.app.api.middleware import needed_scope
 from demur.core.data.target import Label
 
@@ -167,7 +167,7 @@ def _routed(app: FastAPI) -> dict[str, Any]:
     return result
 
 
-def document(app: FastAPI, examples: Sequence[Example] = (DEMO,)) -> dict[str, Any]:
+def document(app: FastAPI, examples: Sequence[Example]) -> dict[str, Any]:
     result = deepcopy(_routed(app))
     result["servers"] = [{"url": app.state.service.settings.root_path or "."}]
     result["paths"] = _prediction_paths(examples) | result["paths"]

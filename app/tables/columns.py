@@ -61,6 +61,13 @@ class ColumnReader:
             self._refuse_ambiguous(block, columns[k], numbers.ambiguous[k])
         return numbers.values
 
+    def as_amounts(self, block: Block, j: int) -> Floats:
+        """Numbers, or durations in seconds."""
+        times = self._if_times(block, j)
+        if times is not None and times.dtype.kind == "m":
+            return np.asarray(times / np.timedelta64(1, "s"))
+        return np.asarray(self.as_numbers(block, [j])[0])
+
     def by_content(
         self, block: Block, columns: Sequence[int], text: Collection[int]
     ) -> list[Array]:

@@ -85,7 +85,7 @@ class Sheet:
     def numbers(self, name: str) -> Floats:
         j = self.find(name)
         with errors_prefixed(self.path):
-            return np.asarray(self.source.reader.as_numbers(self.block, [j])[0])
+            return self.source.reader.as_amounts(self.block, j)
 
     def groups(self, name: str) -> Array:
         groups = self.text(name, missing_words=False)
@@ -107,6 +107,8 @@ class Sheet:
                 (values,) = self.source.reader.by_content(self.block, [j], ())
             if values.dtype.kind == "f" and is_quantity(values):
                 return values, True
+            if values.dtype.kind == "m" and is_quantity(seconds := self.numbers(name)):
+                return seconds, True
         texts = one_spelling(name, self.text(name, not as_text), self.source.notes)
         return texts if as_text else typed_classes(texts), False
 

@@ -17,6 +17,7 @@ from demur.core.errors import LimitError
 
 _CELL_BYTES = 50  # of XML
 _RATIO = 100  # a table packs to a tenth or so, and only padding to much less
+_OPENINGS = 3  # of a sheet: for its size, for its header, and for its rows
 _MOST_HELD = 400_000  # elements and attributes; the widest row that Excel can write has a third
 _RELEASED = ("row", "si")  # openpyxl lets go of a sheet's rows and of shared strings one by one
 
@@ -27,12 +28,16 @@ class Archive(zipfile.ZipFile):
         size = sum(part.file_size for part in self.infolist())
         if size > _CELL_BYTES * request.max_cells:
             raise request.too_large()
-        if size > (most := request.max_bytes // 4 + _RATIO * file.seek(0, os.SEEK_END)):
-            raise unpacks_too_far(most)
-        self._request = request
+        self._most = request.max_bytes // 4 + _RATIO * file.seek(0, os.SEEK_END)
+        if size > self._most:
+            raise unpacks_too_far(self._most)
+        self._request, self._opened = request, 0
         self.surveys: dict[str, Survey] = {}
 
     def open(self, name: Any, *arguments: Any, **options: Any) -> IO[bytes]:
+        self._opened += self.getinfo(name).file_size
+        if self._opened > _OPENINGS * self._most:  # many sheets may name one part
+            raise unpacks_too_far(self._most)
         if name not in self.surveys:
             with super().open(name) as part:
                 self.surveys[name] = Survey(self._request, part)
@@ -91,7 +96,7 @@ class Survey:
             self._row = int(float(attributes.get("r", self._row + 1)))
             self._reference, self._after = "", 0
             self._cells += 1
-            self.text += 16  # what is left of it
+            self.text += 32  # what is left of it
         elif tag == "calcPr":
             self.asks_to_calculate = attributes.get("fullCalcOnLoad") in ("1", "true")
         self._held += 1 + len(attributes) + sum(map(len, attributes.values())) // 100
