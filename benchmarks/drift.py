@@ -47,7 +47,7 @@ def trial(data, rng):
 
 def main():
     warnings.simplefilter("ignore")
-    trials = int(sys.argv[2]) if sys.argv[2:] else 200
+    trials = int(sys.argv[2]) if sys.argv[2:] else 400
     print_row("table", "rows", "columns", "quiet", "quiet with repeats", "shift named")
     for path in (path for name in FOLDERS for path in sorted(data_folder().glob(f"{name}/*.csv"))):
         X, y = read(path, 20_000)

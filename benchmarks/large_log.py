@@ -6,6 +6,7 @@ The service logs 100,000 decisions and takes an outcome for each. SQL then copie
 counts, back in time over 80 days, until there are 10 million with an outcome each.
 """
 
+import math
 import sys
 import tempfile
 import time
@@ -55,7 +56,7 @@ def multiply(database, copies):
             )
         rows = [
             {"model": "loans", "version": 1, "hour": first_hour - back, "figure": figure}
-            | {"rows": round(n), "total": float(total), "squares": float(squares)}
+            | {"rows": math.ceil(n), "total": float(total), "squares": float(squares)}
             for figure, own in summed.items()
             for n, total, squares in [own * copies / HOURS]
             for back in range(HOURS)

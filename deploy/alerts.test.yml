@@ -3,21 +3,55 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
-      - { series: 'demur_rows_total{model="steady"}', values: 0+100x120 }
-      - { series: 'demur_rejections_total{model="steady",reason="low_conf"}', values: 0+12x120 }
-      - { series: 'demur_expected_reject_rate{model="steady"}', values: 0.1+0x120 }
-      - { series: 'demur_rows_total{model="quiet"}', values: 0+2x120 }
-      - { series: 'demur_rejections_total{model="quiet",reason="low_conf"}', values: 0+1x120 }
-      - { series: 'demur_expected_reject_rate{model="quiet"}', values: 0.1+0x120 }
-      - { series: 'demur_rows_total{model="drifted"}', values: 0+100x120 }
-      - { series: 'demur_rejections_total{model="drifted",reason="low_conf"}', values: 0+10x120 }
-      - { series: 'demur_rejections_total{model="drifted",reason="unfamiliar"}', values: 0+20x120 }
-      - { series: 'demur_expected_reject_rate{model="drifted"}', values: 0.1+0x120 }
+      - { series: 'demur_rows_total{model="steady",version="1"}', values: 0+100x120 }
+      - { series: 'demur_rejections_total{model="steady",version="1",reason="low_conf"}', values: 0+12x120 }
+      - { series: 'demur_expected_reject_rate{model="steady",version="1"}', values: 0.1+0x120 }
+      - { series: 'demur_rows_total{model="quiet",version="1"}', values: 0+2x120 }
+      - { series: 'demur_rejections_total{model="quiet",version="1",reason="low_conf"}', values: 0+1x120 }
+      - { series: 'demur_expected_reject_rate{model="quiet",version="1"}', values: 0.1+0x120 }
+      - { series: 'demur_rows_total{model="drifted",version="1"}', values: 0+100x120 }
+      - { series: 'demur_rejections_total{model="drifted",version="1",reason="low_conf"}', values: 0+10x120 }
+      - { series: 'demur_rejections_total{model="drifted",version="1",reason="unfamiliar"}', values: 0+20x120 }
+      - { series: 'demur_expected_reject_rate{model="drifted",version="1"}', values: 0.1+0x120 }
+      # Its dial was turned after an hour, from 10% to 40%.
+      - { series: 'demur_rows_total{model="dialled",version="1"}', values: 0+1000x60 60000x59 }
+      - { series: 'demur_rejections_total{model="dialled",version="1"}', values: 0+100x60 6000x59 }
+      - { series: 'demur_expected_reject_rate{model="dialled",version="1"}', values: 0.1x60 stale }
+      - { series: 'demur_rows_total{model="dialled",version="2"}', values: _x60 0+100x60 }
+      - { series: 'demur_rejections_total{model="dialled",version="2"}', values: _x60 0+40x60 }
+      - { series: 'demur_expected_reject_rate{model="dialled",version="2"}', values: _x60 0.4x60 }
     alert_rule_test:
       - { eval_time: 20m, alertname: DemurRejectRateDrift, exp_alerts: [] }
       - eval_time: 2h
         alertname: DemurRejectRateDrift
         exp_alerts:
-          - exp_labels: { model: drifted, severity: warning }
+          - exp_labels: { model: drifted, version: "1", severity: warning }
             exp_annotations:
               summary: The reject rate of drifted is 20% of its rows away from what was expected.
+  - interval: 1m
+    input_series:
+      - { series: 'demur_promise_broken{model="credit",version="3"}', values: 0x30 1x30 }
+      - { series: 'demur_drift_distance{model="credit",version="3",column="debt"}', values: 0.2x60 }
+      - { series: 'demur_drift_distance{model="credit",version="3",column="age"}', values: 0.2x9 stale }
+      - { series: 'demur_not_logged_total{model="credit",reason="log_full"}', values: 0+5x60 }
+      - { series: 'demur_not_logged_total{model="credit",reason="unavailable"}', values: 0x40 3x20 }
+    alert_rule_test:
+      - { eval_time: 20m, alertname: DemurPromiseBroken, exp_alerts: [] }
+      - eval_time: 32m
+        alertname: DemurPromiseBroken
+        exp_alerts:
+          - exp_labels: { model: credit, version: "3", severity: critical }
+            exp_annotations:
+              summary: Outcomes show that credit@3 errs more than it promised.
+      - eval_time: 45m
+        alertname: DemurColumnDrift
+        exp_alerts:
+          - exp_labels: { model: credit, version: "3", column: debt, severity: warning }
+            exp_annotations:
+              summary: The column debt of credit@3 has drifted.
+      - eval_time: 45m
+        alertname: DemurDecisionsNotLogged
+        exp_alerts:
+          - exp_labels: { model: credit, reason: log_full, severity: warning }
+            exp_annotations:
+              summary: Decisions of credit get no id (log_full).

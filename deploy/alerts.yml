@@ -1,18 +1,45 @@
-# Prometheus rules. A reject rate that leaves its expected value shows that the input has changed,
-# long before any labels arrive.
+# Prometheus rules. Every replica reports the same monitor, so its gauges are taken by `max`.
 groups:
   - name: demur
     rules:
-      - record: model:demur_reject_rate:1h
+      # The test behind this stays valid however often it is scraped, so it needs no `for`.
+      - alert: DemurPromiseBroken
+        expr: max by (model, version) (demur_promise_broken) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            Outcomes show that {{ $labels.model }}@{{ $labels.version }} errs more than it promised.
+
+      - alert: DemurColumnDrift
+        expr: max by (model, version, column) (demur_drift_distance)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The column {{ $labels.column }} of {{ $labels.model }}@{{ $labels.version }} has drifted.
+
+      - alert: DemurDecisionsNotLogged
+        expr: sum by (model, reason) (increase(demur_not_logged_total[10m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Decisions of {{ $labels.model }} get no id ({{ $labels.reason }}).
+
+      # A reject rate that leaves its expected value shows that the input has changed, long before
+      # any outcomes arrive.
+      - record: model_version:demur_reject_rate:1h
         expr: |
-          sum by (model) (increase(demur_rejections_total[1h]))
-          / (sum by (model) (increase(demur_rows_total[1h])) >= 500)
+          sum by (model, version) (increase(demur_rejections_total[1h]))
+          / (sum by (model, version) (increase(demur_rows_total[1h])) >= 500)
 
       # From 500 rows, chance moves a rate by at most 2.2 points (one standard deviation).
       - alert: DemurRejectRateDrift
         expr: |
-          abs(model:demur_reject_rate:1h - max by (model) (demur_expected_reject_rate))
-          > 0.03 + 0.25 * max by (model) (demur_expected_reject_rate)
+          abs(model_version:demur_reject_rate:1h - max by (model, version) (demur_expected_reject_rate))
+          > 0.03 + 0.25 * max by (model, version) (demur_expected_reject_rate)
         for: 30m
         labels:
           severity: warning

@@ -106,21 +106,28 @@ def main() -> None:
         client.patch(f"{admin}/policy?activate=false", json={"floor": 0.6}).raise_for_status()
         client.put(f"{admin}/aliases/staging", json={"version": 2}).raise_for_status()
         client.put(f"{admin}/queue", json={"enabled": True}).raise_for_status()
+        log = {"enabled": True, "key": "town", "store_rows": True, "retention_days": 36_500}
+        client.put(f"{admin}/log", json=log).raise_for_status()
         strange = client.post(
             "/v1/models/table/predict", json={"rows": expected["table"]["rows"][-1:]}
         )
-        review = strange.json()["predictions"][0]["review_id"]
+        review, decision = map(strange.json()["predictions"][0].get, ("review_id", "decision_id"))
+        outcomes = {"outcomes": [{"decision_id": decision, "label": "bad"}]}
+        client.post("/v1/models/table/outcomes", json=outcomes).raise_for_status()
+        client.put(f"{admin}/log", json={"enabled": False}).raise_for_status()
         client.post(
             f"/v1/reviews/{review}/verdict", json={"label": "bad", "confidence": 0.9}
         ).raise_for_status()
         client.put(f"{admin}/queue", json={"enabled": False}).raise_for_status()
         client.post("/v1/admin/keys", json={"name": "website"}).raise_for_status()
-        paths = (f"{admin}/versions", "/v1/admin/keys", "/v1/models")
+        paths = (f"{admin}/versions", f"{admin}/log", "/v1/admin/keys", "/v1/models")
         record = {
             "models": expected,
             "review": review,
+            "outcomes": outcomes,
             "replies": {p: client.get(p).json() for p in paths},
         }
+        client.get("/v1/models/table/monitor").raise_for_status()  # which writes its counts
         shutil.copyfile(Path(data) / "registry.db", FOLDER / "registry.sqlite")
     (FOLDER / "expected.json").write_text(json.dumps(record) + "\n")
 

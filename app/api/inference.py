@@ -107,7 +107,9 @@ async def run_inference(
     first = switches.log and not scored.span.start
     if first:
         service.traffic.see(loaded, scored)
-    candidate = cache.ready.get(loaded.shadow_reference) if first or logged else None
+    # A relayed request may come from a shadow's own remote ensemble, and would go round for ever.
+    shadowed = (first or logged) and not relayed
+    candidate = cache.ready.get(loaded.shadow_reference) if shadowed else None
     if candidate and candidate is not loaded and loaded is cache.ready.get(loaded.name):
         if ids and logged:
             service.shadow.see(loaded, candidate, rows, scored, ids["decision_id"])

@@ -116,6 +116,7 @@ def append(
             connection.execute(t.logged_versions.insert(), first | counts)
         prefix, ids, sizes = _prefix(token, version), [], grown.setdefault(version, [])
         for (*answer, reason), key, content in zip(answers.tolist(), keys, contents, strict=True):
+            answer = [one if one == one else None for one in answer]
             content = content if log.store_rows else None
             size = _ROW_BYTES + len(key or "") + len(content or b"")
             if len(rows) >= room_rows or size > room_bytes:

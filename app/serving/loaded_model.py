@@ -16,7 +16,7 @@ from demur.core.analysis.promises import Promises, promises_of
 from demur.core.arrays import Floats
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
-from demur.core.data.schema import NUMBER
+from demur.core.data.schema import AMOUNTS
 from demur.core.deciding.decision import Answers, Decision
 from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
@@ -61,6 +61,8 @@ class LoadedModel:
         self.block_rows = max(int(_BLOCK_SECONDS / seconds), 64)
         if model.scorer.remote:
             self.loop_rows = 0
+        if model.histograms:  # so that no request waits for its kernel
+            model.histograms.count(model.schema, np.empty((0, self.columns)))
         self.shadow_reference = f"{name}@{SHADOW}"
 
     @cached_property
@@ -75,7 +77,7 @@ class LoadedModel:
             list(target.classes),
             target.spread,
             list(schema.names),
-            (schema.kinds == NUMBER).tolist(),
+            np.isin(schema.kinds, AMOUNTS).tolist(),
             self.model.dependence.grouped_by,
             list(self.promises.misses),
             self.promises.largest_loss,

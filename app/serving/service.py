@@ -85,7 +85,8 @@ class Service:
     ) -> Awaitable[Scored]:
         """A relayed request asks no remote ensembles, so that servers cannot ask in a circle."""
         # A row with an unknown category is scored again for each value that it could stand for.
-        if len(rows.cells) <= loaded.loop_rows and rows.unseen is None and counted and not explain:
+        ordinary = counted and not relayed and not explain  # only such are merged
+        if ordinary and len(rows.cells) <= loaded.loop_rows and rows.unseen is None:
             return loaded.score_soon(rows)
         return self._score_on_thread(loaded, rows, None if relayed else self.ask, explain, counted)
 

@@ -91,11 +91,15 @@ class Shadow:
             for _ in range(len(self._waiting)):
                 request = self._waiting.popleft()
                 pairs[request.live, request.candidate].append(request)
-            try:
-                for (live, candidate), requests in pairs.items():
+            failure = None
+            for (live, candidate), requests in pairs.items():
+                try:
                     self._score(live, candidate, requests)
-            finally:
-                self._taken = added
+                except Exception as error:  # one model's candidate must not cost another's its rows
+                    failure = error
+            self._taken = added
+            if failure:
+                raise failure
 
     def _score(self, live: LoadedModel, candidate: LoadedModel, requests: list[_Request]) -> None:
         rows, version = Rows.join([one.rows for one in requests]), (live.name, live.number)

@@ -12,7 +12,7 @@ from demur.core.kernels.histograms import BINS, MISSING
 
 SMALLEST = 0.1  # the distance that matters; a normal column shifted by 0.25 deviations has it
 FEWEST_ROWS = 20
-_FALSE_ALARMS = 0.02  # over all columns, for each of the two tests
+_FALSE_ALARMS = 0.015  # over all columns, for each of the two tests
 
 
 class Drift(NamedTuple):

@@ -34,8 +34,9 @@ def promises_of(model: Model) -> Promises:
     if held and held.max_error:
         error = Promise(held.max_error, held.max_error, "certificate")
     misses = {
-        target.keys.index(key): Promise(most, most, "certificate")
-        for key, most in (held.max_miss if held else {}).items()
+        position: Promise(most, most, "certificate")
+        for position, key in enumerate(target.keys)
+        if held and (most := held.max_miss.get(key))
     }
     largest = _CAP * (error.limit / target.spread) ** 2 if error and target.regression else 1
     return Promises(

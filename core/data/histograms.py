@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.schema import DATE, NUMBER, TEXT, Schema
+from demur.core.data.schema import AMOUNTS, CLOCK, DATE, TEXT, Schema
 from demur.core.kernels.histograms import BINS, BUCKETS, EDGES, count_bins
 from demur.core.records import F64, I32, I64, Record, require
 
@@ -85,8 +85,8 @@ def watched_values(schema: Schema, cells: Floats) -> Floats:
 
 
 def histograms_of(schema: Schema, cells: Floats, time: int | None) -> Histograms | None:
-    """As if the rows were independent. A time is left out, with the dates that move with it."""
-    kinds = (NUMBER, TEXT, DATE) if time is None else (NUMBER, TEXT)
+    """As if the rows were independent. A time is left out, with the dates and clocks it moves."""
+    kinds = (*AMOUNTS, TEXT, CLOCK, DATE) if time is None else (*AMOUNTS, TEXT)
     watched = np.isin(schema.kinds, kinds) & (np.arange(len(schema.names)) != time)
     columns = np.arange(2) if schema.signal else np.flatnonzero(watched)[:MOST_COLUMNS]
     if not len(columns):

@@ -31,10 +31,11 @@ def _design_effects(
     values: Floats, edges: Floats, is_text: bool, clusters: Clusters
 ) -> tuple[float, float]:
     """Of the mean rank, and the worst of the shares: of categories or both tails, and of gaps."""
-    ranks = edges.searchsorted(values)
+    ranks, present = edges.searchsorted(values), ~np.isnan(values)
     low, high = np.quantile(ranks, [0.1, 0.9])
     shares = [values == code for code in edges] if is_text else [ranks <= low, ranks >= high]
-    varying = [one for one in (*shares, np.isnan(values)) if one.any() and not one.all()]
-    of_rank = clusters.effective_rows(ranks)
-    of_shares = min(map(clusters.effective_rows, varying), default=of_rank)
-    return max(len(values) / of_rank, 1), max(len(values) / of_shares, 1)
+    varying = [one for one in (*shares, present) if one.any() and not one.all()]
+    of_rank = present.sum() / max(clusters.take(present).effective_rows(ranks[present]), 1)
+    of_shares = len(values) / min(map(clusters.effective_rows, varying), default=len(values))
+    # Each is itself an estimate, and too low a one would raise false alarms.
+    return max(of_rank, (of_rank * of_shares) ** 0.5, 1), max(of_shares, of_rank, 1)

@@ -20,6 +20,18 @@ def write_user_files(model):
         onnx.save(graphs.linear(weights[:, ::-1].copy()), f"{name}.onnx")
     cycles().to_csv("sunspots.csv", index=False)
     _write_traces()
+    _write_months()
+
+
+def _write_months():
+    """From June on debts are higher, and all who own their home default."""
+    for seed, month in enumerate(("may", "june", "july"), 20):
+        X, y = loans(1200, seed)
+        if month != "may":
+            X, y = X.assign(debt=X.debt + 0.7), y.mask(X.home == "own", "bad")
+        numbers = [f"{month}-{row}" for row in X.index]
+        X.assign(number=numbers).to_csv(f"{month}.csv", index=False)
+        pd.DataFrame({"number": numbers, "label": y}).to_csv(f"{month}-outcomes.csv", index=False)
 
 
 def _write_traces():

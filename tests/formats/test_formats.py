@@ -52,6 +52,11 @@ def test_the_registry(folder, tmp_path):
             assert_kept(reply, client.get(path).json())
         assert client.get("/v1/models/table@staging").json()["policy"]["floor"] == 0.6
         assert client.get(f"/v1/reviews/{expected['review']}").json()["verdict"]["label"] == "bad"
+        counted = client.get("/v1/models/table/monitor").json()["decisions"]["with_outcome"]
+        assert counted == ("outcomes" in expected)
+        if counted:
+            again = client.post("/v1/models/table/outcomes", json=expected["outcomes"])
+            assert again.json()["unchanged"] == 1
 
 
 def test_model_files_open_in_a_process_that_has_trained_nothing(folder):

@@ -5,6 +5,7 @@ import pytest
 from demur import EnsembleClassifier
 from demur.app.client import Client
 from demur.app.serving import shadow
+from demur.app.serving.remote import RELAYED
 from tests.monitoring.conftest import applications, give, labelled, monitor, set_log
 from tests.review.conftest import predict
 from tests.samples import loans, prices, records
@@ -75,6 +76,7 @@ def test_a_shadow_changes_no_answer_and_skips_what_it_cannot_keep_up_with(
         predict(client, rows[:5])
     assert predict(client, rows) == before
     predict(client, rows, "loans@2")
+    client.post("/v1/models/loans/predict", json={"rows": rows}, headers={RELAYED: "1"})
     assert client.delete("/v1/admin/models/loans/versions/2").status_code == 409
     client.delete(SHADOW).raise_for_status()
     predict(client, rows)

@@ -11,6 +11,7 @@ from demur.app.registry import tables as t
 from demur.app.registry.backup import restore
 from demur.app.registry.database import Database, _alembic, formats
 from demur.app.registry.keys import admin_key
+from demur.app.registry.version_table import version_table
 from demur.app.registry.versions import Registry
 from demur.app.settings import Settings
 from demur.core.errors import OptionError
@@ -25,7 +26,10 @@ def of_first_format(database, model):
 
 def test_the_migrations_make_the_tables_that_the_code_describes(registry):
     with registry.database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), t.metadata) == []
+        options = {"version_table": version_table(connection)}
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts=options), t.metadata) == []
+        )
 
 
 def test_an_old_registry_is_migrated_whole(database, extra_model):
@@ -61,7 +65,9 @@ def test_a_migration_that_fails_changes_nothing(database, extra_model):
 
 
 def test_a_newer_format_is_refused_by_name(registry):
-    execute(registry.database, "UPDATE alembic_version SET version_num = '0999'")
+    with registry.database.reading() as connection:
+        table = version_table(connection)
+    execute(registry.database, f"UPDATE {table} SET version_num = '0999'")
     with pytest.raises(UnavailableError, match=f"format 0999.*up to format {formats()[0]}"):
         registry.database.migrate()
 

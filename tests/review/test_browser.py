@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.monitoring.conftest import give, labelled, monitor, set_log
 from tests.review.conftest import (
     HOSTILE_CATEGORY,
     HOSTILE_COLUMN,
@@ -16,7 +17,7 @@ from tests.review.conftest import (
     switch,
 )
 from tests.samples import records, waves
-from tests.servers import KEY, Server, upload
+from tests.servers import KEY, Server, eventually, upload
 
 pytestmark = pytest.mark.system
 
@@ -27,8 +28,10 @@ def server(tmp_path_factory, hostile_model, wave_model):
         for name, model in {"html": hostile_model, "waves": wave_model}.items():
             upload(server.client, name, model)
             switch(server.client, name, enabled=True)
+        set_log(server.client, "html", enabled=True, key=HOSTILE_COLUMN)
         time.sleep(1)  # by then the other worker has heard
-        predict(server.client, records(hostile(seed=1)[0]), "html")
+        X, y = hostile(seed=1)
+        give(server.client, labelled(predict(server.client, records(X), "html"), y), "html")
         predict(server.client, (1e6 * waves(3)[0]).tolist(), "waves")
         yield server
 
@@ -81,7 +84,7 @@ def described(server, name="html"):
 
 def every_page(page, tmp_path):
     for name in ("html", "waves"):
-        for tail in ("", "/versions", "/dial", "/queue"):
+        for tail in ("", "/versions", "/dial", "/monitor", "/queue"):
             page.goto(f"/console/models/{name}{tail}")
             yield
         with page.expect_navigation():
@@ -113,6 +116,22 @@ def test_html_stays_text_and_every_page_fits(page, tmp_path, width):
         fields = page.locator("input:not([type=hidden]), select, textarea")
         assert fields.evaluate_all("all => all.every(one => one.labels.length)")
     assert all(text in seen for text in (HOSTILE_LABEL, HOSTILE_COLUMN, HOSTILE_CATEGORY))
+
+
+def test_the_monitor_draws_its_figures_and_sets_the_log(page, server):
+    found = eventually(monitor, server.client, "html", until=lambda one: one["reject_rate"]["rows"])
+    page.goto("/console/models/html/monitor")
+    assert f"{found['accepted_error']['estimate']:.1%}" in page.inner_text(".stats")
+    chart = page.locator(".timeline").first
+    frame, point, promise = (one.bounding_box() for one in (chart, chart.locator("circle").first, chart.locator(".promised")))
+    assert frame["y"] < point["y"] < frame["y"] + frame["height"]
+    error = found["accepted_error"]
+    assert (point["y"] + 3 < promise["y"]) == (error["estimate"] > error["promised"])
+    for wanted in (True, False):
+        page.get_by_label("Store the rows").set_checked(wanted)
+        click(page, "Save")
+        settings = server.client.get("/v1/admin/models/html/log").json()
+        assert (settings["store_rows"], settings["key"]) == (wanted, HOSTILE_COLUMN)
 
 
 def test_a_signal_is_drawn_in_the_queue(page):

@@ -1,0 +1,103 @@
+"""The commands and the console's Monitor page."""
+
+import json
+import re
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from demur import load
+from demur.app.cli.main import cli
+from tests.joining.conftest import api  # noqa: F401
+from tests.monitoring.conftest import accepted, applications, give, monitor, set_log, wrong_every
+from tests.review.conftest import HOSTILE_LABEL, hostile, hostile_model, new_key, predict  # noqa: F401
+from tests.samples import loans, records
+from tests.servers import KEY, upload
+
+PAGE = "/console/models/loans/monitor"
+
+
+def demur(line, status=0):
+    result = CliRunner().invoke(cli, line.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def test_the_commands(api, extra_model, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.chdir(tmp_path)
+    X, y = loans(500, seed=8)
+    assert "logged no decisions" in demur("monitor loans")
+    api.push("loans", extra_model, activate=False)
+    assert "demur log on loans" in demur("shadow loans@2")
+    assert json.loads(demur("log on loans --key number --store-rows"))["key"] == "number"
+    api.predict("loans", X.assign(number=X.index))
+    for name, labels in {"true": y, "worse": y.where(X.index % 2 == 0, "bad")}.items():
+        pd.DataFrame({"number": X.index, "label": labels}).to_csv(f"{name}.csv", index=False)
+    pd.DataFrame({"number": [-1], "label": "bad"}).to_csv("none.csv", index=False)
+    assert "unknown: -1" in demur("outcomes loans none.csv", 1)
+    assert "500 recorded" in demur("outcomes loans worse.csv")
+    assert "loans@1: broken" in demur("monitor loans", 1)
+    assert "corrected" in demur("outcomes loans true.csv")
+    assert "loans@1: holding" in demur("monitor loans")
+    assert "'bad' rows missed" in demur("compare loans loans@2")
+    demur("shadow loans --off")
+    demur("log off loans")
+    for file in ("recent.csv", "recent.parquet"):
+        demur(f"log export loans --labelled -o {file}")
+        found = (pd.read_csv if file.endswith("csv") else pd.read_parquet)(file)
+        pd.testing.assert_frame_equal(found, X.assign(label=y), check_dtype=False)
+    api.export("loans", 1, "first.demur")
+    expected = load("first.demur").calibrate(X, y, max_error=0.15).certificate
+    found = api.calibrate("loans", "recent.parquet", max_error=0.15)["certificate"]
+    assert found["coverage"] == pytest.approx(expected.coverage)
+
+
+def sign_in(client, key=KEY):
+    client.post("/console/sign-in", data={"key": key})
+    return re.search(r'name="token" value="(\w+)"', client.get(PAGE).text)[1]
+
+
+def test_the_page_shows_the_monitor_and_only_an_admin_changes_it(client, extra_model):
+    upload(client, "loans", extra_model, activate=False)
+    token = sign_in(client, new_key(client, "review"))
+    assert (
+        "It is not known whether" in (page := client.get(PAGE).text) and "Decision log" not in page
+    )
+    for form in ("log", "shadow"):
+        reply = client.post(
+            f"/console/models/loans/{form}", data={"token": token, "enabled": "true"}
+        )
+        assert reply.status_code == 403
+    token = sign_in(client)
+    for form, fields in {"log": {"enabled": "true"}, "shadow": {"version": 2}}.items():
+        client.post(
+            f"/console/models/loans/{form}", data={"token": token} | fields
+        ).raise_for_status()
+    assert (
+        client.post("/console/models/loans/log", data={"token": token, "audit_rate": 2}).status_code
+        == 422
+    )
+    answers = accepted(predict(client, applications(600)))
+    client.get("/v1/models/loans/shadow")
+    give(client, wrong_every(answers, 3))
+    page, found = client.get(PAGE).text, monitor(client)["accepted_error"]
+    assert "The promise is broken" in page and f"{found['estimate']:.1%}" in page
+    assert "Error if both answer" in page and page.count('class="timeline"') == 5
+
+
+def test_an_audits_page_hides_the_answer_and_users_text_stays_text(client, hostile_model):  # noqa: F811
+    upload(client, "loans", hostile_model)
+    set_log(client, enabled=True, audit_rate=1, key="<b id=hit>")
+    rows = [row | {"<b id=hit>": "<i id=hit>A-17"} for row in records(hostile(40, seed=3)[0])]
+    answers = predict(client, rows)
+    give(client, [{"decision_id": one["decision_id"], "label": HOSTILE_LABEL} for one in answers])
+    sign_in(client)
+    review = client.get("/v1/reviews").json()["reviews"][0]["review_id"]
+    own, queue, watched = (
+        client.get(path).raise_for_status().text
+        for path in (f"/console/reviews/{review}", "/console/models/loans/queue", PAGE)
+    )
+    assert "A-17" in own and "A-17" in queue and "An audit" in own
+    assert "CONF" not in own and "Stake" not in queue
+    assert not re.search("<(b|i) id=hit|<script>|<img src=x", own + queue + watched)
