@@ -27,8 +27,8 @@ from tests.samples import loans, records
 from tests.servers import KEY, Server
 
 SEED_ROWS, HOURS = 100_000, 80 * 24
-PAGES = 25  # of the sequential test's counts, which the first decisions fill
-STRIDE = PAGES * 4096
+PAGES = 7  # of the sequential test's counts, which the first decisions fill
+STRIDE = PAGES * 16_384
 
 
 def copy(connection, table, where, **shifts):

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from demur.app.registry import decision_logs, queues
 from demur.app.registry import tables as t
-from demur.app.registry.bulk import insert_many
+from demur.app.registry.bulk import Tuples, insert_many, update_many
 from demur.app.registry.database import Database
 from demur.app.registry.decision_logs import Log
 from demur.app.settings import MB
@@ -20,6 +20,8 @@ from demur.core.data.cells import as_text
 from demur.core.data.target import Label, Target
 
 LONGEST_KEY = 200
+SHADOW_COLUMNS = ("shadow", "shadow_answer", "shadow_score", "shadow_rejected")
+_READ_ROWS = 1000  # in one transaction, since on SQLite a reader holds up the writers
 _ROW_BYTES = 100  # what a decision takes, beside its key and its row
 _ID = re.compile(r"d([0-9a-f]{11})([0-7][0-9a-f]{7})([0-9a-f]{12})")
 _WRITTEN = (
@@ -168,8 +170,8 @@ def issued(connection: sa.Connection, model: str, version: int) -> int:
 def pages(
     database: Database, model: str, version: int, since: float, labelled: bool, size: int
 ) -> Iterator[Sequence[sa.Row[Any]]]:
-    """Oldest first, in short transactions, since on SQLite a reader holds up the writers."""
-    own = (_d.model == model, _d.version == version)
+    """Oldest first, with about `size` decisions to a page."""
+    own, step = (_d.model == model, _d.version == version), min(size, _READ_ROWS)
     with database.reading() as connection:
         since = max(since, decision_logs.settings_of(connection, model).cutoff)
         first = connection.scalar(sa.select(sa.func.min(_d.number)).where(*own))
@@ -177,33 +179,42 @@ def pages(
     query = sa.select(t.decisions).where(*own, _d.at > since).order_by(_d.number)
     if labelled:
         query = query.where(_d.outcome.is_not(None), _d.content.is_not(None))
-    for start in range(end if first is None else first, end, size):
+    page: list[sa.Row[Any]] = []
+    for start in range(end if first is None else first, end, step):
         with database.reading() as connection:
-            found = connection.execute(
-                query.where(_d.number.between(start, start + size - 1))
-            ).all()
-        if found:
-            yield found
+            page += connection.execute(query.where(_d.number.between(start, start + step - 1)))
+        if len(page) >= size or (page and start + step >= end):
+            yield page
+            page = []
 
 
 def update_each(
-    connection: sa.Connection, model: str, version: int, changes: list[dict[str, Any]]
+    connection: sa.Connection, model: str, version: int, columns: Sequence[str], changes: Tuples
 ) -> None:
-    """Each change names its decision's number as `which`."""
-    own = (_d.model == model, _d.version == version, _d.number == sa.bindparam("which"))
-    if changes:
-        connection.execute(t.decisions.update().where(*own), changes)
-        logged = t.logged_versions.update().filter_by(model=model, version=version)
-        connection.execute(logged, {"changed_at": time.time()})
+    """Each change is a decision's number, and then its new values of `columns`."""
+    update_many(connection, t.decisions, columns, [(model, version, *one) for one in changes])
+    logged = t.logged_versions.update().filter_by(model=model, version=version)
+    connection.execute(logged, {"changed_at": time.time()})
 
 
-def shadowed(connection: sa.Connection, model: str, version: int, shadow: int, most: int) -> Floats:
+def shadowed(database: Database, model: str, version: int, shadow: int, most: int) -> Floats:
     """The latest with an outcome: [rows, 7], that and each side's answer, score and rejection."""
-    live = (_d.answer, _d.score, _d.reason)
+    with database.reading() as connection:
+        cutoff = decision_logs.settings_of(connection, model).cutoff
+        before = issued(connection, model, version)
+    sides = (_d.answer, _d.score, _d.reason, *(_d[name] for name in SHADOW_COLUMNS[1:]))
     query = (
-        sa.select(_d.outcome, *live, _d.shadow_answer, _d.shadow_score, _d.shadow_rejected)
+        sa.select(_d.number, _d.outcome, *sides)
         .where(_d.model == model, _d.version == version, _d.shadow == shadow)
-        .where(_d.outcome.is_not(None), _d.at > decision_logs.settings_of(connection, model).cutoff)
+        .where(_d.outcome.is_not(None), _d.at > cutoff)
+        .order_by(_d.number.desc())
+        .limit(_READ_ROWS)
     )
-    found = connection.execute(query.order_by(_d.number.desc()).limit(most))
-    return np.array(list(map(tuple, found)), np.float64).reshape(-1, 7)
+    found: list[tuple[Any, ...]] = []
+    while len(found) < most:
+        with database.reading() as connection:
+            part = connection.execute(query.where(_d.number < before)).all()
+        if not part:
+            break
+        found, before = found + [tuple(row[1:]) for row in part], part[-1].number
+    return np.array(found[::-1], np.float64).reshape(-1, 7)

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from demur.app.errors import ConflictError
 from demur.app.registry import decision_logs, decisions, tallies
 from demur.app.registry import tables as t
-from demur.app.registry.bulk import taking_turns
+from demur.app.registry.bulk import select_many, taking_turns
 from demur.app.registry.database import Database
 from demur.app.registry.decisions import About, DecisionId
 from demur.core.analysis.paired import is_rejection
@@ -23,7 +23,7 @@ from demur.core.data import cells
 from demur.core.data.target import Label, Target
 from demur.core.errors import InputError
 
-_CHUNK = 1000  # outcomes in one transaction
+_CHUNK = 500  # outcomes in one transaction
 _LISTED = 100
 # In the target's variances. A slip such as 1e30 would leave rounding errors behind when corrected.
 _LARGEST_SQUARE = 1e6
@@ -103,7 +103,7 @@ def _latest(database: Database, model: str, keys: list[str]) -> dict[str, Decisi
     distinct, found = list(dict.fromkeys(keys)), {}
     for start in range(0, len(distinct), _CHUNK):
         with database.reading() as connection:
-            rows = connection.execute(query.where(_d.key.in_(distinct[start : start + _CHUNK])))
+            rows = select_many(connection, query, _d.key, distinct[start : start + _CHUNK])
             for _, number, version, token, key in sorted(map(tuple, rows)):
                 found[key] = DecisionId(token, version, number)
     return found
@@ -121,11 +121,10 @@ def apply(
     query = sa.select(*(_d[name] for name in _READ)).where(
         _d.model == model,
         _d.version == version,
-        _d.number.in_([one.number for one in labels]),
         _d.at > decision_logs.settings_of(connection, model).cutoff,
     )
     effects, changed, new = {}, [], []
-    for row in connection.execute(query):
+    for row in select_many(connection, query, _d.number, [one.number for one in labels]):
         if (which := DecisionId(row.token, version, row.number)) in labels:
             before, after = getattr(row, column), labels[which]
             effects[which] = "unchanged" if before == after else "corrected"
@@ -133,11 +132,11 @@ def apply(
                 effects[which] = "recorded"
             if before != after:
                 changed.append(tuple(row))
-                new.append({"which": row.number, column: after})
+                new.append((row.number, float(after)))
     if logged and changed:
-        decisions.update_each(connection, model, version, new)
+        decisions.update_each(connection, model, version, [column], new)
         old = dict(zip(_READ, np.array(changed, np.float64).T, strict=True))
-        now = old | {column: np.array([one[column] for one in new], np.float64)}
+        now = old | {column: np.array([label for _, label in new], np.float64)}
         _recount(connection, model, version, About(**logged.about), old, now)
     return effects
 

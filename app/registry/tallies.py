@@ -17,7 +17,7 @@ HOUR = 3600
 # Figures. Each counts some rows, and sums a loss over them.
 REJECTED, DRIFTED = "rejected", "drifted"
 OUTCOME, ERROR, AUDIT, OUTSIDE = "outcome", "error", "audit", "outside"
-_PAGE = 512  # blocks
+_PAGE = 2048  # blocks; part of the registry's format, as BLOCK is
 _STEPS = (1, 6, 24, 7 * 24, 30 * 24)  # hours
 _MOST_PERIODS = 96
 _c = t.tallies.c

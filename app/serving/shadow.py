@@ -12,7 +12,7 @@ from demur.app.errors import NotFoundError
 from demur.app.registry import decision_logs, decisions, tallies
 from demur.app.registry.bulk import taking_turns
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import DecisionId
+from demur.app.registry.decisions import SHADOW_COLUMNS, DecisionId
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.core.analysis.paired import (
     AGREEMENTS,
@@ -143,16 +143,15 @@ class Shadow:
     def _log(self, live: LoadedModel, candidate: int, ids: list[str | None], side: Side) -> None:
         columns = zip(ids, *(one.tolist() for one in side[:3]), strict=True)
         changes = [
-            {"which": which.number, "shadow": candidate, "shadow_answer": answer}
-            | {"shadow_score": score, "shadow_rejected": rejected}
-            for text, answer, score, rejected in columns
+            (which.number, candidate, *answer)
+            for text, *answer in columns
             if (which := DecisionId.parse(text or ""))
         ]
         for at in range(0, len(changes), _WRITTEN_ROWS):
             with taking_turns(self._database) as connection:
                 decision_logs.lock_version(connection, live.name, live.number)
                 part = changes[at : at + _WRITTEN_ROWS]
-                decisions.update_each(connection, live.name, live.number, part)
+                decisions.update_each(connection, live.name, live.number, SHADOW_COLUMNS, part)
 
 
 def results(database: Database, live: LoadedModel, candidate: int) -> dict[str, Any]:
@@ -160,7 +159,7 @@ def results(database: Database, live: LoadedModel, candidate: int) -> dict[str, 
     name, model = live.name, live.model
     with database.reading() as connection:
         totals = tallies.totals(tallies.periods(connection, name, live.number))
-        found = decisions.shadowed(connection, name, live.number, candidate, _PAIRED_ROWS)
+    found = decisions.shadowed(database, name, live.number, candidate, _PAIRED_ROWS)
     counts = {kind: totals[_figure(candidate, kind)].rows for kind in AGREEMENTS}
     if not (rows := sum(counts.values())):
         raise NotFoundError(

@@ -15,6 +15,8 @@ FALSE_ALARMS = 0.05
 BLOCK = 8  # decisions that are counted together; more would delay an alarm
 _ALTERNATIVES = {1.3: 0.1, 2.1: 0.8, 5.0: 0.1}  # ratios of odds, and their weights
 _HORIZON = 600  # expected losses, before which lies half of the starting points' weight
+# Later blocks are joined, which saves time and adds little to a delay that has grown by then.
+_SINGLE_BLOCKS, _JOINED = 65_536, 8
 
 
 class Alarm(NamedTuple):
@@ -27,9 +29,11 @@ def watch(rows: Floats, losses: Floats, limit: float, design_effect: float = 1) 
 
     Rows that come in groups count for 1 / `design_effect` each.
     """
-    rows, losses = rows[rows > 0].astype(np.float64), losses[rows > 0].astype(np.float64)
-    if not len(rows):
+    used = rows > 0
+    if not (count := np.count_nonzero(used)):
         return Alarm(0.0, None)
+    looks = np.r_[: min(count, _SINGLE_BLOCKS), _SINGLE_BLOCKS:count:_JOINED]
+    rows, losses = (np.add.reduceat(one[used], looks, dtype=np.float64) for one in (rows, losses))
     seen, horizon = rows.cumsum(), _HORIZON * design_effect / limit
     starts = np.log(horizon * rows / (horizon + seen) / (horizon + seen - rows))
     wealth = np.zeros(len(rows))

@@ -123,7 +123,10 @@ def test_the_monitor_draws_its_figures_and_sets_the_log(page, server):
     page.goto("/console/models/html/monitor")
     assert f"{found['accepted_error']['estimate']:.1%}" in page.inner_text(".stats")
     chart = page.locator(".timeline").first
-    frame, point, promise = (one.bounding_box() for one in (chart, chart.locator("circle").first, chart.locator(".promised")))
+    frame, point, promise = (
+        one.bounding_box()
+        for one in (chart, chart.locator("circle").first, chart.locator(".promised"))
+    )
     assert frame["y"] < point["y"] < frame["y"] + frame["height"]
     error = found["accepted_error"]
     assert (point["y"] + 3 < promise["y"]) == (error["estimate"] > error["promised"])
