@@ -112,9 +112,9 @@ async def run_inference(
     candidate = cache.ready.get(loaded.shadow_reference) if shadowed else None
     if candidate and candidate is not loaded and loaded is cache.ready.get(loaded.name):
         if ids and logged:
-            service.shadow.see(loaded, candidate, rows, scored, ids["decision_id"])
+            service.shadow.see(loaded, candidate, rows, scored, ids["decision_id"], len(call.body))
         else:
-            service.shadow.see(loaded, candidate, scored.rows, scored.whole(), ())
+            service.shadow.see(loaded, candidate, scored.rows, scored.whole(), (), len(call.body))
     reply = protocol.render(service, loaded, rows, scored, ids, switches, details)
     return reply if isinstance(reply, Reply) else await reply
 

@@ -9,10 +9,12 @@ import typer
 from demur.app.cli import backup, reproduce, score, serve, train
 from demur.app.cli.admin import calibrate, ensembles, keys, log, monitoring, reviews, versions
 from demur.app.cli.admin.service_options import PANEL
+from demur.app.cli.repeats import StrictGroup
 from demur.core.errors import DemurError
 
 cli = typer.Typer(
     name="demur",
+    cls=StrictGroup,
     help="A prediction service that knows when not to answer.",
     no_args_is_help=True,
     add_completion=False,
@@ -21,7 +23,7 @@ cli = typer.Typer(
 for module in (serve, train, score, backup, reproduce, versions, calibrate, monitoring):
     cli.add_typer(module.commands)
 for name, module in {"ensembles": ensembles, "reviews": reviews, "log": log, "keys": keys}.items():
-    cli.add_typer(module.commands, name=name, rich_help_panel=PANEL)
+    cli.add_typer(module.commands, name=name, cls=StrictGroup, rich_help_panel=PANEL)
 
 
 def _print_version(wanted: bool) -> None:

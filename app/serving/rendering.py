@@ -21,6 +21,7 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
     columns: list[dict[str, Any]] = [
         {"name": column, "type": KINDS[kind]}
         | ({"categories": schema.categories[column]} if column in schema.categories else {})
+        | ({"prose": True} if column in schema.prose else {})
         for column, kind in zip(schema.names, schema.kinds, strict=True)
     ]
     return {
@@ -133,13 +134,16 @@ def add_unfamiliar_columns(model: Model, cells: Floats, item: dict[str, Any]) ->
 
 def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[dict[str, Any]]:
     """The columns that weighed most in the answer to one row, which is at `at` in `decision`."""
-    schema, found = model.schema, weigh(model, row.cells[0], decision, at)
+    schema, found = model.schema, weigh(model, row, decision, at)
     if schema.signal:
-        return [{"first": first, "last": last, "effect": effect} for first, last, effect in found]
+        return [
+            {"first": first, "last": last, "effect": effect} for first, last, effect, _ in found
+        ]
     return [
         {"column": schema.names[j], "value": row.values(schema, j)[0]}
         | {"typical": schema.value(j, schema.typical[j]), "effect": effect}
-        for j, _, effect in found
+        | ({"words": [{"word": w, "effect": e} for w, e in words]} if words else {})
+        for j, _, effect, words in found
     ]
 
 

@@ -76,12 +76,14 @@ class Shadow:
         rows: Rows,
         scored: Scored,
         decision_ids: Sequence[str | None],
+        body_size: int,
     ) -> None:
-        """A candidate that falls behind skips requests."""
+        """A candidate that falls behind skips requests. The body's size stands for their texts."""
         if self._added - self._taken > _MOST_WAITING:
             self._skipped[live.name, live.number, candidate.number] += len(rows)
         elif len(rows):
             self._added += len(rows.cells) * (live.columns + live.values) + _PER_REQUEST
+            self._added += body_size // 8
             self._waiting.append(_Request(live, candidate, rows, scored, decision_ids))
 
     def flush(self) -> None:
@@ -125,12 +127,13 @@ class Shadow:
         model, tables = candidate.model, []
         translate = Translation(live.schema, model.schema)
         for block in rows.blocks(candidate.block_rows):
-            own = Rows(np.ascontiguousarray(translate(block.cells)))
-            if (
-                block.unseen is not None
-                or (own.cells[:, list(model.schema.vocabularies)] < 0).any()
-            ):
-                # One of the two does not know some category, so it takes the text.
+            own = (
+                block
+                if block.unseen is not None
+                else Rows(np.ascontiguousarray(translate(block.cells)))
+            )
+            if own is block or (own.cells[:, list(model.schema.vocabularies)] < 0).any():
+                # One of the two has no code for some text, so the text itself must go.
                 own = encode_records(model.schema, block.records(live.schema))
             tables.append(answer_table(model.rule(candidate.answer(own, self._ask, False))))
         side = Side.of(np.concatenate(tables), model.target.regression)

@@ -2,9 +2,10 @@
 
 A column's weight is how far the answer falls when that column alone is made typical. A stretch of
 a signal is replaced by the trace's quietest one: a flat line is so unlike any recording that even
-background noise would seem to matter.
+background noise would seem to matter. Free text is left out, whole and then word by word.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from demur.core.analysis.columns import STRETCHES, most_tried, strongest
 from demur.core.arrays import Floats, Ints
+from demur.core.data.prose import MOST_CHARACTERS, WORD
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.deciding.decision import Decision
@@ -19,20 +21,22 @@ from demur.core.ensembles.base import COMMITTEE
 from demur.core.model import Model
 
 _BLOCKS, _SHOWN = 64, 8
+_WORDS = 96  # the first so many distinct words of a row are tried
 
 
 class Weight(NamedTuple):
     first: int  # column
     last: int  # the same, unless this is a stretch of a signal
     effect: float  # on the label's probability, or on the value
+    words: tuple[tuple[str, float], ...] = ()  # of free text: the strongest, with their effects
 
 
 def most_trials(schema: Schema) -> int:
     """At most how many altered rows `weigh` scores."""
-    return most_tried(schema, _BLOCKS, _SHOWN)
+    return most_tried(schema, _BLOCKS, _SHOWN) + _WORDS * bool(schema.prose)
 
 
-def weigh(model: Model, row: Floats, decision: Decision, at: int) -> list[Weight]:
+def weigh(model: Model, row: Rows, decision: Decision, at: int) -> list[Weight]:
     """For the row that `decision` has at position `at`. The strongest come first.
 
     The ensembles that answered are held fixed, so that a change of winner is not taken for a
@@ -44,24 +48,42 @@ def weigh(model: Model, row: Floats, decision: Decision, at: int) -> list[Weight
     if len(voters) == 1 and order[voters[0]] in model.policy.early:
         voters = np.array([order.index(COMMITTEE)])
 
-    def answer(cells: Floats) -> Floats:
-        return np.asarray(model.scorer.local(Rows(cells)).means[:, voters, output] @ shares)
+    def answer(rows: Rows) -> Floats:
+        return np.asarray(model.scorer.local(rows).means[:, voters, output] @ shares)
 
-    before, neutral = answer(row[None])[0], _neutral(schema, row)
+    before, neutral = answer(row)[0], _neutral(schema, row.cells[0])
     if np.isnan(before):  # a remote ensemble answered, and it is not sent altered rows
         return []
 
     def effects(blocks: Sequence[Ints]) -> Floats:
-        trials = np.tile(row, (len(blocks), 1))
-        for trial, block in zip(trials, blocks, strict=True):
-            trial[block] = neutral[block]
+        trials = row[np.zeros(len(blocks), np.int64)]
+        for k, block in enumerate(blocks):
+            trials.cells[k, block] = neutral[block]
+            if trials.unseen is not None:
+                trials.unseen[k, block] = None
         return np.asarray(before - answer(trials))
 
+    def words(column: int) -> tuple[tuple[str, float], ...]:
+        if column not in schema.prose_columns or row.unseen is None:
+            return ()
+        shorter = _without_each_word(row.unseen[0, column] or "", _WORDS // len(schema.prose))
+        trials = row[np.zeros(len(shorter), np.int64)]
+        assert trials.unseen is not None
+        trials.unseen[:, column] = list(shorter.values())
+        found = zip(shorter, (before - answer(trials)).tolist(), strict=True)
+        return tuple(sorted(found, key=lambda pair: -abs(pair[1]))[:_SHOWN])
+
     return [
-        Weight(int(block[0]), int(block[-1]), effect)
+        Weight(int(block[0]), int(block[-1]), effect, words(int(block[0])))
         for block, effect in strongest(schema, effects, _BLOCKS, _SHOWN)
         if abs(effect) > 1e-5 * model.target.spread  # above rounding
     ]
+
+
+def _without_each_word(text: str, most: int) -> dict[str, str]:
+    pieces = re.split(f"({WORD.pattern})", text[:MOST_CHARACTERS].lower())
+    distinct = list(dict.fromkeys(pieces[1::2]))[:most]
+    return {word: "".join(piece for piece in pieces if piece != word) for word in distinct}
 
 
 def _neutral(schema: Schema, row: Floats) -> Floats:

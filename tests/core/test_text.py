@@ -160,3 +160,13 @@ def test_the_linear_fit_is_the_textbook_one(hinge):
     if hinge:
         expected = LinearSVC(C=1, fit_intercept=False, tol=1e-8).fit(a, b).coef_[0]
     assert found[:-1, 1, 0] == pytest.approx(expected[:-1], abs=2e-3)
+
+
+def test_the_telling_word_weighs_most(model, tmp_path):
+    row = {"review": re.sub("broken|stale", "Dreadful", NEW.review[0]), "weight": 0.0}
+    with in_process(tmp_path) as client:
+        upload(client, "m", model)
+        reply = client.post("/v1/models/m/predict?columns=true", json={"rows": [row]}).json()
+    column = reply["predictions"][0]["columns"][0]
+    assert (column["column"], column["words"][0]["word"]) == ("review", "dreadful")
+    assert column["words"][0]["effect"] > 0.1

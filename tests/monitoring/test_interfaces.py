@@ -1,5 +1,6 @@
 """The commands and the console's Monitor page."""
 
+import io
 import json
 import re
 
@@ -7,12 +8,21 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from demur import load
+from demur import ICMClassifier, load
 from demur.app.cli.main import cli
 from tests.joining.conftest import api  # noqa: F401
-from tests.monitoring.conftest import accepted, applications, give, monitor, set_log, wrong_every
+from tests.monitoring.conftest import (
+    accepted,
+    applications,
+    exported,
+    give,
+    labelled,
+    monitor,
+    set_log,
+    wrong_every,
+)
 from tests.review.conftest import HOSTILE_LABEL, hostile, hostile_model, new_key, predict  # noqa: F401
-from tests.samples import loans, records
+from tests.samples import loans, records, reviews
 from tests.servers import KEY, upload
 
 PAGE = "/console/models/loans/monitor"
@@ -101,3 +111,28 @@ def test_an_audits_page_hides_the_answer_and_users_text_stays_text(client, hosti
     assert "A-17" in own and "A-17" in queue and "An audit" in own
     assert "CONF" not in own and "Stake" not in queue
     assert not re.search("<(b|i) id=hit|<script>|<img src=x", own + queue + watched)
+
+
+@pytest.mark.parametrize("line", ["train x.csv --target a --target b", "log on m --key a --key b"])
+def test_an_option_given_twice_is_refused(line, api):  # noqa: F811
+    assert "was given 2 times" in " ".join(demur(line, 2).replace("│", " ").split())
+
+
+def test_free_text_is_logged_shadowed_and_explained_by_its_words(client):
+    model, (X, y) = (
+        ICMClassifier(n_members=6, random_state=0).fit(*reviews()).model_,
+        reviews(60, 1),
+    )
+    for activate in (True, False):
+        upload(client, "loans", model, activate=activate)
+    client.put("/v1/admin/models/loans/shadow", json={"version": 3}).raise_for_status()
+    set_log(client, enabled=True, store_rows=True)
+    give(client, labelled(predict(client, records(X)), y))
+    counts = client.get("/v1/models/loans/shadow").json()["counts"]
+    assert counts["agree"] + counts["both_reject"] == 60
+    assert pd.read_csv(io.BytesIO(exported(client, labelled=True))).review.equals(X.review)
+    assert not any(one["drifted"] for one in monitor(client)["drift"])
+    word = predict(client, records(X[:1]), columns=True)[0]["columns"][0]["words"][0]["word"]
+    fields = {"token": sign_in(client), "c0": X.review[0], "c1": X.weight[0]}
+    page = client.post("/console/models/loans/try", data=fields).text
+    assert f"<small>{word} +" in page and '<textarea name="c0"' in page

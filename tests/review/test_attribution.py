@@ -5,6 +5,7 @@ import pytest
 
 from demur import EnsembleRegressor
 from demur.core.analysis.attribution import most_trials, weigh
+from demur.core.data.rows import Rows
 from tests.review.conftest import predict
 from tests.samples import waves
 from tests.servers import upload
@@ -52,8 +53,8 @@ def test_a_wide_row_is_weighed_in_few_trials():
 
     decision, row = model.decide(X[:1]), model.schema.typical + 1
     model.__dict__["scorer"] = SimpleNamespace(local=linear)
-    found = weigh(model, row, decision, 0)
-    assert found == [(1234, 1234, pytest.approx(3)), (77, 77, pytest.approx(-1))]
+    found = weigh(model, Rows(row[None]), decision, 0)
+    assert found == [(1234, 1234, pytest.approx(3), ()), (77, 77, pytest.approx(-1), ())]
     assert sum(tried[1:]) <= most_trials(model.schema) < 250
 
 
