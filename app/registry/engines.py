@@ -1,6 +1,9 @@
 """What differs between SQLite and PostgreSQL: connecting, and what their errors mean."""
 
+import sqlite3
+import time
 from pathlib import Path
+from typing import cast
 
 import sqlalchemy as sa
 
@@ -65,9 +68,27 @@ def _sqlite(address: sa.URL, path: Path) -> sa.Engine:
         connection.exec_driver_sql(f"PRAGMA foreign_keys={int(not given.get('migrating'))}")
         if given.get("migrating"):  # holds for a new file: deleted weights then leave the disk
             connection.exec_driver_sql("PRAGMA auto_vacuum=FULL")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if given.get("write") else "BEGIN")
+        if given.get("write"):
+            _begin_writing(connection)
+        else:
+            connection.exec_driver_sql("BEGIN")
 
     return engine
+
+
+def _begin_writing(connection: sa.Connection) -> None:
+    """SQLite's own wait backs off to ten tries a second, which a busy decision log would starve."""
+    deadline = time.monotonic() + _PATIENCE
+    script = f"PRAGMA busy_timeout=1; BEGIN IMMEDIATE; PRAGMA busy_timeout={_PATIENCE * 1000:.0f}"
+    driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+    while True:
+        try:
+            driver.executescript(script)
+            return
+        except sqlite3.Error as error:
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                connection.invalidate()  # its busy_timeout is still the short one
+                raise sa.exc.OperationalError(script, None, error) from error
 
 
 def _postgresql(address: sa.URL) -> sa.Engine:

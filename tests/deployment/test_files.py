@@ -34,8 +34,8 @@ def test_the_docs_name_every_setting():
 
 def test_the_alert_rule_reads_metrics_that_exist(client):
     used = set(re.findall(r"(?<!:)\bdemur_\w+", (ROOT / "deploy/alerts.yml").read_text()))
-    served = set(re.findall(r'(?m)^(\w+)\{model="loans"', client.get("/metrics").text))
-    assert len(used) == 3 and used <= served
+    served = set(re.findall(r"(?m)^# TYPE (\w+)", client.get("/metrics").text))
+    assert len(used) == 6 and used <= served
 
 
 @pytest.mark.system
