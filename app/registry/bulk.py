@@ -74,7 +74,7 @@ def select_many(
     """
     if connection.dialect.name == "sqlite":
         return connection.execute(query.where(column.in_(values))).all()
-    listed = sa.func.unnest(sa.literal(values, postgresql.ARRAY(column.type)))
+    listed = sa.func.unnest(sa.literal(list(set(values)), postgresql.ARRAY(column.type)))
     wanted = listed.table_valued("value").render_derived()
     each = query.where(column == wanted.c.value).offset(0).lateral()
     return connection.execute(sa.select(each).select_from(wanted).join(each, sa.true())).all()
