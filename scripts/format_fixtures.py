@@ -26,11 +26,12 @@ from tests.servers import in_process, upload
 
 FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
 SMALL = {"n_members": 4, "random_state": 0}
+_TINY = {"adam": {"hidden": (3,)}}
 
 
 def _experts(*kinds: tuple[str, str]) -> list[tuple[str, EnsembleClassifier]]:
     return [
-        (f"{view}-{solver}", EnsembleClassifier(view, (3,), solver=solver))
+        (f"{view}-{solver}", EnsembleClassifier(view, solver=solver, **_TINY.get(solver, {})))
         for view, solver in kinds
     ]
 

@@ -70,9 +70,10 @@ def test_four_workers_start_on_an_empty_folder_and_do_not_outlive_their_parent(
         seen = set()
 
         def workers_heard(pool):
-            ask = lambda _: server.client.post(PREDICT, json=ROWS).raise_for_status()  # noqa: E731
+            replies = list(pool.map(lambda _: server.client.post(PREDICT, json=ROWS), range(32)))
+            assert {r.status_code for r in replies} <= {200, 404}  # one may still be loading it
             # A request's id starts with a prefix of its worker's own.
-            seen.update(r.headers["x-request-id"][:12] for r in pool.map(ask, range(32)))
+            seen.update(r.headers["x-request-id"][:12] for r in replies if r.is_success)
             return len(seen)
 
         with ThreadPoolExecutor(16) as pool:
