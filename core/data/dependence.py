@@ -117,7 +117,10 @@ def read_dependence(schema: Schema, rows: Rows, y: Array, classes: bool, hints: 
         None if time is None else float(np.nanmax(rows.cells[:, time])),
         found=bool(copied or (name and not given) or (time is not None and hints.time is None)),
     )
-    unused = [] if schema.signal else _identifiers(columns, own if name else groups, name, given)
+    if schema.signal:
+        unused = [j for j, other in enumerate(schema.names) if other == name]
+    else:
+        unused = _identifiers(columns, own if name else groups, name, given)
     unused = sorted({*unused, *(j for j in free if is_row_names(schema.names[j]))})
     names = None if name in (None, UNNAMED) else values
     return Reading(dependence, groups, names, [j for j in unused if j in free])

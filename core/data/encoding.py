@@ -13,6 +13,7 @@ from demur.core.data.rows import UNSEEN, Rows
 from demur.core.data.schema import AMOUNTS, CLOCK, DATE, DURATION, NUMBER, TEXT, Schema
 from demur.core.data.table import Table, as_table, factorise, missing_columns, numbered_order
 from demur.core.data.times import as_clock, as_seconds
+from demur.core.data.traces import Traces, check_shape, nested_traces
 from demur.core.errors import InputError
 from demur.core.kernels.guard import first_infinite
 
@@ -29,6 +30,8 @@ WANTED = {
 
 def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
     """Any table. `first_row` is the number that errors give to its first row."""
+    if schema.signal and (traces := nested_traces(X, first_row, schema.channels)):
+        return encode_traces(schema, traces, first_row)
     if type(X) is np.ndarray and schema.all_numbers:
         if X.dtype.kind in "fiu" and X.shape[1:] == schema.kinds.shape:
             return _finite(schema, Rows(np.ascontiguousarray(X, np.float64)), first_row)
@@ -39,6 +42,18 @@ def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
     elif hasattr(X, "to_numpy") and (rows := _encode_plain_frame(schema, X)) is not None:
         return _finite(schema, rows, first_row)
     return _encode_table(schema, as_table(X), first_row)
+
+
+def encode_traces(schema: Schema, traces: Traces, first_row: int = 1) -> Rows:
+    check_shape(schema, traces)
+    rows = Rows(np.ascontiguousarray(traces.values.reshape(len(traces.values), -1)))
+    if schema.extras:
+        find_columns(schema.beside_trace, traces.extras.names or [], "The input")
+        beside = _encode_table(schema.beside_trace, traces.extras, first_row)
+        if beside.unseen is not None:
+            rows.unseen = np.hstack([np.empty(rows.cells.shape, object), beside.unseen])
+        rows.cells = np.hstack([rows.cells, beside.cells])
+    return _finite(schema, rows, first_row)
 
 
 def _encode_plain_frame(schema: Schema, frame: Any) -> Rows | None:
@@ -60,6 +75,8 @@ def _encode_plain_frame(schema: Schema, frame: Any) -> Rows | None:
 
 def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Rows:
     """Rows as JSON gives them: objects by column name, or lists in training order."""
+    if schema.signal and (traces := nested_traces(records, first_row, schema.channels)):
+        return encode_traces(schema, traces, first_row)
     width, pick = len(schema.names), schema.pick
     flat: list[Any] = []
     for number, record in enumerate(records, first_row):

@@ -1,7 +1,7 @@
 """Decide from the training table what each column holds."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats
 from demur.core.data import cells as cell
-from demur.core.data.encoding import READERS, encode
+from demur.core.data.encoding import READERS, encode, encode_traces
 from demur.core.data.prose import is_prose
 from demur.core.data.rows import Rows
 from demur.core.data.schema import DATE, DURATION, KINDS, MAX_COLUMNS, NUMBER, TEXT, Schema
-from demur.core.data.table import Table, factorise
+from demur.core.data.table import Table, as_table, check_distinct, factorise
 from demur.core.data.times import refuse_unclear_times
+from demur.core.data.traces import Traces, flat_traces, named_channels, nested_traces, sample_names
 from demur.core.errors import InputError, LimitError, OptionError
 
 _FEW = 32  # up to this many categories are all kept; beyond, only those seen twice
@@ -35,8 +36,6 @@ def infer_schema(
     if width > MAX_COLUMNS:
         raise LimitError(f"The table has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
     names = table.names or [f"x{j}" for j in range(width)]
-    if signal and prose:
-        raise OptionError("A signal is all numbers, so none of its columns is free text.")
     prose = () if signal else _prose_columns(table, names, prose)
     kinds, categories = np.full(width, NUMBER, np.int32), {}
     for j, values in enumerate(() if signal else table.columns):
@@ -49,6 +48,27 @@ def infer_schema(
     named = table.names is not None
     schema = Schema(tuple(names), kinds, categories, np.zeros(width), named, signal, prose=prose)
     rows = encode(schema, table)
+    return replace(schema, typical=_typical(rows.cells, kinds)), rows
+
+
+def infer_signal_schema(X: Any, channels: Sequence[str] = ()) -> tuple[Schema, Rows]:
+    traces = X if isinstance(X, Traces) else nested_traces(X, wanted=channels)
+    traces = traces or flat_traces(as_table(X), channels)
+    if traces is None:
+        return infer_schema(as_table(X), signal=True)
+    channels, extras = named_channels(traces, channels), traces.extras
+    names = (*sample_names(channels, traces.values.shape[2]), *(extras.names or ()))
+    check_distinct(list(names))
+    if len(names) > MAX_COLUMNS:
+        raise LimitError(f"A row has {len(names):,} values, and the limit is {MAX_COLUMNS:,}.")
+    kinds, categories = np.full(len(names), NUMBER, np.int32), dict[str, tuple[str, ...]]()
+    if extras.names:
+        beside = infer_schema(extras)[0]
+        kinds[-len(beside.names) :], categories = beside.kinds, beside.categories
+    named = bool(channels[1:] or extras.names)
+    schema = Schema(names, kinds, categories, np.zeros(len(names)), named, signal=True)
+    schema = replace(schema, channels=channels, extras=len(extras.columns))
+    rows = encode_traces(schema, traces)
     return replace(schema, typical=_typical(rows.cells, kinds)), rows
 
 

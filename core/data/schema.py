@@ -35,6 +35,9 @@ class Schema(Record):
     unused: dict[str, int] = field(default_factory=dict, metadata=SINCE_2)
     # The text columns that hold free text. Their cells are hashes, below 0.
     prose: tuple[str, ...] = field(default=(), metadata=SINCE_2)
+    # A signal's columns are the samples of one channel after another, and then `extras` others.
+    channels: tuple[str, ...] = field(default=(), metadata=SINCE_2)  # empty for one with no name
+    extras: int = field(default=0, metadata=SINCE_2)
 
     def check(self) -> None:
         count = len(self.names)
@@ -45,10 +48,34 @@ class Schema(Record):
         require(self.categories.keys() == texts, "text columns, and no others, have categories")
         require((self.kinds[self.prose_columns] == TEXT).all(), "only text is free text")
         require((np.abs(self.typical[self.kinds == DATE]) < 1e7).all(), "dates must be real")
-        require(not self.signal or (self.kinds == NUMBER).all(), "a signal is all numbers")
+        require(self.signal or not (self.channels or self.extras), "only a signal has channels")
+        if self.signal:
+            whole = 0 <= self.extras < count and not self.trace_width % self.channel_count
+            require(whole, "channels must be equally long")
+            require((self.kinds[: self.trace_width] == NUMBER).all(), "a signal is all numbers")
         require(self.sample_rate is None or self.sample_rate > 0, "a sample rate is positive")
         places = sorted(self.unused.values())
         require(len({*places} & {*range(self.full_width)}) == len(places), "bad unused columns")
+
+    @property
+    def trace_width(self) -> int:
+        return len(self.names) - self.extras
+
+    @property
+    def channel_count(self) -> int:
+        return len(self.channels) or 1
+
+    @property
+    def samples(self) -> int:
+        """Of each channel."""
+        return self.trace_width // self.channel_count
+
+    @cached_property
+    def beside_trace(self) -> "Schema":
+        """A signal's extra columns, as a table's."""
+        first = self.trace_width
+        own = (self.names[first:], self.kinds[first:], self.categories, self.typical[first:])
+        return Schema(*own, named=True, prose=self.prose)
 
     @property
     def full_width(self) -> int:
@@ -70,6 +97,7 @@ class Schema(Record):
             kinds=self.kinds[kept],
             categories={name: self.categories[name] for name in names if name in self.categories},
             typical=self.typical[kept],
+            extras=int(np.count_nonzero(kept >= self.trace_width)),
             prose=tuple(name for name in self.prose if name in names),
             unused=self.unused | {self.names[j]: stood[j] for j in columns},
         )
@@ -124,6 +152,11 @@ class Schema(Record):
 
     def locate(self, other: "Schema") -> Ints:
         """Where each of a newcomer's columns stands among ours."""
+        if self.channels and other.channels and not set(other.channels) <= set(self.channels):
+            raise MismatchError(
+                f"The ensemble reads the channels {', '.join(other.channels)}, and the model "
+                f"{', '.join(self.channels)}."
+            )
         if not (self.named and other.named) and len(self.names) == len(other.names):
             found: list[int | None] = list(range(len(self.names)))
         else:

@@ -1,6 +1,6 @@
 """Labelled rows, ready to train on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,14 +8,14 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.dependence import Dependence, Hints, read_dependence
-from demur.core.data.inference import infer_schema
+from demur.core.data.inference import infer_schema, infer_signal_schema
 from demur.core.data.provenance import Provenance
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import as_table
 from demur.core.data.target import Target, infer_target
 from demur.core.data.timeline import Timeline
-from demur.core.errors import InputError
+from demur.core.errors import InputError, OptionError
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,16 @@ def training_set(
     sample_weight: Any = None,
     hints: Hints | None = None,
     prose: Collection[str] | None = None,
+    channels: Sequence[str] = (),
 ) -> TrainingSet:
-    table = as_table(X)
-    schema, rows = infer_schema(table, signal, prose)
-    target, outcomes = infer_target(y, table.rows, regression)
-    weights = _row_weights(sample_weight, table.rows)
+    if prose if signal else channels:
+        raise OptionError("prose is for tables, and channels for signal=True.")
+    if signal:
+        schema, rows = infer_signal_schema(X, channels)
+    else:
+        schema, rows = infer_schema(as_table(X), prose=prose)
+    target, outcomes = infer_target(y, len(rows), regression)
+    weights = _row_weights(sample_weight, len(rows))
     read = read_dependence(schema, rows, outcomes, not regression, hints or Hints())
     time = read.dependence.time
     data = TrainingSet(

@@ -15,6 +15,7 @@ from demur.core.data.schema import Schema
 from demur.core.data.table import as_table
 from demur.core.data.target import Target, name_of
 from demur.core.data.timeline import periods
+from demur.core.data.traces import nested_traces
 from demur.core.deciding.ranges import PERIODS, Clusters
 from demur.core.errors import InputError
 
@@ -87,10 +88,14 @@ def _column(
     schema: Schema, dependence: Dependence, X: Any, rows: Rows, wanted: str | None
 ) -> tuple[str | None, Array | None]:
     columns: dict[str, Any] = {}
-    if isinstance(X, list) and isinstance(X[0], dict):
+    if isinstance(X, Mapping):
+        columns = dict(X)
+    elif isinstance(X, list) and isinstance(X[0], dict):
         name = wanted or groups_column(dependence.grouped_by, schema, X[0])
         if name and name in X[0]:
             columns[name] = [row.get(name) if isinstance(row, dict) else None for row in X]
+    elif schema.signal and (traces := nested_traces(X)):
+        columns = dict(zip(traces.extras.names or (), traces.extras.columns, strict=True))
     elif not isinstance(X, Rows | list) or (isinstance(X, list) and schema.unused):
         table = as_table(X)
         if table.names and schema.named:

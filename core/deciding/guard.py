@@ -5,6 +5,7 @@ column's range, each positive column against what the others predict for it, the
 and the distance from the cloud of training rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from demur.core.arrays import Flags, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
 from demur.core.deciding.known_words import KnownWords
+from demur.core.deciding.traits import Traits
 from demur.core.ensembles.views import TRAITS, trace_traits
 from demur.core.kernels import guard as loop
 from demur.core.records import F32, F64, I32, SINCE_2, Record, require
@@ -42,14 +44,18 @@ class Guard(Record):
         default_factory=dict, metadata=SINCE_2
     )  # by position: some values of a column that tells all
     known_words: tuple[KnownWords, ...] = field(default=(), metadata=SINCE_2)
+    traits: Traits | None = field(default=None, metadata=SINCE_2)  # without, `TRAITS` alone
 
     def check(self, schema: Schema) -> None:
-        width, count = len(TRAITS if self.signal else schema.names), self.joint.size
+        if self.traits:
+            self.traits.check(schema)
+        width, count = len(self._names(schema)), self.joint.size
         shapes = (self.limits.shape, self.joint.shape, self.scaling.shape, self.axes.shape[1:])
         require(shapes == ((4, width), (count,), (6, count), (count,)), "the guard must fit")
         require(((self.joint >= 0) & (self.joint < width)).all(), "the guard must read columns")
         require(0 <= self.most_blanks <= width, "the guard must allow a number of blanks")
         require(self.signal == schema.signal, "the guard must suit the schema")
+        require(not (self.signal and self.stand_ins), "a signal has no stand-ins")
         texts, places = set(schema.of_kind(TEXT).tolist()), {str(j) for j in range(width)}
         require(texts.issuperset(self.closed), "only text has unknown categories")
         require(self.decisive.keys() <= places, "the guard must read columns")
@@ -61,6 +67,18 @@ class Guard(Record):
             codes = range(len(schema.categories[schema.names[j]])) if j in texts else values
             fits = values.ndim == 1 and len(values) <= _TRIED and np.isin(values, codes).all()
             require(fits and (j in texts or known[j] < 0), "the guard must try real values")
+
+    def _names(self, schema: Schema) -> Sequence[str]:
+        return self.traits.names(schema) if self.traits else TRAITS if self.signal else schema.names
+
+    def _seen(self, cells: Floats) -> Floats:
+        return self.traits.of(cells) if self.traits else trace_traits(cells) if self.signal else cells
+
+    def above_noise(self, cells: Floats) -> Floats:
+        """By how much each trace's envelope scores above the cut for noise."""
+        assert self.traits is not None
+        column = self.traits.envelope_column
+        return np.asarray(self._seen(cells)[:, column] - self.limits[loop.LOW, column])
 
     @cached_property
     def stand_ins(self) -> list[tuple[int, Floats]]:
@@ -94,7 +112,7 @@ class Guard(Record):
     def inspect(self, cells: Floats) -> Flags:
         """Which rows are unfamiliar."""
         unfamiliar = np.empty(len(cells), np.bool_)
-        seen = trace_traits(cells) if self.signal else cells
+        seen = self._seen(cells)
         loop.inspect(
             seen, *self._arguments, *loop.scratch(len(seen), self.axes), *_NO_DETAIL, unfamiliar
         )  # type: ignore[call-arg]
@@ -119,7 +137,7 @@ class Guard(Record):
 
     def blame(self, schema: Schema, row: Floats) -> list[str]:
         """The columns that make an unfamiliar row so."""
-        names, row = (TRAITS, trace_traits(row[None])[0]) if self.signal else (schema.names, row)
+        names, row = self._names(schema), self._seen(row[None])[0]
         _, (surprise,), (distance,) = self.measure(row[None])
         low, high, smallest, known = self.limits
         odd = (surprise < self.scaling[loop.BELOW]) | (surprise > self.scaling[loop.ABOVE])
@@ -132,4 +150,4 @@ class Guard(Record):
             blank if len(blank) > self.most_blanks else unknown,
             self._worded,
         )
-        return next(([names[j] for j in columns] for columns in suspects if len(columns)), [])
+        return next(([*{names[j]: None for j in columns}] for columns in suspects if len(columns)), [])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, cast, final
 
-from demur.core.ensembles import wording  # noqa: F401  # a file may name any view
+from demur.core.ensembles import channels, wording  # noqa: F401  # a file may name any view
 from demur.core.ensembles.base import Ensemble, Host, Parts, Stage
 from demur.core.ensembles.predictors import Network
 from demur.core.ensembles.program import Assembler, Source
@@ -62,7 +62,8 @@ class Trained(Ensemble):
                     members.append(Member((), ((only.after(last),),)))
                 case _:
                     return self
-        return replace(self, steps=self.steps[:-1], members=tuple(members))
+        folded = replace(self, steps=self.steps[:-1], members=tuple(members))
+        return min(folded, self, key=lambda one: one._cost)
 
     def stage(self, host: Host, rank: int) -> Stage:
         code = Assembler(self.target.outputs, len(self.members))

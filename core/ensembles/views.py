@@ -1,6 +1,7 @@
 """Views: features computed from a whole waveform, before any step.
 
 All but `Pooled` look at the trace's shape alone, with its offset and gain taken out.
+`demur.core.ensembles.channels` has those for several channels.
 """
 
 from abc import ABC, abstractmethod
@@ -23,9 +24,13 @@ _TINY = 1e-30
 TextOf = Callable[[int, Ints], Texts]  # given a column and some rows
 
 
-def _centred(traces: Floats) -> tuple[Floats, Floats, Floats]:
+def centred_traces(traces: Floats) -> tuple[Floats, Floats, Floats]:
     """Traces less their mean, with gaps at zero; the means; the standard deviations."""
     missing = np.isnan(traces)
+    if not missing.any():  # the same figures, in fewer passes
+        centred = traces - (mean := traces.sum(axis=1, keepdims=True) / traces.shape[1])
+        squares = np.square(centred).sum(axis=1, keepdims=True)
+        return centred, mean, np.sqrt(squares / traces.shape[1]) + _TINY
     present = np.maximum(traces.shape[1] - missing.sum(axis=1, keepdims=True), 1)
     mean = np.where(missing, 0.0, traces).sum(axis=1, keepdims=True) / present
     centred = np.where(missing, 0.0, traces - mean)
@@ -33,13 +38,13 @@ def _centred(traces: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def normalised(traces: Floats) -> Floats:
-    centred, _, spread = _centred(traces)
+    centred, _, spread = centred_traces(traces)
     return (centred / spread).astype(np.float32)
 
 
 def trace_traits(traces: Floats) -> Floats:
     """What the guard checks, all positive. A trace that is mostly gaps has none."""
-    centred, mean, spread = _centred(traces)
+    centred, mean, spread = centred_traces(traces)
     steps = np.sqrt(np.square(np.diff(centred)).mean(axis=1, keepdims=True))
     peak = np.abs(centred).max(axis=1, keepdims=True)
     traits = np.hstack(
@@ -49,7 +54,7 @@ def trace_traits(traces: Floats) -> Floats:
     return traits
 
 
-def _pool(values: Floats, count: int) -> Floats:
+def pool_last(values: Floats, count: int) -> Floats:
     """Means over `count` nearly equal stretches of the last axis."""
     edges = np.linspace(0, values.shape[-1], count + 1).astype(np.int64)
     return np.asarray(np.add.reduceat(values, edges[:-1], axis=-1) / np.diff(edges))
@@ -86,8 +91,8 @@ class Pooled(View):
         require(0 < self.length <= samples, "a pooled trace cannot grow")
 
     def apply(self, traces: Floats) -> Floats:
-        centred, mean, _ = _centred(traces)
-        return _pool(centred + mean, self.length)
+        centred, mean, _ = centred_traces(traces)
+        return pool_last(centred + mean, self.length)
 
 
 @final
@@ -113,12 +118,12 @@ class Sonogram(View):
         return np.hanning(self.window + 2)[1:-1].astype(np.float32)
 
     def apply(self, traces: Floats) -> Floats:
-        centred, _, spread = _centred(traces)
+        centred, _, spread = centred_traces(traces)
         shape = (centred / spread).astype(np.float32)
         windows = np.lib.stride_tricks.sliding_window_view(shape, self.window, axis=1)
         spectra = np.fft.rfft(windows[:, :: self.window // 2] * self._taper)
-        power = _pool(np.square(spectra.real) + np.square(spectra.imag), self.bands)
-        logs = np.log(_pool(power.swapaxes(1, 2), self.frames) / self.window + 1e-7)
+        power = pool_last(np.square(spectra.real) + np.square(spectra.imag), self.bands)
+        logs = np.log(pool_last(power.swapaxes(1, 2), self.frames) / self.window + 1e-7)
         amplitude = np.log(spread).round(2)  # rounded, or normalised traces would give noise
         return np.hstack([logs.reshape(len(traces), self.bands * self.frames), amplitude])
 

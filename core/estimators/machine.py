@@ -1,6 +1,6 @@
 """The Integrated Classification Machine, and its twin for regression."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 from demur.core.data.training_set import TrainingSet
@@ -39,6 +39,7 @@ class MachineEstimator(ModelEstimator):
         cascade: bool = True,
         bootstrap: bool | str = "auto",
         prose: Collection[str] | str = "auto",
+        channels: Sequence[str] | None = None,
     ) -> None:
         self.signal = signal
         self.reject_rate = reject_rate
@@ -56,13 +57,19 @@ class MachineEstimator(ModelEstimator):
         self.cascade = cascade
         self.bootstrap = bootstrap
         self.prose = prose
+        self.channels = channels
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
         """`groups` and `time` say what ties the rows together. By default, that is looked for."""
         prose = [self.prose] if isinstance(self.prose, str) else self.prose
-        reading = {"signal": bool(self.signal), "prose": None if is_auto(self.prose) else prose}
+        channels = self.channels.split(",") if isinstance(self.channels, str) else self.channels
+        reading = {
+            "signal": bool(self.signal),
+            "prose": None if is_auto(self.prose) else prose,
+            "channels": () if channels is None else tuple(map(str, channels)),
+        }
         data = self._training_set(X, y, groups, time, sample_weight=sample_weight, **reading)
         plan = Plan(
             default_recipes if self.ensembles == "auto" else self._recipes,

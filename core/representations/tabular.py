@@ -1,5 +1,6 @@
 """Representations of a table. Each starts from the design matrix."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -171,3 +172,18 @@ def raw(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Rep
         )
     shape = np.array([scale, shift, -limit, limit], np.float32)
     return design.then(Ramps(np.arange(len(scale), dtype=np.int32), shape))
+
+
+def row_span(source: Represented) -> Represented:
+    """Wide features turned to axes that the rows span: ridge finds the same fit, and sooner."""
+    x = source.features
+    if x.shape[1] <= 2 * len(x):
+        return source
+    x = x - (centre := x.mean(axis=0))
+    values, axes = np.linalg.eigh(x @ x.T)
+    kept = values > max(_RANK * values[-1], 1e-12)
+    if not kept.any():
+        return source
+    sizes, axes = np.sqrt(values[kept]), axes[:, kept]
+    step = Affine(weights := x.T @ (axes / sizes), -centre @ weights)
+    return replace(source, features=np.ascontiguousarray(axes * sizes), steps=(*source.steps, step))

@@ -13,6 +13,7 @@ _PRIOR_ROWS = 12.0  # how many rows' worth of evidence the prior counts for
 # A part is not worth its time when serving if its weight is below this, or below so much of its
 # share of the cost.
 _LEAST_WEIGHT, _FOR_ITS_COST = 0.03, 0.4
+_TRUSTED = 0.45  # a part with so much of the prior stays, whatever it costs
 
 
 def blend_weights(
@@ -38,6 +39,7 @@ def blend_weights(
         blend = np.zeros(len(parts))
         blend[kept] = _on_simplex(products[np.ix_(kept, kept)])
         least = np.maximum(_LEAST_WEIGHT, _FOR_ITS_COST * costs / costs[blend > 0].sum())
+        least[prior > _TRUSTED] = _LEAST_WEIGHT
         weakest = np.where(kept, blend / least, np.inf).argmin()
         if blend[weakest] >= min(least[weakest], blend.max()):
             return blend

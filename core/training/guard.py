@@ -11,7 +11,7 @@ from demur.core.data.schema import AMOUNTS, CLOCK, TEXT, Schema
 from demur.core.data.timeline import BACKTESTED, Timeline, latest
 from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.guard import Guard
-from demur.core.ensembles.views import trace_traits
+from demur.core.training.traits import fit_traits
 from demur.core.kernels import guard as loop
 
 _FOLDS = 4
@@ -21,7 +21,7 @@ _LEAST_SURPRISE, _SURPRISE_MARGIN = np.log(100.0), np.log(4.0)
 _FALSE_ALARMS = 0.004  # the share of ordinary rows that the ranges aim to stay under
 _CONTINUOUS = 10  # distinct values
 _COMPONENTS, _SHRINKAGE = 16, 0.1
-_SAMPLE = 4000
+_SAMPLE, _BLOCK = 4000, 128
 _RARELY = 0.01  # the share of rows that bring a new category
 _DECISIVE = 4  # columns
 
@@ -41,20 +41,31 @@ def fit_guard(
     numeric = np.isin(schema.kinds, (*AMOUNTS, CLOCK))
     if timeline:
         numeric[timeline.column] = False
+    traits, loose, floors = None, np.zeros(len(known), np.bool_), {}
     if schema.signal:
-        cells = trace_traits(cells)
-        known, numeric = np.full(cells.shape[1], -1.0), np.ones(cells.shape[1], np.bool_)
+        traits, cut = fit_traits(schema, cells, groups, rng)
+        cells = np.vstack([traits.of(cells[at : at + _BLOCK]) for at in range(0, len(cells), _BLOCK)])
+        own, first = traits.envelope_column + 1, schema.trace_width
+        known = np.append(np.full(own, -1.0), known[first:])
+        numeric = np.concatenate([np.arange(own) < own - 1, numeric[first:]])
+        loose, floors = np.arange(len(known)) < own, {} if cut is None else {own - 1: cut}
     fold = rng.permutation(int(groups.max()) + 1)[groups] % _FOLDS
     unfamiliar, distance = np.zeros(len(cells), np.bool_), np.zeros(len(cells))
     later = [latest(cells[:, timeline.column], BACKTESTED)] if timeline else []
     for held in [*(fold == f for f in range(_FOLDS)), *later]:
         if held.any() and not held.all():
-            trial = _fit(cells[~held], numeric, known, schema.signal, rng)
+            trial = _fit(cells[~held], numeric, known, loose, rng)
             unfamiliar[held], _, distance[held] = trial.measure(cells[held])
     # The last term leaves room for one rare value.
     most = 2 * float(np.quantile(distance, 0.99)) + loop.CLIP**2
-    guard = _fit(cells, numeric, known, schema.signal, rng)
-    return replace(guard, most_distance=most, signal=schema.signal), unfamiliar | (distance > most)
+    guard = _fit(cells, numeric, known, loose, rng)
+    for column, cut in floors.items():
+        guard.limits[loop.LOW, column] = cut
+        unfamiliar |= cells[:, column] < cut
+    guard = replace(guard, most_distance=most, signal=schema.signal, traits=traits)
+    if traits:  # or one missing channel among many would pass
+        guard = replace(guard, most_blanks=min(guard.most_blanks, schema.extras + 1))
+    return guard, unfamiliar | (distance > most)
 
 
 def with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
@@ -87,7 +98,7 @@ def closed_columns(schema: Schema, cells: Floats, groups: Ints) -> tuple[int, ..
 
 
 def _fit(
-    cells: Floats, numeric: Flags, known: Floats, loose: bool, rng: np.random.Generator
+    cells: Floats, numeric: Flags, known: Floats, loose: Flags, rng: np.random.Generator
 ) -> Guard:
     width = cells.shape[1]
     limits = np.array([np.full(width, -_OPEN), np.full(width, _OPEN), np.zeros(width), known])
@@ -95,7 +106,7 @@ def _fit(
     distinct = 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1)
     ranged = np.flatnonzero(numeric & ~np.isnan(ordered[:, 0]))
     if len(ranged):
-        limits[:3, ranged] = _ranges(ordered[ranged], (distinct[ranged] >= _CONTINUOUS) & ~loose)
+        limits[:3, ranged] = _ranges(ordered[ranged], (distinct[ranged] >= _CONTINUOUS) & ~loose[ranged])
     blanks = (np.isnan(cells) | (known >= 0) & (cells < 0)).sum(axis=1)
     most_blanks = max(1, width // 2, int(np.quantile(blanks, 0.998, method="higher")))
     complete = np.isnan(ordered).mean(axis=1) < 0.05

@@ -36,6 +36,7 @@ REPRESENTATIONS: dict[str, Representation] = {
     "sonogram": signal.sonogram,
     "fine_sonogram": signal.fine_sonogram,
     "envelope": signal.envelope,
+    "sonograms": signal.sonograms,
     "intervals": signal.intervals,
     "kernels": signal.kernels,
 }
@@ -135,6 +136,13 @@ def _by_similarity(label: str) -> Recipe:
     return replace(ridge_recipe(label), representation=represent)
 
 
+def _linear(label: str) -> Recipe:
+    def represent(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
+        return tabular.row_span(REPRESENTATIONS[label](data, design, rng))
+
+    return Recipe(label, represent, Ridge(0.03), [stage("weight_decay", 0.001, 1.0)])
+
+
 def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
     shape = Shape.of(data)
     if data.schema.signal:
@@ -194,13 +202,12 @@ def _for_long_tables(shape: Shape) -> dict[str, Recipe]:
 
 
 def _for_signals(shape: Shape) -> dict[str, Recipe]:
+    networks = replace(network_recipe("sonograms", shape), stages=())
     return {
-        "kernels": replace(ridge_recipe("kernels"), prior=12.0),
-        "intervals": replace(forest_recipe("intervals", replace(shape, features=1500)), prior=3.0),
+        "kernels": replace(_linear("kernels"), prior=16.0),
+        "intervals": Recipe("intervals", signal.intervals, Trees(6, tries=32), prior=2.0),
+        "linear": _linear("trace"),
         "trace": _by_similarity("trace"),
-        "similar_sonograms": _by_similarity("sonogram"),
-        "spectrum": network_recipe("spectrum", shape),
-        "sonogram": network_recipe("sonogram", shape),
-        "fine_sonogram": network_recipe("fine_sonogram", shape),
-        "envelope": network_recipe("envelope", shape),
+        "similar_sonograms": _by_similarity("sonograms"),
+        "sonograms": networks,
     }
