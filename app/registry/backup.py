@@ -53,11 +53,16 @@ def restore(settings: Settings, path: Path, keys: bool = False) -> Restored:
     path.open("rb").close()  # SQLite would make a missing file
     with _opened(path, path) as backup, closing(Database(settings.url)) as database:
         database.migrate()
-        previous = None
-        with backup.reading() as source, database.changing() as target:
+        with backup.reading() as source, database.reading() as target:
             _check_numbers(source, target)
-            if target.scalar(sa.select(t.state.c.revision)) != 1:
-                previous = spare_copy(settings.data_dir, "before-restore")
+        # Before the transaction, which would hold everything up while a long log is copied.
+        revision, previous = database.revision(), None
+        if revision:
+            _export(database, previous := spare_copy(settings.data_dir, "before-restore"))
+        with backup.reading() as source, database.changing() as target:
+            if target.scalar(sa.select(t.state.c.revision)) != revision + 1:
+                _check_numbers(source, target)
+                previous = previous or spare_copy(settings.data_dir, "before-restore")
                 _export(database, previous)
             keys = keys or previous is None
             kept = (*_KEPT, *_MERGED, *[t.keys] * (not keys))

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from demur.app.cli.main import cli
 from demur.app.errors import ConflictError, NotFoundError
-from demur.app.registry import keys
+from demur.app.registry import backup, keys
 from demur.app.registry.backup import back_up, restore
 from demur.app.registry.database import Database
 from demur.app.registry.versions import Registry
@@ -135,6 +135,24 @@ def test_a_standby_follows_newer_backups_and_no_id_fits_a_reissued_number(
         assert monitor(client)["accepted_error"] == before["accepted_error"]
         predict(client, ROWS["rows"])
         assert give(client, wrong_every(lost, 5))["unknown"] == 40
+
+
+def test_the_spare_copy_has_a_change_that_came_while_it_was_made(
+    settings, registry, extra_model, file, monkeypatch
+):
+    registry.add("extra", extra_model, EDIT)
+    back_up(settings, file)
+    export = backup._export
+
+    def export_and_change(*arguments):
+        export(*arguments)
+        monkeypatch.undo()
+        registry.change("extra", EDIT, stricter)
+
+    monkeypatch.setattr(backup, "_export", export_and_change)
+    with closing(Database(restore(settings, file).previous)) as copy:
+        assert Registry(copy).load("extra").number == 2
+    assert registry.load("extra").number == 1
 
 
 def test_a_revoked_key_comes_back_only_on_request(settings, registry, file):
