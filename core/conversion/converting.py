@@ -58,7 +58,7 @@ def from_sklearn(
     check_ensemble_name(name)
     estimator = as_estimator(estimator)
     expected = _answers_of(estimator, X)
-    table = _with_times_as_text(as_table(X))
+    table = _with_times_as_text(_as_table(X))
     schema, rows = infer_schema(table)
     target, labels = _target_of(estimator, y, classes, len(rows))
     outcomes = None if y is None else target.encode(y, len(rows))
@@ -85,6 +85,14 @@ def from_sklearn(
     answers = model.scorer.local(rows)._replace(variance=variance[:, None])
     reference = Reference.of([name], answers, outcomes)
     return replace(model, sample=reference).calibrate(reject_rate=reject_rate)
+
+
+def _as_table(X: Any) -> Table:
+    """A pipeline that begins with a vectoriser takes bare texts, which make one column."""
+    flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if flat and any(isinstance(text, str) for text in X):
+        return Table([name_of(X) or "text"], [np.array(list(X), object)], len(X))
+    return as_table(X)
 
 
 def _with_times_as_text(table: Table) -> Table:

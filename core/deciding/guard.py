@@ -72,7 +72,9 @@ class Guard(Record):
         return self.traits.names(schema) if self.traits else TRAITS if self.signal else schema.names
 
     def _seen(self, cells: Floats) -> Floats:
-        return self.traits.of(cells) if self.traits else trace_traits(cells) if self.signal else cells
+        return (
+            self.traits.of(cells) if self.traits else trace_traits(cells) if self.signal else cells
+        )
 
     def above_noise(self, cells: Floats) -> Floats:
         """By how much each trace's envelope scores above the cut for noise."""
@@ -150,4 +152,6 @@ class Guard(Record):
             blank if len(blank) > self.most_blanks else unknown,
             self._worded,
         )
-        return next(([*{names[j]: None for j in columns}] for columns in suspects if len(columns)), [])
+        return next(
+            ([*{names[j]: None for j in columns}] for columns in suspects if len(columns)), []
+        )

@@ -84,5 +84,7 @@ class Traits(Record):
         powers = band_powers(whole.reshape(len(cells), self.channels, self.samples))
         shares = np.sqrt(powers.sum(axis=2) / powers.sum(axis=(1, 2))[:, None])
         score = (envelopes(powers) * self.weights).sum(axis=1, keepdims=True)
-        shape = np.where(np.isnan(own).any(axis=1, keepdims=True), np.nan, np.hstack([shares, score]))
+        shape = np.where(
+            np.isnan(own).any(axis=1, keepdims=True), np.nan, np.hstack([shares, score])
+        )
         return np.hstack([own, shape, extras])

@@ -11,8 +11,8 @@ from demur.core.data.schema import AMOUNTS, CLOCK, TEXT, Schema
 from demur.core.data.timeline import BACKTESTED, Timeline, latest
 from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.guard import Guard
-from demur.core.training.traits import fit_traits
 from demur.core.kernels import guard as loop
+from demur.core.training.traits import fit_traits
 
 _FOLDS = 4
 _OPEN = 1e300
@@ -44,7 +44,9 @@ def fit_guard(
     traits, loose, floors = None, np.zeros(len(known), np.bool_), {}
     if schema.signal:
         traits, cut = fit_traits(schema, cells, groups, rng)
-        cells = np.vstack([traits.of(cells[at : at + _BLOCK]) for at in range(0, len(cells), _BLOCK)])
+        cells = np.vstack(
+            [traits.of(cells[at : at + _BLOCK]) for at in range(0, len(cells), _BLOCK)]
+        )
         own, first = traits.envelope_column + 1, schema.trace_width
         known = np.append(np.full(own, -1.0), known[first:])
         numeric = np.concatenate([np.arange(own) < own - 1, numeric[first:]])
@@ -106,7 +108,9 @@ def _fit(
     distinct = 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1)
     ranged = np.flatnonzero(numeric & ~np.isnan(ordered[:, 0]))
     if len(ranged):
-        limits[:3, ranged] = _ranges(ordered[ranged], (distinct[ranged] >= _CONTINUOUS) & ~loose[ranged])
+        limits[:3, ranged] = _ranges(
+            ordered[ranged], (distinct[ranged] >= _CONTINUOUS) & ~loose[ranged]
+        )
     blanks = (np.isnan(cells) | (known >= 0) & (cells < 0)).sum(axis=1)
     most_blanks = max(1, width // 2, int(np.quantile(blanks, 0.998, method="higher")))
     complete = np.isnan(ordered).mean(axis=1) < 0.05

@@ -24,9 +24,14 @@ def fit_traits(
     traces = traces.reshape(len(rows), *shape)
     powers = band_powers(traces)
     real, noise = envelopes(powers), envelopes(band_powers(_noise_like(traces, rng)))
-    fold, scores = np.unique(groups[rows], return_inverse=True)[1] % _FOLDS, np.zeros((2, len(rows)))
+    fold, scores = (
+        np.unique(groups[rows], return_inverse=True)[1] % _FOLDS,
+        np.zeros((2, len(rows))),
+    )
     for held in (fold == f for f in range(fold.max() + 1) if fold.any()):
-        scores[:, held] = np.array([real[held], noise[held]]) @ _discriminant(real[~held], noise[~held])
+        scores[:, held] = np.array([real[held], noise[held]]) @ _discriminant(
+            real[~held], noise[~held]
+        )
     traits = Traits(*shape, _discriminant(real, noise))
     # Few rows do not show their own tail, so the cut keeps a distance from them.
     cut = np.quantile(scores[0], _FALSE_ALARMS) - scores[0].std() * min(1, 30 / len(rows))

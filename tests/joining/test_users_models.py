@@ -217,6 +217,10 @@ def test_tf_idf_needs_no_locale_and_lowers_every_letter():
     estimator = make_pipeline(vectorised, LogisticRegression()).fit(X, X.note.str.contains("rger"))
     found = from_sklearn(estimator, X).predict_proba(X)
     np.testing.assert_allclose(found, estimator.predict_proba(X), atol=1e-5)
+    for last in (LogisticRegression(), xgb()):
+        bare = make_pipeline(TfidfVectorizer(), last).fit(X.note, X.note.str.contains("rger"))
+        found = from_sklearn(bare, X.note).predict_proba(X)
+        np.testing.assert_allclose(found, bare.predict_proba(X.note), atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
