@@ -20,6 +20,7 @@ from scipy.sparse import issparse
 from sklearn import ensemble as kinds
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from demur.core.conversion.boosters import library_of, read_booster
@@ -125,6 +126,9 @@ def export(chain: Chain, inputs: list[tuple[str, int, bool]], precision: str) ->
     ]
     if precision == "mixed" and not isinstance(last, Boosted):
         chain = [*before, CastTransformer(dtype=np.float32), last]
+    # ONNX's own scaler multiplies by a reciprocal, which rounds otherwise than a division.
+    options: dict[Any, Any] = {StandardScaler: {"div": "div"}} if precision == "single" else {}
+    options |= {id(last): {"zipmap": False}} if is_classifier(last) else {}
     proto = skl2onnx.convert_sklearn(
         Pipeline([(f"step{at}", step) for at, step in enumerate(chain)]),
         "demur",
@@ -133,7 +137,7 @@ def export(chain: Chain, inputs: list[tuple[str, int, bool]], precision: str) ->
         custom_conversion_functions=CONVERSIONS,
         custom_shape_calculators=SHAPES,
         custom_parsers=PARSERS,
-        options={id(last): {"zipmap": False}} if is_classifier(last) else None,
+        options=options,
     )
     for attribute in (one for node in proto.graph.node for one in node.attribute):
         if attribute.name == "tokenexp" and attribute.s == _ASCII_WORDS:

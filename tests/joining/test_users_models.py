@@ -146,6 +146,14 @@ def test_a_booster_answers_as_it_did(name):
     assert_converts(*MODELS[name]())
 
 
+def test_float32_cells_are_scaled_as_they_were_before_a_cut_at_their_own_value():
+    X, y = sample(0)
+    X = X[NUMBERS].to_numpy(np.float32)
+    estimator = make_pipeline(StandardScaler(), xgb(n_estimators=40)).fit(X, y)
+    found = from_sklearn(estimator, X).predict_proba(X)
+    np.testing.assert_allclose(found, estimator.predict_proba(X), atol=1e-5)
+
+
 @pytest.mark.parametrize("task", [0, 3])
 def test_so_does_one_from_the_libraries_own_train(task):
     X, y = sample(0, task)
