@@ -6,6 +6,7 @@ Requests that wait together share a commit, and an id is handed out only after t
 import asyncio
 import logging
 import threading
+import time
 from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -26,6 +27,7 @@ UNAVAILABLE = "unavailable"
 PATIENCE = 1.0  # seconds that a prediction waits for its rows to be stored
 # And this much more for what the worker has in hand.
 _SECONDS_PER_ROW, _SECONDS_PER_DECISION, _SECONDS_PER_BYTE = 2e-4, 5e-5, 2e-8
+_GATHER_SECONDS, _QUIET_TURNS = 0.004, 6  # a request takes a few turns of the event loop to come
 
 
 class Job(NamedTuple):
@@ -76,7 +78,7 @@ class RegistryWriter:
         """Never raises. After a timeout, later requests fail at once until the thread is free."""
         if self._stalled:
             return NOTHING_STORED
-        if model not in self._gathering:  # the jobs of one turn of the event loop go together
+        if model not in self._gathering:
             self._gathering[model] = ([], asyncio.create_task(self._hand_over(model)))
         jobs, task = self._gathering[model]
         jobs.append(job)
@@ -84,6 +86,12 @@ class RegistryWriter:
         return (await asyncio.shield(task))[place]
 
     async def _hand_over(self, model: str) -> list[Stored]:
+        """Once no more jobs come: a commit costs as much as answering thirty requests."""
+        jobs, deadline, quiet = self._gathering[model][0], time.monotonic() + _GATHER_SECONDS, 0
+        while quiet < _QUIET_TURNS and time.monotonic() < deadline:
+            before = len(jobs)
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if len(jobs) == before else 0
         batch = _Batch(model, self._gathering.pop(model)[0], Future())
         seconds = sum(map(Job.seconds, batch.jobs))
         self._backlog += seconds
