@@ -26,6 +26,10 @@ def as_rows(rows: Any) -> list[Any]:
             {str(k): plain(v) for k, v in row.items()} if isinstance(row, dict) else as_list(row)
             for row in rows
         ]
+    if getattr(rows, "ndim", 2) == 3 or (
+        isinstance(rows, list) and getattr(rows[0], "ndim", 1) == 2
+    ):
+        return [as_list(channels) for channels in rows]
     from demur.core.data.table import as_table
 
     table = as_table(rows)
@@ -44,7 +48,9 @@ def as_list(values: Any) -> list[Any] | None:
 def plain(value: Any) -> Any:
     """A cell as JSON. What no column can hold becomes a list, which the service refuses by name."""
     kind = type(value).__name__
-    if isinstance(value, list | dict | set | complex) or kind == "ndarray":
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
+        return as_list(value)  # one channel of a signal
+    if isinstance(value, dict | set | complex):
         return []
     if kind in ("NAType", "MaskedConstant") or value != value:
         return None

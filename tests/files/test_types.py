@@ -286,3 +286,8 @@ def test_reading_dates_leaves_other_threads_warnings_alone():
     assert all(seen)
     assert days_of("31 Jan 2024 12:00 CST", None) is None
     assert days_of("31 Jan 2024 12:00 UTC", None) == days_of("31 Jan 2024 13:00 +0100", None)
+
+
+def test_the_client_sends_a_signals_channels_as_lists():
+    X = np.arange(12.0).reshape(2, 2, 3)
+    assert as_rows(X) == as_rows(list(X)) == as_rows(X.tolist()) == X.tolist()
