@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,20 @@ import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.changes import calibration, membership
+from demur.core.changes.per_group import as_groups, for_groups, group_answers
 from demur.core.data.encoding import encode
+from demur.core.data.groups import group_codes
+from demur.core.data.rows import Rows
 from demur.core.deciding.contradictions import contradictions
 from demur.core.deciding.decision import Answers, Decision
-from demur.core.deciding.evidence import Evidence, columns_by, read_evidence
+from demur.core.deciding.evidence import Evidence, columns_by, named_groups, read_evidence
 from demur.core.deciding.predictor import Predictor
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.slices import slices_of
 from demur.core.ensembles import remote, trained  # noqa: F401  # a file may name any kind
 from demur.core.ensembles.base import AskRemote
 from demur.core.ensembles.onnx import ensemble as onnx  # noqa: F401
-from demur.core.errors import MismatchError, ModelFileError, OptionError
+from demur.core.errors import InputError, MismatchError, ModelFileError, OptionError
 from demur.core.files import write_whole
 from demur.core.records import from_bytes, to_bytes
 
@@ -36,13 +40,44 @@ class Model(Predictor):
             + ">"
         )
 
-    def decide(self, X: Any, *, n_jobs: int | None = -1, ask: AskRemote | None = None) -> Decision:
-        """For each row of X: the answer, its variance and CONF, the winner, and any rejection."""
+    def decide(
+        self, X: Any, *, groups: Any = None, n_jobs: int | None = -1, ask: AskRemote | None = None
+    ) -> Decision:
+        """For each row of X: the answer, its variance and CONF, the winner, and any rejection.
+
+        With `groups`, which are values or a column's name, for each group as it first appears.
+        """
         rows = encode(self.schema, X)
-        decision = self.rule(self.answers(rows, ask, n_jobs, lazy=True))
+        if groups is None:
+            decision = self.rule(self.answers(rows, ask, n_jobs, lazy=True))
+        else:
+            decision = self.decide_groups(rows, named_groups(self.schema, X, rows, groups), n_jobs)[
+                1
+            ]
         if rows.unseen is not None:
             decision.unknown_categories = rows.unknown_categories(self.schema)
         return decision
+
+    def decide_groups(
+        self, rows: Rows, groups: Array, n_jobs: int | None = 1
+    ) -> tuple[Answers, Decision]:
+        """With the pooled answers, in the rank order of `per_group`."""
+        codes = group_codes(groups) if len(rows) else np.empty(0, np.int64)
+        answers, left_out = group_answers(self, rows, codes, n_jobs)
+        decision = self.per_group.rule(answers)
+        decision.group, decision.rows = (
+            groups[np.unique(codes, return_index=True)[1]],
+            np.bincount(codes),
+        )
+        decision.left_out = {}
+        for row in np.flatnonzero(left_out).tolist():
+            decision.left_out.setdefault(int(codes[row]), []).append(row)
+        return answers, decision
+
+    @cached_property
+    def per_group(self) -> "Model":
+        """Its `policy`, `quality` and `certificate` are those of decisions on groups."""
+        return for_groups(self)
 
     def predict(self, X: Any) -> Array:
         """Best guesses, for rejected rows too."""
@@ -65,6 +100,7 @@ class Model(Predictor):
         *,
         groups: Any = None,
         by: Any = None,
+        per_group: bool = False,
         ask: AskRemote | None = None,
     ) -> Quality:
         """How it does on these rows. `warnings` says where they contradict what it promised.
@@ -72,9 +108,21 @@ class Model(Predictor):
         With `by`, `slices` has the same figures for each value of those columns.
         """
         given = read_evidence(self.schema, self.target, self.dependence, X, y, groups)
-        answers = self.answers(given.rows, ask, -1)
-        quality = self.measure(answers, given.y, clusters=given.clusters)
-        told = contradictions(quality, self.quality, self.certificate, self.target.regression)
+        columns = {} if by is None else columns_by(self.schema, X, given.rows, by)
+        if per_group:
+            if given.groups is None:
+                raise InputError("per_group needs the rows' groups: give groups.")
+            codes = group_codes(given.groups)
+            judge, cases = self.per_group, as_groups(self, given, codes)
+            answers, first = (
+                group_answers(self, given.rows, codes, -1)[0],
+                np.unique(codes, return_index=True)[1],
+            )
+            columns = {name: [values[row] for row in first] for name, values in columns.items()}
+        else:
+            judge, cases, answers = self, given, self.answers(given.rows, ask, -1)
+        quality = judge.measure(answers, cases.y, clusters=cases.clusters)
+        told = contradictions(quality, judge.quality, judge.certificate, self.target.regression)
         if known := max(self.share_trained_on(given.rows), self.known_rows(given).mean()):
             told.insert(
                 0,
@@ -89,13 +137,8 @@ class Model(Predictor):
             for name, count in unknown.most_common(5)
         ]
         slices = {
-            name: {
-                value: self._on_slice(given, answers, own)
-                for value, own in slices_of(values).items()
-            }
-            for name, values in (
-                {} if by is None else columns_by(self.schema, X, given.rows, by)
-            ).items()
+            name: {v: judge._on_slice(cases, answers, own) for v, own in slices_of(values).items()}
+            for name, values in columns.items()
         }
         return replace(quality, warnings=tuple(told), slices=slices)
 
@@ -116,10 +159,11 @@ class Model(Predictor):
         groups: Any = None,
         independent: bool = False,
         fresh: bool = False,
+        per_group: bool = False,
         ask: AskRemote | None = None,
     ) -> "Model":
         """A new model with a dial turned. `max_error` and `max_miss` need fresh, labelled rows."""
-        dials = calibration.Dials(reject_rate, max_error, max_miss, ensemble_reject_rate)
+        dials = calibration.Dials(reject_rate, max_error, max_miss, ensemble_reject_rate, per_group)
         return calibration.calibrate(
             self, dials, self.evidence(X, y, groups, independent, fresh), strategy, ask
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from demur.core.changes.certification import certify
+from demur.core.changes.per_group import groups_at_rate
 from demur.core.changes.reference_rows import (
     answers_on,
     apply_policy,
@@ -34,6 +35,7 @@ class Dials:
     max_error: float | None = None
     max_miss: Mapping[Any, float] | None = None
     ensemble_reject_rate: float | Mapping[str, float] | None = None
+    per_group: bool = False  # the dials are for groups' decisions, and leave the rows' alone
 
     def limits(self, target: Target) -> Limits:
         """What is to be certified. Refuses dials that exclude each other."""
@@ -67,16 +69,20 @@ def calibrate(
     limits, own = dials.limits(model.target), dials.ensemble_reject_rate
     if not (limits or strategy) and dials.reject_rate is None and own is None:
         raise OptionError("Give one of reject_rate, max_error, max_miss and ensemble_reject_rate.")
+    if dials.per_group and (strategy or own is not None):
+        raise OptionError("per_group goes with reject_rate, max_error and max_miss.")
     if strategy is not None:
         model = _with_strategy(model, strategy)
     if limits:
-        return certify(model, given, limits, dials.budget)
+        return certify(model, given, limits, dials.budget, dials.per_group)
     # In-bag answers are too confident to set thresholds by.
     fresh = given and fresh_part(model, given)
     if given and not fresh and not model.reference:
         raise InputError(
             "The model was trained on many of these rows. Give rows that are new to it."
         )
+    if dials.per_group:
+        return groups_at_rate(model, fresh or None, dials.budget)
     reference = answers_on(model, fresh, ask) if fresh else model.reference
     if reference and not (model.out_of_bag and model.out_of_bag.covers(model.policy.order)):
         model = replace(model, sample=reference)

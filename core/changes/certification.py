@@ -1,11 +1,21 @@
 """Choose the most permissive policy that the given rows certify."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.changes.candidates import candidates
+from demur.core.changes.per_group import (
+    as_groups,
+    for_groups,
+    groups_to_pool,
+    keeping,
+    pooled_for,
+    uncascaded,
+)
 from demur.core.changes.reference_rows import (
     answers_on,
     apply_policy,
@@ -27,7 +37,9 @@ _ABSENT = 0.05  # a class is lacking if a fair sample would go without it less o
 _SAY_SO = "If new rows will be just like these, say so with independent=True, or --independent."
 
 
-def certify(model: M, given: Evidence | None, limits: Limits, budget: float | None) -> M:
+def certify(
+    model: M, given: Evidence | None, limits: Limits, budget: float | None, per_group: bool = False
+) -> M:
     """On rows from a user, which must first prove to be like new ones."""
     if model.policy.ultimate or any(e.remote for e in model.ensembles.values()):
         raise OptionError("Nothing can be certified with an ultimate or a remote ensemble.")
@@ -51,11 +63,51 @@ def certify(model: M, given: Evidence | None, limits: Limits, budget: float | No
     answers = model.scorer.local(given.rows, -1)
     check_not_memorised(model, given, answers, strict=True)
     _check_not_easier(model, given, answers)
+    if per_group:
+        return _certify_groups(model, given, answers, limits, budget)
     return certify_held_out(model, given, answers, limits, budget)
 
 
 def certify_held_out(
     model: M, given: Evidence, answers: Answers, limits: Limits, budget: float | None
+) -> M:
+    """Its rows, and its groups too where they are enough for that."""
+
+    def reference_of(spent: Array) -> Reference:
+        return answers_on(model, replace(given.take(spent), fresh=True), None)
+
+    model = _certify(model, given, answers, limits, budget, reference_of)
+    if given.clusters.groups is not None and model.out_of_bag:
+        with suppress(CertificateError, InputError):
+            return _certify_groups(model, given, answers, limits, budget)
+    return model
+
+
+def _certify_groups(
+    model: M, given: Evidence, answers: Answers, limits: Limits, budget: float | None
+) -> M:
+    groups = groups_to_pool(model, given)
+    grouped, answers = (
+        for_groups(replace(model, group_policy=None)),
+        pooled_for(model, answers, groups)[0],
+    )
+    given = as_groups(model, given, groups)
+    if model.reference is not model.out_of_bag:  # or the same rows may both choose and test
+        grouped = uncascaded(model)
+
+    def reference_of(spent: Array) -> Reference:
+        return Reference.of(grouped.policy.order, answers.take(spent), given.take(spent).y)
+
+    return keeping(model, _certify(grouped, given, answers, limits, budget, reference_of))
+
+
+def _certify(
+    model: M,
+    given: Evidence,
+    answers: Answers,
+    limits: Limits,
+    budget: float | None,
+    reference_of: Callable[[Array], Reference],
 ) -> M:
     reference = model.reference
     # The sequence of policies must be frozen before the certifying rows are looked at. Stored
@@ -67,7 +119,7 @@ def certify_held_out(
     spent = hold_out(_groups(given), 1 / 3, np.random.default_rng(0))
     if spent.all() or not spent.any():
         raise InputError("There are too few rows, or groups, to certify anything on.")
-    reference = answers_on(model, replace(given.take(spent), fresh=True), None)
+    reference = reference_of(spent)
     model = replace(model, sample=reference)
     return _learn_then_test(
         model, reference, given.take(~spent), answers.take(~spent), limits, budget

@@ -63,9 +63,12 @@ def _encode_plain_frame(schema: Schema, frame: Any) -> Rows | None:
         return None
     if tuple(labels if type(labels) is list else labels.tolist()) != schema.names:
         return None
-    if type(labels) is list and any(kind.is_temporal() for kind in frame.dtypes):
-        return None  # polars would turn them into counts of its own units
-    values = frame.to_numpy()
+    # Times, and polars' periods, would come out as counts of their own units.
+    kinds = frame.dtypes if type(labels) is list else ()
+    if any(kind.is_temporal() or hasattr(kind, "ext_name") for kind in kinds):
+        return None
+    if (values := frame.to_numpy()).dtype.kind in "Mm":
+        return None
     if schema.all_numbers and values.dtype.kind in "fiu":
         return Rows(np.array(values, np.float64, order="C"))
     with suppress(KeyError, TypeError, ValueError, OverflowError):

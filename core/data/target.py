@@ -119,6 +119,8 @@ def _label_column(y: Any, rows: int) -> Array:
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported: the labels must be real.")
     values = values.reshape(rows)
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
     for row, label in enumerate(values.tolist(), 1):
         # "NA" may be a class; only a true gap or an empty cell is a missing label.
         if label == "" if isinstance(label, str) else cell.is_missing(label):

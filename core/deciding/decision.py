@@ -33,7 +33,7 @@ class Answers(NamedTuple):
 
 @dataclass(slots=True)
 class Decision:
-    """One entry per row.
+    """One entry per row, or per group.
 
     A classifier's has `label` and `probabilities`, and a regressor's `value`, `lower` and `upper`.
     Reading the other kind's raises AttributeError.
@@ -57,6 +57,10 @@ class Decision:
     value: Floats = field(init=False, repr=False, compare=False)
     lower: Floats = field(init=False, repr=False, compare=False)
     upper: Floats = field(init=False, repr=False, compare=False)
+    # For groups: each one's name, its number of rows, and by group the unfamiliar rows left out.
+    group: Array = field(init=False, repr=False, compare=False)
+    rows: Ints = field(init=False, repr=False, compare=False)
+    left_out: dict[int, list[int]] = field(init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.conf)

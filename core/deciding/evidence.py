@@ -72,6 +72,13 @@ def read_evidence(
     return Evidence(rows, outcomes, Clusters.of(codes, stretches), values, name, independent)
 
 
+def named_groups(schema: Schema, X: Any, rows: Rows, groups: Any) -> Array:
+    """From values, or from the name of a column of X."""
+    if isinstance(groups, str):
+        groups = _column(schema, Dependence(), X, rows, groups)[1] if len(rows) else []
+    return checked_groups(groups, len(rows))
+
+
 def columns_by(schema: Schema, X: Any, rows: Rows, by: Any) -> dict[str, list[Any]]:
     """`by` names a column of X or several, or holds the values, alone or by name."""
     if isinstance(by, str) or (isinstance(by, list | tuple) and len(by) != len(rows)):

@@ -153,5 +153,5 @@ class Guard(Record):
             self._worded,
         )
         return next(
-            ([*{names[j]: None for j in columns}] for columns in suspects if len(columns)), []
+            ([*{names[int(j)]: None for j in columns}] for columns in suspects if len(columns)), []
         )

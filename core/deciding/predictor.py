@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from demur.core.deciding.decision import Answers, Rule
 from demur.core.deciding.evidence import Evidence, read_evidence
 from demur.core.deciding.guard import Guard
 from demur.core.deciding.policy import Policy
+from demur.core.deciding.pooling import GroupPolicy
 from demur.core.deciding.quality import Quality, Source, measure
 from demur.core.deciding.ranges import Clusters
 from demur.core.deciding.reference import Reference
@@ -47,6 +49,7 @@ class Predictor(Record):
     fingerprints: Fingerprints | None = None  # in format 1, whose ensembles have no provenance
     tied_by: Dependence | None = field(default=None, metadata=SINCE_2)
     histograms: Histograms | None = field(default=None, metadata=SINCE_2)  # of the training rows
+    group_policy: GroupPolicy | None = field(default=None, metadata=SINCE_2)
 
     def answers(
         self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1, lazy: bool = False
@@ -121,6 +124,12 @@ class Predictor(Record):
         return Rule(self.policy, self.ensembles, self.target)
 
     @cached_property
+    def basis(self) -> str:
+        """A hash of all that a decision rests on."""
+        parts = [self.policy, *(self.ensembles[name] for name in self.policy.order)]
+        return sha256("".join(part.digest for part in parts).encode()).hexdigest()
+
+    @cached_property
     def by_digest(self) -> dict[str, Ensemble]:
         """Ranked or not."""
         return {ensemble.digest: ensemble for ensemble in [*self.ensembles.values(), *self.parts]}
@@ -163,6 +172,11 @@ class Predictor(Record):
         self.dependence.check(self.schema)
         if self.guard:
             self.guard.check(self.schema)
+        if (kept := self.group_policy) and kept.basis == self.basis:
+            kept.reference.check(self.target)
+            kept.policy.check(self.ensembles, self.target)
+            sound = kept.reference.covers(kept.policy.order) and len(kept.reference.y)
+            require(sound and kept.policy.order[0] == self.policy.leader, "bad policy for groups")
         if self.histograms:
             self.histograms.check(self.schema)
         for reference in filter(None, (self.out_of_bag, self.sample)):

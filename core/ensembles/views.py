@@ -6,7 +6,7 @@ All but `Pooled` look at the trace's shape alone, with its offset and gain taken
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import final
 
@@ -15,7 +15,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints, aligned
 from demur.core.data.prose import Texts
 from demur.core.kernels.convolution import LEVELS, SLACK, TAPS, positive_shares
-from demur.core.records import F32, I32, Record, require
+from demur.core.records import F32, I32, SINCE_2, Record, require
 
 LEAST_SAMPLES = 16
 TRAITS = ("amplitude", "offset", "roughness", "crest")
@@ -106,6 +106,7 @@ class Sonogram(View):
     window: int
     frames: int
     bands: int
+    absolute: bool = field(default=False, metadata=SINCE_2)  # whether the gain stays in
 
     def check(self, samples: int) -> None:
         require(4 <= self.window <= samples, "a sonogram's window must fit the trace")
@@ -125,7 +126,8 @@ class Sonogram(View):
         power = pool_last(np.square(spectra.real) + np.square(spectra.imag), self.bands)
         logs = np.log(pool_last(power.swapaxes(1, 2), self.frames) / self.window + 1e-7)
         amplitude = np.log(spread).round(2)  # rounded, or normalised traces would give noise
-        return np.hstack([logs.reshape(len(traces), self.bands * self.frames), amplitude])
+        logs = logs.reshape(len(traces), self.bands * self.frames)
+        return np.hstack([logs + 2 * amplitude if self.absolute else logs, amplitude])
 
 
 @final

@@ -27,9 +27,9 @@ class ModelEstimator(BaseEstimator):
     independent: bool
     model_: Model
 
-    def decide(self, X: Any) -> Decision:
-        """For each row: the answer, its variance and CONF, the winner, and any rejection."""
-        return self._fitted().decide(X, n_jobs=self.n_jobs)
+    def decide(self, X: Any, groups: Any = None) -> Decision:
+        """For each row, or group: the answer, its CONF, the winner, and any rejection."""
+        return self._fitted().decide(X, groups=groups, n_jobs=self.n_jobs)
 
     def calibrate(self, X: Any = None, y: Any = None, **dials: Any) -> Model:
         """See `Model.calibrate`."""

@@ -73,26 +73,26 @@ def trace(data: TrainingSet, design: Represented, rng: Generator) -> Represented
     return _viewed(data, [Pooled(min(_samples(data), max(32, 256 // data.schema.channel_count)))])
 
 
-def _sonogram(fraction: int, frames: int, bands: int, samples: int) -> Sonogram:
+def _sonogram(samples: int, fraction: int, frames: int, bands: int, absolute: int = 0) -> Sonogram:
     """Windows of 1 / `fraction` of the trace."""
     window = max(4, samples // fraction)
     windows = (samples - window) // (window // 2) + 1
-    return Sonogram(window, min(frames, windows), min(bands, window // 2 + 1))
+    return Sonogram(window, min(frames, windows), min(bands, window // 2 + 1), bool(absolute))
 
 
 def _spectral(
-    shapes: Sequence[tuple[int, int, int]], data: TrainingSet, design: Represented, rng: Generator
+    shapes: Sequence[tuple[int, ...]], data: TrainingSet, design: Represented, rng: Generator
 ) -> Represented:
     samples, channels = _samples(data), data.schema.channel_count
     across = [Polarisation(channels, min(8, samples // 4))] if 1 < channels <= MOST_PAIRED else []
-    return _viewed(data, [_sonogram(*shape, samples) for shape in shapes], across)
+    return _viewed(data, [_sonogram(samples, *shape) for shape in shapes], across)
 
 
 spectrum = partial(_spectral, [(2, 1, 96)])
 sonogram = partial(_spectral, [(8, 7, 24)])
 fine_sonogram = partial(_spectral, [(32, 20, 8)])
 envelope = partial(_spectral, [(64, 64, 1)])
-sonograms = partial(_spectral, [(4, 2, 32), (24, 12, 8)])
+sonograms = partial(_spectral, [(4, 2, 32), (24, 12, 8, True)])
 
 
 def intervals(data: TrainingSet, design: Represented, rng: Generator) -> Represented:

@@ -14,7 +14,7 @@ from demur.core.data.training_set import TrainingSet
 from demur.core.deciding.cascade import with_cascade
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.evidence import Evidence
-from demur.core.deciding.reference import Reference, reference_size
+from demur.core.deciding.reference import Reference
 from demur.core.deciding.thresholds import ThresholdSearch
 from demur.core.ensembles.base import COMMITTEE
 from demur.core.errors import InputError, OptionError
@@ -30,6 +30,7 @@ from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
 from demur.core.training.splits import (
     backtest,
     clusters_of,
+    rows_to_score,
     split_for_certificate,
 )
 from demur.core.training.trend import with_trend_chosen
@@ -120,7 +121,7 @@ def _fit(
     counts: Ints = np.ones((plan.members(data), len(data)), np.int32)
     if plan.bootstrap and plan.bootstrap not in RESIDUAL:
         counts = plan.draw(data, len(counts), rng)
-    bags = Bags(counts, np.sort(rng.permutation(len(data))[: reference_size(data.target)]))
+    bags = Bags(counts, rows_to_score(data, rng))
     recipes, seed = plan.recipes(data), int(rng.integers(2**63))
     if plan.bootstrap in RESIDUAL:
         recipes, bags = _on_residuals(data, plan, recipes, bags, rng)

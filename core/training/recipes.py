@@ -18,6 +18,7 @@ from demur.core.training.search import FEW_ROWS, MANY_ROWS, Recipe, Stage
 
 _WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
 _SKEWNESS = 0.75
+_WARY: dict[str, Any] = {"noise": 0.3, "column_decay": 0.08}  # for a signal's many like features
 
 REPRESENTATIONS: dict[str, Representation] = {
     "standard": tabular.standard,
@@ -202,12 +203,18 @@ def _for_long_tables(shape: Shape) -> dict[str, Recipe]:
 
 
 def _for_signals(shape: Shape) -> dict[str, Recipe]:
-    networks = replace(network_recipe("sonograms", shape), stages=())
-    return {
+    """Mostly ridge regressions, which need little search and cope with few rows."""
+    networks = network_recipe("sonograms", replace(shape, outputs=2))
+    networks = replace(networks, learner=replace(networks.learner, **_WARY), stages=())
+    recipes = {
         "kernels": replace(_linear("kernels"), prior=16.0),
-        "intervals": Recipe("intervals", signal.intervals, Trees(6, tries=32), prior=2.0),
         "linear": _linear("trace"),
         "trace": _by_similarity("trace"),
         "similar_sonograms": _by_similarity("sonograms"),
         "sonograms": networks,
     }
+    if shape.outputs == 1:
+        boosting = Trees(100, 4, 16, 8, 0.12, 2.0)
+        return recipes | {"boosted": Recipe("sonograms", signal.sonograms, boosting, prior=2.0)}
+    forest = Recipe("intervals", signal.intervals, Trees(6, tries=32), prior=2.0)
+    return recipes | {"intervals": forest}

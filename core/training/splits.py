@@ -15,6 +15,7 @@ from demur.core.training.members import Bags, Later
 
 _CERTIFYING = 0.25  # the share of the rows
 _BLOCKS = 40  # of time
+_SMALL_GROUP = 50
 
 
 def resampling_units(data: TrainingSet) -> Ints:
@@ -27,6 +28,14 @@ def resampling_units(data: TrainingSet) -> Ints:
     # A trend is read at its end, where members that lacked the last stretch would all be off.
     last = (blocks >= blocks.max() - 1) & data.timeline.trend
     return connect(np.where(last, _BLOCKS + data.groups, blocks))
+
+
+def rows_to_score(data: TrainingSet, rng: np.random.Generator) -> Ints:
+    """Small groups are taken whole, so that their pooled answers are like those of new groups."""
+    order = rng.permutation(len(data))
+    if np.bincount(data.groups).max() <= _SMALL_GROUP:
+        order = np.argsort(order[data.groups], kind="stable")
+    return np.sort(order[: reference_size(data.target)])
 
 
 def clusters_of(data: TrainingSet, rows: Ints) -> Clusters:

@@ -10,7 +10,8 @@ from demur.core.deciding.traits import Traits, band_edges, band_powers, envelope
 from demur.core.ensembles.views import centred_traces
 
 _SAMPLE, _FOLDS, _SHRINKAGE = 600, 5, 0.1
-_FALSE_ALARMS = 0.015
+# Without an onset, and with one: windows cut at a pick have some in which the pick was wrong.
+_FALSE_ALARMS = 0.005, 0.02
 _DRIFT = 0.25  # the standard deviation of the noise's log amplitude
 _RISE = np.log(4.0)  # in power, for the traces to have an onset
 
@@ -32,13 +33,15 @@ def fit_traits(
         scores[:, held] = np.array([real[held], noise[held]]) @ _discriminant(
             real[~held], noise[~held]
         )
-    traits = Traits(*shape, _discriminant(real, noise))
+    traits = _with_onset(Traits(*shape, _discriminant(real, noise)), traces, powers)
     # Few rows do not show their own tail, so the cut keeps a distance from them.
-    cut = np.quantile(scores[0], _FALSE_ALARMS) - scores[0].std() * min(1, 30 / len(rows))
-    cut = min(cut, np.median(scores, axis=1).mean())
+    cut = np.quantile(scores[0], _FALSE_ALARMS[traits.onset is not None])
+    cut = min(
+        cut - scores[0].std() * min(1, 30 / len(rows)) ** 1.5, np.median(scores, axis=1).mean()
+    )
     if np.mean(scores[1] < cut) < 0.5:
-        return traits, None
-    return _with_onset(traits, traces, powers), float(cut)
+        return replace(traits, onset=None, band=()), None
+    return traits, float(cut)
 
 
 def _noise_like(traces: Floats, rng: np.random.Generator) -> Floats:

@@ -14,6 +14,7 @@ from demur import EnsembleClassifier
 from demur.app.batch.inputs import Inputs
 from demur.app.batch.training_data import Roles, read_training_data
 from demur.app.tables.reading import read_upload
+from demur.core.data.encoding import encode
 from demur.core.data.schema import CLOCK, DATE, NUMBER, TEXT
 from demur.core.data.training_set import training_set
 from demur.core.errors import InputError
@@ -157,3 +158,16 @@ def test_a_file_without_a_header_is_never_read_as_if_it_had_one(read, mark, firs
         with pytest.raises(InputError, match=r"--header-row 0.*--delimiter space"):
             read(content, {"delimiter": mark} if target == "yes" else {}, target=target)
     assert len(read(content, {"delimiter": mark, "header_row": 0}, target="x2")) == 27
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_durations_alone_and_as_the_target_are_seconds(read, unit):
+    seconds = np.arange(40) * 7.0 + 3
+    X = pd.DataFrame({"took": pd.to_timedelta(seconds, "s").as_unit(unit)})
+    data = training_set(X, X.took, regression=True)
+    assert data.y.tolist() == encode(data.schema, X).cells[:, 0].tolist() == seconds.tolist()
+    with pytest.raises(InputError, match=r"column 'took'.* is not a number"):
+        encode(training_set(X.assign(took=seconds), seconds > 9).schema, X)
+    for regression in (None, True):
+        labelled = X.assign(label=X.took).to_csv(index=False)
+        assert read(labelled, regression=regression).y.tolist() == seconds.tolist()
