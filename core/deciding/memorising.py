@@ -30,6 +30,8 @@ def seems_trained_on(schema: Schema, cells: Floats, y: Array, means: Floats) -> 
             return True
     if len(y) <= _LEAST_ERRORS or len(torn) > 0.01 * len(y) or wrong.mean() > 0.05:
         return False
+    if ((cells[:, schema.kinds == TEXT] < 0).mean(axis=0) > 0.5).any():
+        return False  # free text, by which no row is near another
     cells, y, wrong = cells[:_SAMPLE], y[:_SAMPLE], wrong[:_SAMPLE]
     disagreeing = np.count_nonzero(y[nearest_rows(cells, schema.kinds == TEXT)] != y)
     return bool(disagreeing >= max(0.05 * len(y), _LEAST_ERRORS * max(wrong.sum(), 1)))

@@ -85,44 +85,49 @@ def descend_dual(
     targets: Floats,
     slack: Floats,
     trains: Flags,
+    gains: Floats,
     hinge: bool,
     epochs: int,
     state: Array,
     order: Ints,
     duals: Floats,
     steps: Floats,
+    lengths: Floats,
     weights: Floats,
 ) -> None:
     """Ridge regression, or with `hinge` a squared-hinge SVM, by dual coordinate descent.
 
     Many models are fitted at once, as the lanes of `targets`, `trains` and `duals` [rows, lanes]
     and of `weights` [features + 1, lanes], whose last row is the bias. The rows are in CSR form,
-    and `slack` is the penalty over each one's weight.
+    and `slack` is the penalty over each one's weight. `gains` [features or 1, lanes] divides the
+    penalty of each feature.
     """
     lanes, bias = len(steps), vector(weights, weights.size - len(steps), len(steps))
+    stride = lanes * (len(gains) > 1)
     for turn in range(epochs * len(order)):
         place = turn % len(order)
         other = place + draw(state, len(order) - place)
         i = order[other]
         order[other], order[place] = order[place], i
-        length = _BIAS * _BIAS + slack[i]
         for k in range(lanes):
-            steps[k] = bias[k]
+            steps[k], lengths[k] = bias[k], _BIAS * _BIAS + slack[i]
         for at in range(starts[i], starts[i + 1]):
             own, value = vector(weights, features[at] * lanes, lanes), values[at]
-            length += value * value
+            gain = vector(gains, features[at] * stride, lanes)
             for k in range(lanes):
                 steps[k] += value * own[k]
+                lengths[k] += value * value * gain[k]
         for k in range(lanes):
-            dual = duals[i, k] + (targets[i, k] - steps[k] - slack[i] * duals[i, k]) / length
+            dual = duals[i, k] + (targets[i, k] - steps[k] - slack[i] * duals[i, k]) / lengths[k]
             if not trains[i, k] or (hinge and dual * targets[i, k] < 0):
                 dual = np.float32(0)
             steps[k], duals[i, k] = dual - duals[i, k], dual
             bias[k] += _BIAS * _BIAS * steps[k]
         for at in range(starts[i], starts[i + 1]):
             own, value = vector(weights, features[at] * lanes, lanes), values[at]
+            gain = vector(gains, features[at] * stride, lanes)
             for k in range(lanes):
-                own[k] += value * steps[k]
+                own[k] += value * steps[k] * gain[k]
 
 
 @kernel

@@ -33,8 +33,7 @@ def fit_design(data: TrainingSet) -> Represented:
     incomplete = np.flatnonzero((missing > max(1, len(cells) // 200)) & (missing < len(cells)))
     entries += [(j, mode.MISSING, 0.0, 1.0) for j in incomplete.tolist()]
     for j in schema.of_kind(TEXT).tolist():
-        count = min(len(schema.categories[schema.names[j]]), FLAGGED_CATEGORIES)
-        entries += [(j, mode.EQUALS, float(code), 2**0.5) for code in range(count)]
+        entries += [(j, mode.EQUALS, float(code), 2**0.5) for code in range(flag_count(data, j))]
     for j in schema.of_kind(DATE).tolist():
         days = cells[~np.isnan(cells[:, j]), j]
         for period in _PERIODS:
@@ -45,6 +44,15 @@ def fit_design(data: TrainingSet) -> Represented:
     for j in schema.of_kind(CLOCK).tolist():
         entries += [(j, mode.CYCLE, at, 2 * np.pi / DAY) for at in (0.0, DAY / 4)]
     return designed(cells, design_of(entries))
+
+
+def flag_count(data: TrainingSet, j: int) -> int:
+    """Where categories are many, rare ones are left to their mean outcome and their spelling."""
+    count = len(data.schema.categories[data.schema.names[j]])
+    if count <= 2 * FLAGGED_CATEGORIES:
+        return min(count, FLAGGED_CATEGORIES)
+    codes = data.cells[data.cells[:, j] >= 0, j].astype(np.int64)
+    return min(int((np.bincount(codes) > len(data) / 150).sum()), FLAGGED_CATEGORIES)
 
 
 def standardise(cells: Floats, columns: Ints) -> list[Entry]:

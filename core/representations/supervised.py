@@ -3,6 +3,7 @@
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
+from demur.core.data.rows import UNSEEN
 from demur.core.data.schema import TEXT
 from demur.core.data.training_set import TrainingSet
 from demur.core.ensembles.steps import Step
@@ -85,3 +86,13 @@ def _importance(replica: Replica, rng: np.random.Generator) -> Floats:
     tries = int(np.clip(x.shape[1] // 3, 2, 64))
     together = Trees(trees=6, depth=8, tries=tries, least_rows=8).gains(replica, rng)
     return np.asarray(0.25 * alone / (alone.sum() + 1e-12) + together / (together.sum() + 1e-12))
+
+
+def as_if_new(data: TrainingSet, cells: Floats) -> Floats:
+    """For answers out of bag. A category of two rows is known only because of the row itself."""
+    for j in _many_valued(data):
+        if (codes := data.cells[:, j]).min(initial=0, where=~np.isnan(codes)) < 0:
+            pairs = np.flatnonzero(np.bincount(codes[codes >= 0].astype(np.int64)) <= 2)
+            cells = cells.copy()
+            cells[np.isin(codes, pairs), j] = UNSEEN
+    return cells

@@ -4,6 +4,7 @@ A training row is scored by the fold that left it out, or members would find its
 """
 
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 from scipy import sparse
@@ -134,20 +135,32 @@ def _best_weights(
     """[features + 1, folds, scores], under the penalty whose held-out scores fit best."""
     targets, trains = _targets(data), fold[:, None] != np.arange(fold.max() + 1)
 
-    def trial(penalty: float) -> tuple[float, Floats]:
+    def trial(penalty: float, gains: Floats | None = None) -> tuple[float, Floats]:
         slack = np.asarray(penalty / data.weights, np.float32)
-        weights = fit_linear(x, targets, slack, trains, not data.target.regression, rng)
+        weights = fit_linear(x, targets, slack, trains, not data.target.regression, rng, gains)
         scores = _held_out(x, weights[:-1], fold)
         scores -= scores.mean(axis=0)  # members rescale the scores, so only their pattern counts
         return float(np.vdot(scores, targets) / (np.linalg.norm(scores) + 1e-12)), weights
 
-    first = best = trial(_PENALTIES[0][0])
+    chosen = _PENALTIES[0][0]
+    first = best = trial(chosen)
     for path in _PENALTIES:
         for penalty in path[1:] if best is first else ():
             if (tried := trial(penalty))[0] <= best[0]:
                 break
-            best = tried
+            best, chosen = tried, penalty
+    if data.target.outputs == 2 and x.nnz:
+        best = max(best, trial(chosen, _naive_bayes_gains(x, data.y, trains)), key=itemgetter(0))
     return best[1]
+
+
+def _naive_bayes_gains(x: sparse.csr_array, y: Ints, trains: Flags) -> Floats:
+    """[features, folds]: a term that is much commoner in one class is penalised less (NB-SVM)."""
+    present = (x != 0).astype(np.float32).T
+    first, second = (present @ (trains & (y == c)[:, None]) + 1 for c in (0, 1))
+    ratios = np.log(first / first.sum(axis=0)) - np.log(second / second.sum(axis=0))
+    gains, mass = np.square(np.abs(ratios) + 1), x.power(2).sum(axis=0)
+    return np.ascontiguousarray(gains / (mass @ gains / mass.sum()), np.float32)
 
 
 def fit_linear(
@@ -157,6 +170,7 @@ def fit_linear(
     trains: Flags,
     hinge: bool,
     rng: np.random.Generator,
+    gains: Floats | None = None,
     epochs: int = _EPOCHS,
 ) -> Floats:
     """[features + 1, folds, scores], where each fold learns from its `trains` [rows, folds]."""
@@ -170,11 +184,13 @@ def fit_linear(
         lanes,
         slack,
         np.repeat(trains, scores, axis=1),
+        np.ones((1, folds * scores), np.float32) if gains is None else gains,
         hinge,
         epochs,
         generator_state(rng),
         np.arange(rows),
         np.zeros_like(lanes),
+        np.empty(folds * scores, np.float32),
         np.empty(folds * scores, np.float32),
         weights,
     )
@@ -182,7 +198,8 @@ def fit_linear(
 
 
 def _held_out(x: sparse.csr_array, weights: Floats, fold: Ints) -> Floats:
-    """Each row's scores by its own fold."""
+    """Each row's scores by its own fold, without terms that only its own use of them kept."""
+    weights = weights * (np.bincount(x.indices, minlength=x.shape[1]) > 2)[:, None, None]
     scores = np.empty((len(fold), weights.shape[2]))
     for f in range(weights.shape[1]):
         scores[fold == f] = x[fold == f] @ np.ascontiguousarray(weights[:, f])

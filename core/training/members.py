@@ -46,7 +46,7 @@ class Job:
     bags: Bags
     source: Represented
     unlabelled: tuple[Floats, Floats] | None  # cells and features, as in `source`
-    later: tuple[Floats, Floats] | None  # the same, of the scored rows of `bags.later`
+    judged: tuple[Floats, Floats]  # the same, of the scored rows of `bags.later` or else of all
     restarts: int
     smoothed: bool
     seed: tuple[int, int]
@@ -68,8 +68,8 @@ def fit_member(job: Job, learners: Sequence[Learner], index: int) -> list[Outcom
     if job.smoothed:
         replica = smoothed(replica, np.random.default_rng([*job.seed, index, 99]))
     left_out = job.bags.voters(index)
-    rows = np.flatnonzero(left_out) if job.later else job.bags.scored[left_out]
-    cells, features = job.later or (source.cells, source.features)
+    rows = np.flatnonzero(left_out) if job.bags.later else job.bags.scored[left_out]
+    cells, features = job.judged
     cells = cells[rows] if own else np.empty((len(rows), 0))
     unseen = apply_steps(own, cells, features[rows])
     outcomes = []

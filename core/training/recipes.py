@@ -12,7 +12,7 @@ from demur.core.learners.ridge import Ridge
 from demur.core.learners.trees import Trees
 from demur.core.representations import signal, tabular
 from demur.core.representations.base import Representation, Represented
-from demur.core.representations.design import FLAGGED_CATEGORIES
+from demur.core.representations.design import FLAGGED_CATEGORIES, flag_count
 from demur.core.representations.wording import words
 from demur.core.training.search import FEW_ROWS, MANY_ROWS, Recipe, Stage
 
@@ -52,7 +52,8 @@ class Shape:
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Shape":
-        flags = sum(min(len(c), FLAGGED_CATEGORIES) for c in data.schema.categories.values())
+        flags = sum(flag_count(data, j) for j in data.schema.of_kind(TEXT).tolist())
+        flags += 3 * sum(len(c) > FLAGGED_CATEGORIES for c in data.schema.categories.values())
         features, target = flags + int((data.schema.kinds != TEXT).sum()), data.target
         positive = target.regression and data.y.min() >= 0
         skewed = positive and np.mean(target.matrix(data.y) ** 3) > _SKEWNESS

@@ -16,6 +16,7 @@ from demur.core.ensembles.trained import Trained
 from demur.core.learners.base import Learner
 from demur.core.representations.base import Representation
 from demur.core.representations.design import fit_design
+from demur.core.representations.supervised import as_if_new
 from demur.core.representations.wording import with_wording
 from demur.core.training.members import Bags, Job, Outcome, fit_member
 from demur.core.training.splits import resampling_units
@@ -153,12 +154,13 @@ def _begin(
         delayed(recipe.representation)(data, design, np.random.default_rng([seed, k]))
         for k, recipe in enumerate(recipes)
     )
-    searches = []
+    searches, cells = [], as_if_new(data, design.cells)
     for k, (recipe, source) in enumerate(zip(recipes, list(sources), strict=True)):
         extra = source.of_other_rows(data.schema, data.unlabelled)
         later = source.of_other_rows(data.schema, bags.later and bags.later.data.rows[bags.scored])
         own = (recipe.restarts, recipe.smoothed, (seed, k))
-        job = Job(data, targets, bags, source, extra, later, *own)
+        judged = later or (cells if source.cells is design.cells else source.cells, source.features)
+        job = Job(data, targets, bags, source, extra, judged, *own)
         searches.append(_Search(recipe, job, recipe.learner))
     return searches
 

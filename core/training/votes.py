@@ -78,23 +78,30 @@ def served_spreads(ensembles: Sequence[Votes]) -> Floats:
 
     A variance from few members is noisy, which stretches its distribution and hides how much the
     ensembles agree on which rows are hard. Using half of those members shows by how much, and
-    extrapolating in 1 / (members - 1) takes both effects out again.
+    extrapolating to all of them takes both effects out again.
     """
     first = ensembles[0]
     spreads, enough = np.transpose([votes.spread() for votes in ensembles]), first.counts >= 4
     if enough.mean() < 0.5:
         return spreads
-    ahead, ahead_in_variance = (_ahead(first, enough, noise) for noise in (_inverse, _log_variance))
+    steps = [_ahead(first, enough, noise) for noise in (_inverse, _log_bias, _log_variance)]
     logs = np.log(spreads[enough] + 1e-20)
     halved = np.log(np.transpose([v.halved().spread() for v in ensembles])[enough] + 1e-20)
-    spreads[enough] = np.exp(
-        _reordered(_narrowed(logs, halved, ahead), _agreed(logs, halved, ahead_in_variance))
-    )
+    # Where rows differ little, quantiles narrow too little and moments too much.
+    narrowed = (
+        _by_quantiles(logs, halved, steps[0]) + _by_moments(logs, halved, *steps[1:], first)
+    ) / 2
+    spreads[enough] = np.exp(_reordered(narrowed, _agreed(logs, halved, steps[2])))
     return spreads
 
 
 def _inverse(members: Floats) -> Floats:
     return 1 / (members - 1)
+
+
+def _log_bias(members: Floats) -> Floats:
+    """Of the logarithm of a sample variance."""
+    return np.asarray(np.log((members - 1) / 2) - polygamma(0, (members - 1) / 2))
 
 
 def _log_variance(members: Floats) -> Floats:
@@ -109,11 +116,21 @@ def _ahead(votes: Votes, rows: Flags, noise: Callable[[Floats], Floats]) -> floa
     return float((ours - least) / (more - ours))
 
 
-def _narrowed(logs: Floats, halved: Floats, ahead: float) -> Floats:
+def _by_quantiles(logs: Floats, halved: Floats, ahead: float) -> Floats:
     ours, theirs = (np.quantile(v, np.linspace(0.02, 0.98, 17), axis=0) for v in (logs, halved))
     shifts = np.maximum.accumulate(ours + ahead * (ours - theirs)) - ours
     moves = [np.interp(x, at, by) for x, at, by in zip(logs.T, ours.T, shifts.T, strict=True)]
     return np.asarray(logs + np.transpose(moves))
+
+
+def _by_moments(
+    logs: Floats, halved: Floats, mean_ahead: float, ahead: float, votes: Votes
+) -> Floats:
+    mean, variance = logs.mean(axis=0), logs.var(axis=0) + 1e-12
+    least = np.minimum(variance, _log_variance(np.array(votes.members)))
+    left = np.maximum(variance + ahead * (variance - halved.var(axis=0)), least)
+    centre = mean + mean_ahead * (mean - halved.mean(axis=0))
+    return np.asarray(centre + (logs - mean) * np.sqrt(left / variance))
 
 
 def _agreed(logs: Floats, halved: Floats, ahead: float) -> Floats:

@@ -1,0 +1,117 @@
+"""Continuous records, which are read a piece at a time and never whole."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.app.tables.reading import errors_prefixed
+from demur.app.waveforms.trace import damage_named, format_of, import_obspy, joined_channel
+from demur.core.arrays import Floats
+from demur.core.data.traces import find_channels
+from demur.core.errors import InputError
+
+
+class Piece(NamedTuple):
+    """A stretch in which every channel has samples."""
+
+    samples: Floats  # [channels, samples]
+    rate: float
+    start: float  # seconds since 1970
+    own: tuple[float, float]  # the rest is a margin, which its neighbours own
+
+    def owns(self, time: float) -> bool:
+        return self.own[0] <= time < self.own[1]
+
+
+class Span(NamedTuple):
+    path: Path
+    kind: str
+    channel: str
+    start: float
+    end: float
+    rate: float
+
+
+@dataclass(frozen=True)
+class Station:
+    name: str
+    channels: tuple[str, ...]  # in the model's order
+    spans: tuple[Span, ...]
+
+    @property
+    def rate(self) -> float:
+        return max(span.rate for span in self.spans)
+
+    def pieces(self, step: float, margin: float) -> Iterator[Piece]:
+        at = min(span.start for span in self.spans)
+        while later := [span for span in self.spans if span.end > at]:
+            at = max(at, min(span.start for span in later))
+            yield from self._read(at - margin, at + step + margin, (at, at + step))
+            at += step
+
+    def _read(self, start: float, end: float, own: tuple[float, float]) -> Iterator[Piece]:
+        obspy, parts = import_obspy(), defaultdict[str, list[Any]](list)
+        times = {"starttime": obspy.UTCDateTime(start), "endtime": obspy.UTCDateTime(end)}
+        for path, kind in {s[:2]: None for s in self.spans if s.start < end and s.end > start}:
+            for part in _read(path, kind, **times):
+                parts[part.id].append(part)
+        if not all(parts[channel] for channel in self.channels):
+            return
+        traces = [joined_channel(parts[channel]) for channel in self.channels]
+        rate = float(f"{traces[0].stats.sampling_rate:.6g}")
+        if any(abs(one.stats.sampling_rate / rate - 1) > 1e-3 for one in traces):
+            raise InputError(f"The channels of {self.name} differ in their sample rate.")
+        first = max(one.stats.starttime for one in traces)
+        cut = [
+            np.ma.filled(one.data, np.nan)[round((first - one.stats.starttime) * rate) :]
+            for one in traces
+        ]
+        samples = np.array([one[: min(map(len, cut))] for one in cut])
+        edges = np.flatnonzero(np.diff(np.isfinite(samples).all(axis=0), prepend=0, append=0))
+        for begin, stop in edges.reshape(-1, 2).tolist():
+            yield Piece(samples[:, begin:stop], rate, first.timestamp + begin / rate, own)
+
+
+def _read(path: Path, kind: str, **options: Any) -> list[Any]:
+    # ObsPy maps a miniSEED file that it is given by name, and decodes only the records asked for.
+    from obspy.io.mseed.core import _read_mseed
+    from obspy.io.sac.core import _read_sac
+
+    with errors_prefixed(path), damage_named(kind):
+        if kind == "MSEED":
+            stream = _read_mseed(str(path), **options)
+        else:
+            stream = _read_sac(
+                str(path), options.get("headonly", False), round_sampling_interval=False
+            )
+    if "starttime" in options:
+        stream.trim(options["starttime"], options["endtime"])
+    return [part for part in stream if part.stats.npts and part.stats.sampling_rate]
+
+
+def stations_in(paths: Sequence[Path], channels: Sequence[str]) -> list[Station]:
+    """Files of one station are joined, whether they are its channels or follow each other."""
+    import_obspy()
+    found = defaultdict[str, list[Span]](list)
+    for path in paths:
+        with path.open("rb") as file:
+            kind = format_of(file.read(632))
+        if kind not in ("MSEED", "SAC"):
+            raise InputError(f"{path} is not a miniSEED or SAC file, which have a clock.")
+        for part in _read(path, kind, headonly=True):
+            times = (part.stats.starttime.timestamp, part.stats.endtime.timestamp)
+            span = Span(path, kind, part.id, *times, part.stats.sampling_rate)
+            found[part.id.rpartition(".")[0].rstrip(".")].append(span)
+    stations = []
+    for name, spans in sorted(found.items()):
+        ids = sorted({span.channel for span in spans})
+        if not channels and ids[1:]:
+            raise InputError(f"{name} has the channels {', '.join(ids)}. Name one with --channels.")
+        with errors_prefixed(spans[0].path):
+            own = tuple(ids[k] for k in find_channels(channels, ids)) or tuple(ids)
+        stations.append(Station(name, own, tuple(s for s in spans if s.channel in own)))
+    return stations
