@@ -12,10 +12,9 @@ import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.changes import calibration, membership
-from demur.core.changes.per_group import as_groups, for_groups, group_answers
+from demur.core.changes.per_group import as_groups, for_groups, group_answers, pooled_for
 from demur.core.data.encoding import encode
 from demur.core.data.groups import group_codes
-from demur.core.data.rows import Rows
 from demur.core.deciding.contradictions import contradictions
 from demur.core.deciding.decision import Answers, Decision
 from demur.core.deciding.evidence import Evidence, columns_by, named_groups, read_evidence
@@ -51,19 +50,16 @@ class Model(Predictor):
         if groups is None:
             decision = self.rule(self.answers(rows, ask, n_jobs, lazy=True))
         else:
-            decision = self.decide_groups(rows, named_groups(self.schema, X, rows, groups), n_jobs)[
-                1
-            ]
+            groups = named_groups(self.schema, X, rows, groups)
+            decision = self.decide_groups(self.scorer.local(rows, n_jobs), groups)[1]
         if rows.unseen is not None:
             decision.unknown_categories = rows.unknown_categories(self.schema)
         return decision
 
-    def decide_groups(
-        self, rows: Rows, groups: Array, n_jobs: int | None = 1
-    ) -> tuple[Answers, Decision]:
-        """With the pooled answers, in the rank order of `per_group`."""
-        codes = group_codes(groups) if len(rows) else np.empty(0, np.int64)
-        answers, left_out = group_answers(self, rows, codes, n_jobs)
+    def decide_groups(self, of_rows: Answers, groups: Array) -> tuple[Answers, Decision]:
+        """From every local ensemble's answers. The pooled ones are ranked as in `per_group`."""
+        codes = group_codes(groups) if len(groups) else np.empty(0, np.int64)
+        answers, left_out = pooled_for(self, of_rows, codes)
         decision = self.per_group.rule(answers)
         decision.group, decision.rows = (
             groups[np.unique(codes, return_index=True)[1]],

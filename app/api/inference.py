@@ -6,13 +6,14 @@ from typing import Generic, NamedTuple, TypeVar
 
 from demur.app.api.admission import Admission
 from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.pooling import pool
 from demur.app.serving.recording import Answered, Ids, Wanted, record
 from demur.app.serving.referral import Keys
 from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
 from demur.core.analysis.attribution import most_trials
 from demur.core.data.rows import Rows
-from demur.core.errors import LimitError
+from demur.core.errors import LimitError, OptionError
 
 Headers = list[tuple[bytes, bytes]]
 Details = TypeVar("Details")
@@ -92,16 +93,15 @@ async def run_inference(
     if len(rows.cells) * _work_per_row(loaded, switches) > _LARGE_WORK:
         call.admission.count_as_large()
     relayed = _RELAYED in call.headers  # another demur is asking us as its remote ensemble
+    if keys and keys.pooled:
+        return await _per_group(
+            service, protocol, call, loaded, (rows, keys, details, asked), switches
+        )
     scored = await service.score(loaded, rows, relayed, switches.explain, switches.log)
     ids, logged = None, switches.log and log is not None and log.enabled
     if asked or logged or (switches.queue and loaded.queue is not None):
-        wanted = Wanted(
-            "review_id" in asked or (switches.queue and loaded.queue is not None),
-            "decision_id" in asked or logged,
-            switches.queue,
-            relayed,
-        )
         answered = Answered(loaded, rows, scored, keys if logged else None, call.caller)
+        wanted = _wanted(loaded, switches, asked, logged, relayed)
         ids = await record(service, answered, log if logged else None, wanted)
     # Of the requests that were scored together, the first hands on the rows of all.
     first = switches.log and not scored.span.start
@@ -115,6 +115,37 @@ async def run_inference(
             service.shadow.see(loaded, candidate, rows, scored, ids["decision_id"], len(call.body))
         else:
             service.shadow.see(loaded, candidate, scored.rows, scored.whole(), (), len(call.body))
+    reply = protocol.render(service, loaded, rows, scored, ids, switches, details)
+    return reply if isinstance(reply, Reply) else await reply
+
+
+def _wanted(
+    loaded: LoadedModel, switches: Switches, asked: Collection[str], logged: bool, relayed: bool
+) -> Wanted:
+    queued = "review_id" in asked or (switches.queue and loaded.queue is not None)
+    return Wanted(queued, "decision_id" in asked or logged, switches.queue, relayed)
+
+
+async def _per_group(
+    service: Service,
+    protocol: Protocol[Details],
+    call: PredictionRequest,
+    loaded: LoadedModel,
+    parsed: Parsed[Details],
+    switches: Switches,
+) -> Reply:
+    """The rows are counted and watched for drift. The queue and the log get the groups."""
+    (rows, keys, details, asked), log = parsed, service.cache.logs.get(loaded.name)
+    if switches.columns or keys is None:
+        raise OptionError("columns explains one row's answer. Ask for it without groups.")
+    scored = await service.score(loaded, rows, relayed=True, explain=True, counted=switches.log)
+    if switches.log:
+        service.traffic.see(loaded, scored)
+    loaded, rows, scored, keys = await service.off_loop(pool, loaded, scored, keys)
+    logged = switches.log and log is not None and log.enabled
+    wanted = _wanted(loaded, switches, asked, logged, _RELAYED in call.headers)
+    answered = Answered(loaded, rows, scored, keys, call.caller)
+    ids = await record(service, answered, log if logged else None, wanted)
     reply = protocol.render(service, loaded, rows, scored, ids, switches, details)
     return reply if isinstance(reply, Reply) else await reply
 

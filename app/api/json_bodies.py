@@ -23,7 +23,11 @@ _PIECE = 8192  # bytes of JSON parsed between two turns of the event loop
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _STEPS = bytes.maketrans(b"[]", b"\x01\xff")  # 1 and -1 as int8
-_ITEM_ENDS = {b"[": re.compile(rb"\]\s*,(?=\s*\[)"), b"{": re.compile(rb"\}\s*,(?=\s*\{)")}
+_ITEM_ENDS = {
+    b"[[": re.compile(rb"\]\s*\]\s*,(?=\s*\[)"),
+    b"[": re.compile(rb"\]\s*,(?=\s*\[)"),
+    b"{": re.compile(rb"\}\s*,(?=\s*\{)"),
+}
 _COMMA = re.compile(b",")
 _TAKEN = "items taken in pieces"
 
@@ -75,7 +79,8 @@ async def parse_in_pieces(
     None if that array turns out not to be the one at `path`. One call of the parser would hold
     every value in memory, and the GIL, and so every other request, until it ended.
     """
-    item_end = _ITEM_ENDS.get(data[start : start + 256].lstrip()[:1], _COMMA)
+    first = b"".join(data[start : start + 256].split())
+    item_end = _ITEM_ENDS.get(first[:2]) or _ITEM_ENDS.get(first[:1], _COMMA)
     at, size, step = start, _PIECE, 1
     while cut := item_end.search(data, at + size):
         piece = b"[%b]" % data[at : cut.end() - 1]

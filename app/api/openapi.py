@@ -118,6 +118,7 @@ def _predict(example: Example, name: str, parameters: list[Any]) -> dict[str, An
     columns = _parameter("columns", "query", "boolean", "Add the columns that weighed most.", False)
     queue = _parameter("queue", "query", "boolean", "False queues no row for review.", True)
     log = _parameter("log", "query", "boolean", "False keeps a trial out of the monitor.", True)
+    per = _parameter("per", "query", "string", "One answer for the rows that share it.", None)
     rows = {
         "application/json": {
             "schema": {"$ref": f"{_SCHEMAS}RowsBody"},
@@ -126,7 +127,9 @@ def _predict(example: Example, name: str, parameters: list[Any]) -> dict[str, An
         "text/csv": {"schema": {"type": "string"}, "example": example.csv},
     }
     decisions = {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Predictions"}}}
-    return _operation(name, "predict", [*parameters, explain, columns, queue, log], rows, decisions)
+    return _operation(
+        name, "predict", [*parameters, explain, columns, queue, log, per], rows, decisions
+    )
 
 
 def _prediction_paths(examples: Sequence[Example]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Calibration(StrictModel):
         False, description="Nothing ties the rows, to each other or to training."
     )
     fresh: bool = Field(False, description="No ensemble was trained on them, whatever it seems.")
+    per_group: bool = Field(False, description="Turn the dial of decisions on groups.")
 
 
 class PolicyChange(StrictModel):

@@ -22,6 +22,7 @@ from demur.app.errors import MediaTypeError
 from demur.app.registry.decisions import key_text
 from demur.app.serving import rendering
 from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.pooling import groups_as_keys
 from demur.app.serving.recording import Ids
 from demur.app.serving.referral import Keys
 from demur.app.serving.service import Service
@@ -31,6 +32,7 @@ from demur.core.data.cells import Vocabulary
 from demur.core.data.encoding import encode, encode_records
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
+from demur.core.data.traces import TRACE
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError, LimitError, OptionError
 from demur.core.model import Model
@@ -77,22 +79,38 @@ def _read_switches(query: dict[str, str]) -> Switches:
 async def _read_rows(
     service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, key: str | None
 ) -> Parsed[Window]:
-    schema, window = loaded.model.schema, None
+    schema, window, groups = loaded.model.schema, None, None
+    per = call.query.pop("per", None)
+    key = per or key
     body = call.body.removeprefix(codecs.BOM_UTF8)  # Windows programs put one at the start
     if is_json(call.headers.get(b"content-type", b""), body):
-        check_options(call.query, Switches._fields)
+        check_options(call.query, (*Switches._fields, "per"))
         if len(body) <= SMALL_BODY:
-            rows, keys = _read_json(schema, body, most, key)
+            rows, keys, groups = _read_json(schema, body, most, key)
         elif opening := _ROWS.match(body):
-            rows, keys = await _read_long(schema, body, opening.end(), most, key)
+            rows, keys, groups = await _read_long(schema, body, opening.end(), most, key)
         else:
-            rows, keys = await service.off_loop(_read_json, schema, body, most, key)
+            rows, keys, groups = await service.off_loop(_read_json, schema, body, most, key)
     elif len(call.body) <= SMALL_BODY and not may_unpack(call.body):
         rows, window, keys = _read_file_body(schema, call, most, key)
     else:
         call.admission.stop_if_client_leaves()
         rows, window, keys = await service.off_loop(_read_file_body, schema, call, most, key)
+    if per is not None or groups is not None:
+        return rows, _groups(per, keys, groups, len(rows)), window, ()
     return rows, Keys(key, keys or [None] * len(rows)) if key else None, window, ()
+
+
+def _groups(per: str | None, keys: _Keys, given: Any, rows: int) -> Keys:
+    if per is None:
+        if type(given) is not list or not {str, int, float}.issuperset(map(type, given)):
+            raise InputError("groups must be a list, with a text or a number for each row.")
+        return groups_as_keys("group", given, rows)
+    if given is not None:
+        raise InputError("Give per or groups, and not both.")
+    if rows and not any(keys):
+        raise InputError(f"The rows have no column {per[:80]!r} to group them by.")
+    return groups_as_keys(per, list(keys), rows)
 
 
 def is_json(kind: bytes, body: bytes) -> bool:
@@ -142,15 +160,15 @@ def _keys_in(schema: Schema, records: list[Any], key: str | None) -> _Keys:
     ]
 
 
-def _read_json(schema: Schema, body: bytes, most: int, key: str | None) -> tuple[Rows, _Keys]:
-    records = _rows_of(parse_json(body))
+def _read_json(schema: Schema, body: bytes, most: int, key: str | None) -> tuple[Rows, _Keys, Any]:
+    records = _rows_of(document := parse_json(body))
     check_count(len(records), most)
-    return encode_records(schema, records), _keys_in(schema, records, key)
+    return encode_records(schema, records), _keys_in(schema, records, key), document.get("groups")
 
 
 async def _read_long(
     schema: Schema, body: bytes, start: int, most: int, key: str | None
-) -> tuple[Rows, _Keys]:
+) -> tuple[Rows, _Keys, Any]:
     parts: list[Rows] = []
     keys: _Keys = []
     count = 0
@@ -163,9 +181,9 @@ async def _read_long(
         keys.extend(_keys_in(schema, records, key))
         count += len(records)
 
-    if await parse_in_pieces(body, start, ("rows",), take) is None:
+    if (document := await parse_in_pieces(body, start, ("rows",), take)) is None:
         raise InputError("The body has 'rows' twice.")
-    return await asyncio.to_thread(Rows.join, parts), keys
+    return await asyncio.to_thread(Rows.join, parts), keys, document.get("groups")
 
 
 def read_file(
@@ -178,9 +196,11 @@ def read_file(
     from demur.app.waveforms.window import read_trace
 
     if schema.signal and format_of(data):
-        check_options(options, WAVEFORM_OPTIONS)
-        cells, window = read_trace(data, schema, options)
-        return encode(schema, cells), window, []
+        extras = schema.names[schema.trace_width :]
+        check_options(options, (*WAVEFORM_OPTIONS, *extras))
+        samples, window = read_trace([data], schema, options)
+        beside = {name: [options[name]] for name in extras if name in options}
+        return encode(schema, {TRACE: samples[None]} | beside), window, []
     if key is None:
         return read_upload(data, schema, most, options), None, []
     source = open_upload(data, [*schema.names, key], most, options)

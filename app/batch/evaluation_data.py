@@ -5,11 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
+from demur.app.batch.inputs import (
+    Inputs,
+    labelled,
+    subfolder_labels,
+    waveform_groups,
+    waveform_rows,
+)
 from demur.app.tables.labels import one_spelling
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
-from demur.app.waveforms.folder import windows
 from demur.core.arrays import Array
 from demur.core.data.dependence import groups_column
 from demur.core.data.encoding import encode
@@ -103,14 +108,14 @@ def _from_waveforms(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
 ) -> LabelledRows:
     name, labels = wanted.labels or target.column, None
-    found, meta = inputs.recordings(name)
+    found, meta = inputs.recordings(name, bool(schema.channels or inputs.channel))
     if meta and meta.has(name):
         labels = meta.labels_for(name, target)[[one.meta_row for one in found]]
     elif wanted.labels or all(one.subfolder for one in found):
         labels = np.array(subfolder_labels(found), object)
     usual = wanted.usual_groups if meta and meta.has(wanted.usual_groups or "") else None
     groups, by = waveform_groups(found, meta, wanted.groups or usual)
-    samples = np.array([row for row, _ in windows(found, schema, inputs.channel)])
+    encoded, _ = waveform_rows(found, meta, schema, inputs.channel)
     inputs.collect_notes(meta)
     # Grouping by file cannot replace another grouping that the model was trained with.
     known = by != "file" or wanted.groups or wanted.usual_groups in (None, "file")
@@ -119,4 +124,4 @@ def _from_waveforms(
     rows = [one.meta_row for one in found]
     slices = {name: _cells(meta, name)[rows] for name in wanted.slices if meta}
     named = pl.Series(by, groups.tolist()) if known else None
-    return LabelledRows(encode(schema, samples), labels, named, slices)
+    return LabelledRows(encoded, labels, named, slices)

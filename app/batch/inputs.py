@@ -1,7 +1,7 @@
 """Where a command's rows come from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,14 @@ import numpy as np
 
 from demur.app.tables.read_options import WAVEFORM_OPTIONS, ReadOptions
 from demur.app.tables.sheet import Sheet
-from demur.app.waveforms.folder import Recording, holds_waveforms, recordings
+from demur.app.waveforms.folder import Recording, holds_waveforms, recordings, windows
 from demur.core.arrays import Array, Flags
+from demur.core.data.encoding import encode_traces
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.data.table import Table
+from demur.core.data.target import Target
+from demur.core.data.traces import Traces
 from demur.core.errors import InputError, OptionError
 
 
@@ -22,17 +28,20 @@ class Inputs:
     options: ReadOptions = field(default_factory=ReadOptions)
     meta: Path | None = None
     start: str | None = None
-    channel: str | None = None
+    channel: str | None = None  # or several, with commas between
     notes: list[str] = field(default_factory=list)  # remarks for the user, added while reading
 
     @classmethod
     def of(cls, path: Path, options: Mapping[str, Any]) -> "Inputs":
         """From a command's options, or the client's."""
-        meta, start, channel = (
+        meta, start, channel, channels = (
             None if options.get(name) is None else str(options[name])
             for name in ("meta", *WAVEFORM_OPTIONS)
         )
-        return cls(path, ReadOptions.of(options), Path(meta) if meta else None, start, channel)
+        if channel and channels:
+            raise OptionError("Give --channel or --channels, and not both.")
+        meta_path = Path(meta) if meta else None
+        return cls(path, ReadOptions.of(options), meta_path, start, channel or channels)
 
     def are_waveforms(self) -> bool:
         waveforms = holds_waveforms(self.path)
@@ -40,10 +49,10 @@ class Inputs:
             raise OptionError(f"--start and --channel are for waveforms, and {self.path} is none.")
         return waveforms
 
-    def recordings(self, label: str) -> tuple[list[Recording], Sheet | None]:
+    def recordings(self, label: str, joined: bool = True) -> tuple[list[Recording], Sheet | None]:
         expected = ("file", label, "start", "group")
         meta = Sheet.read(self.meta, self.options, expected) if self.meta else None
-        return recordings(self.path, meta, self.start, self.notes), meta
+        return recordings(self.path, meta, self.start, self.notes, joined), meta
 
     def sheets(self, expected: Sequence[str], label: str) -> tuple[Sheet, Sheet | None]:
         """The table, and the meta file that has a row for each of its rows."""
@@ -103,3 +112,20 @@ def labelled(labels: Array, name: str, notes: list[str]) -> Flags:
             f"the first is row {np.argmin(known) + 1}."
         )
     return known
+
+
+def waveform_rows(
+    found: Sequence[Recording], meta: Sheet | None, schema: Schema, channel: str | None
+) -> tuple[Rows, Sequence[dict[str, Any]]]:
+    """With the model's further columns, from the meta file, and the window that each came from."""
+    samples, used = zip(*windows(found, schema, channel), strict=True)
+    rows, beside = np.array([one.meta_row for one in found]), Table([], [], len(found))
+    if schema.extras:
+        names = schema.beside_trace.names
+        if meta is None:
+            raise OptionError(
+                f"The model also reads {', '.join(names)}. Give them in a --meta file."
+            )
+        table = meta.labelled(schema.beside_trace, Target("", ()), None)[0].take(rows)
+        beside = replace(table, names=list(names))
+    return encode_traces(schema, Traces(np.array(samples), (), beside)), used

@@ -10,17 +10,16 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from demur.app.batch.inputs import Inputs
+from demur.app.batch.inputs import Inputs, waveform_rows
 from demur.app.tables.grid import Block, Request
 from demur.app.tables.reading import Source, open_table
 from demur.app.tables.writing import safe_csv
-from demur.app.waveforms.folder import windows
 from demur.core.arrays import Ints
 from demur.core.data.cells import fold
-from demur.core.data.encoding import encode
+from demur.core.data.groups import checked_groups
 from demur.core.data.identifiers import is_named_like_one
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import REASONS, Decision
+from demur.core.deciding.decision import REASONS, Answers, Decision
 from demur.core.deciding.scorer import usable_cores
 from demur.core.ensembles.base import BLEND
 from demur.core.errors import OptionError
@@ -41,6 +40,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class Tally:
+    unit: str = "rows"
     rows: int = 0
     reasons: Counter[str] = field(default_factory=Counter)  # of the rejected rows
     unknown: Counter[str] = field(default_factory=Counter)  # cells, by column
@@ -72,7 +72,7 @@ def score(
         while (batch := coming.result()) is not None:
             coming = reader.submit(next, batches, None)
             decision = model.decide(batch.rows)
-            answer = _columns(model, decision)
+            answer = decision_columns(model, decision)
             own = {f"input_{n}" if n in answer else n: v for n, v in batch.own.items()}
             out.write(safe_csv(own | answer, header))
             header = False
@@ -81,7 +81,41 @@ def score(
     return tally
 
 
-def _columns(model: Model, decision: Decision) -> dict[str, Any]:
+def score_groups(
+    model: Model, inputs: Inputs, per: str, out: IO[bytes], progress: Callable[[float], None]
+) -> Tally:
+    """One line a group. A group's rows may stand anywhere, so their answers are kept to the end."""
+    waveforms = inputs.are_waveforms()
+    read, keep = (
+        _waveform_batches if waveforms else _table_batches,
+        [per] * (per != "file" or not waveforms),
+    )
+    parts, groups, names = [], [], list[str]()
+    for batch in read(model, inputs, keep):
+        parts.append(model.scorer.local(batch.rows, -1))
+        column = batch.own[per] if waveforms else next(iter(batch.own.values()))
+        groups += [text or None for text in column]
+        names += batch.own["file"] if waveforms else []
+        progress(batch.share_read)
+    answers = Answers(*(np.concatenate([one[k] for one in parts]) for k in range(3)))
+    decision = model.decide_groups(answers, checked_groups(np.array(groups, object), len(groups)))[
+        1
+    ]
+    left_out = [
+        "; ".join(
+            names[row] if waveforms else f"row {row + 1}" for row in decision.left_out.get(k, ())
+        )
+        for k in range(len(decision))
+    ]
+    own = {"group": decision.group.tolist(), "rows": decision.rows}
+    answer = decision_columns(model.per_group, decision)
+    out.write(safe_csv(own | answer | {"left_out": [text or None for text in left_out]}, True))
+    tally = Tally(unit="groups")
+    tally.add(decision)
+    return tally
+
+
+def decision_columns(model: Model, decision: Decision) -> dict[str, Any]:
     def named(names: Sequence[str | None], places: Ints) -> pl.Series:
         return pl.Series(names, dtype=pl.String).gather(places)
 
@@ -136,14 +170,16 @@ def _identifiers(source: Source, block: Block, model: Model) -> list[int]:
 
 
 def _waveform_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
-    found, meta = inputs.recordings(model.target.column)
+    found, meta = inputs.recordings(
+        model.target.column, bool(model.schema.channels or inputs.channel)
+    )
     if keep and meta is None:
         raise OptionError("For waveforms, --keep names columns of a --meta file.")
     kept = {name: meta.text(name, missing_words=False) for name in keep if meta}
     for at in range(0, len(found), _TRACES):
         part = found[at : at + _TRACES]
-        samples, used = zip(*windows(part, model.schema, inputs.channel), strict=True)
+        rows, used = waveform_rows(part, meta, model.schema, inputs.channel)
         own: dict[str, Any] = {"file": [one.name for one in part]}
         own |= {name: texts[[one.meta_row for one in part]] for name, texts in kept.items()}
         own |= {f"window_{key}": [w[key] for w in used] for key in ("start", "seconds", "time")}
-        yield Batch(encode(model.schema, np.array(samples)), own, (at + len(part)) / len(found))
+        yield Batch(rows, own, (at + len(part)) / len(found))

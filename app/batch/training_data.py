@@ -10,13 +10,15 @@ from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_
 from demur.app.tables.labels import one_spelling, typed_classes
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
-from demur.app.waveforms.folder import common_window, windows
+from demur.app.waveforms.folder import common_channels, common_window, holds_waveforms, windows
+from demur.app.waveforms.window import channel_list
 from demur.core.arrays import Array
 from demur.core.data.dependence import Hints
 from demur.core.data.identifiers import is_identifier, names_an_entity
 from demur.core.data.prose import is_prose
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
+from demur.core.data.traces import Traces, flat_traces, sample_names
 from demur.core.data.training_set import TrainingSet, training_set
 from demur.core.data.validation import in_range
 from demur.core.errors import InputError, OptionError
@@ -65,18 +67,29 @@ def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[
     for name, value in (("--sample-rate", roles.sample_rate), ("--window", roles.window)):
         if value is not None:
             in_range(name, value, 1e-9, 1e9)
-    if inputs.are_waveforms():
-        table, draft, rate = _from_waveforms(inputs, roles)
+    X: Table | Traces
+    if holds_waveforms(inputs.path):
+        X, draft, rate = _from_waveforms(inputs, roles)
         roles = replace(roles, signal=True, sample_rate=rate)
-    elif roles.window or (roles.sample_rate and not roles.signal):
-        raise OptionError("--window is for waveform files; --sample-rate for those or --signal.")
     else:
-        table, draft = _from_table(inputs, roles)
+        roles = replace(roles, signal=roles.signal or ".ts" in inputs.path.suffixes)
+        if (
+            roles.window
+            or inputs.start
+            or ((roles.sample_rate or inputs.channel) and not roles.signal)
+        ):
+            raise OptionError(
+                "--window and --start are for waveform files; --sample-rate and --channels for "
+                "those or --signal."
+            )
+        X, draft = _from_table(inputs, roles)
+        if roles.signal:
+            X = flat_traces(X, channel_list(inputs.channel), draft.kept) or X
     with errors_prefixed(inputs.path):
-        kept = np.flatnonzero(labelled(draft.labels, draft.target, inputs.notes))
-        draft = draft.take(kept)
+        known = labelled(draft.labels, draft.target, inputs.notes)
+        draft = draft.take(kept := np.flatnonzero(known))
         data = training_set(
-            table.take(kept) if len(kept) < table.rows else table,
+            X if known.all() else X.take(kept),
             draft.labels,
             regression=draft.regression,
             signal=roles.signal,
@@ -146,10 +159,15 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> T
             named = roles.signal and names_an_entity(name)
             if j not in wanted and (named or is_identifier(name, values)):
                 left_out.setdefault(name, "identifier")
-            if name not in left_out and roles.signal and values.dtype.kind != "f":
+            if (
+                name not in left_out
+                and roles.signal
+                and values.dtype.kind != "f"
+                and j not in wanted
+            ):
                 raise InputError(
                     f"Under --signal every column is a sample, but {name!r} does not hold "
-                    "numbers. Leave it out with --ignore."
+                    "numbers. Leave it out with --ignore, or make it a further input with --use."
                 )
             if name not in left_out:
                 columns[name] = one_spelling(name, values, source.notes) if is_text else values
@@ -185,7 +203,7 @@ def _labels(sheet: Sheet, roles: Roles) -> _Draft:
     return _Draft(sheet.source.names[j], *sheet.labels(roles.target, roles.regression, as_text))
 
 
-def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft, float]:
+def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Traces, _Draft, float]:
     found, meta = inputs.recordings(roles.target)
     rows = np.array([one.meta_row for one in found])
     if meta and (meta.has(roles.target) or roles.target != Roles.target):
@@ -198,15 +216,21 @@ def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft, float]
     draft.groups, draft.grouped_by = waveform_groups(found, meta, roles.group)
     if meta and roles.weight:
         draft.weights = meta.weights(roles.weight)[rows]
-    rate, length = common_window(found, roles.sample_rate, roles.window, inputs.channel)
-    names = [f"t{j}" for j in range(length)]
-    schema = Schema(
-        tuple(names), np.zeros(length, np.int32), {}, np.zeros(length), True, True, rate
-    )
-    samples, used = zip(*windows(found, schema, inputs.channel), strict=True)
+    channels = common_channels(found, channel_list(inputs.channel))
+    rate, length = common_window(found, roles.sample_rate, roles.window, channels)
+    names = sample_names(channels, length)
+    blank = np.zeros(len(names))
+    schema = Schema(names, blank.astype(np.int32), {}, blank, True, True, rate, channels=channels)
+    samples, used = zip(*windows(found, schema, None), strict=True)
+    beside = Table([], [], len(found))
+    if roles.use:
+        if meta is None:
+            raise OptionError("For waveforms, --use names columns of a --meta file.")
+        own = Roles(use=roles.use, text=roles.text)
+        beside = _features(meta, [*map(meta.find, roles.use)], own, draft).take(rows)
     inputs.notes.extend(_resampling_note(used, rate))
     inputs.collect_notes(meta)
-    return Table(None, np.array(samples).T, len(found)), draft, rate
+    return Traces(np.array(samples), channels, beside), draft, rate
 
 
 def _resampling_note(used: Sequence[dict[str, Any]], rate: float) -> list[str]:

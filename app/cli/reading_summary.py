@@ -48,10 +48,14 @@ def reading_lines(
 def _columns(data: TrainingSet) -> list[tuple[str, str, str]]:
     schema, count = data.schema, len(data.schema.names)
     if schema.signal:
-        rate = schema.sample_rate
-        timing = f", {count / rate:g} s at {rate:g} Hz" if rate else ""
-        span = f"{schema.names[0]} to {schema.names[-1]}" if schema.named else "window"
-        return [(span, "signal", f"{count:,} samples{timing}")]
+        rate, samples = schema.sample_rate, schema.samples
+        timing = f", {samples / rate:g} s at {rate:g} Hz" if rate else ""
+        span = f"{schema.names[0]} to {schema.names[samples - 1]}" if schema.named else "window"
+        beside = [_column(data, j) for j in range(schema.trace_width, count)]
+        return [
+            (", ".join(schema.channels) or span, "signal", f"{samples:,} samples{timing}"),
+            *beside,
+        ]
     if count <= _LISTED:
         return [_column(data, j) for j in range(count)]
     numbers = schema.of_kind(NUMBER)

@@ -115,6 +115,9 @@ class InputOptions:
     channel: Annotated[
         str | None, option(WAVEFORMS, "NAME", "Such as BHZ, Z, or 1 in a WAV file.")
     ] = None
+    channels: Annotated[
+        str | None, option(WAVEFORMS, "NAMES", "Such as Z,N,E. A model remembers its own.")
+    ] = None
 
     def of(self, data: Path) -> "Inputs":
         from demur.app.batch.inputs import Inputs

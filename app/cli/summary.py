@@ -39,7 +39,21 @@ def print_summary(model: Model) -> None:
         say(["", f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"])
         say(_quality_lines(model, quality))
         say([*_cascade_lines(model, quality), *_no_better(quality)])
-    say(_certificate_lines(model))
+    say([*_certificate_lines(model), *_group_lines(model)])
+
+
+def _group_lines(model: Model) -> list[str]:
+    grouped = model.per_group
+    if (quality := grouped.quality) is None or not model.dependence.grouped_by:
+        return []
+    per = shlex.quote(model.dependence.grouped_by)
+    lacking = ["", "The certificate is for rows. The groups were too few or too hard for one."]
+    return [
+        "",
+        f"With one answer for each group (--per {per}), from {quality.rows:,} groups:",
+        *_total_lines(grouped, quality),
+        *(_certificate_lines(grouped)[:3] or lacking * bool(model.certificate)),
+    ]
 
 
 def tally_lines(tally: "Tally") -> list[str]:
@@ -52,7 +66,7 @@ def tally_lines(tally: "Tally") -> list[str]:
         for name, count in tally.unknown.most_common(20)
     ]
     detail = f" ({rejected / tally.rows:.1%}: {reasons})" if rejected else ""
-    return [*unseen, f"Rejected {rejected:,} of {tally.rows:,} rows{detail}."]
+    return [*unseen, f"Rejected {rejected:,} of {tally.rows:,} {tally.unit}{detail}."]
 
 
 def remote_lines(model: Model) -> list[str]:
@@ -63,15 +77,15 @@ def remote_lines(model: Model) -> list[str]:
     ]
 
 
-def evaluation_lines(model: Model, quality: Quality) -> list[str]:
-    lines = [f"On {quality.rows:,} rows, with 95% ranges:", *_quality_lines(model, quality)]
+def evaluation_lines(model: Model, quality: Quality, unit: str = "rows") -> list[str]:
+    lines = [f"On {quality.rows:,} {unit}, with 95% ranges:", *_quality_lines(model, quality)]
     for column in quality.slices:
         lines += ["", *_slice_lines(quality, column, model.target.regression)]
     warnings = [f"Warning: {warning}" for warning in quality.warnings]
     return lines + _certificate_lines(model)[:2] + ["", *warnings] * bool(warnings)
 
 
-def _quality_lines(model: Model, quality: Quality) -> list[str]:
+def _total_lines(model: Model, quality: Quality) -> list[str]:
     regression = model.target.regression
     error, word = (figure, "RMSE") if regression else (percent, "error")
 
@@ -96,12 +110,17 @@ def _quality_lines(model: Model, quality: Quality) -> list[str]:
             line("mean cost if none were rejected", "cost", figure),
             line("mean cost of the cheapest constant answer", "baseline_cost", figure),
         ]
+    return aligned(totals, "<><<")
+
+
+def _quality_lines(model: Model, quality: Quality) -> list[str]:
+    error, word = (figure, "RMSE") if model.target.regression else (percent, "error")
     ensembles = [
         (name, error(one.error), span(one.ranges.get("error"), error), percent(one.wins))
         for name, one in quality.ensembles.items()
     ]
     lines = ["", *aligned([("ensemble", f"{word} alone", "", "rows won"), *ensembles], "<><>")]
-    return [*lines, "", *aligned(totals, "<><<"), *_class_lines(quality), *_never(quality)]
+    return [*lines, "", *_total_lines(model, quality), *_class_lines(quality), *_never(quality)]
 
 
 def _slice_lines(quality: Quality, column: str, regression: bool) -> list[str]:

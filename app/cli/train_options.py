@@ -26,7 +26,7 @@ class RoleOptions:
         None
     )
     use: Annotated[
-        list[str] | None, option(_COLUMNS, "COLUMN", "Learn from it, though it looks like an id.")
+        list[str] | None, option(_COLUMNS, "COLUMN", "Learn from it: an id, or beside a trace.")
     ] = None
     text: Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Read it as categories.")] = None
     prose: Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Read it as free text.")] = None

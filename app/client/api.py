@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from demur.app.client.payloads import Source, as_rows, is_path, model_bytes, plain
+from demur.app.client.payloads import Source, as_list, as_rows, is_path, model_bytes, plain
 from demur.app.client.transport import Json, ServiceError, Transport, route
 from demur.app.tables.read_options import spelled
 from demur.core.errors import OptionError
@@ -27,8 +27,15 @@ class Client(Transport):
     """
 
     def predict(self, model: str, rows: Any, **query: Any) -> Json:
-        """Beside a file's options, it takes the route's: explain, columns, queue and log."""
-        body = _file(rows) if is_path(rows) else {"json": {"rows": as_rows(rows)}}
+        """Beside a file's options, it takes the route's: explain, columns, queue, log and per.
+
+        `groups` gives each row's group, for one prediction a group.
+        """
+        groups = as_list(query.pop("groups", None))
+        if groups is not None and is_path(rows):
+            raise OptionError("With a file of rows, `per` names the column of their groups.")
+        beside = {} if groups is None else {"groups": groups}
+        body = _file(rows) if is_path(rows) else {"json": {"rows": as_rows(rows)} | beside}
         params = {name: spelled(value) for name, value in _given(query).items()}
         return self._json("POST", route("v1", "models", model, "predict"), params=params, **body)
 

@@ -78,4 +78,6 @@ def _schema(described: Json) -> Schema:
         named=names != tuple(f"x{j}" for j in range(len(names))),
         signal=schema["signal"],
         sample_rate=schema["sample_rate"],
+        channels=tuple(schema.get("channels", ())),
+        extras=schema.get("extras", 0),
     )

@@ -1,9 +1,12 @@
 """Convert models, arrays and data frames to the bytes and JSON of a request."""
 
 import os
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
+
+from demur.core.errors import InputError
 
 Source = Any  # a model, a fitted estimator, a file's path, or a file's bytes
 
@@ -21,6 +24,11 @@ def model_bytes(source: Source) -> bytes:
 
 def as_rows(rows: Any) -> list[Any]:
     """Objects where the columns have labels, and lists where they have none."""
+    from demur.core.data.traces import nested_traces
+
+    with suppress(InputError):  # a table with a list in a cell, which the service refuses by name
+        if traces := nested_traces(rows):
+            return _trace_rows(traces)
     if isinstance(rows, list | tuple) and all(isinstance(r, dict | list | tuple) for r in rows):
         return [
             {str(k): plain(v) for k, v in row.items()} if isinstance(row, dict) else as_list(row)
@@ -39,6 +47,17 @@ def as_rows(rows: Any) -> list[Any]:
     )
     lists = zip(*(as_list(column) or () for column in columns), strict=True)
     return [dict(zip(table.names, r, strict=True)) if table.names else list(r) for r in lists]
+
+
+def _trace_rows(traces: Any) -> list[Any]:
+    values, extras = [[*map(as_list, row)] for row in traces.values.tolist()], traces.extras
+    if not (traces.channels or extras.names):
+        return values
+    beside = as_rows(extras) if extras.names else [{}] * len(values)
+    return [
+        (dict(zip(traces.channels, row, strict=True)) if traces.channels else {"trace": row}) | own
+        for row, own in zip(values, beside, strict=True)
+    ]
 
 
 def as_list(values: Any) -> list[Any] | None:

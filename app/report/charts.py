@@ -24,7 +24,7 @@ def _axes(across: str, up: str) -> Axes:
     return axes
 
 
-def _url(axes: Axes) -> str:
+def as_url(axes: Axes) -> str:
     figure, buffer = axes.get_figure(root=True), io.BytesIO()
     assert figure is not None
     figure.savefig(buffer, format="svg", metadata={"Date": None})
@@ -47,7 +47,7 @@ def risk(points: Sequence[RiskPoint], quality: Quality, regression: bool) -> str
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(frameon=False)
     _error_scale(axes, regression)
-    return _url(axes)
+    return as_url(axes)
 
 
 def calibration(bins: Sequence[Bin], regression: bool) -> str:
@@ -56,7 +56,7 @@ def calibration(bins: Sequence[Bin], regression: bool) -> str:
     ends = [min(said.min(), found.min()), max(said.max(), found.max())]
     axes.plot(ends, ends, "--", color=_FAINT)
     axes.plot(said, found, "o-", color=_INK)
-    return _url(axes)
+    return as_url(axes)
 
 
 def conf(bins: Sequence[Bin], regression: bool) -> str:
@@ -65,7 +65,7 @@ def conf(bins: Sequence[Bin], regression: bool) -> str:
     axes.set_xlim(10 ** np.floor(np.log10(levels[0])), 10 ** np.floor(np.log10(levels[-1]) + 1))
     axes.minorticks_off()
     _error_scale(axes, regression)
-    return _url(axes)
+    return as_url(axes)
 
 
 def members(law: Extrapolation, regression: bool) -> str:
@@ -75,4 +75,4 @@ def members(law: Extrapolation, regression: bool) -> str:
     axes.plot(1 / law.members, law.loss, "o", color=_MARK, label="this model")
     axes.set_xticks(1 / sizes, ["∞", *(f"{size:.0f}" for size in sizes[1:])])
     axes.legend(frameon=False)
-    return _url(axes)
+    return as_url(axes)

@@ -48,6 +48,20 @@ def write_report(
         quality = model.measure(answers, reference.y, clusters=reference.clusters)
     else:
         quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
+    write_page(
+        path,
+        "page.html",
+        model=model,
+        regression=model.target.regression,
+        trained_on=trained_on,
+        watched=watched_classes(quality),
+        influences=influences(model, rows),
+        members={name: model.member_count(name) for name in model.policy.order},
+        **_findings(model, reference, answers, quality),
+    )
+
+
+def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
     environment = Environment(
         loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -57,17 +71,8 @@ def write_report(
         "span": span,
         "error_span": error_span,
     }
-    page = environment.get_template("page.html").render(
-        model=model,
-        regression=model.target.regression,
-        trained_on=trained_on,
-        watched=watched_classes(quality),
-        influences=influences(model, rows),
-        members={name: model.member_count(name) for name in model.policy.order},
-        **_findings(model, reference, answers, quality),
-    )
     with write_whole(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+        draft.write_text(environment.get_template(template).render(**values), encoding="utf-8")
 
 
 def _out_of_bag(model: Model) -> tuple[Reference, Answers]:

@@ -16,7 +16,7 @@ from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import stakes
 
-_BLOCK_CELLS = 20_000
+_BLOCK_CELLS, _SHOWN_OF_GROUP = 20_000, 16
 _RANDOM = np.random.default_rng()
 
 
@@ -24,7 +24,9 @@ class Keys(NamedTuple):
     """The column by which callers know their rows, and its value in each row of a request."""
 
     column: str
-    values: Sequence[str | None]
+    values: Sequence[Any]
+    pooled: bool = False  # whether they are groups, each of which is to get one decision
+    members: Sequence[Rows] = ()  # of such groups, once they are pooled
 
 
 def rejected_entries(
@@ -70,7 +72,7 @@ def _entries(
     model, room = loaded.model, queue.max_mb * MB
     schema, target = model.schema, model.target
     about: dict[str, Any] = {"target": target.name, "classes": target.classes, "audit": not scored}
-    about |= {"signal": schema.signal, "sample_rate": schema.sample_rate}
+    about |= rendering.signal_layout(schema)
     which, step = which[: queue.max_rows], max(1, _BLOCK_CELLS // len(schema.names))
     for at in range(0, len(which), step):
         block = which[at : at + step]
@@ -79,6 +81,8 @@ def _entries(
         columns = (block.tolist(), at_stake[at : at + len(block)].tolist(), records, answers)
         for row, stake, record, answer in zip(*columns, strict=True):
             known_as = {"key": keys.values[row], "key_column": keys.column} if keys else {}
+            if keys and keys.members:
+                known_as["group_rows"] = keys.members[row][:_SHOWN_OF_GROUP].records(schema)
             content = orjson.dumps({"row": record, "prediction": answer} | about | known_as)
             review_id = secrets.token_hex(16)
             yield row, Entry(review_id, loaded.number, stake, fingerprint(record), content)

@@ -10,7 +10,7 @@ from demur.app.serving.loaded_model import Scored
 from demur.core.analysis.attribution import weigh
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.data.schema import KINDS
+from demur.core.data.schema import KINDS, Schema
 from demur.core.deciding.decision import Decision, confidence
 from demur.core.ensembles.base import Ensemble
 from demur.core.model import Model
@@ -32,7 +32,7 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
         "grouped_by": model.dependence.grouped_by,
         "dependence": asdict(model.dependence) | {"summary": model.dependence.sentences(schema)},
         "classes": model.target.classes,
-        "schema": {"columns": columns, "signal": schema.signal, "sample_rate": schema.sample_rate},
+        "schema": {"columns": columns} | signal_layout(schema),
         "ensembles": [
             {"name": one, "rank": rank, "early": one in model.policy.early}
             | _limits(model, one)
@@ -45,8 +45,21 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
         "quality": quality and asdict(quality),
         "work_saved": model.work_saved,
         "certificate": model.certificate and asdict(model.certificate),
+        "per_group": _per_group(model.per_group),
         "example": schema.example(),
     }
+
+
+def signal_layout(schema: Schema) -> dict[str, Any]:
+    layout = {"signal": schema.signal, "sample_rate": schema.sample_rate}
+    return layout | {"channels": schema.channels, "extras": schema.extras}
+
+
+def _per_group(grouped: Model) -> dict[str, Any] | None:
+    if grouped.quality is None:
+        return None
+    certificate = grouped.certificate and asdict(grouped.certificate)
+    return {"quality": asdict(grouped.quality), "certificate": certificate}
 
 
 def _limits(model: Model, name: str) -> dict[str, float]:
@@ -61,6 +74,15 @@ def _describe_ensemble(model: Model, ensemble: Ensemble) -> dict[str, Any]:
 
 
 def predictions(model: Model, decision: Decision, span: slice | Ints) -> list[dict[str, Any]]:
+    items = _predictions(model, decision, span)
+    if hasattr(decision, "group"):
+        for item, k in zip(items, np.arange(len(decision))[span].tolist(), strict=True):
+            item["group"], item["rows"] = decision.group[k], int(decision.rows[k])
+            item["left_out"] = decision.left_out.get(k, [])
+    return items
+
+
+def _predictions(model: Model, decision: Decision, span: slice | Ints) -> list[dict[str, Any]]:
     """Dictionaries are written out whole, which is faster than merging them from parts."""
     verdict = decision.variance, decision.conf, decision.winner, decision.rejected, decision.reason
 
@@ -135,15 +157,13 @@ def add_unfamiliar_columns(model: Model, cells: Floats, item: dict[str, Any]) ->
 def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[dict[str, Any]]:
     """The columns that weighed most in the answer to one row, which is at `at` in `decision`."""
     schema, found = model.schema, weigh(model, row, decision, at)
-    if schema.signal:
-        return [
-            {"first": first, "last": last, "effect": effect} for first, last, effect, _ in found
-        ]
     return [
-        {"column": schema.names[j], "value": row.values(schema, j)[0]}
+        {"first": j, "last": last, "effect": effect}
+        if schema.signal and j < schema.trace_width
+        else {"column": schema.names[j], "value": row.values(schema, j)[0]}
         | {"typical": schema.value(j, schema.typical[j]), "effect": effect}
         | ({"words": [{"word": w, "effect": e} for w, e in words]} if words else {})
-        for j, _, effect, words in found
+        for j, last, effect, words in found
     ]
 
 

@@ -14,6 +14,7 @@ from demur.app.tables.delimited import open_delimited
 from demur.app.tables.grid import Block, Grid, Request
 from demur.app.tables.json_lines import COMMENTS, open_json
 from demur.app.tables.parquet import open_parquet
+from demur.app.tables.ts import is_ts, open_ts
 from demur.core.errors import InputError
 
 _EXAMINED = 4 << 20  # bytes
@@ -54,6 +55,8 @@ def _open_text(file: IO[bytes], request: Request) -> Grid:
         array = bool(_ARRAY.match(start))
         if array or start.startswith("{"):
             grid = open_json(text, array, request)
+        elif is_ts(text):
+            grid = open_ts(text, request)
         elif start.startswith(("%", "@")) and is_arff(text):
             grid = open_arff(text, request)
         else:

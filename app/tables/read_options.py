@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from demur.core.errors import OptionError
 
 TABLE_OPTIONS = ("encoding", "delimiter", "header_row", "sheet", "decimal", "date_order", "missing")
-WAVEFORM_OPTIONS = ("start", "channel")
+WAVEFORM_OPTIONS = ("start", "channel", "channels")
 
 _MARKS = ("delimiter", "decimal")
 _WORDS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "point": ".", "space": " "}

@@ -9,7 +9,8 @@ from typing import Any
 
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
-from demur.app.waveforms.trace import format_of, parse_trace
+from demur.app.waveforms.records import first_channels
+from demur.app.waveforms.trace import ALL, format_of, parse_traces
 from demur.app.waveforms.window import read_trace
 from demur.core.arrays import Floats
 from demur.core.data.schema import MAX_COLUMNS, Schema
@@ -21,12 +22,19 @@ _FILE_COLUMNS = ("file", "filename", "file name", "file_name", "path")
 
 @dataclass(frozen=True)
 class Recording:
-    """One window of one file."""
+    """One window of one file, or of the files that hold its channels."""
 
-    path: Path
+    paths: tuple[Path, ...]
     name: str  # within the folder
     start: str | None
     meta_row: int
+
+    @property
+    def path(self) -> Path:
+        return self.paths[0]
+
+    def read(self) -> list[bytes]:
+        return [path.read_bytes() for path in self.paths]
 
     @property
     def subfolder(self) -> str | None:
@@ -44,29 +52,44 @@ def _is_waveform(path: Path) -> bool:
 
 
 def recordings(
-    source: Path, meta: Sheet | None, start: str | None, notes: list[str]
+    source: Path, meta: Sheet | None, start: str | None, notes: list[str], joined: bool
 ) -> list[Recording]:
-    """Sorted by name, or in the order of `meta`, which may name a file once for each window."""
-    files = _files(source, notes) if source.is_dir() else {source.name: source}
+    """Sorted by name, or in the order of `meta`, which may name a file once for each window.
+
+    If `joined`, files that are the channels of one recording count as one, under the first's name.
+    """
+    files = waveform_files(source, notes)
+    leader = first_channels(files) if joined and len(files) > 1 else {name: name for name in files}
+    paths = defaultdict[str, tuple[Path, ...]](tuple)
+    for own, path in files.items():
+        paths[leader[own]] += (path,)
     if meta is None:
-        return [Recording(path, name, start, row) for row, (name, path) in enumerate(files.items())]
+        return [
+            Recording(each, first, start, row) for row, (first, each) in enumerate(paths.items())
+        ]
     starts = meta.text("start") if meta.has("start") else [None] * meta.block.height
     with errors_prefixed(meta.path):
-        names = _named_by(meta, list(files))
+        names = _named_by(meta, leader)
     if None in names:
         notes.append(f"{names.count(None)} rows of {meta.path} name files that are not here.")
-    return [
-        Recording(files[name], name, _seconds(starts[row]) or start, row)
-        for row, name in enumerate(names)
-        if name is not None
-    ]
+    found: list[Recording] = []
+    named_as: dict[tuple[str, str | None], str] = {}  # a row for each channel makes one window
+    for row, name in enumerate(names):
+        if name is not None and named_as.setdefault((leader[name], starts[row]), name) == name:
+            found.append(
+                Recording(paths[leader[name]], leader[name], _seconds(starts[row]) or start, row)
+            )
+    return found
 
 
 def _seconds(start: str | None) -> str | None:
     return start and start.replace(",", ".")
 
 
-def _files(folder: Path, notes: list[str]) -> dict[str, Path]:
+def waveform_files(folder: Path, notes: list[str]) -> dict[str, Path]:
+    """By name within the folder. A file stands for itself."""
+    if not folder.is_dir():
+        return {folder.name: folder}
     every: dict[str, Path] = {}
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
@@ -80,10 +103,11 @@ def _files(folder: Path, notes: list[str]) -> dict[str, Path]:
     return files
 
 
-def _named_by(meta: Sheet, files: list[str]) -> list[str | None]:
+def _named_by(meta: Sheet, leader: dict[str, str]) -> list[str | None]:
     """The file that each row is about."""
-    column = next(filter(meta.has, _FILE_COLUMNS), None)
+    column, files = next(filter(meta.has, _FILE_COLUMNS), None), list(leader)
     if column is None:
+        files = files if meta.block.height == len(files) else [*dict.fromkeys(leader.values())]
         if meta.block.height != len(files):
             raise InputError(
                 f"There are {meta.block.height} rows for {len(files)} files. Give one row for "
@@ -104,7 +128,7 @@ def _named_by(meta: Sheet, files: list[str]) -> list[str | None]:
         if names[1:]:
             raise InputError(f"Row {row}: {cell!r} may be {' or '.join(names[:2])}. Say which.")
         found.append(names[0] if names else None)
-    if absent := sorted(set(files) - set(found)):
+    if absent := sorted({*leader.values()} - {leader[name] for name in found if name}):
         raise InputError(f"No row names the file {absent[0]}. Add one, or move the file away.")
     return found
 
@@ -115,16 +139,35 @@ def _may_be(parts: tuple[str, ...], name: str) -> bool:
     return all(given == actual for given, actual in folders)
 
 
+def common_channels(found: Sequence[Recording], given: tuple[str, ...]) -> tuple[str, ...]:
+    """A new model's: those named, or else all, by their last letter where that tells them apart."""
+    if given and ALL not in given:
+        return given
+    kinds = set()
+    for one in found:
+        with errors_prefixed(one.path):
+            traces = parse_traces(one.read(), given)
+        codes = [trace.channel.rpartition(".")[2] for trace in traces if trace.began or traces[1:]]
+        letters = [code[-1:] for code in codes]
+        kinds.add(tuple(letters if len(set(letters)) == len(codes) else codes))
+    most = max(sorted(kinds), key=len)
+    if len(most) < 2 and (len(kinds) > 1 or not all(most)):  # single traces of any channel
+        return ()
+    return tuple(
+        sorted(most, key=lambda name: (name[-1:] != "Z", name[-1:] != "N", len(name), name))
+    )
+
+
 def common_window(
-    found: Sequence[Recording], rate: float | None, seconds: float | None, channel: str | None
+    found: Sequence[Recording], rate: float | None, seconds: float | None, channels: Sequence[str]
 ) -> tuple[float, int]:
     """A new model's sample rate and length. The lowest rate, so bandwidth leaks no label."""
     if rate is None or seconds is None:
         shapes = []
         for one in found:
             with errors_prefixed(one.path):
-                trace = parse_trace(one.path.read_bytes(), channel)
-            shapes.append((len(trace.samples) / trace.rate, trace.rate, one.name))
+                traces = parse_traces(one.read(), channels)
+            shapes += [(len(trace.samples) / trace.rate, trace.rate, one.name) for trace in traces]
         lowest = min(shape[1] for shape in shapes)
         shortest, longest = min(shapes), max(shapes)
         uneven = longest[0] - shortest[0] > 1.001 / lowest
@@ -136,10 +179,10 @@ def common_window(
             )
         rate, seconds = rate or lowest, seconds or shortest[0]
     length = round(seconds * rate)
-    if not 2 <= length <= MAX_COLUMNS:
+    if not 2 <= length <= (most := MAX_COLUMNS // (len(channels) or 1)):
         raise LimitError(
             f"{seconds:g} s at {rate:g} Hz are {length:,} samples, and a model takes 2 to "
-            f"{MAX_COLUMNS:,}. Change --window or --sample-rate."
+            f"{most:,}. Change --window or --sample-rate."
         )
     return rate, length
 
@@ -150,5 +193,5 @@ def windows(
     for one in found:
         options = {"start": one.start or "", "channel": channel or ""}
         with errors_prefixed(one.path):
-            row, window = read_trace(one.path.read_bytes(), schema, options, in_url=False)
-        yield row[0], window
+            row, window = read_trace(one.read(), schema, options, in_url=False)
+        yield row, window

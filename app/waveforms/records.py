@@ -1,18 +1,24 @@
 """Continuous records, which are read a piece at a time and never whole."""
 
+import glob
+import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.app.tables.reading import errors_prefixed
+from demur.app.waveforms import sac
 from demur.app.waveforms.trace import damage_named, format_of, import_obspy, joined_channel
 from demur.core.arrays import Floats
 from demur.core.data.traces import find_channels
 from demur.core.errors import InputError
+
+_TOGETHER = 2.0  # seconds by which the channels of one recording may start apart
 
 
 class Piece(NamedTuple):
@@ -77,19 +83,14 @@ class Station:
 
 
 def _read(path: Path, kind: str, **options: Any) -> list[Any]:
-    # ObsPy maps a miniSEED file that it is given by name, and decodes only the records asked for.
-    from obspy.io.mseed.core import _read_mseed
-    from obspy.io.sac.core import _read_sac
-
+    obspy = import_obspy()
     with errors_prefixed(path), damage_named(kind):
-        if kind == "MSEED":
-            stream = _read_mseed(str(path), **options)
-        else:
-            stream = _read_sac(
-                str(path), options.get("headonly", False), round_sampling_interval=False
-            )
-    if "starttime" in options:
-        stream.trim(options["starttime"], options["endtime"])
+        # Given a name, ObsPy maps a miniSEED file, and decodes only the records that are asked for.
+        source: Any = glob.escape(str(path.resolve()))
+        if kind == "SAC":
+            source = io.BytesIO(sac.split_footer(path.read_bytes())[0])
+            options["round_sampling_interval"] = False
+        stream = obspy.read(source, format=kind, check_compression=False, **options)
     return [part for part in stream if part.stats.npts and part.stats.sampling_rate]
 
 
@@ -98,9 +99,7 @@ def stations_in(paths: Sequence[Path], channels: Sequence[str]) -> list[Station]
     import_obspy()
     found = defaultdict[str, list[Span]](list)
     for path in paths:
-        with path.open("rb") as file:
-            kind = format_of(file.read(632))
-        if kind not in ("MSEED", "SAC"):
+        if not (kind := _kind(path)):
             raise InputError(f"{path} is not a miniSEED or SAC file, which have a clock.")
         for part in _read(path, kind, headonly=True):
             times = (part.stats.starttime.timestamp, part.stats.endtime.timestamp)
@@ -115,3 +114,28 @@ def stations_in(paths: Sequence[Path], channels: Sequence[str]) -> list[Station]
             own = tuple(ids[k] for k in find_channels(channels, ids)) or tuple(ids)
         stations.append(Station(name, own, tuple(s for s in spans if s.channel in own)))
     return stations
+
+
+def first_channels(files: dict[str, Path]) -> dict[str, str]:
+    """For each file, the first of those that hold other channels of the same station and time."""
+    leader = {name: name for name in files}
+    found = defaultdict[tuple[Path, str], list[tuple[float, str, str]]](list)
+    for name, path in files.items():
+        kind = _kind(path)
+        parts = _read(path, kind, headonly=True) if kind else []
+        if len({part.id for part in parts}) == 1 and parts[0].stats.channel:
+            start = min(part.stats.starttime.timestamp for part in parts)
+            found[path.parent, parts[0].id[:-1]].append((start, name, parts[0].id))
+    for own in map(sorted, found.values()):
+        cuts = np.flatnonzero(np.diff([start for start, *_ in own]) > _TOGETHER) + 1
+        for first, end in pairwise([0, *cuts.tolist(), len(own)]):
+            names = sorted(name for _, name, _ in own[first:end])
+            if len({channel for *_, channel in own[first:end]}) == len(names):
+                leader |= dict.fromkeys(names, names[0])
+    return leader
+
+
+def _kind(path: Path) -> str | None:
+    with path.open("rb") as file:
+        kind = format_of(file.read(632))
+    return kind if kind in ("MSEED", "SAC") else None

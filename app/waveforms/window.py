@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from fractions import Fraction
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from demur.app.tables.read_options import flag
 from demur.app.waveforms.sac import PICKS
-from demur.app.waveforms.trace import Trace, parse_trace
+from demur.app.waveforms.trace import Trace, parse_traces
 from demur.core.arrays import Floats
 from demur.core.data.cells import DAY, as_days, as_number, quoted
 from demur.core.data.schema import Schema
@@ -22,19 +22,51 @@ _PICK = re.compile(r"([A-Za-z][\w'*]*)(?:\s*([+ -])\s*([0-9]+\.?[0-9]*|\.[0-9]+)
 _MAX_RATIO = 10_000
 
 
+def channel_list(text: str | None) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, (text or "").split(","))))
+
+
+def channels_for(schema: Schema, given: str | None) -> tuple[str, ...]:
+    """Those that the user names stand in for the model's own, in order."""
+    named = channel_list(given)
+    if named and len(named) != schema.channel_count:
+        raise InputError(f"The model reads {schema.channel_count} of the channels, not {given!r}.")
+    return named or schema.channels
+
+
 def read_trace(
-    data: bytes, schema: Schema, options: Mapping[str, str], in_url: bool = True
+    files: Sequence[bytes], schema: Schema, options: Mapping[str, str], in_url: bool = True
 ) -> tuple[Floats, dict[str, Any]]:
-    """[1, samples], and the window that was used. The options are `start` and `channel`."""
+    """[channels, samples], and the window that was used. The options are `start` and `channel`."""
     if not schema.signal or schema.sample_rate is None:
         raise InputError(
             "This model records no sample rate, so it takes rows and not waveform files. "
             "Train one on a folder of waveforms, or with --signal and --sample-rate."
         )
-    trace = parse_trace(data, options.get("channel") or None, in_url)
-    start = options.get("start") or None
-    row, window = _cut(trace, schema.sample_rate, len(schema.names), start, in_url)
-    return row[None], window
+    given = options.get("channels") or options.get("channel")
+    traces = parse_traces(files, channels_for(schema, given))
+    names = [trace.channel for trace in traces]
+    if len(traces) != schema.channel_count:
+        raise InputError(
+            f"The file has the channels {', '.join(sorted(names))}. "
+            f"Name one with {flag('channel', 'NAME', in_url)}; the end of a name, like Z, will do."
+        )
+    start, shape = options.get("start") or None, (schema.sample_rate, schema.samples)
+    # A pick may stand in the header of any one channel.
+    leading = max(traces, key=lambda trace: len(trace.picks))
+    window = _cut(leading, *shape, start, in_url)[1]
+    rows = [
+        _cut(one, *shape, _same_start(one, leading, start, window), in_url)[0] for one in traces
+    ]
+    return np.array(rows), window | {"channel": ",".join(names)}
+
+
+def _same_start(
+    trace: Trace, leading: Trace, start: str | None, window: dict[str, Any]
+) -> str | None:
+    if trace is leading or not (trace.began and leading.began):
+        return start
+    return repr(window["start"] + (leading.began - trace.began).total_seconds())
 
 
 def _cut(
@@ -61,7 +93,7 @@ def _cut(
     first = min(round(offset * trace.rate), len(trace.samples) - 1)
     offset = first / trace.rate
     began = trace.began and (trace.began + timedelta(seconds=offset)).isoformat()
-    return _resampled(trace, first, rate, length), {
+    return _window(trace, first, rate, length), {
         "start": round(offset, 6),
         "seconds": round(seconds, 6),
         "time": began,
@@ -103,16 +135,23 @@ def _pick(trace: Trace, name: str) -> float:
     return times[0]
 
 
-def _resampled(trace: Trace, first: int, rate: float, length: int) -> Floats:
+def _window(trace: Trace, first: int, rate: float, length: int) -> Floats:
     """Only the window's own samples count, so a trace cut beforehand gives the same row."""
-    # The filter's length grows with the fraction's terms.
-    down = Fraction(min(rate, trace.rate) / max(rate, trace.rate)).limit_denominator(5 * _MAX_RATIO)
-    ratio = down if rate < trace.rate else 1 / down
-    samples = trace.samples[first : first + math.ceil(length / ratio)]
+    samples = trace.samples[first : first + math.ceil(length / _ratio(trace.rate, rate))]
     if not np.isfinite(samples).all():
         at = (first + np.argmin(np.isfinite(samples))) / trace.rate
         raise InputError(f"The trace has a gap at {at:g} s, inside the window. Start elsewhere.")
-    if ratio != 1:
+    return resampled(samples, trace.rate, rate, length)
+
+
+def _ratio(original: float, rate: float) -> Fraction:
+    # The filter's length grows with the fraction's terms.
+    down = Fraction(min(rate, original) / max(rate, original)).limit_denominator(5 * _MAX_RATIO)
+    return down if rate < original else 1 / down
+
+
+def resampled(samples: Floats, original: float, rate: float, length: int) -> Floats:
+    if (ratio := _ratio(original, rate)) != 1:
         from scipy.signal import resample_poly
 
         mean = samples.mean()  # the filter would turn an offset into ripple

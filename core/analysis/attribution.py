@@ -74,7 +74,12 @@ def weigh(model: Model, row: Rows, decision: Decision, at: int) -> list[Weight]:
         return tuple(sorted(found, key=lambda pair: -abs(pair[1]))[:_SHOWN])
 
     return [
-        Weight(int(block[0]), int(block[-1]), effect, words(int(block[0])))
+        Weight(
+            int(block[0]),
+            int(block[(len(block) - 1) // schema.channel_count]),
+            effect,
+            words(int(block[0])),
+        )
         for block, effect in strongest(schema, effects, _BLOCKS, _SHOWN)
         if abs(effect) > 1e-5 * model.target.spread  # above rounding
     ]
@@ -89,6 +94,11 @@ def _without_each_word(text: str, most: int) -> dict[str, str]:
 def _neutral(schema: Schema, row: Floats) -> Floats:
     if not schema.signal:
         return schema.typical
+    channels = row[: schema.trace_width].reshape(-1, schema.samples)
+    return np.concatenate([*map(_quietest, channels), schema.typical[schema.trace_width :]])
+
+
+def _quietest(row: Floats) -> Floats:
     known = row[~np.isnan(row)]
     middle = float(np.median(known)) if len(known) else 0.0
     stretches = np.array_split(np.nan_to_num(row, nan=middle), min(STRETCHES, len(row)))

@@ -44,7 +44,7 @@ def strongest(
     schema: Schema, effects_of: Callable[[Sequence[Ints]], Floats], blocks: int, count: int
 ) -> list[tuple[Ints, float]]:
     """Try so many `blocks`, then split the `count` strongest until single columns remain."""
-    tried = _split(np.arange(len(schema.names)), STRETCHES if schema.signal else blocks)
+    tried = _stretches(schema) if schema.signal else _split(np.arange(len(schema.names)), blocks)
     while True:
         effects = effects_of(tried)
         best = np.argsort(-np.abs(effects), kind="stable")[:count]
@@ -57,8 +57,15 @@ def most_tried(schema: Schema, blocks: int, count: int) -> int:
     """A bound on the blocks that `strongest` tries. It grows with the logarithm of the width."""
     width = len(schema.names)
     if schema.signal or width <= blocks:
-        return min(width, STRETCHES if schema.signal else blocks)
+        return len(_stretches(schema)) if schema.signal else width
     return blocks + int(np.ceil(np.log(width / blocks) / np.log(_SPLIT))) * count * _SPLIT
+
+
+def _stretches(schema: Schema) -> list[Ints]:
+    """Of time, each in all the channels, and then each further column."""
+    starts = schema.samples * np.arange(schema.channel_count)[:, None]
+    times = [(starts + one).ravel() for one in _split(np.arange(schema.samples), STRETCHES)]
+    return [*times, *np.arange(schema.trace_width, len(schema.names))[:, None]]
 
 
 def _split(columns: Ints, parts: int) -> list[Ints]:

@@ -85,6 +85,8 @@ def pooled_for(model: Predictor, answers: Answers, groups: Ints) -> tuple[Answer
     first = model.policy.order.index(model.policy.leader)
     ranks = [first, *(k for k in range(len(model.policy.order)) if k != first)]
     ranked = Answers(answers.means[:, ranks], answers.variance[:, ranks], answers.unfamiliar)
+    remote = [model.ensembles[model.policy.order[k]].remote for k in ranks]
+    ranked.variance[:, remote] = np.nan  # they hear only of the rows that others reject
     return pooled(ranked, groups, model.policy.guard)
 
 

@@ -77,6 +77,7 @@ def watched_values(schema: Schema, cells: Floats) -> Floats:
     """A signal's samples mean little one by one, so its summaries stand in for them."""
     if not schema.signal:
         return cells
+    cells = cells[:, : schema.trace_width]
     present = ~np.isnan(cells)
     with np.errstate(invalid="ignore"):  # a trace with no samples has no summaries
         mean = np.nansum(cells, axis=1) / present.sum(axis=1)

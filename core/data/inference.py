@@ -57,7 +57,8 @@ def infer_signal_schema(X: Any, channels: Sequence[str] = ()) -> tuple[Schema, R
     if traces is None:
         return infer_schema(as_table(X), signal=True)
     channels, extras = named_channels(traces, channels), traces.extras
-    names = (*sample_names(channels, traces.values.shape[2]), *(extras.names or ()))
+    names = traces.names or sample_names(channels, traces.values.shape[2])
+    names += tuple(extras.names or ())
     check_distinct(list(names))
     if len(names) > MAX_COLUMNS:
         raise LimitError(f"A row has {len(names):,} values, and the limit is {MAX_COLUMNS:,}.")
@@ -65,7 +66,7 @@ def infer_signal_schema(X: Any, channels: Sequence[str] = ()) -> tuple[Schema, R
     if extras.names:
         beside = infer_schema(extras)[0]
         kinds[-len(beside.names) :], categories = beside.kinds, beside.categories
-    named = bool(channels[1:] or extras.names)
+    named = bool(channels[1:] or extras.names or traces.names)
     schema = Schema(names, kinds, categories, np.zeros(len(names)), named, signal=True)
     schema = replace(schema, channels=channels, extras=len(extras.columns))
     rows = encode_traces(schema, traces)

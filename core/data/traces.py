@@ -1,13 +1,13 @@
 """Signals as users hold them: [rows, channels, samples], or channels and other columns by name."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Floats
+from demur.core.arrays import Array, Floats
 from demur.core.data.cells import Vocabulary
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table, missing_columns
@@ -21,6 +21,10 @@ class Traces(NamedTuple):
     values: Floats  # [rows, channels, samples]
     channels: tuple[str, ...]  # empty if they have no names
     extras: Table
+    names: tuple[str, ...] = ()  # of the samples, if they came as a table's columns
+
+    def take(self, rows: Array) -> "Traces":
+        return self._replace(values=self.values[rows], extras=self.extras.take(rows))
 
 
 def sample_names(channels: Sequence[str], samples: int) -> tuple[str, ...]:
@@ -34,7 +38,7 @@ def nested_traces(X: Any, first_row: int = 1, wanted: Sequence[str] = ()) -> Tra
         if not any(map(_is_sequence, X[0].values())):
             return None
         X = _by_column(X, first_row)
-    elif hasattr(X, "columns") and 0 < len(X.columns) < 256 and not isinstance(X, Table):
+    elif hasattr(X, "dtypes") and 0 < len(getattr(X, "columns", ())) < 256:
         if not len(X) or not any(_is_sequence(next(iter(X[name]))) for name in X.columns):
             return None
         X = {name: list(X[name]) for name in X.columns}
@@ -128,24 +132,32 @@ def _numbers(rows: Any, what: str, first_row: int) -> Floats:
     return values
 
 
-def flat_traces(table: Table, channels: Sequence[str]) -> Traces | None:
-    """A flat table whose columns are named like Z.t0, or are parted evenly among `channels`."""
-    matches = [_SAMPLE.fullmatch(name) for name in table.names or ()]
+def flat_traces(
+    table: Table, channels: Sequence[str], extras: Collection[str] = ()
+) -> Traces | None:
+    """A table whose columns are named like Z.t0, or else are parted evenly among `channels`.
+
+    None if it is one unnamed channel and nothing more.
+    """
+    names = table.names or [""] * len(table.columns)
+    matches = [_SAMPLE.fullmatch(name) for name in names]
     runs = [(name, len(list(run))) for name, run in groupby(m[1] for m in matches if m)]
     named = len(dict(runs)) == len(runs) > 1 and len({size for _, size in runs}) == 1
-    if not named and not channels:
+    if not (named or channels or extras):
         return None
     found = tuple(dict(runs)) if named else tuple(channels)
-    places = [j for j, m in enumerate(matches) if m] if named else range(len(table.columns))
-    if len(places) % len(found):
-        raise InputError(f"{len(places):,} columns do not part into {len(found)} equal channels.")
-    values = _numbers([table.columns[j] for j in places], "the trace", 1).T
-    others = [j for j, m in enumerate(matches) if named and not m]
-    names = [table.names[j] for j in others if table.names]
-    extras = Table(names, [table.columns[j] for j in others], table.rows)
-    values = values.reshape(table.rows, len(found), -1)
-    picked = find_channels(channels, found) if channels else slice(None)
-    return Traces(values[:, picked], tuple(channels or found), extras)
+    sampled = np.array([bool(m) for m in matches] if named else [n not in extras for n in names])
+    if not sampled.any() or sampled.sum() % (len(found) or 1):
+        raise InputError(f"{sampled.sum():,} columns do not part into {len(found)} equal channels.")
+    places, others = np.flatnonzero(sampled).reshape(len(found) or 1, -1), np.flatnonzero(~sampled)
+    places = places[find_channels(channels, found)] if channels else places
+    values = _numbers([table.columns[j] for j in places.ravel()], "the trace", 1).T
+    declared = frozenset(k for k, j in enumerate(others) if j in table.categorical)
+    beside = Table(
+        [names[j] for j in others], [table.columns[j] for j in others], table.rows, declared
+    )
+    own = tuple(names[j] for j in places.ravel()) if table.names else ()
+    return Traces(values.reshape(table.rows, *places.shape), tuple(channels or found), beside, own)
 
 
 def named_channels(traces: Traces, channels: Sequence[str]) -> tuple[str, ...]:

@@ -84,14 +84,13 @@ def served_spreads(ensembles: Sequence[Votes]) -> Floats:
     spreads, enough = np.transpose([votes.spread() for votes in ensembles]), first.counts >= 4
     if enough.mean() < 0.5:
         return spreads
-    steps = [_ahead(first, enough, noise) for noise in (_inverse, _log_bias, _log_variance)]
+    ahead = {law: _ahead(first, enough, law) for law in (_inverse, _log_bias, _log_variance)}
     logs = np.log(spreads[enough] + 1e-20)
     halved = np.log(np.transpose([v.halved().spread() for v in ensembles])[enough] + 1e-20)
     # Where rows differ little, quantiles narrow too little and moments too much.
-    narrowed = (
-        _by_quantiles(logs, halved, steps[0]) + _by_moments(logs, halved, *steps[1:], first)
-    ) / 2
-    spreads[enough] = np.exp(_reordered(narrowed, _agreed(logs, halved, steps[2])))
+    narrowed = _by_quantiles(logs, halved, ahead[_inverse]) / 2
+    narrowed += _by_moments(logs, halved, ahead[_log_bias], ahead[_log_variance], first) / 2
+    spreads[enough] = np.exp(_reordered(narrowed, _agreed(logs, halved, ahead[_log_variance])))
     return spreads
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from demur.app.waveforms.window import read_trace
+from demur.app.waveforms import window as windows
 from demur.core.errors import InputError
 from tests.files.recordings import part, seismic, tone, wav
 
@@ -14,6 +14,10 @@ RATE, SECONDS = 32, 4
 @pytest.fixture
 def schema(wave_model):
     return replace(wave_model.schema, sample_rate=float(RATE))
+
+
+def read_trace(data, schema, options):
+    return windows.read_trace([data], schema, options)
 
 
 def assert_is_tone(row, since):

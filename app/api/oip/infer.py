@@ -23,6 +23,7 @@ from demur.app.api.oip.row_keys import read_rows_and_keys
 from demur.app.errors import MalformedError
 from demur.app.logs import request_id
 from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.pooling import groups_as_keys
 from demur.app.serving.recording import LOG_FIELDS, REVIEW_FIELDS, Ids
 from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
@@ -41,6 +42,7 @@ _SHARED = {
     "rejected": "BOOL",
     "reason": "BYTES",
 }
+_GROUP_OUTPUTS = {"group": "BYTES", "rows": "INT64", "left_out": "BYTES"}
 _UNKNOWN = "unknown_categories"
 _REVIEW_OUTPUTS = dict.fromkeys(REVIEW_FIELDS, "BYTES")
 _LOG_OUTPUTS = dict.fromkeys(LOG_FIELDS, "BYTES")
@@ -70,14 +72,21 @@ async def _read_request(
     header, binary = call.body[: int(length)], memoryview(call.body)[int(length) :]
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
     log = service.cache.logs.get(loaded.name)
-    wanted = _requested_outputs(request, loaded, log is not None and log.enabled)
-    given = (request.get("inputs"), binary, loaded.model.schema, most, key)
+    per = tensors.parameters(request).get("per")
+    if not isinstance(per, str | None):
+        raise MalformedError("The parameter per must name an input.")
+    wanted = _requested_outputs(request, loaded, log is not None and log.enabled, bool(per))
+    given = (request.get("inputs"), binary, loaded.model.schema, most, per or key)
     if RELAYED.encode() in call.headers:  # another demur names "pd" only for MLServer's sake
         request.pop("parameters", None)
     if len(call.body) <= SMALL_BODY:
         rows, keys = read_rows_and_keys(*given)
     else:
         rows, keys = await service.off_loop(read_rows_and_keys, *given)
+    if per and keys:
+        if len(rows) and not any(keys.values):
+            raise InputError(f"There is no input {per[:80]!r} to group the rows by.")
+        keys = groups_as_keys(per, list(keys.values), len(rows))
     asked = [fields[0] for fields in (REVIEW_FIELDS, LOG_FIELDS) if wanted.keys() & fields]
     return rows, keys, (request, wanted), asked
 
@@ -112,11 +121,15 @@ async def _parse_long(header: bytes) -> Any:
     return request
 
 
-def _requested_outputs(request: Any, loaded: LoadedModel, logged: bool) -> dict[str, bool]:
+def _requested_outputs(
+    request: Any, loaded: LoadedModel, logged: bool, pooled: bool
+) -> dict[str, bool]:
     """The outputs to send, and whether each goes as binary."""
     binary, asked = tensors.parameters(request).get("binary_data_output"), request.get("outputs")
     # A client that names an id must go on working when the queue or the log is switched off.
     known = output_types(loaded.model, bool(asked or loaded.queue), True, bool(asked or logged))
+    if pooled:
+        known = known | _GROUP_OUTPUTS
     if not asked:
         return dict.fromkeys(known, bool(binary))
     wanted = {}
@@ -136,6 +149,8 @@ def _output(target: Target, scored: Scored, name: str, ids: Ids | None) -> Array
     decision, span = scored.decision, scored.span
     if name == "label":
         return np.asarray(np.array(target.keys, object).take(decision.label_index[span]))
+    if name == "left_out":
+        return np.array([str(decision.left_out.get(k, "")) for k in range(len(decision))], object)
     if name == "reason":
         return np.asarray(_REASONS.take(decision.reason_index[span]))
     return np.asarray(getattr(decision, name)[span])

@@ -10,7 +10,8 @@ from demur.app.api import monitoring
 from demur.app.api.dependencies import ModelReference, ServiceDep
 from demur.app.api.oip.infer import output_types
 from demur.app.registry.names import LIVE
-from demur.core.data.schema import AMOUNTS
+from demur.core.data.schema import AMOUNTS, Schema
+from demur.core.data.traces import TRACE
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 router.get("/health/live", name="oip_live")(monitoring.live)
@@ -29,11 +30,14 @@ async def model_metadata(model: ModelReference, service: ServiceDep) -> dict[str
     loaded = await service.cache.find(model)
     schema, target = loaded.model.schema, loaded.model.target
     inputs = [{"name": "rows", "datatype": "FP64", "shape": [-1, len(schema.names)]}]
-    if not schema.all_numbers:
+    if schema.channels[1:] or schema.extras:
+        shape = [-1, schema.channel_count, schema.samples]
         inputs = [
-            {"name": name, "datatype": "FP64" if kind in AMOUNTS else "BYTES", "shape": [-1, 1]}
-            for name, kind in zip(schema.names, schema.kinds, strict=True)
+            {"name": TRACE, "datatype": "FP64", "shape": shape},
+            *_columns(schema.beside_trace),
         ]
+    elif not schema.all_numbers:
+        inputs = _columns(schema)
     log = service.cache.logs.get(loaded.name)
     types = output_types(loaded.model, bool(loaded.queue), False, bool(log and log.enabled))
     outputs = [
@@ -53,6 +57,13 @@ async def model_metadata(model: ModelReference, service: ServiceDep) -> dict[str
         "outputs": outputs,
         "parameters": {"classes": orjson.dumps(target.keys).decode()},
     }
+
+
+def _columns(schema: Schema) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "datatype": "FP64" if kind in AMOUNTS else "BYTES", "shape": [-1, 1]}
+        for name, kind in zip(schema.names, schema.kinds, strict=True)
+    ]
 
 
 @router.get("/models/{model}/versions/{version}")

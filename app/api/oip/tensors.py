@@ -13,6 +13,7 @@ from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
+from demur.core.data.traces import TRACE
 from demur.core.errors import InputError
 
 _TYPES: dict[str, np.dtype[Any]] = {
@@ -54,7 +55,23 @@ def read_rows(inputs: Any, binary: memoryview, schema: Schema, most: int) -> Row
         tensors[name] = values.reshape(shape)
     if len(binary):
         raise MalformedError(f"{len(binary)} bytes follow the last binary tensor.")
+    if schema.signal and (traces := _as_traces(tensors, schema)):
+        return encode(schema, traces)
+    if deep := [name for name, tensor in tensors.items() if tensor.ndim == 3]:
+        raise InputError(f"The input {deep[0]!r} has three axes, which only a signal can have.")
     return encode(schema, _as_table(tensors, schema, most))
+
+
+def _as_traces(tensors: dict[str, Array], schema: Schema) -> dict[str, Array] | None:
+    """From [rows, channels, samples] or an input a channel, with one for each other column."""
+    single = {name: one.ravel() for name, one in tensors.items() if one.size == len(one)}
+    sampled = {name: one for name, one in tensors.items() if name not in single}
+    if len(sampled) != 1:
+        return sampled and sampled | single
+    ((name, one),) = sampled.items()
+    if one.ndim == 2 and name in schema.channels:
+        return sampled | single
+    return {TRACE: one} | single if one.ndim == 3 or single else None
 
 
 def _as_table(tensors: dict[str, Array], schema: Schema, most: int) -> Table:
@@ -78,11 +95,14 @@ def _heading(given: dict[str, Any], most: int) -> tuple[str, list[int], np.dtype
     if not isinstance(name, str) or not isinstance(datatype, str) or datatype not in _TYPES:
         raise MalformedError(f"Each input needs a name, and a datatype among {', '.join(_TYPES)}.")
     sizes = shape if isinstance(shape, list) else []
-    if not 1 <= len(sizes) <= 2 or not all(
+    if not 1 <= len(sizes) <= 3 or not all(
         type(size) is int and 0 <= size < 2**31 for size in sizes
     ):
-        raise MalformedError(f"The shape of {name[:80]!r} must be [rows, columns] or [rows].")
-    check_count(sizes[0] if len(sizes) == 2 else 1, most)
+        raise MalformedError(
+            f"The shape of {name[:80]!r} must be [rows, columns], [rows] or, for a signal, "
+            "[rows, channels, samples]."
+        )
+    check_count(sizes[0] if len(sizes) > 1 else 1, most)
     return name[:200], sizes, _TYPES[datatype]
 
 
@@ -96,7 +116,9 @@ def _from_json(name: str, data: Any) -> Array:
 
 def flat_values(data: list[Any], whose: str) -> Array:
     """JSON numbers keep their full precision, whatever datatype was declared."""
-    if data and type(data[0]) is list:
+    for _ in range(2):
+        if not data or type(data[0]) is not list:
+            break
         if not all(type(row) is list and len(row) == len(data[0]) for row in data):
             raise InputError(f"The rows of {whose} differ in length.")
         data = [value for row in data for value in row]
@@ -124,7 +146,7 @@ def _from_bytes(name: str, data: memoryview, dtype: np.dtype[Any]) -> Array:
 
 
 def datatype_of(values: Array) -> str:
-    return {"O": "BYTES", "b": "BOOL"}.get(values.dtype.kind, "FP64")
+    return {"O": "BYTES", "b": "BOOL", "i": "INT64"}.get(values.dtype.kind, "FP64")
 
 
 def as_bytes(values: Array) -> bytes:

@@ -48,16 +48,19 @@ def calibrate(
         typer.Option("--independent", help="Nothing ties the rows, to each other or to training."),
     ] = False,
     fresh: Fresh = False,
+    per: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Turn the dial of its groups' decisions.")
+    ] = None,
     change: Change,
     reading: InputOptions,
 ) -> None:
     """Turn one of a live model's dials."""
     dial: dict[str, Any] = {"max_error": max_error, "ensemble_reject_rate": ensemble_reject_rate}
     dial |= {"max_miss": named_numbers("--max-miss", max_miss)}
-    dial |= {"independent": independent, "fresh": fresh}
+    dial |= {"independent": independent, "fresh": fresh, "per_group": bool(per) or None}
     if reject_rate is not None:
         dial["reject_rate"] = reject_rate if reject_rate == "auto" else number(reject_rate)
-    options = dial | {"target": target, "groups": group} | asdict(reading)
+    options = dial | {"target": target, "groups": per if per and rows else group} | asdict(reading)
     change.make(connect().calibrate, name, rows, **options)
 
 
