@@ -69,9 +69,8 @@ def main():
     paths = [folder / "seismic/records" / name for name in listed.file]
     streams = map(obspy.read, paths)
     noise = [[one.select(component=c)[-1].data[-1024:] for c in CHANNELS] for one in streams]
-    print(
-        f"\nOf the records' last 20 s, {model.decide(np.array(noise)).rejected.mean():.0%} rejected\n"
-    )
+    rejected = model.decide(np.array(noise)).rejected.mean()
+    print(f"\nOf the records' last 20 s, {rejected:.0%} are rejected.\n")
     arrivals = [obspy.UTCDateTime(text).timestamp for text in listed.p_arrival]
     finders = {"demur scan": lambda path: scan(model, path)} | {
         "STA/LTA {:g} s, {:g} s, on at {:g}".format(*own): lambda path, own=own: sta_lta(path, *own)

@@ -33,8 +33,12 @@ ERRORS: dict[int | str, dict[str, Any]] = {
 Cell = float | str | bool | None
 
 
+Samples = list[float | None]
+
+
 class RowsBody(BaseModel):
-    rows: list[dict[str, Cell] | list[Cell]]
+    rows: list[dict[str, Cell | Samples | list[Samples]] | list[Cell] | list[Samples]]
+    groups: list[str | float] | None = None
 
 
 class Vote(BaseModel):
@@ -118,7 +122,7 @@ def _predict(example: Example, name: str, parameters: list[Any]) -> dict[str, An
     columns = _parameter("columns", "query", "boolean", "Add the columns that weighed most.", False)
     queue = _parameter("queue", "query", "boolean", "False queues no row for review.", True)
     log = _parameter("log", "query", "boolean", "False keeps a trial out of the monitor.", True)
-    per = _parameter("per", "query", "string", "One answer for the rows that share it.", None)
+    per = _parameter("per", "query", "string", "One answer for the rows that share it.", "")
     rows = {
         "application/json": {
             "schema": {"$ref": f"{_SCHEMAS}RowsBody"},

@@ -59,7 +59,7 @@ def scan(
         out = sys.stdout.buffer
         if output:
             out = stack.enter_context(stack.enter_context(write_whole(output)).open("wb"))
-        tally = write_events(model, scanner, stations, out, drawing and drawing.add)
+        tally = write_events(model, scanner, stations, out, drawing.add if drawing else None)
         out.flush()
     if report and drawing:
         write_record_report(report, drawing, model_file.name)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from demur.app.formatting import figure
@@ -50,7 +49,7 @@ class Strip:
             for event in self.events:
                 style = ("#c2410c", "--") if event["reason"] else ("#1f5fa8", "-")
                 axes.axvline(event["time"], color=style[0], linestyle=style[1], linewidth=1)
-        panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+        panels[-1].set_xlabel(f"from {times[0].astype('datetime64[s]')}")
         return charts.as_url(panels[-1])
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 import pandas as pd
 
-from tests.files.recordings import part, seismic
+from tests.files.recordings import part, seismic, write_day, write_network
 from tests.joining import graphs
 from tests.papers.samples import cycles
 from tests.samples import loans, waves, write_loans
@@ -21,6 +21,8 @@ def write_user_files(model):
     cycles().to_csv("sunspots.csv", index=False)
     _write_traces()
     _write_months()
+    write_network()
+    write_day()
 
 
 def _write_months():

@@ -1,6 +1,8 @@
 """Waveform files, written by the libraries that users have."""
 
 import io
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import obspy
@@ -31,3 +33,42 @@ def seismic(kind, *parts, **options):
     file = io.BytesIO()
     obspy.Stream(list(parts)).write(file, format=kind, **options)
     return file.getvalue()
+
+
+def event_traces(rng, label, seconds, onset, rate=20):
+    """Noise in three channels, and from `onset` a fading tone whose pitch tells the label."""
+    since = np.arange(seconds * rate) / rate - onset
+    tone = np.sin(2 * np.pi * {"quake": 3, "blast": 6}[label] * since + rng.uniform(0, 6, (3, 1)))
+    fading = np.exp(-np.maximum(since, 0) / 6) * (since >= 0) * rng.uniform(10, 30)
+    return rng.normal(size=tone.shape) + tone * fading * [[1], [0.5], [0.7]]
+
+
+def components(traces, station="ST", after=0.0, channels="ZNE"):
+    return [
+        part(one, 20, f"BH{code}", after, station=station)
+        for one, code in zip(traces, channels, strict=False)
+    ]
+
+
+def write_network(events=30):
+    """`network/` and `picks.csv`, for two stations an event."""
+    rng, lines = np.random.default_rng(0), ["file,event,station,start,label"]
+    Path("network").mkdir()
+    for event, station in product(range(events), ("AAA", "BBB")):
+        label, name = ("quake", "blast")[event % 2], f"{event}.{station}.mseed"
+        parts = components(event_traces(rng, label, 30, 5), station, after=600 * event)
+        Path("network", name).write_bytes(seismic("MSEED", *parts))
+        lines.append(f"{name},e{event},{station},{parts[0].stats.starttime + 3},{label}")
+    Path("picks.csv").write_text("\n".join(lines))
+
+
+def write_day(
+    path="day.mseed", onsets=((100, "quake"), (400, "blast"), (700, "quake")), seconds=900
+):
+    """A continuous record, with a gap from 500 to 560 s."""
+    rng = np.random.default_rng(1)
+    traces = rng.normal(size=(3, 20 * seconds))
+    for onset, label in onsets:
+        traces[:, 20 * onset :][:, :1200] = event_traces(rng, label, 60, 0)
+    parts = components(traces[:, :10_000], "AAA") + components(traces[:, 11_200:], "AAA", 560)
+    Path(path).write_bytes(seismic("MSEED", *parts))
