@@ -74,7 +74,7 @@ def main():
     arrivals = [obspy.UTCDateTime(text).timestamp for text in listed.p_arrival]
     finders = {"demur scan": lambda path: scan(model, path)} | {
         "STA/LTA {:g} s, {:g} s, on at {:g}".format(*own): lambda path, own=own: sta_lta(path, *own)
-        for own in ((0.5, 10, 3), (0.5, 10, 5), (0.5, 10, 8), (1, 10, 3), (1, 10, 4), (1, 10, 6))
+        for own in ((0.5, 10, 3), (0.5, 10, 8), (1, 10, 3), (1, 10, 4), (1, 10, 6))
     }
     print_row("finder", "arrivals found", "other triggers", "times real time")
     for name, find in finders.items():

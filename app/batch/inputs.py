@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from demur.app.tables.read_options import WAVEFORM_OPTIONS, ReadOptions
+from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import Recording, holds_waveforms, recordings, windows
 from demur.core.arrays import Array, Flags
@@ -15,7 +16,6 @@ from demur.core.data.encoding import encode_traces
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
-from demur.core.data.target import Target
 from demur.core.data.traces import Traces
 from demur.core.errors import InputError, OptionError
 
@@ -126,6 +126,7 @@ def waveform_rows(
             raise OptionError(
                 f"The model also reads {', '.join(names)}. Give them in a --meta file."
             )
-        table = meta.labelled(schema.beside_trace, Target("", ()), None)[0].take(rows)
-        beside = replace(table, names=list(names))
+        with errors_prefixed(meta.path):
+            table = meta.source.inputs(meta.block, schema.beside_trace, None)
+        beside = replace(table.take(rows), names=list(names))
     return encode_traces(schema, Traces(np.array(samples), (), beside)), used

@@ -17,9 +17,9 @@ from demur.core.model import Model
 
 _PIECE_SAMPLES = 200_000
 _SHORT, _LONG = 0.03, 0.4  # the averages of the trigger, as shares of the window
-_ON, _OFF = 2.5, 1.5
+_ON, _OFF = 2.5, 2.0
 _CLEAR = 0.25  # how far above the guard's cut for noise an event's envelope scores
-_CODA = 0.1  # of an event's peak power: while that is the level, a weaker onset is part of it
+_CODA = 0.1  # of an event's power: until the record is quieter, a new onset is part of it
 
 
 class Event(NamedTuple):
@@ -79,6 +79,7 @@ class Scanner:
             peak = on + int(ratio[on : min(off, on + 8 * short) + 1].argmax())
             first = max(peak - 10 * short, 0)
             at = first + int(np.nanargmin(aic_simple(motion[first : peak + short])[1:-1])) + 1
+            at = on if 0 < at - on < 2 * short else at  # AIC is late for an onset that emerges
             if self.onset <= at <= length - samples + self.onset:
                 onsets[at] = float(ratio[peak])
         windows = {at: traces[:, at - self.onset :][:, :samples] for at in onsets}
@@ -86,24 +87,25 @@ class Scanner:
             Event(
                 datetime.fromtimestamp(piece.start + at / self.rate, UTC), windows[at], onsets[at]
             )
-            for at in self._distinct(windows, motion, short)
+            for at in self._distinct(windows, np.square(motion))
         ]
 
-    def _distinct(self, windows: dict[int, Floats], motion: Floats, short: int) -> list[int]:
-        """Those that look like the training windows, and are no later phase of an earlier one."""
-        samples, kept, loudest = self.schema.samples, list[int](), 0.0
+    def _distinct(self, windows: dict[int, Floats], power: Floats) -> list[int]:
+        """Those that look like the training windows, and are no other phase of the same event."""
+        samples, near = self.schema.samples, max(self.onset, 2)
         cells = np.full((len(windows), len(self.schema.names)), np.nan)
         for row, window in zip(cells, windows.values(), strict=True):
             row[: window.size] = window.ravel()
-        for at, score in sorted(zip(windows, self.guard.above_noise(cells), strict=True)):
-            before, after = (
-                motion[max(at - self.onset, 0) : at],
-                motion[at : at + samples - self.onset],
-            )
-            if score < _CLEAR or (kept and at - kept[-1] < samples):
-                continue
-            if kept and at - kept[-1] < 4 * samples and np.mean(before**2) > _CODA * loudest:
-                continue
-            kept.append(at)
-            loudest = float(np.mean(after**2))
+        likely = np.array([*windows], np.int64)[self.guard.above_noise(cells) >= _CLEAR].tolist()
+        before = {at: power[max(at - near, 0) : at].mean() + 1e-300 for at in likely}
+        # A flicker just before an event has its envelope too, but the true onset rises most.
+        sharpest: list[int] = []
+        for at in sorted(likely, key=lambda at: -power[at : at + near].mean() / before[at]):
+            if all(abs(at - other) >= samples for other in sharpest):
+                sharpest.append(at)
+        kept: list[int] = []
+        for at in sorted(sharpest):
+            follows = kept and at - kept[-1] < 4 * samples
+            if not follows or before[at] < _CODA * power[kept[-1] :][:samples].mean():
+                kept.append(at)
         return kept

@@ -1,6 +1,7 @@
 """The steps that end in a member's scores."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, final
 
@@ -35,11 +36,14 @@ class Network(Step):
         flat = np.concatenate([coefficients.T.ravel(), bias], dtype=np.float32)
         return cls(np.array(coefficients.shape, np.int32), "relu", flat)
 
-    def after(self, first: Affine) -> "Network":
-        """A linear model that does the work of both."""
-        coefficients, bias = np.split(self.weights.astype(np.float64), [-self.sizes[-1]])
-        coefficients = coefficients.reshape(len(bias), -1).T
-        return Network.linear(first.weights @ coefficients, first.bias @ coefficients + bias)
+    @staticmethod
+    def after(first: Affine, linear: Sequence["Network"]) -> list["Network"]:
+        """For each linear model, one that also does the projection's work."""
+        outputs = int(linear[0].sizes[-1])
+        own = np.vstack([one.weights[:-outputs].reshape(outputs, -1) for one in linear]).T
+        weights, biases = first.weights @ own, (first.bias @ own).reshape(-1, outputs)
+        parts = zip(np.split(weights, len(linear), axis=1), biases, linear, strict=True)
+        return [Network.linear(w, bias + one.weights[-outputs:]) for w, bias, one in parts]
 
     def check(self, inputs: int, columns: int) -> None:
         sizes = self.sizes

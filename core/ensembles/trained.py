@@ -55,15 +55,18 @@ class Trained(Ensemble):
 
     def folded(self) -> "Trained":
         """The same with less work, if linear members follow a shared projection."""
-        last, members = self.steps[-1], []
+        last, linear = self.steps[-1], []
         for member in self.members:
-            match member, last:
-                case Member((), ((Network() as only,),)), Affine() if len(only.sizes) == 2:
-                    members.append(Member((), ((only.after(last),),)))
-                case _:
-                    return self
-        folded = replace(self, steps=self.steps[:-1], members=tuple(members))
-        return min(folded, self, key=lambda one: one._cost)
+            match member:
+                case Member((), ((Network() as only,),)) if len(only.sizes) == 2:
+                    linear.append(only)
+        if not isinstance(last, Affine) or len(linear) < len(self.members):
+            return self
+        (inputs, between), scores = last.weights.shape, len(linear) * self.target.outputs
+        if inputs * scores > between * (inputs + scores):
+            return self
+        members = tuple(Member((), ((one,),)) for one in Network.after(last, linear))
+        return replace(self, steps=self.steps[:-1], members=members)
 
     def stage(self, host: Host, rank: int) -> Stage:
         code = Assembler(self.target.outputs, len(self.members))

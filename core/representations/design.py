@@ -12,6 +12,7 @@ from demur.core.kernels import steps as mode
 from demur.core.representations.base import Represented
 
 FLAGGED_CATEGORIES = 48  # the commonest of a column get a feature each
+_SAMPLED_CELLS = 500_000
 _PERIODS = (365.2425, 7.0, 1.0)  # days
 
 Entry = tuple[int, int, float, float]  # a feature's column, mode, centre and scale
@@ -55,9 +56,13 @@ def flag_count(data: TrainingSet, j: int) -> int:
     return min(int((np.bincount(codes) > len(data) / 150).sum()), FLAGGED_CATEGORIES)
 
 
-def standardise(cells: Floats, columns: Ints) -> list[Entry]:
-    """Entries for those of `columns` that vary. Outliers are tamed before the scale is taken."""
-    sample = cells[:: max(1, len(cells) // 20_000), columns]
+def standardise(cells: Floats, columns: Ints, dense: bool = False) -> list[Entry]:
+    """Entries for those of `columns` that vary. Outliers are tamed before the scale is taken.
+
+    Few rows tell the scale of `dense` columns, which have no rare values to miss.
+    """
+    most = max(_SAMPLED_CELLS // max(len(columns), 1), 128) if dense else 20_000
+    sample = cells[:: max(1, len(cells) // most), columns]
     count = (~np.isnan(sample)).sum(axis=0)
     ordered, along = np.sort(sample, axis=0), np.arange(len(columns))
     low, high = (ordered[np.rint((count - 1) * q).astype(int), along] for q in (0.005, 0.995))
@@ -65,7 +70,8 @@ def standardise(cells: Floats, columns: Ints) -> list[Entry]:
     centre = np.nansum(tamed, axis=0) / np.maximum(count, 1)
     spread = np.sqrt(np.nansum(np.square(tamed - centre), axis=0) / np.maximum(count, 1))
     varies = np.flatnonzero(spread > 1e-13 * np.abs(centre) + 1e-150)
-    return [(int(columns[j]), mode.NUMBER, centre[j], 1 / spread[j]) for j in varies]
+    own = (columns[varies].tolist(), centre[varies].tolist(), (1 / spread[varies]).tolist())
+    return [(j, mode.NUMBER, at, scale) for j, at, scale in zip(*own, strict=True)]
 
 
 def design_of(entries: list[Entry]) -> Design:

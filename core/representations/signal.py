@@ -55,7 +55,7 @@ def _viewed(
     for at in range(0, len(data), _BLOCK):
         cells[at : at + _BLOCK] = view.apply(data.cells[at : at + _BLOCK])
     first = cells.shape[1] - schema.extras
-    entries = standardise(cells, np.arange(first))
+    entries = standardise(cells, np.arange(first), dense=True)
     if not schema.extras:
         return designed(cells, design_of(entries), view).then(SoftClip())
     step = design_step(

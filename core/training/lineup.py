@@ -102,6 +102,8 @@ def with_ties_kept(model: Model, seen: Answers, rows: Rows) -> Answers:
 
     Each keeps its out-of-bag label, so the error stays honest.
     """
+    if model.schema.signal:  # traces do not tie, and are slow to score
+        return seen
     probed = model.scorer.local(rows[:: max(1, len(rows) // _PROBED)])
     least = max(_LEAST_SHARE * len(rows), _LEAST_ROWS)
     largest = np.unique(probed.means[:, 0, 0], return_counts=True)[1].max()

@@ -68,7 +68,7 @@ def _with_onset(traits: Traits, traces: Floats, powers: Floats) -> Traits:
     rises = (course - np.minimum.accumulate(course, axis=1)).max(axis=1)
     if rises.max() < _RISE:
         return traits
-    (window, edges), loud = band_edges(traits.samples), np.flatnonzero(rises > 0.75 * rises.max())
+    (window, edges), loud = band_edges(traits.samples), np.flatnonzero(rises > 0.85 * rises.max())
     low, high = (edges[[loud[0], loud[-1] + 1]] - 0.5) / window
     energy = np.square(np.diff(traces)).sum(axis=1)
     level = np.log(energy / (energy.mean(axis=1, keepdims=True) + 1e-300) + 1e-9).mean(axis=0)

@@ -44,7 +44,7 @@ def pulses(rows, seed):
 
 
 def test_signals_have_a_cascade_too():
-    model = ICMClassifier(signal=True, n_members=12, random_state=0).fit(*pulses(200, 0)).model_
+    model = ICMClassifier(signal=True, random_state=0).fit(*pulses(200, 0)).model_
     found = model.evaluate(*pulses(400, 4))
     assert found.ensembles["committee"].wins < 0.7 and found.accepted_error < 0.03
 
