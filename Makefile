@@ -2,10 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint system-test lowest format constraints
+.PHONY: install demo test lint system-test lowest format constraints
 
-demo: $(VENV)/.installed
+demo: install
 	$(BIN)/demur demo
+
+install: $(VENV)/.installed
 
 test: lint
 	$(BIN)/pytest -q -n 2
