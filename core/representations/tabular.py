@@ -136,6 +136,12 @@ def laplace(data: TrainingSet, design: Represented, rng: Generator) -> Represent
     return nystroem(similarities(data, source, rng, "laplace", 1.0))
 
 
+def gaussian(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Wide Gaussian similarities, for borders that are smooth."""
+    source = principal(design.then(SoftClip()), rng, 64, 0.3)
+    return nystroem(similarities(data, source, rng, "gaussian", 1.0))
+
+
 def manhattan(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
     """Similarities by the sum of column differences, which one odd column cannot dominate.
 

@@ -29,6 +29,7 @@ REPRESENTATIONS: dict[str, Representation] = {
     "bins": tabular.bins,
     "rbf": tabular.rbf,
     "laplace": tabular.laplace,
+    "gaussian": tabular.gaussian,
     "manhattan": tabular.manhattan,
     "components": tabular.components,
     "words": words,
@@ -169,7 +170,9 @@ def _for_tables(shape: Shape) -> dict[str, Recipe]:
     else:
         recipes["standard"] = network_recipe("standard", shape, deep)
         recipes |= {label: network_recipe(label, shape) for label in ("ranks", "bins")}
-    return recipes | {label: ridge_recipe(label) for label in ("laplace", "manhattan")}
+    recipes |= {label: ridge_recipe(label) for label in ("laplace", "manhattan")}
+    smooth = [stage("weight_decay", 0.001, 0.5)]
+    return recipes | {"gaussian": Recipe("gaussian", tabular.gaussian, Ridge(0.03), smooth)}
 
 
 def _for_long_tables(shape: Shape) -> dict[str, Recipe]:

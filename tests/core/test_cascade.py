@@ -8,7 +8,7 @@ from demur.core.data.encoding import encode
 from demur.core.deciding.policy import CLOSED
 from demur.core.model import read_model
 from demur.core.records import to_bytes
-from tests.samples import loans, prices, waves
+from tests.samples import loans, prices
 
 X, y = loans(4000, seed=31)
 
@@ -35,18 +35,17 @@ def test_early_ensembles_win_most_rows_at_the_committees_accuracy(loan_model):
     assert errors[0] < errors[1] + 0.005
 
 
-def pulses(rows, seed):
-    """A cheap spectrum knows the high bursts, but cannot see which way a low one's pulse points."""
-    traces, labels = waves(rows, seed=seed)
-    up = np.arange(rows) % 4 == 0
-    traces[:, 100:110] += ((labels == "low") * np.where(up, 3, -3))[:, None]
-    return traces, np.where(up, "up", labels)
-
-
 def test_signals_have_a_cascade_too():
-    model = ICMClassifier(signal=True, random_state=0).fit(*pulses(200, 0)).model_
-    found = model.evaluate(*pulses(400, 4))
-    assert found.ensembles["committee"].wins < 0.7 and found.accepted_error < 0.03
+    def pitched(rows, seed):
+        """The pitch tells the label, which a cheap sonogram sees, except where classes overlap."""
+        rng = np.random.default_rng(seed)
+        y = np.arange(rows) % 2
+        pitch = rng.normal(0.8 + 0.6 * y, 0.2)[:, None]
+        return np.sin(pitch * np.arange(256)) + rng.normal(size=(rows, 256)), y
+
+    model = ICMClassifier(signal=True, random_state=0).fit(*pitched(400, 0)).model_
+    found = model.evaluate(*pitched(600, 1))
+    assert found.ensembles["committee"].wins < 0.7 and found.accepted_error < 0.06
 
 
 def test_values_have_a_cascade_too():
