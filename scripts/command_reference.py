@@ -4,48 +4,60 @@ Run it as `python -m scripts.command_reference`.
 """
 
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from typer import Context
 from typer.main import get_command
 
 from demur.app.cli.main import cli
+from demur.app.cli.shared_options import InputOptions
 
 PAGE = Path(__file__).parent.parent / "docs" / "command-line.md"
 MARK = "<!-- python -m scripts.command_reference writes the rest of this page. -->\n"
+_FILE_OPTIONS = {field.name for field in fields(InputOptions)}
 
 
 def page() -> str:
+    commands = dict(_commands(get_command(cli), "demur"))
+    shared = [one for one in commands["demur predict"].params if one.name in _FILE_OPTIONS]
+    lines = [
+        "",
+        *(_entry(name, command) for name, command in commands.items()),
+        "",
+        "## File options",
+        "",
+        "These say how to read [a table or a waveform](files.md).",
+        "",
+        *(f"- `{option.opts[0]} {option.metavar}`: {option.help}" for option in shared),
+    ]
     written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    return written + MARK + "".join(f"{line}\n" for line in _sections(get_command(cli), "demur"))
+    return written + MARK + "".join(f"{line}\n" for line in lines)
 
 
-def _sections(command: Any, name: str) -> Iterator[str]:
+def _commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
     children = getattr(command, "commands", {})
-    if not children or command.invoke_without_command:
-        yield from _section(command, name)
+    if not children:
+        yield name, command
     for word, child in children.items():
         if not child.hidden:
-            yield from _sections(child, f"{name} {word}")
+            yield from _commands(child, f"{name} {word}")
 
 
-def _section(command: Any, name: str) -> Iterator[str]:
-    context = Context(command)
-    arguments = [p for p in command.params if p.param_type_name == "argument"]
-    usage = "".join(f" {_placeholder(argument)}" for argument in arguments)
-    yield from ("", f"### `{name}{usage}`", "", " ".join((command.help or "").split()))
-    rows = []
-    for parameter in command.params:
-        record = parameter.get_help_record(context)
-        if record and (parameter.help or parameter not in arguments):
-            spelling = _placeholder(parameter) if parameter in arguments else record[0]
-            meaning = " ".join(record[1].split())
-            meaning = meaning.removesuffix(" [required]") if parameter in arguments else meaning
-            cells = (f"`{spelling}`", meaning)
-            rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
-    if rows:
-        yield from ("", "| argument or option | meaning |", "|---|---|", *rows)
+def _entry(name: str, command: Any) -> str:
+    arguments = [one for one in command.params if one.param_type_name == "argument"]
+    options = [one for one in command.params if one not in arguments]
+    shared = _FILE_OPTIONS if {one.name for one in options} >= _FILE_OPTIONS else set()
+    flags = [
+        f"`{'/'.join([one.opts[0], *one.secondary_opts])}`"
+        for one in options
+        if one.name not in shared
+    ]
+    if shared:
+        flags.append("[file options](#file-options)")
+    usage = " ".join([name, *map(_placeholder, arguments)])
+    entry = f"- **`{usage}`** {' '.join(command.help.split())}"
+    return f"{entry}\\\n  {', '.join(flags)}" if flags else entry
 
 
 def _placeholder(argument: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from demur.app.cli import backup, reproduce, scan, score, serve, train
+from demur.app.cli import backup, reproduce, sample, scan, score, serve, train
 from demur.app.cli.admin import calibrate, ensembles, keys, log, monitoring, reviews, versions
 from demur.app.cli.admin.service_options import PANEL
 from demur.app.cli.repeats import StrictGroup
@@ -20,7 +20,9 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (serve, train, score, scan, backup, reproduce, versions, calibrate, monitoring):
+for module in (sample, serve, train, score, scan, backup, reproduce):
+    cli.add_typer(module.commands)
+for module in (versions, calibrate, monitoring):
     cli.add_typer(module.commands)
 for name, module in {"ensembles": ensembles, "reviews": reviews, "log": log, "keys": keys}.items():
     cli.add_typer(module.commands, name=name, cls=StrictGroup, rich_help_panel=PANEL)

@@ -6,6 +6,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
-    """(language, text) for each fenced block of code. Data, such as JSON, is left out."""
+    """(language, text) for each fenced block of code. Data, such as JSON, is left out.
+
+    A block of `text` holds pieces of what the commands before it print.
+    """
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
     return [(kind, text) for kind, text in blocks if kind not in ("", "json", "yaml")]

@@ -16,6 +16,7 @@ class Shell(ExitStack):
     def __init__(self, monkeypatch):
         super().__init__()
         self._monkeypatch, self._service = monkeypatch, self.enter_context(ExitStack())
+        self._home, self._printed = os.getcwd(), ""
 
     def run(self, command):
         if command.endswith("&"):
@@ -23,12 +24,25 @@ class Shell(ExitStack):
         elif re.search(r"\bdemur serve\b", command):
             self._service.close()
             self._wait(self._start(command, self._service))
+            self._monkeypatch.chdir(self._home)  # where the next terminal opens
+        elif command.startswith("cd "):
+            self._monkeypatch.chdir(command.removeprefix("cd "))
         elif command.startswith("export "):
             listing = subprocess.check_output(_bash(f"{command}\nenv -0"), text=True)
             for pair in filter(None, listing.split("\0")):
                 self._monkeypatch.setenv(*pair.split("=", 1))
         else:
-            subprocess.run(_bash(command), check=True, timeout=300)
+            ended = subprocess.run(_bash(command), stdout=subprocess.PIPE, text=True, timeout=300)
+            print(ended.stdout)
+            ended.check_returncode()
+            self._printed += ended.stdout
+
+    def expect(self, lines):
+        """They were printed in this order since the last call, with any figures and spacing."""
+        rest, self._printed = _without_figures(self._printed), ""
+        for line in lines:
+            _, found, rest = rest.partition(_without_figures(line))
+            assert found, f"not printed: {line}"
 
     def _start(self, command, owner):
         process = subprocess.Popen(_bash(command), start_new_session=True)
@@ -44,6 +58,10 @@ class Shell(ExitStack):
                 return
             time.sleep(0.05)
         raise AssertionError(f"{process.args[-1]} did not start")
+
+
+def _without_figures(text):
+    return " ".join(re.sub(r"\d[\d.,]*", "0", text).split())
 
 
 def _bash(command):

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -16,13 +18,23 @@ from tests.servers import KEY, Server
 pytestmark = pytest.mark.system
 
 # `.ci/run` itself runs make and installs; tests/deployment checks what it can without Docker.
-NOT_RUN = re.compile(r"make |pip install |docker compose |python -m benchmarks")
+NOT_RUN = re.compile(r"make |\. \.venv/|pip install |docker compose |python -m benchmarks")
+FROM_NOTHING = ("README.md", "tutorial.md")
+
+
+@pytest.fixture(scope="module")
+def user_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    with chdir(folder):
+        write_user_files()
+    return folder
 
 
 @pytest.fixture
-def shell(tmp_path, monkeypatch, loan_model):
+def shell(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    write_user_files(loan_model)
+    if page.name not in FROM_NOTHING:
+        shutil.copytree(request.getfixturevalue("user_files"), tmp_path, dirs_exist_ok=True)
     Path(".curlrc").write_text("fail-with-body\nsilent\nshow-error\nnoproxy = *\n")
     port = free_port()
     variables = {
@@ -73,7 +85,10 @@ def test_the_examples_run(page, shell, request):
         if language == "python":
             exec(compile(text, page.name, "exec"), names)
             continue
+        if language == "text":
+            shell.expect(filter(None, text.splitlines()))
+            continue
         assert language == "sh"
-        for line in text.replace("\\\n", "").splitlines():
+        for line in re.sub(r"\\?\n +", " ", text).splitlines():  # an indented line continues
             if not NOT_RUN.match(line):
                 shell.run(re.sub(r"\s+#.*", "", line))
