@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-_LABELLED = {"credit": 500, "test": 1000, "more": 4000, "fresh": 2000}
+_LABELLED = {"credit": 200, "test": 1000, "more": 4000, "fresh": 4000}
 _MONTHS = {"may": False, "june": True, "july": True}  # whether the downturn has begun
 
 
@@ -24,14 +24,14 @@ def _applications(
 ) -> pl.DataFrame:
     """Income is in thousands, and debt is a share of it.
 
-    Risk rises and falls with age, which a few hundred rows do not show well, so an ensemble that
+    Risk rises and falls with age, which 200 rows do not show well, so an ensemble that
     is trained on more has something to add. In the downturn debts rise and home owners default.
     """
     age = rng.integers(21, 71, rows)
     income = rng.lognormal(3.7, 0.4, rows).round(1)
-    debt = (rng.beta(3, 5, rows) + 0.12 * downturn).round(2)
+    debt = (rng.beta(3, 5, rows) + 0.2 * downturn).round(2)
     home = rng.choice(["rent", "own", "other"], rows, p=[0.5, 0.4, 0.1])
-    score = 1.5 + 4 * np.log(income / 40) - 12 * (debt - 0.4) + 2 * np.sin(age / 3)
+    score = 1.5 + 4 * np.log(income / 40) - 12 * (debt - 0.4) + 3 * np.sin(age / 3)
     score += (home == "own") * (-6 if downturn else 1.5)
     return pl.DataFrame(
         {
@@ -40,6 +40,6 @@ def _applications(
             "income": np.where(rng.random(rows) < 0.03, np.nan, income),
             "debt": debt,
             "home": home,
-            "label": np.where(score + rng.logistic(0, 0.4, rows) > 0, "good", "bad"),
+            "label": np.where(score + rng.logistic(0, 0.15, rows) > 0, "good", "bad"),
         }
     ).fill_nan(None)
