@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import httpx
 
@@ -16,7 +17,7 @@ class Shell(ExitStack):
     def __init__(self, monkeypatch):
         super().__init__()
         self._monkeypatch, self._service = monkeypatch, self.enter_context(ExitStack())
-        self._home, self._printed = os.getcwd(), ""
+        self._home, self._printed = Path.cwd(), ""
 
     def run(self, command):
         if command.endswith("&"):
@@ -32,10 +33,9 @@ class Shell(ExitStack):
             for pair in filter(None, listing.split("\0")):
                 self._monkeypatch.setenv(*pair.split("=", 1))
         else:
-            ended = subprocess.run(_bash(command), stdout=subprocess.PIPE, text=True, timeout=300)
-            print(ended.stdout)
-            ended.check_returncode()
-            self._printed += ended.stdout
+            printed = subprocess.check_output(_bash(command), text=True, timeout=300)
+            print(printed)
+            self._printed += printed
 
     def expect(self, lines):
         """They were printed in this order since the last call, with any figures and spacing."""
