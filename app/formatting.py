@@ -1,6 +1,8 @@
 """Format numbers the same way in the terminal, the console and the report."""
 
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
 
 NOTHING = "\N{EN DASH}"
 
@@ -12,10 +14,15 @@ def percent(share: float | None) -> str:
 
 
 def figure(number: float | None) -> str:
-    """About four digits."""
+    """About four digits, with an exponent only where words and zeros would be worse."""
     if number is None or number != number:
         return NOTHING
-    return f"{number:,.0f}" if 1000 <= abs(number) < 1e9 else f"{number:.4g}"
+    size = abs(float(f"{number:.4g}"))
+    if 1e9 <= size < 1e15:
+        return f"{number / 1e9:.4g} billion" if size < 1e12 else f"{number / 1e12:.4g} trillion"
+    if 1e-8 <= size < 1e-4:
+        return f"{Decimal(f'{number:.4g}'):f}"
+    return f"{number:,.0f}" if 1000 <= size < 1e9 else f"{number:.4g}"
 
 
 def error(amount: float | None, regression: bool) -> str:
@@ -39,3 +46,10 @@ def certified(max_error: float | None, max_miss: Mapping[str, float], confidence
         for key, most in max_miss.items()
     ]
     return f"Certified at {confidence:.0%} confidence: {', and '.join(claims)}."
+
+
+def change_in_full(event: Mapping[str, Any]) -> str:
+    """An entry of a model's history, with its file and the alias that it moved."""
+    change, file, alias = event["change"], event.get("file"), event.get("alias")
+    source = f" {file}" if file and file not in change else ""
+    return f"{change}{source}, and made {alias}" if alias else f"{change}{source}"

@@ -28,7 +28,9 @@ async def _edit(
     activate: Annotated[bool, Query(description="Move that alias to the new version.")] = True,
 ) -> Edit:
     reads_tables = "ensemble" in request.path_params and request.method == "PUT"
-    check_options(request.query_params, ("base", "activate", *TABLE_OPTIONS * reads_tables))
+    forcible = ("force",) * request.url.path.endswith("/versions")
+    known = ("base", "activate", *forcible, *TABLE_OPTIONS * reads_tables)
+    check_options(request.query_params, known)
     return Edit(author, "", base, activate)
 
 

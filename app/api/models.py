@@ -1,9 +1,10 @@
 """List and describe models; upload, export and delete their versions; move aliases."""
 
 import asyncio
-from typing import Any
+from email.message import Message
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from demur.app.api.dependencies import (
@@ -16,7 +17,7 @@ from demur.app.api.dependencies import (
 )
 from demur.app.api.json_bodies import BoundedRoute
 from demur.app.errors import ConflictError, MediaTypeError
-from demur.app.registry.names import SHADOW
+from demur.app.registry.names import SHADOW, file_name
 from demur.app.serving.rendering import describe
 from demur.app.serving.shadow import check_candidate
 from demur.core.records import to_bytes
@@ -28,6 +29,8 @@ admin_router = APIRouter(
 )
 
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+Force = Annotated[bool, Query(description="Go live even with other columns or another task.")]
 
 
 @router.get("/v1/models")
@@ -54,15 +57,15 @@ class Pointer(StrictModel):
 
 @admin_router.post("/versions", status_code=201, openapi_extra={"requestBody": {"content": _FILE}})
 async def upload_version(
-    name: str, request: Request, edit: EditDep, service: ServiceDep
+    name: str, request: Request, edit: EditDep, service: ServiceDep, force: Force = False
 ) -> dict[str, Any]:
-    """The body is a .demur file."""
+    """The body is a .demur file. A Content-Disposition header may give its name."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise MediaTypeError("Send the file as the whole body, not in a form: curl --data-binary.")
-    data = await request.body()
-    return describe(
-        *await asyncio.to_thread(service.upload, name, data, edit._replace(change="uploaded"))
-    )
+    data, header = await request.body(), Message()
+    header["content-disposition"] = request.headers.get("content-disposition", "")
+    edit = edit._replace(change="uploaded", file=file_name(header.get_filename()))
+    return describe(*await asyncio.to_thread(service.upload, name, data, edit, force))
 
 
 @admin_router.get("/versions")
@@ -92,11 +95,10 @@ def delete_version(
 
 @admin_router.put("/aliases/{alias}")
 def set_alias(
-    name: str, alias: str, to: Pointer, author: AuthorDep, service: ServiceDep
+    name: str, alias: str, to: Pointer, author: AuthorDep, service: ServiceDep, force: Force = False
 ) -> dict[str, Any]:
     """Promotion and rollback."""
-    service.registry.set_alias(name, alias, to.version, author)
-    service.refresh_cache()
+    service.promote(name, alias, to.version, author, force)
     return {"model": name, "alias": alias, "version": to.version}
 
 

@@ -50,9 +50,10 @@ def list_reviews(
     status: Literal["pending", "reviewed"] = "pending",
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    search: Annotated[str, Query(description="Only rows with this key or id.")] = "",
 ) -> dict[str, Any]:
     """Pending rows, costliest first, or reviewed ones, latest first."""
-    return reviews.page(service.database, model, status, limit, offset)
+    return reviews.page(service.database, model, status, limit, offset, search)
 
 
 @router.get(

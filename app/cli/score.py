@@ -113,5 +113,15 @@ def evaluate(
     if report:
         from demur.app.report import write_report
 
-        write_report(report, model, rows, labels, trained_on=False, groups=groups, by=slices)
+        write_report(
+            report,
+            model,
+            rows,
+            labels,
+            trained_on=False,
+            groups=groups,
+            by=slices,
+            model_name=model_file.name,
+            data_name=data.name,
+        )
         say(["", f"Wrote {report}."])

@@ -58,15 +58,15 @@ def train(
     print_summary(model)
     say(["", f"Wrote {output}."] if output else [""])
     if report:
-        _write_report(report, model, examples)
+        _write_report(report, model, examples, output.name if output else push, data.name)
         say([f"Wrote {report}."])
     if service and push:
-        say([f"Pushed as {push}, version {_push(service, push, model, saved=bool(output))}."])
+        say([f"Pushed as {push}, version {_push(service, push, model, output)}."])
 
 
-def _push(service: "Client", name: str, model: "Model", saved: bool) -> int:
+def _push(service: "Client", name: str, model: "Model", saved: Path | None) -> int:
     try:
-        return int(service.push(name, model)["version"])
+        return int(service.push(name, saved if saved and saved.is_file() else model)["version"])
     except DemurError as error:
         if saved:
             raise
@@ -101,8 +101,10 @@ def _workers(cluster: str | None) -> AbstractContextManager[None]:
     return on_cluster(cluster)
 
 
-def _write_report(path: Path, model: "Model", data: "TrainingSet") -> None:
+def _write_report(
+    path: Path, model: "Model", data: "TrainingSet", name: str | None, source: str
+) -> None:
     from demur.app.report import write_report
 
     y = data.y if data.target.regression else data.target.labels[data.y]
-    write_report(path, model, data.rows, y, trained_on=True)
+    write_report(path, model, data.rows, y, trained_on=True, model_name=name, data_name=source)

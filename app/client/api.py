@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -82,10 +83,26 @@ class Client(Transport):
         return self._json("GET", route("v1", "models", model))
 
     def push(
-        self, name: str, model: Source, *, base: str | int = "live", activate: bool = True
+        self,
+        name: str,
+        model: Source,
+        *,
+        base: str | int = "live",
+        activate: bool = True,
+        force: bool = False,
     ) -> Json:
-        """Register a model, a fitted estimator or a .demur file as the next version of `name`."""
-        return self._change("POST", name, ["versions"], base, activate, content=model_bytes(model))
+        """Register a model, a fitted estimator or a .demur file as the next version of `name`.
+
+        It takes `force` to replace a live version that has other columns or another task.
+        """
+        query, headers = {"base": base, "activate": activate} | _forced(force), {}
+        if isinstance(model, str | os.PathLike):
+            spelling = quote(os.fsencode(Path(model).name))
+            headers["content-disposition"] = f"attachment; filename*=UTF-8''{spelling}"
+        content = model_bytes(model)
+        return self._json(
+            "POST", _admin(name, "versions"), params=query, content=content, headers=headers
+        )
 
     def versions(self, name: str) -> Json:
         """The versions, the aliases, and who changed what and when."""
@@ -97,9 +114,10 @@ class Client(Transport):
     def delete_version(self, name: str, version: int) -> Json:
         return self._json("DELETE", _admin(name, "versions", version))
 
-    def set_alias(self, name: str, alias: str, version: int) -> Json:
-        """Promote, or roll back."""
-        return self._json("PUT", _admin(name, "aliases", alias), json={"version": version})
+    def set_alias(self, name: str, alias: str, version: int, *, force: bool = False) -> Json:
+        """Promote, or roll back. `force` is as in `push`."""
+        path = _admin(name, "aliases", alias)
+        return self._json("PUT", path, params=_forced(force), json={"version": version})
 
     def delete_alias(self, name: str, alias: str) -> Json:
         return self._json("DELETE", _admin(name, "aliases", alias))
@@ -211,9 +229,20 @@ class Client(Transport):
         return self._json("PUT" if body else "GET", _admin(name, "queue"), json=body)
 
     def reviews(
-        self, model: str | None = None, status: str = "pending", limit: int = 50, offset: int = 0
+        self,
+        model: str | None = None,
+        status: str = "pending",
+        limit: int = 50,
+        offset: int = 0,
+        search: str | None = None,
     ) -> Json:
-        query = {"model": model, "status": status, "limit": limit, "offset": offset}
+        query = {
+            "model": model,
+            "status": status,
+            "limit": limit,
+            "offset": offset,
+            "search": search,
+        }
         return self._json("GET", "/v1/reviews", params=_given(query))
 
     def review(self, review_id: str) -> Json:
@@ -318,6 +347,10 @@ class Client(Transport):
 
 def _admin(name: str, *parts: object) -> str:
     return route("v1", "admin", "models", name, *parts)
+
+
+def _forced(force: bool) -> Json:
+    return {"force": True} if force else {}
 
 
 def _file(path: str | os.PathLike[str]) -> Json:

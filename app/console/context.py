@@ -1,9 +1,10 @@
 """One request to the console: who makes it, what its form holds, and the page that answers it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 from urllib.parse import quote, unquote
 
 from fastapi import Request, Response
@@ -11,19 +12,19 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
-from demur.app.errors import (
-    status_of,
-)
+from demur.app.console.typed_values import read_numbers
+from demur.app.errors import status_of
 from demur.app.registry import sign_ins
-from demur.app.registry.keys import Caller
+from demur.app.registry.keys import Caller, key_hash
+from demur.app.registry.names import file_name
 from demur.app.serving.service import Service
-from demur.core.data.cells import as_number, quoted
 from demur.core.errors import DemurError, InputError
 
 if TYPE_CHECKING:
     import jinja2
 
-HOME, COOKIE, _NOTICE = "/console", "demur_console", "demur_notice"
+HOME, _SIGN_IN, _NOTICE = "/console", "demur_console_", "demur_notice"
+_MOST_COOKIES = 200
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -32,7 +33,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 def _templates(home: str) -> "jinja2.Environment":
     import jinja2
 
-    from demur.app.console import drawing, template_filters
+    from demur.app.console import template_filters
 
     files = jinja2.PackageLoader("demur.app.console")
 
@@ -47,8 +48,13 @@ def _templates(home: str) -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= template_filters.FILTERS | {"trace": drawing.trace}
+    environment.filters |= template_filters.FILTERS
     return environment
+
+
+def cookie_name(token: str) -> str:
+    """Each sign-in has its own, since the services on one host share their cookies."""
+    return _SIGN_IN + key_hash(token.encode())[:8]
 
 
 class PageContext:
@@ -56,9 +62,21 @@ class PageContext:
         self.request, self.form = request, FormData()
         self.service: Service = request.app.state.service
         self.home = self.service.settings.root_path + HOME  # as the browser sees it
-        self.token = request.cookies.get(COOKIE, "")
+        self.token = request.scope.get("sign_in", "")
         self.caller: Caller | None = request.scope.get("caller")
         self.error: DemurError | None = None
+
+    def find_sign_in(self) -> None:
+        """Sets `caller` and `token`, if one of the cookies is valid here."""
+        service, cookies = self.service, self.request.cookies
+        if tokens := [token for name, token in cookies.items() if name.startswith(_SIGN_IN)]:
+            # The page after a change may come from a worker that has not polled yet.
+            service.refresh_cache()
+            if found := sign_ins.find(
+                service.database, tokens[-_MOST_COOKIES:], service.cache.callers
+            ):
+                self.token, self.caller = found
+                self.request.scope.update(sign_in=self.token, caller=self.caller)
 
     @property
     def author(self) -> str:
@@ -76,26 +94,38 @@ class PageContext:
         value = self.form.get(name)
         return value if isinstance(value, str) else ""
 
-    def number(self, name: str) -> float:
-        number = as_number(self.text(name))
-        if number is None or not abs(number) < 1e100:
-            raise InputError(f"The {name} must be a number, not {quoted(self.text(name))}.")
+    def typed(self, name: str, default: Any) -> Any:
+        """For a field that is shown again after an error."""
+        return self.text(name) if name in self.form else default
+
+    def number(self, name: str, label: str) -> float:
+        (number,) = read_numbers([self.text(name)], f"“{label}”")
+        if number is None:
+            raise InputError(f"“{label}” must be a number.")
         return number
 
-    def fields(self, shape: type[Shape]) -> Shape:
-        """The form's values, under the rules of the API's route."""
-        given = {name: self.text(name) for name in shape.model_fields if name in self.form}
+    def fields(self, shape: type[Shape], labels: Mapping[str, str]) -> Shape:
+        """The form's values, under the rules of the API's route. `labels` are as on the page."""
+        given = {
+            name: self.number(name, labels[name])
+            if {int, float} & {field.annotation, *get_args(field.annotation)}
+            else self.text(name)
+            for name, field in shape.model_fields.items()
+            if name in self.form and name in labels
+        }
         try:
             return shape.model_validate(given, strict=False)
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(f"{first['loc'][0]}: {first['msg']}.") from None
+            rule = re.sub(r"^(Input|String) |^Value error, ", "", first["msg"])
+            raise InputError(f"“{labels[str(first['loc'][0])]}” {rule}.") from None
 
-    def file(self) -> bytes:
+    def file(self) -> tuple[bytes, str | None]:
+        """Its content and its name."""
         upload = self.form.get("file")
         if not isinstance(upload, UploadFile) or not upload.size:
             raise InputError("Choose a file that is not empty.")
-        return upload.file.read()
+        return upload.file.read(), file_name(upload.filename)
 
     @contextmanager
     def catch_errors(self) -> Iterator[None]:
@@ -113,6 +143,16 @@ class PageContext:
         if notice:
             response.delete_cookie(_NOTICE, self.home)
         return response
+
+    def confirm(
+        self, title: str, lines: list[str], button: str, back: str, action: str = ""
+    ) -> Response:
+        """A page that sends this form again with `confirmed`, by default to the same address."""
+        fields = [(name, self.text(name)) for name in self.form if name not in ("token", "file")]
+        root = self.service.settings.root_path
+        target = root + (action or self.request.scope["path"])
+        words = {"title": title, "lines": lines, "button": button}
+        return self.render("confirm.html", fields=fields, action=target, back=root + back, **words)
 
     def redirect(self, url: str, notice: str = "") -> Response:
         """Redirect, so that reloading the page repeats nothing."""

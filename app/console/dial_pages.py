@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from fastapi import Response
 
 from demur.app.console import drawing
-from demur.app.console.context import HOME
+from demur.app.console.context import HOME, PageContext
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
 from demur.app.errors import ConflictError
 from demur.app.registry.names import split_reference, version_number
@@ -43,13 +43,20 @@ def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     )
 
 
+def _was_just_applied(ctx: PageContext, name: str, edit: Edit) -> bool:
+    newest = ctx.service.registry.history(name)["versions"][0]
+    return (newest["author"], newest["change"], newest["alias"]) == edit[:3]
+
+
 @router.post("/models/{model}/dial")
 def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
     with ctx.catch_errors():
-        rate = ctx.number("percent") / 100
+        rate = ctx.number("percent", "Reject rate") / 100
 
         def turn(base: Model) -> Model:
             if base.digest != ctx.text("digest"):
+                if base.reject_rate == rate and _was_just_applied(ctx, loaded.name, edit):
+                    return base
                 raise ConflictError(
                     "The model has changed since that curve was drawn, so nothing was applied. "
                     "This is its curve now."
@@ -57,10 +64,13 @@ def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
             return base.calibrate(reject_rate=rate)
 
         base = split_reference(model)[1]
-        edit = Edit(ctx.author, f"calibrated: reject_rate={rate:g}", base)
+        edit = Edit(ctx.author, f"calibrated: reject_rate={rate:g}", base, merge_repeat=True)
         made = ctx.service.change(loaded.name, edit, turn)
         shown = f"{loaded.name}@{made['version']}" if version_number(base) else model
-        notice = f"Version {made['version']} has a reject rate of {100 * rate:g}%."
+        state = "is not live" if version_number(base) else f"is {base}"
+        notice = (
+            f"Version {made['version']} {state}, and aims for a reject rate of {100 * rate:g}%."
+        )
         notice += " It has no certificate." * made["certificate_voided"]
         return ctx.redirect(f"{HOME}/models/{shown}/dial", notice)
     return dial_page(ctx, model, loaded)

@@ -49,8 +49,8 @@ def curve(points: Sequence[RiskPoint], now: RiskPoint, regression: bool) -> dict
             "dial": point.dial,
             "x": round(min(100, 100 * point.reject_rate / across[-1]), 2),
             "y": round(100 - 100 * (point.accepted_error or 0) / up[-1], 2),
-            "referred": formatting.percent(point.reject_rate),
-            "answered": formatting.percent(1 - point.reject_rate),
+            "rejected": formatting.percent(point.reject_rate),
+            "accepted": formatting.percent(1 - point.reject_rate),
             "error": formatting.error(point.accepted_error, regression),
         }
 

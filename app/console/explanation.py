@@ -35,6 +35,21 @@ def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any
     return item | {"why": _why(model, item), "columns": columns, "remote": remote}
 
 
+def explain_again(model: Model, row: Rows, stored: dict[str, Any]) -> dict[str, Any]:
+    """For a row that was rejected with the prediction `stored`. No remote is asked again."""
+    found = explain_row(model, row, None)
+    if not model.scorer.remote:
+        return found
+    for vote in found["ensembles"]:
+        vote["won"] = False
+        if vote["status"] != "answered":
+            vote["outcome"] = "Not asked again"
+    same = all(found.get(field) == stored.get(field) for field in ("winner", "label", "reason"))
+    if same and not model.ensembles[model.policy.leader].remote:
+        return found | stored
+    return stored | {"ensembles": found["ensembles"], "columns": [], "remote": True}
+
+
 def _outcome(vote: dict[str, Any], share: float, asking: bool, early: bool) -> str:
     if vote["won"]:
         return f"{share:.0%} of the blend" if 0 < share < 1 else "Answered"
@@ -66,6 +81,8 @@ def _why(model: Model, item: dict[str, Any]) -> str:
         return "The row is unlike the training data, whatever the ensembles say." + (
             f" What stands out: {columns}." if columns else ""
         )
+    if first["status"] != "answered":
+        return f"No ensemble accepts the row, and “{first['name']}” gave no answer."
     opening = f"No ensemble accepts the row. The members of “{first['name']}”"
     if reason == "low_conf":
         return (

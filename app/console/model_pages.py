@@ -10,10 +10,13 @@ from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_rout
 from demur.app.registry import queues, tallies
 from demur.app.registry.names import LIVE, split_reference
 from demur.app.registry.versions import Edit
+from demur.app.serving.compatibility import BreakingChangeError
 from demur.app.serving.rendering import describe
 from demur.core.deciding.policy import CLOSED
 
 router = page_router()
+
+_OUTLINED = 200  # the latest so many versions show their task and error
 
 
 def _traffic(ctx: PageContext, name: str, number: int) -> dict[str, Any]:
@@ -50,26 +53,47 @@ def overview_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response
 
 @router.get("/models/{model}/versions")
 def versions_page(ctx: Admin, model: str) -> Response:
-    history = ctx.service.registry.history(split_reference(model)[0])
-    return ctx.render("versions.html", model=model, history=history)
+    name, registry = split_reference(model)[0], ctx.service.registry
+    history = registry.history(name)
+    outlines = registry.outlines(name, *(one["version"] for one in history["versions"][:_OUTLINED]))
+    return ctx.render("versions.html", model=model, history=history, outlines=outlines)
 
 
 @router.post("/models/{model}/versions/{number}/live")
 def make_live(ctx: Admin, model: str, number: VersionNumber) -> Response:
     with ctx.catch_errors():
-        ctx.service.registry.set_alias(model, LIVE, number, ctx.author)
-        ctx.service.refresh_cache()
+        try:
+            ctx.service.promote(model, LIVE, number, ctx.author, bool(ctx.text("confirmed")))
+        except BreakingChangeError as error:
+            return _confirm_live(ctx, model, number, error)
         return ctx.redirect(f"{HOME}/models/{model}/versions", f"Version {number} is live.")
     return versions_page(ctx, model)
 
 
+def _confirm_live(ctx: PageContext, name: str, number: int, why: BreakingChangeError) -> Response:
+    versions = f"{HOME}/models/{name}/versions"
+    lines = [
+        f"Version {number} is stored, and differs from version {why.live}, which is live.",
+        *why.differences,
+        "Callers that are not ready for this will get errors or wrong answers at once.",
+    ]
+    title = f"Make version {number} of {name} live?"
+    return ctx.confirm(title, lines, "Make it live", versions, f"{versions}/{number}/live")
+
+
 @router.post("/upload")
 def upload(ctx: Admin) -> Response:
-    name, live = ctx.text("name").strip(), bool(ctx.text("live"))
+    name, service = ctx.text("name").strip(), ctx.service
     with ctx.catch_errors():
-        edit = Edit(ctx.author, "uploaded", activate=live)
-        number = ctx.service.upload(name, ctx.file(), edit).number
+        data, file = ctx.file()
+        edit = Edit(ctx.author, "uploaded", LIVE, bool(ctx.text("live")), file, merge_repeat=True)
+        try:
+            number = service.upload(name, data, edit).number
+        except BreakingChangeError as error:  # it is stored, so that it need not be sent again
+            number = service.upload(name, data, edit._replace(activate=False)).number
+            return _confirm_live(ctx, name, number, error)
+        live = service.cache.aliases.get((name, LIVE)) == number
         outcome = "is live" if live else "is uploaded, and not live until you promote it"
         return ctx.redirect(f"{HOME}/models/{name}/versions", f"Version {number} {outcome}.")
-    known = any(name == one for one, _ in ctx.service.cache.versions)
+    known = any(name == one for one, _ in service.cache.versions)
     return versions_page(ctx, name) if known else models_page(ctx)

@@ -10,13 +10,22 @@ from demur.app.api.models import Pointer, delete_shadow, set_shadow
 from demur.app.console.context import HOME, PageContext
 from demur.app.console.drawing import timeline
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
+from demur.app.console.template_filters import counted
 from demur.app.errors import NotFoundError
+from demur.app.formatting import figure
 from demur.app.registry import decision_logs
 from demur.app.registry.names import SHADOW
 from demur.app.serving import monitor, shadow, wording
 
 router = page_router()
 
+_LABELS = {
+    "enabled": "Decision log",
+    "key": "Key column",
+    "audit_rate": "Share audited",
+    "retention_days": "Days a decision is kept",
+    "store_rows": "Store the rows' values",
+}
 _MOST_CLASSES = 4  # that get a chart: the certified ones, and then the most often missed
 
 
@@ -35,7 +44,7 @@ def _charts(report: dict[str, Any]) -> list[dict[str, Any]]:
     worst = sorted(misses, key=lambda k: (not misses[k]["promised"], -(misses[k]["estimate"] or 0)))
     charts = [
         chart(f"{error} among accepted rows", "accepted_error", share=not regression),
-        chart("Rows rejected", "reject_rate"),
+        chart("Reject rate", "reject_rate"),
         chart(f"{error} among audited rows", "audits", share=not regression),
         *(chart(f"“{key}” rows missed", "misses", key) for key in worst[:_MOST_CLASSES]),
     ]
@@ -64,13 +73,22 @@ def monitor_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
         comparison=comparison,
         log=decision_logs.state(service.database, loaded.name) if ctx.may("admin") else None,
         wording=wording,
+        labels=_LABELS,
     )
 
 
 @router.post("/models/{model}/log")
 def change_log(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
     with ctx.catch_errors():
-        changes = ctx.fields(LogChange).changes()
+        changes = ctx.fields(LogChange, _LABELS).changes()
+        days = None if ctx.text("confirmed") else changes.get("retention_days")
+        if days and (count := decision_logs.erased_by(ctx.service.database, loaded.name, days)):
+            lines = [
+                f"Keeping decisions for {figure(days)} days erases the older ones at once, with "
+                "their outcomes. They cannot be brought back."
+            ]
+            erase = f"Erase {counted(count, 'decision')}"
+            return ctx.confirm(f"{erase}?", lines, erase, f"{HOME}/models/{model}/monitor")
         decision_logs.configure(ctx.service.database, loaded.name, ctx.author, **changes)
         ctx.service.refresh_cache()
         return _back(ctx, model, "The log's settings are saved.")
@@ -83,7 +101,9 @@ def change_shadow(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
         if ctx.text("off"):
             delete_shadow(loaded.name, ctx.author, ctx.service)
             return _back(ctx, model, "The shadow is off.")
-        version = set_shadow(loaded.name, ctx.fields(Pointer), ctx.author, ctx.service)["version"]
+        version = set_shadow(
+            loaded.name, ctx.fields(Pointer, {"version": "Candidate"}), ctx.author, ctx.service
+        )["version"]
         return _back(ctx, model, f"Version {version} now scores in the shadow.")
     return monitor_page(ctx, model, loaded)
 

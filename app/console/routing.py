@@ -17,14 +17,14 @@ from starlette.exceptions import HTTPException
 from demur.app.api.dependencies import ServiceDep
 from demur.app.console.context import HOME, PageContext
 from demur.app.errors import ForbiddenError, MalformedError, NotFoundError, UnauthorizedError
-from demur.app.registry import sign_ins
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.settings import MB
 from demur.core.errors import DemurError
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -64,9 +64,13 @@ class _PageRoute(APIRoute):
 def _error_page(request: Request, error: DemurError) -> Response:
     ctx = PageContext(request)
     if isinstance(error, UnauthorizedError):
-        path = request.scope["path"]
-        back = f"?{urlencode({'next': path})}" * (request.method == "GET" and path != HOME)
-        return ctx.redirect(f"{HOME}/sign-in{back}")
+        page, notice = request.scope["path"], ""
+        if request.method != "GET":
+            referrer = request.headers.get("referer", "").partition("?")[0]
+            page = "".join(referrer.partition(ctx.home)[1:]).replace(ctx.home, HOME, 1) or HOME
+            notice = "Your sign-in had ended, so nothing was saved. Sign in, and send it again."
+        back = f"?{urlencode({'next': page})}" * (page != HOME)
+        return ctx.redirect(f"{HOME}/sign-in{back}", notice)
     ctx.error = error
     return ctx.render("error.html")
 
@@ -76,14 +80,9 @@ def page_router() -> APIRouter:
 
 
 def _require_scope(scope: str) -> Any:
-    async def admit(request: Request, service: ServiceDep) -> AsyncIterator[PageContext]:
+    async def admit(request: Request) -> AsyncIterator[PageContext]:
         ctx = PageContext(request)
-        if ctx.token:
-            # The page after a change may come from a worker that has not polled yet.
-            await run_in_threadpool(service.refresh_cache)
-            request.scope["caller"] = ctx.caller = await run_in_threadpool(
-                sign_ins.caller_of, service.database, ctx.token, service.cache.callers
-            )
+        await run_in_threadpool(ctx.find_sign_in)
         if ctx.caller is None:
             raise UnauthorizedError("Sign in.")
         ctx.caller.require(scope)

@@ -6,7 +6,7 @@ from importlib.resources import files
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from demur.app.console.context import COOKIE, HOME, PageContext
+from demur.app.console.context import HOME, PageContext, cookie_name
 from demur.app.console.routing import SignedIn, page_router
 from demur.app.errors import NotFoundError
 from demur.app.registry import sign_ins
@@ -16,7 +16,9 @@ from demur.core.errors import LimitError
 router = page_router()
 fallback_router = page_router()  # after every other route
 
-_STATIC = {"console.css": "text/css", "dial.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_STATIC = {"console.css": "text/css", "icon.svg": "image/svg+xml"} | dict.fromkeys(
+    ("dial.js", "forms.js", "review.js", "try.js"), "text/javascript"
+)
 _OWN_PAGE = re.compile(rf"{HOME}(/[A-Za-z0-9][A-Za-z0-9_.@-]*)*")
 _MOST_BYTES = 4096
 
@@ -43,21 +45,34 @@ async def sign_in(request: Request) -> Response:
     ctx.form = await request.form(max_files=0)
     hashed, back = key_hash(ctx.text("key").strip().encode(errors="replace")), ctx.text("next")
     with ctx.catch_errors():
-        request.scope["caller"] = await service.cache.find_caller(hashed)  # for the log
+        caller = await service.cache.find_caller(hashed)
     if ctx.error:
         return ctx.render("sign_in.html", next=back)
     token = await run_in_threadpool(sign_ins.begin, service.database, hashed)
     response = ctx.redirect(back if _OWN_PAGE.fullmatch(back) else HOME)
-    ctx.set_cookie(response, COOKIE, token, sign_ins.LIFETIME)
+    await run_in_threadpool(ctx.find_sign_in)
+    request.scope["caller"] = caller  # for the log
+    ctx.set_cookie(response, cookie_name(token), token, sign_ins.LIFETIME)
+    if ctx.token:  # an earlier sign-in to this service
+        await run_in_threadpool(_end, ctx, response)
     return response
+
+
+def _end(ctx: PageContext, response: Response) -> Response:
+    sign_ins.end(ctx.service.database, ctx.token)
+    response.delete_cookie(cookie_name(ctx.token), ctx.home)
+    return response
+
+
+@router.get("/form-token")
+def form_token(ctx: SignedIn) -> Response:
+    """A page asks before it sends a form, since the sign-in may have ended or changed."""
+    return Response(ctx.form_token, media_type="text/plain")
 
 
 @router.post("/sign-out")
 def sign_out(ctx: SignedIn) -> Response:
-    sign_ins.end(ctx.service.database, ctx.token)
-    response = ctx.redirect(f"{HOME}/sign-in", "You are signed out.")
-    response.delete_cookie(COOKIE, ctx.home)
-    return response
+    return _end(ctx, ctx.redirect(f"{HOME}/sign-in", "You are signed out."))
 
 
 @fallback_router.get("/{rest:path}")

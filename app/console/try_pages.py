@@ -1,15 +1,12 @@
 """The page that scores a typed row or an uploaded file."""
 
-import re
 from typing import Any
-from urllib.parse import parse_qsl
 
 import orjson
 from fastapi import Response
 
 from demur.app.api.inference import most_rows
-from demur.app.api.json_bodies import parse_json
-from demur.app.api.predict import Upload, read_file
+from demur.app.console import try_forms
 from demur.app.console.context import PageContext
 from demur.app.console.explanation import explain_row
 from demur.app.console.routing import LoadedModelDep, SignedIn, page_router
@@ -17,33 +14,24 @@ from demur.app.serving import rendering
 from demur.app.serving.loaded_model import LoadedModel
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
-from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 
 router = page_router()
 
-_MOST_FIELDS = 64  # a wider row is pasted whole
 _LISTED_ROWS, _LISTED_CELLS = 100, 100_000
 
 
-def _has_fields(schema: Schema) -> bool:
-    return len(schema.names) <= _MOST_FIELDS and not schema.signal
-
-
 def _page(ctx: PageContext, model: str, loaded: LoadedModel, **found: Any) -> Response:
-    schema = loaded.model.schema
-    blank = {"values": None, "result": None, "listing": None, "window": None}
+    blank = {"record": None, "result": None, "listing": None, "window": None}
+    layout = rendering.signal_layout(loaded.model.schema)
     return ctx.render(
-        "try.html", model=model, loaded=loaded, fields=_has_fields(schema), **blank | found
+        "try.html", model=model, loaded=loaded, forms=try_forms, layout=layout, **blank | found
     )
 
 
 def _explained(ctx: PageContext, loaded: LoadedModel, row: Rows) -> dict[str, Any]:
     (record,) = row.records(loaded.model.schema)
-    return {
-        "values": list(record.values()),
-        "result": explain_row(loaded.model, row, ctx.service.ask),
-    }
+    return {"record": record, "result": explain_row(loaded.model, row, ctx.service.ask)}
 
 
 @router.get("/models/{model}/try")
@@ -55,37 +43,25 @@ def try_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
 def try_row(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     schema = loaded.model.schema
     with ctx.catch_errors():
-        row = encode_records(schema, [_row_from_form(ctx, schema)])
+        row = encode_records(schema, [try_forms.read_row(ctx, schema)])
         return _page(ctx, model, loaded, **_explained(ctx, loaded, row))
     return _page(ctx, model, loaded)
-
-
-def _row_from_form(ctx: PageContext, schema: Schema) -> Any:
-    if "row" not in ctx.form:
-        return [ctx.text(f"c{j}") or None for j in range(min(len(schema.names), _MOST_FIELDS))]
-    text = ctx.text("row").strip()
-    if text.startswith(("[", "{")):
-        return parse_json(text.encode(errors="replace"))
-    return [cell.strip() or None for cell in re.split(r"[,\t\n]", text)]
 
 
 @router.post("/models/{model}/try-file")
 def try_file(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     with ctx.catch_errors():
-        rows, window, _ = _read(ctx, loaded)
+        rows, window, _ = try_forms.read_upload(
+            ctx, loaded.model.schema, most_rows(ctx.service, loaded)
+        )
         if len(rows) > 1 and not ctx.text("number"):
             return _page(ctx, model, loaded, listing=_listing(ctx, loaded, rows))
-        number = ctx.number("number") if ctx.text("number") else 1
+        number = ctx.number("number", "Only row") if ctx.text("number") else 1
         if number not in range(1, len(rows) + 1):
             raise InputError(f"The file has {len(rows):,} rows, so there is no row {number:g}.")
         found = _explained(ctx, loaded, rows[int(number) - 1 : int(number)])
         return _page(ctx, model, loaded, window=window, **found)
     return _page(ctx, model, loaded)
-
-
-def _read(ctx: PageContext, loaded: LoadedModel) -> Upload:
-    options = dict(parse_qsl(ctx.text("options").strip().lstrip("?").replace("+", "%2B")))
-    return read_file(ctx.file(), loaded.model.schema, most_rows(ctx.service, loaded), options)
 
 
 def _listing(ctx: PageContext, loaded: LoadedModel, rows: Rows) -> dict[str, Any]:

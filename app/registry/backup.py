@@ -20,7 +20,7 @@ from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
 # A restore keeps these, so that no version number is reused and no sign-out is undone.
-_KEPT = (t.state, t.models, t.events, t.sign_ins)
+_KEPT = (t.state, t.models, t.events, t.sign_ins, t.claims)
 # It merges these, so that every id that was handed out still answers, and no erased row comes back.
 _LOGGED = (t.logged_versions, t.decisions, t.tallies, t.sequences, t.windows)
 _MERGED = (t.queues, t.logs, t.reviews, t.audits, *_LOGGED)

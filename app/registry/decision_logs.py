@@ -62,6 +62,16 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
             queues.record_setting(connection, model, author, _in_words(after))
 
 
+def erased_by(database: Database, model: str, retention_days: float) -> int:
+    """How many decisions this retention time would erase at once."""
+    with database.reading() as connection:
+        log = settings_of(connection, model)
+        if retention_days >= log.retention_days:
+            return 0
+        due = (_d.at > log.cutoff, _d.at <= Log(retention_days=retention_days).cutoff)
+        return connection.scalar(sa.select(sa.func.count()).where(_d.model == model, *due)) or 0
+
+
 def _in_words(log: Log) -> str:
     parts = [f"up to {log.max_rows:,} decisions and {log.max_mb:g} MB"]
     parts += [f"kept for {log.retention_days:g} days"]

@@ -28,6 +28,11 @@ def check_alias(alias: str) -> None:
         )
 
 
+def file_name(given: str | None) -> str | None:
+    """As the history keeps it: short, and with nothing that a terminal or PostgreSQL chokes on."""
+    return "".join(filter(str.isprintable, given or ""))[-200:] or None
+
+
 def missing(name: str, selector: str) -> NotFoundError:
     if "@" in name + selector:
         return NotFoundError(

@@ -82,6 +82,17 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
     sweep(database)
 
 
+def erased_by(database: Database, model: str, retention_days: float) -> dict[str, int]:
+    """How many rows of each status this retention time would erase at once."""
+    now, status = time.time(), t.reviews.c.status
+    with database.reading() as connection:
+        check_model(connection, model)
+        sooner = (settings_of(connection, model).retention_days - retention_days) * DAY
+        due = (t.reviews.c.model == model, held(now), ~held(now + sooner))
+        query = sa.select(status, sa.func.count()).where(*due).group_by(status)
+        return dict(connection.execute(query).all())
+
+
 def record_setting(connection: sa.Connection, model: str, author: str, change: str) -> None:
     """Record who changed the queue or the log, since they store users' data."""
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=model))

@@ -8,6 +8,7 @@ import time
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
+from hashlib import sha256
 from itertools import accumulate
 from typing import Any
 
@@ -18,7 +19,7 @@ from demur.app.errors import ConflictError, NotFoundError
 from demur.app.registry import outcomes, queues
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database, timestamp
-from demur.app.registry.decisions import DecisionId
+from demur.app.registry.decisions import DecisionId, key_text
 from demur.app.registry.queues import DISMISSED, EXPIRED, PENDING, REVIEWED, held
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
@@ -30,9 +31,23 @@ _PAGE_BYTES = 16 * MB
 _c = t.reviews.c
 
 
+class VerdictChangedError(ConflictError):
+    """The row's verdict is not the one that the request was made in view of."""
+
+
 def fingerprint(row: dict[str, Any]) -> int:
     """32 bits: enough to count matches, too few to give the row away."""
     return zlib.crc32(orjson.dumps(row, option=orjson.OPT_SORT_KEYS))
+
+
+def verdict_tag(verdict: dict[str, Any] | None) -> str:
+    """Changes with the verdict, as an ETag would."""
+    return sha256(orjson.dumps(verdict)).hexdigest()[:16] if verdict else ""
+
+
+def _check_seen(found: sa.Row[Any], seen: str | None) -> None:
+    if seen is not None and seen != verdict_tag(_as_json(found, content=False)["verdict"]):
+        raise VerdictChangedError(f"{found.reviewer} has given this row a verdict meanwhile.")
 
 
 def _is_held(found: sa.Row[Any]) -> bool:
@@ -60,7 +75,7 @@ def _as_json(found: sa.Row[Any], content: bool = True) -> dict[str, Any]:
     )
 
 
-def _find(connection: sa.Connection, review_id: str, lock: bool = False) -> sa.Row[Any]:
+def find(connection: sa.Connection, review_id: str, lock: bool = False) -> sa.Row[Any]:
     query = sa.select(t.reviews).filter_by(id=review_id)
     query = query.with_for_update() if lock else query
     found = connection.execute(query).first() if _ID.fullmatch(review_id) else None
@@ -73,11 +88,16 @@ def _find(connection: sa.Connection, review_id: str, lock: bool = False) -> sa.R
 
 def fetch(database: Database, review_id: str, content: bool = True) -> dict[str, Any]:
     with database.reading() as connection:
-        return _as_json(_find(connection, review_id), content)
+        return _as_json(find(connection, review_id), content)
 
 
 def page(
-    database: Database, model: str | None, status: str, limit: int, offset: int = 0
+    database: Database,
+    model: str | None,
+    status: str,
+    limit: int,
+    offset: int = 0,
+    search: str = "",
 ) -> dict[str, Any]:
     """Pending rows, costliest first, or reviewed ones, latest first. Wide rows shorten a page."""
     which = [_c.status == status, held(time.time())]
@@ -86,6 +106,8 @@ def page(
         if model is not None:
             queues.check_model(connection, model)
             which.append(_c.model == model)
+        if text := key_text(search):
+            which.append(_matching(connection, text))
         total = connection.scalar(sa.select(sa.func.count()).where(*which))
         query = sa.select(_c.id, _c.size).where(*which).order_by(*order, _c.id)
         sizes = connection.execute(query.limit(limit).offset(offset)).all()
@@ -95,19 +117,16 @@ def page(
     return {"total": total, "reviews": [_as_json(one) for one in found]}
 
 
-def following(database: Database, review_id: str) -> str | None:
-    """The next pending row down the queue, or else its first.
+def _matching(connection: sa.Connection, text: str) -> sa.ColumnElement[bool]:
+    """Rows with this id, this audited decision's id, or this key.
 
-    Reviewers who start at different places are then not all sent to the same row.
+    A key stands only in the content, so that it is erased with the row. It is sought there.
     """
-    place = (-_c.stake, _c.queued_at, _c.id)
-    with database.reading() as connection:
-        last = _find(connection, review_id)
-        others = (_c.model == last.model, _c.status == PENDING, _c.id != last.id, held(time.time()))
-        passed = sa.tuple_(*place) < sa.tuple_(-last.stake, last.queued_at, last.id)
-        query = sa.select(_c.id).where(*others).order_by(passed, *place).limit(1)
-        found: str | None = connection.scalar(query)
-    return found
+    sought = orjson.dumps({"key": text, "key_column": None})[1:].removesuffix(b"null}")
+    position = sa.func.instr if connection.dialect.name == "sqlite" else sa.func.pg_catalog.position
+    audited = sa.select(t.audits.c.review_id).filter_by(decision_id=text)
+    keyed = position(_c.content, sa.literal(sought, sa.LargeBinary)) > 0
+    return sa.or_(_c.id == text.lower(), _c.id.in_(audited), keyed)
 
 
 def verdicts(database: Database, model: str, min_confidence: float) -> Iterator[dict[str, Any]]:
@@ -141,11 +160,15 @@ def give_verdict(
     confidence: float,
     reviewer: str,
     replace: bool = False,
+    seen: str | None = None,
 ) -> dict[str, Any]:
-    """The first verdict stands, unless a later one says `replace`. A repeat changes nothing."""
+    """The first verdict stands, unless a later one says `replace`. A repeat changes nothing.
+
+    `seen` is the tag of the verdict that the reviewer was shown. No other is replaced.
+    """
     confidence = in_range("confidence", confidence, 0, 1)
     with database.transaction(write=True) as connection:
-        found = _find(connection, review_id, lock=True)
+        found = find(connection, review_id, lock=True)
         if not _is_held(found):
             why = "was dismissed" if found.status == DISMISSED else "is no longer kept"
             raise ConflictError(f"This row {why}, so it takes no verdict.")
@@ -156,6 +179,7 @@ def give_verdict(
         verdict = {"label": text, "confidence": confidence, "reviewer": reviewer}
         if verdict.items() <= found._asdict().items():
             return _as_json(found, content=False)
+        _check_seen(found, seen)
         if found.status == REVIEWED and not replace:
             raise ConflictError(
                 f"{found.reviewer} has already given this row the verdict {found.label}. "
@@ -165,7 +189,7 @@ def give_verdict(
         times = {"reviewed_at": now, "expires_at": now + days * DAY, "status": REVIEWED}
         connection.execute(t.reviews.update().filter_by(id=review_id), verdict | times)
         _count_audit(connection, found, encoded)
-        return _as_json(_find(connection, review_id), content=False)
+        return _as_json(find(connection, review_id), content=False)
 
 
 def _count_audit(connection: sa.Connection, review: sa.Row[Any], label: float) -> None:
@@ -174,9 +198,10 @@ def _count_audit(connection: sa.Connection, review: sa.Row[Any], label: float) -
         outcomes.apply(connection, review.model, review.version, "verdict", {which: label})
 
 
-def dismiss(database: Database, review_id: str) -> dict[str, Any]:
+def dismiss(database: Database, review_id: str, seen: str | None = None) -> dict[str, Any]:
     """Erase the row now. Its id, and any verdict, still answer."""
     with database.transaction(write=True) as connection:
-        found = _find(connection, review_id, lock=True)
+        found = find(connection, review_id, lock=True)
+        _check_seen(found, seen)
         queues.erase(connection, _c.id == review_id, DISMISSED if _is_held(found) else EXPIRED)
-        return _as_json(_find(connection, review_id))
+        return _as_json(find(connection, review_id))

@@ -3,7 +3,8 @@
 import hmac
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,6 +13,11 @@ from demur.app.registry.database import Database
 from demur.app.registry.keys import Caller, key_hash
 
 LIFETIME = 12 * 3600
+
+
+class SignIn(NamedTuple):
+    token: str
+    caller: Caller
 
 
 def seal(token: str, text: str) -> str:
@@ -28,14 +34,21 @@ def begin(database: Database, hashed_key: str) -> str:
     return token
 
 
-def caller_of(database: Database, token: str, callers: Mapping[str, Caller]) -> Caller | None:
-    """`callers` are the valid keys, by their hash."""
-    query = sa.select(t.sign_ins.c.seal).filter_by(hash=key_hash(token.encode()))
+def find(database: Database, tokens: Iterable[str], callers: Mapping[str, Caller]) -> SignIn | None:
+    """The latest that one of these tokens stands for. `callers` are the valid keys, by hash."""
+    by_hash, c = {key_hash(token.encode()): token for token in tokens}, t.sign_ins.c
+    query = sa.select(c.hash, c.seal).where(c.hash.in_(by_hash), c.expires_at > time.time())
     with database.reading() as connection:
-        sealed = connection.scalar(query.where(t.sign_ins.c.expires_at > time.time()))
-    return next((one for key, one in callers.items() if seal(token, key) == sealed), None)
+        found = connection.execute(query.order_by(c.expires_at.desc())).all()
+    for hashed, sealed in found:
+        for key, caller in callers.items():
+            if seal(by_hash[hashed], key) == sealed:
+                return SignIn(by_hash[hashed], caller)
+    return None
 
 
 def end(database: Database, token: str) -> None:
+    hashed = key_hash(token.encode())
     with database.transaction(write=True) as connection:
-        connection.execute(t.sign_ins.delete().filter_by(hash=key_hash(token.encode())))
+        connection.execute(t.sign_ins.delete().filter_by(hash=hashed))
+        connection.execute(t.claims.delete().filter_by(sign_in=hashed))

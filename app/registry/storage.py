@@ -1,7 +1,8 @@
 """A model as rows and blobs. Blobs go by content hash, so that versions share them."""
 
 from collections.abc import MutableMapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -14,10 +15,12 @@ from demur.core.data.target import Target
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.guard import Guard
 from demur.core.deciding.policy import Policy
+from demur.core.deciding.pooling import GroupPolicy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
 from demur.core.ensembles.base import Ensemble
 from demur.core.ensembles.trained import Trained
+from demur.core.errors import DemurError
 from demur.core.model import Model
 from demur.core.records import Record, added_values, from_bytes, require, to_bytes
 
@@ -33,9 +36,18 @@ _PIECES: dict[str, type[Record]] = {
     "fingerprints": Fingerprints,
     "tied_by": Dependence,
     "histograms": Histograms,
+    "group_policy": GroupPolicy,
 }
 
 Cache = MutableMapping[str, Record]
+
+
+class Outline(NamedTuple):
+    """What a version reads and predicts, and how well."""
+
+    schema: Schema
+    target: Target
+    quality: Quality | None = None
 
 
 def _pieces(model: Model) -> list[tuple[str, Record]]:
@@ -122,6 +134,25 @@ def select_version(connection: sa.Connection, version: sa.Row[Any], cache: Cache
     )
     model.check()
     return model
+
+
+def select_outlines(connection: sa.Connection, ids: dict[int, int]) -> dict[int, Outline]:
+    """By the keys of `ids`, whose values are versions' ids. Damaged ones are left out."""
+    query = sa.select(t.pieces.c.role, t.pieces.c.digest).where(
+        t.pieces.c.role.in_(Outline._fields)
+    )
+    read: dict[str, Any] = {}
+    outlines = {}
+    for key, version in ids.items():
+        digests = dict(connection.execute(query.filter_by(version_id=version)).all())
+        with suppress(DemurError):
+            require({"schema", "target"} <= digests.keys(), "some of its rows are missing")
+            for role, digest in digests.items():
+                read[digest] = read.get(digest) or from_bytes(
+                    _blob(connection, digest), _PIECES[role]
+                )
+            outlines[key] = Outline(**{role: read[digest] for role, digest in digests.items()})
+    return outlines
 
 
 def delete_unused_blobs(connection: sa.Connection) -> None:

@@ -110,6 +110,8 @@ events = sa.Table(
     _required("at", sa.Double),
     sa.Column("base", sa.Integer),
     sa.Column("digest", sa.String(64)),  # of the model, where the event made a version
+    sa.Column("alias", sa.String(64)),  # that moved to this version as it was made
+    sa.Column("file", sa.Text),  # the name of the file that it came from
     sa.Index(None, "model"),
 )
 
@@ -153,6 +155,16 @@ reviews = sa.Table(
     sa.Column("content", sa.LargeBinary),  # last, or SQLite would read past it for the others
     sa.Index(None, "model", "status", "expires_at", "size"),
     sa.Index(None, "expires_at"),
+)
+
+# Who has a waiting row open in the console, so that others are sent to another.
+claims = sa.Table(
+    "claims",
+    metadata,
+    sa.Column("review_id", sa.String(32), primary_key=True),
+    _required("sign_in", sa.String(64)),  # its hash, since reviewers may share a key
+    _required("reviewer", sa.String(64)),
+    _required("expires_at", sa.Double),
 )
 
 audits = sa.Table(

@@ -27,6 +27,8 @@ class Edit(NamedTuple):
     change: str
     base: str = LIVE
     activate: bool = True
+    file: str | None = None
+    merge_repeat: bool = False  # if so, the same change sent twice makes one version
 
 
 def record_event(
@@ -84,6 +86,8 @@ class Registry:
         while time.monotonic() < deadline:
             base = self.load(name, edit.base)
             model = compute(base.model)
+            if edit.merge_repeat and model.digest == base.model.digest:
+                return base
             model.check()
             model.warm()  # what cannot be served is not stored
             with self.database.changing() as connection:
@@ -96,8 +100,7 @@ class Registry:
         check_alias(alias)
         loaded = self.load(name, str(number))  # an alias never moves to a damaged version
         with self.database.changing() as connection:
-            _point(connection, name, alias, _find(connection, name, str(loaded.number)).id)
-            record_event(connection, name, number, Edit(author, f"made {alias}"))
+            _promote(connection, _find(connection, name, str(loaded.number)), alias, author)
 
     def remove_alias(self, name: str, alias: str, author: str) -> None:
         check_alias(alias)
@@ -128,6 +131,13 @@ class Registry:
             aliases = {(model, alias): number for model, alias, number in pointed}
             return aliases, {(m, n) for m, n in connection.execute(sa.select(v.model, v.number))}
 
+    def outlines(self, name: str, *numbers: int) -> dict[int, storage.Outline]:
+        """Of these versions, without their weights. A damaged or absent one is left out."""
+        query = sa.select(t.versions.c.number, t.versions.c.id).filter_by(model=name)
+        with self.database.reading() as connection:
+            found = connection.execute(query.where(t.versions.c.number.in_(numbers))).all()
+            return storage.select_outlines(connection, dict(found))
+
     def uploaders(self, name: str) -> set[str]:
         """Who has put a file under this name, as opposed to changing what was there."""
         query = sa.select(t.events.c.author).filter_by(model=name, base=None)
@@ -145,11 +155,14 @@ class Registry:
         own = {alias: number for (model, alias), number in aliases.items() if model == name}
 
         def as_json(event: sa.Row[Any]) -> dict[str, Any]:
-            fields = ("version", "change", "author", "base")
+            fields = ("version", "change", "author", "base", "alias", "file")
             return {field: getattr(event, field) for field in fields} | {"at": timestamp(event.at)}
 
+        been_live = {e.version for e in events if e.alias == LIVE or e.change == f"made {LIVE}"}
         versions = [
-            as_json(event) | {"aliases": sorted(a for a, n in own.items() if n == event.version)}
+            as_json(event)
+            | {"aliases": sorted(a for a, n in own.items() if n == event.version)}
+            | {"has_been_live": event.version in been_live}
             for event in events
             if event.digest and (name, event.version) in existing
         ]
@@ -178,16 +191,31 @@ def _append(
 ) -> int:
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=name))
     number = int(last or 0) + 1
+    alias = edit.base if edit.activate and version_number(edit.base) is None else None
+    same = sa.select(t.versions).filter_by(model=name, number=number - 1, digest=model.digest)
+    if edit.merge_repeat and (newest := connection.execute(same).first()):
+        storage.store_blobs(connection, model, mend=base is None)
+        if alias:
+            _promote(connection, newest, alias, edit.author)
+        return int(newest.number)
     if last is None:
         connection.execute(t.models.insert(), {"name": name, "last_version": number})
     else:
         connection.execute(t.models.update().filter_by(name=name), {"last_version": number})
     storage.store_blobs(connection, model, mend=base is None)
     version = storage.insert_version(connection, name, number, model)
-    if edit.activate and version_number(edit.base) is None:
-        _point(connection, name, edit.base, version)
-    record_event(connection, name, number, edit, base=base, digest=model.digest)
+    if alias:
+        _point(connection, name, alias, version)
+    made = {"base": base, "digest": model.digest, "alias": alias, "file": edit.file}
+    record_event(connection, name, number, edit, **made)
     return number
+
+
+def _promote(connection: sa.Connection, version: sa.Row[Any], alias: str, author: str) -> None:
+    held = sa.select(t.aliases.c.version_id).filter_by(model=version.model, name=alias)
+    if connection.scalar(held) != version.id:
+        _point(connection, version.model, alias, version.id)
+        record_event(connection, version.model, version.number, Edit(author, f"made {alias}"))
 
 
 def _point(connection: sa.Connection, name: str, alias: str, version: int) -> None:

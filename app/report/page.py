@@ -36,6 +36,8 @@ def write_report(
     ask: AskRemote | None = None,
     groups: Any = None,
     by: Any = None,
+    model_name: str | None = None,
+    data_name: str | None = None,
 ) -> None:
     """With `trained_on`, the figures are out of bag and X only shows which columns matter."""
     rows = encode(model.schema, X)
@@ -52,6 +54,8 @@ def write_report(
         path,
         "page.html",
         model=model,
+        model_name=model_name,
+        data_name="standard input" if data_name == "-" else data_name,
         regression=model.target.regression,
         trained_on=trained_on,
         watched=watched_classes(quality),

@@ -34,6 +34,7 @@ from demur.app.console import (
     dial_pages,
     model_pages,
     monitor_pages,
+    queue_pages,
     review_pages,
     sign_in_pages,
     try_pages,
@@ -58,6 +59,7 @@ _ROUTERS = (
     try_pages.router,
     dial_pages.router,
     monitor_pages.router,
+    queue_pages.router,
     review_pages.router,
     sign_in_pages.fallback_router,
 )

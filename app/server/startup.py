@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from demur.app.registry.names import LIVE
+from demur.app.registry.names import LIVE, file_name
 from demur.app.registry.versions import Edit, Registry
 from demur.app.serving.service import Service
 from demur.app.settings import Settings
@@ -32,6 +32,7 @@ def register(
         service.database.migrate()
         for name, model in models.items():
             edit = Edit(_DEMO if demo else "serve", f"served from {files[name].name}")
+            edit = edit._replace(file=file_name(files[name].name))
             if not (demo and _has_user_uploads(service.registry, name)):
                 service.registry.add(name, model, edit, once=True)
         if demo is not None:

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 
 from demur.app.errors import UnauthorizedError, UnavailableError
 from demur.app.registry import decision_logs, keys, queues
@@ -16,6 +17,7 @@ from demur.core.errors import DemurError
 log = logging.getLogger("demur")
 
 POLL_SECONDS = 0.1
+_POLL_PATIENCE, _LOAD_PATIENCE = 2.0, 30.0  # seconds that a request waits for what is not here
 _RETRY_SECONDS = 5.0  # before a version that failed to load is tried again
 
 
@@ -35,7 +37,7 @@ class ModelCache:
         self._recent: OrderedDict[tuple[str, int], LoadedModel] = OrderedDict()
         self._revision, self._retry_at, self._checked_at = -1, 0.0, 0.0
         self._refreshing, self._loading = threading.Lock(), threading.Lock()
-        self._stopping = threading.Event()
+        self._stopping, self._reloading = threading.Event(), False
 
     def start(self) -> None:
         self.refresh()
@@ -49,31 +51,48 @@ class ModelCache:
             began = time.monotonic()
             revision = self.registry.database.revision()
             if revision != self._revision or (self.broken and began > self._retry_at):
-                # Keys first: a revocation must not wait for a large model to load.
-                self.callers = keys.callers(self.registry.database) | self._admin
-                self.queues = queues.enabled(self.registry.database)
-                self.logs = decision_logs.configured(self.registry.database)
-                self._load_aliased(*self.registry.index())
+                self._reloading = True
+                try:
+                    self._reload()
+                finally:
+                    self._reloading = False
                 self._revision, self._retry_at = revision, began + _RETRY_SECONDS
             self._checked_at = began
 
-    async def _wait_for_poll(self) -> None:
-        """Wait for the next poll, in case another worker has just made what was not found."""
-        asked = time.monotonic()
-        while self._checked_at < asked and time.monotonic() < asked + 0.5:
+    def _reload(self) -> None:
+        # Keys first: a revocation must not wait for a large model to load.
+        self.callers = keys.callers(self.registry.database) | self._admin
+        self.queues = queues.enabled(self.registry.database)
+        self.logs = decision_logs.configured(self.registry.database)
+        self._load_aliased(*self.registry.index())
+
+    async def _wait_for(self, found: Callable[[], object]) -> bool:
+        """Wait for the next poll, in case another worker has just made what was not found.
+
+        Returns false if the registry does not answer. Time spent loading models does not count.
+        """
+        asked = last_busy = time.monotonic()
+        while not found() and self._checked_at < asked:
+            now = time.monotonic()
+            last_busy = now if self._reloading else last_busy
+            if now > min(last_busy + _POLL_PATIENCE, asked + _LOAD_PATIENCE):
+                return False
             await asyncio.sleep(0.01)
+        return True
 
     async def find_caller(self, hashed_key: str) -> keys.Caller:
-        if hashed_key not in self.callers:
-            await self._wait_for_poll()
+        await self._wait_for(lambda: hashed_key in self.callers)
         if (caller := self.callers.get(hashed_key)) is None:
             raise UnauthorizedError("This key is not known here, or has been revoked.")
         return caller
 
     async def find(self, reference: str) -> LoadedModel:
         """`reference` is credit, credit@staging or credit@3."""
-        if reference not in self.ready and self._resolve(reference) is None:
-            await self._wait_for_poll()
+        if not await self._wait_for(lambda: reference in self.ready or self._resolve(reference)):
+            raise UnavailableError(
+                f"{reference[:80]!r} is not loaded here, and this worker has not caught up with "
+                "the registry. Try again."
+            )
         if (loaded := self.ready.get(reference)) is not None:
             return loaded
         version = self._resolve(reference)

@@ -11,8 +11,11 @@ from demur.app.errors import UnavailableError
 from demur.app.registry import decision_logs, queues
 from demur.app.registry.database import Database
 from demur.app.registry.keys import admin_key
+from demur.app.registry.names import LIVE
+from demur.app.registry.storage import Outline
 from demur.app.registry.versions import Edit, Registry, Version
 from demur.app.serving.chores import Chore
+from demur.app.serving.compatibility import BreakingChangeError, differences
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.model_cache import ModelCache
 from demur.app.serving.registry_writer import RegistryWriter
@@ -113,12 +116,28 @@ class Service:
         validate_graphs(model.schema, model.ensembles)
         return model.warm()
 
-    def upload(self, name: str, data: bytes, edit: Edit, once: bool = False) -> Version:
+    def upload(self, name: str, data: bytes, edit: Edit, force: bool = False) -> Version:
         check_name(name)
         model = self.safe_model(data)
-        version = Version(name, self.registry.add(name, model, edit, once), model)
+        if edit.activate and edit.base == LIVE and not force:
+            self._check_callers(name, Outline(model.schema, model.target))
+        version = Version(name, self.registry.add(name, model, edit), model)
         self.refresh_cache()
         return version
+
+    def promote(self, name: str, alias: str, number: int, author: str, force: bool = False) -> None:
+        if alias == LIVE and not force:
+            model = self.registry.load(name, str(number)).model
+            self._check_callers(name, Outline(model.schema, model.target))
+        self.registry.set_alias(name, alias, number, author)
+        self.refresh_cache()
+
+    def _check_callers(self, name: str, new: Outline) -> None:
+        live = self.registry.index()[0].get((name, LIVE), 0)
+        if (old := self.registry.outlines(name, live).get(live)) and (
+            found := differences(old, new)
+        ):
+            raise BreakingChangeError(name, live, found)
 
     def change(self, name: str, edit: Edit, compute: Callable[[Model], Model]) -> dict[str, Any]:
         """Make a new version, and return its description."""

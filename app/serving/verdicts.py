@@ -18,14 +18,18 @@ def export(database: Database, model: str, min_confidence: float, details: bool)
     """The rows and their labels. `details` adds columns that must not be trained on."""
     from demur.app.tables.writing import safe_csv
 
-    found = list(reviews.verdicts(database, model, min_confidence))
-    if not found:
+    judged = list(reviews.verdicts(database, model, min_confidence))
+    if not judged:
         sure = f" with a confidence of {min_confidence:g} or more" * (min_confidence > 0)
         raise NotFoundError(f"The queue of {model!r} holds no reviewed rows{sure}.")
+    found, rows = zip(*((one, row) for one in judged for row in _records(one)), strict=True)
     # Versions may differ in their columns: the latest one's come first.
-    names = dict.fromkeys(name for one in reversed(found) for name in one["row"])
-    columns = {name: _column([one["row"].get(name) for one in found]) for name in names}
+    names = dict.fromkeys(name for row in reversed(rows) for name in row)
+    columns = {name: _column([row.get(name) for row in rows]) for name in names}
     added = {found[-1]["target"] or "label": [one["verdict"]["label"] for one in found]}
+    by = next((one["key_column"] for one in reversed(judged) if "group_rows" in one), None)
+    if by and by not in columns:  # so that training keeps a group's records together
+        added[by] = [one["key" if "group_rows" in one else "review_id"] for one in found]
     if details:
         fields = {"confidence": "confidence", "reviewer": "reviewer", "reviewed_at": "at"}
         added["review_id"] = [one["review_id"] for one in found]
@@ -35,6 +39,18 @@ def export(database: Database, model: str, min_confidence: float, details: bool)
             name += "_"
         columns[name] = _column(values)
     return safe_csv(columns)
+
+
+def counted_records(review: dict[str, Any]) -> int:
+    """How many of a group's records took part in its decision. They stand first."""
+    answer = review["prediction"]
+    return int(answer["rows"] - len(answer["left_out"]) if answer else len(review["group_rows"]))
+
+
+def _records(review: dict[str, Any]) -> list[dict[str, Any]]:
+    """A record that was left out of its group, such as a dead station's, should teach nothing."""
+    grouped = "group_rows" in review
+    return list(review["group_rows"][: counted_records(review)] if grouped else [review["row"]])
 
 
 def _column(values: list[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""The decision log, audits, and the counts that the monitor reads."""
+"""The decision log, audits, the monitor's counts, claims on reviews, and more of the history."""
 
 from typing import Any
 
@@ -35,6 +35,16 @@ def _partial_index(where: str, *columns: str) -> None:
 
 
 def upgrade() -> None:
+    op.add_column("events", sa.Column("alias", sa.String(64)))
+    op.add_column("events", sa.Column("file", sa.Text()))
+    op.create_table(
+        "claims",
+        _required("review_id", sa.String(32)),
+        _required("sign_in", sa.String(64)),
+        _required("reviewer", sa.String(64)),
+        _required("expires_at", sa.Double()),
+        sa.PrimaryKeyConstraint("review_id", name=op.f("pk_claims")),
+    )
     op.create_table(
         "audits",
         _required("review_id", sa.String(32)),

@@ -71,9 +71,9 @@ def test_four_workers_start_on_an_empty_folder_and_do_not_outlive_their_parent(
 
         def workers_heard(pool):
             replies = list(pool.map(lambda _: server.client.post(PREDICT, json=ROWS), range(32)))
-            assert {r.status_code for r in replies} <= {200, 404}  # one may still be loading it
+            assert {r.status_code for r in replies} == {200}
             # A request's id starts with a prefix of its worker's own.
-            seen.update(r.headers["x-request-id"][:12] for r in replies if r.is_success)
+            seen.update(r.headers["x-request-id"][:12] for r in replies)
             return len(seen)
 
         with ThreadPoolExecutor(16) as pool:

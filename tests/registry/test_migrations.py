@@ -21,7 +21,12 @@ from tests.registry.states import EDIT, execute
 def of_first_format(database, model):
     with database.transaction(write=True) as connection:
         command.upgrade(_alembic(connection), formats()[-1])
+    later = ("alias", "file")  # today's code writes them
+    for column in later:
+        execute(database, f"ALTER TABLE events ADD COLUMN {column} TEXT")
     Registry(database).add("extra", model, EDIT)
+    for column in later:
+        execute(database, f"ALTER TABLE events DROP COLUMN {column}")
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes(registry):

@@ -1,14 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 
 import pytest
 import sqlalchemy as sa
 
 from demur.app.errors import ConflictError, NotFoundError, UnavailableError
-from demur.app.registry import keys
+from demur.app.registry import keys, storage
 from demur.app.registry import tables as t
 from demur.app.registry.versions import Registry
 from demur.app.server.startup import register
 from demur.core.errors import ModelFileError
+from demur.core.model import Model
 from demur.core.records import to_bytes
 from tests.registry.states import EDIT, everything, execute, flip_a_bit, rows, serving
 from tests.samples import loans, records
@@ -193,3 +195,8 @@ def test_damaged_rows_are_reported_as_damage(registry, extra_model, damage):
     execute(registry.database, damage)
     with pytest.raises(UnavailableError, match="Version 1 of 'extra' cannot be loaded"):
         registry.load("extra")
+
+
+def test_every_field_of_a_model_is_stored():
+    in_other_tables = {"ensembles", "policy", "parts", "reject_rate"}
+    assert {field.name for field in fields(Model)} == {*storage._PIECES, *in_other_tables}

@@ -149,11 +149,11 @@ def test_a_verdict_by_keyboard_alone(page, server):
     tab_to(page, ".queue a")
     press(page, "Enter")
     tab_to(page, "[name=label]")
-    for key in ("Space", "Tab", "ArrowDown", "Tab"):
+    for key in ("Space", "Tab", "ArrowUp", "Tab"):
         page.keyboard.press(key)
     press(page, "Enter")
     verdict = server.client.get(f"/v1/reviews/{first['review_id']}").json()["verdict"]
-    assert (verdict["label"], verdict["confidence"]) == (HOSTILE_LABEL, 0.9)
+    assert (verdict["label"], verdict["confidence"]) == (HOSTILE_LABEL, 1)
     assert page.url.endswith(second["review_id"])
 
 
@@ -169,7 +169,7 @@ def test_drag_the_dial_apply_it_and_roll_back(page, server):
     assert abs(dragged - 40) <= 2
     tab_to(page, "[name=percent]")
     page.keyboard.press("ArrowRight")
-    shown = [page.inner_text(f"[data-shows={key}]") for key in ("referred", "error")]
+    shown = [page.inner_text(f"[data-shows={key}]") for key in ("rejected", "error")]
     click(page, "Apply")
     page.goto("/console/models/html/versions")
     after = described(server, f"html@{before['version'] + 1}")

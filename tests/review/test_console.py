@@ -13,6 +13,8 @@ from demur.app.console import (
     dial_pages,
     drawing,
     model_pages,
+    monitor_pages,
+    queue_pages,
     review_pages,
     sign_in_pages,
     try_pages,
@@ -27,7 +29,15 @@ OPEN = ("/console/sign-in", "/console/static/{name}")
 FILLING = {"model": "loans", "number": 1, "review_id": "0" * 32}
 GUARDED = [
     (method, route.path.format(**FILLING))
-    for module in (sign_in_pages, model_pages, try_pages, dial_pages, review_pages)
+    for module in (
+        sign_in_pages,
+        model_pages,
+        try_pages,
+        dial_pages,
+        monitor_pages,
+        queue_pages,
+        review_pages,
+    )
     for route in module.router.routes
     for method in route.methods
     if route.path not in OPEN
@@ -71,7 +81,7 @@ def test_no_page_opens_and_no_body_is_read_without_a_sign_in(client):
         async def send(message):
             sent.append(message)
 
-        headers = [(b"cookie", b"demur_console=guess"), (b"content-type", b"multipart/form-data")]
+        headers = [(b"cookie", b"demur_console_0=guess"), (b"content-type", b"multipart/form-data")]
         scope = {"type": "http", "method": method, "path": path, "headers": headers}
         await client.app(scope | {"query_string": b"", "scheme": "http"}, receive, send)
         return sent[0]["status"], dict(sent[0]["headers"])[b"location"].partition(b"?")[0]
@@ -96,16 +106,16 @@ def test_the_cookie_is_not_the_key_and_ends(client, monkeypatch):
     assert sign_in(client, "wrong").status_code == 401
     assert sign_in(client, "x" * 5000).status_code == 413
     cookie = sign_in(client).history[0].headers["set-cookie"]
-    token = client.cookies["demur_console"]
+    (token,) = client.cookies.values()
     assert KEY not in cookie and "HttpOnly" in cookie and "SameSite=lax" in cookie
     assert token.encode() not in client.app.service.database.path.read_bytes()
     assert client.get("/v1/models", headers={"Authorization": f"Bearer {token}"}).status_code == 401
     post(client, "/console/sign-out")
-    again = client.get("/console", headers={"cookie": f"demur_console={token}"})
+    again = client.get("/console", headers={"cookie": f"demur_console_0={token}"})
     assert again.url.path == "/console/sign-in"
     monkeypatch.setattr(sign_ins, "LIFETIME", 1e-6)
     token = sign_ins.begin(client.app.service.database, *client.app.service.cache.callers)
-    late = client.get("/console", headers={"cookie": f"demur_console={token}"})
+    late = client.get("/console", headers={"cookie": f"demur_console_0={token}"})
     assert late.url.path == "/console/sign-in"
 
 
@@ -138,7 +148,7 @@ def test_upload_promote_and_roll_back(console, extra_model):
     page = post(console, "/console/models/loans/versions/2/live")
     assert "Roll back" in words(page) and live(console)["version"] == 2
     page = post(console, "/console/models/loans/versions/1/live")
-    assert words(page).count("made live") == 2 and live(console)["version"] == 1
+    assert words(page).count("made live") == 3 and live(console)["version"] == 1
     post(console, "/console/upload", to_bytes(extra_model), name="draft")
     assert "Not live" in words(console.get("/console"))
     assert console.get("/console/models/draft@1/try").status_code == 200
@@ -150,13 +160,13 @@ def test_refusals_are_pages_that_say_why(console, extra_model):
         (post(console, "/console/upload", b"junk", name="loans"), 422, "demur"),
         (post(console, "/console/upload", model, name="a/b"), 422, "cannot name"),
         (post(console, f"{at}/versions/9/live"), 404, "version '9'"),
-        (post(console, f"{at}/try", c0="old"), 422, "column 'age'"),
-        (post(console, f"{at}/try", row="[1,"), 400, "JSON"),
+        (post(console, f"{at}/try", c0="old"), 422, "“age” must be a number"),
+        (post(console, f"{at}/try", row="[[1,"), 400, "JSON"),
         (post(console, f"{at}/try-file"), 422, "Choose a file"),
         (post(console, f"{at}/try-file", b"a,b\n1,2\n"), 422, "age"),
         (post(console, f"{at}/try-file", b"age,income,debt,home\n"), 422, "rows"),
         (post(console, f"{at}/dial", percent="nan"), 422, "must be a number"),
-        (post(console, f"{at}/queue", max_rows="0"), 422, "max_rows"),
+        (post(console, f"{at}/queue", max_rows="0"), 422, "“Most rows waiting” should be"),
         (console.get(f"{at}/queue?offset=-1"), 404, "no such page"),
         (console.get("/console/models/absent"), 404, "absent"),
         (console.get("/console/static/..%2Fvisit.py"), 404, "no such"),
@@ -183,7 +193,7 @@ def test_trying_a_row_gives_the_apis_answer_and_stores_nothing(console, rows):
         assert why[reason] in text
         for vote in answer["ensembles"]:
             label = max(vote["probabilities"], key=vote["probabilities"].get)
-            assert f"{label} {vote['probabilities'][label]:.1%}" in text
+            assert f"“{label}” at {vote['probabilities'][label]:.1%}" in text
     assert console.get("/v1/reviews").json()["total"] == 0
 
 
@@ -192,7 +202,7 @@ def test_trying_a_file(console, loan_model):
     content, decision = X.to_csv(index=False).encode(), loan_model.decide(X)
     page = post(console, f"{at}/try-file", content)
     assert f"Rows 150 Rejected {decision.rejected.sum()} " in words(page)
-    first = post(console, f"{at}/try", row=field(page, "row"))
+    first = post(console, f"{at}/try", cells=field(page, "cells"))
     assert f"{decision.probabilities[0].max():.1%}" in words(first)
     assert float(field(post(console, f"{at}/try-file", content, number=150), "c2")) == X.debt[149]
     assert "no row 151" in words(post(console, f"{at}/try-file", content, number=151))
@@ -202,8 +212,8 @@ def test_trying_a_waveform(console, wave_model):
     upload(console, "w", replace(wave_model, schema=replace(wave_model.schema, sample_rate=64.0)))
     file = io.BytesIO()
     wavfile.write(file, 64, waves(2)[0].ravel().astype(np.float32))
-    assert "?start=" in words(post(console, "/console/models/w/try-file", file.getvalue()))
-    page = post(console, "/console/models/w/try-file", file.getvalue(), options="?start=2")
+    assert "“Start”" in words(post(console, "/console/models/w/try-file", file.getvalue()))
+    page = post(console, "/console/models/w/try-file", file.getvalue(), start="2,0")
     assert "2 s from 2 s into the file" in words(page) and "Answer Accepted high" in words(page)
 
 
@@ -212,7 +222,7 @@ def test_the_dial_applies_what_it_shows(console):
     post(console, "/console/models/loans/dial", percent="35", digest=field(page, "digest"))
     quality = live(console)["quality"]
     stop = re.search(r'\{[^{]*"dial": 0.35,[^}]*', page.text)[0]
-    assert f'"referred": "{quality["reject_rate"]:.1%}"' in stop
+    assert f'"rejected": "{quality["reject_rate"]:.1%}"' in stop
     assert f'"error": "{quality["accepted_error"]:.1%}"' in stop
     stale = post(console, "/console/models/loans/dial", percent="5", digest=field(page, "digest"))
     assert stale.status_code == 409 and live(console)["version"] == 2
@@ -222,7 +232,7 @@ def test_the_live_rate_stands_beside_the_expected_one(console, loan_model, rows)
     upload(console, "counted", loan_model)
     rate = np.mean([one["rejected"] for one in predict(console, rows, "counted")])
     expected = loan_model.quality.reject_rate
-    assert f"Live {rate:.1%} Expected {expected:.1%}" in words(
+    assert f"Observed {rate:.1%} Expected {expected:.1%}" in words(
         console.get("/console/models/counted")
     )
 
@@ -232,7 +242,7 @@ def test_reviewing_walks_down_the_queue(console, doubtful):
     predict(console, doubtful[:3])
     order = [one["review_id"] for one in console.get("/v1/reviews").json()["reviews"]]
     assert (
-        re.findall('[0-9a-f]{32}(?=" aria)', console.get("/console/models/loans/queue").text)
+        re.findall('[0-9a-f]{32}(?=/take" aria)', console.get("/console/models/loans/queue").text)
         == order
     )
     first, second, third = (f"/console/reviews/{one}" for one in order)
@@ -263,7 +273,7 @@ def test_every_page_renders_for_every_kind_of_model(console, kind, loan_model, r
     tails = ("", "/try", "/dial", "/queue", "/versions")
     pages = [console.get(f"/console/models/m{tail}") for tail in tails]
     pages += [console.get("/console"), console.get(review)]
-    pages += [post(console, "/console/models/m/try", row=json.dumps(r)) for r in (rows[0], blank)]
+    pages += [post(console, "/console/models/m/try", cells=json.dumps(r)) for r in (rows[0], blank)]
     pages += [post(console, review, label="0", confidence="1")]
     upload(console, "m", model)
     console.delete("/v1/admin/models/m/versions/1")

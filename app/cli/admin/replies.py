@@ -5,7 +5,7 @@ from typing import Any
 
 from demur.app.cli.terminal import say, table
 from demur.app.client.transport import Json
-from demur.app.formatting import certified, error, error_span, figure, percent, span
+from demur.app.formatting import certified, change_in_full, error, error_span, figure, percent, span
 from demur.app.serving.wording import agreements, comparison_verdict, paired_figures
 from demur.core.deciding.policy import CLOSED
 
@@ -22,7 +22,7 @@ def print_models(models: list[Json]) -> None:
 
 def print_history(events: list[Json]) -> None:
     def row(event: Json) -> tuple[Any, ...]:
-        what = event["at"], event["author"], event["change"]
+        what = event["at"], event["author"], change_in_full(event)
         return event["version"], event["base"], ", ".join(event.get("aliases", ())), *what
 
     table(("version", "from", "aliases", "when", "who", "what"), list(map(row, events)))

@@ -43,9 +43,10 @@ def list_reviews(
     status: Literal["pending", "reviewed"] = "pending",
     limit: int = 50,
     offset: int = 0,
+    search: Annotated[str | None, typer.Option(help="Only rows with this key or id.")] = None,
 ) -> None:
     """List pending rows, costliest first, or reviewed ones, latest first."""
-    page = connect().reviews(name, status, limit, offset)
+    page = connect().reviews(name, status, limit, offset, search)
     rows = [
         (
             r["review_id"],

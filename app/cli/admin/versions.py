@@ -20,6 +20,9 @@ commands = typer.Typer()
 
 Version = Annotated[str, typer.Argument(help="Such as credit, credit@staging or credit@3.")]
 Alias = Annotated[str, typer.Option(help="The alias to move.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Go live even with other columns or another task.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the whole reply, as JSON.")]
 
 
@@ -35,11 +38,12 @@ def push(
     name: Annotated[str | None, typer.Option(help="By default, the file's stem.")] = None,
     alias: Alias = "live",
     activate: Activate = True,
+    force: Force = False,
 ) -> None:
     """Register a file as a model's next version."""
     from demur.app.cli.admin.replies import print_change
 
-    reply = connect().push(name or file.stem, file, base=alias, activate=activate)
+    reply = connect().push(name or file.stem, file, base=alias, activate=activate, force=force)
     print_change(reply, alias, activate)
 
 
@@ -108,18 +112,18 @@ def compare(
 
 
 @commands.command(rich_help_panel=PANEL)
-def promote(model: Version, alias: Alias = "live") -> None:
+def promote(model: Version, alias: Alias = "live", force: Force = False) -> None:
     """Point an alias at a version."""
     client = connect()
     name, number = resolved(client, model)
-    client.set_alias(name, alias, number)
+    client.set_alias(name, alias, number, force=force)
     typer.echo(f"{name}@{number} is now {alias}.")
 
 
 @commands.command(rich_help_panel=PANEL)
-def rollback(name: Name, version: int, alias: Alias = "live") -> None:
+def rollback(name: Name, version: int, alias: Alias = "live", force: Force = False) -> None:
     """Go back to an earlier version, which answers exactly as it did."""
-    promote(f"{name}@{version}", alias)
+    promote(f"{name}@{version}", alias, force)
 
 
 @commands.command(rich_help_panel=PANEL)

@@ -15,7 +15,7 @@ function show() {
   for (const figure of form.querySelectorAll("[data-shows]")) {
     figure.textContent = stop[figure.dataset.shows];
   }
-  slider.setAttribute("aria-valuetext", `${stop.referred} referred, ${stop.error} error left`);
+  slider.setAttribute("aria-valuetext", `reject rate ${stop.rejected}, error ${stop.error}`);
 }
 
 function follow(event) {

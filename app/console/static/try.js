@@ -1,0 +1,40 @@
+// Answers replace a part of the page, and earlier ones stay in its memory. So Back shows a file's
+// list again and the file stays chosen, although the service keeps nothing.
+import { showFault, whenSignedIn } from "./forms.js";
+
+const PARTS = ["messages", "answer", "typed"];
+const partsOf = (page) => PARTS.map((id) => page.getElementById(id));
+const first = partsOf(document);
+const views = new Map();
+
+function show(parts) {
+  partsOf(document).forEach((part, k) => part === parts[k] || part.replaceWith(parts[k]));
+}
+
+async function send(form, submitter) {
+  const reply = await fetch(form.action, { method: "POST", body: new FormData(form, submitter) });
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  if (!reply.ok || !page.getElementById("answer")) {
+    const fault = page.querySelector("main [role=alert]")?.textContent;
+    document.getElementById("answer").hidden = true; // or it would pass for the answer to this
+    showFault(fault ?? (reply.status === 413 ? "That is too large to send." : "That did not work. Try again."));
+    return;
+  }
+  const view = `${performance.timeOrigin} ${views.size}`;
+  views.set(view, partsOf(page));
+  history.pushState(view, "");
+  show(views.get(view));
+  document.getElementById("answer").focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+document.querySelector("main").addEventListener("submit", (event) => {
+  event.preventDefault();
+  whenSignedIn(event.target, () => send(event.target, event.submitter));
+});
+addEventListener("popstate", (event) => {
+  if (location.hash) return;
+  show(views.get(event.state) ?? first);
+  document.getElementById("answer").hidden = false;
+  document.getElementById("messages").replaceChildren();
+});
