@@ -28,6 +28,8 @@ def in_process(folder, **settings):
 
 
 def upload(client, name, model, **query):
+    """Whatever the columns of the version that it replaces."""
+    query = {"force": True} | query
     reply = client.post(f"/v1/admin/models/{name}/versions", content=to_bytes(model), params=query)
     assert reply.status_code == 201, reply.text
     return reply.json()["version"]

@@ -43,7 +43,8 @@ def test_a_backup_holds_every_row_and_only_its_owner_may_read_it(
     original = everything(database)
     with closing(Database(file)) as copy:
         assert everything(copy) == original
-    assert {name for name, held in original.items() if not held} == {"sign_ins"}  # not restored
+    not_restored = {"sign_ins", "claims"}
+    assert {name for name, held in original.items() if not held} == not_restored
     assert file.stat().st_mode & 0o077 == 0
 
 

@@ -1,8 +1,14 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
-from demur import EnsembleClassifier
+from demur import EnsembleClassifier, ICMClassifier
 from demur.app.serving import registry_writer
-from tests.samples import loans, records
+from tests.review.browsing import sign_in
+from tests.samples import loans, records, waves
+from tests.servers import KEY
 
 
 @pytest.fixture(scope="session")
@@ -66,3 +72,56 @@ def hostile_model():
 def patient(monkeypatch):
     """A busy machine must not look like a registry that is away."""
     monkeypatch.setattr(registry_writer, "PATIENCE", 30)
+
+
+def events(count=24, seed=0):
+    """Three stations' records of each event, with two channels, and each one's label and event."""
+    z, y = waves(6 * count, 64, seed)
+    order = np.arange(6 * count).reshape(count, 3, 2)[np.arange(count), :, np.arange(count) % 2]
+    z, y = z[order.ravel()], y[order.ravel()]
+    north = np.random.default_rng(seed).normal(0, 0.5, z.shape) + 0.5 * z
+    X = {"Z": z, "N": north, "station": ["AAA", "BBB", "CCC"] * count}
+    return X, y, np.repeat(np.arange(count), 3)
+
+
+def event_rows(count=1, seed=1, gain=1):
+    X = events(count, seed)[0]
+    return [
+        {"Z": (gain * z).tolist(), "N": north.tolist(), "station": station}
+        for z, north, station in zip(*X.values(), strict=True)
+    ]
+
+
+@pytest.fixture(scope="session")
+def event_model():
+    X, y, event = events()
+    model = ICMClassifier(signal=True, n_members=8, random_state=0).fit(X, y, groups=event).model_
+    return replace(model, schema=replace(model.schema, sample_rate=32.0))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a user's browser, signed in. A script error or an outside request fails the test."""
+    pages, faults = [], []
+
+    def signed_in(url, key=KEY):
+        page = browser.new_page(base_url=url, ignore_https_errors=True)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda one: "Content Security" in one.text and faults.append(one.text))
+        page.on("request", lambda one: "://127.0.0.1:" in one.url[:18] or faults.append(one))
+        pages.append(page)
+        sign_in(page, "/", key)
+        return page
+
+    yield signed_in
+    for page in pages:
+        page.close()
+    assert faults == []

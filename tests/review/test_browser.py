@@ -1,6 +1,5 @@
 """The console in Chromium, served by two workers."""
 
-import shutil
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.monitoring.conftest import give, labelled, monitor, set_log
+from tests.review.browsing import click, decide, press
 from tests.review.conftest import (
     HOSTILE_CATEGORY,
     HOSTILE_COLUMN,
@@ -17,7 +17,7 @@ from tests.review.conftest import (
     switch,
 )
 from tests.samples import records, waves
-from tests.servers import KEY, Server, eventually, upload
+from tests.servers import Server, eventually, upload
 
 pytestmark = pytest.mark.system
 
@@ -36,38 +36,9 @@ def server(tmp_path_factory, hostile_model, wave_model):
         yield server
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
-def page(browser, server):
-    """Signed in by keyboard. Any script error, blocked resource or outside request fails a test."""
-    page, faults = browser.new_page(base_url=server.url), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-    page.on("request", lambda one: one.url.startswith("http://127.0.0.1:") or faults.append(one))
-    page.goto("/console")
-    page.wait_for_selector(":focus[name=key]")
-    page.keyboard.type(KEY)
-    press(page, "Enter")
-    yield page
-    page.close()
-    assert faults == []
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
-
-
-def click(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name).first.click()
+def page(visit, server):
+    return visit(server.url)
 
 
 def tab_to(page, selector):
@@ -91,14 +62,14 @@ def every_page(page, tmp_path):
             page.get_by_role("link", name="Review row 1", exact=True).click()
         yield
         page.goto(f"/console/models/{name}/try")
-        click(page, "Decide")
+        decide(page, "Decide")
         yield
     hostile(20)[0].to_csv(tmp_path / "rows.csv", index=False)
     page.goto("/console/models/html/try")
     page.set_input_files("[type=file]", tmp_path / "rows.csv")
-    click(page, "Decide the file")
+    decide(page, "Decide the file")
     yield
-    click(page, "Explain row 2")
+    decide(page, "Explain row 2")
     yield
     page.goto("/console")
     yield

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
+from demur.app.batch.training_data import Roles, read_training_data
+from demur.app.cli.shared_options import InputOptions
 from demur.app.console import (
     dial_pages,
     drawing,
@@ -19,9 +21,17 @@ from demur.app.console import (
     sign_in_pages,
     try_pages,
 )
-from demur.app.registry import sign_ins
+from demur.app.registry import claims, sign_ins
 from demur.core.records import to_bytes
-from tests.review.conftest import HOSTILE_LABEL, hostile, new_key, predict, switch
+from tests.review.conftest import (
+    HOSTILE_LABEL,
+    event_rows,
+    hostile,
+    judge,
+    new_key,
+    predict,
+    switch,
+)
 from tests.samples import loans, records, waves
 from tests.servers import KEY, upload
 
@@ -290,3 +300,59 @@ def test_a_drawn_trace_keeps_its_spikes_and_its_gaps():
     path = drawing.trace(samples, 400)
     (peak,) = re.findall(r"L([\d.]+) 4\.0", path)
     assert float(peak) == pytest.approx(24.7, abs=0.5) and path.count("M") == 2
+
+
+def test_a_form_sent_twice_makes_one_version(console, extra_model):
+    for at in ("loans", "loans@1"):
+        path = f"/console/models/{at}/dial"
+        form = {"percent": 30 + len(at), "digest": field(console.get(path), "digest")}
+        assert [post(console, path, **form).status_code for _ in range(2)] == [200, 200]
+    for _ in range(2):
+        post(console, "/console/upload", to_bytes(extra_model), name="loans", live="on")
+    history = console.get("/v1/admin/models/loans/versions").json()["history"]
+    moved = [(one["version"], one["alias"]) for one in history]
+    assert moved == [(4, "live"), (3, None), (2, "live"), (1, "live")]
+
+
+def test_without_scripts_an_ended_sign_in_says_so_and_leads_back(client):
+    referrer = {"referer": "http://testserver/console/models/loans/versions?x=1"}
+    page = client.post("/console/upload", headers=referrer)
+    assert "nothing was saved" in words(page)
+    assert field(page, "next") == "/console/models/loans/versions"
+
+
+def test_a_claim_lapses_and_ends_with_its_sign_in(console, doubtful, monkeypatch):
+    switch(console, enabled=True)
+    one, database = predict(console, doubtful[:1])[0]["review_id"], console.app.service.database
+    other = claims.Claimant("elsewhere", "night")
+    console.get(f"/console/reviews/{one}")
+    assert not claims.take(database, one, other)
+    post(console, "/console/sign-out")
+    monkeypatch.setattr(claims, "SECONDS", 0)
+    assert claims.take(database, one, other)
+    assert claims.take(database, one, claims.Claimant("third", "day"))
+
+
+def test_a_group_is_shown_whole_and_its_export_trains(console, event_model, tmp_path):
+    upload(console, "m", event_model.calibrate(reject_rate=0.9))
+    switch(console, "m", enabled=True)
+    rows = event_rows(12)
+    for dead in rows[::3]:
+        dead["Z"] = [1e6 * value for value in dead["Z"]]
+    body = {"rows": [row | {"event": f"E{k // 3}"} for k, row in enumerate(rows)]}
+    answers = console.post("/v1/models/m/predict?per=event", json=body).json()["predictions"]
+    queued = [one for one in answers if one["review_id"]]
+    shown = words(console.get(f"/console/reviews/{queued[0]['review_id']}"))
+    assert "3 records of event E" in shown
+    assert shown.count("Left out as unfamiliar") == len(queued[0]["left_out"]) > 0
+    found = console.get("/v1/reviews", params={"search": queued[0]["group"]}).json()["reviews"]
+    assert [one["review_id"] for one in found] == [queued[0]["review_id"]]
+    for k, one in enumerate(queued):
+        judge(console, one["review_id"], ["low", "high"][k % 2])
+    (tmp_path / "v.csv").write_bytes(console.get("/console/models/m/verdicts.csv").content)
+    roles = Roles(signal=True, use=("station",), group="event")
+    data, _ = read_training_data(InputOptions().of(tmp_path / "v.csv"), roles)
+    assert (data.schema.names, data.schema.channels) == (event_model.schema.names, ("Z", "N"))
+    assert len(data.y) == sum(one["rows"] - len(one["left_out"]) for one in queued)
+    overview = words(console.get("/console/models/m"))
+    assert "among accepted groups" in overview and "64 samples at 32 Hz, in 2 channels" in overview
