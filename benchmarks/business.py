@@ -1,11 +1,17 @@
-"""The default model on business tables, against CatBoost and, for text, TF-IDF."""
+"""The default model on business tables, against CatBoost and, for text, TF-IDF.
 
+After the data folder, give a PNG file to draw, or --no-text: CatBoost takes minutes on text.
+"""
+
+import sys
 import time
 import warnings
 
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -19,6 +25,7 @@ from demur import DependenceWarning, ICMClassifier, ICMRegressor
 from demur.core.records import to_bytes
 
 FREE_TEXT = ["remarks", "review"]
+RATES = np.linspace(0, 0.4, 17)
 
 
 def split(path, with_text=False):
@@ -62,11 +69,9 @@ def tf_idf(X, y):
     return fitted(make_pipeline(features, LogisticRegression(C=10, max_iter=2000)), filled(X), y)
 
 
-def errors(model, X, y, accepted):
-    """Error, that of so many most probable rows, and AURC, each with its offset."""
+def risk_curve(model, X, y):
     shares = model.predict_proba(filled(X))
-    curve = risks(model.classes_[shares.argmax(axis=1)] != y, shares.max(axis=1))
-    return np.add([curve[-1], curve[accepted - 1], curve.mean()], OFFSETS)
+    return risks(model.classes_[shares.argmax(axis=1)] != y, shares.max(axis=1))
 
 
 def classify(name, X, y, X_test, y_test):
@@ -78,10 +83,31 @@ def classify(name, X, y, X_test, y_test):
     peers = {"CatBoost": catboost(CatBoostClassifier, X, y)}
     if roles(X)[0]:
         peers["TF-IDF"] = tf_idf(X, y)
+    curves = {}
     for peer, (model, their_seconds) in peers.items():
-        ratios = own / errors(model, X_test, y_test, accepted.sum())
+        curves[peer] = curve = risk_curve(model, X_test, y_test)
+        ratios = own / np.add([curve[-1], curve[accepted.sum() - 1], curve.mean()], OFFSETS)
         sizes = (seconds, seconds / their_seconds, len(to_bytes(ours.model_)) / 1e6)
         print_row(name, peer, ours.model_.quality.error, wrong.mean(), *ratios, *sizes)
+    turned = [ours.calibrate(reject_rate=rate).evaluate(X_test, y_test) for rate in RATES]
+    return [(one.reject_rate, one.accepted_error) for one in turned], curves["CatBoost"]
+
+
+def draw(path, found):
+    figure = Figure((2.6 * len(found), 2.9), dpi=110, layout="constrained")
+    for axes, (name, (ours, theirs)) in zip(
+        figure.subplots(1, len(found)), found.items(), strict=True
+    ):
+        kept = np.rint((1 - RATES) * len(theirs)).astype(int) - 1
+        axes.plot(RATES, theirs[kept], color="#9aa3ad", label="CatBoost")
+        axes.plot(*np.transpose(ours), color="#1f5fa8", label="demur")
+        axes.set(title=name.replace("_", " "), xlabel="rows referred", ylim=(0, None))
+        axes.spines[["top", "right"]].set_visible(False)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+    figure.axes[0].set_ylabel("error among accepted rows")
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(path)
 
 
 def regress(name, X, y, X_test, y_test):
@@ -102,15 +128,18 @@ def main():
     warnings.simplefilter("ignore", DependenceWarning)
     paths, costs = sorted(data_folder().glob("business/*.csv")), ("CPU s", "ratio", "file MB")
     sets = {path.stem: found for path in paths if (found := split(path))}
-    for path in paths:
+    last = sys.argv[-1]
+    for path in () if last == "--no-text" else paths:
         if roles((found := split(path, with_text=True))[1][0])[0]:
             sets[f"{path.stem}, with text"] = found
     for regression, (X, y, *_) in sets.values():  # compile first
         (ICMRegressor if regression else ICMClassifier)(n_members=4).fit(X[:300], y[:300])
     print_row("set", "peer", "promised", "error", "ratio", "accepted ratio", "AURC ratio", *costs)
-    for name, (regression, rows) in sets.items():
-        if not regression:
-            classify(name, *rows)
+    found = {
+        name: classify(name, *rows) for name, (regression, rows) in sets.items() if not regression
+    }
+    if last.endswith(".png"):
+        draw(last, found)
     print()
     print_row("set", "RMSE", "ratio", "cover", "bottom third", "top third", "lowest end", *costs)
     ratios = [regress(name, *rows) for name, (regression, rows) in sets.items() if regression]

@@ -113,6 +113,8 @@ class EnsembleEstimator(ModelEstimator):
         """`X_unlabelled` informs a `penalty` and an exploratory representation."""
         data = self._training_set(X, y, groups, time, sample_weight=sample_weight)
         if X_unlabelled is not None:
+            if self.penalty is None and isinstance(self.representation, str):
+                raise OptionError("X_unlabelled has no effect without a penalty or a pursuit.")
             data = replace(data, unlabelled=encode(data.schema, X_unlabelled) or None)
         resampling = self._resampling()
         if resampling in RESIDUAL and not data.target.regression:
