@@ -45,7 +45,7 @@ def explain_again(model: Model, row: Rows, stored: dict[str, Any]) -> dict[str, 
         if vote["status"] != "answered":
             vote["outcome"] = "Not asked again"
     same = all(found.get(field) == stored.get(field) for field in ("winner", "label", "reason"))
-    if same and not model.ensembles[model.policy.leader].remote:
+    if same:
         return found | stored
     return stored | {"ensembles": found["ensembles"], "columns": [], "remote": True}
 

@@ -65,7 +65,9 @@ def _error_page(request: Request, error: DemurError) -> Response:
     ctx = PageContext(request)
     if isinstance(error, UnauthorizedError):
         page, notice = request.scope["path"], ""
-        if request.method != "GET":
+        if page == f"{HOME}/sign-out":
+            page = HOME
+        elif request.method != "GET" or page.endswith("/verdicts.csv"):  # back to its form
             referrer = request.headers.get("referer", "").partition("?")[0]
             page = "".join(referrer.partition(ctx.home)[1:]).replace(ctx.home, HOME, 1) or HOME
             notice = "Your sign-in had ended, so nothing was saved. Sign in, and send it again."

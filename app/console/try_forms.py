@@ -17,7 +17,7 @@ _JSON = re.compile(r'\s*(\{|\[\s*[\["])')
 # Each option's label, and the choices where there are few.
 OPTIONS: dict[str, tuple[str, dict[str, str]]] = {
     "start": ("Start", {}),
-    "channel": ("Channel", {}),
+    "channel": ("Channels", {}),
     "sheet": ("Sheet", {}),
     "header_row": ("Header row", {}),
     "decimal": ("Decimal mark", {"point": "point", "comma": "comma"}),

@@ -80,7 +80,7 @@ def split_cells(text: str, count: int, label: str, numbers: bool) -> list[str]:
     if mark == "," and numbers and apart:
         cells = words
     elif mark == "," and len(lines) == count:
-        cells = lines
+        cells = [line.rstrip().removesuffix(",") for line in lines]
     else:
         lines = [line.rstrip().removesuffix(mark) for line in lines[:-1]] + lines[-1:]
         try:

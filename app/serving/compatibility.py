@@ -40,11 +40,11 @@ def _trace(schema: Schema) -> str:
 
 
 def _of_inputs(old: Schema, new: Schema) -> Iterator[str]:
-    # A signal's samples may have come as a table's columns, and callers may go on sending those.
     if old.signal and _trace(old) != _trace(new):
         yield f"It reads {_trace(new)}, and not {_trace(old)}."
-        if new.signal:
-            old, new = old.beside_trace, new.beside_trace
+        if not new.signal:
+            return
+        old, new = old.beside_trace, new.beside_trace
     before, after = (dict(zip(one.names, one.kinds.tolist(), strict=True)) for one in (old, new))
     if added := [name for name in after if name not in before]:
         yield f"It needs the column{'s' * (len(added) > 1)} {_listed(added)}."

@@ -121,3 +121,11 @@ def test_a_service_that_is_not_there_is_named(monkeypatch):
 def test_the_client_imports_no_numerics():
     code = "import sys; from demur import Client; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_push_with_another_task_takes_force_and_keeps_its_files_name(api, price_model, tmp_path):
+    price_model.save(file := tmp_path / "März.demur")
+    with pytest.raises(ServiceError, match="It predicts a number"):
+        api.push("loans", file)
+    demur("push März.demur --name loans --force")
+    assert api.versions("loans")["versions"][0]["file"] == "März.demur"

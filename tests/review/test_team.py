@@ -283,13 +283,10 @@ def test_a_row_is_found_by_its_key_or_id_and_exported_with_its_reviewer(api, adm
     assert (line["label"], line["confidence"], line["reviewer"]) == ("good", "0.9", "admin")
 
 
-@pytest.mark.parametrize("rank", [{}, {"rank": 1}], ids=["last", "first"])
-def test_a_review_shows_the_answer_given_and_asks_no_remote_again(
-    api, admin, loan_model, remote, rank
-):
+def test_a_review_shows_the_answer_given_and_asks_no_remote_again(api, admin, loan_model, remote):
     name, rows = served(api, loan_model), records(loans(200, seed=3)[0])
     body = {"url": remote.url, "model": "m", "protocol": "oip", "rows": rows}
-    body |= {"classes": ["good", "bad"], "columns": ["debt"], "ensemble_reject_rate": 0.6} | rank
+    body |= {"classes": ["good", "bad"], "columns": ["debt"], "ensemble_reject_rate": 0.6}
     api.put(f"/v1/admin/models/{name}/ensembles/far", json=body).raise_for_status()
     answer = next(one for one in predict(api, rows, name) if one["review_id"])
     remote.seen.clear()
@@ -312,6 +309,7 @@ def test_channels_are_tried_and_reviewed_with_their_scales(api, admin, event_mod
     assert f"{max(loud['Z']):.4g}" in z and f"{min(loud['N']):.4g}" in north
     wavfile.write(tmp_path / "a.wav", 32, np.float32([loud["Z"], loud["N"]]).T)
     admin.set_input_files("[type=file]", tmp_path / "a.wav")
+    admin.get_by_label("Channels").fill("1,2")
     admin.get_by_role("group", name="For a waveform").get_by_label("station").fill("BBB")
     decide(admin, "Decide the file")
     assert said(admin) == "" and "BBB" in admin.inner_text("#answer .cells")

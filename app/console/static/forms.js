@@ -38,14 +38,14 @@ export function showFault(text) {
   message.scrollIntoView({ block: "nearest" });
 }
 
-// Sends the form by `send`, and returns whether it did.
-export async function whenSignedIn(form, send) {
+// Returns whether `send` was called.
+export async function whenSignedIn(send) {
   if (busy) return false;
   busy = true;
   try {
     const token = (await currentToken()) ?? ((await askForKey()) ? await currentToken() : null);
     if (token === null) return false;
-    form.elements.token.value = token;
+    for (const field of document.getElementsByName("token")) field.value = token;
     await send();
     return true;
   } catch {
@@ -60,7 +60,7 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (event.defaultPrevented || form === cleared || !form.matches("main [method=post]")) return;
   event.preventDefault();
-  const sent = await whenSignedIn(form, () => {
+  const sent = await whenSignedIn(() => {
     cleared = form;
     form.requestSubmit(event.submitter);
     cleared = null;

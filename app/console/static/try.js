@@ -30,7 +30,7 @@ async function send(form, submitter) {
 
 document.querySelector("main").addEventListener("submit", (event) => {
   event.preventDefault();
-  whenSignedIn(event.target, () => send(event.target, event.submitter));
+  whenSignedIn(() => send(event.target, event.submitter));
 });
 addEventListener("popstate", (event) => {
   if (location.hash) return;
