@@ -56,7 +56,7 @@ window.ui = ui;
 @router.get("/")
 async def home(service: ServiceDep) -> Response:
     prefix = service.settings.root_path
-    return RedirectResponse(f"{prefix}/docs" if prefix else "docs")
+    return RedirectResponse(f"{prefix}/console" if prefix else "console")
 
 
 @router.get("/docs")

@@ -35,7 +35,7 @@ def monitored_figures(report: Json) -> Iterator[tuple[str, Json, Show]]:
             yield f"{key!r} rows missed", own, percent
     if report["interval_coverage"]:
         yield "outcomes inside their interval", report["interval_coverage"], percent
-    yield "rows rejected", report["reject_rate"], percent
+    yield "reject rate", report["reject_rate"], percent
 
 
 def agreements(comparison: Json) -> list[tuple[str, int]]:
@@ -50,7 +50,7 @@ def paired_figures(comparison: Json) -> Iterator[tuple[str, Json, Show]]:
             "error_at_equal_coverage": (f"{error} if both answer {coverage}", show),
             "cost_at_equal_coverage": (f"cost of a row if both answer {coverage}", figure),
             "miss_rate": (f"{one['class']!r} rows missed", percent),
-            "reject_rate": ("rows rejected", percent),
+            "reject_rate": ("reject rate", percent),
         }[one["figure"]]
         yield words, one, own
 

@@ -45,8 +45,8 @@ def test_the_page_is_whole_and_agrees_with_evaluate(report, loan_model):
     page, quality = report(loan_model, X, y), loan_model.evaluate(X, y)
     assert len(page.sources) == 4
     assert all(source.startswith("data:image/svg") for source in page.sources)
-    assert f"Rejected {quality.reject_rate:.1%}" in page.text
-    assert f"Accepted rows' error {quality.accepted_error:.1%}" in page.text
+    assert f"Reject rate {quality.reject_rate:.1%}" in page.text
+    assert f"Error among accepted rows {quality.accepted_error:.1%}" in page.text
     decision = loan_model.decide(X)
     table = pd.crosstab(y[~decision.rejected], decision.label[~decision.rejected]).to_numpy()
     assert "bad {} {} good {} {}".format(*table.ravel()) in page.text
@@ -57,7 +57,7 @@ def test_the_page_is_whole_and_agrees_with_evaluate(report, loan_model):
 def test_training_rows_are_judged_out_of_bag_or_flagged(report, price_model):
     X, y = prices()
     honest = report(price_model, X, y, trained_on=True)
-    assert f"All rows' RMSE {price_model.quality.error:.4g}" in honest.text
+    assert f"RMSE on all rows {price_model.quality.error:.4g}" in honest.text
     assert "flatter" in report(price_model, X, y).text
 
 
@@ -118,4 +118,11 @@ def test_rows_that_the_first_ensemble_fails_on_are_left_out_of_its_figures(repor
     model = price_model.add("linear", lone, rank=1, ensemble_reject_rate=0)
     error = np.sqrt(np.mean((linear.predict(X[known][["age", "income"]]) - y[known]) ** 2))
     alone = model.with_policy(thresholds=dict.fromkeys(price_model.policy.order, 2e12))
-    assert f"All rows' RMSE {error:.4g}" in report(alone, X, y).text
+    assert f"RMSE on all rows {error:.4g}" in report(alone, X, y).text
+
+
+def test_it_names_its_model_and_data_as_text(loan_model, tmp_path):
+    names = {"model_name": "<b>.demur", "data_name": "March.csv"}
+    write_report(tmp_path / "report.html", loan_model, *loans(), trained_on=True, **names)
+    page = (tmp_path / "report.html").read_text()
+    assert all(one in page for one in ("&lt;b&gt;.demur", "March.csv", loan_model.digest[:12]))
