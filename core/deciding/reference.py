@@ -88,7 +88,8 @@ class Reference(Record):
 
 def reference_size(target: Target) -> int:
     """Enough rows to place a quantile within a point, and few enough to keep files small."""
-    return int(np.clip(40_000 // target.outputs, 2000, 10_000))
+    least = np.clip(200_000 // target.outputs, 400, 2000)  # fewer only for hundreds of classes
+    return int(np.clip(40_000 // target.outputs, least, 10_000))
 
 
 def profile_of(means: Floats, variance: Floats, y: Array | None, target: Target) -> Profile:

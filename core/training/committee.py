@@ -13,6 +13,7 @@ _PRIOR_ROWS = 12.0  # how many rows' worth of evidence the prior counts for
 # A part is not worth its time when serving if its weight is below this, or below so much of its
 # share of the cost.
 _LEAST_WEIGHT, _FOR_ITS_COST = 0.03, 0.4
+_OUTPUTS_AT_ONCE = 16
 _TRUSTED = 0.45  # a part with so much of the prior stays, whatever it costs
 
 
@@ -29,8 +30,11 @@ def blend_weights(
     residuals = np.array([((part.mean - targets.T) * root).ravel() for part in parts], np.float64)
     excess = first.excess(first.members).clip(0) / np.maximum(first.counts - 1, 1)
     scale = (root * np.sqrt(excess)).astype(np.float32)
-    deviations = np.array([(part.deviations() * scale).ravel() for part in parts])
-    products = residuals @ residuals.T - deviations @ deviations.T
+    products = residuals @ residuals.T
+    for at in range(0, len(first.values), _OUTPUTS_AT_ONCE):
+        some = (replace(part, values=part.values[at : at + _OUTPUTS_AT_ONCE]) for part in parts)
+        deviations = np.array([(part.deviations() * scale).ravel() for part in some])
+        products -= deviations @ deviations.T
     products /= max(np.diag(products).min(), 1e-3)
     pull = np.eye(len(parts)) - prior[:, None]
     products += _PRIOR_ROWS / max(int(np.count_nonzero(root)), 1) * pull.T @ pull

@@ -17,6 +17,7 @@ from demur.core.representations.wording import words
 from demur.core.training.search import FEW_ROWS, MANY_ROWS, Recipe, Stage
 
 _WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
+_MANY_CLASSES = 100
 _SKEWNESS = 0.75
 _WARY: dict[str, Any] = {"noise": 0.3, "column_decay": 0.08}  # for a signal's many like features
 
@@ -151,6 +152,8 @@ def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
     if data.schema.signal:
         return _for_signals(shape)
     recipes = _for_long_tables(shape) if shape.rows > MANY_ROWS else _for_tables(shape)
+    if shape.outputs > _MANY_CLASSES:  # each leaf holds a value for each, and few rows of any
+        del recipes["boosted"], recipes["trees"]
     if data.schema.prose:
         recipes["words"] = replace(ridge_recipe("words"), prior=2.0)
     return recipes
