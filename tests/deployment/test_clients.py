@@ -76,7 +76,8 @@ def test_the_docs_and_the_console_work_under_a_prefix_without_internet(server):
             lambda url: not url.startswith(root),
             lambda route: (outside.append(route.request.url), route.abort()),
         )
-        page.goto(root)
+        assert page.goto(root).url == f"{root}console/sign-in"
+        page.goto(f"{root}docs")
         page.get_by_role("button", name="Authorize").first.click()
         page.locator(".modal-ux input").fill(KEY)
         with page.expect_response(f"{root}openapi.json"):
