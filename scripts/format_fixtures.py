@@ -21,7 +21,7 @@ from demur import (
 )
 from demur.core.model import Model
 from demur.core.records import FORMAT_VERSION
-from tests.samples import loans, records, waves
+from tests.samples import loans, records, reviews, waves
 from tests.servers import in_process, upload
 
 FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
@@ -89,6 +89,26 @@ def _cascade() -> tuple[Model, list[object]]:
     return model, [*records(loans(16, seed=1)[0])]
 
 
+def _text() -> tuple[Model, list[object]]:
+    """Free text, a log link, intervals that follow the value, and a range."""
+    X, y = reviews(300)
+    counts = np.random.default_rng(0).poisson(np.exp(X.weight + (y == "good")))
+    model = EnsembleRegressor(hidden=(3,), n_members=8, random_state=0).fit(X, counts).model_
+    return model, [*records(reviews(6, seed=1)[0]), {"review": "ganz andere Worte", "weight": 0}]
+
+
+def _channels() -> tuple[Model, list[object]]:
+    """With a further input, and a policy for groups."""
+    X, y = waves(96, 3 * 32)
+    rows = {"trace": X.reshape(96, 3, 32).round(3), "site": np.arange(96) % 3}
+    experts, events = _experts(("sonograms", "ridge")), np.arange(96) % 48
+    machine = ICMClassifier(
+        signal=True, channels="Z,N,E", ensembles=experts, n_members=10, random_state=0
+    )
+    model = machine.fit(rows, y, groups=events).calibrate(reject_rate=0.1, per_group=True)
+    return model, [{"trace": trace.tolist(), "site": 1} for trace in rows["trace"][:4]]
+
+
 def main() -> None:
     FOLDER.mkdir()
     expected = {}
@@ -98,6 +118,8 @@ def main() -> None:
             "series": _series(),
             "signal": _signal(),
             "cascade": _cascade(),
+            "text": _text(),
+            "channels": _channels(),
         }.items():
             model.save(FOLDER / f"{name}.demur")
             upload(client, name, model)

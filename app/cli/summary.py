@@ -95,9 +95,9 @@ def _total_lines(model: Model, quality: Quality) -> list[str]:
     reasons = ", ".join(f"{name} {percent(s)}" for name, s in quality.reasons.items() if s)
     always = "the mean" if regression else _majority(quality)
     totals = [
-        line("rejected", "reject_rate", percent, reasons),
+        line("reject rate", "reject_rate", percent, reasons),
         line(f"{word} among accepted rows", "accepted_error", error),
-        line(f"{word} if none were rejected", "error", error),
+        line(f"{word} on all rows", "error", error),
         line(f"{word} of always answering {always}", "baseline", error),
     ]
     if regression:
@@ -107,7 +107,7 @@ def _total_lines(model: Model, quality: Quality) -> list[str]:
     if quality.cost is not None:
         totals += [
             line("mean cost among accepted rows", "accepted_cost", figure),
-            line("mean cost if none were rejected", "cost", figure),
+            line("mean cost on all rows", "cost", figure),
             line("mean cost of the cheapest constant answer", "baseline_cost", figure),
         ]
     return aligned(totals, "<><<")
@@ -141,7 +141,7 @@ def _slice_lines(quality: Quality, column: str, regression: bool) -> list[str]:
         for value, one in quality.slices[column].items()
     ]
     error = "accepted RMSE" if regression else "accepted error"
-    header = (column, "rows", "rejected", "", error, "", *last)
+    header = (column, "rows", "reject rate", "", error, "", *last)
     return aligned([header, *rows], "<>><><" + ">" * len(last))
 
 
@@ -213,7 +213,7 @@ def _class_lines(quality: Quality) -> list[str]:
         for name, c in quality.classes.items()
         if name in worst
     ]
-    header = ("class", "rows", "rejected", "", "accepted but missed", "", "given this label")
+    header = ("class", "rows", "reject rate", "", "accepted but missed", "", "given this label")
     more = len(quality.classes) - len(rows)
     return [
         "",

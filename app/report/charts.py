@@ -38,7 +38,7 @@ def _error_scale(axes: Axes, regression: bool) -> None:
 
 
 def risk(points: Sequence[RiskPoint], quality: Quality, regression: bool) -> str:
-    axes = _axes("Rows rejected", f"{'RMSE' if regression else 'Error'} among accepted rows")
+    axes = _axes("Reject rate", f"{'RMSE' if regression else 'Error'} among accepted rows")
     _, rates, errors = np.array(points, np.float64).T
     axes.plot(rates, errors, ".-", color=_INK, label="other reject rates", clip_on=False)
     if quality.accepted_error is not None:

@@ -108,7 +108,7 @@ def _print_risks(heading: str, qualities: Iterable[tuple[str, Json]], task: str)
         (name, percent(one["reject_rate"]), error(one["accepted_error"], task == "regression"))
         for name, one in qualities
     ]
-    table((heading, "rejected", "error among accepted"), rows)
+    table((heading, "reject rate", "error among accepted rows"), rows)
 
 
 def _answer(prediction: Json) -> str:
