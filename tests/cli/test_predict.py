@@ -98,7 +98,7 @@ def test_a_folder_of_waveforms_trains_predicts_and_uploads(demur, client):
     assert (model.schema.sample_rate, model.target.classes) == (64, ("high", "low"))
     found = answers(demur("predict clips.demur clips"))
     assert (found.label == found.file.str.split("/").str[0]).all()
-    assert re.search(r"none were rejected +0.0%", demur("evaluate clips.demur clips").out)
+    assert re.search(r"on all rows +0.0%", demur("evaluate clips.demur clips").out)
 
     wavfile.write("long.wav", 64, X[:2].ravel())
     assert "--start" in demur("predict clips.demur long.wav", fails=True).error

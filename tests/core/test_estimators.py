@@ -23,7 +23,11 @@ def quick(**settings):
     "kind", [EnsembleClassifier, EnsembleRegressor, ICMClassifier, ICMRegressor]
 )
 def test_scikit_learns_checks(kind):
-    results = check_estimator(kind(n_members=5, n_jobs=1), expected_failed_checks=RESAMPLED)
+    estimator = kind(n_members=5, n_jobs=1)
+    if kind is ICMRegressor:  # the default ensembles take a minute here
+        solvers = ("ridge", "boosting")
+        estimator.set_params(ensembles=[(one, EnsembleRegressor(solver=one)) for one in solvers])
+    results = check_estimator(estimator, expected_failed_checks=RESAMPLED)
     assert sum(result["status"] == "passed" for result in results) > 45
 
 

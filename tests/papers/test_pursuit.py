@@ -67,8 +67,8 @@ def test_the_index_draws_a_direction_towards_clusters():
     X[:, 0] = (X[:, 0] + 6 * rng.integers(2, size=600) - 3) / 10**0.5
     y = X[:60, 0] + rng.normal(size=60)
     cosines = []
-    for penalty in (None, "bcm"):
-        fitted = ProjectionPursuitRegressor(1, penalty=penalty, penalty_weight=20)
+    for weight in (0, 20):
+        fitted = ProjectionPursuitRegressor(1, penalty="bcm", penalty_weight=weight)
         found = directions(fitted.fit(X[:60], y, X_unlabelled=X[60:]))[:, 0]
         cosines.append(abs(found[0]) / np.linalg.norm(found))
     assert cosines[0] < 0.97 < cosines[1]

@@ -74,6 +74,6 @@ def test_the_report_speaks_of_the_file_that_it_was_given(demur, loan_model):
     out = demur("evaluate m mixed.csv --report r.html").out
     error = re.search(r"among accepted rows +([\d.]+%)", out)[1]
     page = Path("r.html").read_text()
-    assert f"Accepted rows' error</dt><dd>{error}" in page
+    assert f"Error among accepted rows</dt><dd>{error}" in page
     for text in (out, page):
         assert "About 10% of these rows" in text and "contradict the expected error" in text
