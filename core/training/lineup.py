@@ -24,6 +24,8 @@ from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Fitted, Recipe
 from demur.core.training.votes import Votes, served_spreads
 
+_FEW_CLASSES = 10
+
 
 class Lineup(NamedTuple):
     names: list[str]  # of all that were fitted
@@ -57,7 +59,8 @@ def line_up(
     costs = np.array([one.ensemble.cost({}) for one in fitted])
     blend = blend_weights(votes, targets, weights, prior / prior.sum(), costs)
     if plan.recipes is default_recipes:  # a user's own ensembles all stay
-        ranked = [k for k in ranked if blend[k] > 0 or k in ranked[:4]]
+        best = ranked[: 4 if data.target.outputs <= _FEW_CLASSES else 1]  # or the file swells
+        ranked = [k for k in ranked if blend[k] > 0 or k in best]
     return Lineup(list(recipes), ranked, blend)
 
 
