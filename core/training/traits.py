@@ -12,6 +12,7 @@ from demur.core.ensembles.views import centred_traces
 _SAMPLE, _FOLDS, _SHRINKAGE = 600, 5, 0.1
 # Without an onset, and with one: windows cut at a pick have some in which the pick was wrong.
 _FALSE_ALARMS = 0.005, 0.02
+_MOST_EMPTY = 0.12
 _DRIFT = 0.25  # the standard deviation of the noise's log amplitude
 _RISE = np.log(4.0)  # in power, for the traces to have an onset
 
@@ -39,6 +40,10 @@ def fit_traits(
     cut = min(
         cut - scores[0].std() * min(1, 30 / len(rows)) ** 1.5, np.median(scores, axis=1).mean()
     )
+    if np.mean(scores[1] < cut) < 0.5 and traits.onset is not None:
+        # Some windows hold no event. Unless they are a whole class, noise must not pass like them.
+        higher = np.quantile(scores[1], 0.9)
+        cut = higher if np.mean(scores[0] < higher) <= _MOST_EMPTY else cut
     if np.mean(scores[1] < cut) < 0.5:
         return replace(traits, onset=None, band=()), None
     return traits, float(cut)

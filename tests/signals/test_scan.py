@@ -9,7 +9,7 @@ import obspy
 import pandas as pd
 import pytest
 
-from demur import load
+from demur import ICMClassifier, load
 from demur.app.batch.inputs import Inputs
 from demur.app.batch.training_data import Roles, read_training_data
 from demur.core.training.machine import train_model
@@ -102,3 +102,12 @@ def test_a_file_is_served_with_its_further_inputs(folder, tmp_path):
         reply = client.post("/v1/models/m/predict?start=3&station=AAA", **body).json()
         assert reply["predictions"][0]["label"] == "blast"
         assert "'station'" in client.post("/v1/models/m/predict?start=3", **body).text
+
+
+def test_a_few_windows_without_an_event_do_not_switch_the_noise_test_off():
+    rng = np.random.default_rng(0)
+    X = np.array([event_traces(rng, ("quake", "blast")[k % 2], 20, 2) for k in range(80)])
+    noise = np.fft.irfft(np.fft.rfft(X) * np.exp(2j * np.pi * rng.random((80, 3, 201))))
+    X[:6] = noise[:6]
+    fitted = ICMClassifier(signal=True, n_members=6, random_state=0).fit(X, np.arange(80) % 2)
+    assert np.mean(fitted.decide(noise[6:]).reason == "unfamiliar") > 0.4
