@@ -14,7 +14,7 @@ from demur.core.arrays import Array, Flags, Floats
 from demur.core.changes import calibration, membership
 from demur.core.changes.per_group import as_groups, for_groups, group_answers, pooled_for
 from demur.core.data.encoding import encode
-from demur.core.data.groups import group_codes
+from demur.core.data.groups import first_rows, group_codes
 from demur.core.deciding.contradictions import contradictions
 from demur.core.deciding.decision import Answers, Decision
 from demur.core.deciding.evidence import Evidence, columns_by, named_groups, read_evidence
@@ -61,10 +61,7 @@ class Model(Predictor):
         codes = group_codes(groups) if len(groups) else np.empty(0, np.int64)
         answers, left_out = pooled_for(self, of_rows, codes)
         decision = self.per_group.rule(answers)
-        decision.group, decision.rows = (
-            groups[np.unique(codes, return_index=True)[1]],
-            np.bincount(codes),
-        )
+        decision.group, decision.rows = groups[first_rows(codes)], np.bincount(codes)
         decision.left_out = {}
         for row in np.flatnonzero(left_out).tolist():
             decision.left_out.setdefault(int(codes[row]), []).append(row)
@@ -110,10 +107,7 @@ class Model(Predictor):
                 raise InputError("per_group needs the rows' groups: give groups.")
             codes = group_codes(given.groups)
             judge, cases = self.per_group, as_groups(self, given, codes)
-            answers, first = (
-                group_answers(self, given.rows, codes, -1)[0],
-                np.unique(codes, return_index=True)[1],
-            )
+            answers, first = group_answers(self, given.rows, codes, -1)[0], first_rows(codes)
             columns = {name: [values[row] for row in first] for name, values in columns.items()}
         else:
             judge, cases, answers = self, given, self.answers(given.rows, ask, -1)

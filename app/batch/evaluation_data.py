@@ -108,7 +108,7 @@ def _from_waveforms(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
 ) -> LabelledRows:
     name, labels = wanted.labels or target.column, None
-    found, meta = inputs.recordings(name, bool(schema.channels or inputs.channel))
+    found, meta = inputs.recordings(name, schema)
     if meta and meta.has(name):
         labels = meta.labels_for(name, target)[[one.meta_row for one in found]]
     elif wanted.labels or all(one.subfolder for one in found):

@@ -49,7 +49,11 @@ class Inputs:
             raise OptionError(f"--start and --channel are for waveforms, and {self.path} is none.")
         return waveforms
 
-    def recordings(self, label: str, joined: bool = True) -> tuple[list[Recording], Sheet | None]:
+    def recordings(
+        self, label: str, schema: Schema | None = None
+    ) -> tuple[list[Recording], Sheet | None]:
+        """For a model that names no channels, each file is a recording of its own."""
+        joined = schema is None or bool(schema.channels or self.channel)
         expected = ("file", label, "start", "group")
         meta = Sheet.read(self.meta, self.options, expected) if self.meta else None
         return recordings(self.path, meta, self.start, self.notes, joined), meta

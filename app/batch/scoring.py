@@ -97,10 +97,8 @@ def score_groups(
         groups += [text or None for text in column]
         names += batch.own["file"] if waveforms else []
         progress(batch.share_read)
-    answers = Answers(*(np.concatenate([one[k] for one in parts]) for k in range(3)))
-    decision = model.decide_groups(answers, checked_groups(np.array(groups, object), len(groups)))[
-        1
-    ]
+    checked = checked_groups(np.array(groups, object), len(groups))
+    _, decision = model.decide_groups(Answers.join(parts), checked)
     left_out = [
         "; ".join(
             names[row] if waveforms else f"row {row + 1}" for row in decision.left_out.get(k, ())
@@ -170,9 +168,7 @@ def _identifiers(source: Source, block: Block, model: Model) -> list[int]:
 
 
 def _waveform_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
-    found, meta = inputs.recordings(
-        model.target.column, bool(model.schema.channels or inputs.channel)
-    )
+    found, meta = inputs.recordings(model.target.column, model.schema)
     if keep and meta is None:
         raise OptionError("For waveforms, --keep names columns of a --meta file.")
     kept = {name: meta.text(name, missing_words=False) for name in keep if meta}

@@ -99,7 +99,7 @@ class LoadedModel:
     def decide(self, rows: Rows, blocks: list[Answers], counted: bool = True) -> Scored:
         answers = blocks[0]
         if len(blocks) > 1:  # only without remote ensembles, so none has `asked`
-            answers = Answers(*(np.concatenate([one[k] for one in blocks]) for k in range(3)))
+            answers = Answers.join(blocks)
         decision = self.model.rule(answers)
         if counted:
             self.metrics.count(decision)

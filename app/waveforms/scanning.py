@@ -25,7 +25,6 @@ _CODA = 0.1  # of an event's power: until the record is quieter, a new onset is 
 class Event(NamedTuple):
     time: datetime
     window: Floats  # [channels, samples], as the model reads it
-    ratio: float  # the trigger's peak
 
 
 @dataclass(frozen=True)
@@ -74,19 +73,16 @@ class Scanner:
         # A lead-in of the first stretch, so that the trigger is awake from the start.
         lead = np.resize(motion[: max(self.onset, short)], 3 * long)
         ratio = np.nan_to_num(recursive_sta_lta(np.append(lead, motion), short, long)[len(lead) :])
-        onsets = {}
+        windows = {}
         for on, off in trigger_onset(ratio, _ON, _OFF):
             peak = on + int(ratio[on : min(off, on + 8 * short) + 1].argmax())
             first = max(peak - 10 * short, 0)
             at = first + int(np.nanargmin(aic_simple(motion[first : peak + short])[1:-1])) + 1
             at = on if 0 < at - on < 2 * short else at  # AIC is late for an onset that emerges
             if self.onset <= at <= length - samples + self.onset:
-                onsets[at] = float(ratio[peak])
-        windows = {at: traces[:, at - self.onset :][:, :samples] for at in onsets}
+                windows[at] = traces[:, at - self.onset :][:, :samples]
         return [
-            Event(
-                datetime.fromtimestamp(piece.start + at / self.rate, UTC), windows[at], onsets[at]
-            )
+            Event(datetime.fromtimestamp(piece.start + at / self.rate, UTC), windows[at])
             for at in self._distinct(windows, np.square(motion))
         ]
 

@@ -54,9 +54,12 @@ def read_trace(
     start, shape = options.get("start") or None, (schema.sample_rate, schema.samples)
     # A pick may stand in the header of any one channel.
     leading = max(traces, key=lambda trace: len(trace.picks))
-    window = _cut(leading, *shape, start, in_url)[1]
+    row, window = _cut(leading, *shape, start, in_url)
     rows = [
-        _cut(one, *shape, _same_start(one, leading, start, window), in_url)[0] for one in traces
+        row
+        if one is leading
+        else _cut(one, *shape, _same_start(one, leading, start, window), in_url)[0]
+        for one in traces
     ]
     return np.array(rows), window | {"channel": ",".join(names)}
 
@@ -64,7 +67,7 @@ def read_trace(
 def _same_start(
     trace: Trace, leading: Trace, start: str | None, window: dict[str, Any]
 ) -> str | None:
-    if trace is leading or not (trace.began and leading.began):
+    if not (trace.began and leading.began):
         return start
     return repr(window["start"] + (leading.began - trace.began).total_seconds())
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from demur.core.arrays import Flags, Ints
 from demur.core.changes.reference_rows import apply_policy, threshold_search
-from demur.core.data.groups import group_codes
+from demur.core.data.groups import first_rows, group_codes
 from demur.core.data.rows import Rows
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.evidence import Evidence
@@ -106,8 +106,9 @@ def groups_to_pool(model: Predictor, given: Evidence) -> Ints:
 
 def groups_at_rate(model: M, given: Evidence | None, rate: float | None) -> M:
     """With the reject rate of its groups set, on those rows or else out of bag."""
-    grouped = for_groups(model)
-    if given is not None:
+    if given is None:
+        grouped = for_groups(model)
+    else:
         groups, plain = groups_to_pool(model, given), uncascaded(model)
         answers, _ = group_answers(model, given.rows, groups, -1)
         own = as_groups(model, given, groups)
@@ -127,13 +128,12 @@ def groups_at_rate(model: M, given: Evidence | None, rate: float | None) -> M:
 
 def as_groups(model: Predictor, given: Evidence, groups: Ints) -> Evidence:
     """Each group's first row, with the group's outcome."""
-    first = np.unique(groups, return_index=True)[1]
     y = None if given.y is None else group_outcomes(given.y, groups, model.target).y
-    return replace(given.take(first), y=y)
+    return replace(given.take(first_rows(groups)), y=y)
 
 
 def _clusters(rows: Clusters, groups: Ints) -> Clusters:
-    own = rows.take(np.unique(groups, return_index=True)[1])
+    own = rows.take(first_rows(groups))
     return Clusters.of(None, own.periods)
 
 

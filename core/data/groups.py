@@ -49,10 +49,14 @@ def connect(groups: Ints, links: Ints | None = None) -> Ints:
     return np.asarray(np.argsort(np.argsort(first))[places])
 
 
+def first_rows(groups: Ints) -> Ints:
+    """Where each group first appears."""
+    return np.unique(groups, return_index=True)[1]
+
+
 def joined(groups: Ints, others: Ints) -> Ints:
     """The finest groups that part none of either."""
-    first = np.unique(others, return_index=True)[1]
-    return connect(groups, np.array([first[others], own_groups(len(others))]))
+    return connect(groups, np.array([first_rows(others)[others], own_groups(len(others))]))
 
 
 def hold_out(groups: Ints, share: float, rng: np.random.Generator) -> Flags:

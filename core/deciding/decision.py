@@ -1,6 +1,6 @@
 """A policy applied to the ensembles' answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -25,6 +25,11 @@ class Answers(NamedTuple):
     variance: Floats  # [rows, ensembles]
     unfamiliar: Flags  # [rows]
     asked: Flags | None = None  # [rows, ensembles], if some are remote
+
+    @staticmethod
+    def join(parts: Sequence["Answers"]) -> "Answers":
+        """Of local ensembles alone, so none has `asked`."""
+        return Answers(*(np.concatenate([one[k] for one in parts]) for k in range(3)))
 
     def take(self, rows: slice | Array) -> "Answers":
         asked = None if self.asked is None else self.asked[rows]
