@@ -23,7 +23,7 @@ import numpy as np
 
 from demur import EnsembleClassifier
 from demur.app.registry.decisions import DecisionId
-from demur.core.data.provenance import Fingerprints
+from demur.core.datasets.provenance import Fingerprints
 from demur.core.model import read_model
 from tests.samples import loans
 from tests.servers import Server, upload

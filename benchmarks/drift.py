@@ -16,7 +16,7 @@ from benchmarks.protocol import data_folder, print_row, read
 from demur.core.analysis.drift import measure_drift
 from demur.core.data.groups import hold_out
 from demur.core.data.schema import NUMBER
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.training.histograms import fit_histograms
 
 FOLDERS = ("tabular", "extreme", "regression", "business", "dependent")

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.protocol import data_folder, folds, print_row
 from demur import EnsembleClassifier
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.kernels.indices import INDICES
 from demur.core.learners.networks import Networks
 from demur.core.training.machine import train_model

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks.protocol import data_folder, print_row, read
 from demur import DependenceWarning, ICMClassifier, ICMRegressor
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import CertificateError
 
 

@@ -12,7 +12,7 @@ from tests.processes import memory_mb
 def cost(data: bytes, columns: str) -> tuple[str, float]:
     """How it ended, and how far the process's memory rose, in MB."""
     from demur.app.tables.reading import read_upload
-    from demur.core.data.training_set import training_set
+    from demur.core.datasets.training_set import training_set
     from demur.core.errors import InputError
 
     rows = [{"a": n, "b": text} for n, text in enumerate("xy")]

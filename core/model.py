@@ -11,14 +11,20 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats
-from demur.core.changes import calibration, membership
-from demur.core.changes.per_group import as_groups, for_groups, group_answers, pooled_for
+from demur.core.calibration import calibrate as calibration
+from demur.core.calibration import membership
+from demur.core.calibration.dials import Dials
+from demur.core.calibration.per_group import as_groups, for_groups, group_answers, pooled_for
 from demur.core.data.encoding import encode
 from demur.core.data.groups import first_rows, group_codes
+from demur.core.datasets.labelled_rows import (
+    LabelledRows,
+    columns_by,
+    named_groups,
+    read_labelled_rows,
+)
 from demur.core.deciding.contradictions import contradictions
-from demur.core.deciding.decision import Answers, Decision
-from demur.core.deciding.evidence import Evidence, columns_by, named_groups, read_evidence
-from demur.core.deciding.predictor import Predictor
+from demur.core.deciding.decision import Answers
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.slices import slices_of
 from demur.core.ensembles import remote, trained  # noqa: F401  # a file may name any kind
@@ -26,7 +32,10 @@ from demur.core.ensembles.base import AskRemote
 from demur.core.ensembles.onnx import ensemble as onnx  # noqa: F401
 from demur.core.errors import InputError, MismatchError, ModelFileError, OptionError
 from demur.core.files import write_whole
+from demur.core.free_text import lexicons  # noqa: F401
+from demur.core.predictor import Predictor
 from demur.core.records import from_bytes, to_bytes
+from demur.core.tasks.decision import Decision
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +109,7 @@ class Model(Predictor):
 
         With `by`, `slices` has the same figures for each value of those columns.
         """
-        given = read_evidence(self.schema, self.target, self.dependence, X, y, groups)
+        given = read_labelled_rows(self.schema, self.target, self.dependence, X, y, groups)
         columns = {} if by is None else columns_by(self.schema, X, given.rows, by)
         if per_group:
             if given.groups is None:
@@ -132,7 +141,7 @@ class Model(Predictor):
         }
         return replace(quality, warnings=tuple(told), slices=slices)
 
-    def _on_slice(self, given: Evidence, answers: Answers, rows: Flags) -> Quality:
+    def _on_slice(self, given: LabelledRows, answers: Answers, rows: Flags) -> Quality:
         own = given.take(rows)
         return self.measure(answers.take(rows), own.y, clusters=own.clusters)
 
@@ -153,9 +162,9 @@ class Model(Predictor):
         ask: AskRemote | None = None,
     ) -> "Model":
         """A new model with a dial turned. `max_error` and `max_miss` need fresh, labelled rows."""
-        dials = calibration.Dials(reject_rate, max_error, max_miss, ensemble_reject_rate, per_group)
+        dials = Dials(reject_rate, max_error, max_miss, ensemble_reject_rate)  # type: ignore[arg-type]
         return calibration.calibrate(
-            self, dials, self.evidence(X, y, groups, independent, fresh), strategy, ask
+            self, dials, self.evidence(X, y, groups, independent, fresh), strategy, ask, per_group
         )
 
     def add(

@@ -20,9 +20,9 @@ from demur.app.registry.outcomes import Outcome
 from demur.app.serving.service import Service
 from demur.app.settings import MB
 from demur.core.data.cells import DAY, Vocabulary
-from demur.core.data.target import Label
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError
+from demur.core.tasks.target import Label
 
 router = APIRouter(tags=["decisions"], route_class=BoundedRoute)
 

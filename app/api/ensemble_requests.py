@@ -18,10 +18,10 @@ from demur.app.serving import ensemble_sources
 from demur.app.serving.service import Service
 from demur.app.settings import MB
 from demur.app.tables.read_options import TABLE_OPTIONS
-from demur.core.data.target import Label
 from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS
 from demur.core.errors import InputError, LimitError
 from demur.core.model import Model
+from demur.core.tasks.target import Label
 
 RowReader = Callable[[Model], tuple[Any, Any, Any]]  # the rows, labels and groups, or None for each
 Shape = TypeVar("Shape", bound=BaseModel)

@@ -18,7 +18,7 @@ from demur.app.errors import MediaTypeError
 from demur.app.registry.versions import Edit
 from demur.app.serving import ensemble_sources
 from demur.app.serving.service import Service
-from demur.core.changes import membership
+from demur.core.calibration import membership
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.model import Model
 

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from demur.app.api.admission import Admission
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.pooling import pool
-from demur.app.serving.recording import Answered, Ids, Wanted, record
+from demur.app.serving.recording import Answered, Ids, RecordingOptions, record
 from demur.app.serving.referral import Keys
 from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
@@ -121,9 +121,9 @@ async def run_inference(
 
 def _wanted(
     loaded: LoadedModel, switches: Switches, asked: Collection[str], logged: bool, relayed: bool
-) -> Wanted:
+) -> RecordingOptions:
     queued = "review_id" in asked or (switches.queue and loaded.queue is not None)
-    return Wanted(queued, "decision_id" in asked or logged, switches.queue, relayed)
+    return RecordingOptions(queued, "decision_id" in asked or logged, switches.queue, relayed)
 
 
 async def _per_group(

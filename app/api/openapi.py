@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from demur.app.api.examples import Example
 from demur.app.api.middleware import needed_scope
-from demur.core.data.target import Label
+from demur.core.tasks.target import Label
 
 _SCHEMAS = "#/components/schemas/"
 _ERROR = {

@@ -9,10 +9,10 @@ from demur.app.api.dependencies import EditDep, ServiceDep, StrictModel
 from demur.app.api.inference import check_count
 from demur.app.api.json_bodies import BoundedRoute
 from demur.app.serving.verdicts import refuse_as_evidence
-from demur.core.data.target import Label
 from demur.core.deciding.policy import Strategy
 from demur.core.errors import OptionError
 from demur.core.model import Model
+from demur.core.tasks.target import Label
 
 router = APIRouter(prefix="/v1/admin/models/{name}", tags=["policy"], route_class=BoundedRoute)
 

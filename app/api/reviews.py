@@ -9,7 +9,7 @@ from demur.app.api.dependencies import AuthorDep, ServiceDep, StrictModel
 from demur.app.api.json_bodies import BoundedRoute
 from demur.app.registry import queues, reviews
 from demur.app.serving import verdicts
-from demur.core.data.target import Label
+from demur.core.tasks.target import Label
 
 router = APIRouter(tags=["reviews"], route_class=BoundedRoute)
 

@@ -16,12 +16,12 @@ from demur.app.tables.labels import one_spelling
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
 from demur.core.arrays import Array
-from demur.core.data.dependence import groups_column
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.data.target import Target
+from demur.core.datasets.dependence import groups_column
 from demur.core.errors import OptionError
+from demur.core.tasks import Target
 
 
 class ColumnNames(NamedTuple):
@@ -33,7 +33,7 @@ class ColumnNames(NamedTuple):
     slices: tuple[str, ...] = ()
 
 
-class LabelledRows(NamedTuple):
+class LabelledFile(NamedTuple):
     rows: Rows
     labels: Array | None
     groups: pl.Series | None  # named after their column
@@ -47,14 +47,14 @@ def read_evaluation_data(
     return _read(inputs, schema, target, wanted)[:3]
 
 
-def _read(inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames) -> LabelledRows:
+def _read(inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames) -> LabelledFile:
     read = _from_waveforms if inputs.are_waveforms() else _from_table
     return read(inputs, schema, target, wanted)
 
 
 def read_labelled(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
-) -> LabelledRows:
+) -> LabelledFile:
     """The rows that have a label."""
     name = wanted.labels or target.column
     rows, labels, groups, slices = _read(inputs, schema, target, wanted._replace(labels=name))
@@ -65,7 +65,7 @@ def read_labelled(
         target.encode(np.where(known, labels, labels[known][0]), len(labels))
     groups = None if groups is None else groups.filter(known)
     slices = {column: values[known] for column, values in slices.items()}
-    return LabelledRows(rows[known], labels[known], groups, slices)
+    return LabelledFile(rows[known], labels[known], groups, slices)
 
 
 def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | None:
@@ -79,7 +79,7 @@ def groups_in(sheet: Sheet, schema: Schema, usual: str | None) -> pl.Series | No
 
 def _from_table(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
-) -> LabelledRows:
+) -> LabelledFile:
     name = wanted.labels or target.column
     sheet, meta = inputs.sheets(schema.names, name)
     if wanted.labels:
@@ -95,7 +95,7 @@ def _from_table(
     slices = {by: _cells(meta if meta and meta.has(by) else sheet, by) for by in wanted.slices}
     inputs.collect_notes(sheet, meta)
     with errors_prefixed(inputs.path):
-        return LabelledRows(encode(schema, table), labels, groups, slices)
+        return LabelledFile(encode(schema, table), labels, groups, slices)
 
 
 def _cells(sheet: Sheet, name: str) -> Array:
@@ -106,7 +106,7 @@ def _cells(sheet: Sheet, name: str) -> Array:
 
 def _from_waveforms(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
-) -> LabelledRows:
+) -> LabelledFile:
     name, labels = wanted.labels or target.column, None
     found, meta = inputs.recordings(name, schema)
     if meta and meta.has(name):
@@ -124,4 +124,4 @@ def _from_waveforms(
     rows = [one.meta_row for one in found]
     slices = {name: _cells(meta, name)[rows] for name in wanted.slices if meta}
     named = pl.Series(by, groups.tolist()) if known else None
-    return LabelledRows(encoded, labels, named, slices)
+    return LabelledFile(encoded, labels, named, slices)

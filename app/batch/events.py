@@ -11,8 +11,8 @@ from demur.app.waveforms.records import Piece, Station
 from demur.app.waveforms.scanning import Event, Scanner
 from demur.core.data.rows import Rows
 from demur.core.data.traces import TRACE
-from demur.core.deciding.decision import Decision
 from demur.core.model import Model
+from demur.core.tasks.decision import Decision
 
 Watch = Callable[[Station, Piece, Sequence[Event], Decision], None]
 

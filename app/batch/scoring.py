@@ -17,13 +17,14 @@ from demur.app.tables.writing import safe_csv
 from demur.core.arrays import Ints
 from demur.core.data.cells import fold
 from demur.core.data.groups import checked_groups
-from demur.core.data.identifiers import is_named_like_one
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import REASONS, Answers, Decision
-from demur.core.deciding.scorer import usable_cores
+from demur.core.datasets.identifiers import is_named_like_one
+from demur.core.deciding.decision import Answers
 from demur.core.ensembles.base import BLEND
 from demur.core.errors import OptionError
 from demur.core.model import Model
+from demur.core.scorer import usable_cores
+from demur.core.tasks.decision import REASONS, Decision
 
 BLOCK_CELLS = 400_000
 _MOST = 6_000_000  # cells in a block, and answers of all ensembles on it

@@ -13,14 +13,14 @@ from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import common_channels, common_window, holds_waveforms, windows
 from demur.app.waveforms.window import channel_list
 from demur.core.arrays import Array
-from demur.core.data.dependence import Hints
-from demur.core.data.identifiers import is_identifier, names_an_entity
-from demur.core.data.prose import is_prose
+from demur.core.data.kinds.free_text import is_free_text
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.traces import Traces, flat_traces, sample_names
-from demur.core.data.training_set import TrainingSet, training_set
 from demur.core.data.validation import in_range
+from demur.core.datasets.dependence import SplitOptions
+from demur.core.datasets.identifiers import is_identifier, names_an_entity
+from demur.core.datasets.training_set import TrainingSet, training_set
 from demur.core.errors import InputError, OptionError
 
 
@@ -94,7 +94,9 @@ def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[
             regression=draft.regression,
             signal=roles.signal,
             sample_weight=draft.weights,
-            hints=Hints(draft.groups, roles.time, roles.independent, draft.kept, draft.grouped_by),
+            hints=SplitOptions(
+                draft.groups, roles.time, roles.independent, draft.kept, draft.grouped_by
+            ),
             prose=draft.prose,
         )
         data = data.without(
@@ -152,7 +154,7 @@ def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> T
                 if values.dtype.kind == "M":  # it names no entity
                     continue
             guessed = is_text and j not in text and name not in left_out and not roles.signal
-            if j in prose or (guessed and is_prose(name, values.tolist())):
+            if j in prose or (guessed and is_free_text(name, values.tolist())):
                 columns[name] = values
                 draft.prose.append(name)
                 continue

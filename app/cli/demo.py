@@ -12,7 +12,7 @@ from sklearn.datasets import load_iris
 from demur.app.cli.summary import print_summary, train_with_progress
 from demur.app.registry.keys import admin_key_file
 from demur.app.settings import Settings
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.model import load
 from demur.core.training.plan import Plan
 

@@ -8,10 +8,10 @@ import numpy as np
 from demur.app.cli.terminal import aligned
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number, date_text
-from demur.core.data.leaks import leaks
 from demur.core.data.schema import CLOCK, DATE, DURATION, KINDS, NUMBER, TEXT
 from demur.core.data.times import clock_text
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.leaks import leaks
+from demur.core.datasets.training_set import TrainingSet
 
 _LISTED = 40  # columns; a wider table's numbers are summed up in one line
 _SHOWN: dict[int, Callable[[float], str]] = {
@@ -68,7 +68,7 @@ def _columns(data: TrainingSet) -> list[tuple[str, str, str]]:
 def _column(data: TrainingSet, j: int) -> tuple[str, str, str]:
     name, kind, cells = data.schema.names[j], data.schema.kinds[j], data.cells[:, j]
     present = cells[~np.isnan(cells)]
-    if name in data.schema.prose:
+    if name in data.schema.free_text:
         words = [len(text.split()) for text in data.rows.values(data.schema, j) if text]
         detail = f"about {np.median(words):.0f} words a row; --text reads it as categories"
         return name, "free text", detail + _missing_note(cells)

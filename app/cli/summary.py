@@ -12,7 +12,7 @@ from demur.core.model import Model
 
 if TYPE_CHECKING:
     from demur.app.batch.scoring import Tally
-    from demur.core.data.training_set import TrainingSet
+    from demur.core.datasets.training_set import TrainingSet
     from demur.core.training.plan import Plan
 
 _CLASSES = 30  # the most that a summary lists

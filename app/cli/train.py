@@ -12,7 +12,7 @@ from demur.core.errors import DemurError, OptionError
 
 if TYPE_CHECKING:
     from demur.app.client import Client
-    from demur.core.data.training_set import TrainingSet
+    from demur.core.datasets.training_set import TrainingSet
     from demur.core.model import Model
 
 commands = typer.Typer()

@@ -9,8 +9,8 @@ from demur.app.client.transport import Json
 from demur.core.analysis.paired import Side, agreement, paired_results
 from demur.core.arrays import Array, Ints
 from demur.core.data.groups import group_codes
-from demur.core.data.target import Target
 from demur.core.errors import InputError
+from demur.core.tasks import Target
 
 _CELLS, _ROWS = 200_000, 1000  # in one request, at most
 
@@ -22,7 +22,7 @@ class Scoring(NamedTuple):
 
     @property
     def target(self) -> Target:
-        return Target(None, tuple(self.described["classes"]))
+        return Target.of(None, tuple(self.described["classes"]))
 
     def column(self, field: str, dtype: type = object) -> Array:
         return np.array([prediction[field] for prediction in self.predictions], dtype)
@@ -60,7 +60,7 @@ def compare(first: Scoring, second: Scoring) -> Json:
     if first.target.regression != second.target.regression:
         raise InputError("One predicts classes and the other a number, so they cannot be compared.")
     further = (label for label in second.target.classes if first.target.find(label) is None)
-    target = Target(None, (*first.target.classes, *further))
+    target = Target.of(None, (*first.target.classes, *further))
     sides, labels = (first.side(target), second.side(target)), first.given.get("labels")
     kinds, (a, b) = agreement(*sides), (side.rejected for side in sides)
     y = None if labels is None else target.encode(labels, len(a))

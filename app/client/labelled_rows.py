@@ -9,9 +9,9 @@ from demur.app.client.payloads import as_list, as_rows, is_path
 from demur.app.client.transport import Json
 from demur.app.tables.read_options import TABLE_OPTIONS, WAVEFORM_OPTIONS
 from demur.core.data.schema import KINDS, Schema
-from demur.core.data.target import Target, name_of
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError, OptionError
+from demur.core.tasks.target import Target, name_of
 
 _IN_MEMORY = ("target", "groups")
 OPTIONS = (*_IN_MEMORY, *TABLE_OPTIONS, *WAVEFORM_OPTIONS, "meta")
@@ -19,7 +19,7 @@ OPTIONS = (*_IN_MEMORY, *TABLE_OPTIONS, *WAVEFORM_OPTIONS, "meta")
 
 def evidence(described: Json, rows: Any, labels: Any, options: Json, certifying: bool) -> Json:
     """A certificate needs labels. Groups that have a column travel in the rows, under its name."""
-    target = Target(described["target"], tuple(described["classes"]))
+    target = Target.of(described["target"], tuple(described["classes"]))
     check_options(options, OPTIONS if is_path(rows) else _IN_MEMORY)
     if not is_path(rows):
         return _from_memory(as_rows(rows), labels, options, target, _schema(described))

@@ -16,9 +16,9 @@ from demur.app.registry.queues import PENDING
 from demur.app.serving import rendering
 from demur.app.serving.verdicts import counted_records
 from demur.core.data.encoding import encode_records
-from demur.core.data.target import Label
 from demur.core.errors import DemurError, InputError
 from demur.core.model import Model
+from demur.core.tasks.target import Label
 
 router = page_router()
 

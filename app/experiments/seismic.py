@@ -16,7 +16,7 @@ from demur.core.analysis.variance import network_answers
 from demur.core.arrays import Array, Floats
 from demur.core.data.groups import hold_out
 from demur.core.data.rows import Rows
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.reference import Reference
 from demur.core.ensembles.base import COMMITTEE
 from demur.core.errors import InputError

@@ -17,7 +17,7 @@ from demur.app.registry.decision_logs import Log
 from demur.app.settings import MB
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_text
-from demur.core.data.target import Label, Target
+from demur.core.tasks.target import Label, Target
 
 LONGEST_KEY = 200
 SHADOW_COLUMNS = ("shadow", "shadow_answer", "shadow_score", "shadow_rejected")
@@ -64,7 +64,7 @@ def _prefix(token: int, version: int) -> str:
     return f"d{token:011x}{version:08x}"  # the letter keeps a spreadsheet from seeing a number
 
 
-class About(NamedTuple):
+class VersionMetadata(NamedTuple):
     """What the log keeps of a version, so that it takes outcomes after the version is deleted."""
 
     target_name: str
@@ -78,14 +78,14 @@ class About(NamedTuple):
 
     @property
     def target(self) -> Target:
-        return Target(self.target_name, tuple(self.classes))
+        return Target.of(self.target_name, tuple(self.classes))
 
 
 class Decided(NamedTuple):
     """One request's decisions, about to be logged."""
 
     version: int
-    about: About
+    about: VersionMetadata
     caller: str | None
     answers: Floats  # as `core.analysis.paired.answer_table` gives them
     keys: Sequence[str | None]
@@ -151,11 +151,11 @@ def append(
     return every_id
 
 
-def versions_of(connection: sa.Connection, model: str) -> dict[int, About]:
+def versions_of(connection: sa.Connection, model: str) -> dict[int, VersionMetadata]:
     """Those that have logged decisions, oldest first."""
     queues.check_model(connection, model)
     query = sa.select(_v.version, _v.about).where(_v.model == model).order_by(_v.version)
-    return {version: About(**about) for version, about in connection.execute(query)}
+    return {version: VersionMetadata(**about) for version, about in connection.execute(query)}
 
 
 def versions_with_rows(connection: sa.Connection, model: str) -> set[int]:

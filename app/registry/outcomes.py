@@ -16,12 +16,12 @@ from demur.app.registry import decision_logs, decisions, tallies
 from demur.app.registry import tables as t
 from demur.app.registry.bulk import select_many, taking_turns
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import About, DecisionId
+from demur.app.registry.decisions import DecisionId, VersionMetadata
 from demur.core.analysis.paired import is_rejection
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data import cells
-from demur.core.data.target import Label, Target
 from demur.core.errors import InputError
+from demur.core.tasks.target import Label, Target
 
 _CHUNK = 500  # outcomes in one transaction
 _LISTED = 100
@@ -137,12 +137,17 @@ def apply(
         decisions.update_each(connection, model, version, [column], new)
         old = dict(zip(_READ, np.array(changed, np.float64).T, strict=True))
         now = old | {column: np.array([label for _, label in new], np.float64)}
-        _recount(connection, model, version, About(**logged.about), old, now)
+        _recount(connection, model, version, VersionMetadata(**logged.about), old, now)
     return effects
 
 
 def _recount(
-    connection: sa.Connection, model: str, version: int, about: About, old: _Columns, now: _Columns
+    connection: sa.Connection,
+    model: str,
+    version: int,
+    about: VersionMetadata,
+    old: _Columns,
+    now: _Columns,
 ) -> None:
     hours, numbers = (old["at"] // tallies.HOUR).astype(np.int64), old["number"].astype(np.int64)
     tested = {tallies.ERROR, tallies.AUDIT, tallies.OUTSIDE, *map(tallies.miss, about.certified)}
@@ -167,7 +172,7 @@ def _recount(
         tallies.add_to_sequence(connection, model, version, figure, *joined)
 
 
-def _losses(about: About, columns: _Columns) -> Iterator[tuple[str, Flags, Floats]]:
+def _losses(about: VersionMetadata, columns: _Columns) -> Iterator[tuple[str, Flags, Floats]]:
     """For each figure: which decisions count, and their losses. An outcome overrules a verdict."""
     answer, outcome, verdict = columns["answer"], columns["outcome"], columns["verdict"]
     accepted, label = (

@@ -23,8 +23,8 @@ from demur.app.registry.decisions import DecisionId, key_text
 from demur.app.registry.queues import DISMISSED, EXPIRED, PENDING, REVIEWED, held
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
-from demur.core.data.target import Label, Target
 from demur.core.data.validation import in_range
+from demur.core.tasks.target import Label, Target
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _PAGE_BYTES = 16 * MB
@@ -173,7 +173,7 @@ def give_verdict(
             why = "was dismissed" if found.status == DISMISSED else "is no longer kept"
             raise ConflictError(f"This row {why}, so it takes no verdict.")
         classes = tuple(orjson.loads(found.content)["classes"])
-        encoded = outcomes.encode_label(label, Target(None, classes))
+        encoded = outcomes.encode_label(label, Target.of(None, classes))
         # In the model's own spelling and type.
         text = orjson.dumps(classes[int(encoded)] if classes else encoded).decode()
         verdict = {"label": text, "confidence": confidence, "reviewer": reviewer}

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from demur.app.registry import tables as t
-from demur.core.data.dependence import Dependence
 from demur.core.data.histograms import Histograms
-from demur.core.data.provenance import Fingerprints
 from demur.core.data.schema import Schema
-from demur.core.data.target import Target
+from demur.core.datasets.dependence import Dependence
+from demur.core.datasets.provenance import Fingerprints
 from demur.core.deciding.certificate import Certificate
-from demur.core.deciding.guard import Guard
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.pooling import GroupPolicy
 from demur.core.deciding.quality import Quality
@@ -21,8 +19,10 @@ from demur.core.deciding.reference import Reference
 from demur.core.ensembles.base import Ensemble
 from demur.core.ensembles.trained import Trained
 from demur.core.errors import DemurError
+from demur.core.guard.guard import Guard
 from demur.core.model import Model
-from demur.core.records import Record, added_values, from_bytes, require, to_bytes
+from demur.core.records import Record, from_bytes, require, to_bytes
+from demur.core.tasks import Target
 
 _POLICY = ("strategy", "floor", "costs", "guard", "temperature", "ultimate")
 _PIECES: dict[str, type[Record]] = {
@@ -48,6 +48,11 @@ class Outline(NamedTuple):
     schema: Schema
     target: Target
     quality: Quality | None = None
+
+
+def added_values(policy: Policy) -> dict[str, Any]:
+    values = {"class_weights": policy.class_weights, "early": policy.early}
+    return {name: value for name, value in values.items() if value}
 
 
 def _pieces(model: Model) -> list[tuple[str, Record]]:

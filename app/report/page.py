@@ -14,7 +14,7 @@ from demur.core.analysis.members import extrapolate_from
 from demur.core.arrays import Array
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import Answers, Decision
+from demur.core.deciding.decision import Answers
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.slices import watched_classes
@@ -22,6 +22,7 @@ from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError
 from demur.core.files import write_whole
 from demur.core.model import Model
+from demur.core.tasks.decision import Decision
 
 _GRID_CLASSES = 12  # past this, a list of the commonest mistakes reads better than a matrix
 _MISTAKES = 15

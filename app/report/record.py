@@ -13,7 +13,7 @@ from demur.app.report.page import write_page
 from demur.app.waveforms.records import Piece, Station
 from demur.app.waveforms.scanning import Event
 from demur.core.arrays import Floats
-from demur.core.deciding.decision import Decision
+from demur.core.tasks.decision import Decision
 
 _POINTS = 1500
 _MOST_STRIPS, _MOST_LISTED = 40, 500

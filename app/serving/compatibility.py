@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from demur.app.errors import ConflictError
 from demur.app.registry.storage import Outline
 from demur.core.data.schema import KINDS, Schema
-from demur.core.data.target import Target
+from demur.core.tasks import Target
 
 _NAMED = 8
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.app.registry.decisions import About
+from demur.app.registry.decisions import VersionMetadata
 from demur.app.registry.names import SHADOW
 from demur.app.registry.queues import Queue
 from demur.app.serving.metrics import ModelMetrics
@@ -17,9 +17,10 @@ from demur.core.arrays import Floats
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import AMOUNTS
-from demur.core.deciding.decision import Answers, Decision
+from demur.core.deciding.decision import Answers
 from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
+from demur.core.tasks.decision import Decision
 
 _LOOP_SECONDS = 0.001  # the longest that scoring may block the event loop
 _BLOCK_SECONDS = 0.1  # of scoring a large request, between two chances to give it up
@@ -70,9 +71,9 @@ class LoadedModel:
         return promises_of(self.model)
 
     @cached_property
-    def about(self) -> About:
+    def about(self) -> VersionMetadata:
         schema, target = self.model.schema, self.model.target
-        return About(
+        return VersionMetadata(
             target.column,
             list(target.classes),
             target.spread,

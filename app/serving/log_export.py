@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from demur.app.errors import NotFoundError
 from demur.app.registry import decision_logs, decisions
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import About, DecisionId
+from demur.app.registry.decisions import DecisionId, VersionMetadata
 from demur.app.tables.writing import safe_csv
 from demur.core.data.cells import as_text
-from demur.core.deciding.decision import REASONS
 from demur.core.kernels.decision import LOW_CONF
+from demur.core.tasks.decision import REASONS
 
 _PAGE_ROWS, _PAGE_CELLS = 10_000, 500_000
 
@@ -75,7 +75,7 @@ def _free_name(name: str, taken: Mapping[str, Any]) -> str:
     return name
 
 
-def _labels(codes: Sequence[float | None], about: About, amounts: bool) -> pl.Series:
+def _labels(codes: Sequence[float | None], about: VersionMetadata, amounts: bool) -> pl.Series:
     values = pl.Series(codes, dtype=pl.Float64).fill_nan(None)
     if about.classes:
         return pl.Series(about.target.keys).gather(values.cast(pl.Int64))
@@ -83,7 +83,10 @@ def _labels(codes: Sequence[float | None], about: About, amounts: bool) -> pl.Se
 
 
 def _decision_columns(
-    page: Sequence[sa.Row[Any]], found: Mapping[str, Sequence[Any]], about: About, amounts: bool
+    page: Sequence[sa.Row[Any]],
+    found: Mapping[str, Sequence[Any]],
+    about: VersionMetadata,
+    amounts: bool,
 ) -> dict[str, pl.Series]:
     def numbers(name: str) -> pl.Series:
         return pl.Series(found[name], dtype=pl.Float64).fill_nan(None)
@@ -105,7 +108,7 @@ def _decision_columns(
 
 
 def _inputs(
-    contents: Sequence[bytes | None], about: About, numeric: Mapping[str, bool]
+    contents: Sequence[bytes | None], about: VersionMetadata, numeric: Mapping[str, bool]
 ) -> dict[str, pl.Series]:
     if not numeric:
         return {}

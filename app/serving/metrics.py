@@ -11,9 +11,9 @@ from prometheus_client import multiprocess
 from prometheus_client.core import GaugeMetricFamily
 
 from demur.app.registry.versions import Version
-from demur.core.deciding.decision import REASONS, Decision
 from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
+from demur.core.tasks.decision import REASONS, Decision
 
 _REGISTRY = prometheus.CollectorRegistry()
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)

@@ -16,8 +16,8 @@ from demur.core.analysis.sequential import watch
 from demur.core.arrays import Floats, Ints
 from demur.core.data.histograms import rows_in
 from demur.core.deciding.certificate import rows_needed
-from demur.core.deciding.ranges import binomial_range, gamma_range
 from demur.core.model import Model
+from demur.core.ranges import binomial_range, gamma_range
 
 HOLDING, BROKEN, UNKNOWN = "holding", "broken", "unknown"
 _NEARLY_ALL = 0.9  # of the decisions, with an outcome

@@ -35,14 +35,16 @@ class Answered(NamedTuple):
     caller: str | None
 
 
-class Wanted(NamedTuple):
+class RecordingOptions(NamedTuple):
     review_ids: bool
     decision_ids: bool
     audits: bool
     relayed: bool  # another demur that asks us as its ensemble keeps its own rows
 
 
-async def record(service: Service, answered: Answered, log: Log | None, wanted: Wanted) -> Ids:
+async def record(
+    service: Service, answered: Answered, log: Log | None, wanted: RecordingOptions
+) -> Ids:
     """`log` is None while the decision log is off."""
     loaded, rows, scored, keys, _ = answered
     queue = loaded.queue if wanted.review_ids and not wanted.relayed else None

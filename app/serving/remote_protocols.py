@@ -7,11 +7,11 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import AMOUNTS, Schema
-from demur.core.data.target import Target
 from demur.core.ensembles.foreign import moments
 from demur.core.ensembles.onnx.inputs import Feed
 from demur.core.ensembles.remote import Remote
 from demur.core.errors import DemurError, MismatchError
+from demur.core.tasks import Target
 
 
 class RemoteError(DemurError):
@@ -42,7 +42,7 @@ def _read_demur(remote: Remote, reply: Any, count: int) -> tuple[Floats, Floats]
     else:  # by name in every reply, since the remote model may be replaced at any time
         keys = tuple(answers[0]["probabilities"])
         try:
-            keys = tuple(keys[at] for at in remote.target.locate(Target(None, keys)))
+            keys = tuple(keys[at] for at in remote.target.locate(Target.of(None, keys)))
         except MismatchError:
             raise RemoteError(f"its classes differ from {remote.target.listed}") from None
         votes = np.array([[a["probabilities"][key] for key in keys] for a in answers], np.float64)

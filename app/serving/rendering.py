@@ -11,9 +11,10 @@ from demur.core.analysis.attribution import weigh
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import KINDS, Schema
-from demur.core.deciding.decision import Decision, confidence
+from demur.core.deciding.decision import confidence
 from demur.core.ensembles.base import Ensemble
 from demur.core.model import Model
+from demur.core.tasks.decision import Decision
 
 
 def describe(name: str, number: int, model: Model) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def describe(name: str, number: int, model: Model) -> dict[str, Any]:
     columns: list[dict[str, Any]] = [
         {"name": column, "type": KINDS[kind]}
         | ({"categories": schema.categories[column]} if column in schema.categories else {})
-        | ({"prose": True} if column in schema.prose else {})
+        | ({"prose": True} if column in schema.free_text else {})
         for column, kind in zip(schema.names, schema.kinds, strict=True)
     ]
     return {

@@ -16,8 +16,8 @@ from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import Vocabulary, as_number, fold
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
-from demur.core.data.target import Target
 from demur.core.errors import InputError
+from demur.core.tasks import Target
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 

@@ -11,8 +11,8 @@ from demur.app.waveforms.records import Piece, Station
 from demur.app.waveforms.window import resampled
 from demur.core.arrays import Floats
 from demur.core.data.schema import Schema
-from demur.core.deciding.guard import Guard
 from demur.core.errors import OptionError
+from demur.core.guard.guard import Guard
 from demur.core.model import Model
 
 _PIECE_SAMPLES = 200_000

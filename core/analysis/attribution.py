@@ -13,12 +13,13 @@ import numpy as np
 
 from demur.core.analysis.columns import STRETCHES, most_tried, strongest
 from demur.core.arrays import Floats, Ints
-from demur.core.data.prose import MOST_CHARACTERS, WORD
+from demur.core.data.kinds.free_text import WORD
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.deciding.decision import Decision
 from demur.core.ensembles.base import COMMITTEE
+from demur.core.free_text.terms import MOST_CHARACTERS
 from demur.core.model import Model
+from demur.core.tasks.decision import Decision
 
 _BLOCKS, _SHOWN = 64, 8
 _WORDS = 96  # the first so many distinct words of a row are tried
@@ -33,7 +34,7 @@ class Weight(NamedTuple):
 
 def most_trials(schema: Schema) -> int:
     """At most how many altered rows `weigh` scores."""
-    return most_tried(schema, _BLOCKS, _SHOWN) + _WORDS * bool(schema.prose)
+    return most_tried(schema, _BLOCKS, _SHOWN) + _WORDS * bool(schema.free_text)
 
 
 def weigh(model: Model, row: Rows, decision: Decision, at: int) -> list[Weight]:
@@ -64,9 +65,9 @@ def weigh(model: Model, row: Rows, decision: Decision, at: int) -> list[Weight]:
         return np.asarray(before - answer(trials))
 
     def words(column: int) -> tuple[tuple[str, float], ...]:
-        if column not in schema.prose_columns or row.unseen is None:
+        if column not in schema.free_text_columns or row.unseen is None:
             return ()
-        shorter = _without_each_word(row.unseen[0, column] or "", _WORDS // len(schema.prose))
+        shorter = _without_each_word(row.unseen[0, column] or "", _WORDS // len(schema.free_text))
         trials = row[np.zeros(len(shorter), np.int64)]
         assert trials.unseen is not None
         trials.unseen[:, column] = list(shorter.values())

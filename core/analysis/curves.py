@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.changes.reference_rows import threshold_search
-from demur.core.deciding.decision import Answers, Decision, Rule
+from demur.core.calibration.reference_rows import threshold_search
+from demur.core.deciding.decision import Answers, Rule
 from demur.core.deciding.reference import Reference
 from demur.core.model import Model
+from demur.core.tasks.decision import Decision
 
 RATES = (0.0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6)
 

@@ -7,11 +7,11 @@ from scipy.special import gammaln
 
 from demur.core.arrays import Array, Floats
 from demur.core.data.encoding import encode
-from demur.core.data.target import Target
 from demur.core.deciding.reference import Reference
 from demur.core.errors import InputError, OptionError
 from demur.core.kernels.decision import variance_of
 from demur.core.model import Model, model_of
+from demur.core.tasks import Target
 
 
 class Extrapolation(NamedTuple):

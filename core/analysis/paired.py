@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats, Ints
-from demur.core.data.target import Target
-from demur.core.deciding.decision import Decision
 from demur.core.kernels.decision import LOW_CONF
+from demur.core.tasks import Target
+from demur.core.tasks.decision import Decision
 
 ANSWER, SCORE, LOWER, UPPER, REASON = range(5)  # the columns of an answer table
 AGREEMENTS = ("agree", "disagree", "only_first_rejects", "only_second_rejects", "both_reject")

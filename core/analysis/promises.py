@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from demur.core.deciding.quality import Quality
-from demur.core.deciding.ranges import Clusters, binomial_range, gamma_range
 from demur.core.model import Model
+from demur.core.ranges import Clusters, binomial_range, gamma_range
 
 _NOMINAL_COVERAGE = 0.9
 _CAP = 10  # times the promised mean, at which a squared error stops counting for more

@@ -11,26 +11,27 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Floats
+from demur.core.calibration.memorising import seems_trained_on
 from demur.core.conversion.native import as_estimator
 from demur.core.data.cells import as_number, is_missing
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
 from demur.core.data.table import Table, as_table
-from demur.core.data.target import Target, infer_target, name_of
-from demur.core.data.training_set import TrainingSet
-from demur.core.deciding.memorising import seems_trained_on
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.reference import Reference, profile_of
 from demur.core.ensembles.base import check_ensemble_name, score_alone
 from demur.core.ensembles.onnx.ensemble import Onnx
 from demur.core.ensembles.trained import Trained
 from demur.core.errors import InputError, MismatchError, OptionError
+from demur.core.guard.fitting import closed_columns, fit_guard
 from demur.core.learners.trees import Trees
 from demur.core.model import Model
 from demur.core.representations.tabular import scaled
+from demur.core.tasks import Classification, Regression, Target
+from demur.core.tasks.target import name_of
 from demur.core.training.bootstraps import draw_replicas
-from demur.core.training.guard import closed_columns, fit_guard
 from demur.core.training.members import Bags
 from demur.core.training.search import Recipe, train_ensembles
 
@@ -133,11 +134,11 @@ def _target_of(
     if is_regressor(estimator):
         if y is None:
             raise InputError("A regressor needs y beside X, since its intervals come from errors.")
-        return infer_target(y, rows, regression=True)[0], []
+        return Regression.infer(y, rows)[0], []
     labels = np.asarray(estimator.classes_ if classes is None else classes, object).tolist()
     if len(set(labels)) != len(estimator.classes_):
         raise OptionError(f"classes must name each of the {len(estimator.classes_)} classes once.")
-    target = infer_target(labels, len(labels), regression=False)[0]
+    target = Classification.infer(labels, len(labels))[0]
     return replace(target, name=name_of(y)), labels
 
 
@@ -205,7 +206,7 @@ _MEMBERS = 30
 def fit_error_model(schema: Schema, cells: Floats, residuals: Floats) -> tuple[Trained, Floats]:
     """The trees, and the variance that they give each row out of bag."""
     rows, every = len(cells), np.arange(len(cells))
-    target, sizes = infer_target(np.abs(residuals), rows, regression=True)
+    target, sizes = Regression.infer(np.abs(residuals), rows)
     data = TrainingSet(schema, target, cells, sizes, np.ones(rows, np.float32), every)
     learner = Trees(trees=4, depth=6, least_rows=max(20, rows // 16))
     bags = Bags(draw_replicas(every, _MEMBERS, np.random.default_rng(0)), every)

@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.data import cells as cell
-from demur.core.data.prose import cell_of
+from demur.core.data.kinds.free_text import cell_of
 from demur.core.data.rows import UNSEEN, Rows
 from demur.core.data.schema import AMOUNTS, CLOCK, DATE, DURATION, NUMBER, TEXT, Schema
 from demur.core.data.table import Table, as_table, factorise, missing_columns, numbered_order
@@ -202,7 +202,7 @@ def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row:
             cell.as_text(d) if r == UNSEEN else None for d, r in zip(distinct, read, strict=True)
         ]
         rows.unseen[which, j] = np.array(texts, object)[places]
-        if name in schema.prose:
+        if name in schema.free_text:
             read = [
                 r if text is None else cell_of(text) for r, text in zip(read, texts, strict=True)
             ]

@@ -1,7 +1,6 @@
 """How each column was distributed in training, as counts: the reference for drift."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ _FEWEST = 5  # rows that share a value or a category, before it may be named
 @dataclass(frozen=True, eq=False)
 class Histograms(Record):
     """A number's bins lie between its edges. A text's edges are its commonest categories."""
-
-    since: ClassVar[int] = 2
 
     columns: I32  # in the schema, or for a signal in TRACE_SUMMARIES
     edges: F64  # [columns, EDGES]

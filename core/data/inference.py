@@ -10,7 +10,7 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data import cells as cell
 from demur.core.data.encoding import READERS, encode, encode_traces
-from demur.core.data.prose import is_prose
+from demur.core.data.kinds.free_text import is_free_text
 from demur.core.data.rows import Rows
 from demur.core.data.schema import DATE, DURATION, KINDS, MAX_COLUMNS, NUMBER, TEXT, Schema
 from demur.core.data.table import Table, as_table, check_distinct, factorise
@@ -46,7 +46,9 @@ def infer_schema(
         if kinds[j] == TEXT:
             categories[names[j]] = found
     named = table.names is not None
-    schema = Schema(tuple(names), kinds, categories, np.zeros(width), named, signal, prose=prose)
+    schema = Schema(
+        tuple(names), kinds, categories, np.zeros(width), named, signal, free_text=prose
+    )
     rows = encode(schema, table)
     return replace(schema, typical=_typical(rows.cells, kinds)), rows
 
@@ -81,7 +83,7 @@ def _prose_columns(
             names[j]
             for j, values in enumerate(table.columns)
             if values.dtype.kind in "OUT" and j not in table.categorical
-            if is_prose(names[j], values.tolist())
+            if is_free_text(names[j], values.tolist())
         )
     if absent := [name for name in given if name not in names]:
         raise OptionError(f"prose names {absent[0]!r}, which is not a column of the rows.")

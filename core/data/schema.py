@@ -12,7 +12,7 @@ from demur.core.arrays import Ints
 from demur.core.data.cells import Vocabulary, as_number, date_text
 from demur.core.data.times import clock_text
 from demur.core.errors import MismatchError
-from demur.core.records import F64, I32, SINCE_2, Record, require
+from demur.core.records import F64, I32, Record, require
 
 NUMBER, TEXT, DATE, DURATION, CLOCK = range(5)
 KINDS = ("number", "text", "date", "duration", "time of day")
@@ -32,12 +32,12 @@ class Schema(Record):
     signal: bool = False
     sample_rate: float | None = None
     # Training columns that are no inputs, and where they stood. Rows may still have them.
-    unused: dict[str, int] = field(default_factory=dict, metadata=SINCE_2)
+    unused: dict[str, int] = field(default_factory=dict)
     # The text columns that hold free text. Their cells are hashes, below 0.
-    prose: tuple[str, ...] = field(default=(), metadata=SINCE_2)
+    free_text: tuple[str, ...] = ()
     # A signal's columns are the samples of one channel after another, and then `extras` others.
-    channels: tuple[str, ...] = field(default=(), metadata=SINCE_2)  # empty for one with no name
-    extras: int = field(default=0, metadata=SINCE_2)
+    channels: tuple[str, ...] = ()  # empty for one with no name
+    extras: int = 0
 
     def check(self) -> None:
         count = len(self.names)
@@ -46,7 +46,7 @@ class Schema(Record):
         require(np.isin(self.kinds, range(len(KINDS))).all(), "column types must be known")
         texts = {self.names[j] for j in self.of_kind(TEXT)}
         require(self.categories.keys() == texts, "text columns, and no others, have categories")
-        require((self.kinds[self.prose_columns] == TEXT).all(), "only text is free text")
+        require((self.kinds[self.free_text_columns] == TEXT).all(), "only text is free text")
         require((np.abs(self.typical[self.kinds == DATE]) < 1e7).all(), "dates must be real")
         require(self.signal or not (self.channels or self.extras), "only a signal has channels")
         if self.signal:
@@ -75,7 +75,7 @@ class Schema(Record):
         """A signal's extra columns, as a table's."""
         first = self.trace_width
         own = (self.names[first:], self.kinds[first:], self.categories, self.typical[first:])
-        return Schema(*own, named=True, prose=self.prose)
+        return Schema(*own, named=True, free_text=self.free_text)
 
     @property
     def full_width(self) -> int:
@@ -98,7 +98,7 @@ class Schema(Record):
             categories={name: self.categories[name] for name in names if name in self.categories},
             typical=self.typical[kept],
             extras=int(np.count_nonzero(kept >= self.trace_width)),
-            prose=tuple(name for name in self.prose if name in names),
+            free_text=tuple(name for name in self.free_text if name in names),
             unused=self.unused | {self.names[j]: stood[j] for j in columns},
         )
 
@@ -106,8 +106,8 @@ class Schema(Record):
         return np.flatnonzero(self.kinds == kind)
 
     @cached_property
-    def prose_columns(self) -> list[int]:
-        return [j for j, name in enumerate(self.names) if name in self.prose]
+    def free_text_columns(self) -> list[int]:
+        return [j for j, name in enumerate(self.names) if name in self.free_text]
 
     @cached_property
     def positions(self) -> Vocabulary:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.data.target import Target
 from demur.core.deciding.decision import confidence, top_probabilities
 from demur.core.deciding.policy import CLOSED, Policy
 from demur.core.deciding.quality import losses
 from demur.core.deciding.reference import Reference
 from demur.core.ensembles.base import COMMITTEE, Ensemble, Parts
 from demur.core.kernels.decision import accepts
+from demur.core.tasks import Target
 
 _MOST_STAGES = 3
 # For classes, and for values, where a row near the threshold is little worse than any other:

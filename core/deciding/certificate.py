@@ -9,11 +9,11 @@ import numpy as np
 import scipy  # its submodules load on first use, so that predicting does not wait for them
 
 from demur.core.arrays import Array, Flags
-from demur.core.data.target import Target
-from demur.core.deciding.decision import Decision
 from demur.core.deciding.quality import Quality
-from demur.core.deciding.ranges import Clusters
-from demur.core.records import SINCE_2, Record
+from demur.core.ranges import Clusters
+from demur.core.records import Record
+from demur.core.tasks import Target
+from demur.core.tasks.decision import Decision
 
 CONFIDENCE = 0.9
 
@@ -25,9 +25,7 @@ class Certificate(Record):
     rows: int  # each group counts once
     coverage: float
     quality: Quality  # on the certifying rows
-    max_miss: dict[str, float] = field(
-        default_factory=dict, metadata=SINCE_2
-    )  # by the class's text
+    max_miss: dict[str, float] = field(default_factory=dict)  # by the class's text
 
 
 class Count(NamedTuple):

@@ -1,18 +1,17 @@
 """A policy applied to the ensembles' answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats, Ints
-from demur.core.data.target import Target
 from demur.core.deciding.policy import STRATEGIES, Policy
 from demur.core.ensembles.base import BLEND, Ensemble
 from demur.core.kernels import decision as loop
+from demur.core.tasks import Target
+from demur.core.tasks.decision import REASONS, Decision
 
-REASONS = (None, "ultimate", "low_conf", "ambiguous", "unfamiliar")
 QUANTILES = 201
 _REASONS = np.array(REASONS, object)
 _REJECTS = np.arange(len(REASONS)) >= loop.LOW_CONF
@@ -34,45 +33,6 @@ class Answers(NamedTuple):
     def take(self, rows: slice | Array) -> "Answers":
         asked = None if self.asked is None else self.asked[rows]
         return Answers(self.means[rows], self.variance[rows], self.unfamiliar[rows], asked)
-
-
-@dataclass(slots=True)
-class Decision:
-    """One entry per row, or per group.
-
-    A classifier's has `label` and `probabilities`, and a regressor's `value`, `lower` and `upper`.
-    Reading the other kind's raises AttributeError.
-    """
-
-    variance: Floats
-    conf: Floats
-    winner: Array
-    rejected: Flags
-    reason: Array
-    means: Floats  # [rows, outputs]: the probabilities, or the value
-    label_index: Ints  # in the classes
-    winner_index: Ints  # in the rank order; the blend comes after its end
-    reason_index: Ints  # in REASONS
-    accepted_by: Flags  # [rows, ensembles], of those that were computed
-    shares: Floats  # [rows, ensembles]: each one's part in the answer
-    # By row, for those that have any: {column: text}. `Model.decide` fills it.
-    unknown_categories: dict[int, dict[str, str]] = field(default_factory=dict)
-    label: Array = field(init=False, repr=False, compare=False)
-    probabilities: Floats = field(init=False, repr=False, compare=False)  # as in `classes_`
-    value: Floats = field(init=False, repr=False, compare=False)
-    lower: Floats = field(init=False, repr=False, compare=False)
-    upper: Floats = field(init=False, repr=False, compare=False)
-    # For groups: each one's name, its number of rows, and by group the unfamiliar rows left out.
-    group: Array = field(init=False, repr=False, compare=False)
-    rows: Ints = field(init=False, repr=False, compare=False)
-    left_out: dict[int, list[int]] = field(init=False, repr=False, compare=False)
-
-    def __len__(self) -> int:
-        return len(self.conf)
-
-    @property
-    def regression(self) -> bool:
-        return bool(self.means.shape[1] == 1)
 
 
 def confidence(variance: Floats, target: Target) -> Floats:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.data.target import Target
 from demur.core.data.validation import in_range
 from demur.core.ensembles.base import COMMITTEE, Ensemble
 from demur.core.errors import OptionError
-from demur.core.records import SINCE_2, Record
+from demur.core.records import Record
+from demur.core.tasks import Target
 
 Strategy = Literal["cra", "wta", "weighted"]
 STRATEGIES = ("cra", "wta", "weighted")
@@ -30,10 +30,10 @@ class Policy(Record):
     priors: dict[str, float] = field(default_factory=dict)  # 1 if absent
     temperature: float = 1.0
     class_weights: dict[str, float] = field(
-        default_factory=dict, metadata=SINCE_2
+        default_factory=dict
     )  # multiply the costs, to meet `max_miss`
     # The cascade's ensembles, with the top probability (for a value, the CONF) that each needs.
-    early: dict[str, float] = field(default_factory=dict, metadata=SINCE_2)
+    early: dict[str, float] = field(default_factory=dict)
 
     def weights(self, target: Target) -> Floats:
         """What the label and the floor multiply the probabilities by. Empty for regression."""

@@ -1,18 +1,18 @@
 """One answer for a group of rows: all their members' votes, taken as one ensemble's."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats, Ints
-from demur.core.data.target import Target
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.reference import Reference
 from demur.core.kernels.decision import variance_of
 from demur.core.records import Record
+from demur.core.tasks import Target
 
 
 def pooled(answers: Answers, groups: Ints, guarded: bool) -> tuple[Answers, Flags]:
@@ -59,8 +59,6 @@ def group_outcomes(y: Array, groups: Ints, target: Target) -> GroupOutcomes:
 @dataclass(frozen=True, eq=False)
 class GroupPolicy(Record):
     """A dial that was turned for groups. It lapses when the model's ensembles or policy change."""
-
-    since: ClassVar[int] = 2
 
     basis: str
     reference: Reference

@@ -8,11 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats
-from demur.core.data.target import Target
-from demur.core.deciding.decision import REASONS, Answers, Decision
+from demur.core.deciding.decision import Answers
 from demur.core.deciding.policy import Policy
-from demur.core.deciding.ranges import Clusters, Range, mean_range, share_range
-from demur.core.records import SINCE_2, Record
+from demur.core.ranges import Clusters, Range, mean_range, share_range
+from demur.core.records import Record
+from demur.core.tasks import Target
+from demur.core.tasks.decision import REASONS, Decision
+from demur.core.tasks.figures import ClassQuality
 
 Source = Literal["out_of_bag", "backtest", "rows"]
 
@@ -20,29 +22,10 @@ _TRAINING_ROW = 0.7  # of a fresh row's evidence, since the model was shaped by 
 
 
 @dataclass(frozen=True)
-class ClassQuality(Record):
-    rows: int
-    predicted: int  # accepted rows that were given this label
-    missed: int  # accepted rows of this class that were given another
-    reject_rate: float | None
-    # Accepted rows of other classes that were given it.
-    false_alarms: int | None = field(default=None, metadata=SINCE_2)
-    # Among accepted rows: how often this label is right, and how much of the class gets it.
-    precision: float | None = field(default=None, metadata=SINCE_2)
-    recall: float | None = field(default=None, metadata=SINCE_2)
-    auc: float | None = field(default=None, metadata=SINCE_2)  # against the rest, on all rows
-    ranges: dict[str, Range] = field(default_factory=dict, metadata=SINCE_2)
-
-    @property
-    def miss_rate(self) -> float | None:
-        return self.missed / self.rows if self.rows else None
-
-
-@dataclass(frozen=True)
 class EnsembleQuality(Record):
     error: float | None  # answering every row alone, under the policy's costs
     wins: float  # the share of all rows that it answered
-    ranges: dict[str, Range] = field(default_factory=dict, metadata=SINCE_2)
+    ranges: dict[str, Range] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,14 +43,14 @@ class Quality(Record):
     baseline: float | None = None  # of always answering the majority class, or the mean
     interval_coverage: float | None = None
     # The mean cost of a row's miss, if the policy has costs.
-    cost: float | None = field(default=None, metadata=SINCE_2)
-    accepted_cost: float | None = field(default=None, metadata=SINCE_2)
-    baseline_cost: float | None = field(default=None, metadata=SINCE_2)  # of the cheapest answer
-    auc: float | None = field(default=None, metadata=SINCE_2)  # the mean over the classes
-    ranges: dict[str, Range] = field(default_factory=dict, metadata=SINCE_2)  # 95%, by name
+    cost: float | None = None
+    accepted_cost: float | None = None
+    baseline_cost: float | None = None  # of the cheapest answer
+    auc: float | None = None  # the mean over the classes
+    ranges: dict[str, Range] = field(default_factory=dict)  # 95%, by name
     # From `evaluate`: what these rows contradict, and the figures by column and value.
-    warnings: tuple[str, ...] = field(default=(), metadata=SINCE_2)
-    slices: dict[str, dict[str, "Quality"]] = field(default_factory=dict, metadata=SINCE_2)
+    warnings: tuple[str, ...] = ()
+    slices: dict[str, dict[str, "Quality"]] = field(default_factory=dict)
 
 
 class _Figures:

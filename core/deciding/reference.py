@@ -4,18 +4,18 @@ A model keeps them, so that the dials can be turned without data.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.data.target import Target
 from demur.core.deciding.decision import QUANTILES, Answers, confidence
 from demur.core.deciding.intervals import with_interval
 from demur.core.deciding.quality import losses
-from demur.core.deciding.ranges import Clusters
 from demur.core.ensembles.base import Profile
-from demur.core.records import F64, SINCE_2, U8, Record, require
+from demur.core.ranges import Clusters
+from demur.core.records import F64, U8, Record, require
+from demur.core.tasks import Target
 
 _SILENT = 1e200  # the variance that stands for no answer, since a file holds no NaN
 
@@ -29,10 +29,10 @@ class Reference(Record):
     variance: F64
     unfamiliar: U8
     y: F64  # class positions or values; empty if the rows had no labels
-    backtest: bool = field(default=False, metadata=SINCE_2)  # later rows, forecast from earlier
-    tied: Clusters | None = field(default=None, metadata=SINCE_2)
+    backtest: bool = False  # later rows, forecast from earlier
+    tied: Clusters | None = None
     # The harmonic mean of how many members voted on a row, where not all did.
-    voters: float | None = field(default=None, metadata=SINCE_2)
+    voters: float | None = None
 
     @classmethod
     def of(
@@ -103,4 +103,6 @@ def profile_of(means: Floats, variance: Floats, y: Array | None, target: Target)
     error **= 0.5 if target.regression else 1
     if not target.regression:
         return Profile(conf, error)
-    return with_interval(Profile(conf, error), target.clip(means[:, 0]), variance, y, target.spread)
+    return with_interval(
+        Profile(conf, error), means[:, 0].clip(*target.range), variance, y, target.spread
+    )

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import bdtr
 
 from demur.core.arrays import Flags, Floats
-from demur.core.data.target import Target
 from demur.core.deciding.cascade import with_early_cuts
 from demur.core.deciding.decision import confidence, top_probabilities
 from demur.core.deciding.policy import CLOSED, Policy
 from demur.core.deciding.quality import losses
 from demur.core.deciding.reference import Reference
 from demur.core.kernels.decision import accepts
+from demur.core.tasks import Target
 
 _CONF_SHARE = 0.15  # of the rejections; the floor makes the rest
 _SIGNIFICANCE = 0.05

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple, final
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.data.provenance import Provenance
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.data.target import Target
 from demur.core.data.validation import check_name
+from demur.core.datasets.provenance import Provenance
 from demur.core.errors import OptionError
-from demur.core.records import F64, SINCE_2, Record, require
+from demur.core.records import F64, Record, require
+from demur.core.tasks import Target
 
 COMMITTEE, BLEND = "committee", "blend"
 MOST_KNOTS = 12
@@ -36,9 +36,9 @@ class Profile(Record):
     # Regression: the 90% interval is value + (low, high) x sqrt(variance + variance_offset).
     low: float = 0.0
     high: float = 0.0
-    variance_offset: float = field(default=0.0, metadata={"stored_as": "cushion"})
+    variance_offset: float = 0.0
     # [3, knots]: values, and the low and high at each, where those follow the value.
-    reach: F64 | None = field(default=None, metadata=SINCE_2)
+    reach: F64 | None = None
 
     @classmethod
     def unknown(cls) -> "Profile":
@@ -62,7 +62,7 @@ class Ensemble(Record):
     schema: Schema
     target: Target
     profile: Profile
-    provenance: Provenance | None = field(default=None, kw_only=True, metadata=SINCE_2)
+    provenance: Provenance | None = field(default=None, kw_only=True)
 
     foreign: ClassVar[bool] = False  # trained elsewhere, on rows that demur cannot know
     remote: ClassVar[bool] = False

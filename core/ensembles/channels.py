@@ -1,7 +1,7 @@
 """Views of a signal with any number of channels: within each, and across them."""
 
 from dataclasses import dataclass
-from typing import ClassVar, final
+from typing import final
 
 import numpy as np
 
@@ -19,8 +19,6 @@ _FAR = 1e6  # keeps float32 finite
 @dataclass(frozen=True, eq=False)
 class Channels(View):
     """The `each` views of every channel, the `across` views of all, and then the other columns."""
-
-    since: ClassVar[int] = 2
 
     count: int
     samples: int
@@ -58,8 +56,6 @@ class Channels(View):
 class Polarisation(View):
     """In each stretch of time: each channel's share of the power, and each pair's correlation."""
 
-    since: ClassVar[int] = 2
-
     channels: int
     frames: int
 
@@ -89,8 +85,6 @@ class Convolutions(View):
     A kernel reads one series: a mix of the channels, or its differences. Channels enter a mix at
     the size that they have, or each scaled to a standard deviation of 1.
     """
-
-    since: ClassVar[int] = 2
 
     units: F64  # [2, channels]: each one's usual mean and standard deviation
     mixes: F32  # [series, 2 x channels]: the weights of those as they are, then of those scaled

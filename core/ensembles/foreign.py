@@ -9,9 +9,9 @@ import numpy as np
 from demur.core.arrays import Flags, Floats
 from demur.core.data.cells import as_text
 from demur.core.data.schema import Schema
-from demur.core.data.target import Target
 from demur.core.errors import MismatchError
 from demur.core.kernels.decision import lone_spread, variance_of
+from demur.core.tasks import Target
 
 _SLACK = 1e-3  # float32 sums, and servers that round what they print
 

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from demur.core.arrays import LINE, Array, Floats, Ints, aligned, whole_lines
-from demur.core.data.prose import Texts
+from demur.core.data.kinds.free_text import Texts
 from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
-from demur.core.data.target import Target
 from demur.core.ensembles.base import Batch, Stage
 from demur.core.ensembles.steps import Member, Packed, Step, pool
 from demur.core.ensembles.views import View
 from demur.core.errors import ModelFileError
 from demur.core.kernels import program as op
 from demur.core.kernels.forests import TILE
+from demur.core.tasks import Target
 
 _MAX_SCRATCH = 1 << 22  # float32 values per row
 

@@ -1,10 +1,10 @@
 """The ensembles that demur trains: members on one representation, and their committee."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast, final
 
-from demur.core.ensembles import channels, wording  # noqa: F401  # a file may name any view
+from demur.core.ensembles import channels  # noqa: F401  # a file may name any view
 from demur.core.ensembles.base import Ensemble, Host, Parts, Stage
 from demur.core.ensembles.predictors import Network
 from demur.core.ensembles.program import Assembler, Source
@@ -28,7 +28,7 @@ class Trained(Ensemble):
     steps: tuple[Step, ...]
     members: tuple[Member, ...]
     link: Link
-    inverse_temperature: float = field(metadata={"stored_as": "sharpness"})  # before the link
+    inverse_temperature: float  # before the link
     settings: dict[str, Setting]
 
     @property

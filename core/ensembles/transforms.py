@@ -1,7 +1,7 @@
 """The steps that representations are made of."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, final
+from dataclasses import dataclass
+from typing import Literal, final
 
 import numpy as np
 
@@ -162,7 +162,7 @@ class Similarities(Step):
     """exp(-gamma * d) to each of `landmarks` [count, inputs]; d is squared if `gaussian`."""
 
     landmarks: F32
-    gamma: float = field(metadata={"stored_as": "sharpness"})
+    gamma: float
     form: Literal["gaussian", "laplace"]
 
     def check(self, inputs: int, columns: int) -> None:
@@ -185,8 +185,6 @@ class Similarities(Step):
 @dataclass(frozen=True, eq=False)
 class Exponential(Step):
     """scale * (exp(min(x, cap)) - 1): the inverse of a log link."""
-
-    since: ClassVar[int] = 2
 
     scale: float
     cap: float

@@ -6,16 +6,16 @@ All but `Pooled` look at the trace's shape alone, with its offset and gain taken
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import final
 
 import numpy as np
 
 from demur.core.arrays import Floats, Ints, aligned
-from demur.core.data.prose import Texts
+from demur.core.data.kinds.free_text import Texts
 from demur.core.kernels.convolution import LEVELS, SLACK, TAPS, positive_shares
-from demur.core.records import F32, I32, SINCE_2, Record, require
+from demur.core.records import F32, I32, Record, require
 
 LEAST_SAMPLES = 16
 TRAITS = ("amplitude", "offset", "roughness", "crest")
@@ -106,7 +106,7 @@ class Sonogram(View):
     window: int
     frames: int
     bands: int
-    absolute: bool = field(default=False, metadata=SINCE_2)  # whether the gain stays in
+    absolute: bool = False  # whether the gain stays in
 
     def check(self, samples: int) -> None:
         require(4 <= self.window <= samples, "a sonogram's window must fit the trace")

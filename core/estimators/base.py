@@ -11,11 +11,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Array, Floats
-from demur.core.data.dependence import Hints
-from demur.core.data.training_set import TrainingSet, training_set
-from demur.core.deciding.decision import Decision
+from demur.core.datasets.dependence import SplitOptions
+from demur.core.datasets.training_set import TrainingSet, training_set
 from demur.core.errors import DependenceWarning
 from demur.core.model import Model
+from demur.core.tasks.decision import Decision
 
 _OTHERWISE = "If new rows come from the same entities and period, pass independent=True."
 
@@ -51,7 +51,7 @@ class ModelEstimator(BaseEstimator):
         if len(getattr(y, "shape", ())) == 2:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        hints = Hints(groups, self.time if time is None else time, bool(self.independent))
+        hints = SplitOptions(groups, self.time if time is None else time, bool(self.independent))
         data = training_set(X, y, regression=is_regressor(self), hints=hints, **options)
         if data.dependence.found:
             message = " ".join([*data.dependence.sentences(data.schema), _OTHERWISE])

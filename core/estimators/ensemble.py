@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from demur.core.data.encoding import encode
-from demur.core.data.training_set import TrainingSet
 from demur.core.data.validation import in_range, is_auto, one_of, whole
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
 from demur.core.estimators.exploratory import ExploratoryProjectionPursuit

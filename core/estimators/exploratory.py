@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Floats
-from demur.core.data.training_set import TrainingSet
 from demur.core.data.validation import one_of, whole
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.transforms import Affine
 from demur.core.errors import InputError
 from demur.core.kernels.indices import INDICES

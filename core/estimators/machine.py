@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
-from demur.core.data.training_set import TrainingSet
 from demur.core.data.validation import is_auto, one_of
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, ModelEstimator, Regressor

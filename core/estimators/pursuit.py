@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from demur.core.data.training_set import TrainingSet
 from demur.core.data.validation import in_range, is_auto, one_of, whole
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Regressor
 from demur.core.estimators.ensemble import EnsembleEstimator

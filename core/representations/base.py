@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.program import Source
 from demur.core.ensembles.steps import Step, apply_steps
 from demur.core.ensembles.views import View

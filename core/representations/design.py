@@ -5,7 +5,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.data.schema import CLOCK, DATE, TEXT
 from demur.core.data.times import DAY
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.transforms import Design
 from demur.core.ensembles.views import View
 from demur.core.kernels import steps as mode

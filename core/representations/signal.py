@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.channels import MOST_PAIRED, Channels, Convolutions, Polarisation
 from demur.core.ensembles.transforms import Ramps, SoftClip
 from demur.core.ensembles.views import (

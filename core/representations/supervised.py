@@ -5,7 +5,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import UNSEEN
 from demur.core.data.schema import TEXT
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.steps import Step
 from demur.core.ensembles.transforms import Encodings, Ramps
 from demur.core.learners.base import Replica

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Floats
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.transforms import Affine, Curves, Ramps, Similarities, SoftClip
 from demur.core.errors import InputError
 from demur.core.kernels.steps import NUMBER

@@ -6,8 +6,8 @@ import numpy as np
 
 from demur.core.arrays import Floats
 from demur.core.data.histograms import Histograms, histograms_of, watched_values
-from demur.core.data.training_set import TrainingSet
-from demur.core.deciding.ranges import Clusters
+from demur.core.datasets.training_set import TrainingSet
+from demur.core.ranges import Clusters
 from demur.core.training.splits import clusters_of
 
 _MOST_ROWS, _MOST_CELLS = 20_000, 10_000_000

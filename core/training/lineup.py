@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.data.provenance import Provenance
 from demur.core.data.rows import Rows
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.provenance import Provenance
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.decision import Answers
 from demur.core.deciding.intervals import symmetric
 from demur.core.deciding.reference import profile_of

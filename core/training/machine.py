@@ -7,22 +7,22 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Ints
-from demur.core.changes.calibration import at_rate
-from demur.core.changes.certification import certify_held_out
-from demur.core.data.provenance import Provenance
-from demur.core.data.training_set import TrainingSet
+from demur.core.calibration.calibrate import at_rate
+from demur.core.calibration.certification import certify_held_out
+from demur.core.datasets.labelled_rows import LabelledRows
+from demur.core.datasets.provenance import Provenance
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.cascade import with_cascade
 from demur.core.deciding.decision import Answers
-from demur.core.deciding.evidence import Evidence
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.thresholds import ThresholdSearch
 from demur.core.ensembles.base import COMMITTEE
 from demur.core.errors import InputError, OptionError
+from demur.core.guard.fitting import fit_guard, with_unknowns
+from demur.core.guard.fitting_known_words import with_known_words
 from demur.core.model import Model
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
-from demur.core.training.guard import fit_guard, with_unknowns
 from demur.core.training.histograms import fit_histograms
-from demur.core.training.known_words import with_known_words
 from demur.core.training.lineup import assemble, line_up, loss_of, with_ties_kept
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
@@ -65,7 +65,7 @@ def _train_certified(
         raise InputError("There are too few rows, or groups, to hold any out for a certificate.")
     # The held rows choose the policy, so they cannot serve as fresh ones later either.
     model = _train(data.take(trained), data.provenance, plan, rng, progress)
-    given = Evidence(data.rows[held], data.y[held], clusters_of(data, np.flatnonzero(held)))
+    given = LabelledRows(data.rows[held], data.y[held], clusters_of(data, np.flatnonzero(held)))
     answers, dials = model.scorer.local(given.rows, plan.n_jobs), plan.dials
     return certify_held_out(model, given, answers, dials.limits(data.target), dials.budget)
 

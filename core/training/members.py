@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.steps import Member, apply_steps
 from demur.core.learners.base import Learner, Replica
 from demur.core.representations.base import Represented

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Ints
-from demur.core.changes.calibration import Dials
-from demur.core.data.target import Target
-from demur.core.data.training_set import TrainingSet
+from demur.core.calibration.dials import Dials
 from demur.core.data.validation import is_auto, share, whole
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.policy import CLOSED, Policy, by_class
 from demur.core.ensembles.base import COMMITTEE, Ensemble, Profile
+from demur.core.tasks import Target
 from demur.core.training.bootstraps import draw_replicas, draw_subsamples
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import MANY_ROWS, Recipe
@@ -42,7 +42,7 @@ class Plan:
 
     @property
     def dials(self) -> Dials:
-        rate = None if is_auto(self.reject_rate) else self.reject_rate
+        rate: Any = None if is_auto(self.reject_rate) else self.reject_rate
         return Dials(rate, self.max_error, self.max_miss, self.ensemble_reject_rate)
 
     def check(self, data: TrainingSet) -> None:

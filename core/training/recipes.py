@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from demur.core.data.schema import TEXT
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
+from demur.core.free_text.fitting import words
 from demur.core.learners.networks import Networks
 from demur.core.learners.ridge import Ridge
 from demur.core.learners.trees import Trees
 from demur.core.representations import signal, tabular
 from demur.core.representations.base import Representation, Represented
 from demur.core.representations.design import FLAGGED_CATEGORIES, flag_count
-from demur.core.representations.wording import words
 from demur.core.training.search import FEW_ROWS, MANY_ROWS, Recipe, Stage
 
 _WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
@@ -154,7 +154,7 @@ def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
     recipes = _for_long_tables(shape) if shape.rows > MANY_ROWS else _for_tables(shape)
     if shape.outputs > _MANY_CLASSES:  # each leaf holds a value for each, and few rows of any
         del recipes["boosted"], recipes["trees"]
-    if data.schema.prose:
+    if data.schema.free_text:
         recipes["words"] = replace(ridge_recipe("words"), prior=2.0)
     return recipes
 

@@ -10,14 +10,14 @@ from joblib import Parallel, delayed
 from scipy.optimize import minimize_scalar
 from threadpoolctl import threadpool_limits
 
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import Profile
 from demur.core.ensembles.trained import Trained
+from demur.core.free_text.fitting import with_term_scores
 from demur.core.learners.base import Learner
 from demur.core.representations.base import Representation
 from demur.core.representations.design import fit_design
 from demur.core.representations.supervised import as_if_new
-from demur.core.representations.wording import with_wording
 from demur.core.training.members import Bags, Job, Outcome, fit_member
 from demur.core.training.splits import resampling_units
 from demur.core.training.votes import Votes, linked
@@ -149,7 +149,7 @@ def _begin(
     pool: Parallel, data: TrainingSet, recipes: Sequence[Recipe], bags: Bags, seed: int
 ) -> list[_Search]:
     targets, rng = data.target.matrix(data.y), np.random.default_rng(seed)
-    design = with_wording(data, fit_design(data), resampling_units(data), rng)
+    design = with_term_scores(data, fit_design(data), resampling_units(data), rng)
     sources = pool(
         delayed(recipe.representation)(data, design, np.random.default_rng([seed, k]))
         for k, recipe in enumerate(recipes)

@@ -6,11 +6,11 @@ import numpy as np
 
 from demur.core.arrays import Flags, Ints
 from demur.core.data.groups import are_shared, connect, hold_out
-from demur.core.data.timeline import BACKTESTED, latest, periods
-from demur.core.data.training_set import TrainingSet
-from demur.core.deciding.ranges import PERIODS, Clusters
+from demur.core.datasets.timeline import BACKTESTED, latest, periods
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.reference import reference_size
 from demur.core.errors import InputError
+from demur.core.ranges import PERIODS, Clusters
 from demur.core.training.members import Bags, Later
 
 _CERTIFYING = 0.25  # the share of the rows

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from demur.core.arrays import Flags, Floats
-from demur.core.data.timeline import latest, periods
-from demur.core.data.training_set import TrainingSet
+from demur.core.datasets.timeline import latest, periods
+from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.steps import apply_steps
 from demur.core.learners.base import Replica
 from demur.core.learners.trees import Trees

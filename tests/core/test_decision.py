@@ -10,12 +10,12 @@ from scipy.special import softmax
 
 from demur import EnsembleClassifier, ICMClassifier
 from demur.core.data.encoding import encode
-from demur.core.data.target import Target
 from demur.core.deciding.decision import QUANTILES, Answers, Rule
 from demur.core.deciding.policy import Policy
 from demur.core.ensembles.base import Ensemble, Profile
 from demur.core.ensembles.steps import apply_steps
 from demur.core.ensembles.trained import Committee
+from demur.core.tasks import Target
 from tests.samples import loans
 
 NAMES = ("a", "b", "c")
@@ -55,7 +55,7 @@ def slow_decision(policy, references, means, variances, unfamiliar):
     guard=st.booleans(),
 )
 def test_the_rule_on_random_answers(loan_model, seed, strategy, floor, costs, ultimate, guard):
-    rng, target = np.random.default_rng(seed), Target(None, tuple("xyz"))
+    rng, target = np.random.default_rng(seed), Target.of(None, tuple("xyz"))
     references = np.array([np.geomspace(0.9, 10 ** (3 + k), QUANTILES) for k in range(3)])
     ensembles = {
         n: Ensemble(loan_model.schema, target, Profile(r))

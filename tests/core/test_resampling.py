@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from demur import EnsembleClassifier, EnsembleRegressor
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.ensembles.steps import apply_steps
 from demur.core.representations.landmarks import draw_landmarks
 from demur.core.training.bootstraps import draw_subsamples

@@ -13,11 +13,12 @@ from scipy import sparse
 from sklearn.svm import LinearSVC
 
 from demur import ICMClassifier, load
-from demur.core.data.prose import is_prose, terms_of
+from demur.core.data.kinds.free_text import is_free_text
 from demur.core.errors import OptionError
+from demur.core.free_text.fitting import fit_linear
+from demur.core.free_text.terms import terms_of
 from demur.core.kernels.words import HASH_BITS, LETTERS, PAIR, WORD
 from demur.core.records import to_bytes
-from demur.core.representations.wording import fit_linear
 from tests.cli.conftest import demur  # noqa: F401
 from tests.samples import loans, records, reviews
 from tests.servers import in_process, upload
@@ -33,7 +34,7 @@ def model():
 
 def test_text_is_learnt_and_its_figures_come_true(model):
     found = model.evaluate(NEW, LABELS)
-    assert model.schema.prose == ("review",) and not found.warnings
+    assert model.schema.free_text == ("review",) and not found.warnings
     assert found.error < 0.14 and abs(found.error - model.quality.error) < 0.05
 
 
@@ -98,7 +99,7 @@ def test_a_new_category_is_read_by_its_spelling():
     model = (
         ICMClassifier(n_members=12, independent=True, random_state=0).fit(*titles(500, 0)).model_
     )
-    assert not model.schema.prose and model.evaluate(*titles(200, 1)).error < 0.05
+    assert not model.schema.free_text and model.evaluate(*titles(200, 1)).error < 0.05
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_a_new_category_is_read_by_its_spelling():
     ],
 )
 def test_free_text_is_told_from_identifiers(name, form, expected):
-    assert is_prose(name, [form.format(k) for k in range(50)]) == expected
+    assert is_free_text(name, [form.format(k) for k in range(50)]) == expected
 
 
 def test_the_user_overrules(demur):

@@ -14,7 +14,7 @@ from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
 from demur.app.tables.writing import safe_csv
 from demur.core.data.encoding import encode
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError, LimitError, OptionError
 from tests.files.uploads import columns_of
 

@@ -11,7 +11,7 @@ import pytest
 from demur.app.batch.inputs import Inputs
 from demur.app.batch.training_data import Roles, read_training_data
 from demur.app.tables.reading import open_upload, read_upload
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError, LimitError
 from tests.files.uploads import columns_of
 from tests.samples import loans

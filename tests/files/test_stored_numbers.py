@@ -14,7 +14,7 @@ from demur.app.tables.grid import Block, Request
 from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError
 from tests.files.uploads import columns_of
 

@@ -16,7 +16,7 @@ from demur.app.batch.training_data import Roles, read_training_data
 from demur.app.tables.reading import read_upload
 from demur.core.data.encoding import encode
 from demur.core.data.schema import CLOCK, DATE, NUMBER, TEXT
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError
 from tests.files.test_types import saved
 

@@ -12,7 +12,7 @@ import pytest
 
 from demur.app.tables.parquet_pages import Footer
 from demur.app.tables.reading import read_upload
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import LimitError
 from tests.files.packed import MB, packed_files, repeated, rows
 

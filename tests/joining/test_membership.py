@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from demur import EnsembleClassifier
-from demur.core.changes.membership import add
+from demur.core.calibration.membership import add
 from demur.core.data.encoding import encode
 from demur.core.errors import InputError, MismatchError, OptionError
 from demur.core.model import read_model

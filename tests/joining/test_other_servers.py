@@ -8,10 +8,10 @@ import pytest
 
 from demur.app.serving.remote import RemoteAsker
 from demur.core.data.encoding import encode
-from demur.core.data.target import Target
 from demur.core.ensembles.base import Profile
 from demur.core.ensembles.foreign import subset
 from demur.core.ensembles.remote import Remote
+from demur.core.tasks import Target
 from tests.joining.elsewhere import by_debt, listening, tensor
 from tests.samples import loans, records
 
@@ -54,7 +54,7 @@ SERVERS = {  # with the rows that each cannot answer
 @pytest.fixture
 def asking(loan_model):
     with listening() as other, closing(RemoteAsker([other.place])) as ask:
-        schema, target = loan_model.schema, Target(None, ("good", "bad"))
+        schema, target = loan_model.schema, Target.of(None, ("good", "bad"))
         remote = Remote(schema, target, Profile.unknown(), other.url, "m", "oip", 30.0)
         yield other, lambda **given: ask.fetch(replace(remote, **given), schema, encode(schema, X))
 

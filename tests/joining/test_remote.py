@@ -7,12 +7,12 @@ import pytest
 from demur.app.serving import remote as asking
 from demur.app.serving.remote import HostError, RemoteAsker
 from demur.core.data.encoding import encode
-from demur.core.data.target import Target
 from demur.core.ensembles.base import Profile
 from demur.core.ensembles.foreign import subset
 from demur.core.ensembles.remote import Remote
 from demur.core.errors import OptionError
 from demur.core.records import to_bytes
+from demur.core.tasks import Target
 from tests.joining.elsewhere import listening, tensor
 from tests.samples import loans
 
@@ -33,7 +33,7 @@ def ask(other):
 
 @pytest.fixture
 def remote(loan_model, other):
-    target = Target(None, ("good", "bad"))
+    target = Target.of(None, ("good", "bad"))
     return Remote(loan_model.schema, target, Profile.unknown(), other.url, "m", "oip", 5.0)
 
 

@@ -23,7 +23,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from demur import from_sklearn
 from demur.core.data.encoding import encode
-from demur.core.data.training_set import training_set
+from demur.core.datasets.training_set import training_set
 from demur.core.ensembles.base import score_alone
 from demur.core.ensembles.onnx import runtime
 from demur.core.ensembles.onnx.importing import import_graphs

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from demur.core.analysis.drift import measure_drift
-from demur.core.data.dependence import Hints
 from demur.core.data.encoding import encode
 from demur.core.data.histograms import by_column
-from demur.core.data.training_set import training_set
+from demur.core.datasets.dependence import SplitOptions
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import ModelFileError
 from demur.core.model import read_model
 from demur.core.records import to_bytes
@@ -37,7 +37,7 @@ def mixed(rows, seed):
 
 
 def fitted(X, **hints):
-    data = training_set(X, np.arange(len(X)) % 2, hints=Hints(independent=True, **hints))
+    data = training_set(X, np.arange(len(X)) % 2, hints=SplitOptions(independent=True, **hints))
     return fit_histograms(data), data.schema
 
 

@@ -7,9 +7,9 @@ from scipy.stats import chi2
 from benchmarks.alarms import delays, false_alarms
 from demur.core.analysis.paired import Side, paired_results
 from demur.core.analysis.sequential import watch
-from demur.core.data.target import Target
+from demur.core.tasks import Target
 
-TARGET = Target(None, ("bad", "good"))
+TARGET = Target.of(None, ("bad", "good"))
 
 
 def test_false_alarms_are_rare_and_a_doubled_error_is_soon_seen():

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import binomtest
 
 from demur import DependenceWarning, ICMClassifier
-from demur.core.deciding.ranges import Clusters, mean_range, share_range
 from demur.core.errors import CertificateError, InputError
+from demur.core.ranges import Clusters, mean_range, share_range
 from tests.promises.samples import dated, replicates, small, visits
 from tests.samples import loans
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from demur.core.data.dependence import Hints
-from demur.core.data.training_set import training_set
+from demur.core.datasets.dependence import SplitOptions
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError, OptionError
 from demur.core.training.trend import with_trend_chosen
 from tests.promises.samples import dated, replicates, visits
@@ -19,7 +19,9 @@ def draws():
 
 
 def ties(X, y, **hints):
-    return training_set(X, y, regression=y.dtype.kind == "f", hints=Hints(**hints)).dependence.ties
+    return training_set(
+        X, y, regression=y.dtype.kind == "f", hints=SplitOptions(**hints)
+    ).dependence.ties
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,7 @@ def test_a_counter_is_a_time_if_it_orders_the_file_or_is_named():
 def test_independent_finds_nothing_and_keeps_every_column():
     rows, labels = visits()
     rows["on"] = dated(len(rows))[0].on
-    data = training_set(rows, labels, hints=Hints(independent=True))
+    data = training_set(rows, labels, hints=SplitOptions(independent=True))
     assert (data.dependence.ties, data.schema.names) == ([], tuple(rows))
 
 
@@ -138,15 +140,15 @@ def test_independent_finds_nothing_and_keeps_every_column():
 )
 def test_given_groups_are_no_input_either(given):
     rows, labels = visits()
-    assert training_set(rows, labels, hints=Hints(given(rows))).schema.unused == {"ref": 6}
+    assert training_set(rows, labels, hints=SplitOptions(given(rows))).schema.unused == {"ref": 6}
 
 
 def test_bad_hints_name_their_cause():
-    for hints in (Hints(time="when"), Hints("when")):
+    for hints in (SplitOptions(time="when"), SplitOptions("when")):
         with pytest.raises(OptionError, match="'when', which is not a column"):
             training_set(X, y, hints=hints)
     with pytest.raises(OptionError, match="'home' cannot be the time"):
-        training_set(X, y, hints=Hints(time="home"))
+        training_set(X, y, hints=SplitOptions(time="home"))
     with pytest.raises(InputError, match="No column is left"):
         training_set(pd.DataFrame({"id": np.arange(1000) // 4}), y)
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from demur import EnsembleClassifier, from_sklearn, load
-from demur.core.changes.membership import add
+from demur.core.calibration.membership import add
 from demur.core.deciding.policy import CLOSED
 from demur.core.errors import InputError
 from tests.promises.samples import replicates, small, visits

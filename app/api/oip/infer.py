@@ -29,10 +29,10 @@ from demur.app.serving.remote import RELAYED
 from demur.app.serving.service import Service
 from demur.core.arrays import Array
 from demur.core.data.rows import Rows
-from demur.core.data.target import Target
-from demur.core.deciding.decision import REASONS
 from demur.core.errors import InputError
 from demur.core.model import Model
+from demur.core.tasks import Target
+from demur.core.tasks.decision import REASONS
 
 _HEADER_LENGTH = b"inference-header-content-length"
 _SHARED = {

@@ -11,7 +11,7 @@ from demur.core.data.schema import Schema
 from demur.core.ensembles.base import Batch, Ensemble, Host, Parts, Stage, score_alone
 from demur.core.ensembles.foreign import moments
 from demur.core.ensembles.trained import MAX_NETWORKS, Trained
-from demur.core.records import SINCE_2, U8, Record, require
+from demur.core.records import U8, Record, require
 
 MAX_GRAPHS = 256
 _BLOCK = 1024  # rows whose members' votes are held in memory at once
@@ -25,7 +25,7 @@ class Graph(Record):
     content: U8
     inputs: dict[str, tuple[str, ...]]  # the columns that each input takes, in its order
     places: tuple[int, ...]  # where each of the ensemble's classes stands in the output
-    missing: str = field(default="", metadata={"stored_as": "gap"})  # for a text input
+    missing: str = ""  # for a text input
 
 
 @final
@@ -36,7 +36,7 @@ class Onnx(Ensemble):
     graphs: tuple[Graph, ...]
     weights: tuple[float, ...] = ()  # of the members; empty if they are equal
     # Predicts the size of a lone regressor's error, which then stands in for its members' spread.
-    error_model: Trained | None = field(default=None, kw_only=True, metadata=SINCE_2)
+    error_model: Trained | None = field(default=None, kw_only=True)
 
     foreign: ClassVar[bool] = True
 

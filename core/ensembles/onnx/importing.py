@@ -10,12 +10,12 @@ import numpy as np
 
 from demur.core.data.cells import Vocabulary
 from demur.core.data.schema import Schema
-from demur.core.data.target import Target
 from demur.core.ensembles.base import Profile
 from demur.core.ensembles.foreign import class_places, subset
 from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS, Graph, Onnx
 from demur.core.ensembles.onnx.parsing import parse, parts
 from demur.core.errors import MismatchError, ModelFileError, OptionError
+from demur.core.tasks import Target
 
 _FLOATS = (1, 10, 11)  # ONNX's codes for float32, float16 and float64
 _CATEGORIES = ("cats_strings", "keys_strings")

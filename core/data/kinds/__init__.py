@@ -1,0 +1,1 @@
+"""The kinds of column, each in a module of its own."""

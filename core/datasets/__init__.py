@@ -1,0 +1,1 @@
+"""Labelled rows: the role of each column, and what ties the rows together."""
