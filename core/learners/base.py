@@ -10,6 +10,7 @@ from demur.core.arrays import Floats, Ints
 from demur.core.ensembles.steps import Step
 from demur.core.ensembles.trained import Link
 from demur.core.ensembles.transforms import Exponential
+from demur.core.tasks import Target
 
 
 class Replica(NamedTuple):
@@ -17,9 +18,13 @@ class Replica(NamedTuple):
     targets: Floats  # float32 [rows, outputs]
     weights: Floats  # float32 [rows]
     counts: Ints  # how often each row was drawn
-    regression: bool
-    zero: float = 0.0  # where a value of 0 stands among the standardised targets
+    target: Target
     unlabelled: Floats | None = None  # further rows of features, for the bias constraints
+
+    @property
+    def zero(self) -> float:
+        """Where a value of 0 stands among the standardised targets."""
+        return -self.target.mean / self.target.spread
 
     @property
     def rows(self) -> Ints:
@@ -52,8 +57,8 @@ class Learner(ABC):
     @abstractmethod
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]: ...
 
-    def link(self, regression: bool) -> Link:
-        return "identity" if regression else "softmax"
+    def link(self, target: Target) -> Link:
+        return target.link
 
     @property
     def calibrated(self) -> bool:

@@ -16,6 +16,7 @@ from demur.core.kernels.jit import generator_state
 from demur.core.learners.base import Learner, Replica
 from demur.core.learners.bfgs import minimise
 from demur.core.learners.objective import Objective, constraint_on, workspace
+from demur.core.tasks import Classification, Target
 
 LOSSES = ("log", "squared", "squared_single")
 _COPIES, _NOISY_ROWS = 10, 20_000  # BEN's K = 10 N, but fewer copies past this many rows
@@ -47,11 +48,13 @@ class Networks(Learner):
     recurrent_steps: int = 1
     log_link: bool = False  # for values of 0 or more, by the Poisson loss; only with Adam
 
-    def link(self, regression: bool) -> Link:
-        return "logistic" if self.loss != "log" and not regression else super().link(regression)
+    def link(self, target: Target) -> Link:
+        if self.loss != "log" and isinstance(target, Classification):
+            return "logistic"
+        return target.link
 
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
-        single = self.loss == "squared_single" and not replica.regression
+        single = self.loss == "squared_single" and isinstance(replica.target, Classification)
         if single:
             replica = replica._replace(targets=replica.targets[:, 1:].copy())
         inputs, outputs = replica.features.shape[1], replica.targets.shape[1]
@@ -131,7 +134,7 @@ class Networks(Learner):
         loss = network.LOG_LOSS if self.loss == "log" else network.LOGISTIC_SQUARED
         activation = network.ACTIVATIONS.index(self.activation)
         for_values = network.POISSON if self.log_link else network.SQUARED
-        return activation, for_values if replica.regression else loss
+        return activation, loss if isinstance(replica.target, Classification) else for_values
 
 
 def initial_weights(sizes: Ints, rng: np.random.Generator, reach: float | None = None) -> Floats:

@@ -12,6 +12,7 @@ from demur.core.ensembles.trained import Link
 from demur.core.kernels.jit import generator_state
 from demur.core.kernels.trees import NEVER, Growth, Nodes, Scratch, grow_forest
 from demur.core.learners.base import Learner, Replica
+from demur.core.tasks import Classification, Target
 
 _LEAF_VALUES = 1 << 15  # per tree, so that files stay small whatever the rows and classes
 
@@ -29,8 +30,10 @@ class Trees(Learner):
     smoothing: float = 1e-6
     log_link: bool = False  # for boosting values of 0 or more, by the Poisson loss
 
-    def link(self, regression: bool) -> Link:
-        return super().link(regression) if self.learning_rate or regression else "proportion"
+    def link(self, target: Target) -> Link:
+        if not self.learning_rate and isinstance(target, Classification):
+            return "proportion"
+        return target.link
 
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
         nodes, used, _ = self._grow(replica.over_mean() if self.log_link else replica, rng)
@@ -53,7 +56,7 @@ class Trees(Learner):
             max(self.least_rows, len(rows) // leaves if not self.learning_rate else 0),
             float(self.learning_rate),
             float(self.smoothing),
-            not replica.regression,
+            isinstance(replica.target, Classification),
             self.log_link,
         )
         x = np.ascontiguousarray(replica.features[rows].T)

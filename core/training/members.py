@@ -55,10 +55,8 @@ class Job:
 def fit_member(job: Job, learners: Sequence[Learner], index: int) -> list[Outcome]:
     """Member `index` under each learner. Its seed is its own, so any schedule gives one result."""
     data, source, counts = job.data, job.source, job.bags.counts[index]
-    regression = data.target.regression
     targets = job.targets if job.bags.targets is None else job.bags.targets[index]
-    zero = -data.target.mean / data.target.spread
-    replica = Replica(source.features, targets, data.weights, counts, regression, zero)
+    replica = Replica(source.features, targets, data.weights, counts, data.target)
     own: list[Any] = []
     for fit in source.supervised:
         steps, features = fit(data, replica, np.random.default_rng([*job.seed, index, len(own)]))

@@ -63,7 +63,7 @@ class _Search:
     def judge(self, learner: Learner) -> tuple[float, float, Votes]:
         """The loss, the inverse_temperature and the votes of the members fitted so far."""
         job, outcomes = self.job, self.outcomes[learner]
-        rows, link = job.bags.scored, learner.link(job.data.target.regression)
+        rows, link = job.bags.scored, learner.link(job.data.target)
         scores = np.concatenate([outcome.scores for outcome in outcomes], axis=2)
         out_of_bag = job.bags.voters(slice(len(outcomes)))
         data = job.bags.later.data if job.bags.later else job.data
@@ -100,7 +100,7 @@ class _Search:
             job.source.view,
             job.source.steps,
             tuple(outcome.member for outcome in self.outcomes[learner]),
-            learner.link(job.data.target.regression),
+            learner.link(job.data.target),
             inverse_temperature,
             settings,
         )

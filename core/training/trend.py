@@ -76,8 +76,8 @@ def _loss(
     trees: Trees,
     rng: np.random.Generator,
 ) -> float:
-    targets, regression = data.target.matrix(data.y), data.target.regression
-    replica = Replica(features, targets, data.weights, trained.astype(np.int32), regression)
+    targets = data.target.matrix(data.y)
+    replica = Replica(features, targets, data.weights, trained.astype(np.int32), data.target)
     scores = apply_steps(trees.fit(replica, rng), data.cells[tested], features[tested])
-    said = linked(scores.T, trees.link(regression), 1.0).T
+    said = linked(scores.T, trees.link(data.target), 1.0).T
     return float(np.square(said - targets[tested]).sum(axis=1).mean())

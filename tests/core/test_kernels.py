@@ -20,6 +20,7 @@ from demur.core.learners.base import Replica
 from demur.core.learners.networks import initial_weights, workspace
 from demur.core.learners.ridge import Ridge
 from demur.core.learners.trees import Trees
+from demur.core.tasks import Classification
 
 ACTIVATIONS = {"relu": lambda z: np.maximum(z, 0), "tanh": np.tanh, "logistic": expit}
 
@@ -114,7 +115,8 @@ def replica_of(classes, rows=300):
     y = np.digitize(x[:, 0] * x[:, 1], [0] if classes == 2 else [-0.3, 0.3])
     counts = np.bincount(rng.integers(rows, size=rows), minlength=rows)
     targets = np.eye(classes, dtype=np.float32)[y]
-    return Replica(x, targets, np.ones(rows, np.float32), counts, regression=False), y
+    target = Classification(None, tuple(range(classes)))
+    return Replica(x, targets, np.ones(rows, np.float32), counts, target), y
 
 
 @pytest.mark.parametrize("classes", [2, 3])
