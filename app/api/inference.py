@@ -97,7 +97,7 @@ async def run_inference(
         return await _per_group(
             service, protocol, call, loaded, (rows, keys, details, asked), switches
         )
-    scored = await service.score(loaded, rows, relayed, switches.explain, switches.log)
+    scored = await service.scorer.score(loaded, rows, relayed, switches.explain, switches.log)
     ids, logged = None, switches.log and log is not None and log.enabled
     if asked or logged or (switches.queue and loaded.queue is not None):
         answered = Answered(loaded, rows, scored, keys if logged else None, call.caller)
@@ -138,7 +138,9 @@ async def _per_group(
     (rows, keys, details, asked), log = parsed, service.cache.logs.get(loaded.name)
     if switches.columns or keys is None:
         raise OptionError("columns explains one row's answer. Ask for it without groups.")
-    scored = await service.score(loaded, rows, relayed=True, explain=True, counted=switches.log)
+    scored = await service.scorer.score(
+        loaded, rows, relayed=True, explain=True, counted=switches.log
+    )
     if switches.log:
         service.traffic.see(loaded, scored)
     loaded, rows, scored, keys = await service.off_loop(pool, loaded, scored, keys)

@@ -20,7 +20,7 @@ from demur.app.api.inference import (
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.errors import MediaTypeError
 from demur.app.registry.decisions import key_text
-from demur.app.serving import rendering
+from demur.app.serving import prediction_json
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.pooling import groups_as_keys
 from demur.app.serving.recording import Ids
@@ -228,7 +228,7 @@ def _render(
     if has_extras or len(rows.cells) > step:
         return _render_in_chunks(service, model, rows, scored, ids, switches, head, step)
     if not scored.rendered:  # the first of the requests that were scored together renders for all
-        scored.rendered.extend(rendering.predictions(model, scored.decision, slice(None)))
+        scored.rendered.extend(prediction_json.predictions(model, scored.decision, slice(None)))
     head["predictions"] = scored.rendered[scored.span]
     if ids:
         _add_ids(head["predictions"], ids, slice(None))
@@ -267,13 +267,13 @@ async def _render_in_chunks(
 async def _render_rows(
     service: Service, model: Model, rows: Rows, scored: Scored, switches: Switches
 ) -> list[dict[str, Any]]:
-    items = rendering.predictions(model, scored.decision, scored.span)
-    rendering.add_unknown_categories(model, rows, items)
+    items = prediction_json.predictions(model, scored.decision, scored.span)
+    prediction_json.add_unknown_categories(model, rows, items)
     if switches.explain:
-        rendering.explain(model, rows, scored, items)
+        prediction_json.explain(model, rows, scored, items)
     for row, item in enumerate(items if switches.columns else ()):
         one = (rows[row : row + 1], scored.decision, scored.span.start + row)
-        item["columns"] = await service.off_loop(rendering.weights, model, *one)
+        item["columns"] = await service.off_loop(prediction_json.weights, model, *one)
     return items
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demur.app.formatting import figure, percent
-from demur.app.serving import rendering
+from demur.app.serving import prediction_json
 from demur.app.serving.loaded_model import Scored
 from demur.core.data.rows import Rows
 from demur.core.deciding.policy import CLOSED
@@ -23,14 +23,14 @@ def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any
     """The API's explanation, with sentences added. The row is neither counted nor queued."""
     answers, whole = model.answers(row, ask), slice(0, 1)
     scored = Scored(row, answers, model.rule(answers), whole, [], [])
-    (item,) = items = rendering.predictions(model, scored.decision, whole)
-    rendering.add_unknown_categories(model, row, items)
-    rendering.explain(model, row, scored, items)
+    (item,) = items = prediction_json.predictions(model, scored.decision, whole)
+    prediction_json.add_unknown_categories(model, row, items)
+    prediction_json.explain(model, row, scored, items)
     for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
         vote["closed"] = vote["threshold"] >= CLOSED
         vote["won"] = not item["rejected"] and (share > 0 or vote["name"] == item["winner"])
         vote["outcome"] = _outcome(vote, share, ask is not None, vote["name"] in model.policy.early)
-    columns = rendering.weights(model, row, scored.decision, 0)
+    columns = prediction_json.weights(model, row, scored.decision, 0)
     remote = item["winner"] in model.ensembles and model.ensembles[item["winner"]].remote
     return item | {"why": _why(model, item), "columns": columns, "remote": remote}
 

@@ -13,7 +13,7 @@ from demur.app.errors import ConflictError, UnavailableError
 from demur.app.registry import claims, reviews
 from demur.app.registry.keys import key_hash
 from demur.app.registry.queues import PENDING
-from demur.app.serving import rendering
+from demur.app.serving import prediction_json
 from demur.app.serving.verdicts import counted_records
 from demur.core.data.encoding import encode_records
 from demur.core.errors import DemurError, InputError
@@ -52,7 +52,7 @@ def _reasons(review: dict[str, Any], version: Model | None) -> dict[str, Any]:
             if "group_rows" not in review:
                 return {"result": explain_again(version, rows, review["prediction"])}
             decision = version.decide(rows, n_jobs=1)
-            return {"alone": rendering.predictions(version, decision, slice(None))}
+            return {"alone": prediction_json.predictions(version, decision, slice(None))}
     return {}
 
 

@@ -10,7 +10,7 @@ from demur.app.console import try_forms
 from demur.app.console.context import PageContext
 from demur.app.console.explanation import explain_row
 from demur.app.console.routing import LoadedModelDep, SignedIn, page_router
-from demur.app.serving import rendering
+from demur.app.serving import prediction_json, rendering
 from demur.app.serving.loaded_model import LoadedModel
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows
@@ -73,7 +73,7 @@ def _listing(ctx: PageContext, loaded: LoadedModel, rows: Rows) -> dict[str, Any
     items = [
         item | {"row": record, "json": orjson.dumps(list(record.values())).decode()}
         for item, record in zip(
-            rendering.predictions(model, decision, listed), records, strict=True
+            prediction_json.predictions(model, decision, listed), records, strict=True
         )
     ]
     return {"rows": len(rows), "rejected": int(decision.rejected.sum()), "listed": items}

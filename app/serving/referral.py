@@ -9,7 +9,7 @@ import orjson
 
 from demur.app.registry.queues import Entry, Queue
 from demur.app.registry.reviews import fingerprint
-from demur.app.serving import rendering
+from demur.app.serving import prediction_json, rendering
 from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.settings import MB
 from demur.core.arrays import Floats, Ints
@@ -91,8 +91,8 @@ def _entries(
 
 
 def _answers(loaded: LoadedModel, rows: Rows, scored: Scored, which: Ints) -> list[Any]:
-    answers = rendering.predictions(loaded.model, scored.decision, which + scored.span.start)
-    rendering.add_unknown_categories(loaded.model, rows[which], answers)
+    answers = prediction_json.predictions(loaded.model, scored.decision, which + scored.span.start)
+    prediction_json.add_unknown_categories(loaded.model, rows[which], answers)
     for row, answer in zip(which, answers, strict=True):
-        rendering.add_unfamiliar_columns(loaded.model, rows.cells[row], answer)
+        prediction_json.add_unfamiliar_columns(loaded.model, rows.cells[row], answer)
     return answers

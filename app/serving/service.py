@@ -1,10 +1,9 @@
 """Everything that one worker's routes share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from demur.app.errors import UnavailableError
@@ -16,15 +15,14 @@ from demur.app.registry.storage import Outline
 from demur.app.registry.versions import Edit, Registry, Version
 from demur.app.serving.chores import Chore
 from demur.app.serving.compatibility import BreakingChangeError, differences
-from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.serving.model_cache import ModelCache
 from demur.app.serving.registry_writer import RegistryWriter
 from demur.app.serving.remote import RemoteAsker
 from demur.app.serving.rendering import describe
+from demur.app.serving.scoring import RequestScorer
 from demur.app.serving.shadow import Shadow
 from demur.app.serving.traffic import Traffic
 from demur.app.settings import Settings
-from demur.core.data.rows import Rows
 from demur.core.data.validation import check_name
 from demur.core.ensembles.onnx.validation import validate_graphs
 from demur.core.ensembles.remote import Remote
@@ -52,7 +50,7 @@ class Service:
         )
         # One thread, so that large requests take one core and the event loop keeps its own.
         self._compute_pool = ThreadPoolExecutor(1, "large")
-        self._remote_pool = ThreadPoolExecutor(32, "remote")
+        self.scorer = RequestScorer(self._compute_pool, self.ask)
 
     def start(self) -> None:
         self.database.migrate()
@@ -82,30 +80,6 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(
             self._compute_pool, function, *arguments
         )
-
-    def score(
-        self, loaded: LoadedModel, rows: Rows, relayed: bool, explain: bool, counted: bool
-    ) -> Awaitable[Scored]:
-        """A relayed request asks no remote ensembles, so that servers cannot ask in a circle."""
-        # A row with an unknown category is scored again for each value that it could stand for.
-        ordinary = counted and not relayed and not explain  # only such are merged
-        if ordinary and len(rows.cells) <= loaded.loop_rows and rows.unseen is None:
-            return loaded.score_soon(rows)
-        return self._score_on_thread(loaded, rows, None if relayed else self.ask, explain, counted)
-
-    async def _score_on_thread(
-        self, loaded: LoadedModel, rows: Rows, ask: RemoteAsker | None, explain: bool, counted: bool
-    ) -> Scored:
-        """Block by block, so that other requests get turns, and a cancelled one stops."""
-        pool = self._compute_pool if loaded.loop_rows else self._remote_pool
-        run = partial(asyncio.get_running_loop().run_in_executor, pool)
-        whole = loaded.model.scorer.remote or len(rows) <= loaded.block_rows
-        *blocks, last = [rows] if whole else rows.blocks(loaded.block_rows)
-        answers = [await run(loaded.answer, block, ask, explain) for block in blocks]
-        scored: Scored = await run(
-            lambda: loaded.decide(rows, [*answers, loaded.answer(last, ask, explain)], counted)
-        )
-        return scored
 
     def safe_model(self, data: bytes) -> Model:
         """A .demur file that is sound, and safe to run here."""
