@@ -11,10 +11,11 @@ from demur.app.tables.grid import LONG_INTEGER, Block, Grid
 from demur.app.tables.numbers import NumberReader, Numbers, is_missing
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
+from demur.core.data import kinds as column_kinds
 from demur.core.data.cells import DAY, DEFUSED, quoted
 from demur.core.data.inference import are_slips, read_column
 from demur.core.data.schema import CLOCK, DATE, DURATION, NUMBER, Schema
-from demur.core.data.times import as_seconds, looks_like_time
+from demur.core.data.times import as_seconds
 from demur.core.errors import InputError
 
 _IDENTIFIER = r"^\s*[+-]?(0[0-9]+|[0-9]{16,})\s*$"  # as a number, it would lose digits
@@ -239,7 +240,8 @@ def _look_like_dates(cells: pl.Series) -> bool:
 
 
 def _look_like_times(cells: pl.Series) -> bool:
-    return any(map(looks_like_time, _sample(cells)))
+    times = (column_kinds.TIME_OF_DAY, column_kinds.DURATION)
+    return any(kind.resembles(text) for text in _sample(cells) for kind in times)
 
 
 def _carry_a_unit(words: pl.Series) -> bool:

@@ -1,43 +1,42 @@
-"""What one cell means, whether it arrives as a number, as text or as a gap."""
+"""What one value of a table means, whether it arrives as a number, as text or as a gap."""
 
 import math
 import re
 import unicodedata
-from datetime import UTC, date, datetime
 
 import numpy as np
 
-from demur.core.data.times import DAY as DAY
-
+DAY = 86400.0  # seconds
+EXACT_INTEGERS = 2**53  # a float holds every whole number up to this
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
+# The apostrophe that keeps a spreadsheet from running a cell, as in '-ve, is no part of the text.
+# The two groups are what stands before and after it.
+DEFUSED = r"(^|[;\t\r\n][\s\x22]*)'(\s*[=+\-@])"
 
 _NUMBER = re.compile(
     r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE
 )
 _PADDED = re.compile(r"[+-]?0[0-9]+")
-# The apostrophe that keeps a spreadsheet from running a cell, as in '-ve, is no part of the text.
-DEFUSED = r"(^|[;\t\r\n][\s\x22]*)'(\s*[=+\-@])"
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_PERIOD = re.compile(r"((?:1[89]|2[01])[0-9]{2})(?:-(0[1-9]|1[0-2])|[- ]?Q([1-4]))")
-_WEEK = re.compile(rf"({_DATE.pattern})/{_DATE.pattern}")
 _PRINTED_BYTES = re.compile(r"b'([^'\\]*)'")  # how pandas writes bytes into a text file
-_NO_NUMBERS = (bool, np.bool_, np.timedelta64, np.datetime64)
+_NOT_NUMBERS = (bool, np.bool_, np.timedelta64, np.datetime64)  # although `float` may take them
+_LONGEST_QUOTE = 60  # characters, which keeps an error message readable
 
 
 def is_missing(cell: object) -> bool:
+    """Return whether a value is a gap: None, NaN, NaT, NA, a masked value, or a word like "n/a"."""
     if isinstance(cell, str):
         return cell.strip().lower() in MISSING_WORDS
     return cell is None or type(cell).__name__ in ("NAType", "MaskedConstant") or cell != cell
 
 
 def is_padded(cell: object) -> bool:
-    """Like 007: digits that are a name, since a number would have lost the zeros."""
+    """Return whether a value is a text like "007", whose zeros a number would have lost."""
     return isinstance(cell, str) and bool(_PADDED.fullmatch(cell.strip()))
 
 
 def as_number(cell: object) -> float | None:
-    """None if the cell is not a number. True, false and durations are not."""
-    if isinstance(cell, _NO_NUMBERS):
+    """Return a value as a float, or None if it is no number. True, false and times are none."""
+    if isinstance(cell, _NOT_NUMBERS):
         return None
     if isinstance(cell, str):
         return float(cell) if _NUMBER.fullmatch(cell.strip()) else None
@@ -50,38 +49,21 @@ def as_number(cell: object) -> float | None:
 
 
 def as_days(cell: object) -> float | None:
-    """Days since 1970 for a date or ISO 8601 text, else None.
+    """Call the function of this name in `kinds.date`."""
+    from demur.core.data.kinds import date
 
-    No time zone means UTC, and a period stands for its first day.
-    """
-    cell = _first_day(cell.strip()) if isinstance(cell, str) else getattr(cell, "start_time", cell)
-    if isinstance(cell, np.datetime64):
-        cell = cell.astype("datetime64[us]").item()
-    if isinstance(cell, str) and _DATE.match(cell):
-        try:
-            cell = datetime.fromisoformat(cell)
-        except ValueError:
-            return None
-    if not isinstance(cell, date):
-        return None
-    moment = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / DAY
-
-
-def _first_day(text: str) -> str:
-    """Of 2024-01, 2024Q1 or 2024-01-01/2024-01-07. Other text stays as it is."""
-    if found := _PERIOD.fullmatch(text):
-        return f"{found[1]}-{int(found[2] or 3 * int(found[3]) - 2):02}-01"
-    return found[1] if (found := _WEEK.fullmatch(text)) else text
+    return date.as_days(cell)
 
 
 def date_text(days: float) -> str:
-    moment = np.datetime64(round(days * DAY), "s")
-    return str(moment).removesuffix("T00:00:00")
+    """Call the function of this name in `kinds.date`."""
+    from demur.core.data.kinds import date
+
+    return date.date_text(days)
 
 
 def as_text(cell: object) -> str:
-    """The spelling that JSON would give, except that 1.0 is 1."""
+    """Return a value as text. It is spelled as in JSON, except that 1.0 becomes "1"."""
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
@@ -90,38 +72,53 @@ def as_text(cell: object) -> str:
 
 
 def fold(text: str) -> str:
-    """Equal for spellings that differ only in case, padding, quoting or Unicode or number form."""
+    """Return a key that is the same for all spellings of one name.
+
+    Spellings may differ in case, spacing, quoting, Unicode form or the way a number is written.
+    So " Red" and "RED" have one key, and so do "1.0" and "1", but "01" has another.
+    """
     text = unicodedata.normalize("NFKC", text)
     if "'" in text:
         printed = _PRINTED_BYTES.fullmatch(text)
         text = printed[1] if printed else re.sub(DEFUSED, r"\1\2", text)
     number = None if is_padded(text) else as_number(text)
-    exact = number is not None and abs(number) < 2**53
-    return as_text(number) if exact else " ".join(text.split()).casefold()
+    if number is not None and abs(number) < EXACT_INTEGERS:
+        return as_text(number)
+    return " ".join(text.split()).casefold()
 
 
 class Vocabulary:
-    """Finds a name's position: by its exact spelling, or by `fold` where that is unambiguous."""
+    """A list of names, in which a name can be found even if it is spelled a little differently.
+
+    `exact` maps each name, as it is spelled in the list, to its position.
+    """
 
     def __init__(self, names: tuple[str, ...] | list[str]) -> None:
         self.exact = {name: position for position, name in enumerate(names)}
-        self._folded: dict[str, int | None] | None = None
+        self._folded: dict[str, int | None] | None = None  # most vocabularies never need it
 
     def find(self, name: str) -> int | None:
+        """Return the position of `name`, or else of the only name that folds alike, or None."""
         if name in self.exact:
             return self.exact[name]
         if self._folded is None:
-            folded: dict[str, int | None] = {}
-            for known, position in self.exact.items():
-                key = fold(known)
-                folded[key] = None if key in folded else position
-            if folded.keys() <= {"true", "false"}:
-                folded |= {"1": folded.get("true"), "0": folded.get("false")}
-            self._folded = folded
+            self._folded = self._fold_names()
         return self._folded.get(fold(name))
+
+    def _fold_names(self) -> dict[str, int | None]:
+        """Map each folded name to its position, or to None if several names fold to it."""
+        positions: dict[str, int | None] = {}
+        for name, position in self.exact.items():
+            key = fold(name)
+            positions[key] = None if key in positions else position
+        if positions.keys() <= {"true", "false"}:  # many programs write these as 1 and 0
+            positions |= {"1": positions.get("true"), "0": positions.get("false")}
+        return positions
 
 
 def quoted(cell: object) -> str:
-    """A cell for an error message, cut short."""
+    """Return a value's `repr` for an error message, cut short if it is long."""
     text = repr(cell.item() if isinstance(cell, np.generic) else cell)
-    return text if len(text) <= 60 else text[:57] + "..."
+    if len(text) <= _LONGEST_QUOTE:
+        return text
+    return text[: _LONGEST_QUOTE - len("...")] + "..."

@@ -1,31 +1,25 @@
 """From any table to `Rows`, under a model's schema."""
 
 from contextlib import suppress
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.data import cells as cell
-from demur.core.data.kinds.free_text import cell_of
-from demur.core.data.rows import UNSEEN, Rows
-from demur.core.data.schema import AMOUNTS, CLOCK, DATE, DURATION, NUMBER, TEXT, Schema
-from demur.core.data.table import Table, as_table, factorise, missing_columns, numbered_order
-from demur.core.data.times import as_clock, as_seconds
+from demur.core.data.kinds import quantity_kinds
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.data.table import Table, as_table, missing_columns, numbered_order
 from demur.core.data.traces import Traces, check_shape, nested_traces
 from demur.core.errors import InputError
 from demur.core.kernels.guard import first_infinite
 
 _FEW_ROWS = 64
 _PLAIN = frozenset({float, int, type(None)})
-READERS = {NUMBER: cell.as_number, DATE: cell.as_days, CLOCK: as_clock, DURATION: as_seconds}
-WANTED = {
-    NUMBER: "a number",
-    DATE: "an ISO date such as 2024-01-31",
-    CLOCK: "a time of day such as 13:08",
-    DURATION: "a duration such as 1:30:00, or a number of seconds",
-}
+_NO_CATEGORIES = cell.Vocabulary(())
+READERS = {kind.code: kind.parse for kind in quantity_kinds()}
+WANTED = {kind.code: kind.expected for kind in quantity_kinds()}
 
 
 def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
@@ -113,7 +107,7 @@ def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
     """The usual request, quickly. Raises KeyError or TypeError at anything else."""
     width = len(schema.names)
     if not schema.all_numbers:
-        if schema.has_times:
+        if schema.needs_parsing:
             raise TypeError
         flat = flat.copy()
         for j, vocabulary in schema.vocabularies.items():
@@ -171,53 +165,13 @@ def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
 
 
 def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row: int) -> None:
-    kind, name = schema.kinds[j], schema.names[j]
-    if kind == DATE and values.dtype.kind == "M":
-        rows.cells[:, j] = (values - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-        return
-    if kind in AMOUNTS and values.dtype.kind in "fiub":
-        rows.cells[:, j] = values
-        return
-    items = list(values) if values.dtype.kind in "Mm" and kind != TEXT else values.tolist()
-    which: slice | Array = slice(None)
-    if kind == TEXT:
-        with suppress(TypeError):  # most cells are known spellings, and only the rest are read
-            known = map(schema.vocabularies[j].exact.get, items, repeat(-1))
-            rows.cells[:, j] = codes = np.fromiter(known, np.int64, len(items))
-            if not len(which := np.flatnonzero(codes < 0)):
-                return
-            items = [items[row] for row in which.tolist()]
-    distinct, places = factorise(items, name, first_row)
-    read = [_read(schema, j, item) for item in distinct]
-    if None in read:
-        bad = read.index(None)
-        raise InputError(
-            f"Row {first_row + np.argmax(places == bad)}, column {name!r}: "
-            f"{cell.quoted(distinct[bad])} is not {WANTED[kind]}. Correct it, or leave it empty."
-        )
-    if kind == TEXT and UNSEEN in read:
+    categories = schema.vocabularies.get(j, _NO_CATEGORIES)
+    column = schema.column_kinds[j].encode(values, schema.names[j], categories, first_row)
+    rows.cells[:, j] = column.cells
+    if column.unseen is not None:
         if rows.unseen is None:
             rows.unseen = np.empty(rows.cells.shape, object)
-        texts = [
-            cell.as_text(d) if r == UNSEEN else None for d, r in zip(distinct, read, strict=True)
-        ]
-        rows.unseen[which, j] = np.array(texts, object)[places]
-        if name in schema.free_text:
-            read = [
-                r if text is None else cell_of(text) for r, text in zip(read, texts, strict=True)
-            ]
-    rows.cells[which, j] = np.array(read)[places]
-
-
-def _read(schema: Schema, j: int, item: object) -> float | None:
-    if cell.is_missing(item):
-        return np.nan
-    if schema.kinds[j] == TEXT:
-        known = schema.categories[schema.names[j]]
-        code = schema.vocabularies[j].find(cell.as_text(item)) if known else None
-        return UNSEEN if code is None else code
-    value = READERS[schema.kinds[j]](item)
-    return cell.as_number(item) if value is None and schema.kinds[j] == DURATION else value
+        rows.unseen[:, j] = column.unseen
 
 
 def _finite(schema: Schema, rows: Rows, first_row: int) -> Rows:

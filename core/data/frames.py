@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array
-from demur.core.data.times import period_starts
+from demur.core.data.periods import period_starts
 
 PERIOD = "pandas.period"
 _NUMERIC = re.compile(r"(float|u?int)[0-9]+|double")

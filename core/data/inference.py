@@ -10,11 +10,11 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data import cells as cell
 from demur.core.data.encoding import READERS, encode, encode_traces
+from demur.core.data.kinds import DURATION as _DURATION
 from demur.core.data.kinds.free_text import is_free_text
 from demur.core.data.rows import Rows
 from demur.core.data.schema import DATE, DURATION, KINDS, MAX_COLUMNS, NUMBER, TEXT, Schema
 from demur.core.data.table import Table, as_table, check_distinct, factorise
-from demur.core.data.times import refuse_unclear_times
 from demur.core.data.traces import Traces, flat_traces, named_channels, nested_traces, sample_names
 from demur.core.errors import InputError, LimitError, OptionError
 
@@ -103,7 +103,7 @@ def read_column(name: str, values: Array, declared: bool = False) -> tuple[int, 
             misfits[kind] = [i for i in present if read(distinct[i]) is None]
             if not misfits[kind]:
                 return kind, ()
-        refuse_unclear_times(name, [distinct[i] for i in present])
+        _DURATION.refuse_unclear(name, [distinct[i] for i in present])
         for kind, unparseable in misfits.items():
             if are_slips(counts[np.setdiff1d(present, unparseable)], counts[unparseable]):
                 raise InputError(

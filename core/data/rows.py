@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Floats
+from demur.core.data.kinds.category import UNSEEN as UNSEEN
 from demur.core.data.schema import Schema
-
-UNSEEN = -1.0
 
 
 @dataclass(slots=True)

@@ -8,183 +8,295 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Ints
-from demur.core.data.cells import Vocabulary, as_number, date_text
-from demur.core.data.times import clock_text
+from demur.core.arrays import Flags, Ints
+from demur.core.data.cells import Vocabulary, as_number
+from demur.core.data.kinds import (
+    CATEGORY,
+    COLUMN_KINDS,
+    FREE_TEXT,
+    ColumnKind,
+    kind_with_code,
+    number,
+)
 from demur.core.errors import MismatchError
 from demur.core.records import F64, I32, Record, require
 
+# The stored codes, for code that does not ask the kinds themselves.
 NUMBER, TEXT, DATE, DURATION, CLOCK = range(5)
 KINDS = ("number", "text", "date", "duration", "time of day")
-AMOUNTS = (NUMBER, DURATION)  # the kinds whose cells may be sent as plain numbers
-MAX_COLUMNS = 100_000
+AMOUNTS = (NUMBER, DURATION)
+
+MAX_COLUMNS = 100_000  # bounds the memory that a table, a request or a model file can ask for
+_FARTHEST_DATE = 1e7  # days from 1970, some 27,000 years; it can still be written as a date
 
 
 @dataclass(frozen=True, eq=False)
 class Schema(Record):
-    """A cell is a float: the number, the category's position, days since 1970, or seconds."""
+    """The names and kinds of a model's columns, in training order.
+
+    The model holds each value as one float, called a cell. The column's kind says what the float
+    means: a number, a category's position, days since 1970, or seconds.
+
+    In a signal, the columns are the samples of one channel after another, which together are the
+    trace. Any ordinary columns follow the trace.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The names of the columns.
+    kinds : ndarray of shape (columns,)
+        The stored code of each column's kind. `column_kinds` has the kinds themselves.
+    categories : dict
+        The categories of each text column, by its name, commonest first.
+    typical : ndarray of shape (columns,)
+        The median or the mode of each column, as a cell.
+    named : bool
+        False if the training rows had no column names, so that columns are matched by position.
+    signal : bool
+        Whether each row is a trace.
+    sample_rate : float or None
+        The samples a second in a trace, if that is known.
+    unused : dict
+        The training columns that are no inputs, and their positions. Rows may still have them.
+    free_text : tuple of str
+        The names of the text columns that hold free text.
+    channels : tuple of str
+        The names of a signal's channels. It is empty for a single channel with no name.
+    extras : int
+        The number of ordinary columns that follow a signal's trace.
+    """
 
     names: tuple[str, ...]
     kinds: I32
     categories: dict[str, tuple[str, ...]]
-    typical: F64  # medians and modes, as cells
-    named: bool  # False if training had no names, so that columns go by position
+    typical: F64
+    named: bool
     signal: bool = False
     sample_rate: float | None = None
-    # Training columns that are no inputs, and where they stood. Rows may still have them.
     unused: dict[str, int] = field(default_factory=dict)
-    # The text columns that hold free text. Their cells are hashes, below 0.
     free_text: tuple[str, ...] = ()
-    # A signal's columns are the samples of one channel after another, and then `extras` others.
-    channels: tuple[str, ...] = ()  # empty for one with no name
+    channels: tuple[str, ...] = ()
     extras: int = 0
 
     def check(self) -> None:
+        """Refuse a schema from a file if its fields contradict each other."""
         count = len(self.names)
         require(0 < count == len(set(self.names)) <= MAX_COLUMNS, "columns need distinct names")
         require(self.kinds.shape == self.typical.shape == (count,), "each column needs a type")
-        require(np.isin(self.kinds, range(len(KINDS))).all(), "column types must be known")
-        texts = {self.names[j] for j in self.of_kind(TEXT)}
-        require(self.categories.keys() == texts, "text columns, and no others, have categories")
-        require((self.kinds[self.free_text_columns] == TEXT).all(), "only text is free text")
-        require((np.abs(self.typical[self.kinds == DATE]) < 1e7).all(), "dates must be real")
+        known_codes = [kind.code for kind in COLUMN_KINDS]
+        require(np.isin(self.kinds, known_codes).all(), "column types must be known")
+        text_names = {self.names[j] for j in self.text_columns}
+        require(
+            self.categories.keys() == text_names, "text columns, and no others, have categories"
+        )
+        require(self.is_text[self.free_text_columns].all(), "only text is free text")
+        dates = self.typical[self.mask(lambda kind: kind.is_timestamp)]
+        require((np.abs(dates) < _FARTHEST_DATE).all(), "dates must be real")
         require(self.signal or not (self.channels or self.extras), "only a signal has channels")
         if self.signal:
-            whole = 0 <= self.extras < count and not self.trace_width % self.channel_count
-            require(whole, "channels must be equally long")
-            require((self.kinds[: self.trace_width] == NUMBER).all(), "a signal is all numbers")
+            divides = 0 <= self.extras < count and self.trace_width % self.channel_count == 0
+            require(divides, "channels must be equally long")
+            trace_codes = self.kinds[: self.trace_width]
+            require((trace_codes == number.NUMBER.code).all(), "a signal is all numbers")
         require(self.sample_rate is None or self.sample_rate > 0, "a sample rate is positive")
-        places = sorted(self.unused.values())
-        require(len({*places} & {*range(self.full_width)}) == len(places), "bad unused columns")
+        valid_places = set(self.unused.values()) & set(range(self.full_width))
+        require(len(valid_places) == len(self.unused), "bad unused columns")
+
+    # The kinds of the columns
+
+    @cached_property
+    def column_kinds(self) -> tuple[ColumnKind, ...]:
+        """The kind of each column."""
+        codes = self.kinds.tolist()
+        kinds_by_code = {code: kind_with_code(code) for code in set(codes)}
+        kinds = [kinds_by_code[code] for code in codes]
+        for j in self.free_text_columns:
+            kinds[j] = FREE_TEXT
+        return tuple(kinds)
+
+    def mask(self, test: Callable[[ColumnKind], bool]) -> Flags:
+        """Return a new mask [columns] of the columns whose kind passes `test`."""
+        passing = {kind for kind in COLUMN_KINDS if test(kind)}
+        return np.fromiter(map(passing.__contains__, self.column_kinds), np.bool_, len(self.names))
+
+    def columns_of(self, kind: ColumnKind) -> list[int]:
+        """Return the positions of the columns of one kind. Free text is not a `CATEGORY`."""
+        return [j for j, column_kind in enumerate(self.column_kinds) if column_kind is kind]
+
+    def of_kind(self, kind: int) -> Ints:
+        """Return the positions of the columns whose kind has this code."""
+        return np.flatnonzero(self.kinds == kind)
+
+    @property
+    def is_text(self) -> Flags:
+        """A new mask [columns] of the columns that hold categories or free text."""
+        return np.asarray(self.kinds == CATEGORY.code)
+
+    @property
+    def text_columns(self) -> list[int]:
+        """The positions of the columns that hold categories or free text."""
+        return np.flatnonzero(self.is_text).tolist()
+
+    @cached_property
+    def free_text_columns(self) -> list[int]:
+        """The positions of the columns that hold free text."""
+        return [j for j, name in enumerate(self.names) if name in self.free_text]
+
+    @cached_property
+    def all_numbers(self) -> bool:
+        """Whether every column is of the kind `NUMBER`."""
+        return bool((self.kinds == number.NUMBER.code).all())
+
+    @cached_property
+    def needs_parsing(self) -> bool:
+        """Whether any column's values arrive as strings that must be parsed, as dates do."""
+        return not all(kind.is_text or kind.is_plain_number for kind in self.column_kinds)
+
+    # The layout of a signal
 
     @property
     def trace_width(self) -> int:
+        """The number of samples in all the channels together."""
         return len(self.names) - self.extras
 
     @property
     def channel_count(self) -> int:
+        """The number of channels, counting one that has no name."""
         return len(self.channels) or 1
 
     @property
     def samples(self) -> int:
-        """Of each channel."""
+        """The number of samples in each channel."""
         return self.trace_width // self.channel_count
 
     @cached_property
     def beside_trace(self) -> "Schema":
-        """A signal's extra columns, as a table's."""
+        """The schema of the ordinary columns that follow a signal's trace."""
         first = self.trace_width
-        own = (self.names[first:], self.kinds[first:], self.categories, self.typical[first:])
-        return Schema(*own, named=True, free_text=self.free_text)
+        return Schema(
+            names=self.names[first:],
+            kinds=self.kinds[first:],
+            categories=self.categories,
+            typical=self.typical[first:],
+            named=True,
+            free_text=self.free_text,
+        )
+
+    # Finding the columns in a user's rows
 
     @property
     def full_width(self) -> int:
+        """The number of columns that the training rows had, including the unused ones."""
         return len(self.names) + len(self.unused)
 
     def places(self, width: int) -> list[int] | None:
-        """Where the columns stand in a row of so many values in training order, if it fits."""
+        """Return where the columns stand in a row of `width` values that are in training order.
+
+        The row may have all the unused columns or none of them. Any other width gives None.
+        """
         if width == len(self.names):
             return list(range(width))
-        fits, unused = width == self.full_width, set(self.unused.values())
-        return [j for j in range(width) if j not in unused] if fits else None
-
-    def without(self, columns: list[int]) -> "Schema":
-        kept = np.delete(np.arange(len(self.names)), columns)
-        stood, names = self.places(self.full_width) or [], tuple(self.names[j] for j in kept)
-        return replace(
-            self,
-            names=names,
-            kinds=self.kinds[kept],
-            categories={name: self.categories[name] for name in names if name in self.categories},
-            typical=self.typical[kept],
-            extras=int(np.count_nonzero(kept >= self.trace_width)),
-            free_text=tuple(name for name in self.free_text if name in names),
-            unused=self.unused | {self.names[j]: stood[j] for j in columns},
-        )
-
-    def of_kind(self, kind: int) -> Ints:
-        return np.flatnonzero(self.kinds == kind)
-
-    @cached_property
-    def free_text_columns(self) -> list[int]:
-        return [j for j, name in enumerate(self.names) if name in self.free_text]
+        if width != self.full_width:
+            return None
+        unused_places = set(self.unused.values())
+        return [j for j in range(width) if j not in unused_places]
 
     @cached_property
     def positions(self) -> Vocabulary:
+        """The names of the columns, for finding a column's position."""
         return Vocabulary(self.names)
 
     @cached_property
     def vocabularies(self) -> dict[int, Vocabulary]:
-        return {int(j): Vocabulary(self.categories[self.names[j]]) for j in self.of_kind(TEXT)}
+        """The categories of each text column, by the column's position."""
+        return {j: Vocabulary(self.categories[self.names[j]]) for j in self.text_columns}
 
     @cached_property
     def pick(self) -> Callable[[Any], Any]:
-        """Takes an object's values in column order."""
-        return itemgetter(*self.names) if self.names[1:] else lambda row: (row[self.names[0]],)
-
-    @cached_property
-    def all_numbers(self) -> bool:
-        return bool((self.kinds == NUMBER).all())
-
-    @cached_property
-    def has_times(self) -> bool:
-        return bool(np.isin(self.kinds, (DATE, CLOCK)).any())
+        """A function that takes a row as a dict, and returns a tuple of its values in order."""
+        if len(self.names) > 1:
+            return itemgetter(*self.names)
+        return lambda row: (row[self.names[0]],)
 
     @cached_property
     def has_numeric_names(self) -> bool:
+        """Whether any column has a name such as "0", which could be mistaken for a position."""
         return any(as_number(name) is not None for name in self.names)
 
+    # Writing cells out
+
     def value(self, column: int, cell: float) -> Any:
-        """A cell as a user would write it."""
+        """Return a cell of the column at this position as a user would send it in JSON."""
         if np.isnan(cell):
             return None
-        if self.kinds[column] in AMOUNTS:
-            return float(cell)
-        if self.kinds[column] == CLOCK:
-            return clock_text(cell)
-        if self.kinds[column] == DATE:
-            return date_text(cell)
-        categories = self.categories[self.names[column]]
-        return categories[int(cell)] if 0 <= cell < len(categories) else None
+        return self.column_kinds[column].decode(cell, self.categories.get(self.names[column], ()))
 
     def example(self) -> dict[str, Any]:
+        """Return a row of typical values, by column name."""
         return {name: self.value(j, self.typical[j]) for j, name in enumerate(self.names)}
 
+    # Other schemas
+
+    def without(self, columns: list[int]) -> "Schema":
+        """Return a copy in which the columns at these positions are unused."""
+        remaining = np.delete(np.arange(len(self.names)), columns)
+        names = tuple(self.names[j] for j in remaining)
+        training_places = self.places(self.full_width) or []
+        return replace(
+            self,
+            names=names,
+            kinds=self.kinds[remaining],
+            categories={name: self.categories[name] for name in names if name in self.categories},
+            typical=self.typical[remaining],
+            extras=int(np.count_nonzero(remaining >= self.trace_width)),
+            free_text=tuple(name for name in self.free_text if name in names),
+            unused=self.unused | {self.names[j]: training_places[j] for j in columns},
+        )
+
     def locate(self, other: "Schema") -> Ints:
-        """Where each of a newcomer's columns stands among ours."""
+        """Return the position in this schema, a model's, of each column of an ensemble's schema.
+
+        Raises a `MismatchError` if the model's rows cannot feed the ensemble.
+        """
         if self.channels and other.channels and not set(other.channels) <= set(self.channels):
             raise MismatchError(
                 f"The ensemble reads the channels {', '.join(other.channels)}, and the model "
                 f"{', '.join(self.channels)}."
             )
         if not (self.named and other.named) and len(self.names) == len(other.names):
-            found: list[int | None] = list(range(len(self.names)))
+            positions: list[int | None] = list(range(len(self.names)))
         else:
-            found = [self.positions.find(name) for name in other.names]
-        for name, kind, position in zip(other.names, other.kinds, found, strict=True):
+            positions = [self.positions.find(name) for name in other.names]
+        for name, kind, position in zip(other.names, other.column_kinds, positions, strict=True):
             if position is None:
                 raise MismatchError(
                     f"The ensemble reads the column {name!r}, which the model lacks. "
                     "It may use any subset of the model's columns, under the same names."
                 )
-            if self.kinds[position] != kind:
+            if self.column_kinds[position].code != kind.code:
                 raise MismatchError(
-                    f"The ensemble reads {name!r} as {KINDS[kind]}, "
-                    f"but the model reads it as {KINDS[self.kinds[position]]}."
+                    f"The ensemble reads {name!r} as {kind.name}, "
+                    f"but the model reads it as {self.column_kinds[position].name}."
                 )
         if self.sample_rate and other.sample_rate and self.sample_rate != other.sample_rate:
             raise MismatchError(
                 f"The ensemble was trained at {other.sample_rate:g} Hz, "
                 f"and the model at {self.sample_rate:g} Hz."
             )
-        return np.array(found, np.int64)
+        return np.array(positions, np.int64)
 
     def widened(self, other: "Schema") -> "Schema":
-        """With a newcomer's further categories appended, which leaves existing cells alone."""
+        """Return a copy that also lists the categories that only an ensemble's schema has.
+
+        They are appended, so that every existing cell keeps its meaning.
+        """
         categories = dict(self.categories)
         for name, position in zip(other.names, self.locate(other), strict=True):
             if name in other.categories:
-                known = self.vocabularies[int(position)]
-                added = tuple(c for c in other.categories[name] if known.find(c) is None)
-                categories[self.names[position]] += added
+                vocabulary = self.vocabularies[int(position)]
+                categories[self.names[position]] += tuple(
+                    category
+                    for category in other.categories[name]
+                    if vocabulary.find(category) is None
+                )
         return replace(self, categories=categories)

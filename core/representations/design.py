@@ -1,87 +1,134 @@
-"""The design matrix, which every representation starts from."""
+"""The design matrix: the cells as standardised features, which every representation starts from."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
-from demur.core.data.schema import CLOCK, DATE, TEXT
-from demur.core.data.times import DAY
+from demur.core.data.kinds import Feature, TrainingColumn
+from demur.core.data.kinds.category import FLAGGED_CATEGORIES as FLAGGED_CATEGORIES
+from demur.core.data.kinds.category import count_flags
+from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.transforms import Design
 from demur.core.ensembles.views import View
-from demur.core.kernels import steps as mode
+from demur.core.kernels import steps
 from demur.core.representations.base import Represented
 
-FLAGGED_CATEGORIES = 48  # the commonest of a column get a feature each
-_SAMPLED_CELLS = 500_000
-_PERIODS = (365.2425, 7.0, 1.0)  # days
-
-Entry = tuple[int, int, float, float]  # a feature's column, mode, centre and scale
-
-
-def designed(cells: Floats, design: Design, view: View | None = None) -> Represented:
-    return Represented(cells, np.empty((len(cells), 0), np.float32), (), view).then(design)
+_ROWS_PER_GAP = 200  # a column with fewer gaps than one in so many rows gets no flag for them
+_SAMPLED_ROWS = 20_000  # enough for a column's scale, even if it is mostly one value
+_SAMPLED_DENSE_CELLS = 500_000  # bounds the time that wide rows, such as traces, take
+_FEWEST_DENSE_ROWS = 128  # are sampled, however wide the rows are
+_BULK_QUANTILES = (0.005, 0.995)  # values between these are never taken for outliers
+_ROUNDING = 1e-13  # a spread below this share of the mean is only rounding error
+_SMALLEST_SPREAD = 1e-150  # the square of a smaller one would soon underflow
 
 
 def fit_design(data: TrainingSet) -> Represented:
-    """Standardised numbers, flags for gaps and common categories, and the phases of dates."""
-    cells, schema = data.cells, data.schema
-    entries = standardise(cells, np.flatnonzero(schema.kinds != TEXT))
-    time = data.timeline
-    if time:  # a trend is not extrapolated: later rows are read as the last ones were
-        until = [(j, mode.UNTIL, time.end, scale) for j, _, _, scale in entries if j == time.column]
-        entries = [entry for entry in entries if entry[0] != time.column] + until * time.trend
-    missing = np.isnan(cells).sum(axis=0)
-    incomplete = np.flatnonzero((missing > max(1, len(cells) // 200)) & (missing < len(cells)))
-    entries += [(j, mode.MISSING, 0.0, 1.0) for j in incomplete.tolist()]
-    for j in schema.of_kind(TEXT).tolist():
-        entries += [(j, mode.EQUALS, float(code), 2**0.5) for code in range(flag_count(data, j))]
-    for j in schema.of_kind(DATE).tolist():
-        days = cells[~np.isnan(cells[:, j]), j]
-        for period in _PERIODS:
-            # Within one cycle, a phase is only another name for the time.
-            least = period * (2.5 if time and j == time.column else 1)
-            if len(days) and np.ptp(days) > least and np.ptp(days % period) > 1e-6:
-                entries += [(j, mode.CYCLE, at, 2 * np.pi / period) for at in (0.0, period / 4)]
-    for j in schema.of_kind(CLOCK).tolist():
-        entries += [(j, mode.CYCLE, at, 2 * np.pi / DAY) for at in (0.0, DAY / 4)]
-    return designed(cells, design_of(entries))
+    """Return the training rows as the design matrix, with the step that makes it.
+
+    Its features are the standardised quantities, then flags for gaps, and then those that the
+    kinds of column add, such as flags for categories and the phases of dates.
+    """
+    features = standardise(data.cells, np.flatnonzero(~data.schema.is_text))
+    if data.timeline:
+        features = _without_extrapolation(features, data.timeline)
+    features += _gap_flags(data.cells)
+    features += _features_of_kinds(data)
+    return designed(data.cells, design_of(features))
+
+
+def _without_extrapolation(features: list[Feature], timeline: Timeline) -> list[Feature]:
+    """Return the features without the time, or with a time that stops at the end of training.
+
+    A trend is thus never extrapolated: later rows are read as the last training rows were.
+    """
+    others = [feature for feature in features if feature.column != timeline.column]
+    if not timeline.trend:
+        return others
+    return others + [
+        feature._replace(mode=steps.UNTIL, centre=timeline.end)
+        for feature in features
+        if feature.column == timeline.column
+    ]
+
+
+def _gap_flags(cells: Floats) -> list[Feature]:
+    """Return a flag for each column that is missing in several rows, but not in all."""
+    gaps = np.isnan(cells).sum(axis=0)
+    flagged = (gaps > max(1, len(cells) // _ROWS_PER_GAP)) & (gaps < len(cells))
+    return [Feature(j, steps.MISSING, 0.0, 1.0) for j in np.flatnonzero(flagged).tolist()]
+
+
+def _features_of_kinds(data: TrainingSet) -> list[Feature]:
+    """Return the features that each column's kind adds, with those of one kind together."""
+    schema = data.schema
+    time_column = data.timeline.column if data.timeline else None
+    features = []
+    for j in np.argsort(schema.kinds, kind="stable").tolist():
+        categories = schema.categories.get(schema.names[j], ())
+        column = TrainingColumn(j, data.cells[:, j], categories, is_time=j == time_column)
+        features += schema.column_kinds[j].features(column)
+    return features
 
 
 def flag_count(data: TrainingSet, j: int) -> int:
-    """Where categories are many, rare ones are left to their mean outcome and their spelling."""
-    count = len(data.schema.categories[data.schema.names[j]])
-    if count <= 2 * FLAGGED_CATEGORIES:
-        return min(count, FLAGGED_CATEGORIES)
-    codes = data.cells[data.cells[:, j] >= 0, j].astype(np.int64)
-    return min(int((np.bincount(codes) > len(data) / 150).sum()), FLAGGED_CATEGORIES)
+    """Return how many categories of the text column at position `j` get a flag each."""
+    return count_flags(data.cells[:, j], len(data.schema.categories[data.schema.names[j]]))
 
 
-def standardise(cells: Floats, columns: Ints, dense: bool = False) -> list[Entry]:
-    """Entries for those of `columns` that vary. Outliers are tamed before the scale is taken.
+def standardise(cells: Floats, columns: Ints, dense: bool = False) -> list[Feature]:
+    """Return a feature with mean 0 and standard deviation 1 for each of `columns` that varies.
 
-    Few rows tell the scale of `dense` columns, which have no rare values to miss.
+    Both are estimated on a sample of `cells` [rows, all columns], with its outliers clipped. A
+    smaller sample is taken if the columns are `dense`, since they have no rare values to miss.
     """
-    most = max(_SAMPLED_CELLS // max(len(columns), 1), 128) if dense else 20_000
-    sample = cells[:: max(1, len(cells) // most), columns]
-    count = (~np.isnan(sample)).sum(axis=0)
-    ordered, along = np.sort(sample, axis=0), np.arange(len(columns))
-    low, high = (ordered[np.rint((count - 1) * q).astype(int), along] for q in (0.005, 0.995))
-    tamed = np.where(high > low, np.clip(sample, 2 * low - high, 2 * high - low), sample)
-    centre = np.nansum(tamed, axis=0) / np.maximum(count, 1)
-    spread = np.sqrt(np.nansum(np.square(tamed - centre), axis=0) / np.maximum(count, 1))
-    varies = np.flatnonzero(spread > 1e-13 * np.abs(centre) + 1e-150)
-    own = (columns[varies].tolist(), centre[varies].tolist(), (1 / spread[varies]).tolist())
-    return [(j, mode.NUMBER, at, scale) for j, at, scale in zip(*own, strict=True)]
+    sample_size = _SAMPLED_ROWS
+    if dense:
+        sample_size = max(_SAMPLED_DENSE_CELLS // max(len(columns), 1), _FEWEST_DENSE_ROWS)
+    sample = cells[:: max(1, len(cells) // sample_size), columns]
+    counts = (~np.isnan(sample)).sum(axis=0)
+    clipped = _clip_outliers(sample, counts)
+    means = np.nansum(clipped, axis=0) / np.maximum(counts, 1)
+    spreads = np.sqrt(np.nansum(np.square(clipped - means), axis=0) / np.maximum(counts, 1))
+    varying = np.flatnonzero(spreads > _ROUNDING * np.abs(means) + _SMALLEST_SPREAD)
+    return [
+        Feature(int(columns[k]), steps.NUMBER, float(means[k]), float(1 / spreads[k]))
+        for k in varying.tolist()
+    ]
 
 
-def design_of(entries: list[Entry]) -> Design:
-    source, modes, centre, scale = zip(*(entries or [(0, mode.NUMBER, 0.0, 0.0)]), strict=True)
+def _clip_outliers(sample: Floats, counts: Ints) -> Floats:
+    """Return `sample` [rows, columns], with no value further outside the bulk than that is wide.
+
+    `counts` [columns] are the numbers of values that are not missing.
+    """
+    ordered = np.sort(sample, axis=0)  # NaN sorts last
+    columns = np.arange(sample.shape[1])
+    low, high = (
+        ordered[np.rint((counts - 1) * quantile).astype(int), columns]
+        for quantile in _BULK_QUANTILES
+    )
+    return np.where(high > low, np.clip(sample, 2 * low - high, 2 * high - low), sample)
+
+
+def design_of(features: Sequence[tuple[int, int, float, float]]) -> Design:
+    """Return the step that computes these features. With none, it computes one constant."""
+    constant = Feature(0, steps.NUMBER, 0.0, 0.0)
+    columns, modes, centres, scales = zip(*(features or [constant]), strict=True)
     return Design(
-        np.array(source, np.int32), np.array(modes, np.int32), np.array(centre), np.array(scale)
+        np.array(columns, np.int32), np.array(modes, np.int32), np.array(centres), np.array(scales)
     )
 
 
+def designed(cells: Floats, design: Design, view: View | None = None) -> Represented:
+    """Return the representation whose only step is `design`. `cells` come from `view`, if any."""
+    no_features = np.empty((len(cells), 0), np.float32)
+    return Represented(cells, no_features, (), view).then(design)
+
+
 def design_step(design: Represented) -> Design:
+    """Return the first step of a representation, which is always its design."""
     step = design.steps[0]
     assert isinstance(step, Design)
     return step
