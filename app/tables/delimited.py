@@ -1,4 +1,8 @@
-"""CSV and TSV. polars splits what is regular; the csv module takes the rest, and names faults."""
+"""Read CSV, TSV and the like.
+
+The rows are read in chunks. polars splits a chunk that is regular, since it is fast. The csv
+module takes any other, since it can say which line is at fault.
+"""
 
 import csv
 import io
@@ -10,165 +14,228 @@ from typing import IO
 
 import polars as pl
 
-from demur.app.tables import grid
+from demur.app.tables import header
 from demur.app.tables.grid import Block, Grid, Request, Row
 from demur.core.data.schema import MAX_COLUMNS
 from demur.core.errors import InputError, LimitError
 
-_DELIMITERS = ",;\t|"
-_SMALL, _SMALL_COLUMN = 8192, 400  # characters that the csv module splits before polars starts
-_CELL = 8  # characters, roughly
-_PADDING = re.compile(r'" +(?=[,;\t|]|$)')  # after a closing quote
+_DELIMITERS = ",;\t|"  # those that are recognised unasked; in a tie, the earlier one wins
+_SNIFFED_LINE = 2000  # characters of each line, so that a wide table's sample has several lines
+_SNIFFED_TEXT = 20_000  # characters in all, which bounds the time that the sniffer takes
+_SMALL_CHUNK = 8192  # characters that the csv module splits in the time that polars needs to start
+_SMALL_CHUNK_PER_COLUMN = 400  # the same for a wide table, since polars sets up each column
+_CELL_CHARACTERS = 8  # a rough size of a cell, to turn a block's cells into characters to read
+_LARGEST_CHUNK = 2**27  # characters; it bounds the memory when a block may have any size
+_END_MARK = "x"  # the text of a cell that is added to each line, to show that the line was full
+_PADDING_AFTER_QUOTE = re.compile(r'" +(?=[,;\t|]|$)')
 _EMPTY_LINES = re.compile(rb"\n\n+")
 
 
 def open_delimited(text: IO[str], request: Request) -> Grid:
-    lines = list(islice(text, max(grid.HEAD_ROWS, request.options.header_row or 0)))
-    delimiter = request.options.delimiter or _delimiter(lines)
-    rows = (_split_line(line, delimiter) for line in lines)
-    head, place = list(islice(rows, 1)), 0
-    if not (head and grid.is_header(head[0], request)):
-        head += rows
-        place = grid.find_header(head, request)
-    splitter = _Splitter(text, delimiter, line=max(place, 0))
-    if place >= 0:  # again, since a name may hold a line break
+    """Find the delimiter and the header of a text file, and return its grid."""
+    lines = list(islice(text, header.head_length(request)))
+    delimiter = request.options.delimiter or _guess_delimiter(lines)
+    head, place = _locate_header(lines, delimiter, request)
+    splitter = _Splitter(text, delimiter)
+    if place != header.NO_HEADER:
+        # The header is split again, as strict CSV, since a quoted name may hold a line break.
+        splitter.lines_used = place
         head[place] = next(splitter.records(lines[place:]))
-    names = grid.names_of(head, place, request)
-    named = len(names) if place < 0 else max(j for j, c in enumerate(head[place], 1) if c.strip())
-    body = _Body(splitter, len(names), named, request)
-    blocks = body.blocks(ahead="".join(lines[splitter.line :]))
-    index = grid.unnamed_first(head[place] if place >= 0 else ())
-    return Grid(names, blocks, delimiter == ",", grid.header_note(place), row_names=index)
+    names = header.column_names(head, place, request)
+    named_width = len(names)
+    if place != header.NO_HEADER:
+        named_width = max(number for number, cell in enumerate(head[place], 1) if cell.strip())
+    body = _Body(splitter, len(names), named_width, request)
+    return Grid(
+        names,
+        body.blocks(read_ahead="".join(lines[splitter.lines_used :])),
+        points=delimiter == ",",
+        notes=header.skipped_rows_notes(place),
+        row_names=header.index_columns(head, place),
+    )
 
 
-def _delimiter(lines: list[str]) -> str:
-    """Only the marks on the most lines compete, since a header holds no decimal commas."""
-    spread = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
-    marks = [mark for mark, count in spread.items() if count == max(spread.values())]
-    if len(marks) == 1 or not spread[marks[0]]:
-        return marks[0]
+def _guess_delimiter(lines: list[str]) -> str:
+    """Return the mark that separates the cells of these lines.
+
+    Only the marks that occur on the most lines compete. That rules out a decimal comma, which the
+    header lacks. CleverCSV settles a tie.
+    """
+    lines_with = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
+    most_lines = max(lines_with.values())
+    candidates = [mark for mark, count in lines_with.items() if count == most_lines]
+    if len(candidates) == 1 or most_lines == 0:
+        return candidates[0]
     import clevercsv
 
-    sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines)
-    dialect = clevercsv.Sniffer().sniff(sample[:20_000], delimiters=marks)
-    return (dialect and dialect.delimiter) or marks[0]
+    sample = "".join(line[:_SNIFFED_LINE].rstrip("\n") + "\n" for line in lines)
+    dialect = clevercsv.Sniffer().sniff(sample[:_SNIFFED_TEXT], delimiters=candidates)
+    if dialect and dialect.delimiter:
+        return str(dialect.delimiter)
+    return candidates[0]
 
 
-def _bounded(line: str, delimiter: str) -> str:
-    """Refused before it is split, which would take far longer."""
+def _locate_header(lines: list[str], delimiter: str, request: Request) -> tuple[list[Row], int]:
+    """Split as many of the first lines as it takes. Return them, and the header's place."""
+    head = [_split_line(line, delimiter) for line in lines[:1]]
+    if head and header.is_surely_header(head[0], request):
+        return head, 0
+    head += [_split_line(line, delimiter) for line in lines[1:]]
+    return head, header.find_header(head, request)
+
+
+def _within_column_limit(line: str, delimiter: str) -> str:
+    """Return the line, or refuse it if it has too many cells. Splitting would take far longer."""
     if len(line) > MAX_COLUMNS and line.count(delimiter) > MAX_COLUMNS:
         raise LimitError(f"A line has over {MAX_COLUMNS:,} cells, the limit on columns.")
     return line
 
 
 def _split_line(line: str, delimiter: str) -> Row:
-    """One line by itself, since a title need not be sound CSV."""
+    """Split one line by itself. A line that is not sound CSV, as a title may be, is one cell."""
+    _within_column_limit(line, delimiter)
     try:
-        return next(
-            csv.reader([_bounded(line, delimiter)], delimiter=delimiter, skipinitialspace=True), []
-        )
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return [line]
 
 
 @dataclass
 class _Splitter:
+    """Splits a file's lines with the csv module, and counts them so that errors can name one."""
+
     text: IO[str]
     delimiter: str
-    line: int  # how many have been used
+    lines_used: int = 0
 
     def records(self, lines: list[str]) -> Iterator[Row]:
-        """Reads on in the file if the lines end inside a quoted cell."""
-        more = (_bounded(line, self.delimiter) for line in chain(lines, self.text))
-        tidy = (_PADDING.sub('"', line) if '" ' in line else line for line in more)
-        reader = csv.reader(tidy, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        start = self.line
+        """Yield the cells of each record that begins in `lines`, which were read from the file.
+
+        If the last line ends inside a quoted cell, the rest of its record is read from the file.
+        """
+        checked = (_within_column_limit(line, self.delimiter) for line in chain(lines, self.text))
+        unpadded = (
+            _PADDING_AFTER_QUOTE.sub('"', line) if '" ' in line else line for line in checked
+        )
+        reader = csv.reader(unpadded, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        used_before = self.lines_used
         try:
             while reader.line_num < len(lines):
                 record = next(reader)
-                self.line = start + reader.line_num
+                self.lines_used = used_before + reader.line_num
                 yield record
         except csv.Error as error:
             raise InputError(
-                f"Line {self.line + 1} has a misplaced quote, or an overlong cell ({error}). "
+                f"Line {self.lines_used + 1} has a misplaced quote, or an overlong cell ({error}). "
                 'Put the whole cell in quotes, and write a quote inside it as "".'
             ) from None
 
 
 @dataclass
 class _Body:
-    """The rows under a header of `width` cells, of which those after `named` are blank."""
+    """Reads the rows under the header into blocks."""
 
     splitter: _Splitter
-    width: int
-    named: int
+    width: int  # the cells of the header
+    named_width: int  # the same, without any blank cells at its end
     request: Request
-    rows: int = 0
-    first_length: int = 0
+    rows_read: int = 0
+    first_row_width: int = 0  # the cells of the first row under the header, once it is read
 
-    def blocks(self, ahead: str) -> Iterator[Block]:
+    def blocks(self, read_ahead: str) -> Iterator[Block]:
+        """Yield a block for each chunk of the file, beginning with the text in `read_ahead`."""
         text = self.splitter.text
-        size = min(self.request.block_rows(self.width) * self.width * _CELL, 2**27)
-        while chunk := ahead + text.read(size) + text.readline():
-            block, ahead = self._with_polars(chunk) or self._with_csv_module(chunk), ""
-            self.rows += block.height
+        block_cells = self.request.block_rows(self.width) * self.width
+        chunk_size = min(block_cells * _CELL_CHARACTERS, _LARGEST_CHUNK)
+        # `readline` completes the chunk's last line.
+        while chunk := read_ahead + text.read(chunk_size) + text.readline():
+            read_ahead = ""
+            block = self._split_with_polars(chunk) if self._suits_polars(chunk) else None
+            if block is None:
+                block = self._split_with_csv_module(chunk)
+            self.rows_read += block.height
             if block.height:
                 yield block
 
-    def _with_csv_module(self, chunk: str) -> Block:
-        rows, width = list[Row](), self.width
-        for record in self.splitter.records(io.StringIO(chunk).readlines()):
-            if not "".join(record).strip():
-                continue
-            self.first_length = self.first_length or len(record)
-            if len(record) != width or self.first_length > width:
-                record = self._fitted(record, self.rows + len(rows) + 1)
-            rows.append(record)
-        return Block.of_rows(rows, width)
+    def _suits_polars(self, chunk: str) -> bool:
+        """Say whether polars is worth starting for a chunk, and might split it correctly."""
+        if len(chunk) < max(_SMALL_CHUNK, _SMALL_CHUNK_PER_COLUMN * self.width):
+            return False
+        if self.first_row_width > self.width:
+            return False
+        # polars does not skip a space before an opening quote. One character is found faster.
+        return '"' not in chunk or f'{self.splitter.delimiter} "' not in chunk
 
-    def _fitted(self, record: Row, number: int) -> Row:
-        """Empty cells may follow every row. After one row alone they show a shifted cell."""
-        fits = self.named <= len(record) <= self.width
-        if self.first_length > self.width:
-            fits = len(record) == self.first_length and not grid.filled(record[self.width :])
-        if not fits:
-            other = "row 1" if number > 1 and self.first_length > self.width else "the header"
-            raise InputError(
-                f"Row {number} (line {self.splitter.line}) has {len(record)} values, but {other} "
-                f"has {self.first_length if other == 'row 1' else self.named}. Give every row a "
-                f"cell for each column, and put quotes around a cell that holds "
-                f"{self.splitter.delimiter!r}."
-            )
-        if number * self.width > self.request.max_cells:
-            raise self.request.too_large()
-        return [*record[: self.width], *[""] * (self.width - len(record))]
-
-    def _with_polars(self, chunk: str) -> Block | None:
-        """None unless every line is empty, or one row of `width` cells."""
+    def _split_with_polars(self, chunk: str) -> Block | None:
+        """Return a chunk's block, or None unless each line is empty or is one full row."""
         delimiter = self.splitter.delimiter
-        small = len(chunk) < max(_SMALL, _SMALL_COLUMN * self.width)
-        if small or self.first_length > self.width or ('"' in chunk and f'{delimiter} "' in chunk):
-            return None
         data = _EMPTY_LINES.sub(b"\n", chunk.encode(errors="replace")).strip(b"\n") + b"\n"
-        rows = data.count(b"\n")
-        if rows * self.width > len(data):
+        line_count = data.count(b"\n")
+        if line_count * self.width > len(data):
             return None  # too short to be full rows, and padding them could take gigabytes
         # polars pads a short row without a word, so each line gets a last cell that must arrive.
-        data = data.replace(b"\n", f"{delimiter}x\n".encode())
+        data = data.replace(b"\n", f"{delimiter}{_END_MARK}\n".encode())
         schema = {str(j): pl.String for j in range(self.width + 1)}
         try:
             frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
         except pl.exceptions.PolarsError:
             return None
-        if frame.drop_in_place(str(self.width)).eq("x").sum() != rows:
+        last_cells = frame.drop_in_place(str(self.width))
+        if last_cells.eq(_END_MARK).sum() != line_count:
             return None
-        self.splitter.line += chunk.count("\n")
-        self.first_length = self.width
-        return Block.of_columns(_without_empty_rows(frame).get_columns())
+        self.splitter.lines_used += chunk.count("\n")
+        self.first_row_width = self.width
+        return Block.of_columns(_without_blank_rows(frame).get_columns())
+
+    def _split_with_csv_module(self, chunk: str) -> Block:
+        """Return a chunk's block without its blank rows, or name the first row that is ragged."""
+        rows: list[Row] = []
+        width = self.width
+        for record in self.splitter.records(io.StringIO(chunk).readlines()):
+            if not "".join(record).strip():
+                continue
+            if not self.first_row_width:
+                self.first_row_width = len(record)
+            if len(record) != width or self.first_row_width > width:
+                record = self._fit_to_header(record, self.rows_read + len(rows) + 1)
+            rows.append(record)
+        return Block.of_rows(rows, width)
+
+    def _fit_to_header(self, record: Row, row_number: int) -> Row:
+        """Return a record cut or padded to the header's width, or refuse it as ragged.
+
+        A row may lack the cells under blank names at the header's end. Empty cells beyond the
+        header are allowed if every row has as many; in one row alone, they show a shifted cell.
+        """
+        if self.first_row_width > self.width:
+            surplus = record[self.width :]
+            fits = len(record) == self.first_row_width and not header.count_filled(surplus)
+        else:
+            fits = self.named_width <= len(record) <= self.width
+        if not fits:
+            raise self._ragged_row(record, row_number)
+        if row_number * self.width > self.request.max_cells:
+            raise self.request.too_large()
+        padding = [""] * (self.width - len(record))
+        return [*record[: self.width], *padding]
+
+    def _ragged_row(self, record: Row, row_number: int) -> InputError:
+        """Return the error for a record that has the wrong number of cells."""
+        if row_number > 1 and self.first_row_width > self.width:
+            standard = f"row 1 has {self.first_row_width}"
+        else:
+            standard = f"the header has {self.named_width}"
+        return InputError(
+            f"Row {row_number} (line {self.splitter.lines_used}) has {len(record)} values, but "
+            f"{standard}. Give every row a cell for each column, and put quotes around a cell "
+            f"that holds {self.splitter.delimiter!r}."
+        )
 
 
-def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    blank = pl.all().str.strip_chars().fill_null("") == ""
-    if not frame[:, :1].select(blank.any()).item():
-        return frame
-    return frame.filter(~pl.all_horizontal(blank))
+def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return a frame of text without the rows in which every cell is blank."""
+    is_blank = pl.all().str.strip_chars().fill_null("") == ""
+    first_column = frame[:, :1]
+    if not first_column.select(is_blank.any()).item():
+        return frame  # the usual case, which spares a look at the other columns
+    return frame.filter(~pl.all_horizontal(is_blank))

@@ -1,4 +1,4 @@
-"""Open a file in the format that its content shows. Each reader has its own module."""
+"""Tell a table's format and encoding from its content, and hand it to that format's reader."""
 
 import io
 import re
@@ -12,75 +12,104 @@ import chardet
 from demur.app.tables.arff import is_arff, open_arff
 from demur.app.tables.delimited import open_delimited
 from demur.app.tables.grid import Block, Grid, Request
-from demur.app.tables.json_lines import COMMENTS, open_json
+from demur.app.tables.json_lines import COMMENT_MARKS, open_json
+from demur.app.tables.packing import MB
 from demur.app.tables.parquet import open_parquet
 from demur.app.tables.ts import is_ts, open_ts
 from demur.core.errors import InputError
 
-_EXAMINED = 4 << 20  # bytes
-_NUMERIC_RUNS = re.compile(rb"[-0-9.,;\t\r\n]{3,}")  # among these, a detector overlooks the words
-_COMMENTS = re.compile(rf"\A(\s*({'|'.join(COMMENTS)}).*\n)+")
-_ARRAY = re.compile(r"\[\s*[{\]]")
-_OTHERS = {
+_SIGNATURE_BYTES = 8  # enough for the longest signature below
+_ZIP_SIGNATURE = b"PK\x03\x04"  # a workbook is a zip archive
+_PARQUET_SIGNATURE = b"PAR1"
+_UNSUPPORTED_SIGNATURES = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx or CSV",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first, or use gzip",
     b"ARROW1\0": "an Arrow or Feather file. Save it as Parquet",
     b"%PDF": "a PDF. Save the table as .xlsx or CSV",
 }
+_ENCODING_SAMPLE = 4 * MB  # the only accented word may stand far down the file
+_FORMAT_SAMPLE = 1024  # characters: room for some comments, and the start of what follows
+_NUMERIC_RUNS = re.compile(rb"[-0-9.,;\t\r\n]{3,}")
+_LEADING_COMMENTS = re.compile(rf"\A(\s*({'|'.join(COMMENT_MARKS)}).*\n)+")
+_JSON_ARRAY_START = re.compile(r"\[\s*[{\]]")
 
 
 def open_grid(file: IO[bytes], request: Request) -> Grid:
-    start = file.read(8)
+    """Read the header of a table in any supported format, and return its grid."""
+    start = file.read(_SIGNATURE_BYTES)
     file.seek(0)
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith(_ZIP_SIGNATURE):
+        # Imported here, so that only a workbook pays for loading openpyxl.
         from demur.app.tables.workbook import open_workbook
 
         return open_workbook(file, request)
-    if start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t_":
+    if _is_parquet(start):
         return open_parquet(file, request)
-    for magic, what in _OTHERS.items():
-        if start.startswith(magic):
-            raise InputError(f"The file is {what}.")
+    for signature, description in _UNSUPPORTED_SIGNATURES.items():
+        if start.startswith(signature):
+            raise InputError(f"The file is {description}.")
     return _open_text(file, request)
 
 
+def _is_parquet(start: bytes) -> bool:
+    """Say whether a file's first bytes are Parquet's, and not a column name such as PAR1_low."""
+    if not start.startswith(_PARQUET_SIGNATURE):
+        return False
+    next_byte = start.removeprefix(_PARQUET_SIGNATURE)[:1]
+    return not next_byte.isalnum() and next_byte not in b",;\t_"
+
+
 def _open_text(file: IO[bytes], request: Request) -> Grid:
-    encoding = request.options.encoding or _encoding(file)
-    encoding = "utf-8-sig" if encoding.lower() in ("ascii", "utf-8", "utf8") else encoding
+    """Decode a text file and return its grid, with a note if an encoding had to be guessed."""
+    encoding = request.options.encoding or _guess_encoding(file)
+    if encoding.lower() in ("ascii", "utf-8", "utf8"):
+        encoding = "utf-8-sig"  # which also drops a byte-order mark
     file.seek(0)
     text = io.TextIOWrapper(file, encoding)
-    with _decodable(encoding, request):
-        start = _COMMENTS.sub("", text.read(1024)).lstrip()
-        text.seek(0)
-        array = bool(_ARRAY.match(start))
-        if array or start.startswith("{"):
-            grid = open_json(text, array, request)
-        elif is_ts(text):
-            grid = open_ts(text, request)
-        elif start.startswith(("%", "@")) and is_arff(text):
-            grid = open_arff(text, request)
-        else:
-            grid = open_delimited(text, request)
-    if not (request.options.encoding or encoding.lower().startswith("utf")):
+    with _decoding_errors_reported(encoding, request):
+        grid = _open_text_format(text, request)
+    if not request.options.encoding and not encoding.lower().startswith("utf"):
         grid.notes.append(
             f"The file is not UTF-8, and was read as {encoding}. If its letters come out wrong, "
             f"pass {request.options.flag('encoding', 'NAME')}."
         )
-    return replace(grid, blocks=_decoded(grid.blocks, text, request))
+    return replace(grid, blocks=_decoded_blocks(grid.blocks, text, request))
 
 
-def _encoding(file: IO[bytes]) -> str:
-    words, era = _NUMERIC_RUNS.sub(b" ", file.read(_EXAMINED)), chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(words, encoding_era=era, max_bytes=_EXAMINED, prefer_superset=False)
-    if found["encoding"] is None:
+def _open_text_format(text: IO[str], request: Request) -> Grid:
+    """Return the grid of JSON, a .ts file or ARFF, if the text begins so, and otherwise of CSV."""
+    start = _LEADING_COMMENTS.sub("", text.read(_FORMAT_SAMPLE)).lstrip()
+    text.seek(0)
+    is_array = bool(_JSON_ARRAY_START.match(start))
+    if is_array or start.startswith("{"):
+        return open_json(text, is_array, request)
+    if is_ts(text):
+        return open_ts(text, request)
+    if start.startswith(("%", "@")) and is_arff(text):
+        return open_arff(text, request)
+    return open_delimited(text, request)
+
+
+def _guess_encoding(file: IO[bytes]) -> str:
+    """Return the name of a file's most likely encoding, or refuse a file that is not text."""
+    # Among many figures, the detector would overlook the few words that show the encoding.
+    words = _NUMERIC_RUNS.sub(b" ", file.read(_ENCODING_SAMPLE))
+    guess = chardet.detect(
+        words,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=_ENCODING_SAMPLE,
+        prefer_superset=False,
+    )
+    if guess["encoding"] is None:
         raise InputError(
             "This is not a table. demur reads CSV, xlsx, Parquet, JSON Lines and ARFF."
         )
-    return found["encoding"]
+    return guess["encoding"]
 
 
 @contextmanager
-def _decodable(encoding: str, request: Request) -> Iterator[None]:
+def _decoding_errors_reported(encoding: str, request: Request) -> Iterator[None]:
+    """Turn a UnicodeError into an InputError that says how to name another encoding."""
     try:
         yield
     except UnicodeError as error:
@@ -90,7 +119,10 @@ def _decodable(encoding: str, request: Request) -> Iterator[None]:
         ) from None
 
 
-def _decoded(blocks: Iterator[Block], text: io.TextIOWrapper, request: Request) -> Iterator[Block]:
-    with _decodable(text.encoding, request):
+def _decoded_blocks(
+    blocks: Iterator[Block], text: io.TextIOWrapper, request: Request
+) -> Iterator[Block]:
+    """Yield the blocks that are read from `text`, and report any bytes that cannot be decoded."""
+    with _decoding_errors_reported(text.encoding, request):
         yield from blocks
     text.detach()  # or it would close the caller's file

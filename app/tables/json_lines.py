@@ -1,92 +1,136 @@
-"""JSON Lines, or one JSON array of objects. A key that a row lacks is missing."""
+"""Read JSON Lines, or one JSON array of objects. A key that a row lacks is a missing value."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
-from demur.app.tables import grid
-from demur.app.tables.grid import Block, Fault, Grid, Request
+from demur.app.tables.grid import Block, Fault, Grid, Request, batches, unreadable
+from demur.app.tables.header import checked_names, unnamed_first_columns
 from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
 
-COMMENTS = ("#", "//")  # a line that starts so holds no row
+COMMENT_MARKS = ("#", "//")  # a line that starts with one holds no row
+_CELLS_PER_VALUE = 8  # a parsed value takes several times the memory of a cell in a block
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
-def _fraction(text: str) -> str:
-    """Spelled so that it cannot be taken for thousands."""
+def _unambiguous_fraction(text: str) -> str:
+    """Return a JSON fraction's text, with 1.234 as 1.2340, which nobody can take for 1,234."""
     return text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text
 
 
-# Numbers keep their spelling, as in CSV.
-_decode = json.JSONDecoder(parse_float=_fraction, parse_int=str, parse_constant=str).decode
+# Numbers stay text, so that they are typed by the same rules as the cells of a CSV file.
+_decode = json.JSONDecoder(
+    parse_float=_unambiguous_fraction, parse_int=str, parse_constant=str
+).decode
 
 
-def open_json(text: IO[str], array: bool, request: Request) -> Grid:
-    """Reads twice: any row may bring a new column."""
-    places: dict[str, int] = {}
-    folded: dict[str, int] = {}
-    keys: list[str] = []
-    rows = 0
-    for record in _records(text, array, request):
-        rows += 1
-        for key in [key for key in record if key not in places]:
-            twin = folded.setdefault(fold(key), len(keys))
-            places[key] = len(keys) if twin < len(keys) and keys[twin] in record else twin
-            if places[key] == len(keys):
-                keys.append(key)
-        if rows * len(keys) > request.max_cells:
+def open_json(text: IO[str], is_array: bool, request: Request) -> Grid:
+    """Return the grid of a JSON array, or of a file with one JSON object on each line.
+
+    The file is read twice, first for its columns, since any row may bring a new one.
+    """
+    columns = _Columns()
+    row_count = 0
+    for record in _records(text, is_array, request):
+        row_count += 1
+        for key in record:
+            if key not in columns.places:
+                columns.add(key, record)
+        if row_count * len(columns.keys) > request.max_cells:
             raise request.too_large()
-    if not keys:
+    if not columns.keys:
         raise InputError("The file is empty. It needs one JSON object on each line.")
-    names = grid.checked_names([_text(key) for key in keys])
-    batches = grid.batches(_records(text, array, request), len(keys), request)
-    blocks = (_block(records, places, len(keys)) for records in batches)
-    return Grid(names, blocks, rows=rows, row_names=grid.unnamed_first(keys))
+    names = checked_names([_cell_text(key) for key in columns.keys])
+    record_batches = batches(_records(text, is_array, request), len(names), request)
+    blocks = (_as_block(records, columns.places, len(names)) for records in record_batches)
+    return Grid(names, blocks, rows=row_count, row_names=unnamed_first_columns(columns.keys))
 
 
-def _records(text: IO[str], array: bool, request: Request) -> Iterator[dict[str, Any]]:
+@dataclass
+class _Columns:
+    """The columns that a file's keys make, in the order in which they first occur."""
+
+    keys: list[str] = field(default_factory=list)  # the first spelling of each column's key
+    places: dict[str, int] = field(default_factory=dict)  # the column of every spelling
+    _places_by_folded_key: dict[str, int] = field(default_factory=dict)
+
+    def add(self, key: str, record: dict[str, Any]) -> None:
+        """Give a column to a key that first occurs in `record`.
+
+        "Age" joins an earlier column "age", unless the record holds both.
+        """
+        new_place = len(self.keys)
+        similar_place = self._places_by_folded_key.setdefault(fold(key), new_place)
+        if similar_place != new_place and self.keys[similar_place] not in record:
+            self.places[key] = similar_place
+        else:
+            self.places[key] = new_place
+            self.keys.append(key)
+
+
+def _records(text: IO[str], is_array: bool, request: Request) -> Iterator[dict[str, Any]]:
+    """Yield the object of each row, from the start of the file."""
     text.seek(0)
-    lines = ("\n" if line.startswith(COMMENTS) else line for line in iter(text.readline, ""))
-    items: Iterable[tuple[int, Any]]
-    if array:
-        items = enumerate(_parsed("".join(lines), 1, request), 1)
+    # A comment becomes an empty line, so that the lines after it keep their numbers.
+    lines = ("\n" if line.startswith(COMMENT_MARKS) else line for line in iter(text.readline, ""))
+    numbered_items: Iterable[tuple[int, Any]]
+    if is_array:
+        numbered_items = enumerate(_parse("".join(lines), 1, request), 1)
     else:
-        items = ((n, _parsed(line, n, request)) for n, line in enumerate(lines, 1) if line.strip())
-    for number, item in items:
+        numbered_items = (
+            (number, _parse(line, number, request))
+            for number, line in enumerate(lines, 1)
+            if line.strip()
+        )
+    for number, item in numbered_items:
         if not isinstance(item, dict):
             raise InputError(f"Row {number} is {quoted(item)}, not an object with column names.")
         yield item
 
 
-def _parsed(text: str, line: int, request: Request) -> Any:
-    most = request.max_cells // 8  # a parsed value takes several times a cell's memory
-    if len(text) > most and sum(map(text.count, ",[{")) > most:
-        raise LimitError(f"Line {line} starts over {most:,} JSON values. Send an object a line.")
+def _parse(text: str, line_number: int, request: Request) -> Any:
+    """Return the JSON value of a text that begins on that line, unless it is too large to parse."""
+    most_values = request.max_cells // _CELLS_PER_VALUE
+    # Every value inside an array or an object follows a comma or an opening bracket.
+    if len(text) > most_values and sum(map(text.count, ",[{")) > most_values:
+        raise LimitError(
+            f"Line {line_number} starts over {most_values:,} JSON values. Send an object a line."
+        )
     try:
         return _decode(text.rstrip())
     except json.JSONDecodeError as error:
         raise InputError(
-            f"Line {line + error.lineno - 1} is not JSON: {error.msg} at character {error.colno}. "
-            "Write one whole object on each line."
+            f"Line {line_number + error.lineno - 1} is not JSON: {error.msg} at character "
+            f"{error.colno}. Write one whole object on each line."
         ) from None
     except RecursionError:
-        raise LimitError(f"Line {line} is nested too deeply. A row is a flat object.") from None
+        raise LimitError(
+            f"Line {line_number} is nested too deeply. A row is a flat object."
+        ) from None
 
 
-def _block(records: list[dict[str, Any]], places: dict[str, int], width: int) -> Block:
-    rows, faults = [[""] * width for _ in records], dict[int, Fault]()
-    for at, (row, record) in enumerate(zip(rows, records, strict=True)):
+def _as_block(records: list[dict[str, Any]], places: dict[str, int], width: int) -> Block:
+    """Return records as a block, given each key's column. A nested value is a fault."""
+    rows: list[list[str]] = []
+    faults: dict[int, Fault] = {}
+    for record in records:
+        row = [""] * width
         for key, value in record.items():
             if type(value) not in (list, dict):
-                row[places[key]] = _text(value)
+                row[places[key]] = _cell_text(value)
             elif places[key] not in faults:
-                faults[places[key]] = grid.unreadable(at, "a list or an object")
+                faults[places[key]] = unreadable(len(rows), "a list or an object")
+        rows.append(row)
     return replace(Block.of_rows(rows, width), faults=faults)
 
 
-def _text(value: object) -> str:
+def _cell_text(value: object) -> str:
+    """Return a JSON value as the text of a cell, which is empty for null."""
     text = "" if value is None else as_text(value)
-    return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates
+    if text.isascii():
+        return text
+    # JSON can spell a lone surrogate, which is not valid in the UTF-8 that polars holds.
+    return text.encode(errors="replace").decode()

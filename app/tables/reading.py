@@ -1,4 +1,4 @@
-"""The one reader behind the commands and the routes."""
+"""Open a table from a path or an upload. All commands and routes read their tables through this."""
 
 import io
 import os
@@ -26,69 +26,108 @@ from demur.core.data.table import Table, numbered_order
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError, LimitError
 
-MAX_UPLOAD_CELLS = 20_000_000
-MAX_UPLOAD_TEXT = 64 * MB
+MAX_UPLOAD_CELLS = 20_000_000  # it bounds the memory that one request can take
+MAX_UPLOAD_TEXT = 64 * MB  # what an upload may unpack to, however small it is
+_UNPACKING_RATIO = 4  # a large upload may grow so much, so the limit rises with that on bodies
 _MOST_LINES = 2**21  # twice what a spreadsheet holds
-_UPLOAD_BLOCK = 2_000_000
+_LINES_PER_ROW = 2  # if more rows are allowed, each may still be followed by an empty line
+_UPLOAD_BLOCK_CELLS = 2_000_000  # the limit on rows is checked after each block of this size
+
+# An error lists the header's names. Of a long header it shows only the start and the end.
+_MOST_NAMES_SHOWN = 24
+_FIRST_NAMES_SHOWN = 12
+_LAST_NAMES_SHOWN = 4
 
 
 class Source:
-    """An open table, of any format."""
+    """An open table of any format, whose rows can be read once: by `blocks`, or by `whole`.
+
+    Attributes
+    ----------
+    names
+        The column names.
+    notes
+        Choices that were made in reading, to report to the user.
+    reader
+        Gives the cells of this table's blocks their types.
+    rows
+        How many rows have been read so far.
+    """
 
     def __init__(self, file: IO[bytes], request: Request) -> None:
-        self._file, self._size = file, file.seek(0, os.SEEK_END)
+        self._file = file
+        self._file_size = file.seek(0, os.SEEK_END)
         file.seek(0)
-        self._options, self._is_narrowed = request.options, False
-        self._adopt(open_grid(file, request))
-        self.rows = 0  # read so far
+        self._options = request.options
+        self._is_narrowed = False
+        self._use_grid(open_grid(file, request))
+        self.rows = 0
 
-    def _adopt(self, grid: Grid) -> None:
-        self._grid, self.names, self.notes = grid, grid.names, grid.notes
+    def _use_grid(self, grid: Grid) -> None:
+        """Take the table's names, notes and blocks from `grid`."""
+        self._grid = grid
+        self.names = grid.names
+        self.notes = grid.notes
         self.reader = ColumnReader(grid, self._options)
 
     @cached_property
     def row_names(self) -> set[int]:
-        """The columns that hold a saved index."""
-        return {*self._grid.row_names, *(j for j, n in enumerate(self.names) if is_row_names(n))}
+        """The columns that hold a saved index, as the format or their name shows."""
+        named_like_index = {j for j, name in enumerate(self.names) if is_row_names(name)}
+        return named_like_index.union(self._grid.row_names)
 
-    def narrow(self, schema: Schema, *others: str) -> None:
-        """Read only the schema's columns, and any of `others`. Call it before a block is read."""
-        grid, places = self._grid, self.places(schema)
-        found = map(Vocabulary(self.names).find, others)
-        places += [j for j in found if j is not None and j not in places]
+    def narrow(self, schema: Schema, *extra_names: str) -> None:
+        """Keep only the schema's columns, in its order, and then any of `extra_names` that exist.
+
+        It must be called before a block is read. A Parquet file then never unpacks the others.
+        """
+        places = self.places(schema)
+        header = Vocabulary(self.names)
+        extra_places = [header.find(name) for name in extra_names]
+        places += [j for j in extra_places if j is not None and j not in places]
         if places != list(range(len(self.names))):
-            selected = (block.select(places) for block in grid.blocks)
-            blocks = grid.blocks_of(places) if grid.blocks_of else selected
-            self._adopt(replace(grid, names=[grid.names[j] for j in places], blocks=blocks))
+            grid = self._grid
+            if grid.blocks_of is None:
+                blocks: Iterator[Block] = (block.select(places) for block in grid.blocks)
+            else:
+                blocks = grid.blocks_of(places)
+            self._use_grid(replace(grid, names=[grid.names[j] for j in places], blocks=blocks))
         self._is_narrowed = True
 
     def blocks(self) -> Iterator[Block]:
+        """Yield the rows a block at a time, telling `reader` the number of each block's first."""
         for block in self._grid.blocks:
             self.reader.first_row = self.rows + 1
             self.rows += block.height
             yield block
 
     def whole(self, max_rows: int = sys.maxsize) -> Block:
+        """Return all rows as one block, or stop with a LimitError once there are too many."""
+        if self._grid.rows is not None:
+            _check_row_count(self._grid.rows, max_rows)
         blocks = []
-        _check_rows(self._grid.rows or 0, max_rows)
         for block in self.blocks():
-            _check_rows(self.rows, max_rows)
+            _check_row_count(self.rows, max_rows)
             blocks.append(block)
         self.reader.first_row = 1
         return Block.join(blocks, len(self.names))
 
     @property
     def share_read(self) -> float:
-        rows = self._grid.rows
-        return self.rows / rows if rows else self._file.tell() / max(self._size, 1)
+        """The share that has been read: of the rows if their number is known, else of the bytes."""
+        if self._grid.rows:
+            return self.rows / self._grid.rows
+        return self._file.tell() / max(self._file_size, 1)
 
     def find(self, name: str) -> int:
+        """Return the place of the column of that name, or raise an error that lists the header."""
         place = Vocabulary(self.names).find(name)
         if place is None:
             raise _no_such_column(name, self.names)
         return place
 
     def header_advice(self) -> str:
+        """Return advice for a user whose file seems to lack a header, or to use another mark."""
         flag = self._options.flag
         return (
             f"If the file has no header, pass {flag('header_row', '0')}, and the columns are x0, "
@@ -97,23 +136,20 @@ class Source:
         )
 
     def places(self, schema: Schema, labels_at: int | None = None) -> list[int]:
-        """Where the schema's columns stand: by name, or else in order."""
+        """Return the place in this table of each of the schema's columns.
+
+        They are matched by name if both sides have names, and otherwise by their order, in which
+        the column of labels at `labels_at` does not count.
+        """
         if self._is_narrowed or tuple(self.names) == schema.names:
             return list(range(len(schema.names)))
-        headless = self._options.header_row == 0
-        if (schema.named and not headless) or set(schema.names) <= set(self.names):
-            return self._by_name(schema)
-        skipped = {labels_at, *self.row_names}
-        places = [j for j in range(len(self.names)) if j not in skipped]
-        if (used := schema.places(len(places))) is None:
-            raise InputError(
-                f"There are {len(places)} columns, but the model takes {len(schema.names)}, "
-                f"in training order or named {schema.names[0]} to {schema.names[-1]}."
-            )
-        order = numbered_order([self.names[j] for j in places]) or range(len(places))
-        return [places[order[j]] for j in used]
+        has_header = self._options.header_row != 0
+        if (schema.named and has_header) or set(schema.names) <= set(self.names):
+            return self._places_by_name(schema)
+        return self._places_by_order(schema, labels_at)
 
-    def _by_name(self, schema: Schema) -> list[int]:
+    def _places_by_name(self, schema: Schema) -> list[int]:
+        """Find the schema's columns by name. If none is there, the error doubts the header."""
         try:
             return find_columns(schema, self.names, "The header")
         except InputError as error:
@@ -121,34 +157,51 @@ class Source:
                 raise
             raise InputError(f"{error} {self.header_advice()}") from None
 
+    def _places_by_order(self, schema: Schema, labels_at: int | None) -> list[int]:
+        """Take the columns, but for the labels and a saved index, to stand in training order."""
+        skipped = {labels_at, *self.row_names}
+        inputs = [j for j in range(len(self.names)) if j not in skipped]
+        used_positions = schema.places(len(inputs))
+        if used_positions is None:
+            raise InputError(
+                f"There are {len(inputs)} columns, but the model takes {len(schema.names)}, "
+                f"in training order or named {schema.names[0]} to {schema.names[-1]}."
+            )
+        # Names like 2, 0, 1 give each column's position in training.
+        order = numbered_order([self.names[j] for j in inputs])
+        if order:
+            inputs = [inputs[position] for position in order]
+        return [inputs[position] for position in used_positions]
+
     def inputs(self, block: Block, schema: Schema, labels_at: int | None = None) -> Table:
-        """The schema's columns, in its order and of its types."""
+        """Return the schema's columns of a block, in the schema's order and of its types."""
         places = self.places(schema, labels_at)
         if schema.all_numbers:
             return Table(None, self.reader.as_numbers(block, places), block.height)
         return Table(None, self.reader.by_schema(block, schema, places), block.height)
 
     def rows_of(self, block: Block, schema: Schema) -> Rows:
+        """Return a block encoded as the rows that a model of that schema scores."""
         return encode(schema, self.inputs(block, schema), self.reader.first_row)
 
 
-def _check_rows(rows: int, most: int) -> None:
-    if rows > most:
-        raise LimitError(f"There are over {most:,} rows. Send them in several parts.")
+def _check_row_count(row_count: int, max_rows: int) -> None:
+    """Raise a LimitError if there are more rows than allowed."""
+    if row_count > max_rows:
+        raise LimitError(f"There are over {max_rows:,} rows. Send them in several parts.")
 
 
-def _no_such_column(name: str, names: Sequence[str]) -> InputError:
-    shown = (
-        [repr(n) for n in names]
-        if len(names) <= 24
-        else [*map(repr, names[:12]), "...", *map(repr, names[-4:])]
-    )
+def _no_such_column(name: str, header: Sequence[str]) -> InputError:
+    """Return the error for a column that the header lacks, which shows what the header has."""
+    shown = [repr(column) for column in header]
+    if len(shown) > _MOST_NAMES_SHOWN:
+        shown = [*shown[:_FIRST_NAMES_SHOWN], "...", *shown[-_LAST_NAMES_SHOWN:]]
     return InputError(f"There is no column {name!r}. The header has: {', '.join(shown)}.")
 
 
 @contextmanager
 def errors_prefixed(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Prefix the file's name to any InputError raised inside."""
+    """Put a file's name before the message of any InputError that is raised inside."""
     try:
         yield
     except InputError as error:
@@ -157,37 +210,55 @@ def errors_prefixed(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def open_table(path: str | os.PathLike[str], request: Request) -> Iterator[Source]:
-    """`-` is standard input. A pipe is copied to disk first, since formats need to seek."""
+    """Open the table at `path`, or standard input for `-`. Errors inside name the path."""
     with errors_prefixed(path), ExitStack() as stack:
+        is_stdin = str(path) == "-"
         file: IO[bytes]
-        piped = str(path) == "-"
-        file = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
-        if piped or not file.seekable():
+        file = sys.stdin.buffer if is_stdin else stack.enter_context(Path(path).open("rb"))
+        if is_stdin or not file.seekable():
+            # The readers need to seek, so a pipe is copied to disk first.
             copy = stack.enter_context(tempfile.NamedTemporaryFile())
             shutil.copyfileobj(file, copy)
             copy.flush()
             file = stack.enter_context(Path(copy.name).open("rb"))
-        yield Source(stack.enter_context(unpacked(file, request.max_bytes)), request)
+        content = stack.enter_context(unpacked(file, request.max_bytes))
+        yield Source(content, request)
 
 
 def open_upload(
     data: bytes, expected: Sequence[str], max_rows: int, options: Mapping[str, str] | None
 ) -> Source:
-    """A request's body. `options` are the URL's query parameters."""
+    """Open the table in a request's body, under the limits for uploads.
+
+    `expected` lists likely column names, which help to find the header. `options` are the URL's
+    query parameters. `max_rows` only bounds the lines here: pass it to `Source.whole` as well.
+    """
     check_options(options or (), TABLE_OPTIONS)
-    chosen = ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True)
-    limit = max(MAX_UPLOAD_TEXT, 4 * len(data))  # so that it rises with the limit on bodies
-    request = Request(chosen, expected, _UPLOAD_BLOCK, MAX_UPLOAD_CELLS, limit)
-    data = unpacked(io.BytesIO(data), limit).read()
-    most = max(_MOST_LINES, 2 * max_rows)  # empty lines make no rows, but take time
-    if len(data) > most and any(end in data and data.count(end) > most for end in (b"\n", b"\r")):
-        raise request.too_large()
-    return Source(io.BytesIO(data), request)
+    request = Request(
+        ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True),
+        expected,
+        block_cells=_UPLOAD_BLOCK_CELLS,
+        max_cells=MAX_UPLOAD_CELLS,
+        max_bytes=max(MAX_UPLOAD_TEXT, _UNPACKING_RATIO * len(data)),
+    )
+    content = unpacked(io.BytesIO(data), request.max_bytes).read()
+    # Empty lines make no rows, so the limit on rows misses them, but they take time.
+    most_lines = max(_MOST_LINES, _LINES_PER_ROW * max_rows)
+    if len(content) > most_lines:
+        for line_end in (b"\n", b"\r"):
+            # Looking for a byte is faster than counting it, and most files lack one of the two.
+            if line_end in content and content.count(line_end) > most_lines:
+                raise request.too_large()
+    return Source(io.BytesIO(content), request)
 
 
 def read_upload(
     data: bytes, schema: Schema, max_rows: int, options: Mapping[str, str] | None = None
 ) -> Rows:
+    """Return the table in a request's body as at most `max_rows` rows for a model's schema.
+
+    `options` are the URL's query parameters.
+    """
     source = open_upload(data, schema.names, max_rows, options)
     source.narrow(schema)
     return source.rows_of(source.whole(max_rows), schema)

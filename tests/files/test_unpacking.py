@@ -23,8 +23,8 @@ FILES = packed_files(1)
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_that_unpacks_too_far_is_refused_unless_that_column_is_unused(name, monkeypatch):
     monkeypatch.setattr("demur.app.tables.reading.MAX_UPLOAD_TEXT", MB)
-    monkeypatch.setattr("demur.app.tables.workbook_parts._MOST_HELD", 20_000)
-    monkeypatch.setattr("demur.app.tables.workbook_parts._RATIO", 10**6)  # the first defence
+    monkeypatch.setattr("demur.app.tables.workbook_parts._MOST_NODES", 20_000)
+    monkeypatch.setattr("demur.app.tables.workbook_parts._MOST_PACKING_RATIO", 10**6)
     data = FILES[name]()
     with pytest.raises(LimitError):
         read_upload(data, BOTH, 100_000)
