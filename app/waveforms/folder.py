@@ -1,197 +1,239 @@
-"""Many waveform files: which there are, what a meta file says of each, and their rows."""
+"""Read a folder of waveforms: list its recordings, settle their shape, and cut their windows."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
-from demur.app.waveforms.records import first_channels
-from demur.app.waveforms.trace import ALL, format_of, parse_traces
-from demur.app.waveforms.window import read_trace
+from demur.app.waveforms.meta_file import files_of_rows
+from demur.app.waveforms.records import recording_names
+from demur.app.waveforms.trace import ALL_CHANNELS, Trace, format_of_file, parse_traces
+from demur.app.waveforms.window import SLACK_SAMPLES, read_trace
 from demur.core.arrays import Floats
 from demur.core.data.schema import MAX_COLUMNS, Schema
 from demur.core.errors import InputError, LimitError, OptionError
 
 _SUFFIXES = (".wav", ".sac", ".mseed", ".miniseed", ".ms")
-_FILE_COLUMNS = ("file", "filename", "file name", "file_name", "path")
+_SKIPPED_FOLDERS = (".", "__MACOSX")  # how hidden folders begin, and the one in a Mac's archives
+_FEWEST_SAMPLES = 2  # a single value is no signal
 
 
 @dataclass(frozen=True)
 class Recording:
-    """One window of one file, or of the files that hold its channels."""
+    """One window of one file, or of the several files that hold a recording's channels."""
 
     paths: tuple[Path, ...]
-    name: str  # within the folder
-    start: str | None
-    meta_row: int
+    name: str  # the first file's path within the folder
+    start: str | None  # where the window begins, as the user wrote it
+    meta_row: int  # its row in the meta file, from 0, or else its place among the recordings
 
     @property
     def path(self) -> Path:
+        """The first of the files, by which messages name the recording."""
         return self.paths[0]
-
-    def read(self) -> list[bytes]:
-        return [path.read_bytes() for path in self.paths]
 
     @property
     def subfolder(self) -> str | None:
+        """The top subfolder that holds the recording, which may be named after its class."""
         return self.name.partition("/")[0] if "/" in self.name else None
+
+    def read(self) -> list[bytes]:
+        """Return the content of each file."""
+        return [path.read_bytes() for path in self.paths]
+
+    def traces(self, channels: Sequence[str]) -> list[Trace]:
+        """Return the whole traces of the named channels, or of all. An error names the file."""
+        with errors_prefixed(self.path):
+            return parse_traces(self.read(), channels)
 
 
 def holds_waveforms(path: Path) -> bool:
+    """Say whether a path is to be read as waveforms, as any folder is, and not as a table."""
     return path.is_dir() or (path.is_file() and _is_waveform(path))
 
 
 def _is_waveform(path: Path) -> bool:
-    """By suffix too, so that a damaged one is reported and not skipped."""
-    with path.open("rb") as file:
-        return path.suffix.lower() in _SUFFIXES or format_of(file.read(632)) is not None
+    """Tell a waveform by its content or its suffix, so a damaged one is reported, not skipped."""
+    return format_of_file(path) is not None or path.suffix.lower() in _SUFFIXES
+
+
+def waveform_files(folder: Path, notes: list[str]) -> dict[str, Path]:
+    """Return the waveform files under a folder, by their paths within it, sorted.
+
+    Given a file in place of a folder, return that alone. If files of other formats are skipped, a
+    remark is added to `notes`.
+    """
+    if not folder.is_dir():
+        return {folder.name: folder}
+    all_files = {path.relative_to(folder).as_posix(): path for path in _visible_files(folder)}
+    files = {name: all_files[name] for name in sorted(all_files) if _is_waveform(all_files[name])}
+    if not files:
+        raise InputError(f"{folder} holds no WAV, SAC or miniSEED files.")
+    skipped = all_files.keys() - files.keys()
+    if skipped:
+        notes.append(f"Skipped {len(skipped)} of another format, such as {min(skipped)}.")
+    return files
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Yield every file under a folder that is not hidden, following links."""
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        # `os.walk` enters only the subfolders that are left in its list.
+        subfolders[:] = [name for name in subfolders if not name.startswith(_SKIPPED_FOLDERS)]
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
 def recordings(
     source: Path, meta: Sheet | None, start: str | None, notes: list[str], joined: bool
 ) -> list[Recording]:
-    """Sorted by name, or in the order of `meta`, which may name a file once for each window.
+    """List the recordings in a folder or file: sorted by name, or in the order of `meta`.
 
-    If `joined`, files that are the channels of one recording count as one, under the first's name.
+    `meta` may name a file once for each of its windows, and its column `start` overrides `start`.
+    If `joined`, files that are the channels of one recording count as one. Remarks for the user
+    are added to `notes`.
     """
     files = waveform_files(source, notes)
-    leader = first_channels(files) if joined and len(files) > 1 else {name: name for name in files}
-    paths = defaultdict[str, tuple[Path, ...]](tuple)
-    for own, path in files.items():
-        paths[leader[own]] += (path,)
-    if meta is None:
-        return [
-            Recording(each, first, start, row) for row, (first, each) in enumerate(paths.items())
-        ]
+    recording_of = {name: name for name in files}
+    if joined and len(files) > 1:
+        recording_of = recording_names(files)
+    paths_of: dict[str, tuple[Path, ...]] = defaultdict(tuple)
+    for file_name, path in files.items():
+        paths_of[recording_of[file_name]] += (path,)
+    if meta is not None:
+        return _recordings_in_meta(meta, recording_of, paths_of, start, notes)
+    return [
+        Recording(paths, name, start, place) for place, (name, paths) in enumerate(paths_of.items())
+    ]
+
+
+def _recordings_in_meta(
+    meta: Sheet,
+    recording_of: Mapping[str, str],
+    paths_of: Mapping[str, tuple[Path, ...]],
+    default_start: str | None,
+    notes: list[str],
+) -> list[Recording]:
+    """Return a recording for each row of a meta file whose file is there.
+
+    `recording_of` gives each file's recording, and `paths_of` each recording's files. Rows that
+    name different channels of one recording, with the same start, make one window.
+    """
     starts = meta.text("start") if meta.has("start") else [None] * meta.block.height
     with errors_prefixed(meta.path):
-        names = _named_by(meta, leader)
-    if None in names:
-        notes.append(f"{names.count(None)} rows of {meta.path} name files that are not here.")
-    found: list[Recording] = []
-    named_as: dict[tuple[str, str | None], str] = {}  # a row for each channel makes one window
-    for row, name in enumerate(names):
-        if name is not None and named_as.setdefault((leader[name], starts[row]), name) == name:
-            found.append(
-                Recording(paths[leader[name]], leader[name], _seconds(starts[row]) or start, row)
-            )
-    return found
+        file_names = files_of_rows(meta, recording_of)
+    if None in file_names:
+        notes.append(f"{file_names.count(None)} rows of {meta.path} name files that are not here.")
+    listed = []
+    first_file_of_window: dict[tuple[str, str | None], str] = {}
+    for row, (file_name, row_start) in enumerate(zip(file_names, starts, strict=True)):
+        if file_name is None:
+            continue
+        name = recording_of[file_name]
+        first_file = first_file_of_window.setdefault((name, row_start), file_name)
+        if file_name != first_file:
+            continue
+        # Seconds may be written with a decimal comma.
+        start = row_start.replace(",", ".") if row_start else default_start
+        listed.append(Recording(paths_of[name], name, start, row))
+    return listed
 
 
-def _seconds(start: str | None) -> str | None:
-    return start and start.replace(",", ".")
+def common_channels(recordings: Sequence[Recording], named: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the channels that a new model reads: those named, or else the fullest recording's.
 
-
-def waveform_files(folder: Path, notes: list[str]) -> dict[str, Path]:
-    """By name within the folder. A file stands for itself."""
-    if not folder.is_dir():
-        return {folder.name: folder}
-    every: dict[str, Path] = {}
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        paths = [Path(parent, name) for name in names if not name.startswith(".")]
-        every |= {path.relative_to(folder).as_posix(): path for path in paths}
-    files = {name: every[name] for name in sorted(every) if _is_waveform(every[name])}
-    if not files:
-        raise InputError(f"{folder} holds no WAV, SAC or miniSEED files.")
-    if skipped := sorted(every.keys() - files.keys()):
-        notes.append(f"Skipped {len(skipped)} of another format, such as {skipped[0]}.")
-    return files
-
-
-def _named_by(meta: Sheet, leader: dict[str, str]) -> list[str | None]:
-    """The file that each row is about."""
-    column, files = next(filter(meta.has, _FILE_COLUMNS), None), list(leader)
-    if column is None:
-        files = files if meta.block.height == len(files) else [*dict.fromkeys(leader.values())]
-        if meta.block.height != len(files):
-            raise InputError(
-                f"There are {meta.block.height} rows for {len(files)} files. Give one row for "
-                "each, in the order of their names, or add a column called file."
-            )
-        return list(files)
-    known = defaultdict(set)
-    for name in files:
-        for spelling in (PurePosixPath(name).name, PurePosixPath(name).stem):
-            known[spelling].add(name)
-    known |= {name: {name} for name in files}
-    found: list[str | None] = []
-    for row, cell in enumerate(meta.text(column, missing_words=False).tolist(), 1):
-        parts = PurePosixPath((cell or "").replace("\\", "/")).parts
-        ends = ("/".join(parts[at:]) for at in range(len(parts)))
-        fitting = [known[end] for end in ends if end in known][:1]
-        names = sorted(n for group in fitting for n in group if _may_be(parts, n))
-        if names[1:]:
-            raise InputError(f"Row {row}: {cell!r} may be {' or '.join(names[:2])}. Say which.")
-        found.append(names[0] if names else None)
-    if absent := sorted({*leader.values()} - {leader[name] for name in found if name}):
-        raise InputError(f"No row names the file {absent[0]}. Add one, or move the file away.")
-    return found
-
-
-def _may_be(parts: tuple[str, ...], name: str) -> bool:
-    """noise/1.wav is not quake/1.wav."""
-    folders = zip(parts[-2::-1], PurePosixPath(name).parts[-2::-1], strict=False)
-    return all(given == actual for given, actual in folders)
-
-
-def common_channels(found: Sequence[Recording], given: tuple[str, ...]) -> tuple[str, ...]:
-    """A new model's: those named, or else all, by their last letter where that tells them apart."""
-    if given and ALL not in given:
-        return given
-    kinds = set()
-    for one in found:
-        with errors_prefixed(one.path):
-            traces = parse_traces(one.read(), given)
-        codes = [trace.channel.rpartition(".")[2] for trace in traces if trace.began or traces[1:]]
-        letters = [code[-1:] for code in codes]
-        kinds.add(tuple(letters if len(set(letters)) == len(codes) else codes))
-    most = max(sorted(kinds), key=len)
-    if len(most) < 2 and (len(kinds) > 1 or not all(most)):  # single traces of any channel
+    The vertical component Z comes first, and then N. The result is empty if every recording is a
+    single trace and they share no name, so that the model takes a trace of any channel.
+    """
+    if named and ALL_CHANNELS not in named:
+        return named
+    layouts = {_channel_names(recording.traces(named)) for recording in recordings}
+    fullest = max(sorted(layouts), key=len)
+    if len(fullest) < 2 and (len(layouts) > 1 or not all(fullest)):
         return ()
-    return tuple(
-        sorted(most, key=lambda name: (name[-1:] != "Z", name[-1:] != "N", len(name), name))
-    )
+    return tuple(sorted(fullest, key=_channel_rank))
+
+
+def _channel_names(traces: Sequence[Trace]) -> tuple[str, ...]:
+    """Return short names for a recording's channels: the last letter, if that tells them apart."""
+    if len(traces) == 1 and traces[0].began is None:
+        return ()  # the only channel of a WAV file has no name
+    codes = tuple(trace.channel.rpartition(".")[2] for trace in traces)
+    letters = tuple(code[-1:] for code in codes)
+    return letters if len(set(letters)) == len(codes) else codes
+
+
+def _channel_rank(name: str) -> tuple[int, int, str]:
+    """Return a key that sorts Z before N before the rest, and channel 2 before channel 10."""
+    component_rank = {"Z": 0, "N": 1}.get(name[-1:], 2)
+    return component_rank, len(name), name
+
+
+class _Extent(NamedTuple):
+    """How long one trace lasts, and how finely it is sampled."""
+
+    seconds: float
+    rate: float
+    recording_name: str
 
 
 def common_window(
-    found: Sequence[Recording], rate: float | None, seconds: float | None, channels: Sequence[str]
+    recordings: Sequence[Recording],
+    rate: float | None,
+    seconds: float | None,
+    channels: Sequence[str],
 ) -> tuple[float, int]:
-    """A new model's sample rate and length. The lowest rate, so bandwidth leaks no label."""
+    """Return a new model's sample rate, and the number of samples in its window.
+
+    Whichever of `rate` and `seconds` is None is taken from the recordings. The rate is then their
+    lowest, so that a trace's bandwidth cannot give its label away.
+    """
     if rate is None or seconds is None:
-        shapes = []
-        for one in found:
-            with errors_prefixed(one.path):
-                traces = parse_traces(one.read(), channels)
-            shapes += [(len(trace.samples) / trace.rate, trace.rate, one.name) for trace in traces]
-        lowest = min(shape[1] for shape in shapes)
-        shortest, longest = min(shapes), max(shapes)
-        uneven = longest[0] - shortest[0] > 1.001 / lowest
-        if seconds is None and (uneven or any(one.start for one in found)):
-            raise OptionError(
-                f"The traces last from {shortest[0]:g} s ({shortest[2]}) to {longest[0]:g} s "
-                f"({longest[2]}). Give the length to use with --window SECONDS, and where it "
-                "begins with --start, or with a start column in --meta."
-            )
-        rate, seconds = rate or lowest, seconds or shortest[0]
+        extents = [
+            _Extent(trace.seconds, trace.rate, recording.name)
+            for recording in recordings
+            for trace in recording.traces(channels)
+        ]
+        if seconds is None:
+            _check_traces_are_windows(recordings, extents)
+        rate = rate or min(extent.rate for extent in extents)
+        seconds = seconds or min(extent.seconds for extent in extents)
     length = round(seconds * rate)
-    if not 2 <= length <= (most := MAX_COLUMNS // (len(channels) or 1)):
+    most_samples = MAX_COLUMNS // max(len(channels), 1)
+    if not _FEWEST_SAMPLES <= length <= most_samples:
         raise LimitError(
-            f"{seconds:g} s at {rate:g} Hz are {length:,} samples, and a model takes 2 to "
-            f"{most:,}. Change --window or --sample-rate."
+            f"{seconds:g} s at {rate:g} Hz are {length:,} samples, and a model takes "
+            f"{_FEWEST_SAMPLES} to {most_samples:,}. Change --window or --sample-rate."
         )
     return rate, length
 
 
+def _check_traces_are_windows(recordings: Sequence[Recording], extents: list[_Extent]) -> None:
+    """Ask for the window's length, unless all traces are equally long and none has a start."""
+    lowest_rate = min(extent.rate for extent in extents)
+    shortest = min(extents)
+    longest = max(extents)
+    are_uneven = longest.seconds - shortest.seconds > SLACK_SAMPLES / lowest_rate
+    if are_uneven or any(recording.start for recording in recordings):
+        raise OptionError(
+            f"The traces last from {shortest.seconds:g} s ({shortest.recording_name}) to "
+            f"{longest.seconds:g} s ({longest.recording_name}). Give the length to use with "
+            "--window SECONDS, and where it begins with --start, or with a start column in --meta."
+        )
+
+
 def windows(
-    found: Sequence[Recording], schema: Schema, channel: str | None
+    recordings: Sequence[Recording], schema: Schema, channel: str | None
 ) -> Iterator[tuple[Floats, dict[str, Any]]]:
-    for one in found:
-        options = {"start": one.start or "", "channel": channel or ""}
-        with errors_prefixed(one.path):
-            row, window = read_trace(one.read(), schema, options, in_url=False)
-        yield row, window
+    """Yield each recording's window, as [channels, samples], and a description of that window.
+
+    `channel` may list channels, with commas between, to read in place of the model's own.
+    """
+    for recording in recordings:
+        options = {"start": recording.start or "", "channel": channel or ""}
+        with errors_prefixed(recording.path):
+            samples, description = read_trace(recording.read(), schema, options, in_url=False)
+        yield samples, description

@@ -1,4 +1,8 @@
-"""The channels of a WAV, SAC or miniSEED file."""
+"""Parse a WAV, SAC or miniSEED file into one trace for each of its channels.
+
+SciPy reads WAV, and ObsPy the two seismic formats. ObsPy returns a channel as one or more
+*segments*, each an `obspy.Trace` without a gap, which are joined here.
+"""
 
 import io
 import warnings
@@ -7,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,64 +21,95 @@ from demur.core.arrays import Floats
 from demur.core.data.traces import find_channels
 from demur.core.errors import DemurError, InputError, LimitError, MissingExtraError
 
-ALL = "all"  # in place of the channels' names
-MAX_SAMPLES = 50_000_000
-_RATE_ROUNDING = 1e-3  # of the rate
+ALL_CHANNELS = "all"  # the user may give this in place of the channels' names
+MAX_SAMPLES = 50_000_000  # of a file that is read whole; they take 400 MB as floats
+RATE_TOLERANCE = 1e-3  # sample rates that differ by a smaller share are one rate, rounded
+_HIGHEST_RATE = 1e9  # Hz; more shows a damaged header
+_LONGEST_CAUSE = 200  # characters of a library's message that an error repeats
 
-# About odd chunks and records. `catch_warnings` would change the filters of every thread.
+# The libraries warn of odd chunks and records. The filter is set once, since `catch_warnings`
+# would change the filters of every thread.
 warnings.filterwarnings("ignore", module=r"obspy\.|demur\.app\.waveforms\.")
 
 
 @dataclass(frozen=True)
 class Trace:
-    samples: Floats  # NaN in a gap
+    """The evenly spaced samples of one channel."""
+
+    samples: Floats  # [samples], with NaN in a gap
     rate: float  # Hz
     channel: str
-    began: datetime | None = None
-    picks: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see `sac.picks_of`
+    began: datetime | None = None  # the time of the first sample; a WAV file has no clock
+    picks: dict[str, tuple[float, ...]] = field(default_factory=dict)  # seconds, by name
+
+    @property
+    def seconds(self) -> float:
+        """How long the trace lasts."""
+        return len(self.samples) / self.rate
 
 
-def format_of(start: bytes) -> str | None:
-    """From a file's first 632 bytes. ObsPy is never left to guess, since it would try pickle."""
-    if start[:4] in (b"RIFF", b"RIFX", b"RF64") and start[8:12] == b"WAVE":
+def format_of(data: bytes) -> str | None:
+    """Return "WAV", "MSEED" or "SAC" for data that begins like such a file, and otherwise None.
+
+    The first 632 bytes are enough. ObsPy is never left to guess, since it would try pickle.
+    """
+    if data[:4] in (b"RIFF", b"RIFX", b"RF64") and data[8:12] == b"WAVE":
         return "WAV"
-    numbered = not start[:6].strip(b"0123456789 \0") and b"\0" in start[8:64]
-    if numbered and start[6:7] in (b"D", b"R", b"Q", b"M"):
+    # A miniSEED record has a sequence number, a letter for its quality, and then binary fields.
+    has_sequence_number = not data[:6].strip(b"0123456789 \0")
+    if has_sequence_number and data[6:7] in (b"D", b"R", b"Q", b"M") and b"\0" in data[8:64]:
         return "MSEED"
-    return "SAC" if start[304:308] in sac.VERSIONS else None
+    return "SAC" if sac.byte_order(data) else None
+
+
+def format_of_file(path: Path) -> str | None:
+    """Return "WAV", "MSEED" or "SAC" for a file that begins like one, and otherwise None."""
+    with path.open("rb") as file:
+        return format_of(file.read(sac.HEADER_BYTES))
 
 
 def parse_traces(files: Sequence[bytes], channels: Sequence[str] = ()) -> list[Trace]:
-    """Those channels of one recording. With none named: all, but a WAV file's are averaged."""
-    found = [trace for data in files for trace in _parse(data, channels)]
-    names = [trace.channel for trace in found]
-    if channels and ALL not in channels:
-        found = [found[k] for k in find_channels(channels, names)]
-    if not all(len(trace.samples) and 0 < trace.rate < 1e9 for trace in found):
+    """Return the named channels, in that order, from the files that make up one recording.
+
+    With `ALL_CHANNELS` or no names, every channel is returned. With no names, though, the
+    channels of a WAV file are averaged into one.
+    """
+    traces = [trace for data in files for trace in _parse_file(data, channels)]
+    if channels and ALL_CHANNELS not in channels:
+        places = find_channels(channels, [trace.channel for trace in traces])
+        traces = [traces[place] for place in places]
+    if not all(len(trace.samples) and 0 < trace.rate < _HIGHEST_RATE for trace in traces):
         raise InputError("The file has no samples, or no sample rate.")
-    return found
+    return traces
 
 
-def _parse(data: bytes, channels: Sequence[str]) -> list[Trace]:
-    kind = format_of(data[:632])
-    if kind is None:
+def _parse_file(data: bytes, channels: Sequence[str]) -> list[Trace]:
+    """Return a trace for each channel of one file. Those that are not wanted may be empty."""
+    file_format = format_of(data)
+    if file_format is None:
         raise InputError("This is not a WAV, SAC or miniSEED 2 file.")
-    with damage_named(kind):
-        return _wav(data, bool(channels)) if kind == "WAV" else _seismic(data, kind, channels)
+    with damage_reported(file_format):
+        if file_format == "WAV":
+            return _parse_wav(data, average_channels=not channels)
+        return _parse_seismic(data, file_format, channels)
 
 
 @contextmanager
-def damage_named(kind: str) -> Iterator[None]:
+def damage_reported(file_format: str) -> Iterator[None]:
+    """Turn whatever a library raises at a damaged file of that format into an InputError."""
     try:
         yield
     except DemurError:
         raise
-    except Exception as error:  # both libraries raise all kinds at a damaged file
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(f"This is not a whole {kind} file ({cause}). Write it again.") from error
+    except Exception as error:  # both libraries raise errors of all kinds
+        cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
+        raise InputError(
+            f"This is not a whole {file_format} file ({cause}). Write it again."
+        ) from error
 
 
 def import_obspy() -> Any:
+    """Return the module `obspy`, or raise an error that names the extra which installs it."""
     try:
         import obspy
     except ImportError:
@@ -81,67 +117,99 @@ def import_obspy() -> Any:
     return obspy
 
 
-def _wav(data: bytes, apart: bool) -> list[Trace]:
-    """Full scale is 1 at any bit depth."""
+def _parse_wav(data: bytes, average_channels: bool) -> list[Trace]:
+    """Return a WAV file's channels, named 1, 2 and so on. Full scale is 1 at any bit depth."""
     from scipy.io import wavfile
 
     rate, stored = wavfile.read(io.BytesIO(data))
     _check_length(stored.size)
-    samples = (stored if stored.ndim == 2 else stored[:, None]).astype(np.float64)
+    if stored.ndim != 2:
+        stored = stored[:, None]
+    samples = stored.astype(np.float64)  # [samples, channels]
     if stored.dtype.kind != "f":
-        full = 2.0 ** (8 * stored.itemsize - 1)
-        samples = samples / full - (stored.dtype.kind == "u")
-    if samples.shape[1] > 1 and not apart:
+        samples /= 2.0 ** (8 * stored.itemsize - 1)
+    if stored.dtype.kind == "u":
+        samples -= 1  # silence is the middle of an unsigned range
+    if average_channels and samples.shape[1] > 1:
         return [Trace(samples.mean(axis=1), float(rate), "mean")]
-    return [Trace(one, float(rate), str(k)) for k, one in enumerate(samples.T, 1)]
+    return [Trace(channel, float(rate), str(number)) for number, channel in enumerate(samples.T, 1)]
 
 
-def _seismic(data: bytes, kind: str, channels: Sequence[str]) -> list[Trace]:
-    obspy, parts = import_obspy(), defaultdict[str, list[Any]](list)
-    data, footer = sac.split_footer(data) if kind == "SAC" else (data, {})
-    # ObsPy would round the interval to microseconds, which turns 128 Hz into 128.008.
-    exact = {"round_sampling_interval": False} if kind == "SAC" else {}
-    for part in obspy.read(io.BytesIO(data), format=kind, check_compression=False, **exact):
-        if len(part) and part.stats.sampling_rate:  # not a log
-            parts[part.id].append(part)
-    if not parts:
-        raise InputError(f"The {kind} file has no samples.")
-    ends = tuple(name.upper() for name in channels if name != ALL) or ("",)
-    wanted = {name: own for name, own in parts.items() if name.upper().endswith(ends)}
-    _check_length(sum(map(_span, wanted.values())))
-    # The others are only named, for an error to list.
-    unread = [Trace(np.empty(0), 0, name) for name in parts if name not in wanted]
-    return [*(_as_trace(joined_channel(own), footer) for own in wanted.values()), *unread]
+def _parse_seismic(data: bytes, file_format: str, channels: Sequence[str]) -> list[Trace]:
+    """Return the channels of a SAC or miniSEED file.
+
+    If channels are named, only those whose codes end in one of the names get their samples. The
+    others are empty traces, so that an error can still list them.
+    """
+    obspy = import_obspy()
+    footer: dict[str, float] = {}
+    options = {}
+    if file_format == "SAC":
+        data, footer = sac.split_footer(data)
+        # ObsPy would round the interval to microseconds, which turns 128 Hz into 128.008.
+        options["round_sampling_interval"] = False
+    stream = obspy.read(io.BytesIO(data), format=file_format, check_compression=False, **options)
+    segments: dict[str, list[Any]] = defaultdict(list)
+    for segment in stream:
+        if len(segment) and segment.stats.sampling_rate:  # a log has no rate
+            segments[segment.id].append(segment)
+    if not segments:
+        raise InputError(f"The {file_format} file has no samples.")
+    endings = tuple(name.upper() for name in channels if name != ALL_CHANNELS)
+    wanted = [code for code in segments if not endings or code.upper().endswith(endings)]
+    _check_length(sum(_samples_spanned(segments[code]) for code in wanted))
+    traces = [_as_trace(join_segments(segments[code]), footer) for code in wanted]
+    unread = segments.keys() - wanted
+    return traces + [Trace(np.empty(0), 0, code) for code in segments if code in unread]
 
 
-def _as_trace(whole: Any, footer: dict[str, float]) -> Trace:
-    stored = whole.stats.get("sac", {})
-    header = sac.precise(stored, footer)
-    began = whole.stats.starttime + (float(header.get("b", 0)) - float(stored.get("b", 0)))
-    rate = float(f"{whole.stats.sampling_rate:.6g}")  # it is stored as float32
-    samples = np.ma.filled(whole.data, np.nan)
-    return Trace(samples, rate, whole.id, began.datetime.replace(tzinfo=UTC), sac.picks_of(header))
+def _as_trace(joined: Any, footer: dict[str, float]) -> Trace:
+    """Return a channel that ObsPy has joined as a `Trace`, with a SAC footer's precise times."""
+    header = joined.stats.get("sac", {})
+    precise = sac.precise_header(header, footer)
+    start_correction = float(precise.get("b", 0)) - float(header.get("b", 0))
+    began = joined.stats.starttime + start_correction
+    return Trace(
+        samples=np.ma.filled(joined.data, np.nan),
+        rate=sample_rate_of(joined),
+        channel=joined.id,
+        began=began.datetime.replace(tzinfo=UTC),
+        picks=sac.picks_of(precise),
+    )
 
 
-def _span(parts: list[Any]) -> float:
-    """In samples, gaps included."""
-    seconds = max(p.stats.endtime for p in parts) - min(p.stats.starttime for p in parts)
-    return float(seconds * max(p.stats.sampling_rate for p in parts))
+def sample_rate_of(segment: Any) -> float:
+    """Return an ObsPy trace's sample rate to six digits, since files store it as a float32."""
+    return float(f"{segment.stats.sampling_rate:.6g}")
 
 
-def joined_channel(parts: list[Any]) -> Any:
-    """One channel's stretches. ObsPy joins only those of one type and one rate."""
-    rates = [part.stats.sampling_rate for part in sorted(parts, key=len)]
-    if max(rates) > min(rates) * (1 + _RATE_ROUNDING):
+def _samples_spanned(segments: list[Any]) -> float:
+    """Return about how many samples a channel's segments make once joined, with their gaps."""
+    start = min(segment.stats.starttime for segment in segments)
+    end = max(segment.stats.endtime for segment in segments)
+    rate = max(segment.stats.sampling_rate for segment in segments)
+    return float((end - start) * rate)
+
+
+def join_segments(segments: list[Any]) -> Any:
+    """Join the segments of one channel into one ObsPy trace of floats, whose gaps are masked.
+
+    ObsPy joins only segments of one type and rate, so they are changed in place to have the
+    longest one's rate. Rates that differ by more than rounding are refused.
+    """
+    rates = [segment.stats.sampling_rate for segment in sorted(segments, key=len)]
+    if max(rates) > min(rates) * (1 + RATE_TOLERANCE):
         raise InputError(
-            f"The channel {parts[0].id} changes its sample rate, between {min(rates):g} and "
+            f"The channel {segments[0].id} changes its sample rate, between {min(rates):g} and "
             f"{max(rates):g} Hz. Cut the file to a stretch with one rate."
         )
-    for part in parts:
-        part.data, part.stats.sampling_rate = part.data.astype(np.float64), rates[-1]
-    return import_obspy().Stream(parts).merge()[0]
+    for segment in segments:
+        segment.data = segment.data.astype(np.float64)
+        segment.stats.sampling_rate = rates[-1]
+    return import_obspy().Stream(segments).merge()[0]
 
 
-def _check_length(samples: float) -> None:
-    if samples > MAX_SAMPLES:
+def _check_length(sample_count: float) -> None:
+    """Raise a LimitError if a file has more samples than may be held in memory at once."""
+    if sample_count > MAX_SAMPLES:
         raise LimitError(f"The trace spans over {MAX_SAMPLES:,} samples. Cut it shorter.")
