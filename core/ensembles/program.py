@@ -1,202 +1,145 @@
-"""Lay trained ensembles out as a program that `kernels.program.run` executes in one call."""
+"""The stage of trained ensembles: it gathers their cells and runs their steps in one kernel call.
+
+This code runs for every request. `assembler` makes the programs.
+"""
 
 import threading
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from demur.core.arrays import LINE, Array, Floats, Ints, aligned, whole_lines
+from demur.core.arrays import Floats, Ints, aligned
 from demur.core.data.kinds.free_text import Texts
 from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
 from demur.core.ensembles.base import Batch, Stage
-from demur.core.ensembles.steps import Member, Packed, Step, pool
 from demur.core.ensembles.views import View
-from demur.core.errors import ModelFileError
-from demur.core.kernels import program as op
 from demur.core.kernels.forests import TILE
-from demur.core.tasks import Target
+from demur.core.kernels.program import run
 
-_MAX_SCRATCH = 1 << 22  # float32 values per row
+_SUMS_PER_ROW = 3  # the running sums from which the kernel makes a mean and a variance
+_NOTHING_READ: tuple[Ints, Floats] = (np.empty(0, np.int64), np.empty((0, 0)))
 
 
 class Source:
-    """What an ensemble's steps read, made from the model's cells."""
+    """Turns a model's rows into the cells that the steps of one of its ensembles read.
 
-    def __init__(self, schema: Schema, own: Schema, view: View | None) -> None:
-        self._translate, self._view = Translation(schema, own), view
-        self._schema, self._places = schema, schema.locate(own).tolist()
-        self._shared = view is not None and not view.cost(len(own.names))
-        self.width = len(own.names) if view is None else view.width(len(own.names))
+    It picks the ensemble's columns, gives categories the ensemble's codes, and applies its view.
+
+    Attributes
+    ----------
+    width : int
+        The number of cells that it gives a row.
+    unchanged : bool
+        Whether those are simply the model's cells.
+    key : hashable
+        Equal for two sources of one model that give the same cells.
+    """
+
+    def __init__(self, model_schema: Schema, ensemble_schema: Schema, view: View | None) -> None:
+        """Match the ensemble's columns with the model's."""
+        columns = len(ensemble_schema.names)
+        self._translate = Translation(model_schema, ensemble_schema)
+        self._model_schema = model_schema
+        self._model_columns = model_schema.locate(ensemble_schema).tolist()
+        self._view = view
+        # A view that charges no ensemble for its work is computed once, for all of them.
+        self._is_shared = view is not None and view.cost(columns) == 0
+
+        self.width = columns if view is None else view.width(columns)
         self.unchanged = self._translate.unchanged and view is None
-        self.key = None if self.unchanged else (own.digest, view and view.digest)
+        view_digest = None if view is None else view.digest
+        self.key = None if self.unchanged else (ensemble_schema.digest, view_digest)
 
     def read(self, rows: Rows) -> Floats:
-        def text_of(column: int, which: Ints) -> Texts:
-            return rows[which].values(self._schema, self._places[column])
+        """Return the ensemble's cells [rows, width] for rows in the model's schema."""
+
+        def text_of(column: int, positions: Ints) -> Texts:
+            """Return what was sent in one of the ensemble's columns, for some of the rows."""
+            return rows[positions].values(self._model_schema, self._model_columns[column])
 
         cells = self._translate(rows.cells)
         return cells if self._view is None else self._view.read(cells, text_of)
 
-    def read_once(self, batch: Batch, which: Ints) -> Floats:
-        """A later stage asks for some of the rows that an earlier one has read."""
-        rows, seen = batch.read.get(self.key, (which[:0], batch.rows.cells))
-        if len(rows) and np.array_equal(
-            rows.take(at := rows.searchsorted(which), mode="clip"), which
-        ):
-            return np.asarray(seen[at])
-        seen = self.read(batch.rows if len(which) == len(batch.rows) else batch.rows[which])
-        if self._shared:
-            batch.read[self.key] = which.copy(), seen
-        return seen
+    def read_once(self, batch: Batch, positions: Ints) -> Floats:
+        """Return the cells [positions, width] of the batch's rows at `positions`, which rise.
+
+        The output of a shared view is left in the batch. A later stage, which gets the rows that
+        are still undecided, takes its cells from there.
+        """
+        earlier_positions, earlier_cells = batch.view_outputs.get(self.key, _NOTHING_READ)
+        if len(earlier_positions):
+            places = earlier_positions.searchsorted(positions)
+            if np.array_equal(earlier_positions.take(places, mode="clip"), positions):
+                return np.asarray(earlier_cells[places])
+        rows = batch.rows if len(positions) == len(batch.rows) else batch.rows[positions]
+        cells = self.read(rows)
+        if self._is_shared:
+            batch.view_outputs[self.key] = positions.copy(), cells
+        return cells
 
 
-class Assembler:
-    """The scratch space holds the latest votes, then their blend, and then the steps' results."""
+@dataclass(frozen=True, slots=True)
+class Code:
+    """What `kernels.program.run` executes, and the scratch space that it needs to do so."""
 
-    def __init__(self, outputs: int, members: int) -> None:
-        self._outputs, self._members = outputs, members
-        self._blend = whole_lines(outputs * members)
-        self._lines: list[list[int]] = []
-        self._pools: tuple[list[Array], list[Array], list[Array]] = ([], [], [])
-        self._sizes = [0, 0, 0]
-        self._sources: dict[object, tuple[Source, int]] = {}  # with where each starts among them
-        self._top, self._spare, self._places, self._networks = 2 * self._blend, 0, 0, 0
-        self._begun = False
-        self._first: tuple[object, tuple[int, int, int]] | None = None
-
-    def vote(
-        self,
-        source: Source,
-        steps: Sequence[Step],
-        members: Sequence[Member],
-        link: str,
-        inverse_temperature: float,
-    ) -> None:
-        width = sum(earlier.width for earlier, _ in self._sources.values())
-        base = self._sources.setdefault(source.key, (source, width))[1]
-        key = (base, steps[0].digest if steps else "")
-        if self._first is None or self._first[0] != key:  # most ensembles share their first step
-            self._first = key, self._chain(steps[:1], 2 * self._blend, 0, base)
-        shared, restarts = (
-            self._chain(steps[1:], *self._first[1][:2], base),
-            len(members[0].restarts),
-        )
-        networks = len(members) * restarts
-        previous = None
-        for b, member in enumerate(members):
-            # Members that are laid out alike find what the last one made of the shared features.
-            layout = _layout(member, shared[1])
-            same, previous = shared[1] * (layout == previous and restarts == 1), layout
-            own = self._chain(member.steps, *shared[:2], base, same)
-            for t, chain in enumerate(member.restarts):
-                at, width, _ = self._chain(chain, *own[:2], base, own[2], last=True)
-                self._control(op.COLLECT, networks, t * len(members) + b, at=at, width=width)
-        self._networks = max(self._networks, networks)
-        self._control(
-            op.LINK, len(members), restarts, op.LINKS.index(link), factor=inverse_temperature
-        )
-
-    def keep(self, place: int) -> None:
-        self._control(op.KEEP, self._members, place)
-
-    def recall(self, place: int) -> None:
-        self._control(op.RECALL, self._members, place)
-
-    def blend(self, weight: float) -> None:
-        self._control(op.SHARE, self._members, not self._begun, at=self._blend, factor=weight)
-        self._begun = True
-
-    def publish(self, rank: int, order: Ints, target: Target, blended: bool = False) -> None:
-        """The votes' mean and variance. `order` gives each of the model's outputs among theirs."""
-        units = np.array([target.mean, target.spread], np.float64)
-        packed = Packed(op.MOMENTS, (), [np.argsort(order)], [units], (self._members, rank))
-        self._emit(packed, blended * self._blend, 0, 0, 0, 0, 0)
-
-    def finish(self) -> "Program":
-        spare = self._top + whole_lines(self._networks * self._outputs)
-        per_row = spare + max(self._spare, self._networks)
-        if per_row > _MAX_SCRATCH:
-            raise ModelFileError("The model is too wide to run: use fewer members or features.")
-        floats, ints, doubles = self._pools
-        code = (
-            np.array(self._lines, np.int64).reshape(-1, op.D + 1),
-            pool(floats, np.float32),
-            pool(ints, np.int32),
-            pool(doubles, np.float64),
-            np.array([spare, self._top, 0], np.int64),
-        )
-        sources = [source for source, _ in self._sources.values()]
-        return Program(code, sources, per_row, self._places)
-
-    def _emit(self, packed: Packed, *places: int) -> None:
-        """`places` are SOURCE, TARGET, INPUTS, OUTPUTS, BASE and SAME."""
-        line = [packed.code, *places, *self._sizes, *map(int, packed.numbers)]
-        self._lines.append(line + [0] * (op.D + 1 - len(line)))
-        for which, arrays in enumerate((packed.floats, packed.ints, packed.doubles)):
-            size = sum(array.size for array in arrays)
-            padding = -size % LINE if which == 0 else 0
-            self._pools[which].extend([*arrays, np.zeros(padding, np.int32)])
-            self._sizes[which] += size + padding
-        self._spare = max(self._spare, packed.spare)
-        self._places = max(self._places, packed.places)
-
-    def _chain(
-        self,
-        steps: Sequence[Step],
-        at: int,
-        width: int,
-        base: int,
-        same: int = 0,
-        last: bool = False,
-    ) -> tuple[int, int, int]:
-        """Each step writes just past its input. Returns the result's place, width and SAME."""
-        for step in steps:
-            target, outputs, packed = at + whole_lines(width), step.width(width), step.pack(width)
-            # What a step leaves in the spare space lasts only if no other step follows it.
-            lasts = not packed.spare or (last and step is steps[-1])
-            self._emit(packed, at, target, width, outputs, base, same * lasts)
-            at, width, same = target, outputs, same * packed.appends
-            self._top = max(self._top, at + whole_lines(width))
-        return at, width, same
-
-    def _control(
-        self, code: int, *numbers: int, at: int = 0, width: int = 0, factor: float | None = None
-    ) -> None:
-        floats = [] if factor is None else [np.array([factor], np.float32)]
-        self._emit(Packed(code, floats, numbers=numbers), at, at, width, 0, 0, 0)
+    instructions: Ints  # [instructions, fields]
+    floats: Floats  # the float32 arrays of all the instructions, end to end
+    ints: Ints  # their int32 arrays
+    doubles: Floats  # their float64 arrays
+    areas: Ints  # where the spare space, the scores and the votes start in a row's scratch space
+    scratch_per_row: int  # float32 values
+    places: int  # int32 values, for all the rows of a tile
 
 
 class Program(Stage):
-    def __init__(
-        self, code: tuple[Array, ...], sources: list[Source], per_row: int, places: int
-    ) -> None:
-        self._code, self._sources, self._per_row, self._places = code, sources, per_row, places
-        self._direct = all(source.unchanged for source in sources)
-        self._local = threading.local()
+    """The stage of a trained ensemble, or of a committee with all its parts.
 
-    def score(self, batch: Batch, which: Ints) -> None:
-        if self._direct:
+    Several threads may use it at once, since each has scratch space of its own.
+    """
+
+    def __init__(self, code: Code, sources: list[Source]) -> None:
+        """Take the code, and the sources whose cells it expects side by side in each row."""
+        self._code = code
+        self._sources = sources
+        self._reads_model_cells = all(source.unchanged for source in sources)
+        self._thread = threading.local()
+
+    def score(self, batch: Batch, positions: Ints) -> None:
+        """Write the means and variances of the batch's rows at `positions`, which must rise."""
+        if self._reads_model_cells:
             cells = batch.rows.cells
-            cells = cells if len(which) == len(cells) else cells[which]
+            if len(positions) != len(cells):
+                cells = cells[positions]
         else:
-            parts = [source.read_once(batch, which) for source in self._sources]
-            cells = np.ascontiguousarray(np.hstack(parts), np.float64)
+            cells_by_source = [source.read_once(batch, positions) for source in self._sources]
+            cells = np.ascontiguousarray(np.hstack(cells_by_source), np.float64)
         try:
-            space = self._local.space
-        except AttributeError:
-            space = (
-                aligned(self._per_row * TILE),
-                np.empty(self._places, np.int32),
-                np.empty(3 * TILE),
-            )
-            self._local.space = space
-        op.run(*self._code, *space, cells, which, batch.votes, batch.means, batch.variance)  # type: ignore[call-arg]
+            scratch, places, sums = self._thread.space
+        except AttributeError:  # this is the thread's first call
+            self._thread.space = self._allocate_space()
+            scratch, places, sums = self._thread.space
+        code = self._code
+        run(
+            code.instructions,
+            code.floats,
+            code.ints,
+            code.doubles,
+            code.areas,
+            scratch,
+            places,
+            sums,
+            cells,
+            positions,
+            batch.votes,
+            batch.means,
+            batch.variance,
+        )
 
-
-def _layout(member: Member, width: int) -> list[tuple[type, int]]:
-    """Its steps' kinds and widths."""
-    layout = []
-    for step in (*member.steps, *member.restarts[0]):
-        layout.append((type(step), width := step.width(width)))
-    return layout
+    def _allocate_space(self) -> tuple[Floats, Ints, Floats]:
+        """Return the float32, int32 and float64 scratch arrays for one tile of rows."""
+        return (
+            aligned(self._code.scratch_per_row * TILE),
+            np.empty(self._code.places, np.int32),
+            np.empty(_SUMS_PER_ROW * TILE),
+        )

@@ -1,20 +1,26 @@
-"""The ensembles that demur trains: members on one representation, and their committee."""
+"""The ensembles that demur trains: members on one representation, and a committee of those."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast, final
 
-from demur.core.ensembles import channels  # noqa: F401  # a file may name any view
+# A file may name any view, and a class can be read only once its module has been imported.
+from demur.core.ensembles import channels, convolutions, responses, signal_views  # noqa: F401
+from demur.core.ensembles.assembler import Assembler
 from demur.core.ensembles.base import Ensemble, Host, Parts, Stage
-from demur.core.ensembles.predictors import Network
-from demur.core.ensembles.program import Assembler, Source
-from demur.core.ensembles.steps import MAX_WIDTH, Member, Step, check_steps, cost_of
+from demur.core.ensembles.predictors import Network, fold_projection
+from demur.core.ensembles.program import Source
+from demur.core.ensembles.steps import MAX_WIDTH, Member, Step, check_steps, cost_and_width
 from demur.core.ensembles.transforms import Affine
 from demur.core.ensembles.views import View
 from demur.core.records import require
 
-MAX_NETWORKS = 10_000
+MAX_NETWORKS = 10_000  # members x restarts; this bounds the work that a file can ask for
+_LARGEST_INVERSE_TEMPERATURE = 1e6  # keeps the scores finite in float32
+_WEIGHT_SUM_TOLERANCE = 1e-6  # leaves room for rounding
+_SHOWN_DIGEST_LENGTH = 12  # characters that stand for a part that has no name
 
+# How a member's scores become its vote. "identity" is for values, and the rest for probabilities.
 Link = Literal["identity", "softmax", "proportion", "logistic"]
 Setting = str | bool | int | float | None
 
@@ -22,130 +28,194 @@ Setting = str | bool | int | float | None
 @final
 @dataclass(frozen=True, eq=False)
 class Trained(Ensemble):
-    """Cells pass through `view`, the shared `steps`, each member, and `link`."""
+    """Members that were fitted on bootstrap replicas of one representation of the rows.
+
+    A row's cells pass through `view` and the shared `steps`, and then through each of the
+    `members`. Their scores are multiplied by `inverse_temperature`, and `link` makes them votes.
+    """
 
     view: View | None
     steps: tuple[Step, ...]
     members: tuple[Member, ...]
     link: Link
-    inverse_temperature: float  # before the link
-    settings: dict[str, Setting]
+    inverse_temperature: float
+    settings: dict[str, Setting]  # how it was trained, which is only for people to read
 
     @property
     def columns(self) -> int:
+        """The number of cells that the steps read: the view's outputs, or else the columns."""
         count = len(self.schema.names)
         return count if self.view is None else self.view.width(count)
 
     def check(self) -> None:
+        """Refuse an ensemble from a file unless the kernels can run it within their arrays."""
         super().check()
-        counts = {len(member.restarts) for member in self.members}
-        require(len(counts) == 1, "members must have equally many restarts")
-        require(0 < len(self.members) * counts.pop() <= MAX_NETWORKS, "bad member count")
-        require((self.link == "identity") == self.target.regression, "the link must suit the task")
-        require(0 < self.inverse_temperature < 1e6, "the temperature must be positive")
+        restart_counts = {len(member.restarts) for member in self.members}
+        require(len(restart_counts) == 1, "members must have equally many restarts")
+        require(0 < len(self.members) * restart_counts.pop() <= MAX_NETWORKS, "bad member count")
+        gives_values = self.link == "identity"
+        require(gives_values == (self.target.link == "identity"), "the link must suit the task")
+        in_range = 0 < self.inverse_temperature < _LARGEST_INVERSE_TEMPERATURE
+        require(in_range, "the temperature must be positive")
         if self.view is not None:
             self.view.check(len(self.schema.names))
             require(self.columns <= MAX_WIDTH, f"a view may have {MAX_WIDTH} features")
-        shared = check_steps(self.steps, 0, self.columns)
+        self._check_chains()
+
+    def _check_chains(self) -> None:
+        """Check every step against its input, and that each chain ends in the target's outputs."""
+        columns = self.columns
+        shared_width = check_steps(self.steps, 0, columns)
         for member in self.members:
-            own = check_steps(member.steps, shared, self.columns)
+            member_width = check_steps(member.steps, shared_width, columns)
             for chain in member.restarts:
-                outputs = check_steps(chain, own, self.columns)
+                outputs = check_steps(chain, member_width, columns)
                 require(outputs == self.target.outputs, "a member needs one output per class")
 
     def folded(self) -> "Trained":
-        """The same with less work, if linear members follow a shared projection."""
-        last, linear = self.steps[-1], []
-        for member in self.members:
-            match member:
-                case Member((), ((Network() as only,),)) if len(only.sizes) == 2:
-                    linear.append(only)
-        if not isinstance(last, Affine) or len(linear) < len(self.members):
+        """Return an ensemble that gives the same answers with less work, or else this one.
+
+        If the last shared step is a projection and every member is one linear model, the
+        projection can be multiplied into the members' coefficients.
+        """
+        projection = self.steps[-1]
+        models = _linear_models(self.members)
+        if not isinstance(projection, Affine) or models is None:
             return self
-        (inputs, between), scores = last.weights.shape, len(linear) * self.target.outputs
-        if inputs * scores > between * (inputs + scores):
+        inputs, projected = projection.weights.shape
+        scores = len(models) * self.target.outputs
+        weights_now = inputs * projected + projected * scores
+        weights_if_folded = inputs * scores
+        if weights_if_folded > weights_now:
             return self
-        members = tuple(Member((), ((one,),)) for one in Network.after(last, linear))
+        members = tuple(
+            Member(steps=(), restarts=((model,),)) for model in fold_projection(projection, models)
+        )
         return replace(self, steps=self.steps[:-1], members=members)
 
     def stage(self, host: Host, rank: int) -> Stage:
-        code = Assembler(self.target.outputs, len(self.members))
-        self.emit(code, host, [rank])
-        return code.finish()
+        """Make a program that answers for this ensemble alone."""
+        assembler = Assembler(self.target.outputs, len(self.members))
+        self.emit(assembler, host, [rank])
+        return assembler.finish()
 
-    def emit(self, code: Assembler, host: Host, ranks: list[int]) -> None:
-        """Its members' votes, which are computed once for a row however many stages need them."""
-        if (kept := host.kept.get(self.digest)) is not None:
-            code.recall(kept)
+    def emit(self, assembler: Assembler, host: Host, ranks: list[int]) -> None:
+        """Append the instructions that get the members' votes and publish them at `ranks`.
+
+        The votes are computed once for a row, however many stages need them. The first stage keeps
+        them in the batch, and the others recall them.
+        """
+        if self.digest in host.vote_offsets:
+            assembler.recall(host.vote_offsets[self.digest])
         else:
             source = Source(host.schema, self.schema, self.view)
-            code.vote(source, self.steps, self.members, self.link, self.inverse_temperature)
+            assembler.vote(source, self.steps, self.members, self.link, self.inverse_temperature)
             if host.will_need(self.digest):
-                code.keep(host.reserve(self.digest, self.target.outputs * len(self.members)))
+                assembler.keep(host.reserve(self.digest, self.target.outputs * len(self.members)))
         for rank in ranks:
-            code.publish(rank, host.target.locate(self.target), self.target)
+            assembler.publish(rank, host.target.locate(self.target), self.target)
 
     def cost(self, parts: Parts) -> float:
+        """Estimate how long a row takes, in multiply-adds."""
         return self._cost
 
     @cached_property
     def _cost(self) -> float:
-        total, shared = cost_of(self.steps, 0)
-        total += self.view.cost(len(self.schema.names)) if self.view else 0
+        """The summed cost of the shared steps, the view, and every member with its restarts."""
+        total, shared_width = cost_and_width(self.steps, 0)
+        if self.view is not None:
+            total += self.view.cost(len(self.schema.names))
         for member in self.members:
-            own, width = cost_of(member.steps, shared)
-            total += own + sum(cost_of(chain, width)[0] for chain in member.restarts)
+            member_cost, width = cost_and_width(member.steps, shared_width)
+            restart_costs = [cost_and_width(chain, width)[0] for chain in member.restarts]
+            total += member_cost + sum(restart_costs)
         return total
 
     def member_count(self, parts: Parts) -> int:
+        """Return the number of members. A member's restarts count as one."""
         return len(self.members)
 
     def describe(self, names: dict[str, str]) -> dict[str, Any]:
+        """Return the number of members and the training settings, as JSON fields."""
         return {"members": len(self.members), "settings": self.settings}
+
+
+def _linear_models(members: tuple[Member, ...]) -> list[Network] | None:
+    """Return each member's linear model, or None if any member is more than one linear model."""
+    models = []
+    for member in members:
+        match member:
+            case Member(steps=(), restarts=((Network(is_linear=True) as model,),)):
+                models.append(model)
+            case _:
+                return None
+    return models
 
 
 @final
 @dataclass(frozen=True, eq=False)
 class Committee(Ensemble):
-    """Member b is the weighted sum of member b of each part. Parts go by content hash."""
+    """A weighted sum of trained ensembles, its *parts*, which have equally many members.
 
-    weights: dict[str, float]
+    The committee's member b is the weighted sum of member b of each part. So it has members whose
+    variance can be measured, like any other ensemble. The parts are stored in the model, not here.
+    """
+
+    weights: dict[str, float]  # by the digest of each part
 
     def check(self) -> None:
+        """Refuse weights that are negative or do not sum to 1."""
         super().check()
         weights = list(self.weights.values())
         require(weights and min(weights) >= 0, "a committee needs weights of 0 or more")
-        require(abs(sum(weights) - 1) < 1e-6, "a committee's weights must sum to 1")
+        sums_to_one = abs(sum(weights) - 1) < _WEIGHT_SUM_TOLERANCE
+        require(sums_to_one, "a committee's weights must sum to 1")
 
     @property
     def part_digests(self) -> tuple[str, ...]:
+        """The digests of the ensembles that are summed."""
         return tuple(self.weights)
 
     def check_parts(self, parts: Parts) -> None:
-        own = [parts.get(digest) for digest in self.weights]
-        require(all(isinstance(part, Trained) for part in own), "a part is missing")
-        alike = {(len(part.members), part.target.digest) for part in self._parts(parts)}
-        require(alike == {(self.member_count(parts), self.target.digest)}, "parts differ")
+        """Refuse parts that are missing, or that differ in their target or number of members."""
+        all_present = all(isinstance(parts.get(digest), Trained) for digest in self.weights)
+        require(all_present, "a part is missing")
+        shapes = {(len(part.members), part.target.digest) for part in self._ordered_parts(parts)}
+        require(shapes == {(self.member_count(parts), self.target.digest)}, "parts differ")
 
     def stage(self, host: Host, rank: int) -> Stage:
-        """One program, which also answers for those of its parts that are ranked themselves."""
-        code = Assembler(self.target.outputs, self.member_count(host.parts))
-        for part in self._parts(host.parts):
-            part.emit(code, host, host.claim(part.digest))
-            code.blend(self.weights[part.digest])
-        code.publish(rank, host.target.locate(self.target), self.target, blended=True)
-        return code.finish()
+        """Make one program, which also answers for those parts that have a rank of their own."""
+        assembler = Assembler(self.target.outputs, self.member_count(host.parts))
+        for part in self._ordered_parts(host.parts):
+            part.emit(assembler, host, host.claim(part.digest))
+            assembler.blend(self.weights[part.digest])
+        assembler.publish(rank, host.target.locate(self.target), self.target, blended=True)
+        return assembler.finish()
 
     def cost(self, parts: Parts) -> float:
+        """Return the summed cost of the parts."""
         return sum(parts[digest].cost(parts) for digest in self.weights)
 
     def member_count(self, parts: Parts) -> int:
-        return parts[next(iter(self.weights))].member_count(parts)
+        """Return the number of members that each part has."""
+        first_part = parts[next(iter(self.weights))]
+        return first_part.member_count(parts)
 
     def describe(self, names: dict[str, str]) -> dict[str, Any]:
-        return {"weights": {names.get(d, d[:12]): weight for d, weight in self.weights.items()}}
+        """Return each part's weight under its name, or under the start of its digest."""
+        weights = {
+            names.get(digest, digest[:_SHOWN_DIGEST_LENGTH]): weight
+            for digest, weight in self.weights.items()
+        }
+        return {"weights": weights}
 
-    def _parts(self, parts: Parts) -> list[Trained]:
-        """In an order of their own, so that re-ranking cannot change how the blend is rounded."""
-        own = [cast(Trained, parts[digest]) for digest in self.weights]
-        return sorted(own, key=lambda e: (e.steps[0].digest if e.steps else "", e.digest))
+    def _ordered_parts(self, parts: Parts) -> list[Trained]:
+        """Return the committee's parts in an order that depends on their content alone.
+
+        So ranking them anew cannot change how the blend is rounded. Parts with the same first step
+        stand together, which lets the program run that step once.
+        """
+        return sorted(
+            (cast(Trained, parts[digest]) for digest in self.weights),
+            key=lambda part: (part.steps[0].digest if part.steps else "", part.digest),
+        )

@@ -6,7 +6,7 @@ import pytest
 import tritonclient.http as triton
 
 from demur import ICMClassifier, load
-from demur.core.ensembles.channels import Convolutions
+from demur.core.ensembles.convolutions import Convolutions
 from demur.core.errors import InputError
 from tests.cli.conftest import demur  # noqa: F401
 from tests.files.recordings import components, event_traces, seismic, wav
