@@ -1,25 +1,24 @@
-"""Representations of rows that are the samples of a waveform, in one channel or several."""
+"""Representations of rows that are the samples of a waveform, in one channel or several.
+
+Each public function is a `Representation`. It picks views of the signal, and standardises their
+output. None uses the design matrix of the samples, which is passed as `design`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from demur.core.arrays import Floats
+from demur.core.data.kinds import Feature
 from demur.core.datasets.training_set import TrainingSet
-from demur.core.ensembles.channels import MOST_PAIRED, Channels, Convolutions, Polarisation
+from demur.core.ensembles.channels import MOST_PAIRED, Channels, Polarisation
+from demur.core.ensembles.signal_views import LEAST_SAMPLES, Intervals, Pooled, Sonogram
 from demur.core.ensembles.transforms import Ramps, SoftClip
-from demur.core.ensembles.views import (
-    LEAST_SAMPLES,
-    Intervals,
-    Pooled,
-    Sonogram,
-    View,
-    centred_traces,
-)
+from demur.core.ensembles.views import View
 from demur.core.errors import InputError
-from demur.core.kernels.convolution import LEVELS, TAPS, respond
 from demur.core.representations.base import Represented
 from demur.core.representations.design import (
     design_of,
@@ -28,113 +27,157 @@ from demur.core.representations.design import (
     fit_design,
     standardise,
 )
+from demur.core.representations.random_kernels import fit_convolutions
 
-Generator = np.random.Generator
-_BLOCK = 128
-# Whether a series is scaled, and differenced. Scaling every trace would hide what its size tells.
-_FORMS = ((0, 0), (0, 0), (1, 0), (0, 1))
-_EXTRAS_SHARE = 0.1  # of the features' variance
+_ROWS_PER_BLOCK = 128  # a view's intermediate arrays are many times as large as its rows
+_EXTRAS_SHARE = 0.1  # of the features' variance, so that the extras are heard among thousands
+_POOLED_POINTS = 256  # of all the channels together, which bounds the features
+_LEAST_POOLED_POINTS = 32  # of one channel, so that it keeps its shape among many
+_POLARISATION_FRAMES = 8  # few, since each has features for every pair of channels
+_LEAST_SAMPLES_PER_FRAME = 4  # a correlation of fewer would be noise
+_INTERVAL_QUANTILES = 32  # of a whole series; shorter intervals get fewer
+# Each level of intervals adds features for every channel, so more channels get fewer levels.
+_INTERVAL_DEPTH_FOR_ONE_CHANNEL = 5
+_INTERVAL_DEPTH_FOR_FEW_CHANNELS = 3
+_INTERVAL_DEPTH_FOR_MANY_CHANNELS = 2
+_FEW_CHANNELS = 4
 
 
-def _samples(data: TrainingSet) -> int:
+class _Resolution(NamedTuple):
+    """How fine a sonogram is in time and in frequency. A short trace gets a coarser one."""
+
+    windows_per_trace: int  # the trace is so many times as long as a window
+    frames: int
+    bands: int
+    absolute: bool = False  # whether the power keeps the trace's gain
+
+
+# Long windows resolve frequency, and short ones resolve time.
+_SPECTRUM = _Resolution(windows_per_trace=2, frames=1, bands=96)
+_SONOGRAM = _Resolution(windows_per_trace=8, frames=7, bands=24)
+_FINE_SONOGRAM = _Resolution(windows_per_trace=32, frames=20, bands=8)
+_ENVELOPE = _Resolution(windows_per_trace=64, frames=64, bands=1)
+_FINE_IN_FREQUENCY = _Resolution(windows_per_trace=4, frames=2, bands=32)
+_FINE_IN_TIME = _Resolution(windows_per_trace=24, frames=12, bands=8, absolute=True)
+
+
+def trace(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent each channel by its own samples, averaged down if they are many."""
+    _check_is_signal(data)
+    points = max(_LEAST_POOLED_POINTS, _POOLED_POINTS // data.schema.channel_count)
+    return _through_views(data, each=[Pooled(min(data.schema.samples, points))])
+
+
+def spectrum(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent each channel by its log power by frequency, over the whole trace."""
+    return _through_sonograms(data, [_SPECTRUM])
+
+
+def sonogram(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent each channel by its log power by frequency, in a few stretches of time."""
+    return _through_sonograms(data, [_SONOGRAM])
+
+
+def fine_sonogram(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent each channel by its log power in a few bands, in many stretches of time."""
+    return _through_sonograms(data, [_FINE_SONOGRAM])
+
+
+def envelope(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent each channel by its log power over time, at all frequencies together."""
+    return _through_sonograms(data, [_ENVELOPE])
+
+
+def sonograms(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent each channel by two sonograms, one fine in frequency and one fine in time."""
+    return _through_sonograms(data, [_FINE_IN_FREQUENCY, _FINE_IN_TIME])
+
+
+def intervals(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent each channel by quantiles over its halves, its quarters and so on."""
+    _check_is_signal(data)
+    channels = data.schema.channel_count
+    if channels == 1:
+        depth = _INTERVAL_DEPTH_FOR_ONE_CHANNEL
+    elif channels <= _FEW_CHANNELS:
+        depth = _INTERVAL_DEPTH_FOR_FEW_CHANNELS
+    else:
+        depth = _INTERVAL_DEPTH_FOR_MANY_CHANNELS
+    return _through_views(data, each=[Intervals(depth, _INTERVAL_QUANTILES)])
+
+
+def kernels(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Represent a signal by how often each of many short random kernels responds to it."""
+    _check_is_signal(data)
+    channels = data.schema.channel_count
+    signals = data.cells[:, : channels * data.schema.samples]
+    return _through_views(data, across=[fit_convolutions(signals, channels, rng)])
+
+
+def _check_is_signal(data: TrainingSet) -> None:
+    """Refuse rows that cannot be read as a signal, being too short or not all numbers."""
     schema = data.schema
     if schema.samples < LEAST_SAMPLES or not (schema.signal or schema.all_numbers):
         raise InputError(
             f"A signal needs at least {LEAST_SAMPLES} samples, all numbers, "
             f"and these rows have {schema.samples} columns. Train them as a table."
         )
-    return schema.samples
 
 
-def _viewed(
+def _through_sonograms(data: TrainingSet, resolutions: Sequence[_Resolution]) -> Represented:
+    """Represent each channel by these sonograms, and a few channels also by their correlations."""
+    _check_is_signal(data)
+    samples = data.schema.samples
+    channels = data.schema.channel_count
+    each = [
+        Sonogram.fitted_to(
+            samples,
+            window=samples // resolution.windows_per_trace,
+            frames=resolution.frames,
+            bands=resolution.bands,
+            absolute=resolution.absolute,
+        )
+        for resolution in resolutions
+    ]
+    across = []
+    if 1 < channels <= MOST_PAIRED:
+        frames = min(_POLARISATION_FRAMES, samples // _LEAST_SAMPLES_PER_FRAME)
+        across.append(Polarisation(channels, frames))
+    return _through_views(data, each, across)
+
+
+def _through_views(
     data: TrainingSet, each: Sequence[View] = (), across: Sequence[View] = ()
 ) -> Represented:
+    """Apply views to `each` channel and `across` all of them, and standardise and clip the result.
+
+    The ordinary columns beside the signal, its extras, get the features that a table's would. Those
+    are amplified if they would otherwise have less than `_EXTRAS_SHARE` of the variance.
+    """
     schema = data.schema
     view = Channels(schema.channel_count, schema.samples, tuple(each), tuple(across))
     cells = np.empty((len(data), view.width(len(schema.names))))
-    for at in range(0, len(data), _BLOCK):
-        cells[at : at + _BLOCK] = view.apply(data.cells[at : at + _BLOCK])
-    first = cells.shape[1] - schema.extras
-    entries = standardise(cells, np.arange(first), dense=True)
-    if not schema.extras:
-        return designed(cells, design_of(entries), view).then(SoftClip())
-    step = design_step(
-        fit_design(replace(data, schema=schema.beside_trace, cells=cells[:, first:]))
-    )
-    extras = [*zip(step.source + first, step.mode, step.centre, step.scale, strict=True)]
-    # Among thousands of features, a few would go unheard.
-    gain = max(1.0, (_EXTRAS_SHARE * len(entries) / len(extras)) ** 0.5)
-    scale = np.repeat([1.0, gain], [len(entries), len(extras)])
-    source = designed(cells, design_of(entries + extras), view).then(SoftClip())
-    return source.then(Ramps.select(np.arange(len(scale)), scale))
+    for start in range(0, len(data), _ROWS_PER_BLOCK):
+        block = slice(start, start + _ROWS_PER_BLOCK)
+        cells[block] = view.apply(data.cells[block])
+
+    first_extra = cells.shape[1] - schema.extras
+    signal_features = standardise(cells, np.arange(first_extra), dense=True)
+    extra_features = _features_of_extras(data, cells, first_extra) if schema.extras else []
+    clipped = designed(cells, design_of(signal_features + extra_features), view).then(SoftClip())
+    if not extra_features:
+        return clipped
+    gain = max(1.0, (_EXTRAS_SHARE * len(signal_features) / len(extra_features)) ** 0.5)
+    scale = np.repeat([1.0, gain], [len(signal_features), len(extra_features)])
+    return clipped.then(Ramps.select(np.arange(len(scale)), scale))
 
 
-def trace(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    return _viewed(data, [Pooled(min(_samples(data), max(32, 256 // data.schema.channel_count)))])
-
-
-def _sonogram(samples: int, fraction: int, frames: int, bands: int, absolute: int = 0) -> Sonogram:
-    """Windows of 1 / `fraction` of the trace."""
-    window = max(4, samples // fraction)
-    windows = (samples - window) // (window // 2) + 1
-    return Sonogram(window, min(frames, windows), min(bands, window // 2 + 1), bool(absolute))
-
-
-def _spectral(
-    shapes: Sequence[tuple[int, ...]], data: TrainingSet, design: Represented, rng: Generator
-) -> Represented:
-    samples, channels = _samples(data), data.schema.channel_count
-    across = [Polarisation(channels, min(8, samples // 4))] if 1 < channels <= MOST_PAIRED else []
-    return _viewed(data, [_sonogram(samples, *shape) for shape in shapes], across)
-
-
-spectrum = partial(_spectral, [(2, 1, 96)])
-sonogram = partial(_spectral, [(8, 7, 24)])
-fine_sonogram = partial(_spectral, [(32, 20, 8)])
-envelope = partial(_spectral, [(64, 64, 1)])
-sonograms = partial(_spectral, [(4, 2, 32), (24, 12, 8, True)])
-
-
-def intervals(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    _samples(data)
-    channels = data.schema.channel_count
-    return _viewed(data, [Intervals(5 if channels == 1 else 3 if channels <= 4 else 2, 32)])
-
-
-def kernels(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    samples, channels = _samples(data), data.schema.channel_count
-    traces = data.cells[:, : channels * samples]
-    _, mean, spread = centred_traces(traces.reshape(-1, samples))
-    units = np.median(np.hstack([mean, spread]).reshape(len(data), channels, 2), axis=0).T.copy()
-    mixes, differenced = _mixes(channels, rng)
-    count = int(np.clip(6e6 / (LEVELS * len(data)), 200, 1400))
-    taps = rng.permuted(np.tile(np.arange(TAPS) < 3, (count, 1)), axis=1) * np.float32(3) - 1
-    reach = TAPS - 1
-    dilation = np.exp(rng.uniform(0, np.log((samples - 1) // reach + 1), count)).astype(np.int64)
-    # Half of the kernels overhang the trace's ends.
-    overhang = np.where(rng.random(count) < 0.5, dilation * reach // 2, 0)
-    start = Convolutions.start(np.sort(np.arange(count) % len(mixes)), samples) - overhang
-    spans = np.transpose([start, dilation, samples - dilation * reach + 2 * overhang])
-    levels = np.empty((count, LEVELS), np.float32)
-    view = Convolutions(units, mixes, differenced, taps, spans.astype(np.int32, order="C"), levels)
-    examples = view.padded(traces[rng.integers(len(data), size=min(count, 128))])
-    places = (np.arange(LEVELS) + rng.random((count, LEVELS))) * spans[:, 2:] / LEVELS
-    for k, (at, step, length) in enumerate(spans.tolist()):
-        response = np.empty(length, np.float32)
-        respond(examples[k % len(examples)], at, taps[k], step, response)
-        # Just off an observed response, so that rounding cannot decide which side it is on.
-        levels[k] = np.sort(response)[places[k].astype(np.int64)] + 1e-4
-    return _viewed(data, across=[view])
-
-
-def _mixes(channels: int, rng: Generator) -> tuple[Floats, Floats]:
-    """Each channel alone, and sums of a few; as they are or scaled, and some differenced."""
-    count = len(_FORMS) * (1 if channels == 1 else min(2 * channels, 12))
-    mixes, differenced = np.zeros((count, 2, channels), np.float32), []
-    for k in range(count):
-        scaled, differences = _FORMS[k % len(_FORMS)]
-        size = min(int(2 ** rng.uniform(0, np.log2(min(channels, 8) + 1))), channels)
-        mixes[k, scaled, np.roll(np.arange(channels), k // len(_FORMS))[0]] = 1
-        mixes[k, scaled, rng.permutation(channels)[: size - 1]] = 1
-        differenced += [k] * differences
-    return mixes.reshape(count, -1), np.array(differenced, np.int32)
+def _features_of_extras(data: TrainingSet, cells: Floats, first_extra: int) -> list[Feature]:
+    """Return a table's features for the columns of `cells` from `first_extra` on."""
+    extras = replace(data, schema=data.schema.beside_trace, cells=cells[:, first_extra:])
+    step = design_step(fit_design(extras))
+    entries = zip(step.source, step.mode, step.centre, step.scale, strict=True)
+    return [
+        Feature(first_extra + int(column), int(mode), float(centre), float(scale))
+        for column, mode, centre, scale in entries
+    ]

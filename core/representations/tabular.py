@@ -1,195 +1,181 @@
-"""Representations of a table. Each starts from the design matrix."""
+"""Representations of a table.
 
-from dataclasses import replace
-from typing import Literal
+Each public function is a `Representation`. It takes the training set, its design matrix and a
+random generator, and returns the design matrix with further steps applied.
+"""
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
+from numpy.random import Generator
 
 from demur.core.arrays import Floats
 from demur.core.datasets.training_set import TrainingSet
-from demur.core.ensembles.transforms import Affine, Curves, Ramps, Similarities, SoftClip
+from demur.core.ensembles.transforms import Curves, Ramps, SoftClip
 from demur.core.errors import InputError
 from demur.core.kernels.steps import NUMBER
-from demur.core.representations import supervised
 from demur.core.representations.base import Represented
 from demur.core.representations.design import design_step
-from demur.core.representations.landmarks import draw_landmarks
+from demur.core.representations.projections import nystroem as nystroem
+from demur.core.representations.projections import principal, sample_rows
+from demur.core.representations.projections import row_span as row_span
+from demur.core.representations.projections import similarities as similarities
+from demur.core.representations.supervised import select, with_encodings
 
-Generator = np.random.Generator
-_KNOTS = 33
-_SAMPLE = 5000  # rows that unsupervised fits look at
-_LANDMARKS = 640
-_RANK = 2e-6  # of the largest eigenvalue; below it, float32 similarities hold only rounding
+_RANK_KNOTS = 33  # the two extremes and 31 quantiles, between which ranks are interpolated
+_UNIFORM_TO_UNIT_VARIANCE = 12**0.5  # a uniform share from 0 to 1 has the variance 1/12
 
+_RAMP_BUDGET = 256  # for all the features together, so that a wide table gets fewer for each
+_FEWEST_BINS = 2  # one ramp would only repeat its feature
+_MOST_BINS = 8  # so that each still holds many rows
+_NARROWEST_BIN = 1e-6  # standard deviations; between tied quantiles there is no ramp
+_MOST_EQUAL_RAMPS = 16  # for one feature; that is fine enough for a clipped range
+_LEAST_RANGE = 1e-3  # so that the ramps of a constant feature have a width
 
-def _sample(features: Floats, rng: Generator, size: int = _SAMPLE) -> Floats:
-    return features if len(features) <= size else rng.choice(features, size, replace=False)
+_FEW_COMPONENTS = 64  # for small tables, and before similarities, which pay for each one
+_MANY_COMPONENTS = 128  # for a learner that reads them directly
+_ROWS_FOR_MANY_COMPONENTS = 2000  # with fewer, sphering would amplify badly estimated ones
 
+# A reach is the distance at which a similarity falls to 1/e, in typical distances between rows.
+_WIDE_REACH = 1.0
+_NARROW_REACH = 0.7
+# Sphering runs from 0, which keeps the components' sizes, to 1, which makes them equal.
+_RBF_SPHERING = 0.5
+_LAPLACE_SPHERING = 0.6
+_GAUSSIAN_SPHERING = 0.3
+_RBF_LANDMARKS = 384  # fewer than for kernel ridge, since only their leading components are kept
 
-def _quantiles(features: Floats, count: int) -> Floats:
-    """[features, count], each an observed value."""
-    places = np.rint(np.linspace(0, len(features) - 1, count)).astype(int)
-    return np.ascontiguousarray(np.sort(features, axis=0)[places].T)
+_LARGEST_RAW_VALUE = 1e9  # keeps float32 gradients finite
+_RAW_HEADROOM = 10  # standard deviations from a column's mean that must stay below that
 
 
 def scaled(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Standardised columns, and nothing more."""
-    return supervised.with_encodings(data, design)
+    """Keep the standardised features as they are, and add any target encodings."""
+    return with_encodings(data, design)
 
 
 def standard(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Standardised, and softly clipped."""
-    return supervised.with_encodings(data, design.then(SoftClip()))
-
-
-def _ranked(design: Represented, rng: Generator) -> Represented:
-    knots = _quantiles(_sample(design.features, rng), _KNOTS)
-    # Tied knots share the middle of their ranks.
-    below = (knots[:, :, None] > knots[:, None, :]).sum(axis=2)
-    ties = (knots[:, :, None] == knots[:, None, :]).sum(axis=2)
-    values = ((below + ties / 2) / _KNOTS - 0.5) * 12**0.5
-    return design.then(Curves(knots, values.astype(np.float32)))
-
-
-def ranks(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Each column replaced by its rank."""
-    return supervised.with_encodings(data, _ranked(design, rng))
-
-
-def principal(source: Represented, rng: Generator, count: int, sphering: float) -> Represented:
-    """Leading components, each divided by its spread to the power `sphering`."""
-    sample = _sample(source.features, rng)
-    centre = sample.mean(axis=0)
-    count = min(count, *sample.shape)
-    seed = int(rng.integers(2**31))
-    _, singular, axes = randomized_svd(sample - centre, count, n_iter=3, random_state=seed)
-    spread = singular / len(sample) ** 0.5
-    scale = (spread + 0.02 * spread.mean() + 1e-6) ** -sphering
-    scale /= max(np.sqrt(np.mean(np.square(scale * spread))), 1e-3)
-    weights = np.ascontiguousarray(axes.T * scale, np.float32)
-    return source.then(Affine(weights, -centre @ weights))
-
-
-def sphered(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Principal components of equal variance, so that one noise level suits them all."""
-    return principal(design, rng, 64 if len(data) < 2000 else 128, 1.0).then(SoftClip())
-
-
-def bins(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Each column spread over ramps between its quantiles."""
-    count = int(np.clip(256 // design.features.shape[1], 2, 8))
-    edges = _quantiles(_sample(design.features, rng), count + 1)
-    source, place = np.nonzero(np.diff(edges, axis=1) > 1e-6)
-    if not len(source):
-        return standard(data, design, rng)
-    low, high = edges[source, place], edges[source, place + 1]
-    slope, one = 2 / (high - low), np.ones_like(low)
-    shape = np.array([slope, -1 - low * slope, -one, one], np.float32)
-    return supervised.with_encodings(data, design.then(Ramps(source.astype(np.int32), shape)))
+    """Clip the standardised features softly, and add any target encodings."""
+    return with_encodings(data, design.then(SoftClip()))
 
 
 def selected(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """The most important columns, weighted by importance, chosen anew for each member."""
-    return standard(data, design, rng).per_member(supervised.select)
+    """Have each member keep the most important `standard` features, weighted by importance."""
+    return standard(data, design, rng).per_member(select)
 
 
-def similarities(
-    data: TrainingSet,
-    source: Represented,
-    rng: Generator,
-    form: Literal["gaussian", "laplace"],
-    reach: float,
-    most: int = _LANDMARKS,
-) -> Represented:
-    """Similarity to landmarks, which falls by 1/e over `reach` typical distances."""
-    if source.features.shape[1] > 256:
-        source = principal(source, rng, 256, 0.0)
-    rows = rng.permutation(len(data))[:_SAMPLE]
-    sample = source.features[rows]
-    landmarks = draw_landmarks(sample, data.groups[rows], min(most, len(data) + 32), rng)
-    squared = max(2 * float(sample.var(axis=0).sum()), 1e-3) * reach**2
-    gamma = 1 / (squared if form == "gaussian" else squared**0.5)
-    return source.then(Similarities(landmarks, gamma, form))
+def ranks(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Replace each feature by its standardised rank, and add any target encodings."""
+    knots = _quantiles(sample_rows(design.features, rng), _RANK_KNOTS)
+    # Tied knots share the middle of their ranks.
+    below = (knots[:, :, None] > knots[:, None, :]).sum(axis=2)
+    tied = (knots[:, :, None] == knots[:, None, :]).sum(axis=2)
+    shares = (below + tied / 2) / _RANK_KNOTS
+    values = (shares - 0.5) * _UNIFORM_TO_UNIT_VARIANCE
+    return with_encodings(data, design.then(Curves(knots, values.astype(np.float32))))
 
 
-def nystroem(similar: Represented) -> Represented:
-    """Features whose products approach the kernel, so that ridge on them is kernel ridge."""
-    step = similar.steps[-1]
-    assert isinstance(step, Similarities)
-    values, axes = np.linalg.eigh(step.apply(step.landmarks).astype(np.float64))
-    kept = values > _RANK * values[-1]
-    weights = axes[:, kept] * np.sqrt(kept.sum() / values[kept])
-    weights = np.ascontiguousarray(weights, np.float32)
-    return similar.then(Affine(weights, -similar.features.mean(axis=0) @ weights))
+def bins(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Spread each feature over a few ramps, and add any target encodings.
 
-
-def rbf(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Gaussian similarities, decorrelated so that networks learn fast."""
-    similar = similarities(data, design.then(SoftClip()), rng, "gaussian", 0.7, 384)
-    return principal(similar, rng, 128, 0.5)
-
-
-def laplace(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Similarities after partial sphering, so that correlated columns do not count many times."""
-    source = principal(design.then(SoftClip()), rng, 64, 0.6)
-    return nystroem(similarities(data, source, rng, "laplace", 1.0))
-
-
-def gaussian(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Wide Gaussian similarities, for borders that are smooth."""
-    source = principal(design.then(SoftClip()), rng, 64, 0.3)
-    return nystroem(similarities(data, source, rng, "gaussian", 1.0))
-
-
-def manhattan(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Similarities by the sum of column differences, which one odd column cannot dominate.
-
-    Spread over ramps of equal width, a column's squared distance grows like its plain difference.
+    A ramp rises from -1 at one of the feature's quantiles to 1 at the next, and is flat outside.
     """
-    source = design.then(SoftClip())
-    low, high = source.features.min(axis=0), source.features.max(axis=0) + 1e-3
-    count = int(np.clip(256 // len(low), 1, 16))
-    starts = np.linspace(low, high, count, endpoint=False).T.ravel()
-    root = np.repeat(np.sqrt((high - low) / count), count)
-    shape = np.array([1 / root, -starts / root, 0 * root, root], np.float32)
-    ramps = Ramps(np.repeat(np.arange(len(low), dtype=np.int32), count), shape)
-    return nystroem(similarities(data, source.then(ramps), rng, "gaussian", 0.7))
+    count = int(np.clip(_RAMP_BUDGET // design.features.shape[1], _FEWEST_BINS, _MOST_BINS))
+    edges = _quantiles(sample_rows(design.features, rng), count + 1)
+    features, lower_edges = np.nonzero(np.diff(edges, axis=1) > _NARROWEST_BIN)
+    if not len(features):  # every feature is constant
+        return standard(data, design, rng)
+    start = edges[features, lower_edges]
+    end = edges[features, lower_edges + 1]
+    slope = 2 / (end - start)
+    ones = np.ones_like(start)
+    ramps = Ramps.of(features, scale=slope, shift=-1 - start * slope, low=-ones, high=ones)
+    return with_encodings(data, design.then(ramps))
+
+
+def _quantiles(features: Floats, count: int) -> Floats:
+    """Return `count` evenly spaced quantiles of each feature, as [features, count].
+
+    They run from the least value to the greatest, and each is a value that occurs.
+    """
+    rows = np.rint(np.linspace(0, len(features) - 1, count)).astype(int)
+    return np.ascontiguousarray(np.sort(features, axis=0)[rows].T)
+
+
+def sphered(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Take principal components of equal variance, so that one level of noise suits them all."""
+    count = _FEW_COMPONENTS if len(data) < _ROWS_FOR_MANY_COMPONENTS else _MANY_COMPONENTS
+    return principal(design, rng, count, sphering=1.0).then(SoftClip())
 
 
 def components(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
-    """Leading principal components at their own scale: what very wide data fits into."""
-    return principal(design.then(SoftClip()), rng, 128, 0.0)
+    """Take the leading principal components at their own sizes, which narrows very wide data."""
+    return principal(design.then(SoftClip()), rng, _MANY_COMPONENTS, sphering=0.0)
 
 
-_LARGEST = 1e9  # keeps float32 gradients finite
+def rbf(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Take Gaussian similarities to landmarks, decorrelated so that networks learn them fast."""
+    clipped = design.then(SoftClip())
+    similar = similarities(data, clipped, rng, "gaussian", _NARROW_REACH, _RBF_LANDMARKS)
+    return principal(similar, rng, _MANY_COMPONENTS, _RBF_SPHERING)
 
 
-def raw(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
-    """Undoes the design's scaling, so that a gap still stands for the column's mean."""
+def laplace(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Take the features of a Laplace kernel, for kernel ridge regression.
+
+    The rows are partly sphered first, so that correlated columns do not count many times.
+    """
+    source = principal(design.then(SoftClip()), rng, _FEW_COMPONENTS, _LAPLACE_SPHERING)
+    return nystroem(similarities(data, source, rng, "laplace", _WIDE_REACH))
+
+
+def gaussian(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Take the features of a wide Gaussian kernel, which suit a target that changes smoothly."""
+    source = principal(design.then(SoftClip()), rng, _FEW_COMPONENTS, _GAUSSIAN_SPHERING)
+    return nystroem(similarities(data, source, rng, "gaussian", _WIDE_REACH))
+
+
+def manhattan(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Take the features of a kernel on the Manhattan distance, which no odd column can dominate."""
+    clipped = design.then(SoftClip())
+    source = clipped.then(_manhattan_ramps(clipped.features))
+    return nystroem(similarities(data, source, rng, "gaussian", _NARROW_REACH))
+
+
+def _manhattan_ramps(features: Floats) -> Ramps:
+    """Return ramps whose squared Euclidean distance approximates the features' Manhattan distance.
+
+    Each feature's range is cut into ramps of equal width, and each ramp rises by the root of that
+    width. So every ramp that lies between two values adds its width to their squared distance.
+    """
+    feature_count = features.shape[1]
+    least = features.min(axis=0)
+    greatest = features.max(axis=0) + _LEAST_RANGE
+    count = int(np.clip(_RAMP_BUDGET // feature_count, 1, _MOST_EQUAL_RAMPS))
+    starts = np.linspace(least, greatest, count, endpoint=False).T.ravel()
+    height = np.repeat(np.sqrt((greatest - least) / count), count)
+    return Ramps.of(
+        source=np.repeat(np.arange(feature_count), count),
+        scale=1 / height,
+        shift=-starts / height,
+        low=np.zeros_like(height),
+        high=height,
+    )
+
+
+def raw(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
+    """Give each number in its own units, or refuse a column that is too large for that.
+
+    The design's standardising is undone rather than skipped, so a gap still stands for the mean.
+    """
     step = design_step(design)
-    number = (step.mode == NUMBER) & (step.scale > 0)
-    scale, shift = 1 / np.where(number, step.scale, 1), np.where(number, step.centre, 0)
-    limit = np.full_like(scale, _LARGEST)
-    if len(large := step.source[np.abs(shift) + 10 * scale > _LARGEST]):
+    is_number = (step.mode == NUMBER) & (step.scale > 0)
+    spread = 1 / np.where(is_number, step.scale, 1)
+    mean = np.where(is_number, step.centre, 0)
+    too_large = step.source[np.abs(mean) + _RAW_HEADROOM * spread > _LARGEST_RAW_VALUE]
+    if len(too_large):
         raise InputError(
-            f"The column {data.schema.names[large[0]]!r} is too large to train on in its own "
+            f"The column {data.schema.names[too_large[0]]!r} is too large to train on in its own "
             'units. Rescale it, or use representation="scaled".'
         )
-    shape = np.array([scale, shift, -limit, limit], np.float32)
-    return design.then(Ramps(np.arange(len(scale), dtype=np.int32), shape))
-
-
-def row_span(source: Represented) -> Represented:
-    """Wide features turned to axes that the rows span: ridge finds the same fit, and sooner."""
-    x = source.features
-    if x.shape[1] <= 2 * len(x):
-        return source
-    x = x - (centre := x.mean(axis=0))
-    values, axes = np.linalg.eigh(x @ x.T)
-    kept = values > max(_RANK * values[-1], 1e-12)
-    if not kept.any():
-        return source
-    sizes, axes = np.sqrt(values[kept]), axes[:, kept]
-    step = Affine(weights := x.T @ (axes / sizes), -centre @ weights)
-    return replace(source, features=np.ascontiguousarray(axes * sizes), steps=(*source.steps, step))
+    limit = np.full_like(spread, _LARGEST_RAW_VALUE)
+    ramps = Ramps.of(np.arange(len(spread)), scale=spread, shift=mean, low=-limit, high=limit)
+    return design.then(ramps)
