@@ -17,7 +17,7 @@ QUICK = "--ensemble sonograms --solver ridge --members 8"
 
 
 def polarised(rows, seed):
-    """Only whether N moves with E or against it tells the label."""
+    """Return signals [rows, 3, 64], and labels that say whether N moves with E or against it."""
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(rows, 3, 64)), np.arange(rows) % 2
     X[:, 2] = 0.6 * X[:, 2] + 0.8 * (2 * y - 1)[:, None] * X[:, 1]
@@ -52,7 +52,7 @@ def test_every_shape_of_a_row_gets_one_answer(model, tmp_path):
         upload(client, "m", model)
         for rows in (objects, objects * 20):
             served = client.post("/v1/models/m/predict?columns=true", json={"rows": rows}).json()
-            assert [one["conf"] for one in served["predictions"][:6]] == expected.tolist()
+            assert [row["conf"] for row in served["predictions"][:6]] == expected.tolist()
         inputs = [
             triton.InferInput("trace", X.shape, "FP64"),
             triton.InferInput("station", [6, 1], "BYTES"),
@@ -66,8 +66,8 @@ def test_every_shape_of_a_row_gets_one_answer(model, tmp_path):
             headers={"Inference-Header-Content-Length": str(size)},
         )
         size = int(reply.headers["Inference-Header-Content-Length"])
-        found = triton.InferenceServerClient.parse_response_body(reply.content, header_length=size)
-        assert np.array_equal(found.as_numpy("conf").ravel(), expected)
+        result = triton.InferenceServerClient.parse_response_body(reply.content, header_length=size)
+        assert np.array_equal(result.as_numpy("conf").ravel(), expected)
         assert client.get("/v2/models/m").json()["inputs"][0]["shape"] == [-1, 3, 64]
 
 
@@ -93,25 +93,36 @@ def test_one_dead_or_huge_channel_is_unfamiliar(model, change, trait):
     assert trait in model.guard.blame(model.schema, np.append(X.ravel(), 0))
 
 
+def convolutions_of(model):
+    """Return the view of random kernels that one of the model's ensembles has."""
+    for ensemble in model.by_digest.values():
+        channels = getattr(ensemble, "view", None)
+        for view in getattr(channels, "across", ()):
+            if isinstance(view, Convolutions):
+                return view
+    raise AssertionError("no ensemble has kernels")
+
+
 def test_the_kernels_are_plain_convolutions(model):
-    views = [
-        v for e in model.by_digest.values() for v in getattr(getattr(e, "view", None), "across", ())
-    ]
-    view = next(v for v in views if isinstance(v, Convolutions))
-    found, x = view.apply(NEW[:1].reshape(1, -1)).reshape(-1, 6), NEW[0]
-    scaled = (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)
-    series = view.mixes @ np.vstack([(x - view.units[0, :, None]) / view.units[1, :, None], scaled])
+    view = convolutions_of(model)
+    traces = NEW[0]
+    shares = view.apply(traces.reshape(1, -1)).reshape(-1, 6)
+
+    sized = (traces - view.units[0, :, None]) / view.units[1, :, None]
+    normalised = (traces - traces.mean(axis=1, keepdims=True)) / traces.std(axis=1, keepdims=True)
+    series = view.mixes @ np.vstack([sized, normalised])
     series[view.differenced] = np.diff(series, append=series[:, -1:])[view.differenced]
     padded = np.pad(np.pad(series, ((0, 0), (32, 0))).ravel(), (0, 32))
-    for k in range(0, len(view.taps), 37):
-        start, step, length = view.spans[k]
-        response = padded[start + np.arange(length)[:, None] + step * np.arange(9)] @ view.taps[k]
-        assert found[k] == pytest.approx(
-            (response[:, None] > view.levels[k]).mean(axis=0), abs=1.1 / length
-        )
+    for kernel in range(0, len(view.taps), 37):
+        start, dilation, length = view.spans[kernel]
+        windows = padded[start + np.arange(length)[:, None] + dilation * np.arange(9)]
+        responses = windows @ view.taps[kernel]
+        expected = (responses[:, None] > view.levels[kernel]).mean(axis=0)
+        assert shares[kernel] == pytest.approx(expected, abs=1.1 / length)
 
 
 def write_events(folder, write):
+    """Have `write` store 24 events of three channels, in a folder for each label."""
     rng = np.random.default_rng(0)
     for k in range(24):
         label = ("quake", "blast")[k % 2]
@@ -120,8 +131,9 @@ def write_events(folder, write):
 
 
 def triplet(folder, k, traces):
-    for one in components(traces, after=100 * k):
-        (folder / f"{k}.{one.stats.channel}.sac").write_bytes(seismic("SAC", one))
+    """Store event `k` as one SAC file for each channel."""
+    for trace in components(traces, after=100 * k):
+        (folder / f"{k}.{trace.stats.channel}.sac").write_bytes(seismic("SAC", trace))
 
 
 def test_sac_triplets_and_miniseed_give_one_answer(demur, tmp_path):
@@ -159,7 +171,7 @@ def test_wav_channels_are_read_apart_when_asked(demur, tmp_path):
 def test_a_ts_file_is_the_same_as_its_array(demur, tmp_path):
     X = NEW.round(3)
     lines = [
-        ":".join([*(",".join(map(str, one)) for one in x), "ab"[y]])
+        ":".join([*(",".join(map(str, trace)) for trace in x), "ab"[y]])
         for x, y in zip(X, LABELS, strict=True)
     ]
     head = "# a note\n@problemName p\n@timeStamps false\n@classLabel true a b\n@data\n"
