@@ -7,7 +7,7 @@ from typing import Any
 from demur.app.serving.service import Service
 from demur.core.data.encoding import encode
 from demur.core.ensembles.base import Profile
-from demur.core.ensembles.foreign import class_places, subset
+from demur.core.ensembles.foreign import class_positions, select_columns
 from demur.core.ensembles.onnx.validation import validate_graphs
 from demur.core.ensembles.remote import Remote
 from demur.core.errors import InputError, OptionError
@@ -64,15 +64,15 @@ def from_address(
 
     def build(model: Model, X: Any) -> tuple[Any, list[str]]:
         notes, schema, target = list[str](), model.schema, model.target
-        sent = schema.names if columns is None else subset(schema, columns).names
+        sent = schema.names if columns is None else select_columns(schema, columns).names
         if fields["input"] and columns is None:
             notes.append("The matrix holds all columns in the model's order; `columns` changes it.")
         if fields["protocol"] == "oip":
-            places = class_places(target, classes, notes)
+            places = class_positions(target, classes, notes)
             ordered = sorted(zip(places, target.classes, strict=False))
             target = replace(target, classes=tuple(label for _, label in ordered))
         chosen = set(sent)
-        own = subset(schema, [name for name in schema.names if name in chosen])
+        own = select_columns(schema, [name for name in schema.names if name in chosen])
         remote = Remote(own, target, Profile.unknown(), columns=sent, **fields)
         service.ask.check(remote)
         if X is None:

@@ -1,17 +1,30 @@
-"""What is sent to a remote ensemble, and how its reply is read."""
+"""What is sent to a remote ensemble, and how its reply is read.
 
-from typing import Any
+There are two protocols: `demur`, which is another demur's predict route, and `oip`, the Open
+Inference Protocol of servers such as Triton and MLServer. A reply of the wrong shape may raise any
+error of indexing or conversion here, and the caller reports it as malformed.
+"""
+
+from collections.abc import Callable
+from math import isnan
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Array, Floats
+from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
-from demur.core.data.schema import AMOUNTS, Schema
-from demur.core.ensembles.foreign import moments
+from demur.core.data.schema import Schema
+from demur.core.ensembles.foreign import mean_and_variance
 from demur.core.ensembles.onnx.inputs import Feed
 from demur.core.ensembles.remote import Remote
 from demur.core.errors import DemurError, MismatchError
-from demur.core.tasks import Target
+from demur.core.tasks import Regression, Target
+
+# These are not asked for by name at first, since a demur would then leave out `rejected`.
+_DEMUR_OUTPUTS = ("probabilities", "value", "lower", "upper")
+# What the name of the tensor of answers usually contains, for each task.
+_USUAL_OUTPUT_NAMES = {"classification": "prob", "regression": "value"}
+_LARGEST_VARIANCE = 1e150  # its square still fits a float
 
 
 class RemoteError(DemurError):
@@ -20,111 +33,178 @@ class RemoteError(DemurError):
     code = "remote_failed"
 
 
-# Asked for one of these by name, a demur would leave out `rejected`.
-_DEMUR_OUTPUTS = ("probabilities", "value", "lower", "upper")
+class WireProtocol(NamedTuple):
+    """The two halves of a protocol."""
+
+    # Given the ensemble, the model's schema and rows: the request's path and its JSON body.
+    write_request: Callable[[Remote, Schema, Rows], tuple[str, Any]]
+    # Given the ensemble, the reply's JSON and the number of rows: their means and variances.
+    read_reply: Callable[[Remote, Any, int], tuple[Floats, Floats]]
 
 
-def _columns(remote: Remote, schema: Schema, rows: Rows) -> dict[str, list[Any]]:
-    places = zip(remote.schema.names, schema.locate(remote.schema), strict=True)
-    return {name: rows.values(schema, j) for name, j in places}
+def _values_by_column(remote: Remote, schema: Schema, rows: Rows) -> dict[str, list[Any]]:
+    """Return the values of each column that the ensemble reads, as a user would write them."""
+    columns = zip(remote.schema.names, schema.locate(remote.schema), strict=True)
+    return {name: rows.values(schema, position) for name, position in columns}
 
 
-def _write_demur(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
-    columns = _columns(remote, schema, rows)
+def _write_demur_request(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
+    """Return the path and the body of a request to a demur, with one JSON object for each row."""
+    columns = _values_by_column(remote, schema, rows)
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return f"/v1/models/{remote.model}/predict", {"rows": records}
 
 
-def _read_demur(remote: Remote, reply: Any, count: int) -> tuple[Floats, Floats]:
-    answers = reply["predictions"]
-    if remote.target.regression:
-        votes = np.array([answer["value"] for answer in answers], np.float64)
-    else:  # by name in every reply, since the remote model may be replaced at any time
-        keys = tuple(answers[0]["probabilities"])
-        try:
-            keys = tuple(keys[at] for at in remote.target.locate(Target.of(None, keys)))
-        except MismatchError:
-            raise RemoteError(f"its classes differ from {remote.target.listed}") from None
-        votes = np.array([[a["probabilities"][key] for key in keys] for a in answers], np.float64)
-    variance, rejected = ([answer[key] for answer in answers] for key in ("variance", "rejected"))
-    return _answers(votes.reshape(count, 1, remote.target.outputs), variance, rejected)
-
-
-def _write_oip(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
-    def tensor(name: str, datatype: str, data: list[Any]) -> dict[str, Any]:
-        shape = [len(rows), len(data) // len(rows)]
-        return {"name": name, "shape": shape, "datatype": datatype, "data": data}
-
-    own, body = remote.schema, dict[str, Any]()
-    if remote.input:
-        matrix, _ = Feed(schema, own, remote.columns or own.names, np.float64)(rows)
-        values = [value if value == value else None for value in matrix.ravel().tolist()]
-        body["inputs"] = [tensor(remote.input, remote.datatype, values)]
+def _read_demur_reply(remote: Remote, reply: Any, row_count: int) -> tuple[Floats, Floats]:
+    """Return the means [rows, outputs] and the variances [rows] in a demur's reply."""
+    predictions = reply["predictions"]
+    means: Floats
+    if isinstance(remote.target, Regression):
+        means = np.array([prediction["value"] for prediction in predictions], np.float64)
     else:
-        columns = zip(_columns(remote, schema, rows).items(), own.kinds, strict=True)
-        body["inputs"] = [
-            tensor(name, remote.datatype if kind in AMOUNTS else "BYTES", values)
-            for (name, values), kind in columns
-        ]
-        # MLServer builds a data frame on these hints, and other servers ignore them.
-        body["parameters"] = {"content_type": "pd"}
-        for text in (one for one in body["inputs"] if one["datatype"] == "BYTES"):
-            text["parameters"] = {"content_type": "str"}
+        means = _probabilities_in(predictions, remote.target)
+    variance = [prediction["variance"] for prediction in predictions]
+    rejected = [prediction["rejected"] for prediction in predictions]
+    return _checked_answers(means.reshape(row_count, 1, remote.target.outputs), variance, rejected)
+
+
+def _probabilities_in(predictions: list[Any], target: Target) -> Floats:
+    """Return the probabilities [rows, classes] in a demur's predictions, in the target's order.
+
+    Classes are matched by name in every reply, since the remote model may be replaced at any time.
+    """
+    reply_classes = tuple(predictions[0]["probabilities"])
+    try:
+        order = target.locate(Target.of(None, reply_classes))
+    except MismatchError:
+        raise RemoteError(f"its classes differ from {target.listed}") from None
+    keys = [reply_classes[position] for position in order]
+    shares = [[prediction["probabilities"][key] for key in keys] for prediction in predictions]
+    return np.array(shares, np.float64)
+
+
+def _write_oip_request(remote: Remote, schema: Schema, rows: Rows) -> tuple[str, Any]:
+    """Return the path and the body of an `oip` request, in which missing values are null."""
+    body: dict[str, Any]
+    if remote.input:
+        body = {"inputs": [_matrix_tensor(remote.input, remote, schema, rows)]}
+    else:
+        # MLServer builds a data frame on the hint `content_type`, and other servers ignore it.
+        tensors = _column_tensors(remote, schema, rows)
+        body = {"inputs": tensors, "parameters": {"content_type": "pd"}}
     if remote.output and remote.output not in _DEMUR_OUTPUTS:
         body["outputs"] = [{"name": remote.output}]
     return f"/v2/models/{remote.model}/infer", body
 
 
-def to_name_output(remote: Remote, body: Any, reply: Any) -> Any | None:
-    """The request again, for a server that gives the wanted output only when it is named."""
+def _matrix_tensor(name: str, remote: Remote, schema: Schema, rows: Rows) -> dict[str, Any]:
+    """Return one `oip` tensor of numbers [rows, columns], with all that the ensemble reads."""
+    feed = Feed(schema, remote.schema, remote.columns or remote.schema.names, np.float64)
+    matrix, _ = feed(rows)
+    values = [None if isnan(value) else value for value in matrix.ravel().tolist()]
+    return {"name": name, "shape": list(matrix.shape), "datatype": remote.datatype, "data": values}
+
+
+def _column_tensors(remote: Remote, schema: Schema, rows: Rows) -> list[dict[str, Any]]:
+    """Return an `oip` tensor [rows, 1], of numbers or text, for each column the ensemble reads."""
+    tensors = []
+    columns = _values_by_column(remote, schema, rows)
+    for (name, values), kind in zip(columns.items(), remote.schema.column_kinds, strict=True):
+        tensor: dict[str, Any] = {
+            "name": name,
+            "shape": [len(rows), 1],
+            "datatype": remote.datatype,
+            "data": values,
+        }
+        if not kind.is_plain_number:
+            tensor["datatype"] = "BYTES"
+            tensor["parameters"] = {"content_type": "str"}  # or MLServer would leave it as bytes
+        tensors.append(tensor)
+    return tensors
+
+
+def request_naming_output(remote: Remote, body: Any, reply: Any) -> Any | None:
+    """Return the `oip` request `body` again with the wanted output named, if `reply` lacks it.
+
+    Some servers give an output only when they are asked for it. Return None if no second request
+    is needed, or if the first one named the output already.
+    """
     if not remote.output or "outputs" in body:
         return None
-    given = any(tensor["name"] == remote.output for tensor in reply["outputs"])
-    return None if given else body | {"outputs": [{"name": remote.output}]}
+    if any(tensor["name"] == remote.output for tensor in reply["outputs"]):
+        return None
+    return body | {"outputs": [{"name": remote.output}]}
 
 
-def with_nan(body: Any) -> Any:
-    """An `oip` request with its gaps as NaN and empty text, in place of null."""
+def with_nan_for_null(body: Any) -> Any:
+    """Return a copy of an `oip` request whose missing values are NaN or empty text, not null."""
+    tensors = []
+    for tensor in body["inputs"]:
+        missing = "" if tensor["datatype"] == "BYTES" else np.nan
+        values = [missing if value is None else value for value in tensor["data"]]
+        tensors.append(tensor | {"data": values})
+    return body | {"inputs": tensors}
 
-    def respelled(tensor: Any) -> Any:
-        gap = "" if tensor["datatype"] == "BYTES" else np.nan
-        return tensor | {"data": [gap if value is None else value for value in tensor["data"]]}
 
-    return body | {"inputs": list(map(respelled, body["inputs"]))}
+def _read_oip_reply(remote: Remote, reply: Any, row_count: int) -> tuple[Floats, Floats]:
+    """Return the means [rows, outputs] and the variances [rows] in an `oip` reply.
 
-
-def _read_oip(remote: Remote, reply: Any, count: int) -> tuple[Floats, Floats]:
+    The tensors `variance` and `rejected`, which a demur adds, are used if they are there.
+    """
     tensors = {tensor["name"]: tensor for tensor in reply["outputs"]}
-    usual = "value" if remote.target.regression else "prob"
-    names = [remote.output] if remote.output else [n for n in tensors if usual in n.lower()]
-    if len(names := names or list(tensors)) != 1 or names[0] not in tensors:
-        raise RemoteError("its reply has no one tensor of answers; name it in `output`")
-    shape, outputs = tensors[names[0]]["shape"], remote.target.outputs
-    if shape[0] != count or (outputs > 1 and (len(shape) < 2 or shape[-1] != outputs)):
+    answers = _answer_tensor(remote, tensors)
+    shape = answers["shape"]
+    outputs = remote.target.outputs
+    lacks_class_axis = outputs > 1 and (len(shape) < 2 or shape[-1] != outputs)
+    if shape[0] != row_count or lacks_class_axis:
         raise RemoteError(
             f"its output is not [rows, {outputs}] or [rows, members, {outputs}], for "
             f"{remote.target.listed}; name the tensor of probabilities in `output`"
         )
-    votes = np.array(tensors[names[0]]["data"], np.float64).reshape(count, -1, outputs)
-    variance, rejected = (tensors.get(name, {}).get("data") for name in ("variance", "rejected"))
-    return _answers(votes, variance, rejected)
+    votes = np.array(answers["data"], np.float64).reshape(row_count, -1, outputs)
+    variance = tensors.get("variance", {}).get("data")
+    rejected = tensors.get("rejected", {}).get("data")
+    return _checked_answers(votes, variance, rejected)
 
 
-def _answers(votes: Array, stated: Any, rejected: Any) -> tuple[Floats, Floats]:
-    """A row that the server rejected keeps its means, and has no variance, so it never accepts."""
+def _answer_tensor(remote: Remote, tensors: dict[str, Any]) -> Any:
+    """Return the tensor of probabilities or values among those of a reply, which come by name.
+
+    It is the one that the ensemble names, or else the one with a usual name, or else the only one.
+    """
+    if remote.output:
+        names = [remote.output]
+    else:
+        usual_name = _USUAL_OUTPUT_NAMES[remote.target.task]
+        names = [name for name in tensors if usual_name in name.lower()] or list(tensors)
+    if len(names) != 1 or names[0] not in tensors:
+        raise RemoteError("its reply has no one tensor of answers; name it in `output`")
+    return tensors[names[0]]
+
+
+def _checked_answers(votes: Floats, stated_variance: Any, rejected: Any) -> tuple[Floats, Floats]:
+    """Check a server's `votes` [rows, members, outputs], and return their means and variances.
+
+    `stated_variance` and `rejected` have a value for each row, or are None if the server sent none.
+    A stated variance replaces that of the votes. A row that the server rejected keeps its means,
+    but its variance is NaN, so it is never accepted.
+    """
     if not votes.size:
         raise RemoteError("its output is empty")
-    means, variance = moments(votes)
-    if (np.isnan(variance) & ~np.isnan(votes).any(axis=(1, 2))).any():
+    means, variance = mean_and_variance(votes)
+    has_all_votes = ~np.isnan(votes).any(axis=(1, 2))
+    if (has_all_votes & np.isnan(variance)).any():
         raise RemoteError("its scores are not probabilities, or are out of range")
-    if stated is not None:
-        stated = np.array(stated, np.float64).reshape(len(votes))
-        variance = np.where(
-            np.isnan(variance) | ~((stated >= 0) & (stated < 1e150)), np.nan, stated
-        )
+    if stated_variance is not None:
+        stated = np.array(stated_variance, np.float64).reshape(len(votes))
+        is_usable = ~np.isnan(variance) & (stated >= 0) & (stated < _LARGEST_VARIANCE)
+        variance = np.where(is_usable, stated, np.nan)
     if rejected is not None:
         variance[np.array(rejected, np.bool_).reshape(len(votes))] = np.nan
     return means, variance
 
 
-PROTOCOLS = {"demur": (_write_demur, _read_demur), "oip": (_write_oip, _read_oip)}
+PROTOCOLS = {
+    "demur": WireProtocol(_write_demur_request, _read_demur_reply),
+    "oip": WireProtocol(_write_oip_request, _read_oip_reply),
+}

@@ -157,7 +157,7 @@ def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
     raw = replace(model.ensembles["graph"], graphs=wired(model, named(last="Relu"))[0].graphs)
     with pytest.raises(ModelFileError, match=r"'graph' is refused.*not probabilities"):
         validation.validate_graphs(model.schema, model.ensembles | {"graph": raw})
-    monkeypatch.setattr(validation, "SECONDS", 0.01)
+    monkeypatch.setattr(validation, "TIMEOUT_SECONDS", 0.01)
     with pytest.raises(ModelFileError, match="did not answer within"):
         validation.validate_graphs(model.schema, model.ensembles)
     validation.validate_graphs(loan_model.schema, loan_model.ensembles)

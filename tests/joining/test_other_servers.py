@@ -9,7 +9,7 @@ import pytest
 from demur.app.serving.remote import RemoteAsker
 from demur.core.data.encoding import encode
 from demur.core.ensembles.base import Profile
-from demur.core.ensembles.foreign import subset
+from demur.core.ensembles.foreign import select_columns
 from demur.core.ensembles.remote import Remote
 from demur.core.tasks import Target
 from tests.joining.elsewhere import by_debt, listening, tensor
@@ -86,7 +86,7 @@ def test_nan_in_a_matrix_and_in_the_reply_fails_its_row_alone(asking, loan_model
 
     other, fetch = asking
     other.behave = behave
-    means, _ = fetch(schema=subset(loan_model.schema, ["income"]), input="x")
+    means, _ = fetch(schema=select_columns(loan_model.schema, ["income"]), input="x")
     np.testing.assert_array_equal(means[:, 0], X.income * 0 + 0.25)
 
 

@@ -8,7 +8,7 @@ from demur.app.serving import remote as asking
 from demur.app.serving.remote import HostError, RemoteAsker
 from demur.core.data.encoding import encode
 from demur.core.ensembles.base import Profile
-from demur.core.ensembles.foreign import subset
+from demur.core.ensembles.foreign import select_columns
 from demur.core.ensembles.remote import Remote
 from demur.core.errors import OptionError
 from demur.core.records import to_bytes
@@ -123,7 +123,7 @@ def test_a_demur_that_rejects_counts_as_rejecting(loan_model, remote, other, ask
 def test_a_matrix_goes_in_the_stated_order_and_members_come_back(loan_model, remote, other, ask):
     votes = np.random.default_rng(0).dirichlet([1, 1], (3, 5))
     other.behave = outputs(lambda _: votes)
-    own = subset(loan_model.schema, ["age", "debt"])
+    own = select_columns(loan_model.schema, ["age", "debt"])
     remote = replace(remote, schema=own, input="x", columns=("debt", "age"))
     means, variance = ask(remote, loan_model.schema, encode(loan_model.schema, X[:3]))
     assert other.seen[0][2]["inputs"][0]["data"] == X[["debt", "age"]][:3].values.ravel().tolist()

@@ -247,10 +247,10 @@ def test_versions_share_a_graphs_session_until_the_last_one_goes():
     X = sample(1)[0][NUMBERS]
     content = to_bytes(from_sklearn(on_numbers(lgbm(max_depth=2))[0], X))
     gc.collect()
-    before = len(runtime._RUNNING)
+    before = len(runtime._LOADED_GRAPHS)
     versions = [read_model(content).calibrate(reject_rate=n / 10) for n in range(1, 5)]
     assert len({version.decide(X).rejected.sum() for version in versions}) == 4
-    assert len(runtime._RUNNING) == before + 1
+    assert len(runtime._LOADED_GRAPHS) == before + 1
     versions.clear()
     gc.collect()
-    assert len(runtime._RUNNING) == before
+    assert len(runtime._LOADED_GRAPHS) == before

@@ -1,4 +1,4 @@
-"""Try ONNX graphs in a process of their own first: a malformed one can crash the runtime."""
+"""Try ONNX graphs in a separate process first, since a malformed one can crash the runtime."""
 
 import json
 import subprocess
@@ -15,45 +15,68 @@ from demur.core.ensembles.onnx.ensemble import Onnx
 from demur.core.errors import MismatchError, ModelFileError
 from demur.core.records import F64, U8, Record, to_bytes
 
-SECONDS = 30.0
-_ROWS = 2000
+TIMEOUT_SECONDS = 30.0  # an upload waits for the trial, and a graph that hangs must not hold it
+_MOST_ROWS = 2000  # keeps the trial of a sound graph within that time
 
 
 @dataclass(frozen=True, eq=False)
 class Trial(Record):
-    """What the probe is sent. `cells` holds no NaN, so `missing` marks where they go."""
+    """What the probe's process is sent: ensembles by name, and rows in `schema` to try them on."""
 
     schema: Schema
     ensembles: dict[str, Onnx]
-    cells: F64
-    missing: U8
+    cells: F64  # [rows, columns], without NaN, which a record may not hold
+    missing: U8  # [rows, columns], 1 where the cell is NaN
 
 
 def validate_graphs(
     schema: Schema, ensembles: Mapping[str, Ensemble], rows: Rows | None = None
 ) -> None:
-    """Raises unless every ONNX one among the ensembles runs, and gives probabilities."""
-    graphs = {name: one for name, one in ensembles.items() if isinstance(one, Onnx)}
-    if not graphs:
-        return
-    import demur.core.ensembles.onnx.runtime  # noqa: F401  # raises MissingExtraError in this process
+    """Raise unless every ONNX ensemble among `ensembles` runs and gives sound answers.
 
-    cells = schema.typical[None] if rows is None else rows.cells[:_ROWS]
-    trial = Trial(schema, graphs, np.nan_to_num(cells), np.isnan(cells).astype(np.uint8))
+    They are tried on `rows`, or else on the typical row of `schema`, and on made-up rows.
+    """
+    onnx_ensembles = {
+        name: ensemble for name, ensemble in ensembles.items() if isinstance(ensemble, Onnx)
+    }
+    if not onnx_ensembles:
+        return
+    # Without the extra, this raises a clear error here, where the probe would only seem to crash.
+    import demur.core.ensembles.onnx.runtime  # noqa: F401
+
+    cells = schema.typical[None] if rows is None else rows.cells[:_MOST_ROWS]
+    trial = Trial(schema, onnx_ensembles, np.nan_to_num(cells), np.isnan(cells).astype(np.uint8))
+    refusal = _run_probe(trial)
+    if refusal is None:
+        return
+    if refusal["code"] == MismatchError.code:
+        raise MismatchError(refusal["error"])
+    raise ModelFileError(refusal["error"])
+
+
+def _run_probe(trial: Trial) -> dict[str, str] | None:
+    """Run a trial in a new process, and return the `code` and `error` of its refusal, or None.
+
+    Raise a `ModelFileError` if the process hangs or dies.
+    """
+    # With -P, no module is imported from the current folder.
     command = [sys.executable, "-P", "-m", "demur.core.ensembles.onnx.probe"]
     try:
-        done = subprocess.run(
-            command, input=to_bytes(trial), capture_output=True, timeout=SECONDS, check=False
+        process = subprocess.run(
+            command,
+            input=to_bytes(trial),
+            capture_output=True,
+            timeout=TIMEOUT_SECONDS,
+            check=False,
         )
     except subprocess.TimeoutExpired:
         raise ModelFileError(
-            f"The ONNX graphs did not answer within {SECONDS:g} seconds. Use smaller ones."
+            f"The ONNX graphs did not answer within {TIMEOUT_SECONDS:g} seconds. Use smaller ones."
         ) from None
-    if done.returncode:
+    if process.returncode:
         raise ModelFileError(
-            f"The ONNX graphs crashed the runtime in a trial (status {done.returncode}). They are "
-            "malformed, or need too much memory. Export them again."
+            f"The ONNX graphs crashed the runtime in a trial (status {process.returncode}). They "
+            "are malformed, or need too much memory. Export them again."
         )
-    if refusal := json.loads(done.stdout.splitlines()[-1]):
-        kind = MismatchError if refusal["code"] == MismatchError.code else ModelFileError
-        raise kind(refusal["error"])
+    refusal: dict[str, str] | None = json.loads(process.stdout.splitlines()[-1])
+    return refusal
