@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Floats
 from demur.core.calibration.memorising import seems_trained_on
-from demur.core.conversion.native import as_estimator
+from demur.core.conversion.boosters.libraries import as_estimator
 from demur.core.data.cells import as_number, is_missing
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
@@ -146,8 +146,9 @@ def _conversions(
     estimator: Any, X: Any, table: Table, schema: Schema, target: Target, labels: list[Any]
 ) -> Iterator[Onnx | Exception]:
     """Each way to convert, or why it failed."""
-    from demur.core.conversion.exporting import PRECISIONS, export, members_of
+    from demur.core.conversion.exporting import PRECISIONS, GraphInput, export
     from demur.core.conversion.imputers import MISSING
+    from demur.core.conversion.members import members_of
     from demur.core.ensembles.onnx.importing import import_graphs
 
     chains, weights = members_of(estimator, X)
@@ -155,9 +156,9 @@ def _conversions(
         kind == TEXT and column.dtype.kind not in "fiub"
         for kind, column in zip(schema.kinds, table.columns, strict=True)
     ]
-    layouts = [[(name, 1, text) for name, text in zip(schema.names, texts, strict=True)]]
+    layouts = [[GraphInput(name, 1, text) for name, text in zip(schema.names, texts, strict=True)]]
     if not any(texts):  # by column as well, for a ColumnTransformer that picks by name
-        layouts.insert(0, [("X", len(texts), False)])
+        layouts.insert(0, [GraphInput("X", len(texts), False)])
     for precision in PRECISIONS:
         for inputs in layouts:
             try:

@@ -1,145 +1,102 @@
-"""Take a scikit-learn estimator apart into its members, and write those as ONNX."""
+"""Have skl2onnx write a chain of scikit-learn steps as an ONNX file."""
 
 import warnings
-from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
-from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS
-from demur.core.errors import MissingExtraError, OptionError
+from demur.core.errors import MissingExtraError
 
 try:
     import skl2onnx
-    from skl2onnx.common import data_types
+    from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
     from skl2onnx.sklapi import CastTransformer
 except ImportError as error:
     raise MissingExtraError("from_sklearn", "onnx") from error
 
-from scipy.sparse import issparse
-from sklearn import ensemble as kinds
-from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from demur.core.conversion import imputers
+from demur.core.conversion.boosters.to_onnx import Boosted
+from demur.core.conversion.members import Chain
 
-from demur.core.conversion.boosters import library_of, read_booster
-from demur.core.conversion.boosting import Boosted, register
-from demur.core.conversion.imputers import CONVERSIONS, PARSERS, SHAPES
-from demur.core.conversion.operators import Pick, Trees
+# "single" computes in float32, and "double" in float64. "mixed" transforms in float64 and rounds to
+# float32 before the last step.
+Precision = Literal["mixed", "single", "double"]
+# In the order to try them. Tree models round their input to float32 once, at the end. Rounded
+# earlier or never, a scaled value can fall on the other side of a cut. But not every step converts
+# in float64.
+PRECISIONS: tuple[Precision, ...] = ("mixed", "single", "double")
 
-_TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
-_FORESTS = (
-    kinds.RandomForestClassifier,
-    kinds.RandomForestRegressor,
-    kinds.ExtraTreesClassifier,
-    kinds.ExtraTreesRegressor,
-)
-# Tree models round their input to float32 once, at the end. Rounded earlier or never, a scaled
-# value can fall on the other side of a cut. Not every step converts in float64, though.
-PRECISIONS = ("mixed", "single", "double")
-# skl2onnx writes the first for a vectoriser's default pattern, which means the second.
-_ASCII_WORDS, _WORDS = b"[a-zA-Z0-9_]+", rb"[\pL\pN_][\pL\pN_]+"
-_OPSETS = {"": 18, "ai.onnx.ml": 3}
+_OPSETS = {"": 18, "ai.onnx.ml": 3}  # the versions of ONNX's operators that the converters write
+_ASCII_WORDS = b"[a-zA-Z0-9_]+"  # what skl2onnx writes for a vectoriser's default token pattern
+_UNICODE_WORDS = rb"[\pL\pN_][\pL\pN_]+"  # what that pattern means: two or more letters or digits
 
-# They concern trials whose result is checked anyway.
+# Its warnings concern trial exports, whose answers are checked anyway.
 warnings.filterwarnings("ignore", module=r"skl2onnx\.")
 
-Chain = list[Any]  # transformers, then what answers
+
+class GraphInput(NamedTuple):
+    """One input of an exported graph, which takes [rows, width] of text or of numbers."""
+
+    name: str
+    width: int
+    is_text: bool
 
 
-def members_of(estimator: Any, X: Any) -> tuple[list[Chain], tuple[float, ...]]:
-    """One chain for each graph, and the members' weights if they have any."""
-    *before, last = _steps(estimator)
-    chains, weights = [[_as_trees(last, pooled=False)]], list[float]()
-    if isinstance(last, kinds.VotingClassifier | kinds.VotingRegressor):
-        stated = [1] * len(last.estimators) if last.weights is None else last.weights
-        given = zip(last.estimators, stated, strict=True)
-        shares = [float(weight) for (_, member), weight in given if member != "drop"]
-        chains = [_pooled(m) for m, share in zip(last.estimators_, shares, strict=True) if share]
-        weights = [share for share in shares if share]
-    elif isinstance(last, kinds.BaggingClassifier | kinds.BaggingRegressor):
-        members, columns = last.estimators_, last.estimators_features_
-        if all(isinstance(member, _TREES) for member in members):
-            chains = [[Trees(members, columns, pooled=False)]]
-        elif len(members) <= MAX_GRAPHS and all(_votes_on_all(m, last) for m in members):
-            chains = [[Pick(c), *_pooled(m)] for m, c in zip(members, columns, strict=True)]
-    return [_with_booster([*before, *chain], X) for chain in chains], tuple(weights)
+def export(chain: Chain, inputs: list[GraphInput], precision: Precision) -> bytes:
+    """Return the bytes of an ONNX file that applies the chain's steps to these inputs.
 
-
-def _with_booster(chain: Chain, X: Any) -> Chain:
-    *before, last = chain
-    if not library_of(last):
-        for part in last.get_params().values():
-            if library_of(part):
-                register(type(part))
-        return chain
-    for step in before:
-        X = np.asarray(X)[:, step.columns] if isinstance(step, Pick) else step.transform(X)
-    booster = read_booster(last, X)
-    if before and booster.categories:
-        raise OptionError(
-            "ONNX cannot carry a column of the type category through a pipeline's steps. Give the "
-            "frame straight to the booster, or encode the column with OrdinalEncoder and name it "
-            "in the booster's feature_types or categorical_feature."
-        )
-    if issparse(X) and library_of(last) == "xgboost":  # which reads the absent zeros as gaps
-        booster = replace(booster, gaps=(*booster.gaps, 0.0))
-    return [*before, Boosted(booster, is_classifier(last))]
-
-
-def _steps(estimator: Any) -> Chain:
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    if not isinstance(estimator, Pipeline):
-        return [estimator]
-    *before, last = (step for _, step in estimator.steps if step not in (None, "passthrough"))
-    return [*before, *_steps(last)]
-
-
-def _pooled(member: Any) -> Chain:
-    *before, last = _steps(member)
-    return [*before, _as_trees(last, pooled=True)]
-
-
-def _as_trees(last: Any, pooled: bool) -> Any:
-    if isinstance(last, _FORESTS):
-        return Trees(last.estimators_, None, pooled)
-    return Trees([last], None, pooled) if isinstance(last, _TREES) else last
-
-
-def _votes_on_all(member: Any, bag: Any) -> bool:
-    if not is_classifier(bag):
-        return True
-    return hasattr(member, "predict_proba") and len(member.classes_) == len(bag.classes_)
-
-
-def export(chain: Chain, inputs: list[tuple[str, int, bool]], precision: str) -> bytes:
-    """`inputs` holds each one's name, its width, and whether it is text."""
-    number = data_types.DoubleTensorType if precision != "single" else data_types.FloatTensorType
-    *before, last = chain
-    coded = last.booster.categories if isinstance(last, Boosted) else {}
-    if coded and len(inputs) == 1 < inputs[0][1]:
-        raise ValueError("Categories need one input for each column.")
-    types = [
-        (name, (data_types.StringTensorType if text or j in coded else number)([None, width]))
-        for j, (name, width, text) in enumerate(inputs)
-    ]
-    if precision == "mixed" and not isinstance(last, Boosted):
-        chain = [*before, CastTransformer(dtype=np.float32), last]
-    # ONNX's own scaler multiplies by a reciprocal, which rounds otherwise than a division.
-    options: dict[Any, Any] = {StandardScaler: {"div": "div"}} if precision == "single" else {}
-    options |= {id(last): {"zipmap": False}} if is_classifier(last) else {}
+    If the chain cannot be converted in this way, skl2onnx may raise any kind of error.
+    """
+    *transformers, last_step = chain
+    input_types = _input_types(inputs, last_step, precision)
+    if precision == "mixed" and not isinstance(last_step, Boosted):  # which rounds for itself
+        chain = [*transformers, CastTransformer(dtype=np.float32), last_step]
+    options: dict[Any, Any] = {}
+    if precision == "single":
+        # ONNX's scaler multiplies by a reciprocal, which rounds differently from a division.
+        options[StandardScaler] = {"div": "div"}
+    if is_classifier(last_step):
+        options[id(last_step)] = {"zipmap": False}
     proto = skl2onnx.convert_sklearn(
-        Pipeline([(f"step{at}", step) for at, step in enumerate(chain)]),
+        Pipeline([(f"step{number}", step) for number, step in enumerate(chain)]),
         "demur",
-        types,
+        input_types,
         target_opset=_OPSETS,
-        custom_conversion_functions=CONVERSIONS,
-        custom_shape_calculators=SHAPES,
-        custom_parsers=PARSERS,
+        custom_conversion_functions=imputers.CONVERTERS,
+        custom_shape_calculators=imputers.SHAPE_CALCULATORS,
+        custom_parsers=imputers.PARSERS,
         options=options,
     )
-    for attribute in (one for node in proto.graph.node for one in node.attribute):
-        if attribute.name == "tokenexp" and attribute.s == _ASCII_WORDS:
-            attribute.s = _WORDS
+    _correct_token_patterns(proto)
     return bytes(proto.SerializeToString())
+
+
+def _input_types(
+    inputs: list[GraphInput], last_step: Any, precision: Precision
+) -> list[tuple[str, Any]]:
+    """Return the name and the skl2onnx type of each input.
+
+    A column that a booster reads as categories comes as text, even if its categories are numbers.
+    """
+    categorical_columns = last_step.booster.categories if isinstance(last_step, Boosted) else {}
+    is_one_matrix = len(inputs) == 1 and inputs[0].width > 1
+    if categorical_columns and is_one_matrix:
+        raise ValueError("Categories need one input for each column.")
+    number_type = FloatTensorType if precision == "single" else DoubleTensorType
+    types = []
+    for position, graph_input in enumerate(inputs):
+        is_text = graph_input.is_text or position in categorical_columns
+        tensor_type = StringTensorType if is_text else number_type
+        types.append((graph_input.name, tensor_type([None, graph_input.width])))
+    return types
+
+
+def _correct_token_patterns(proto: Any) -> None:
+    """Make an ONNX model's tokenizers find the words that scikit-learn's default pattern finds."""
+    for node in proto.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "tokenexp" and attribute.s == _ASCII_WORDS:
+                attribute.s = _UNICODE_WORDS

@@ -1,7 +1,10 @@
-"""Imputers as skl2onnx lacks them: in float64, with gaps in text, and with `add_indicator`."""
+"""Converters for scikit-learn's imputers that do what those of skl2onnx cannot.
+
+They work in float64, fill missing text, and support `add_indicator`.
+"""
 
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from skl2onnx import update_registered_converter
@@ -16,110 +19,179 @@ from demur.core.data.cells import as_text
 MISSING = "nan"  # how skl2onnx spells NaN among an encoder's categories
 
 
-def _cells_and_gaps(nodes: Nodes, operator: Any) -> tuple[str, str, type]:
-    """The inputs as one matrix, where it has gaps, and its type."""
-    given, gap = operator.inputs[0].type, operator.raw_operator.missing_values
-    cells = nodes.add("Concat", *(one.full_name for one in operator.inputs), axis=1)
-    if isinstance(given, StringTensorType):
-        gaps = [gap if isinstance(gap, str) else MISSING]
-        flags = nodes.look_up(cells, keys_strings=gaps, values_int64s=[1], default_int64=0)
-        return cells, nodes.cast(flags, bool), object
-    dtype = guess_numpy_type(given)
-    if isinstance(gap, int | float | np.number) and gap == gap:
-        return cells, nodes.add("Equal", cells, nodes.constant(gap, dtype)), dtype
-    return cells, nodes.add("IsNaN", cells), dtype
+class _Input(NamedTuple):
+    """What an imputer is given. The first two fields are names of values in the graph."""
+
+    cells: str  # [rows, columns]
+    is_missing: str  # booleans [rows, columns]
+    dtype: type  # of the cells; `object` for text
 
 
-def _kept(imputer: Any) -> list[int]:
-    """It drops a column that was empty in training."""
-    if isinstance(imputer, KNNImputer):
-        return list(np.flatnonzero(imputer._valid_mask | imputer.keep_empty_features))
-    return [j for j, value in enumerate(imputer.statistics_) if value == value]
+class _Distances(NamedTuple):
+    """How far rows are from a `KNNImputer`'s training rows, as values [rows, training rows]."""
+
+    mean_squares: str  # over the columns that both rows have; infinite if there are none
+    comparable: str  # 1 if both rows have a column in common, and otherwise 0
 
 
-def _shape(operator: Any) -> None:
-    step = operator.raw_operator
-    width = len(step.features_ if isinstance(step, MissingIndicator) else _kept(step))
-    operator.outputs[0].type = type(operator.inputs[0].type)([None, width])
+def _read_input(nodes: Nodes, operator: Any) -> _Input:
+    """Add nodes that join an imputer's inputs into one matrix, and mark its missing cells."""
+    input_type = operator.inputs[0].type
+    marker = operator.raw_operator.missing_values
+    cells = nodes.add("Concat", *(variable.full_name for variable in operator.inputs), axis=1)
+    if isinstance(input_type, StringTensorType):
+        text_marker = marker if isinstance(marker, str) else MISSING
+        flags = nodes.look_up(cells, keys_strings=[text_marker], values_int64s=[1], default_int64=0)
+        return _Input(cells, nodes.cast(flags, bool), object)
+    dtype = guess_numpy_type(input_type)
+    if isinstance(marker, int | float | np.number) and not np.isnan(marker):
+        return _Input(cells, nodes.add("Equal", cells, nodes.constant(marker, dtype)), dtype)
+    return _Input(cells, nodes.add("IsNaN", cells), dtype)
 
 
-def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
-    nodes, imputer = Nodes(scope, container), operator.raw_operator
-    cells, gaps, dtype = _cells_and_gaps(nodes, operator)
-    spell = as_text if dtype is object else np.nan_to_num
-    fill = nodes.constant([spell(value) for value in imputer.statistics_], dtype)
-    nodes.columns(
-        nodes.add("Where", gaps, fill, cells), _kept(imputer), operator.outputs[0].full_name
+def _output_columns(step: Any) -> list[int]:
+    """Return the positions of the input columns that a fitted imputer or indicator gives out.
+
+    An imputer drops a column that was empty in training. An indicator covers only the columns that
+    had missing values.
+    """
+    if isinstance(step, MissingIndicator):
+        return list(step.features_)
+    if isinstance(step, KNNImputer):
+        return list(np.flatnonzero(step._valid_mask | step.keep_empty_features))
+    # An empty column has the fill NaN, which differs from itself. Other fills may be text.
+    return [column for column, fill in enumerate(step.statistics_) if fill == fill]
+
+
+def _declare_output(operator: Any) -> None:
+    """Tell skl2onnx how many columns an imputer or indicator gives, in the type of its input."""
+    tensor_type = type(operator.inputs[0].type)
+    operator.outputs[0].type = tensor_type([None, len(_output_columns(operator.raw_operator))])
+
+
+def _convert_simple_imputer(scope: Any, operator: Any, container: Any) -> None:
+    """Add nodes that replace each missing cell by a `SimpleImputer`'s value for its column."""
+    nodes = Nodes(scope, container)
+    imputer = operator.raw_operator
+    cells, is_missing, dtype = _read_input(nodes, operator)
+    if dtype is object:
+        fills = [as_text(fill) for fill in imputer.statistics_]
+    else:  # a graph may hold no NaN, and the columns that have it are dropped anyway
+        fills = [np.nan_to_num(fill) for fill in imputer.statistics_]
+    filled = nodes.add("Where", is_missing, nodes.constant(fills, dtype), cells)
+    nodes.columns(filled, _output_columns(imputer), operator.outputs[0].full_name)
+
+
+def _convert_knn_imputer(scope: Any, operator: Any, container: Any) -> None:
+    """Add nodes that replace each missing cell by the mean of a `KNNImputer`'s nearest rows.
+
+    The graph that skl2onnx would write holds the training rows' NaN, and demur refuses weights with
+    NaN. This one holds zeros in their place, and a mask.
+    """
+    nodes = Nodes(scope, container)
+    imputer = operator.raw_operator
+    if imputer.weights != "uniform" or imputer.metric != "nan_euclidean":
+        raise ValueError("A KNNImputer converts only with its default weights and metric.")
+    cells, is_missing, dtype = _read_input(nodes, operator)
+    training_present = ~imputer._mask_fit_X
+    training_cells = np.where(training_present, imputer._fit_X, 0)
+    distances = _add_distances(
+        nodes, nodes.cast(cells, float), is_missing, training_cells, training_present
+    )
+    fills_by_column = [
+        _add_neighbours_mean(nodes, distances, values, present, imputer.n_neighbors)
+        for values, present in zip(training_cells.T, training_present.T, strict=True)
+    ]
+    fills = nodes.cast(nodes.add("Concat", *fills_by_column, axis=1), dtype)
+    filled = nodes.add("Where", is_missing, fills, cells)
+    nodes.columns(filled, _output_columns(imputer), operator.outputs[0].full_name)
+
+
+def _add_distances(
+    nodes: Nodes, cells: str, is_missing: str, training_cells: Floats, training_present: Flags
+) -> _Distances:
+    """Add nodes that measure each row's distance to each training row, over their shared columns.
+
+    `training_cells` [training rows, columns] is 0 wherever `training_present` is false. The sum of
+    (x - t)**2 is expanded to x**2 + t**2 - 2*x*t, so that each term is one product of matrices.
+    """
+
+    def dot_with_rows(matrix: str, training_matrix: Array) -> str:
+        """Add the product of each row of `matrix` with each row of `training_matrix`."""
+        return nodes.add("MatMul", matrix, nodes.constant(training_matrix.T, float))
+
+    values = nodes.add("Where", is_missing, nodes.constant(0, float), cells)
+    present = nodes.cast(nodes.add("Not", is_missing), float)
+    row_squares = dot_with_rows(nodes.add("Mul", values, values), training_present)
+    training_squares = dot_with_rows(present, training_cells**2)
+    squares = nodes.add("Add", row_squares, training_squares)
+    sums = nodes.add("Add", squares, dot_with_rows(values, -2 * training_cells))
+    shared_counts = dot_with_rows(present, training_present)
+    means = nodes.add("Div", sums, shared_counts)
+    share_nothing = nodes.add("IsNaN", means)
+    return _Distances(
+        mean_squares=nodes.add("Where", share_nothing, nodes.constant(np.inf, float), means),
+        comparable=nodes.cast(nodes.add("Not", share_nothing), float),
     )
 
 
-def _convert_neighbours(scope: Any, operator: Any, container: Any) -> None:
-    """skl2onnx's own graph holds the training rows' NaN, which no ensemble's weights may."""
-    nodes, imputer = Nodes(scope, container), operator.raw_operator
-    if imputer.weights != "uniform" or imputer.metric != "nan_euclidean":
-        raise ValueError("A KNNImputer converts only with its default weights and metric.")
-    cells, gaps, dtype = _cells_and_gaps(nodes, operator)
-    known = ~imputer._mask_fit_X
-    rows = np.where(known, imputer._fit_X, 0)
-    distances, shared = _distances(nodes, nodes.cast(cells, float), gaps, rows, known)
-    fills = []
-    for values, present in zip(rows.T, known.T, strict=True):
-        donors = np.flatnonzero(present) if present.any() else [0]
-        nearest = nodes.smallest(
-            nodes.columns(distances, donors), min(imputer.n_neighbors, len(donors))
-        )
-        usable = nodes.add("GatherElements", nodes.columns(shared, donors), nearest, axis=1)
-        found = nodes.add("Gather", nodes.constant(values[donors], float), nearest)
-        across = nodes.constant(1, np.int64)
-        total = nodes.add("ReduceSum", nodes.add("Mul", found, usable), across)
-        mean = nodes.add("Div", total, nodes.add("ReduceSum", usable, across))
-        usual = nodes.constant(values[donors].mean(), float)
-        fills.append(nodes.add("Where", nodes.add("IsNaN", mean), usual, mean))
-    filled = nodes.add("Where", gaps, nodes.cast(nodes.add("Concat", *fills, axis=1), dtype), cells)
-    nodes.columns(filled, _kept(imputer), operator.outputs[0].full_name)
+def _add_neighbours_mean(
+    nodes: Nodes, distances: _Distances, values: Floats, present: Flags, neighbours: int
+) -> str:
+    """Add nodes that give each row its fill for one column, and return the name of that [rows, 1].
 
-
-def _distances(nodes: Nodes, cells: str, gaps: str, rows: Floats, known: Flags) -> tuple[str, str]:
-    """To each training row: the mean square over the shared columns, and 1 if there are any."""
-
-    def times(left: str, right: Array) -> str:
-        return nodes.add("MatMul", left, nodes.constant(right.T, float))
-
-    x = nodes.add("Where", gaps, nodes.constant(0, float), cells)
-    present = nodes.cast(nodes.add("Not", gaps), float)
-    squares = nodes.add("Add", times(nodes.add("Mul", x, x), known), times(present, rows**2))
-    means = nodes.add("Div", nodes.add("Add", squares, times(x, -2 * rows)), times(present, known))
-    apart = nodes.add("IsNaN", means)
-    distances = nodes.add("Where", apart, nodes.constant(np.inf, float), means)
-    return distances, nodes.cast(nodes.add("Not", apart), float)
+    `values` is the column in the training rows, and the *donors* are the rows where it is
+    `present`. The fill is the mean of the nearest donors, or of all if none can be compared.
+    """
+    donors = np.flatnonzero(present) if present.any() else [0]
+    to_donors = nodes.columns(distances.mean_squares, donors)
+    nearest = nodes.positions_of_smallest(to_donors, min(neighbours, len(donors)))
+    comparable = nodes.columns(distances.comparable, donors)
+    weights = nodes.add("GatherElements", comparable, nearest, axis=1)
+    nearest_values = nodes.add("Gather", nodes.constant(values[donors], float), nearest)
+    neighbour_axis = nodes.constant(1, np.int64)
+    total = nodes.add("ReduceSum", nodes.add("Mul", nearest_values, weights), neighbour_axis)
+    mean = nodes.add("Div", total, nodes.add("ReduceSum", weights, neighbour_axis))
+    column_mean = nodes.constant(values[donors].mean(), float)
+    return nodes.add("Where", nodes.add("IsNaN", mean), column_mean, mean)
 
 
 def _convert_indicator(scope: Any, operator: Any, container: Any) -> None:
+    """Add nodes for a `MissingIndicator`: 1 or 0 for numbers, and "True" or "False" for text."""
     nodes = Nodes(scope, container)
-    _, gaps, dtype = _cells_and_gaps(nodes, operator)
-    yes, no = (nodes.constant(str(v) if dtype is object else v, dtype) for v in (True, False))
-    flags = nodes.add("Where", gaps, yes, no)
-    nodes.columns(flags, operator.raw_operator.features_, operator.outputs[0].full_name)
+    _, is_missing, dtype = _read_input(nodes, operator)
+    yes, no = ("True", "False") if dtype is object else (1, 0)
+    flags = nodes.add("Where", is_missing, nodes.constant(yes, dtype), nodes.constant(no, dtype))
+    nodes.columns(flags, _output_columns(operator.raw_operator), operator.outputs[0].full_name)
 
 
-def _parse(scope: Any, imputer: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
-    """The filled columns, and then the indicator's."""
-    indicator = imputer.indicator_
-    filling = copy(imputer).set_params(add_indicator=False)
-    steps = [filling] if indicator is None or not len(indicator.features_) else [filling, indicator]
+def _parse_imputer(scope: Any, imputer: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    """Declare an imputer to skl2onnx, and return the list of its output variables.
+
+    One with `add_indicator` is declared as two steps, whose columns are then joined: first the
+    filled ones, and then the indicator's.
+    """
+    tensor_type = type(inputs[0].type)
+    steps = [copy(imputer).set_params(add_indicator=False)]
+    if imputer.indicator_ is not None and len(imputer.indicator_.features_):
+        steps.append(imputer.indicator_)
     outputs = []
     for step in steps:
         outputs += _parse_sklearn_simple_model(scope, step, inputs, custom_parsers)
-        outputs[-1].type = type(inputs[0].type)()
-    if not outputs[1:]:
+        outputs[-1].type = tensor_type()
+    if len(outputs) == 1:
         return outputs
-    joining = scope.declare_local_operator("SklearnConcat")
-    joining.inputs = outputs
-    joining.outputs.append(scope.declare_local_variable("imputed", type(inputs[0].type)()))
-    return joining.outputs
+    concatenation = scope.declare_local_operator("SklearnConcat")
+    concatenation.inputs = outputs
+    concatenation.outputs.append(scope.declare_local_variable("imputed", tensor_type()))
+    return concatenation.outputs
 
 
-CONVERSIONS = {SimpleImputer: _convert_imputer, KNNImputer: _convert_neighbours}
-SHAPES = {SimpleImputer: _shape, KNNImputer: _shape}
-PARSERS = {SimpleImputer: _parse, KNNImputer: _parse}
-update_registered_converter(MissingIndicator, "DemurMissingIndicator", _shape, _convert_indicator)
+# These are passed to each export, so that skl2onnx keeps its converters for any other caller.
+CONVERTERS = {SimpleImputer: _convert_simple_imputer, KNNImputer: _convert_knn_imputer}
+SHAPE_CALCULATORS = {SimpleImputer: _declare_output, KNNImputer: _declare_output}
+PARSERS = {SimpleImputer: _parse_imputer, KNNImputer: _parse_imputer}
+
+update_registered_converter(
+    MissingIndicator, "DemurMissingIndicator", _declare_output, _convert_indicator
+)

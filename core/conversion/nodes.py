@@ -1,4 +1,4 @@
-"""Add to the graph that skl2onnx is building."""
+"""Add nodes to the ONNX graph that skl2onnx is building."""
 
 from typing import Any, NamedTuple
 
@@ -7,43 +7,52 @@ from onnx import helper
 
 from demur.core.arrays import Array
 
-ML = "ai.onnx.ml"
+ML_DOMAIN = "ai.onnx.ml"  # of the operators for trees and encoders
 
 
 class Nodes(NamedTuple):
+    """Writes nodes into a graph, given the `scope` and `container` that skl2onnx hands a converter.
+
+    A value in the graph is known by its name. Each method takes such names, and returns the name of
+    its result. That name is `output` if one is passed, and otherwise a new one.
+    """
+
     scope: Any
     container: Any
 
-    def add(self, kind: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        """Returns the name of the node's output."""
-        output = output or self.scope.get_unique_variable_name(kind)
-        name = self.scope.get_unique_operator_name(kind)
-        self.container.add_node(kind, list(inputs), output, name=name, **attributes)
+    def add(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        """Apply the ONNX operator with this name, such as "Add", to some values."""
+        output = output or self.scope.get_unique_variable_name(operator)
+        node_name = self.scope.get_unique_operator_name(operator)
+        self.container.add_node(operator, list(inputs), output, name=node_name, **attributes)
         return output
 
     def constant(self, values: Any, dtype: type) -> str:
+        """Store an array of this NumPy type in the graph. A single value gets the shape [1]."""
         name: str = self.scope.get_unique_variable_name("constant")
         array: Array = np.array(values, dtype, ndmin=1)
-        element = helper.np_dtype_to_tensor_dtype(array.dtype)
-        self.container.add_initializer(name, element, array.shape, array.ravel().tolist())
+        element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+        self.container.add_initializer(name, element_type, array.shape, array.ravel().tolist())
         return name
 
     def cast(self, value: str, dtype: type, output: str = "") -> str:
-        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        return self.add("Cast", value, output=output, to=element)
+        """Convert a value to this NumPy type. `float` means float64."""
+        element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.add("Cast", value, output=output, to=element_type)
 
-    def columns(self, value: str, places: Any, output: str = "") -> str:
-        return self.add("Gather", value, self.constant(places, np.int64), output=output, axis=1)
+    def columns(self, matrix: str, positions: Any, output: str = "") -> str:
+        """Take the columns at these positions from a matrix, like `matrix[:, positions]`."""
+        return self.add("Gather", matrix, self.constant(positions, np.int64), output=output, axis=1)
 
     def look_up(self, value: str, **table: Any) -> str:
-        return self.add("LabelEncoder", value, op_domain=ML, op_version=2, **table)
+        """Replace each element by its entry in a table, given as a LabelEncoder's attributes."""
+        return self.add("LabelEncoder", value, op_domain=ML_DOMAIN, op_version=2, **table)
 
-    def smallest(self, value: str, count: int) -> str:
-        """The places of each row's smallest values."""
-        outputs = [self.scope.get_unique_variable_name(name) for name in ("values", "places")]
-        inputs, name = (
-            [value, self.constant(count, np.int64)],
-            self.scope.get_unique_operator_name("TopK"),
-        )
-        self.container.add_node("TopK", inputs, outputs, name=name, largest=0)
-        return str(outputs[1])
+    def positions_of_smallest(self, matrix: str, count: int) -> str:
+        """Find where each row of a matrix has its `count` smallest values, as [rows, count]."""
+        values = self.scope.get_unique_variable_name("values")
+        positions: str = self.scope.get_unique_variable_name("places")
+        inputs = [matrix, self.constant(count, np.int64)]
+        node_name = self.scope.get_unique_operator_name("TopK")
+        self.container.add_node("TopK", inputs, [values, positions], name=node_name, largest=0)
+        return positions
