@@ -1,4 +1,9 @@
-"""Find the events in continuous records: ObsPy triggers generously, and the model's guard sifts."""
+"""Find the events in continuous records.
+
+A trigger proposes onsets generously, wherever the short-term average of the power rises well above
+the long-term one (STA/LTA). The model's guard then keeps those whose envelope resembles the
+training events. Places in a piece are counted in samples, at the model's rate.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,29 +20,54 @@ from demur.core.errors import OptionError
 from demur.core.guard.guard import Guard
 from demur.core.model import Model
 
-_PIECE_SAMPLES = 200_000
-_SHORT, _LONG = 0.03, 0.4  # the averages of the trigger, as shares of the window
-_ON, _OFF = 2.5, 2.0
-_CLEAR = 0.25  # how far above the guard's cut for noise an event's envelope scores
-_CODA = 0.1  # of an event's power: until the record is quieter, a new onset is part of it
+# How a record is cut into pieces.
+_PIECE_SAMPLES = 200_000  # of each channel, which bounds the memory
+_FEWEST_PIECE_WINDOWS = 20  # so that the margins, which are read twice, stay the smaller part
+_MARGIN_WINDOWS = 5  # room for a whole window, and for an earlier event that it may belong to
+
+# The trigger. Its averages are shares of the model's window, so that they suit any kind of event.
+_FILTER_CORNERS = 2  # a gentle band-pass, which smears an onset little
+_SHORT_AVERAGE = 0.03  # short enough to follow an onset
+_LONG_AVERAGE = 0.4  # long enough to stand for the background
+_FEWEST_AVERAGED = 2  # samples; one alone is no average
+_TRIGGER_ON = 2.5  # a low ratio of the averages, since the guard drops the false triggers
+_TRIGGER_OFF = 2.0  # lower still, so that a wavering ratio makes one trigger
+_LEAD_IN = 3  # long averages, in which the trigger settles before a piece begins
+
+# Placing the onset of a trigger. These count short averages.
+_PEAK_SEARCH = 8  # after the trigger; a later peak of the ratio may be another phase
+_ONSET_SEARCH = 10  # before that peak, which reaches back into the quiet before the trigger
+_EMERGENT_DELAY = 2  # AIC is up to this late for an onset that rises slowly
+
+# Sifting the onsets.
+_CLEAR_OF_NOISE = 0.25  # an event's envelope scores this far above the guard's cut for noise
+_CODA_WINDOWS = 4  # an onset this soon after an event may be a later phase of it
+_CODA_POWER = 0.1  # of the event's power; until the record is quieter, the event goes on
+_TINY_POWER = 1e-300  # keeps a silent record from dividing by zero
 
 
 class Event(NamedTuple):
+    """An onset in a record, and the window around it."""
+
     time: datetime
     window: Floats  # [channels, samples], as the model reads it
 
 
 @dataclass(frozen=True)
 class Scanner:
+    """Finds the events in a station's record that resemble those on which a model was trained."""
+
     schema: Schema
     guard: Guard
-    rate: float
-    onset: int
-    band: tuple[float, ...]  # Hz
+    rate: float  # the model's sample rate, in Hz
+    onset: int  # the sample of a training window at which its event begins
+    band: tuple[float, ...]  # the lowest and highest frequency that the trigger hears, in Hz
 
     @classmethod
     def of(cls, model: Model) -> "Scanner":
-        schema, guard = model.schema, model.guard
+        """Return a scanner for a model, or raise an OptionError that says why it cannot scan."""
+        schema = model.schema
+        guard = model.guard
         if not schema.signal or schema.sample_rate is None:
             raise OptionError("scan needs a model of waveforms that records their sample rate.")
         if guard is None or guard.traits is None or guard.traits.onset is None:
@@ -50,58 +80,134 @@ class Scanner:
 
     @property
     def seconds(self) -> float:
+        """How long the model's window lasts."""
         return self.schema.samples / self.rate
 
     def pieces(self, station: Station) -> Iterator[tuple[Piece, list[Event]]]:
-        """Each stretch without a gap, a piece at a time, and the events that begin in it."""
-        step = max(_PIECE_SAMPLES / station.rate, 20 * self.seconds)
-        for piece in station.pieces(step, margin=5 * self.seconds):
+        """Yield each piece of a station's record in order, with the events that it owns."""
+        step = max(_PIECE_SAMPLES / station.rate, _FEWEST_PIECE_WINDOWS * self.seconds)
+        for piece in station.pieces(step, margin=_MARGIN_WINDOWS * self.seconds):
             events = self._events(piece)
-            yield piece, [one for one in events if piece.owns(one.time.timestamp())]
+            yield piece, [event for event in events if piece.owns(event.time.timestamp())]
 
     def _events(self, piece: Piece) -> list[Event]:
-        from obspy.signal.filter import bandpass
-        from obspy.signal.trigger import aic_simple, recursive_sta_lta, trigger_onset
-
-        length, samples = int(piece.samples.shape[1] * self.rate / piece.rate), self.schema.samples
-        if length < samples:
+        """Return, in order of time, the events whose whole window lies within a piece."""
+        window_length = self.schema.samples
+        length = int(piece.samples.shape[1] * self.rate / piece.rate)
+        if length < window_length:
             return []
-        traces = np.array([resampled(one, piece.rate, self.rate, length) for one in piece.samples])
-        passed = [bandpass(one - one[:samples].mean(), *self.band, self.rate, 2) for one in traces]
-        motion = np.sqrt(np.square(passed).sum(axis=0))
-        short, long = (max(2, round(share * samples)) for share in (_SHORT, _LONG))
-        # A lead-in of the first stretch, so that the trigger is awake from the start.
-        lead = np.resize(motion[: max(self.onset, short)], 3 * long)
-        ratio = np.nan_to_num(recursive_sta_lta(np.append(lead, motion), short, long)[len(lead) :])
+        traces = np.array(
+            [resampled(channel, piece.rate, self.rate, length) for channel in piece.samples]
+        )
+        motion = self._motion(traces)
         windows = {}
-        for on, off in trigger_onset(ratio, _ON, _OFF):
-            peak = on + int(ratio[on : min(off, on + 8 * short) + 1].argmax())
-            first = max(peak - 10 * short, 0)
-            at = first + int(np.nanargmin(aic_simple(motion[first : peak + short])[1:-1])) + 1
-            at = on if 0 < at - on < 2 * short else at  # AIC is late for an onset that emerges
-            if self.onset <= at <= length - samples + self.onset:
-                windows[at] = traces[:, at - self.onset :][:, :samples]
+        for onset in self._proposed_onsets(motion):
+            first = onset - self.onset
+            if 0 <= first <= length - window_length:
+                windows[onset] = traces[:, first : first + window_length]
+        power = np.square(motion)
+        onsets = self._unlike_noise(windows)
+        onsets = self._sharpest(onsets, power)
+        onsets = self._without_later_phases(onsets, power)
         return [
-            Event(datetime.fromtimestamp(piece.start + at / self.rate, UTC), windows[at])
-            for at in self._distinct(windows, np.square(motion))
+            Event(datetime.fromtimestamp(piece.start + onset / self.rate, UTC), windows[onset])
+            for onset in onsets
         ]
 
-    def _distinct(self, windows: dict[int, Floats], power: Floats) -> list[int]:
-        """Those that look like the training windows, and are no other phase of the same event."""
-        samples, near = self.schema.samples, max(self.onset, 2)
+    def _motion(self, traces: Floats) -> Floats:
+        """Band-pass [channels, samples], and return the size of their motion, as [samples]."""
+        from obspy.signal.filter import bandpass
+
+        lowest, highest = self.band
+        filtered = []
+        for trace in traces:
+            # An offset would make the filter ring at the start.
+            centred = trace - trace[: self.schema.samples].mean()
+            filtered.append(bandpass(centred, lowest, highest, self.rate, _FILTER_CORNERS))
+        return np.asarray(np.sqrt(np.square(filtered).sum(axis=0)))
+
+    def _proposed_onsets(self, motion: Floats) -> list[int]:
+        """Return an onset for each place at which the STA/LTA trigger fires on the motion."""
+        from obspy.signal.trigger import recursive_sta_lta, trigger_onset
+
+        short = max(_FEWEST_AVERAGED, round(_SHORT_AVERAGE * self.schema.samples))
+        long = max(_FEWEST_AVERAGED, round(_LONG_AVERAGE * self.schema.samples))
+        # The first stretch is repeated ahead of the piece, so the trigger is awake from its start.
+        lead_in = np.resize(motion[: max(self.onset, short)], _LEAD_IN * long)
+        ratio = recursive_sta_lta(np.append(lead_in, motion), short, long)
+        ratio = np.nan_to_num(ratio[len(lead_in) :])
+        return [
+            _onset_of_trigger(motion, ratio, trigger_on, trigger_off, short)
+            for trigger_on, trigger_off in trigger_onset(ratio, _TRIGGER_ON, _TRIGGER_OFF)
+        ]
+
+    def _unlike_noise(self, windows: dict[int, Floats]) -> list[int]:
+        """Return the onsets whose window has an envelope like those of the training events."""
+        # The model's columns after the samples, such as the station, are left missing.
         cells = np.full((len(windows), len(self.schema.names)), np.nan)
         for row, window in zip(cells, windows.values(), strict=True):
             row[: window.size] = window.ravel()
-        likely = np.array([*windows], np.int64)[self.guard.above_noise(cells) >= _CLEAR].tolist()
-        before = {at: power[max(at - near, 0) : at].mean() + 1e-300 for at in likely}
-        # A flicker just before an event has its envelope too, but the true onset rises most.
+        is_event = self.guard.above_noise(cells) >= _CLEAR_OF_NOISE
+        onsets = np.array(list(windows), np.int64)
+        return list(onsets[is_event].tolist())
+
+    def _sharpest(self, onsets: list[int], power: Floats) -> list[int]:
+        """Of onsets less than a window apart, keep the one where the power rises most. Sort them.
+
+        A flicker just before an event has the event in its window too, so the guard passes both.
+        """
+
+        def rise(onset: int) -> float:
+            """Return the ratio of the power just after an onset to the power just before it."""
+            power_after = power[onset : onset + self._quiet_samples].mean()
+            return float(power_after / self._power_before(onset, power))
+
         sharpest: list[int] = []
-        for at in sorted(likely, key=lambda at: -power[at : at + near].mean() / before[at]):
-            if all(abs(at - other) >= samples for other in sharpest):
-                sharpest.append(at)
-        kept: list[int] = []
-        for at in sorted(sharpest):
-            follows = kept and at - kept[-1] < 4 * samples
-            if not follows or before[at] < _CODA * power[kept[-1] :][:samples].mean():
-                kept.append(at)
-        return kept
+        for onset in sorted(onsets, key=rise, reverse=True):
+            if all(abs(onset - other) >= self.schema.samples for other in sharpest):
+                sharpest.append(onset)
+        return sorted(sharpest)
+
+    def _without_later_phases(self, onsets: list[int], power: Floats) -> list[int]:
+        """Drop each of the sorted onsets that comes before the previous event has died away."""
+        window_length = self.schema.samples
+        events: list[int] = []
+        for onset in onsets:
+            if events and onset - events[-1] < _CODA_WINDOWS * window_length:
+                event_power = power[events[-1] : events[-1] + window_length].mean()
+                has_died_away = self._power_before(onset, power) < _CODA_POWER * event_power
+                if not has_died_away:
+                    continue
+            events.append(onset)
+        return events
+
+    @property
+    def _quiet_samples(self) -> int:
+        """The length of the quiet that begins a training window, over which power is averaged."""
+        return max(self.onset, _FEWEST_AVERAGED)
+
+    def _power_before(self, onset: int, power: Floats) -> float:
+        """Return the mean power just before an onset, which is never zero."""
+        first = max(onset - self._quiet_samples, 0)
+        return float(power[first:onset].mean() + _TINY_POWER)
+
+
+def _onset_of_trigger(
+    motion: Floats, ratio: Floats, trigger_on: int, trigger_off: int, short: int
+) -> int:
+    """Return the sample at which the event that fired a trigger begins.
+
+    The trigger lags behind the onset. Akaike's criterion (AIC) finds the sample that best splits
+    the motion before the peak of the STA/LTA `ratio` into a quiet and a loud part. `short` is the
+    length of the short average.
+    """
+    from obspy.signal.trigger import aic_simple
+
+    last_searched = min(trigger_off, trigger_on + _PEAK_SEARCH * short)
+    peak = trigger_on + int(ratio[trigger_on : last_searched + 1].argmax())
+    first = max(peak - _ONSET_SEARCH * short, 0)
+    criterion = aic_simple(motion[first : peak + short])
+    onset = first + 1 + int(np.nanargmin(criterion[1:-1]))  # at either end, one part is empty
+    if 0 < onset - trigger_on < _EMERGENT_DELAY * short:
+        return trigger_on
+    return onset
