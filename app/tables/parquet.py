@@ -15,7 +15,7 @@ from demur.app.tables.header import checked_names
 from demur.app.tables.packing import unpacks_too_far
 from demur.app.tables.parquet_pages import Footer
 from demur.core.data.frames import PERIOD, stored_index
-from demur.core.data.times import period_starts
+from demur.core.data.periods import period_starts
 from demur.core.errors import DemurError, InputError
 
 # Without this, polars panics at a zone like +05:30. Moments are stored in UTC, whatever the zone.

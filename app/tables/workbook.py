@@ -16,7 +16,7 @@ from demur.app.tables.grid import LONG_INTEGER, Block, Fault, Grid, Request, bat
 from demur.app.tables.packing import unpacks_too_far
 from demur.app.tables.workbook_parts import CheckedArchive
 from demur.core.data.cells import as_text
-from demur.core.data.times import duration_text
+from demur.core.data.kinds.duration import duration_text
 from demur.core.errors import DemurError, InputError
 
 # openpyxl warns of styles and extensions, which do not matter here. The filter is set once, since

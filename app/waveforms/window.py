@@ -16,7 +16,8 @@ from demur.app.tables.read_options import flag
 from demur.app.waveforms.sac import PICK_FIELDS
 from demur.app.waveforms.trace import Trace, parse_traces
 from demur.core.arrays import Floats
-from demur.core.data.cells import DAY, as_days, as_number, quoted
+from demur.core.data.cells import DAY, as_number, quoted
+from demur.core.data.kinds.date import as_days
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 

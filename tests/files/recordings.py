@@ -12,17 +12,20 @@ BEGAN = "2024-01-31T12:00:00"
 
 
 def tone(rate, seconds, since=0.0):
+    """Return a rising tone from the moment `since` on. Each moment of it looks different."""
     time = since + np.arange(round(rate * seconds)) / rate
     return 0.2 + 0.4 * np.sin(2 * np.pi * time * (1 + time / 10))
 
 
 def wav(samples, rate):
+    """Return samples as a WAV file, in the bit depth of their dtype."""
     file = io.BytesIO()
     wavfile.write(file, rate, samples)
     return file.getvalue()
 
 
 def part(samples, rate, channel="BHZ", after=0.0, **more):
+    """Return an ObsPy trace that starts `after` seconds later than `BEGAN`."""
     header = {"sampling_rate": rate, "channel": channel, "station": "ST", **more}
     return obspy.Trace(
         np.float32(samples), header | {"starttime": obspy.UTCDateTime(BEGAN) + after}
@@ -30,13 +33,14 @@ def part(samples, rate, channel="BHZ", after=0.0, **more):
 
 
 def seismic(kind, *parts, **options):
+    """Return ObsPy traces as a file of that kind, "SAC" or "MSEED"."""
     file = io.BytesIO()
     obspy.Stream(list(parts)).write(file, format=kind, **options)
     return file.getvalue()
 
 
 def event_traces(rng, label, seconds, onset, rate=20):
-    """Noise in three channels, and from `onset` a fading tone whose pitch tells the label."""
+    """Return three channels of noise, with a fading tone from `onset` whose pitch is the label."""
     since = np.arange(seconds * rate) / rate - onset
     tone = np.sin(2 * np.pi * {"quake": 3, "blast": 6}[label] * since + rng.uniform(0, 6, (3, 1)))
     fading = np.exp(-np.maximum(since, 0) / 6) * (since >= 0) * rng.uniform(10, 30)
@@ -44,18 +48,21 @@ def event_traces(rng, label, seconds, onset, rate=20):
 
 
 def components(traces, station="ST", after=0.0, channels="ZNE"):
+    """Return [channels, samples] at 20 Hz as the ObsPy traces of one station."""
     return [
-        part(one, 20, f"BH{code}", after, station=station)
-        for one, code in zip(traces, channels, strict=False)
+        part(trace, 20, f"BH{code}", after, station=station)
+        for trace, code in zip(traces, channels, strict=False)
     ]
 
 
 def write_network(events=30):
-    """`network/` and `picks.csv`, for two stations an event."""
-    rng, lines = np.random.default_rng(0), ["file,event,station,start,label"]
+    """Write the folder `network` and its meta file `picks.csv`. Two stations record each event."""
+    rng = np.random.default_rng(0)
+    lines = ["file,event,station,start,label"]
     Path("network").mkdir()
     for event, station in product(range(events), ("AAA", "BBB")):
-        label, name = ("quake", "blast")[event % 2], f"{event}.{station}.mseed"
+        label = "blast" if event % 2 else "quake"
+        name = f"{event}.{station}.mseed"
         parts = components(event_traces(rng, label, 30, 5), station, after=600 * event)
         Path("network", name).write_bytes(seismic("MSEED", *parts))
         lines.append(f"{name},e{event},{station},{parts[0].stats.starttime + 3},{label}")
@@ -65,7 +72,7 @@ def write_network(events=30):
 def write_day(
     path="day.mseed", onsets=((100, "quake"), (400, "blast"), (700, "quake")), seconds=900
 ):
-    """A continuous record, with a gap from 500 to 560 s."""
+    """Write a continuous record with events at those seconds, and a gap from 500 to 560 s."""
     rng = np.random.default_rng(1)
     traces = rng.normal(size=(3, 20 * seconds))
     for onset, label in onsets:

@@ -20,6 +20,7 @@ from tests.files.uploads import columns_of
 
 
 def column(cells, delimiter=";", **options):
+    """Write cells as a column of a CSV file, and return that column as training reads it."""
     out = io.StringIO()
     csv.writer(out, delimiter=delimiter).writerows([("a", "b"), *((c, "x") for c in cells)])
     return columns_of(out.getvalue().encode(), **options)[0]
@@ -116,8 +117,8 @@ def test_blocks_hold_what_the_csv_module_wrote(rows):
     csv.writer(out, lineterminator="\n").writerows([list("abcd"), *rows])
     request = Request(ReadOptions(delimiter=","), list("abcd"), block_cells=1200)
     block = Source(io.BytesIO(out.getvalue().encode()), request).whole()
-    found = [block.column(j).fill_null("").to_list() for j in range(4)]
-    assert found == [list(cells) for cells in zip(*rows, strict=True)]
+    columns = [block.column(j).fill_null("").to_list() for j in range(4)]
+    assert columns == [list(cells) for cells in zip(*rows, strict=True)]
 
 
 @pytest.mark.parametrize(

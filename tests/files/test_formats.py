@@ -18,6 +18,7 @@ from tests.samples import loans
 
 
 def frame(rows):
+    """Return labelled loans with accents, large amounts and dates, which formats spell apart."""
     X, y = loans(rows)
     X["home"] = X.home.replace({"other": "für Gäste, größer"})
     X["worth"] = (X.debt * 12345.678).round(2)
@@ -25,67 +26,83 @@ def frame(rows):
     return X.assign(label=y)
 
 
-def text(d, **options):
-    return d.to_csv(index=False, **options)
+def text(table, **options):
+    """Return a table as CSV, without its index."""
+    return table.to_csv(index=False, **options)
 
 
-def german(d, **options):
-    return text(d, sep=";", decimal=",", date_format="%d.%m.%Y", **options)
+def german(table, **options):
+    """Return a table as a German spreadsheet saves CSV."""
+    return text(table, sep=";", decimal=",", date_format="%d.%m.%Y", **options)
 
 
-def formatted(d, spell):
-    return d.assign(worth=d.worth.map(spell))
+def formatted(table, spell):
+    """Return a table whose amounts are text, as `spell` writes them."""
+    return table.assign(worth=table.worth.map(spell))
 
 
-def workbook(d, sheets=("Loans",), **options):
+def workbook(table, sheets=("Loans",), **options):
+    """Return a workbook that has a sheet of remarks, and then the table on each named sheet."""
     file = io.BytesIO()
     with pd.ExcelWriter(file, engine="openpyxl") as book:
         pd.DataFrame({"Notes": ["Exported", "by hand"]}).to_excel(book, sheet_name="About")
         for sheet in sheets:
-            d.to_excel(book, sheet_name=sheet, index=False, **options)
+            table.to_excel(book, sheet_name=sheet, index=False, **options)
     return file.getvalue()
 
 
-def parquet(d):
+def parquet(table):
+    """Return a table as polars writes Parquet."""
     file = io.BytesIO()
-    pl.DataFrame({name: d[name].tolist() for name in d}).write_parquet(file)
+    pl.DataFrame({name: table[name].tolist() for name in table}).write_parquet(file)
     return file.getvalue()
 
 
-def json_lines(d):
-    records = json.loads(d.to_json(orient="records", date_format="iso"))
+def json_lines(table):
+    """Return a table as JSON Lines, leaving out the keys of missing values."""
+    records = json.loads(table.to_json(orient="records", date_format="iso"))
     return "\n".join(json.dumps({k: v for k, v in r.items() if v is not None}) for r in records)
 
 
 FORMS = {
     "clean": text,
     "semicolons and decimal commas": german,
-    "tabs": lambda d: text(d, sep="\t"),
-    "byte-order mark": lambda d: text(d).encode("utf-8-sig"),
-    "windows": lambda d: german(d, lineterminator="\r\n").encode("cp1252"),
-    "utf-16": lambda d: text(d, sep="\t", lineterminator="\r\n").encode("utf-16"),
-    "utf-16 without a mark": lambda d: text(d).encode("utf-16-be"),
-    "old mac": lambda d: text(d).replace("\n", "\r"),
-    "title": lambda d: 'Loans, "2023\n\n' + german(d),
-    "padded title": lambda d: "Loans;;;;;;\n;;;;;;\n" + german(d),
-    "empty rows": lambda d: text(d).replace("bad\n", "bad\n\n,,,,,,\n  \n", 2),
-    "padded cells": lambda d: text(d, sep=";").replace(";", " ; "),
-    "padded quotes": lambda d: text(d, quoting=1).replace('","', '" , "'),
-    "all quoted": lambda d: text(d, quoting=1),
-    "NA": lambda d: text(d, na_rep="NA"),
-    "question marks": lambda d: german(d, na_rep="?"),
-    "trailing delimiter": lambda d: text(d).replace("\n", ",\n"),
-    "trailing delimiter in rows": lambda d: text(d).replace("\n", ",\n").replace(",\n", "\n", 1),
-    "thousands": lambda d: text(formatted(d, "{:,.2f}".format)),
-    "accounting": lambda d: text(formatted(d, lambda v: f"(${-v:,})" if v < 0 else f"${v:,}")),
-    "month first": lambda d: text(d, date_format="%m/%d/%Y"),
-    "month names": lambda d: text(d, date_format="%d-%b-%y"),
-    "xlsx": lambda d: workbook(d, startrow=2, startcol=1),
+    "tabs": lambda table: text(table, sep="\t"),
+    "byte-order mark": lambda table: text(table).encode("utf-8-sig"),
+    "windows": lambda table: german(table, lineterminator="\r\n").encode("cp1252"),
+    "utf-16": lambda table: text(table, sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda table: text(table).encode("utf-16-be"),
+    "old mac": lambda table: text(table).replace("\n", "\r"),
+    "title": lambda table: 'Loans, "2023\n\n' + german(table),
+    "padded title": lambda table: "Loans;;;;;;\n;;;;;;\n" + german(table),
+    "empty rows": lambda table: text(table).replace("bad\n", "bad\n\n,,,,,,\n  \n", 2),
+    "padded cells": lambda table: text(table, sep=";").replace(";", " ; "),
+    "padded quotes": lambda table: text(table, quoting=1).replace('","', '" , "'),
+    "all quoted": lambda table: text(table, quoting=1),
+    "NA": lambda table: text(table, na_rep="NA"),
+    "question marks": lambda table: german(table, na_rep="?"),
+    "trailing delimiter": lambda table: text(table).replace("\n", ",\n"),
+    "trailing delimiter in rows": lambda table: (
+        text(table).replace("\n", ",\n").replace(",\n", "\n", 1)
+    ),
+    "thousands": lambda table: text(formatted(table, "{:,.2f}".format)),
+    "accounting": lambda table: text(
+        formatted(table, lambda v: f"(${-v:,})" if v < 0 else f"${v:,}")
+    ),
+    "month first": lambda table: text(table, date_format="%m/%d/%Y"),
+    "month names": lambda table: text(table, date_format="%d-%b-%y"),
+    "xlsx": lambda table: workbook(table, startrow=2, startcol=1),
     "parquet": parquet,
     "json lines": json_lines,
-    "json lines among remarks": lambda d: f"# Loans\n{json_lines(d)}\n// end\n",
-    "json array": lambda d: d.to_json(orient="records", date_format="iso", indent=1),
+    "json lines among remarks": lambda table: f"# Loans\n{json_lines(table)}\n// end\n",
+    "json array": lambda table: table.to_json(orient="records", date_format="iso", indent=1),
 }
+
+
+def saved_as(form, table):
+    """Return the bytes of a table saved in one of the `FORMS`."""
+    content = FORMS[form](table)
+    return content if isinstance(content, bytes) else content.encode()
 
 
 @pytest.mark.parametrize("rows", [60, 400])  # the csv module splits one, and polars the other
@@ -93,8 +110,7 @@ FORMS = {
 def test_every_form_equals_the_frame(form, rows, tmp_path):
     table = frame(rows)
     expected = training_set(table.drop(columns="label"), table.label)
-    saved = FORMS[form](table)
-    data = saved if isinstance(saved, bytes) else saved.encode()
+    data = saved_as(form, table)
     (tmp_path / "loans").write_bytes(data)
     found, _ = read_training_data(Inputs(tmp_path / "loans"), Roles())
     assert found.schema.digest == expected.schema.digest
@@ -112,7 +128,7 @@ def test_two_fitting_sheets_need_the_option(loan_model):
     assert len(read_upload(data, loan_model.schema, 100, {"sheet": "2024"})) == 20
 
 
-@pytest.mark.parametrize("save", [workbook, parquet, lambda d: json_lines(d).encode()])
+@pytest.mark.parametrize("save", [workbook, parquet, lambda table: json_lines(table).encode()])
 def test_a_formats_own_numbers_are_told_from_typed_ones(save):
     data = save(pd.DataFrame({"own": [1.234], "typed": ["3.000"], "b": ["2,5"], "c": ["0,5"]}))
     assert [column[0] for column in columns_of(data, sheet="Loans")] == [1.234, 3000, 2.5, 0.5]
@@ -142,8 +158,7 @@ def test_a_guessed_code_page_is_noted_and_the_option_overrides_it():
 
 @pytest.mark.parametrize("form", ["clean", "xlsx", "parquet", "json lines"])
 def test_limits_hold_in_every_format(form, monkeypatch, loan_model):
-    saved = FORMS[form](frame(30))
-    data = saved if isinstance(saved, bytes) else saved.encode()
+    data = saved_as(form, frame(30))
     with pytest.raises(LimitError, match="over 29 rows"):
         read_upload(data, loan_model.schema, 29)
     if form != "clean":
@@ -156,8 +171,9 @@ def test_limits_hold_in_every_format(form, monkeypatch, loan_model):
     "form", ["windows", "utf-16", "all quoted", "xlsx", "parquet", "json lines"]
 )
 def test_a_damaged_file_is_read_or_refused(form, loan_model):
-    saved, rng, refused = FORMS[form](frame(12)), np.random.default_rng(0), 0
-    whole = np.frombuffer(saved if isinstance(saved, bytes) else saved.encode(), np.uint8)
+    whole = np.frombuffer(saved_as(form, frame(12)), np.uint8)
+    rng = np.random.default_rng(0)
+    refused = 0
     for trial in range(40):
         data = whole[: rng.integers(1, len(whole)) if trial % 2 else None].copy()
         data[rng.integers(len(data), size=3)] = rng.integers(256, size=3)

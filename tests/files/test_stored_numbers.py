@@ -20,16 +20,19 @@ from tests.files.uploads import columns_of
 
 
 def csv(frame):
+    """Return a polars frame as a CSV file."""
     return frame.write_csv().encode()
 
 
 def parquet(frame):
+    """Return a polars frame as a Parquet file."""
     file = io.BytesIO()
     frame.write_parquet(file)
     return file.getvalue()
 
 
 def workbook_of(rows):
+    """Return a workbook with one sheet of these rows."""
     book, file = openpyxl.Workbook(), io.BytesIO()
     for row in rows:
         book.active.append(row)
@@ -38,18 +41,20 @@ def workbook_of(rows):
 
 
 def workbook(frame):
+    """Return a polars frame as a workbook."""
     return workbook_of([frame.columns, *frame.rows()])
 
 
 def beside_text(values, dtype=None):
+    """Return a frame with the values in `a`, and text in `b`, so that no row is empty."""
     return pl.DataFrame({"a": pl.Series(values, dtype=dtype), "b": ["x"] * len(values)})
 
 
-both = pytest.mark.parametrize("save", [parquet, workbook])
+in_both_formats = pytest.mark.parametrize("save", [parquet, workbook])
 NUMERIC = training_set([{"a": 1.5}, {"a": 2.5}], [0, 1]).schema
 
 
-@both
+@in_both_formats
 def test_numbers_are_never_spelled_on_their_way_to_the_model(save, monkeypatch):
     data = save(pl.DataFrame({"a": [1.234, None, 3.0], "b": [1, 2, 3]}))
     monkeypatch.delattr(Block, "column")
@@ -73,9 +78,9 @@ def test_float32_of_any_usual_size_equals_its_csv():
     rng = np.random.default_rng(0)
     values = rng.choice([-1, 1], 50_000) * 10 ** rng.uniform(-14, 22, 50_000)
     frame = beside_text([*values, *2.0 ** np.arange(-46, 73), 0.1, 0], pl.Float32)
-    found = columns_of(parquet(frame))[0]
-    np.testing.assert_array_equal(found, columns_of(csv(frame))[0])
-    assert found[-2:].tolist() == [0.1, 0]
+    column = columns_of(parquet(frame))[0]
+    np.testing.assert_array_equal(column, columns_of(csv(frame))[0])
+    assert column[-2:].tolist() == [0.1, 0]
 
 
 @pytest.mark.parametrize(
@@ -94,20 +99,20 @@ def test_float32_of_any_usual_size_equals_its_csv():
     ],
 )
 def test_every_numeric_type_equals_its_csv(values, dtype):
-    ours, text = (save(beside_text(values, dtype)) for save in (parquet, csv))
-    np.testing.assert_array_equal(columns_of(ours)[0], columns_of(text)[0], strict=True)
-    np.testing.assert_array_equal(*(read_upload(d, NUMERIC, 9).cells for d in (ours, text)))
+    stored, text = (save(beside_text(values, dtype)) for save in (parquet, csv))
+    np.testing.assert_array_equal(columns_of(stored)[0], columns_of(text)[0], strict=True)
+    np.testing.assert_array_equal(*(read_upload(d, NUMERIC, 9).cells for d in (stored, text)))
 
 
-@both
+@in_both_formats
 def test_an_integer_of_sixteen_digits_is_text(save):
     assert columns_of(save(beside_text([10**15 + 1, 5])))[0].tolist() == ["1000000000000001", "5"]
 
 
-@both
+@in_both_formats
 def test_a_number_may_mark_a_missing_value(save):
-    found = columns_of(save(beside_text([-999, 2])), missing="-999")[0]
-    np.testing.assert_array_equal(found, [np.nan, 2])
+    column = columns_of(save(beside_text([-999, 2])), missing="-999")[0]
+    np.testing.assert_array_equal(column, [np.nan, 2])
 
 
 def test_infinity_is_named():
@@ -124,7 +129,7 @@ def test_a_workbooks_column_may_mix_stored_and_typed_numbers(cells, values):
     np.testing.assert_array_equal(columns_of(data)[0], values)
 
 
-@both
+@in_both_formats
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64])
 def test_the_schema_may_read_numbers_as_categories(save, dtype):
     schema = training_set([{"a": "1"}, {"a": "2"}, {"a": "more"}] * 9, [0, 1, 0] * 9).schema
@@ -132,7 +137,7 @@ def test_the_schema_may_read_numbers_as_categories(save, dtype):
     assert rows.values(schema, 0)[:3] == ["2", None, "1"] and float(rows.unseen[3, 0]) == 7
 
 
-@both
+@in_both_formats
 @pytest.mark.parametrize(
     ("labels", "amounts"), [([0, 1, None, 1], False), ([1.234, 2.5, 0.1, 7.0], True)]
 )
@@ -142,7 +147,7 @@ def test_labels_keep_their_values(save, labels, amounts):
     assert (repr(found.tolist()), regression) == (repr(labels), amounts)
 
 
-@both
+@in_both_formats
 def test_blocks_join_and_a_total_is_left_out(save):
     frame = pl.DataFrame({"name": ["x"] * 300 + ["Total"], "a": [*range(300), sum(range(300))]})
     source = Source(io.BytesIO(save(frame)), Request(ReadOptions(), block_cells=2))
@@ -150,7 +155,7 @@ def test_blocks_join_and_a_total_is_left_out(save):
     assert Sheet.of_upload("rows", save(frame), (), 999, {}).numbers("a").tolist() == [*range(300)]
 
 
-@both
+@in_both_formats
 @pytest.mark.parametrize("keep", [(), ("id", "debt")])
 def test_kept_columns_and_answers_equal_those_of_the_csv(save, keep, loan_model, tmp_path):
     inputs = {"age": [30, 41], "income": [None, 35.5], "debt": [1.234, 0.1], "home": ["own"] * 2}

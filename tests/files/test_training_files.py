@@ -15,7 +15,7 @@ from demur.app.batch.inputs import Inputs
 from demur.app.batch.training_data import Roles, read_training_data
 from demur.app.tables.reading import read_upload
 from demur.core.data.encoding import encode
-from demur.core.data.schema import CLOCK, DATE, NUMBER, TEXT
+from demur.core.data.kinds import CATEGORY, DATE, NUMBER, TIME_OF_DAY
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError
 from tests.files.test_types import saved
@@ -29,6 +29,8 @@ SAMPLED = pd.DataFrame({"u": rng.normal(size=200), "label": np.repeat(["a", "b"]
 
 @pytest.fixture
 def read(tmp_path):
+    """Return a function that saves a file, and reads it as `demur train` would."""
+
     def read(content, options=None, **roles):
         (tmp_path / "file").write_bytes(content if isinstance(content, bytes) else content.encode())
         return read_training_data(Inputs.of(tmp_path / "file", options or {}), Roles(**roles))[0]
@@ -37,17 +39,17 @@ def read(tmp_path):
 
 
 INDEXED = {
-    "csv": lambda d: d.to_csv(),
-    "two levels": lambda d: d.set_axis([d.index, d.index // 7]).to_csv(),
-    "saved twice": lambda d: pd.read_csv(io.StringIO(d.to_csv())).to_csv(),
-    "R": lambda d: d.to_csv(quoting=2),
-    "rownames": lambda d: d.to_csv(index_label="rownames"),
-    "jsonlite": lambda d: d.assign(_row=d.index).to_json(orient="records"),
-    "xlsx": lambda d: saved(d.to_excel, startcol=1),
-    "parquet": lambda d: saved(d.to_parquet),
-    "parquet, named": lambda d: saved(d.rename_axis("position").to_parquet),
-    "parquet, dates": lambda d: saved(
-        d.set_axis(pd.to_datetime(d.index // 3, unit="D")).to_parquet
+    "csv": lambda table: table.to_csv(),
+    "two levels": lambda table: table.set_axis([table.index, table.index // 7]).to_csv(),
+    "saved twice": lambda table: pd.read_csv(io.StringIO(table.to_csv())).to_csv(),
+    "R": lambda table: table.to_csv(quoting=2),
+    "rownames": lambda table: table.to_csv(index_label="rownames"),
+    "jsonlite": lambda table: table.assign(_row=table.index).to_json(orient="records"),
+    "xlsx": lambda table: saved(table.to_excel, startcol=1),
+    "parquet": lambda table: saved(table.to_parquet),
+    "parquet, named": lambda table: saved(table.rename_axis("position").to_parquet),
+    "parquet, dates": lambda table: saved(
+        table.set_axis(pd.to_datetime(table.index // 3, unit="D")).to_parquet
     ),
 }
 
@@ -72,7 +74,8 @@ def test_a_time_of_day_is_a_number_on_a_circle(read):
     X = pd.DataFrame({"at": [f"{m // 60}:{m % 60:02}" for m in minutes]})
     night = (minutes < 300) | (minutes > 1260)
     data = read(X.assign(label=night).to_csv(index=False))
-    assert data.schema.kinds.tolist() == [CLOCK] and (data.cells[:, 0] == 60 * minutes).all()
+    assert data.schema.column_kinds == (TIME_OF_DAY,)
+    assert (data.cells[:, 0] == 60 * minutes).all()
     linear = EnsembleClassifier(hidden=(), random_state=0).fit(X[:300], night[:300])
     assert linear.score(X[300:], night[300:]) > 0.95
 
@@ -136,7 +139,7 @@ ARFF = """\
 
 def test_arff(read):
     data = read("% a long preamble\n" * 100 + ARFF)
-    assert data.schema.kinds.tolist() == [NUMBER, TEXT, TEXT, DATE]
+    assert data.schema.column_kinds == (NUMBER, CATEGORY, CATEGORY, DATE)
     assert data.target.labels[data.y].tolist() == ["yes", "no, never", "no, never"]
     rows = read_upload(ARFF.encode(), data.schema, 9)
     np.testing.assert_array_equal(rows.cells, data.cells)

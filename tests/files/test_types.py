@@ -22,9 +22,10 @@ from demur.app.tables.dates import days_of
 from demur.app.tables.reading import read_upload
 from demur.core.data.encoding import encode
 from demur.core.data.inference import infer_schema
-from demur.core.data.schema import CLOCK, DATE, DURATION, NUMBER, TEXT
+from demur.core.data.kinds import CATEGORY, DATE, DURATION, NUMBER, TIME_OF_DAY
+from demur.core.data.kinds.duration import as_seconds
+from demur.core.data.kinds.time_of_day import as_clock
 from demur.core.data.table import Table, as_table
-from demur.core.data.times import as_clock, as_seconds
 from demur.core.errors import InputError
 from tests.files.uploads import columns_of
 
@@ -39,26 +40,32 @@ FREQUENCIES = ("M", "Q", "Q-MAR", "Y", "Y-JUN", "W", "W-WED", "D", "h", "min")
 
 
 def days(moment):
+    """Return a moment in UTC as days since 1970."""
     return (moment.replace(tzinfo=UTC) - EPOCH) / timedelta(days=1)
 
 
 def seconds(clock):
+    """Return a time of day as seconds since midnight."""
     return (datetime.combine(EPOCH, clock, UTC) - EPOCH).total_seconds()
 
 
 def of(dtype):
+    """Return a function that makes a pandas column of that dtype."""
     return lambda values: pd.Series(values, dtype=dtype)
 
 
 def arrow(kind):
+    """Return a function that makes a pandas column of that Arrow type."""
     return lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values, kind)))
 
 
 def zoned(zone):
+    """Return a function that makes a column of moments in UTC, shown in that time zone."""
     return lambda values: of("M8[ns]")(values).dt.tz_localize("UTC").dt.tz_convert(zone)
 
 
 def periods(frequency):
+    """Return the entry of `TYPES` for periods, each of which is read as the moment it starts."""
     return (
         DATE,
         MOMENTS,
@@ -67,7 +74,8 @@ def periods(frequency):
     )
 
 
-def said(truth):
+def truth_text(truth):
+    """Return the category that a boolean is read as."""
     return str(truth).lower()
 
 
@@ -77,10 +85,18 @@ TYPES = {
     **{t: (NUMBER, HALVES, of(t), float) for t in ("float32", "Float64", "double[pyarrow]", "O")},
     "sparse": (NUMBER, HALVES, of(pd.SparseDtype(float)), float),
     "decimal": (NUMBER, HALVES.map(Decimal), arrow(pa.decimal128(9, 2)), float),
-    **{t: (TEXT, WORDS, of(t), str) for t in ("str", "string", "category", "object")},
-    **{f"truth {t}": (TEXT, st.booleans(), of(t), said) for t in ("boolean", "bool[pyarrow]", "O")},
-    "bytes": (TEXT, st.sampled_from([b"rent", b"own"]), of(object), bytes.decode),
-    "uuid": (TEXT, st.sampled_from([uuid.UUID(int=2**127 + n) for n in (1, 2)]), of(object), str),
+    **{t: (CATEGORY, WORDS, of(t), str) for t in ("str", "string", "category", "object")},
+    **{
+        f"truth {t}": (CATEGORY, st.booleans(), of(t), truth_text)
+        for t in ("boolean", "bool[pyarrow]", "O")
+    },
+    "bytes": (CATEGORY, st.sampled_from([b"rent", b"own"]), of(object), bytes.decode),
+    "uuid": (
+        CATEGORY,
+        st.sampled_from([uuid.UUID(int=2**127 + n) for n in (1, 2)]),
+        of(object),
+        str,
+    ),
     **{f"M8[{u}]": (DATE, MOMENTS, of(f"M8[{u}]"), days) for u in ("s", "ms", "us", "ns")},
     **{f"zone {zone}": (DATE, MOMENTS, zoned(zone), days) for zone in ZONES},
     "arrow moment": (DATE, MOMENTS, arrow(pa.timestamp("ms", "+05:30")), days),
@@ -91,12 +107,13 @@ TYPES = {
         f"duration {t}": (DURATION, SPANS, of(t), timedelta.total_seconds)
         for t in ("m8[s]", "m8[ms]", "m8[us]", "m8[ns]", "duration[ns][pyarrow]")
     },
-    "time": (CLOCK, TIMES, of(object), seconds),
-    "arrow time": (CLOCK, TIMES, arrow(pa.time64("ns")), seconds),
+    "time": (TIME_OF_DAY, TIMES, of(object), seconds),
+    "arrow time": (TIME_OF_DAY, TIMES, arrow(pa.time64("ns")), seconds),
 }
 
 
 def saved(write, **options):
+    """Return the bytes that `write` puts in a file."""
     file = io.BytesIO()
     write(file, **options)
     return file.getvalue()
@@ -116,7 +133,7 @@ WAYS = {
 
 
 def loses_the_type(name, way):
-    """pandas cannot write these, or writes what no reader could tell from something else."""
+    """Say whether pandas cannot write this type that way, or writes it like another type."""
     return (
         (name == "sparse" and way in ("arrow", "polars", "parquet"))
         or (name in ("bytes", "uuid") and way in ("json", "polars"))
@@ -127,7 +144,7 @@ def loses_the_type(name, way):
 
 
 def is_refused(name, way):
-    """A year is written as a number, and a duration as a number of days."""
+    """Say whether the type is written as a bare number, as years and durations in days are."""
     years = name.startswith("period Y") and way in ("csv", "xlsx")
     return years or (name.startswith("duration") and way == "xlsx")
 
@@ -137,11 +154,13 @@ def is_refused(name, way):
 @given(data=st.data(), gaps=st.booleans())
 def test_every_type_is_read_alike_by_every_way_in(name, data, gaps):
     kind, drawn, make, meaning = TYPES[name]
-    values = data.draw(st.lists(drawn, min_size=2, max_size=5, unique=True)) + [None] * gaps
+    values = data.draw(st.lists(drawn, min_size=2, max_size=5, unique=True))
+    if gaps:
+        values = [*values, None]
     frame = pd.DataFrame({"it": make(values), "n": np.arange(len(values)) / 2})
     schema, _ = infer_schema(as_table(frame))
     expected = [None if value is None else meaning(value) for value in values]
-    assert schema.kinds[0] == kind
+    assert schema.column_kinds[0] is kind
     for way in (way for way in WAYS if not loses_the_type(name, way)):
         sent = WAYS[way](frame)
         is_file = isinstance(sent, bytes)
@@ -150,13 +169,13 @@ def test_every_type_is_read_alike_by_every_way_in(name, data, gaps):
                 read_upload(sent, schema, 9)
             continue
         rows = read_upload(sent, schema, 9) if is_file else encode(schema, sent)
-        if kind == TEXT:
+        if kind is CATEGORY:
             assert rows.values(schema, 0) == expected and rows.unseen is None, way
         else:
             expected_cells = np.array(expected, float)
             np.testing.assert_allclose(rows.cells[:, 0], expected_cells, 0, 1e-9, err_msg=way)
         table = Table(["it", "n"], columns_of(sent), len(frame)) if is_file else as_table(sent)
-        assert infer_schema(table)[0].kinds[0] == kind, way
+        assert infer_schema(table)[0].column_kinds[0] is kind, way
 
 
 @pytest.mark.parametrize("cell", [[1, 2], {"a": 1}, b"\xff\x00", 1j], ids=repr)
@@ -211,7 +230,7 @@ def test_arrows_own_types():
     expected = [first | {"nothing": None}, dict.fromkeys(table.column_names)]
     data = saved(lambda file: pq.write_table(table, file))
     frames = (pl.read_parquet(data), pl.scan_parquet(data))
-    for read in (rows, read_upload(data, schema, 9), *(encode(schema, one) for one in frames)):
+    for read in (rows, read_upload(data, schema, 9), *(encode(schema, frame) for frame in frames)):
         assert read.records(schema) == expected
 
 
@@ -278,12 +297,13 @@ def test_labels_that_only_count_stand_for_the_training_order(names):
 
 
 def test_reading_dates_leaves_other_threads_warnings_alone():
-    before, seen = list(warnings.filters), []
+    before = list(warnings.filters)
+    unchanged = []
     reader = threading.Thread(target=lambda: [days_of("31 Jan 2024", None) for _ in range(2000)])
     reader.start()
     while reader.is_alive():
-        seen.append(warnings.filters == before)
-    assert all(seen)
+        unchanged.append(warnings.filters == before)
+    assert all(unchanged)
     assert days_of("31 Jan 2024 12:00 CST", None) is None
     assert days_of("31 Jan 2024 12:00 UTC", None) == days_of("31 Jan 2024 13:00 +0100", None)
 

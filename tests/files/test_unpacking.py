@@ -24,6 +24,7 @@ FILES = packed_files(1)
 def test_a_file_that_unpacks_too_far_is_refused_unless_that_column_is_unused(name, monkeypatch):
     monkeypatch.setattr("demur.app.tables.reading.MAX_UPLOAD_TEXT", MB)
     monkeypatch.setattr("demur.app.tables.workbook_parts._MOST_NODES", 20_000)
+    # This limit would refuse the workbooks before the ones under test could.
     monkeypatch.setattr("demur.app.tables.workbook_parts._MOST_PACKING_RATIO", 10**6)
     data = FILES[name]()
     with pytest.raises(LimitError):
@@ -41,18 +42,16 @@ def test_a_workbook_of_padding_is_refused_unread():
 def test_the_pages_add_up_to_what_pyarrow_wrote(version):
     numbers = np.random.default_rng(0).normal(size=9000)
     nested = pa.array([{"x": [1], "y": "a"}] * 9000)
-    table, file = (
-        pa.table({"s": nested, "a": numbers, "b": repeated("x" * 999, 9000)}),
-        io.BytesIO(),
-    )
+    table = pa.table({"s": nested, "a": numbers, "b": repeated("x" * 999, 9000)})
+    file = io.BytesIO()
     pq.write_table(
         table, file, 4000, data_page_size=9000, data_page_version=version, write_statistics=False
     )
     described = pq.read_metadata(file)
     for place, name in ((2, "a"), (3, "b")):
         stated = sum(described.row_group(g).column(place).total_uncompressed_size for g in range(3))
-        found = sum(page.size for page in Footer(file.getvalue()).pages([name]))
-        assert 0.9 * stated < found <= stated  # which counts the pages' headers too
+        counted = sum(page.size for page in Footer(file.getvalue()).pages([name]))
+        assert 0.9 * stated < counted <= stated  # which counts the pages' headers too
 
 
 @pytest.mark.system

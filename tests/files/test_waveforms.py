@@ -1,3 +1,5 @@
+"""A waveform gives the same window in any format, and nothing is cut from it by guess."""
+
 import pickle
 from dataclasses import replace
 
@@ -13,14 +15,17 @@ RATE, SECONDS = 32, 4
 
 @pytest.fixture
 def schema(wave_model):
+    """Return the schema of a model that reads one channel for `SECONDS` at `RATE`."""
     return replace(wave_model.schema, sample_rate=float(RATE))
 
 
 def read_trace(data, schema, options):
+    """Return the window of one file, and its description."""
     return windows.read_trace([data], schema, options)
 
 
 def assert_is_tone(row, since):
+    """Check that a window holds the tone from `since` on, but for the ends that a filter blurs."""
     np.testing.assert_allclose(row[0, 4:-4], tone(RATE, SECONDS, since)[4:-4], atol=0.01)
 
 

@@ -1,8 +1,10 @@
+"""Read a file's bytes as the columns that training would see."""
+
 from demur.app.tables.reading import open_upload
 
 
-def columns_of(data, most=10**5, **options):
-    """As training reads them: typed by their content."""
-    source = open_upload(data, (), most, options)
-    block = source.whole(most)
+def columns_of(data, max_rows=10**5, **options):
+    """Return every column of a file, typed by its content, as training reads it."""
+    source = open_upload(data, (), max_rows, options)
+    block = source.whole(max_rows)
     return source.reader.by_content(block, range(block.width), ())
