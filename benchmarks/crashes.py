@@ -23,8 +23,8 @@ import numpy as np
 
 from demur import EnsembleClassifier
 from demur.app.registry.decisions import DecisionId
-from demur.core.datasets.provenance import Fingerprints
-from demur.core.model import read_model
+from demur.core.datasets.provenance import Fingerprints, Provenance
+from demur.core.formats.model_file import read_model
 from tests.samples import loans
 from tests.servers import Server, upload
 
@@ -43,7 +43,8 @@ class Ledger:
     def upload(self, client):
         # A blob of its own each time, large enough that writing it takes a while.
         hashes = np.random.default_rng(self.rng.getrandbits(32)).integers(2**32, size=50_000)
-        model = replace(self.model, fingerprints=Fingerprints(hashes, 2**32, 0.0))
+        provenance = Provenance(Fingerprints(hashes, 2**32, 0.0))
+        model = replace(self.model, predictor=replace(self.model.predictor, provenance=provenance))
         self.digests[upload(client, "loans", model)] = model.digest
 
     def change_policy(self, client):

@@ -22,6 +22,7 @@ from demur import Client, EnsembleClassifier
 from demur.app.registry import tables as t
 from demur.app.registry.database import Database
 from demur.core.deciding.certificate import Certificate
+from demur.core.model import Model
 from tests.postgres import Cluster
 from tests.samples import loans, records
 from tests.servers import KEY, Server
@@ -92,7 +93,9 @@ def main(engine, decisions):
             stack.callback(cluster.stop)
             place = own["database_url"] = cluster.new_database()
         with Server(folder / "service", **own) as server, Client(server.url, KEY) as client:
-            client.push("loans", replace(model, certificate=held))
+            client.push(
+                "loans", Model.of(model.predictor, replace(model.row_rule, certificate=held))
+            )
             client.log("loans", enabled=True)
             rows = records(X)
             answers = timed("100,000 predictions, logged", lambda: client.predict("loans", rows))

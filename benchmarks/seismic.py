@@ -30,7 +30,9 @@ def train(data, beside):
         *(model.per_group.quality.error, events.error, events.reject_rate),
         *(events.interval_coverage, events.reasons["unfamiliar"], records.reasons["unfamiliar"]),
     )
-    return replace(model, schema=replace(model.schema, sample_rate=RATE))
+    return replace(
+        model, predictor=replace(model.predictor, schema=replace(model.schema, sample_rate=RATE))
+    )
 
 
 def tally(name, found, arrivals, seconds):

@@ -1,99 +1,160 @@
-"""The model as users see it. It never changes; a change makes a new one."""
+"""The model as users see it: a predictor and its rules. It never changes."""
 
 import os
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Array, Flags, Floats
-from demur.core.calibration import calibrate as calibration
+from demur.core.arrays import Array, Floats
 from demur.core.calibration import membership
+from demur.core.calibration.admission import Effect, admit, effect_of
+from demur.core.calibration.calibrate import calibrate_groups, calibrate_rows
 from demur.core.calibration.dials import Dials
-from demur.core.calibration.per_group import as_groups, for_groups, group_answers, pooled_for
+from demur.core.calibration.group_rule import derive_group_rule, rules_from
+from demur.core.calibration.policy_fields import change_policy
 from demur.core.data.encoding import encode
 from demur.core.data.groups import first_rows, group_codes
-from demur.core.datasets.labelled_rows import (
-    LabelledRows,
-    columns_by,
-    named_groups,
-    read_labelled_rows,
-)
-from demur.core.deciding.contradictions import contradictions
-from demur.core.deciding.decision import Answers
+from demur.core.data.histograms import Histograms
+from demur.core.data.rows import Rows
+from demur.core.data.schema import Schema
+from demur.core.datasets.dependence import Dependence
+from demur.core.datasets.labelled_rows import columns_by, named_groups, read_labelled_rows
+from demur.core.deciding.answers import Answers
+from demur.core.deciding.cascade import work_saved
+from demur.core.deciding.cases import Cases
+from demur.core.deciding.certificate import Certificate
+from demur.core.deciding.decider import Decider
+from demur.core.deciding.policy import Policy, Strategy
+from demur.core.deciding.pooling import pool_answers, pool_cases
 from demur.core.deciding.quality import Quality
-from demur.core.deciding.slices import slices_of
-from demur.core.ensembles import remote, trained  # noqa: F401  # a file may name any kind
-from demur.core.ensembles.base import AskRemote
-from demur.core.ensembles.onnx import ensemble as onnx  # noqa: F401
-from demur.core.errors import InputError, MismatchError, ModelFileError, OptionError
+from demur.core.deciding.rule import GROUPS, Rule, row_rule_of
+from demur.core.ensembles.base import AskRemote, Ensemble, check_ensemble_name
+from demur.core.errors import InputError, OptionError
+from demur.core.evaluation import evaluate
 from demur.core.files import write_whole
-from demur.core.free_text import lexicons  # noqa: F401
+from demur.core.guard.guard import Guard
 from demur.core.predictor import Predictor
-from demur.core.records import from_bytes, to_bytes
+from demur.core.records import Record, require, to_bytes
+from demur.core.scorer import Scorer
+from demur.core.tasks import Classification, Target
 from demur.core.tasks.decision import Decision
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Predictor):
+class Model(Record):
+    """Trained ensembles, and the rules by which they answer a row or reject it.
+
+    You get a model from a fitted estimator's `model_`, from `load` or from `from_sklearn`. It never
+    changes: `calibrate`, `add`, `remove` and `with_policy` each return a new one.
+
+    Attributes
+    ----------
+    rules : dict of str to Rule
+        Its rules by name, each with a `policy`, its expected `quality` and any `certificate`.
+    policy, quality, certificate
+        Those of the rule for single rows.
+    per_group : Rule
+        The rule under which whole groups of rows are decided.
+    ensembles : dict of str to Ensemble
+        Its ensembles by name. `policy.order` has their ranks.
+    dependence : Dependence
+        What tied the training rows together, and so which new rows the figures are for.
+    digest : str
+        A hash of its content.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from demur import ICMClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ICMClassifier(random_state=0).fit(X, y).model_
+    >>> list(model.rules)
+    ['known']
+    >>> model.decide([[5.0, 3.4, 1.5, 0.2], [500, 340, 150, 20]]).reason.tolist()
+    [None, 'unfamiliar']
+    >>> model.calibrate(reject_rate=0.3).quality.reject_rate > model.quality.reject_rate
+    True
+    """
+
+    predictor: Predictor
+    rules: dict[str, Rule]
+
+    @classmethod
+    def of(cls, predictor: Predictor, row_rule: Rule) -> "Model":
+        """Return a model with this rule for rows, and the rule for groups that follows from it."""
+        return cls(predictor, rules_from(predictor, row_rule))
+
     def __repr__(self) -> str:
-        return (
-            f"<demur model: {len(self.schema.names)} columns; predicts {self.target.listed}; "
-            f"{self.policy.strategy} over {', '.join(self.policy.order)}"
-            + "".join(f"; {tie}" for tie in self.dependence.ties)
-            + ">"
-        )
+        facts = [
+            f"{len(self.schema.names)} columns",
+            f"predicts {self.target.listed}",
+            f"{self.policy.strategy} over {', '.join(self.policy.order)}",
+            *self.dependence.ties,
+        ]
+        return f"<demur model: {'; '.join(facts)}>"
 
     def decide(
         self, X: Any, *, groups: Any = None, n_jobs: int | None = -1, ask: AskRemote | None = None
     ) -> Decision:
-        """For each row of X: the answer, its variance and CONF, the winner, and any rejection.
+        """Answer or reject each row, or each group of rows.
 
-        With `groups`, which are values or a column's name, for each group as it first appears.
+        Parameters
+        ----------
+        X : array, data frame, or list of lists or dicts
+            The rows. Columns are matched by name if training had names, and otherwise by position.
+        groups : array of shape (n_rows,) or str, optional
+            Each row's group, or the name of the column that has it. Each group then gets one
+            decision, in the order in which the groups first appear.
+        n_jobs : int, default=-1
+            The number of threads for many rows. -1 uses every core.
+        ask : callable, optional
+            The means of reaching remote ensembles, which the service provides.
+
+        Returns
+        -------
+        Decision
+            The answers, with `rejected` and its `reason`, the `winner`, its `variance` and `conf`.
+
+        Examples
+        --------
+        >>> decision = model.decide(X[:3])
+        >>> decision.label[~decision.rejected].tolist()
+        [0, 0, 0]
         """
         rows = encode(self.schema, X)
         if groups is None:
-            decision = self.rule(self.answers(rows, ask, n_jobs, lazy=True))
+            answers = self.answers(rows, ask, n_jobs, lazy=True)
         else:
             groups = named_groups(self.schema, X, rows, groups)
-            decision = self.decide_groups(self.scorer.local(rows, n_jobs), groups)[1]
+            answers = self.scorer.local(rows, n_jobs)
+        _, decision = self.decide_answers(answers, groups)
         if rows.unseen is not None:
             decision.unknown_categories = rows.unknown_categories(self.schema)
         return decision
 
-    def decide_groups(self, of_rows: Answers, groups: Array) -> tuple[Answers, Decision]:
-        """From every local ensemble's answers. The pooled ones are ranked as in `per_group`."""
-        codes = group_codes(groups) if len(groups) else np.empty(0, np.int64)
-        answers, left_out = pooled_for(self, of_rows, codes)
-        decision = self.per_group.rule(answers)
-        decision.group, decision.rows = groups[first_rows(codes)], np.bincount(codes)
-        decision.left_out = {}
-        for row in np.flatnonzero(left_out).tolist():
-            decision.left_out.setdefault(int(codes[row]), []).append(row)
-        return answers, decision
-
-    @cached_property
-    def per_group(self) -> "Model":
-        """Its `policy`, `quality` and `certificate` are those of decisions on groups."""
-        return for_groups(self)
-
     def predict(self, X: Any) -> Array:
-        """Best guesses, for rejected rows too."""
-        decision = self.decide(X)
-        return np.asarray(decision.value if self.target.regression else decision.label)
+        """Return the best guess for each row of `X`, unmarked even if the row is rejected.
+
+        Examples
+        --------
+        >>> model.predict(X[:3]).tolist()
+        [0, 0, 0]
+        """
+        return self.target.decode(self.target.outcomes_of(self.decide(X)))
 
     def predict_proba(self, X: Any) -> Floats:
-        if self.target.regression:
+        """Return each row's probabilities, as [rows, classes] in the order of `classes_`.
+
+        Examples
+        --------
+        >>> model.predict_proba(X[:2]).shape
+        (2, 3)
+        """
+        if not isinstance(self.target, Classification):
             raise OptionError("A regression model has no probabilities: use predict or decide.")
         return np.ascontiguousarray(self.decide(X).probabilities)
-
-    @property
-    def classes_(self) -> Array:
-        return self.target.labels
 
     def evaluate(
         self,
@@ -105,69 +166,163 @@ class Model(Predictor):
         per_group: bool = False,
         ask: AskRemote | None = None,
     ) -> Quality:
-        """How it does on these rows. `warnings` says where they contradict what it promised.
+        """Measure the model on some rows.
 
-        With `by`, `slices` has the same figures for each value of those columns.
+        Parameters
+        ----------
+        X : array, data frame, or list of lists or dicts
+            The rows, which should be new to the model.
+        y : array of shape (n_rows,), optional
+            Their labels. Without them, only the rejections are measured.
+        groups : array of shape (n_rows,) or str, optional
+            Each row's group, or the column that has it. By default it is the one that training
+            went by. Groups widen the figures' ranges.
+        by : str, list of str, array or dict of arrays, optional
+            Columns, or values, for each of whose values the figures are given in `slices`.
+        per_group : bool, default=False
+            Measure one decision for each group, in place of one for each row.
+        ask : callable, optional
+            The means of reaching remote ensembles, which the service provides.
+
+        Returns
+        -------
+        Quality
+            The figures. Its `warnings` say where the rows contradict what the model promised.
+
+        Examples
+        --------
+        >>> quality = model.evaluate(X, y)
+        >>> quality.rows
+        150
+        >>> print(quality.warnings[0])  # doctest: +ELLIPSIS
+        About 100% of these rows, or their groups, were trained on, so ...
         """
-        given = read_labelled_rows(self.schema, self.target, self.dependence, X, y, groups)
-        columns = {} if by is None else columns_by(self.schema, X, given.rows, by)
-        if per_group:
-            if given.groups is None:
-                raise InputError("per_group needs the rows' groups: give groups.")
-            codes = group_codes(given.groups)
-            judge, cases = self.per_group, as_groups(self, given, codes)
-            answers, first = group_answers(self, given.rows, codes, -1)[0], first_rows(codes)
-            columns = {name: [values[row] for row in first] for name, values in columns.items()}
-        else:
-            judge, cases, answers = self, given, self.answers(given.rows, ask, -1)
-        quality = judge.measure(answers, cases.y, clusters=cases.clusters)
-        told = contradictions(quality, judge.quality, judge.certificate, self.target.regression)
-        if known := max(self.share_trained_on(given.rows), self.known_rows(given).mean()):
-            told.insert(
-                0,
-                f"About {max(known, 0.01):.0%} of these rows, or their groups, were trained on, "
-                "so these figures flatter the model.",
-            )
-        unknown = Counter(
-            c for row in given.rows.unknown_categories(self.schema).values() for c in row
-        )
-        told += [
-            f"{name!r} has a category that the model does not know in {count:,} of the rows."
-            for name, count in unknown.most_common(5)
-        ]
-        slices = {
-            name: {v: judge._on_slice(cases, answers, own) for v, own in slices_of(values).items()}
-            for name, values in columns.items()
-        }
-        return replace(quality, warnings=tuple(told), slices=slices)
-
-    def _on_slice(self, given: LabelledRows, answers: Answers, rows: Flags) -> Quality:
-        own = given.take(rows)
-        return self.measure(answers.take(rows), own.y, clusters=own.clusters)
+        labelled = read_labelled_rows(self.schema, self.target, self.dependence, X, y, groups)
+        columns = {} if by is None else columns_by(self.schema, X, labelled.rows, by)
+        if per_group and labelled.groups is None:
+            raise InputError("per_group needs the rows' groups: give groups.")
+        answers = self.answers(labelled.rows, None if per_group else ask, n_jobs=-1)
+        rule, cases = self.row_rule, Cases(answers, labelled.y, labelled.clusters)
+        if per_group and labelled.groups is not None:
+            codes = group_codes(labelled.groups)
+            rule = self.per_group
+            cases = pool_cases(cases, codes, self.policy, self.ensembles, self.target)
+            firsts = first_rows(codes)
+            columns = {name: [values[row] for row in firsts] for name, values in columns.items()}
+        return evaluate(self.predictor, rule, labelled, cases, columns)
 
     def calibrate(
         self,
         X: Any = None,
         y: Any = None,
         *,
-        reject_rate: float | str | None = None,
-        max_error: float | None = None,
-        max_miss: Mapping[Any, float] | None = None,
-        ensemble_reject_rate: float | Mapping[str, float] | None = None,
-        strategy: str | None = None,
+        strategy: Strategy | None = None,
         groups: Any = None,
         independent: bool = False,
         fresh: bool = False,
         per_group: bool = False,
         ask: AskRemote | None = None,
+        **dials: Any,
     ) -> "Model":
-        """A new model with a dial turned. `max_error` and `max_miss` need fresh, labelled rows."""
-        dials = Dials(reject_rate, max_error, max_miss, ensemble_reject_rate)  # type: ignore[arg-type]
-        return calibration.calibrate(
-            self, dials, self.evidence(X, y, groups, independent, fresh), strategy, ask, per_group
-        )
+        """Return a new model with a dial turned.
+
+        Parameters
+        ----------
+        X, y : optional
+            Rows that are new to the model, and their labels. A certificate needs both. A reject
+            rate is set on the stored out-of-bag answers if there are no rows.
+        reject_rate : float or "auto", optional
+            The share of rows to reject. Beside `max_miss`, it is the most that may be rejected.
+        max_error : float, optional
+            Certify that at most this share of the accepted rows is wrong.
+        max_miss : dict of label to float, optional
+            Certify that at most this share of a class's rows is accepted under another label.
+        ensemble_reject_rate : float or dict of str to float, optional
+            The share that each ensemble rejects by its own CONF, as in the paper.
+        strategy : {"cra", "wta", "weighted"}, optional
+            Change how the answer is chosen among the ensembles that accept a row.
+        groups : array of shape (n_rows,) or str, optional
+            Each row's group, or the column that has it. By default it is the one that training
+            went by.
+        independent : bool, default=False
+            Say that nothing ties the rows, to each other or to the training rows.
+        fresh : bool, default=False
+            Say that no ensemble was trained on the rows, whatever it seems.
+        per_group : bool, default=False
+            Turn the dial of the rule for groups, and leave that for rows alone.
+        ask : callable, optional
+            The means of reaching remote ensembles, which the service provides.
+
+        Raises
+        ------
+        CertificateError
+            If the rows cannot show what was asked for. It says what they could show.
+
+        Examples
+        --------
+        >>> model.calibrate(reject_rate=0.25).reject_rate
+        0.25
+        """
+        settings = Dials(**dials)
+        labelled = self.predictor.read_labelled(X, y, groups, independent, fresh)
+        if not per_group:
+            rules = calibrate_rows(self.predictor, self.rules, settings, labelled, strategy, ask)
+        elif strategy or settings.ensemble_reject_rate is not None:
+            raise OptionError("per_group goes with reject_rate, max_error and max_miss.")
+        else:
+            rules = calibrate_groups(self.predictor, self.rules, settings, labelled)
+        return replace(self, rules=rules)
+
+    def with_policy(self, **fields: Any) -> "Model":
+        """Return a new model with some of the policy's fields changed. It voids any certificate.
+
+        Parameters
+        ----------
+        **fields
+            Any of `order`, `thresholds`, `floor`, `strategy`, `costs`, `class_weights`, `ultimate`,
+            `guard`, `priors` and `temperature`, as `Policy` describes them. `thresholds` and
+            `priors` change only the ensembles that they name.
+
+        Examples
+        --------
+        >>> model.with_policy(costs={2: 5}).policy.costs
+        {'2': 5.0}
+        """
+        return Model.of(self.predictor, change_policy(self.predictor, self.row_rule, fields))
 
     def add(
+        self, name: str, ensemble: Any, X: Any = None, y: Any = None, **options: Any
+    ) -> "Model":
+        """Return a new model that another ensemble has joined. The others stay as they are.
+
+        Parameters
+        ----------
+        name : str
+            What to call it. An ensemble of that name is replaced.
+        ensemble : fitted demur estimator or Model
+            The newcomer, which may read any of the model's columns. Of a model with several
+            ensembles, its committee joins.
+        X, y : optional
+            Rows that no ensemble was trained on, and their labels. On them the newcomer earns the
+            rows on which it is as reliable as the model.
+        rank : int, optional
+            Its rank, from 1. By default it comes last, or takes the place of the one it replaces.
+        ensemble_reject_rate : float, optional
+            The share that it rejects by its own CONF, in place of an earned threshold.
+        groups, fresh, ask
+            As for `calibrate`.
+
+        Examples
+        --------
+        >>> from demur import EnsembleClassifier
+        >>> forest = EnsembleClassifier(solver="trees", random_state=0).fit(X, y)
+        >>> model.add("forest", forest).policy.order[-1]
+        'forest'
+        """
+        model, _ = self.add_with_effect(name, ensemble, X, y, **options)
+        return model
+
+    def add_with_effect(
         self,
         name: str,
         ensemble: Any,
@@ -179,32 +334,187 @@ class Model(Predictor):
         groups: Any = None,
         fresh: bool = False,
         ask: AskRemote | None = None,
-    ) -> "Model":
-        """A new model in which a fitted estimator or a model joins as `name`, or replaces it."""
-        return membership.add(
-            self, name, ensemble, X, y, rank, ensemble_reject_rate, ask, fresh, groups
-        ).model
+    ) -> tuple["Model", Effect]:
+        """Do as `add`, and also return the figures on the labelled rows before and after."""
+        newcomer = _as_newcomer(name, ensemble)
+        predictor, rule = membership.insert(self.predictor, self.row_rule, newcomer, rank)
+        labelled = predictor.read_labelled(X, y, groups, fresh=fresh)
+        admission = admit(predictor, rule, name, labelled, ensemble_reject_rate, ask)
+        effect = effect_of(admission, name, self.predictor, self.row_rule, ask)
+        return Model.of(admission.predictor, admission.rule), effect
 
     def remove(self, name: str) -> "Model":
-        return membership.remove(self, name)
+        """Return a new model without the ensemble `name`. The others keep their thresholds.
 
-    def with_policy(self, **fields: Any) -> "Model":
-        """A new model with some of the policy's fields changed, such as `order` or `ultimate`."""
-        return calibration.change_policy(self, fields)
+        Examples
+        --------
+        >>> "committee" in model.remove("committee").policy.order
+        False
+        """
+        return Model.of(*membership.remove(self.predictor, self.row_rule, name))
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a `.demur` file at `path`, whole or not at all. `load` reads it.
+
+        Examples
+        --------
+        >>> model.save("iris.demur")
+        """
         with write_whole(path) as draft:
             draft.write_bytes(to_bytes(self))
 
+    def answers(
+        self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1, lazy: bool = False
+    ) -> Answers:
+        """Return what each ensemble says about encoded rows, in the order of `policy`.
+
+        If `lazy`, each is computed only for the rows that reach it. Pooling needs them all.
+        """
+        return self.scorer.answers(rows, ask, n_jobs, lazy)
+
+    def decide_answers(
+        self, answers: Answers, groups: Array | None = None
+    ) -> tuple[Answers, Decision]:
+        """Decide rows from their answers, after pooling them if each row's group is given.
+
+        Return the answers that were decided on, in the order of their rule, and the decision.
+        """
+        if groups is None:
+            return answers, self.scorer.decider(answers)
+        codes = group_codes(groups) if len(groups) else np.empty(0, np.int64)
+        answers, left_out = pool_answers(answers, codes, self.policy, self.ensembles)
+        decision = self.decider(GROUPS)(answers)
+        decision.group = groups[first_rows(codes)]
+        decision.rows = np.bincount(codes)
+        decision.left_out = {}
+        for row in np.flatnonzero(left_out).tolist():
+            decision.left_out.setdefault(int(codes[row]), []).append(row)
+        return answers, decision
+
+    def decider(self, rule_name: str | None = None) -> Decider:
+        """Return the function that applies a rule to answers. By default it is the rows' rule."""
+        name = rule_name or self.row_rule.name
+        if name not in self._deciders:
+            self._deciders[name] = self.predictor.decider(self.rule_named(name))
+        return self._deciders[name]
+
+    def rule_named(self, name: str) -> Rule:
+        """Return the rule that a decision names."""
+        return self.per_group if name == GROUPS else self.rules[name]
+
     def warm(self) -> "Model":
-        """Compile or load all that a first request would wait for."""
+        """Compile or load all that a first request would wait for, and return the model."""
         example = encode(self.schema, [self.schema.example()])
         for lazy in (False, True):
-            self.rule(self.scorer.local(example, lazy=lazy))
+            self.decide_answers(self.scorer.local(example, lazy=lazy))
         return self
+
+    def check(self) -> None:
+        """Refuse a model from a file or a registry if anything in it is unsound."""
+        self.predictor.check()
+        require(len(self.rules.keys() - {GROUPS}) == 1, "it needs one rule for rows")
+        for name, rule in self.rules.items():
+            require(rule.name == name, "a rule must go by its name")
+            rule.check(self.ensembles, self.target)
+        if GROUPS in self.rules:
+            same_order = self.per_group.policy.order == self.policy.without_cascade().order
+            require(same_order, "bad policy for groups")
+
+    def member_count(self, name: str) -> int:
+        """Return how many members an ensemble has, or 0 for one that was trained elsewhere."""
+        return self.ensembles[name].member_count(self.predictor.by_digest)
+
+    @property
+    def work_saved(self) -> float | None:
+        """The share of the committee's work that the cascade is expected to spare, if any."""
+        policy, quality = self.policy, self.quality
+        if not policy.early or policy.strategy != "cra" or quality is None:
+            return None
+        stages = (name for name in policy.order if name in policy.early and policy.may_answer(name))
+        wins = {name: quality.ensembles[name].wins for name in stages}
+        return work_saved(wins, self.ensembles, self.predictor.by_digest)
+
+    @cached_property
+    def row_rule(self) -> Rule:
+        """The rule for single rows."""
+        return row_rule_of(self.rules)
+
+    @cached_property
+    def per_group(self) -> Rule:
+        """The rule for groups. A model that has met none keeps the rows' thresholds for them."""
+        return self.rules.get(GROUPS) or derive_group_rule(self.predictor, self.row_rule)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """The ensembles, laid out for scoring in the order of `policy`."""
+        return self.predictor.scorer(self.row_rule)
+
+    @cached_property
+    def _deciders(self) -> dict[str, Decider]:
+        """The deciders that have been laid out so far, by the name of their rule."""
+        return {}
+
+    # The rest are short ways to the rule for rows and to the predictor. Those that each request
+    # reads are cached.
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The thresholds, strategy and costs for single rows."""
+        return self.row_rule.policy
+
+    @property
+    def quality(self) -> Quality | None:
+        """The figures that are expected on new rows, if they are known."""
+        return self.row_rule.quality
+
+    @property
+    def certificate(self) -> Certificate | None:
+        """What was certified of single rows, if anything was."""
+        return self.row_rule.certificate
+
+    @property
+    def reject_rate(self) -> float | None:
+        """The setting of the dial, or None if the thresholds were set one by one."""
+        return self.row_rule.reject_rate
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The columns that it reads."""
+        return self.predictor.schema
+
+    @cached_property
+    def target(self) -> Target:
+        """What it predicts."""
+        return self.predictor.target
+
+    @property
+    def classes_(self) -> Array:
+        """The classes, in the order of the probabilities."""
+        return self.target.labels
+
+    @property
+    def ensembles(self) -> dict[str, Ensemble]:
+        """The ranked ensembles, by name."""
+        return self.predictor.ensembles
+
+    @property
+    def guard(self) -> Guard | None:
+        """The guard that finds unfamiliar rows."""
+        return self.predictor.guard
+
+    @property
+    def dependence(self) -> Dependence:
+        """What tied the training rows together."""
+        return self.predictor.dependence
+
+    @cached_property
+    def histograms(self) -> Histograms | None:
+        """How the training rows' columns were distributed, which drift is measured against."""
+        return self.predictor.histograms
 
 
 def model_of(fitted: Any) -> Model:
+    """Return the model of a fitted demur estimator, or a model itself."""
     model = getattr(fitted, "model_", fitted)
     if not isinstance(model, Model):
         raise OptionError(
@@ -214,18 +524,14 @@ def model_of(fitted: Any) -> Model:
     return model
 
 
-def read_model(data: bytes) -> Model:
-    model = from_bytes(data, Model)
-    try:
-        model.check()
-    except (OptionError, MismatchError) as error:
-        raise ModelFileError(f"The model is damaged: {error}") from error
-    return model
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a `.demur` file. Nothing in it is ever executed."""
-    try:
-        return read_model(Path(path).read_bytes())
-    except ModelFileError as error:
-        raise ModelFileError(f"{path}: {error}") from error
+def _as_newcomer(name: str, source: Any) -> membership.Newcomer:
+    """Return the ensemble that joins: `source` itself, or the leader of its model."""
+    check_ensemble_name(name)
+    if isinstance(source, Ensemble):
+        source.check()
+        return membership.Newcomer(name, source)
+    model = model_of(source)
+    leader = model.ensembles[model.policy.leader]
+    if not leader.foreign and leader.provenance is None:  # so that its rows are known here too
+        leader = replace(leader, provenance=model.predictor.provenance)
+    return membership.Newcomer(name, leader, tuple(model.predictor.by_digest.values()))

@@ -1,5 +1,6 @@
 """Run a model's ensembles in rank order, each on the rows that are still undecided."""
 
+import math
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -7,124 +8,182 @@ from functools import partial
 
 import numpy as np
 
-from demur.core.arrays import Ints
+from demur.core.arrays import Flags, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.deciding.decision import Answers, Rule
-from demur.core.deciding.policy import Policy
-from demur.core.ensembles.base import AskRemote, Batch, Ensemble, Host, Parts
+from demur.core.deciding.answers import Answers
+from demur.core.deciding.decider import Decider
+from demur.core.deciding.rule import Rule
+from demur.core.ensembles.base import AskRemote, Batch, Ensemble, Host, Parts, Stage
 from demur.core.guard.guard import Guard
 from demur.core.guard.unknowns import depends_on_unknown
 from demur.core.tasks import Target
 from demur.core.tasks.decision import Decision
 
-_ASKED_AT_ONCE = 250
-_ROWS_PER_THREAD = 128
-_BLOCK = 2048  # rows whose views and votes are held in memory at once
-_MOST_VOTES = 1 << 23
+_REFERENCE_ROWS_PER_CALL = 250  # so many can be answered within a remote ensemble's timeout
+_FEWEST_ROWS_PER_THREAD = 128  # fewer take less time than starting the thread
+# A block's views and votes are held in memory at once, so its rows and its votes are bounded.
+_MOST_BLOCK_ROWS = 2048
+_FEWEST_BLOCK_ROWS = 64
+_MOST_BLOCK_VOTES = 1 << 23
 
 
 class Scorer:
+    """Gets the guard's verdict and the ensembles' answers for rows, in the order of one rule.
+
+    `decider` applies that rule, and `remote` has the stage of each remote ensemble by its rank.
+    """
+
     def __init__(
         self,
         schema: Schema,
         target: Target,
         ensembles: Mapping[str, Ensemble],
         parts: Parts,
-        policy: Policy,
+        rule: Rule,
         guard: Guard | None,
     ) -> None:
-        self.rule, self._guard = Rule(policy, ensembles, target), guard
-        ranked = {k: ensembles[name] for k, name in enumerate(policy.order)}
-        self._shape, host = (len(ranked), target.outputs), Host(schema, target, ranked, parts)
-        self.remote = {k: host.stage(k) for k, ensemble in ranked.items() if ensemble.remote}
-        # With each, the rank before which a row must have been taken for the stage to skip it.
-        self._needed = [
-            (k * (policy.strategy == "cra"), host.stage(k))
-            for k, name in enumerate(policy.order)
-            if k in host.waiting and policy.may_answer(name)
-        ]
-        self._others = [host.stage(k) for k in ranked if k in host.waiting]
-        self._kept = host.kept_width
-        self._block = int(np.clip(_MOST_VOTES // max(self._kept, 1), 64, _BLOCK))
-        self._tries_unknown = bool(guard and policy.guard and guard.stand_ins)
-        self._always_tries = bool(guard and guard.knows_less_than(schema))
+        policy = rule.policy
+        self.decider = Decider(rule, ensembles, target)
+        self._guard = guard
+        self._ensemble_count, self._outputs = len(policy.order), target.outputs
+
+        ranked = {rank: ensembles[name] for rank, name in enumerate(policy.order)}
+        host = Host(schema, target, ranked, parts)
+        self.remote = {rank: host.stage(rank) for rank in ranked if ranked[rank].remote}
+        # The stages that a decision may need. Each skips the rows that an ensemble before the rank
+        # beside it accepts. Only `cra` stops at the first to accept; otherwise that rank is 0.
+        self._needed: list[tuple[int, Stage]] = []
+        for rank, name in enumerate(policy.order):
+            if rank in host.waiting and policy.may_answer(name):
+                self._needed.append((rank if policy.strategy == "cra" else 0, host.stage(rank)))
+        self._closed = [host.stage(rank) for rank in ranked if rank in host.waiting]
+
+        self._votes_per_row = host.kept_width
+        fitting_rows = _MOST_BLOCK_VOTES // max(self._votes_per_row, 1)
+        self._block_rows = int(np.clip(fitting_rows, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS))
+        self._tries_unknown_cells = bool(guard and policy.guard and guard.stand_ins)
+        self._any_row_may_be_unknown = bool(guard and guard.knows_less_than(schema))
+
+    def answers(
+        self, rows: Rows, ask: AskRemote | None = None, n_jobs: int | None = 1, lazy: bool = False
+    ) -> Answers:
+        """Return the local ensembles' answers, and the remote ones' to the rows that reach them."""
+        answers = self.local(rows, n_jobs, lazy)
+        return self.with_remote(rows, answers, ask) if self.remote else answers
+
+    def from_all(self, rows: Rows, ask: AskRemote | None) -> Answers:
+        """Return every ensemble's answer to every row, whether or not the row would reach it."""
+        answers = self.local(rows, n_jobs=-1)
+        batch = _remote_batch(rows, answers, ask)
+        every_row = np.arange(len(rows))
+        for rank, stage in self.remote.items():
+            for start in range(0, len(rows), _REFERENCE_ROWS_PER_CALL):
+                block = every_row[start : start + _REFERENCE_ROWS_PER_CALL]
+                stage.score(batch, block)
+                if np.isnan(answers.means[block, rank]).all():  # it is down, so do not wait again
+                    break
+        return answers
+
+    def with_remote(self, rows: Rows, answers: Answers, ask: AskRemote | None) -> Answers:
+        """Ask each remote ensemble, in one call, about the familiar rows that reach it."""
+        asked = np.ones(answers.variance.shape, np.bool_)
+        batch = _remote_batch(rows, answers, ask)
+        for rank, stage in self.remote.items():
+            familiar = np.flatnonzero(~(answers.unfamiliar & self.decider.guarded))
+            reaching = self.decider.not_taken(answers, rank, familiar)
+            asked[:, rank] = np.isin(np.arange(len(rows)), reaching)
+            if len(reaching):
+                stage.score(batch, reaching)
+        return answers._replace(asked=asked)
 
     def local(self, rows: Rows, n_jobs: int | None = 1, lazy: bool = False) -> Answers:
-        """The answers of all but the remote ensembles, over scikit-learn's `n_jobs` threads.
+        """Return the answers of all but the remote ensembles, using scikit-learn's `n_jobs`.
 
         If `lazy`, an ensemble is computed only for the rows that reach it, and is NaN elsewhere.
         """
-        count, run = len(rows.cells), partial(self._run, lazy)
-        means, variance = np.empty((count, *self._shape)), np.empty((count, self._shape[0]))
-        answers = Answers(means, variance, np.zeros(count, np.bool_))
-        if count < 2 * _ROWS_PER_THREAD and count <= self._block:
-            run(rows, answers)
+        count = len(rows.cells)
+        answers = self._blank_answers(count)
+        if count < 2 * _FEWEST_ROWS_PER_THREAD and count <= self._block_rows:
+            self._score_block(rows, answers, lazy)
             return answers
-        jobs = n_jobs or 1
-        threads = max(1, jobs if jobs > 0 else usable_cores() + 1 + jobs)
-        blocks = threads * -(-count // (threads * self._block))
-        size = min(max(-(-count // blocks), _ROWS_PER_THREAD), self._block)
-        spans = [slice(at, at + size) for at in range(0, count, size)]
+        threads = _thread_count(n_jobs)
+        spans = self._even_blocks(count, threads)
+        blocks = [rows[span] for span in spans]
         with ThreadPoolExecutor(threads) as pool:
-            each = map if threads == 1 else pool.map
-            list(each(run, [rows[span] for span in spans], map(answers.take, spans)))
+            for_each = map if threads == 1 else pool.map
+            list(for_each(partial(self._score_block, lazy=lazy), blocks, map(answers.take, spans)))
         return answers
 
-    def _run(self, lazy: bool, rows: Rows, answers: Answers, trial: bool = False) -> None:
-        cells, (means, variance, unfamiliar, _) = rows.cells, answers
-        if self._guard:
-            unfamiliar[:] = self._guard.inspect(cells)
-            if self._guard.known_words:
-                unfamiliar |= self._guard.strange_texts(rows).any(axis=1)
-            if (
-                self._tries_unknown
-                and not trial
-                and (rows.unseen is not None or self._always_tries)
+    def _even_blocks(self, count: int, threads: int) -> list[slice]:
+        """Cut so many rows into equal blocks, of which each thread gets equally many."""
+        block_count = threads * math.ceil(count / (threads * self._block_rows))
+        size = min(max(math.ceil(count / block_count), _FEWEST_ROWS_PER_THREAD), self._block_rows)
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def _blank_answers(self, count: int) -> Answers:
+        """Return room for the answers to so many rows, all of which start as familiar."""
+        means = np.empty((count, self._ensemble_count, self._outputs))
+        return Answers(means, np.empty((count, self._ensemble_count)), np.zeros(count, np.bool_))
+
+    def _score_block(self, rows: Rows, answers: Answers, lazy: bool) -> None:
+        """Fill in the guard's verdict on a block of rows, and then the ensembles' answers."""
+        if guard := self._guard:
+            unfamiliar = answers.unfamiliar
+            _inspect(guard, rows, unfamiliar)
+            if self._tries_unknown_cells and (
+                rows.unseen is not None or self._any_row_may_be_unknown
             ):
-                unfamiliar |= depends_on_unknown(self._guard, rows, self._try)
+                unfamiliar |= depends_on_unknown(guard, rows, self._decide_trial)
+        self._run_stages(rows, answers, lazy)
+
+    def _decide_trial(self, rows: Rows) -> Decision:
+        """Decide rows that the guard made up to try unknown cells, without trying theirs again."""
+        assert self._guard is not None
+        answers = self._blank_answers(len(rows))
+        _inspect(self._guard, rows, answers.unfamiliar)
+        self._run_stages(rows, answers, lazy=True)
+        return self.decider(answers)
+
+    def _run_stages(self, rows: Rows, answers: Answers, lazy: bool) -> None:
+        """Fill in the local ensembles' answers. If `lazy`, stop for each row once it is taken."""
+        count = len(rows.cells)
+        means, variance, _, _ = answers
         means.fill(np.nan)
         variance.fill(np.nan)
-        batch = Batch(rows, means, variance, np.empty((len(cells), self._kept), np.float32), {})
-        which: Ints = np.arange(len(cells))
+        batch = Batch(rows, means, variance, np.empty((count, self._votes_per_row), np.float32), {})
+        undecided: Ints = np.arange(count)
         for rank, stage in self._needed:
-            if lazy and rank and not len(which := self.rule.not_taken(answers, rank, which)):
-                return
-            stage.score(batch, which)
-        for stage in () if lazy else self._others:
-            stage.score(batch, which)
+            if lazy and rank:
+                undecided = self.decider.not_taken(answers, rank, undecided)
+                if not len(undecided):
+                    return
+            stage.score(batch, undecided)
+        if not lazy:
+            for stage in self._closed:
+                stage.score(batch, undecided)
 
-    def _try(self, rows: Rows) -> Decision:
-        count = len(rows)
-        means, variance = np.empty((count, *self._shape)), np.empty((count, self._shape[0]))
-        answers = Answers(means, variance, np.zeros(count, np.bool_))
-        self._run(True, rows, answers, trial=True)
-        return self.rule(answers)
 
-    def with_remote(
-        self, rows: Rows, answers: Answers, ask: AskRemote | None, every_row: bool = False
-    ) -> Answers:
-        """Ask each remote ensemble about the familiar rows that reach it, or about `every_row`."""
-        asked = np.ones(answers.variance.shape, np.bool_)
-        batch = Batch(rows, answers.means, answers.variance, np.empty((0, 0), np.float32), {}, ask)
-        for rank, stage in self.remote.items():
-            which: Ints = np.arange(len(rows))
-            if not every_row:
-                familiar = np.flatnonzero(~(answers.unfamiliar & self.rule.guarded))
-                which = self.rule.not_taken(answers, rank, familiar)
-                asked[:, rank] = np.isin(np.arange(len(rows)), which)
-            # A request has one deadline. Reference rows are many, and get one for each part.
-            size = _ASKED_AT_ONCE if every_row else max(1, len(which))
-            for part in (which[at : at + size] for at in range(0, len(which), size)):
-                stage.score(batch, part)
-                if np.isnan(answers.means[part, rank]).all():
-                    break
-        return answers._replace(asked=asked)
+def _inspect(guard: Guard, rows: Rows, unfamiliar: Flags) -> None:
+    """Mark in `unfamiliar` the rows whose cells or free text the guard does not know."""
+    unfamiliar[:] = guard.inspect(rows.cells)
+    if guard.known_words:
+        unfamiliar |= guard.strange_texts(rows).any(axis=1)
 
-    def from_all(self, rows: Rows, ask: AskRemote | None) -> Answers:
-        """Every ensemble's answer on every row, whether or not the row would reach it."""
-        return self.with_remote(rows, self.local(rows, -1), ask, every_row=True)
+
+def _remote_batch(rows: Rows, answers: Answers, ask: AskRemote | None) -> Batch:
+    """Return a batch through which remote stages write into `answers`. They keep no votes."""
+    return Batch(rows, answers.means, answers.variance, np.empty((0, 0), np.float32), {}, ask)
+
+
+def _thread_count(n_jobs: int | None) -> int:
+    """Read `n_jobs` as scikit-learn does: None is one thread, -1 all cores, -2 all but one."""
+    jobs = n_jobs or 1
+    return max(1, jobs if jobs > 0 else usable_cores() + 1 + jobs)
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

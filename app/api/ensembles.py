@@ -18,7 +18,6 @@ from demur.app.errors import MediaTypeError
 from demur.app.registry.versions import Edit
 from demur.app.serving import ensemble_sources
 from demur.app.serving.service import Service
-from demur.core.calibration import membership
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.model import Model
 
@@ -66,8 +65,16 @@ def _add_ensemble(
         X, y, groups = read(model)
         source, notes = build(model, X)
         rank, rate = given.rank, given.ensemble_reject_rate
-        done = membership.add(
-            model, ensemble, source, X, y, rank, rate, service.ask, given.fresh, groups
+        wider, done = model.add_with_effect(
+            ensemble,
+            source,
+            X,
+            y,
+            rank=rank,
+            ensemble_reject_rate=rate,
+            ask=service.ask,
+            fresh=given.fresh,
+            groups=groups,
         )
         effect = None
         if done.before and done.after:
@@ -76,7 +83,7 @@ def _add_ensemble(
             effect=effect, suggested_rank=done.suggested_rank, notes=[*notes, *done.notes]
         )
         outcome["replaced"] = ensemble in model.ensembles
-        return done.model
+        return wider
 
     place = "" if given.rank is None else f" at rank {given.rank}"
     edit = edit._replace(change=f"put the ensemble {ensemble}{place}")

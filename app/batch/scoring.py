@@ -19,7 +19,7 @@ from demur.core.data.cells import fold
 from demur.core.data.groups import checked_groups
 from demur.core.data.rows import Rows
 from demur.core.datasets.identifiers import is_named_like_one
-from demur.core.deciding.decision import Answers
+from demur.core.deciding.answers import Answers
 from demur.core.ensembles.base import BLEND
 from demur.core.errors import OptionError
 from demur.core.model import Model
@@ -99,7 +99,7 @@ def score_groups(
         names += batch.own["file"] if waveforms else []
         progress(batch.share_read)
     checked = checked_groups(np.array(groups, object), len(groups))
-    _, decision = model.decide_groups(Answers.join(parts), checked)
+    _, decision = model.decide_answers(Answers.join(parts), checked)
     left_out = [
         "; ".join(
             names[row] if waveforms else f"row {row + 1}" for row in decision.left_out.get(k, ())
@@ -107,7 +107,7 @@ def score_groups(
         for k in range(len(decision))
     ]
     own = {"group": decision.group.tolist(), "rows": decision.rows}
-    answer = decision_columns(model.per_group, decision)
+    answer = decision_columns(model, decision)
     out.write(safe_csv(own | answer | {"left_out": [text or None for text in left_out]}, True))
     tally = Tally(unit="groups")
     tally.add(decision)
@@ -121,7 +121,9 @@ def decision_columns(model: Model, decision: Decision) -> dict[str, Any]:
     verdict = {
         "rejected": decision.rejected,
         "reason": named(REASONS, decision.reason_index),
-        "winner": named([*model.policy.order, BLEND], decision.winner_index),
+        "winner": named(
+            [*model.rule_named(decision.rule).policy.order, BLEND], decision.winner_index
+        ),
         "conf": decision.conf.astype(np.float32),
         "variance": decision.variance.astype(np.float32),
     }

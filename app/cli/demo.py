@@ -13,7 +13,7 @@ from demur.app.cli.summary import print_summary, train_with_progress
 from demur.app.registry.keys import admin_key_file
 from demur.app.settings import Settings
 from demur.core.datasets.training_set import training_set
-from demur.core.model import load
+from demur.core.formats.model_file import load
 from demur.core.training.plan import Plan
 
 _COLUMNS = ("sepal_length", "sepal_width", "petal_length", "petal_width")

@@ -40,7 +40,7 @@ def scan(
     from demur.app.waveforms.scanning import Scanner
     from demur.app.waveforms.window import channels_for
     from demur.core.files import write_whole
-    from demur.core.model import load
+    from demur.core.formats.model_file import load
 
     notes: list[str] = []
     paths = [path for one in records for path in waveform_files(one, notes).values()]

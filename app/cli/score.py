@@ -48,7 +48,7 @@ def predict(
     from demur.app.cli.summary import remote_lines, tally_lines
     from demur.app.cli.terminal import progress_bar, say
     from demur.core.files import write_whole
-    from demur.core.model import load
+    from demur.core.formats.model_file import load
 
     if per and keep:
         raise OptionError(
@@ -93,7 +93,7 @@ def evaluate(
     from demur.app.batch.evaluation_data import ColumnNames, read_labelled
     from demur.app.cli.summary import evaluation_lines, remote_lines
     from demur.app.cli.terminal import say, waiting
-    from demur.core.model import load
+    from demur.core.formats.model_file import load
 
     if per and (group or report):
         raise OptionError("--per goes with neither --group nor --report.")
@@ -104,11 +104,7 @@ def evaluate(
         wanted = ColumnNames(target, per or group, model.dependence.grouped_by, tuple(by or ()))
         rows, labels, groups, slices = read_labelled(inputs, model.schema, model.target, wanted)
         quality = model.evaluate(rows, labels, groups=groups, by=slices, per_group=bool(per))
-    lines = (
-        evaluation_lines(model.per_group, quality, "groups")
-        if per
-        else evaluation_lines(model, quality)
-    )
+    lines = evaluation_lines(model, model.per_group if per else model.row_rule, quality)
     say([*inputs.notes, *remote_lines(model), *lines])
     if report:
         from demur.app.report import write_report

@@ -7,6 +7,7 @@ from demur.app.cli.terminal import aligned, progress_bar, say
 from demur.app.formatting import NOTHING, Show, certified, figure, percent, span
 from demur.core.data.cells import quoted
 from demur.core.deciding.quality import Quality
+from demur.core.deciding.rule import Rule
 from demur.core.deciding.slices import watched_classes
 from demur.core.model import Model
 
@@ -39,7 +40,7 @@ def print_summary(model: Model) -> None:
         say(["", f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"])
         say(_quality_lines(model, quality))
         say([*_cascade_lines(model, quality), *_no_better(quality)])
-    say([*_certificate_lines(model), *_group_lines(model)])
+    say([*_certificate_lines(model.row_rule), *_group_lines(model)])
 
 
 def _group_lines(model: Model) -> list[str]:
@@ -51,7 +52,7 @@ def _group_lines(model: Model) -> list[str]:
     return [
         "",
         f"With one answer for each group (--per {per}), from {quality.rows:,} groups:",
-        *_total_lines(grouped, quality),
+        *_total_lines(model, quality),
         *(_certificate_lines(grouped)[:3] or lacking * bool(model.certificate)),
     ]
 
@@ -77,12 +78,12 @@ def remote_lines(model: Model) -> list[str]:
     ]
 
 
-def evaluation_lines(model: Model, quality: Quality, unit: str = "rows") -> list[str]:
-    lines = [f"On {quality.rows:,} {unit}, with 95% ranges:", *_quality_lines(model, quality)]
+def evaluation_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
+    lines = [f"On {quality.rows:,} {rule.unit}s, with 95% ranges:", *_quality_lines(model, quality)]
     for column in quality.slices:
         lines += ["", *_slice_lines(quality, column, model.target.regression)]
     warnings = [f"Warning: {warning}" for warning in quality.warnings]
-    return lines + _certificate_lines(model)[:2] + ["", *warnings] * bool(warnings)
+    return lines + _certificate_lines(rule)[:2] + ["", *warnings] * bool(warnings)
 
 
 def _total_lines(model: Model, quality: Quality) -> list[str]:
@@ -175,8 +176,8 @@ def _cascade_lines(model: Model, quality: Quality) -> list[str]:
     ]
 
 
-def _certificate_lines(model: Model) -> list[str]:
-    held = model.certificate
+def _certificate_lines(rule: Rule) -> list[str]:
+    held = rule.certificate
     if held is None:
         return []
     seen = held.quality

@@ -29,9 +29,9 @@ def _points(model: Model) -> list[RiskPoint]:
 @router.get("/models/{model}/dial")
 def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     shown, curve, start = loaded.model, None, 0
-    if (stored := shown.reference) is not None:
+    if (stored := shown.row_rule.reference) is not None:
         # On the curve's own rows: the model's expected quality may come from others.
-        quality = shown.measure(stored.answers(shown.policy.order), stored.outcomes)
+        quality = shown.predictor.measure(shown.row_rule, stored.cases(shown.policy.order))
         now, points = RiskPoint(0, quality.reject_rate, quality.accepted_error), _points(shown)
         curve = drawing.curve(points, now, shown.target.regression)
         rate = now.reject_rate if shown.reject_rate is None else shown.reject_rate

@@ -22,7 +22,7 @@ _PICKED = {
 def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
     """The API's explanation, with sentences added. The row is neither counted nor queued."""
     answers, whole = model.answers(row, ask), slice(0, 1)
-    scored = Scored(row, answers, model.rule(answers), whole, [], [])
+    scored = Scored(row, answers, model.decider()(answers), whole, [], [])
     (item,) = items = prediction_json.predictions(model, scored.decision, whole)
     prediction_json.add_unknown_categories(model, row, items)
     prediction_json.explain(model, row, scored, items)
@@ -89,7 +89,7 @@ def _why(model: Model, item: dict[str, Any]) -> str:
             f"{opening} disagree: its CONF of {figure(first['conf'])} is under its threshold of "
             f"{figure(first['threshold'])}."
         )
-    weighted = np.array(list(first["probabilities"].values())) * model.rule.costs
+    weighted = np.array(list(first["probabilities"].values())) * model.decider().costs
     top = (
         "top probability, weighted by cost,"
         if model.policy.costs or model.policy.class_weights

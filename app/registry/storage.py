@@ -1,165 +1,239 @@
-"""A model as rows and blobs. Blobs go by content hash, so that versions share them."""
+"""Store a model as rows and blobs, and put it together again.
+
+The policy for single rows goes into columns, where SQL can read it. All else is a *piece*: a blob
+with a role. Blobs go by the hash of their content, so versions share what they have in common.
+"""
 
 from collections.abc import MutableMapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from demur.app.registry import tables as t
+from demur.app.registry import tables
 from demur.core.data.histograms import Histograms
 from demur.core.data.schema import Schema
 from demur.core.datasets.dependence import Dependence
-from demur.core.datasets.provenance import Fingerprints
-from demur.core.deciding.certificate import Certificate
+from demur.core.datasets.provenance import Provenance
 from demur.core.deciding.policy import Policy
-from demur.core.deciding.pooling import GroupPolicy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
+from demur.core.deciding.rule import GROUPS, Rule, row_rule_of
 from demur.core.ensembles.base import Ensemble
 from demur.core.ensembles.trained import Trained
 from demur.core.errors import DemurError
+from demur.core.formats.earlier import EarlierModel
+from demur.core.formats.model_file import checked_model
 from demur.core.guard.guard import Guard
 from demur.core.model import Model
+from demur.core.predictor import Predictor
 from demur.core.records import Record, from_bytes, require, to_bytes
 from demur.core.tasks import Target
 
-_POLICY = ("strategy", "floor", "costs", "guard", "temperature", "ultimate")
-_PIECES: dict[str, type[Record]] = {
+_POLICY_COLUMNS = ("strategy", "floor", "costs", "guard", "temperature", "ultimate")
+# The fields of a predictor that are pieces, under their own names as roles.
+_PREDICTOR_PIECES: dict[str, type[Record]] = {
     "schema": Schema,
     "target": Target,
     "guard": Guard,
-    "quality": Quality,
-    "certificate": Certificate,
-    "out_of_bag": Reference,
-    "sample": Reference,
-    "fingerprints": Fingerprints,
-    "tied_by": Dependence,
+    "dependence": Dependence,
+    "provenance": Provenance,
     "histograms": Histograms,
-    "group_policy": GroupPolicy,
 }
+# A rule's references are large and seldom change, so they are pieces apart, such as "known.sample".
+_REFERENCES = ("out_of_bag", "sample")
+_RULE, _PART, _QUALITY = "rule", "parts", "quality"
+_INCOMPLETE = "some of its rows are missing"
 
-Cache = MutableMapping[str, Record]
+Cache = MutableMapping[str, Record]  # by digest
+RecordT = TypeVar("RecordT", bound=Record)
 
 
 class Outline(NamedTuple):
-    """What a version reads and predicts, and how well."""
+    """What a version reads and predicts, and how well. It is quick to read."""
 
     schema: Schema
     target: Target
     quality: Quality | None = None
 
 
-def added_values(policy: Policy) -> dict[str, Any]:
-    values = {"class_weights": policy.class_weights, "early": policy.early}
-    return {name: value for name, value in values.items() if value}
-
-
 def _pieces(model: Model) -> list[tuple[str, Record]]:
-    single = [(role, getattr(model, role)) for role in _PIECES if getattr(model, role) is not None]
-    if later := added_values(model.policy):  # the fields that have no column
-        single.append(("policy", Policy((), {}, **later)))
-    return [*single, *(("parts", part) for part in model.parts)]
+    """Return the role and the record of each of a model's pieces. Some roles occur repeatedly."""
+    pieces = [(role, getattr(model.predictor, role)) for role in _PREDICTOR_PIECES]
+    pieces += [(_PART, part) for part in model.predictor.parts]
+    pieces.append((_QUALITY, model.quality))
+    for name, rule in model.rules.items():
+        bare = _without_columns(rule) if rule is model.row_rule else rule
+        pieces.append((_RULE, replace(bare, out_of_bag=None, sample=None)))
+        pieces += [(f"{name}.{field}", getattr(rule, field)) for field in _REFERENCES]
+    return [(role, record) for role, record in pieces if record is not None]
+
+
+def _without_columns(row_rule: Rule) -> Rule:
+    """Return the rule for rows without what the tables hold, or the piece for its quality."""
+    policy = row_rule.policy
+    rest = Policy((), {}, class_weights=policy.class_weights, early=policy.early)
+    return replace(row_rule, policy=rest, reject_rate=None, quality=None)
 
 
 def store_blobs(connection: sa.Connection, model: Model, mend: bool) -> None:
-    """With `mend`, those that are there already are compared, and replaced if damaged."""
-    records = {r.digest: r for r in [*model.ensembles.values(), *(r for _, r in _pieces(model))]}
+    """Store those of a model's blobs that are new. With `mend`, replace any that are damaged."""
+    records = [*model.ensembles.values(), *(record for _, record in _pieces(model))]
+    by_digest = {record.digest: record for record in records}
+    blobs = tables.blobs
     present = set(
-        connection.scalars(sa.select(t.blobs.c.digest).where(t.blobs.c.digest.in_(records)))
+        connection.scalars(sa.select(blobs.c.digest).where(blobs.c.digest.in_(by_digest)))
     )
-    for digest, record in records.items():
+    for digest, record in by_digest.items():
         if digest not in present:
-            connection.execute(t.blobs.insert(), {"digest": digest, "content": to_bytes(record)})
+            connection.execute(blobs.insert(), {"digest": digest, "content": to_bytes(record)})
         elif mend and _blob(connection, digest) != (content := to_bytes(record)):
-            connection.execute(t.blobs.update().filter_by(digest=digest), {"content": content})
-
-
-def _blob(connection: sa.Connection, digest: str) -> bytes:
-    query = sa.select(sa.cast(t.blobs.c.content, sa.LargeBinary)).where(t.blobs.c.digest == digest)
-    return connection.scalar(query) or b""
+            connection.execute(blobs.update().filter_by(digest=digest), {"content": content})
 
 
 def insert_version(connection: sa.Connection, name: str, number: int, model: Model) -> int:
-    """Its blobs must have been stored."""
+    """Insert the rows of a version whose blobs have been stored, and return its id."""
     policy = model.policy
-    row = {field: getattr(policy, field) for field in _POLICY} | {"reject_rate": model.reject_rate}
-    row |= {"model": name, "number": number, "digest": model.digest}
-    version = connection.execute(t.versions.insert().returning(t.versions.c.id), row).scalar_one()
+    version = {column: getattr(policy, column) for column in _POLICY_COLUMNS}
+    version |= {"model": name, "number": number, "digest": model.digest}
+    version["reject_rate"] = model.reject_rate
+    insert = tables.versions.insert().returning(tables.versions.c.id)
+    version_id = connection.execute(insert, version).scalar_one()
+
     pieces = [{"role": role, "digest": record.digest} for role, record in _pieces(model)]
-    thresholds = [{"ensemble": n, "threshold": policy.thresholds[n]} for n in policy.order]
-    ranked = [
-        {"name": n, "rank": k, "digest": model.ensembles[n].digest, "prior": policy.priors.get(n)}
-        for k, n in enumerate(policy.order, 1)
+    thresholds = [
+        {"ensemble": ensemble, "threshold": policy.thresholds[ensemble]}
+        for ensemble in policy.order
     ]
-    for table, rows in ((t.pieces, pieces), (t.thresholds, thresholds), (t.ensembles, ranked)):
-        connection.execute(table.insert().values(version_id=version), rows)
-    return int(version)
+    ensembles = [
+        {
+            "name": ensemble,
+            "rank": rank,
+            "digest": model.ensembles[ensemble].digest,
+            "prior": policy.priors.get(ensemble),
+        }
+        for rank, ensemble in enumerate(policy.order, 1)
+    ]
+    connection.execute(tables.pieces.insert().values(version_id=version_id), pieces)
+    connection.execute(tables.thresholds.insert().values(version_id=version_id), thresholds)
+    connection.execute(tables.ensembles.insert().values(version_id=version_id), ensembles)
+    return int(version_id)
 
 
 def select_version(connection: sa.Connection, version: sa.Row[Any], cache: Cache) -> Model:
-    """Raises ModelFileError if a blob is damaged."""
+    """Return the checked model of a row of `versions`. Raise `ModelFileError` if it is damaged."""
+    stored = _StoredVersion(connection, version, cache)
+    require({"schema", "target"} <= stored.roles.keys(), _INCOMPLETE)
+    model = stored.model() if _RULE in stored.roles else stored.earlier_model()
+    return checked_model(model).stored_under(version.digest)
 
-    def rows(table: sa.Table, *order: Any) -> list[sa.Row[Any]]:
-        query = sa.select(table).where(table.c.version_id == version.id).order_by(*order)
-        return list(connection.execute(query))
 
-    def record(digest: str, kind: type) -> Any:
-        found = cache.get(digest)
-        if found is None:
-            found = from_bytes(_blob(connection, digest), Record)
-            require(found.digest == digest, "a blob must match its hash")
-            cache[digest] = found
-        require(isinstance(found, kind), f"expected a {kind.__name__}")
-        return found
+class _StoredVersion:
+    """Reads the rows and blobs of one version. `roles` has the digests of its pieces."""
 
-    ranked, pieces = rows(t.ensembles, t.ensembles.c.rank), rows(t.pieces, t.pieces.c.digest)
-    roles = {row.role for row in pieces}
-    require(
-        {"schema", "target"} <= roles <= {*_PIECES, "parts", "policy"},
-        "some of its rows are missing",
-    )
-    require(isinstance(version.costs, dict), "its costs must go by class")
-    whole = [record(row.digest, Policy) for row in pieces if row.role == "policy"]
-    policy = Policy(
-        order=tuple(row.name for row in ranked),
-        thresholds={row.ensemble: row.threshold for row in rows(t.thresholds)},
-        priors={row.name: row.prior for row in ranked if row.prior is not None},
-        **{field: getattr(version, field) for field in _POLICY},
-        **(added_values(whole[0]) if whole else {}),
-    )
-    model = Model(
-        ensembles={row.name: record(row.digest, Ensemble) for row in ranked},
-        policy=policy,
-        parts=tuple(record(row.digest, Trained) for row in pieces if row.role == "parts"),
-        reject_rate=version.reject_rate,
-        **{
-            row.role: record(row.digest, _PIECES[row.role]) for row in pieces if row.role in _PIECES
-        },
-    )
-    model.check()
-    return model
+    def __init__(self, connection: sa.Connection, version: sa.Row[Any], cache: Cache) -> None:
+        self._connection, self._version, self._cache = connection, version, cache
+        self._ranked = self._rows(tables.ensembles, tables.ensembles.c.rank)
+        self.roles: dict[str, list[str]] = {}
+        for piece in self._rows(tables.pieces, tables.pieces.c.digest):
+            self.roles.setdefault(piece.role, []).append(piece.digest)
+
+    def model(self) -> Model:
+        """Return the version's model, still unchecked."""
+        fields: dict[str, Any] = {
+            role: self._pieces(role, expected)[0]
+            for role, expected in _PREDICTOR_PIECES.items()
+            if role in self.roles
+        }
+        parts = self._pieces(_PART, Trained)
+        predictor = Predictor(ensembles=self._ensembles(), parts=parts, **fields)
+        rules: dict[str, Rule] = {}
+        for rule in self._pieces(_RULE, Rule):
+            references: dict[str, Any] = {
+                field: reference
+                for field in _REFERENCES
+                for reference in self._pieces(f"{rule.name}.{field}", Reference)
+            }
+            rules[rule.name] = replace(rule, **references)
+        require(rules.keys() - {GROUPS}, _INCOMPLETE)
+        row_rule = row_rule_of(rules)
+        rules[row_rule.name] = replace(
+            row_rule,
+            policy=self._policy(row_rule.policy),
+            reject_rate=self._version.reject_rate,
+            quality=next(iter(self._pieces(_QUALITY, Quality)), None),
+        )
+        return Model(predictor, rules)
+
+    def earlier_model(self) -> EarlierModel:
+        """Return a version that was stored without rules, whose roles are the model's fields."""
+        pieces = {role: self._pieces(role, Record) for role in self.roles}
+        return EarlierModel.from_pieces(
+            pieces, self._ensembles(), self._policy(Policy((), {})), self._version.reject_rate
+        )
+
+    def _ensembles(self) -> dict[str, Ensemble]:
+        """Return the ranked ensembles by name."""
+        return {row.name: self._record(row.digest, Ensemble) for row in self._ranked}
+
+    def _policy(self, stored: Policy) -> Policy:
+        """Return a policy with all that the tables hold in place of its own values."""
+        require(isinstance(self._version.costs, dict), "its costs must go by class")
+        return replace(
+            stored,
+            order=tuple(row.name for row in self._ranked),
+            thresholds={row.ensemble: row.threshold for row in self._rows(tables.thresholds)},
+            priors={row.name: row.prior for row in self._ranked if row.prior is not None},
+            **{column: getattr(self._version, column) for column in _POLICY_COLUMNS},
+        )
+
+    def _rows(self, table: sa.Table, *order: Any) -> list[sa.Row[Any]]:
+        """Return the version's rows of a table."""
+        query = sa.select(table).where(table.c.version_id == self._version.id).order_by(*order)
+        return list(self._connection.execute(query))
+
+    def _pieces(self, role: str, expected: type[RecordT]) -> tuple[RecordT, ...]:
+        """Return the version's pieces in a role, which must be of the expected class."""
+        return tuple(self._record(digest, expected) for digest in self.roles.get(role, ()))
+
+    def _record(self, digest: str, expected: type[RecordT]) -> RecordT:
+        """Return the record in a blob. Versions share it through the cache."""
+        record = self._cache.get(digest)
+        if record is None:
+            record = from_bytes(_blob(self._connection, digest), Record)
+            require(record.digest == digest, "a blob must match its hash")
+            self._cache[digest] = record
+        require(isinstance(record, expected), f"expected a {expected.__name__}")
+        assert isinstance(record, expected)
+        return record
 
 
 def select_outlines(connection: sa.Connection, ids: dict[int, int]) -> dict[int, Outline]:
-    """By the keys of `ids`, whose values are versions' ids. Damaged ones are left out."""
-    query = sa.select(t.pieces.c.role, t.pieces.c.digest).where(
-        t.pieces.c.role.in_(Outline._fields)
-    )
-    read: dict[str, Any] = {}
+    """Return the outlines of versions, whose ids are given by number. Damaged ones are left out."""
+    classes = _PREDICTOR_PIECES | {_QUALITY: Quality}
+    pieces = tables.pieces
+    query = sa.select(pieces.c.role, pieces.c.digest).where(pieces.c.role.in_(Outline._fields))
+    records: dict[str, Any] = {}
     outlines = {}
-    for key, version in ids.items():
-        digests = dict(connection.execute(query.filter_by(version_id=version)).all())
+    for number, version_id in ids.items():
+        digests = dict(connection.execute(query.filter_by(version_id=version_id)).all())
         with suppress(DemurError):
-            require({"schema", "target"} <= digests.keys(), "some of its rows are missing")
+            require({"schema", "target"} <= digests.keys(), _INCOMPLETE)
             for role, digest in digests.items():
-                read[digest] = read.get(digest) or from_bytes(
-                    _blob(connection, digest), _PIECES[role]
-                )
-            outlines[key] = Outline(**{role: read[digest] for role, digest in digests.items()})
+                if digest not in records:
+                    records[digest] = from_bytes(_blob(connection, digest), classes[role])
+            outlines[number] = Outline(**{role: records[digests[role]] for role in digests})
     return outlines
 
 
 def delete_unused_blobs(connection: sa.Connection) -> None:
-    used = sa.union(sa.select(t.ensembles.c.digest), sa.select(t.pieces.c.digest))
-    connection.execute(t.blobs.delete().where(t.blobs.c.digest.not_in(used)))
+    """Delete the blobs that no version refers to."""
+    used = sa.union(sa.select(tables.ensembles.c.digest), sa.select(tables.pieces.c.digest))
+    connection.execute(tables.blobs.delete().where(tables.blobs.c.digest.not_in(used)))
+
+
+def _blob(connection: sa.Connection, digest: str) -> bytes:
+    """Return a blob's content, or no bytes if it is missing."""
+    content = sa.cast(tables.blobs.c.content, sa.LargeBinary)
+    return connection.scalar(sa.select(content).where(tables.blobs.c.digest == digest)) or b""

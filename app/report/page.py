@@ -14,7 +14,8 @@ from demur.core.analysis.members import extrapolate_from
 from demur.core.arrays import Array
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import Answers
+from demur.core.deciding.answers import Answers
+from demur.core.deciding.cases import Cases
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.slices import watched_classes
@@ -48,7 +49,9 @@ def write_report(
     if trained_on and by is not None:
         raise InputError("Slices need rows that the model was not trained on.")
     if trained_on:
-        quality = model.measure(answers, reference.y, clusters=reference.clusters)
+        quality = model.predictor.measure(
+            model.row_rule, Cases(answers, reference.y, reference.clusters)
+        )
     else:
         quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
     write_page(
@@ -81,7 +84,7 @@ def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> No
 
 
 def _out_of_bag(model: Model) -> tuple[Reference, Answers]:
-    stored, order = model.out_of_bag, model.policy.order
+    stored, order = model.row_rule.out_of_bag, model.policy.order
     if stored is None or not stored.covers(order):
         raise InputError(
             "The model has no out-of-bag answers to report: run demur evaluate --report "
@@ -101,9 +104,9 @@ def _findings(
     model: Model, reference: Reference, answers: Answers, quality: Quality
 ) -> dict[str, Any]:
     order, regression, y = model.policy.order, model.target.regression, reference.y
-    decision = model.rule(answers)
+    decision = model.decider()(answers)
     answered = ~np.isnan(decision.conf)  # a foreign ensemble at rank 1 may fail on a row
-    decision, y = model.rule(answers.take(answered)), y[answered]
+    decision, y = model.decider()(answers.take(answered)), y[answered]
     points = curves.risk_coverage(model, rows=reference)
     trained = next(
         (name for name in (model.policy.leader, *order) if model.member_count(name) > 1), None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from demur.core.estimators.machine import ICMClassifier
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import to_bytes
 
 

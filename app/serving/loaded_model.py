@@ -17,7 +17,7 @@ from demur.core.arrays import Floats
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import AMOUNTS
-from demur.core.deciding.decision import Answers
+from demur.core.deciding.answers import Answers
 from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
 from demur.core.tasks.decision import Decision
@@ -101,7 +101,7 @@ class LoadedModel:
         answers = blocks[0]
         if len(blocks) > 1:  # only without remote ensembles, so none has `asked`
             answers = Answers.join(blocks)
-        decision = self.model.rule(answers)
+        decision = self.model.decider()(answers)
         if counted:
             self.metrics.count(decision)
         return Scored(rows, answers, decision, slice(0, len(rows)), [], [])

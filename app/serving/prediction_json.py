@@ -9,13 +9,13 @@ from demur.app.serving.loaded_model import Scored
 from demur.core.analysis.attribution import weigh
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import confidence
+from demur.core.deciding.answers import confidence
 from demur.core.model import Model
 from demur.core.tasks.decision import Decision
 
 
 def limits_of(model: Model, name: str) -> dict[str, float]:
-    threshold, floor = model.policy.limits(name, model.target.regression)
+    threshold, floor = model.policy.limits(name, model.target)
     return {"threshold": threshold, "floor": floor}
 
 

@@ -14,7 +14,6 @@ from demur.app.serving.loaded_model import LoadedModel, Scored
 from demur.app.settings import MB
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.deciding.decision import stakes
 
 _BLOCK_CELLS, _SHOWN_OF_GROUP = 20_000, 16
 _RANDOM = np.random.default_rng()
@@ -34,8 +33,8 @@ def rejected_entries(
 ) -> dict[int, Entry]:
     """By row, costliest first."""
     model = loaded.model
-    at_stake = stakes(
-        scored.decision, which + scored.span.start, model.rule.costs, model.target.spread
+    at_stake = model.target.stakes(
+        scored.decision, which + scored.span.start, model.decider().costs
     )
     order = np.argsort(-at_stake, kind="stable")
     return dict(_entries(loaded, queue, rows, scored, keys, which[order], at_stake[order]))
@@ -52,7 +51,7 @@ def audit_entries(
     loaded: LoadedModel, queue: Queue, rows: Rows, keys: Keys | None, which: Ints
 ) -> dict[int, Entry]:
     """The stake is random, so that neither it nor the order of review tells of the answer."""
-    target, costs = loaded.model.target, loaded.model.rule.costs
+    target, costs = loaded.model.target, loaded.model.decider().costs
     scale = target.spread if target.regression else costs.mean() * (1 - 1 / len(costs))
     return dict(
         _entries(loaded, queue, rows, None, keys, which, scale * _RANDOM.random(len(which)))

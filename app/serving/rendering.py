@@ -5,6 +5,7 @@ from typing import Any
 
 from demur.app.serving.prediction_json import limits_of
 from demur.core.data.schema import KINDS, Schema
+from demur.core.deciding.rule import Rule
 from demur.core.ensembles.base import Ensemble
 from demur.core.model import Model
 
@@ -48,7 +49,7 @@ def signal_layout(schema: Schema) -> dict[str, Any]:
     return layout | {"channels": schema.channels, "extras": schema.extras}
 
 
-def _per_group(grouped: Model) -> dict[str, Any] | None:
+def _per_group(grouped: Rule) -> dict[str, Any] | None:
     if grouped.quality is None:
         return None
     certificate = grouped.certificate and asdict(grouped.certificate)

@@ -27,7 +27,8 @@ from demur.core.data.validation import check_name
 from demur.core.ensembles.onnx.validation import validate_graphs
 from demur.core.ensembles.remote import Remote
 from demur.core.errors import DemurError
-from demur.core.model import Model, read_model
+from demur.core.formats.model_file import read_model
+from demur.core.model import Model
 
 T = TypeVar("T")
 

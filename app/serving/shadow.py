@@ -135,7 +135,7 @@ class Shadow:
             if own is block or (own.cells[:, list(model.schema.vocabularies)] < 0).any():
                 # One of the two has no code for some text, so the text itself must go.
                 own = encode_records(model.schema, block.records(live.schema))
-            tables.append(answer_table(model.rule(candidate.answer(own, self._ask, False))))
+            tables.append(answer_table(model.decider()(candidate.answer(own, self._ask, False))))
         side = Side.of(np.concatenate(tables), model.target.regression)
         if model.target.regression:
             return side

@@ -32,11 +32,16 @@ def train():
     committee = replace(
         model.ensembles["committee"], weights={e.digest: 1 / ENSEMBLES for e in parts_of(model)}
     )
-    return replace(model, ensembles=model.ensembles | {"committee": committee})
+    return replace(
+        model,
+        predictor=replace(model.predictor, ensembles=model.ensembles | {"committee": committee}),
+    )
 
 
 def parts_of(model):
-    return [ensemble for ensemble in model.by_digest.values() if ensemble.kind == "trained"]
+    return [
+        ensemble for ensemble in model.predictor.by_digest.values() if ensemble.kind == "trained"
+    ]
 
 
 def arrays(model):

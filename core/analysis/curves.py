@@ -1,13 +1,15 @@
 """Error against rejection, probability and CONF. Nothing here needs scikit-learn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.calibration.reference_rows import threshold_search
-from demur.core.deciding.decision import Answers, Rule
+from demur.core.calibration.setting import threshold_search
+from demur.core.deciding.answers import Answers
+from demur.core.deciding.decider import Decider
 from demur.core.deciding.reference import Reference
 from demur.core.model import Model
 from demur.core.tasks.decision import Decision
@@ -41,23 +43,28 @@ def _error(row_losses: Floats, decision: Decision) -> float:
 def risk_coverage(
     model: Model, rates: Sequence[float] = RATES, rows: Reference | None = None
 ) -> list[RiskPoint]:
-    """What `calibrate(reject_rate=rate)` would do to `rows`, by default `model.reference`.
+    """What `calibrate(reject_rate=rate)` would do to `rows`, by default `model.row_rule.reference`.
 
     The labels of `rows` never choose a threshold unless they are the model's own reference.
     Raises OptionError if there are no rows of either kind.
     """
-    order, stored = model.policy.order, model.reference
+    order, stored = model.policy.order, model.row_rule.reference
     blind = rows and Reference.of(order, rows.answers(order), None)
-    dial, judged = threshold_search(model, stored or blind), rows or stored
+    dial, judged = threshold_search(model.predictor, model.policy, stored or blind), rows or stored
     assert judged is not None  # or `threshold_search` would have refused
     answers, y = judged.answers(order), judged.outcomes
     return [
-        RiskPoint(rate, *_risk(Rule(dial.at(rate), model.ensembles, model.target), answers, y))
+        RiskPoint(
+            rate,
+            *_risk(
+                model.predictor.decider(replace(model.row_rule, policy=dial.at(rate))), answers, y
+            ),
+        )
         for rate in rates
     ]
 
 
-def _risk(rule: Rule, answers: Answers, y: Array | None) -> tuple[float, float | None]:
+def _risk(rule: Decider, answers: Answers, y: Array | None) -> tuple[float, float | None]:
     decision = rule(answers)
     rate, accepted = float(decision.rejected.mean()), ~decision.rejected
     if y is None or not accepted.any():

@@ -44,7 +44,7 @@ def outcome_matrix(target: Target, y: Array) -> Floats:
 def extrapolate(fitted: Any, X: Any = None, y: Any = None, name: str = "") -> Extrapolation:
     """For the ensemble `name`, by default the leader: on fresh rows, or else out of bag."""
     model = model_of(fitted)
-    order, rows = model.policy.order, model.out_of_bag
+    order, rows = model.policy.order, model.row_rule.out_of_bag
     if X is not None:
         cells = encode(model.schema, X)
         rows = Reference.of(order, model.answers(cells), model.target.encode(y, len(cells)))
@@ -61,7 +61,7 @@ def extrapolate_from(model: Model, rows: Reference, name: str) -> Extrapolation:
     members, target = model.member_count(name), model.target
     loss = float(np.square(means[:, 0] - outcome_matrix(target, rows.y)).sum(axis=1).mean())
     spread = float(variance.mean() / variance_of(1, target.outputs))
-    if rows is model.out_of_bag:  # where only some of the members voted
+    if rows is model.row_rule.out_of_bag:  # where only some of the members voted
         share = 1 / rows.voters if rows.voters else _out_of_bag_share(members)
         loss = max(loss - spread * (share - 1 / members), 0.0)
     return Extrapolation(members, loss, spread)

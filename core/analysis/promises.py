@@ -65,10 +65,10 @@ def _expected_outside(quality: Quality | None) -> Promise | None:
 
 
 def _design_effect(model: Model) -> float:
-    reference = model.reference
+    reference = model.row_rule.reference
     if reference is None or reference.outcomes is None or reference.clusters.groups is None:
         return 1.0
-    decision, y = model.rule(reference.answers(model.policy.order)), reference.outcomes
+    decision, y = model.decider()(reference.answers(model.policy.order)), reference.outcomes
     losses = np.square(decision.value - y) if decision.regression else decision.label_index != y
     accepted = ~decision.rejected
     rows = Clusters(reference.clusters.groups).take(accepted).effective_rows(losses[accepted])

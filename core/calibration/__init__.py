@@ -1,1 +1,1 @@
-"""Ways to make a new model from an old one, none of which trains anything."""
+"""Changes that need no training: turning dials, certifying, and adding or removing ensembles."""

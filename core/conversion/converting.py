@@ -20,7 +20,9 @@ from demur.core.data.schema import TEXT, Schema
 from demur.core.data.table import Table, as_table
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.policy import Policy
-from demur.core.deciding.reference import Reference, profile_of
+from demur.core.deciding.profiles import profile_of
+from demur.core.deciding.reference import Reference
+from demur.core.deciding.rule import Rule
 from demur.core.ensembles.base import check_ensemble_name, score_alone
 from demur.core.ensembles.onnx.ensemble import Onnx
 from demur.core.ensembles.trained import Trained
@@ -28,6 +30,7 @@ from demur.core.errors import InputError, MismatchError, OptionError
 from demur.core.guard.fitting import closed_columns, fit_guard
 from demur.core.learners.trees import Trees
 from demur.core.model import Model
+from demur.core.predictor import Predictor
 from demur.core.representations.tabular import scaled
 from demur.core.tasks import Classification, Regression, Target
 from demur.core.tasks.target import name_of
@@ -80,12 +83,14 @@ def from_sklearn(
     ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))
     guard, _ = fit_guard(schema, rows.cells, np.arange(len(rows)), np.random.default_rng(0))
     guard = replace(guard, closed=closed_columns(schema, rows.cells, np.arange(len(rows))))
-    model = Model(schema, target, {name: ensemble}, Policy((name,), {name: 0.0}), guard)
+    predictor = Predictor(schema, target, {name: ensemble}, guard)
+    rule = Rule("known", Policy((name,), {name: 0.0}))
+    model = Model.of(predictor, rule)
     if ensemble.error_model is None:
         return model.calibrate(rows, y, reject_rate=reject_rate)
     answers = model.scorer.local(rows)._replace(variance=variance[:, None])
     reference = Reference.of([name], answers, outcomes)
-    return replace(model, sample=reference).calibrate(reject_rate=reject_rate)
+    return Model.of(predictor, replace(rule, sample=reference)).calibrate(reject_rate=reject_rate)
 
 
 def _as_table(X: Any) -> Table:

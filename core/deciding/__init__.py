@@ -1,1 +1,1 @@
-"""From ensembles' answers to a decision, and from reference rows to the policy behind it."""
+"""From the ensembles' answers to a decision, and from reference answers to the rule behind it."""

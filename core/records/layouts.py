@@ -29,13 +29,14 @@ LAYOUTS = {
         "ClassQuality", optional=("false_alarms", "precision", "recall", "auc", "ranges")
     ),
     "Classification": Layout("Target"),
+    "EarlierModel": Layout("Model", optional=("tied_by", "histograms", "group_policy")),
     "Ensemble": Layout("Ensemble", optional=("provenance",)),
     "EnsembleQuality": Layout("EnsembleQuality", optional=("ranges",)),
     "Graph": Layout("Graph", {"missing": "gap"}),
     "Guard": Layout("Guard", optional=("closed", "decisive", "known_words", "traits")),
+    "Model": Layout("ModelWithRules"),
     "Onnx": Layout("Onnx", optional=("error_model",)),
     "Policy": Layout("Policy", optional=("class_weights", "early")),
-    "Predictor": Layout("Predictor", optional=("tied_by", "histograms", "group_policy")),
     "Profile": Layout("Profile", {"variance_offset": "cushion"}, optional=("reach",)),
     "Quality": Layout(
         "Quality",

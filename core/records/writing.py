@@ -11,7 +11,7 @@ import safetensors.numpy
 from demur.core.arrays import Array
 from demur.core.records.layouts import layout_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def to_bytes(record: object) -> bytes:

@@ -10,9 +10,9 @@ from demur.core.arrays import Floats
 from demur.core.data.rows import Rows
 from demur.core.datasets.provenance import Provenance
 from demur.core.datasets.training_set import TrainingSet
-from demur.core.deciding.decision import Answers
+from demur.core.deciding.answers import Answers
 from demur.core.deciding.intervals import symmetric
-from demur.core.deciding.reference import profile_of
+from demur.core.deciding.profiles import profile_of
 from demur.core.ensembles.base import COMMITTEE, Ensemble
 from demur.core.ensembles.trained import Committee
 from demur.core.kernels.decision import variance_of

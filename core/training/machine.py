@@ -7,20 +7,23 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Ints
-from demur.core.calibration.calibrate import at_rate
-from demur.core.calibration.certification import certify_held_out
+from demur.core.calibration.certification import Goal, certify_rules
+from demur.core.calibration.setting import at_rate
 from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.datasets.provenance import Provenance
 from demur.core.datasets.training_set import TrainingSet
+from demur.core.deciding.answers import Answers
 from demur.core.deciding.cascade import with_cascade
-from demur.core.deciding.decision import Answers
+from demur.core.deciding.cases import Cases
 from demur.core.deciding.reference import Reference
+from demur.core.deciding.rule import Rule, situation_of
 from demur.core.deciding.thresholds import ThresholdSearch
 from demur.core.ensembles.base import COMMITTEE
 from demur.core.errors import InputError, OptionError
 from demur.core.guard.fitting import fit_guard, with_unknowns
 from demur.core.guard.fitting_known_words import with_known_words
 from demur.core.model import Model
+from demur.core.predictor import Predictor
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
 from demur.core.training.histograms import fit_histograms
 from demur.core.training.lineup import assemble, line_up, loss_of, with_ties_kept
@@ -47,8 +50,11 @@ def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None)
     model = _train(data, data.provenance, plan, rng, progress)
     if plan.ensemble_reject_rate is not None:
         return model.calibrate(ensemble_reject_rate=plan.ensemble_reject_rate)
-    if model.out_of_bag is not None:
-        return at_rate(model, plan.reject_rate, model.out_of_bag)
+    rule = model.row_rule
+    if rule.out_of_bag is not None:
+        return Model.of(
+            model.predictor, at_rate(model.predictor, rule, plan.reject_rate, rule.out_of_bag)
+        )
     if plan.reject_rate != "auto":
         raise OptionError(
             "reject_rate is set on rows that two or more members left out, and there are none. "
@@ -67,7 +73,13 @@ def _train_certified(
     model = _train(data.take(trained), data.provenance, plan, rng, progress)
     given = LabelledRows(data.rows[held], data.y[held], clusters_of(data, np.flatnonzero(held)))
     answers, dials = model.scorer.local(given.rows, plan.n_jobs), plan.dials
-    return certify_held_out(model, given, answers, dials.limits(data.target), dials.budget)
+    cases, goal = (
+        Cases(answers, given.y, given.clusters),
+        Goal(dials.limits(data.target), dials.budget),
+    )
+    return Model(
+        model.predictor, certify_rules(model.predictor, model.row_rule, given, cases, goal)
+    )
 
 
 def _train(
@@ -97,8 +109,17 @@ def _train(
         ensembles, means, variance = assemble(data, provenance, lineup, fitted, bags, votes)
     order, rows = tuple(ensembles), bags.scored[votes[0].counts >= 2]
     policy = plan.open_policy(order, data.target)
-    model = Model(data.schema, data.target, ensembles, policy, guard, tied_by=data.dependence)
-    model = replace(model, histograms=fit_histograms(data))
+    predictor = Predictor(
+        data.schema,
+        data.target,
+        ensembles,
+        guard,
+        dependence=data.dependence,
+        provenance=provenance,
+        histograms=fit_histograms(data),
+    )
+    situation = situation_of(data.dependence)
+    model = Model.of(predictor, Rule(situation, policy))
     if not len(rows):
         return model
     seen = with_ties_kept(model, Answers(means, variance, unfamiliar[rows]), data.rows[rows])
@@ -107,12 +128,12 @@ def _train(
     typical = float(reference.variance.mean()) / data.target.spread**2
     policy = replace(policy, temperature=float(np.clip(typical, 1e-6, 1)))
     if plan.cascade and COMMITTEE in ensembles and plan.strategy == "cra":
-        search, rate = ThresholdSearch(policy, data.target, reference), plan.dials.budget
+        search, rate = ThresholdSearch.of(policy, data.target, reference), plan.dials.budget
         plain = search.at(search.automatic_rate() if rate is None else rate)
-        policy = with_cascade(plain, data.target, reference, ensembles, model.by_digest)
+        policy = with_cascade(plain, data.target, reference, ensembles, predictor.by_digest)
     voters = float(1 / np.mean(1 / votes[0].counts[votes[0].counts >= 2]))
     reference = replace(reference, backtest=backtested, voters=voters)
-    return replace(model, policy=policy, out_of_bag=reference)
+    return Model.of(predictor, Rule(situation, policy, out_of_bag=reference))
 
 
 def _fit(

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
     from demur.core.estimators.machine import ICMClassifier, ICMRegressor
     from demur.core.estimators.pursuit import ProjectionPursuitRegressor
-    from demur.core.model import Model, load
+    from demur.core.formats.model_file import load
+    from demur.core.model import Model
 
 # Imported on first use, so that `demur --help` and serving do not wait for scikit-learn.
 _HOMES = {
@@ -26,7 +27,7 @@ _HOMES = {
     "Model": "core.model",
     "ProjectionPursuitRegressor": "core.estimators.pursuit",
     "from_sklearn": "core.conversion.converting",
-    "load": "core.model",
+    "load": "core.formats.model_file",
 }
 __all__ = [
     "Client",

@@ -6,7 +6,7 @@ import pytest
 from demur import ICMClassifier, ICMRegressor
 from demur.core.data.encoding import encode
 from demur.core.deciding.policy import CLOSED
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import to_bytes
 from tests.samples import loans, prices
 
@@ -64,13 +64,13 @@ def test_values_have_a_cascade_too():
 def test_an_ensemble_is_computed_only_for_the_rows_that_reach_it(loan_model):
     rows, order = encode(loan_model.schema, X), loan_model.policy.order
     lazy, whole = loan_model.answers(rows, lazy=True), loan_model.answers(rows)
-    decision = loan_model.rule(lazy)
+    decision = loan_model.decider()(lazy)
     early = np.isin(decision.winner, list(loan_model.policy.early))
     assert np.array_equal(np.isnan(lazy.variance[:, order.index("committee")]), early)
     computed = ~np.isnan(lazy.variance)
     assert np.array_equal(lazy.means[computed], whole.means[computed])
     for name in ("means", "variance", "winner", "reason"):
-        assert np.array_equal(getattr(decision, name), getattr(loan_model.rule(whole), name))
+        assert np.array_equal(getattr(decision, name), getattr(loan_model.decider()(whole), name))
 
 
 def test_a_rejected_row_carries_the_committees_guess_and_reason(loan_model):

@@ -10,8 +10,11 @@ from scipy.special import softmax
 
 from demur import EnsembleClassifier, ICMClassifier
 from demur.core.data.encoding import encode
-from demur.core.deciding.decision import QUANTILES, Answers, Rule
+from demur.core.deciding.answers import Answers
+from demur.core.deciding.decider import Decider
 from demur.core.deciding.policy import Policy
+from demur.core.deciding.profiles import QUANTILES
+from demur.core.deciding.rule import Rule
 from demur.core.ensembles.base import Ensemble, Profile
 from demur.core.ensembles.steps import apply_steps
 from demur.core.ensembles.trained import Committee
@@ -66,7 +69,7 @@ def test_the_rule_on_random_answers(loan_model, seed, strategy, floor, costs, ul
     answers = Answers(
         rng.dirichlet(np.ones(3), (30, 3)), 10 ** rng.uniform(-3, 0, (30, 3)), rng.random(30) < 0.2
     )
-    decision = Rule(policy, ensembles, target)(answers)
+    decision = Decider(Rule("known", policy), ensembles, target)(answers)
     for i in range(30):
         label, shares, variance, winner, reason = slow_decision(
             policy, references, *(part[i] for part in answers[:3])
@@ -87,7 +90,7 @@ def test_nan_never_accepts_and_a_tie_with_the_threshold_does(loan_model):
     policy = replace(model.policy, thresholds=dict.fromkeys(model.policy.order, 1e12))
     means, variance = np.tile([1.0, 0.0], (2, count, 1)), np.zeros((2, count))
     variance[1] = np.nan
-    decision = Rule(policy, model.ensembles, model.target)(
+    decision = Decider(Rule("known", policy), model.ensembles, model.target)(
         Answers(means, variance, np.zeros(2, bool))
     )
     assert decision.reason.tolist() == [None, "low_conf"]
@@ -111,7 +114,8 @@ def test_every_ensemble_gives_its_members_mean_and_variance(loan_model):
         ensemble = loan_model.ensembles[name]
         parts = ensemble.weights if isinstance(ensemble, Committee) else {ensemble.digest: 1}
         votes = sum(
-            w * member_probabilities(loan_model.by_digest[d], rows.cells) for d, w in parts.items()
+            w * member_probabilities(loan_model.predictor.by_digest[d], rows.cells)
+            for d, w in parts.items()
         )
         assert np.allclose(answers.means[:, k], votes.mean(axis=0), atol=1e-5)
         assert np.allclose(

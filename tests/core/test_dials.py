@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from demur import EnsembleClassifier, ICMClassifier, ICMRegressor
 from demur.core.deciding import certificate
-from demur.core.deciding.decision import Answers
+from demur.core.deciding.answers import Answers
 from demur.core.deciding.policy import CLOSED, Policy
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.thresholds import ThresholdSearch
@@ -57,7 +57,7 @@ def test_a_lower_rank_takes_rows_only_where_it_is_credible(loan_model, second_er
         np.stack([first, 1 - first], axis=2), rng.random((2000, 2)), np.zeros(2000, bool)
     )
     reference = Reference.of(("a", "b"), answers, np.zeros(2000))
-    policy = ThresholdSearch(Policy(("a", "b"), {}), loan_model.target, reference).at(0.2)
+    policy = ThresholdSearch.of(Policy(("a", "b"), {}), loan_model.target, reference).at(0.2)
     assert (policy.thresholds["b"] < CLOSED) == opened
 
 

@@ -8,8 +8,9 @@ from demur import load
 from demur.core import records
 from demur.core.ensembles.predictors import Forest
 from demur.core.errors import ModelFileError
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import to_bytes
+from tests.altered import with_predictor
 from tests.samples import loans, waves
 
 
@@ -39,7 +40,7 @@ def test_a_pickle_a_flipped_bit_and_a_newer_format_are_refused(extra_model, monk
     with pytest.raises(ModelFileError, match="checksum"):
         read_model(bytes(data))
     with monkeypatch.context() as patch:
-        patch.setattr(records.Record, "since", 99)
+        patch.setattr(records.writing, "FORMAT_VERSION", 99)
         newer = to_bytes(extra_model)
     with pytest.raises(ModelFileError, match="format 99"):
         read_model(newer)
@@ -59,6 +60,8 @@ def test_unsound_arrays_are_refused(extra_model):
         ),
     ):
         member = replace(ensemble.members[0], restarts=((step,),))
-        damaged = replace(extra_model, ensembles={name: replace(ensemble, members=(member,))})
+        damaged = with_predictor(
+            extra_model, ensembles={name: replace(ensemble, members=(member,))}
+        )
         with pytest.raises(ModelFileError, match=words):
             read_model(to_bytes(damaged))

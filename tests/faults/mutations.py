@@ -24,8 +24,8 @@ from demur.app.serving.rendering import describe
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.errors import DemurError
-from demur.core.model import read_model
-from demur.core.records import _KINDS
+from demur.core.formats.model_file import read_model
+from demur.core.records.record import CLASSES_BY_STORED_NAME
 
 NUMBERS = [
     0,
@@ -104,7 +104,7 @@ def mutated(value, kin, tensors, rng):
         return rng.choice([[], value[:1], value[1:], value[:-1], value[::-1], value * 2])
     if isinstance(value, dict):
         if "@" in value:
-            return rng.choice([None, value | {"@": rng.choice(sorted(_KINDS))}])
+            return rng.choice([None, value | {"@": rng.choice(sorted(CLASSES_BY_STORED_NAME))}])
         return dict(rng.sample(list(value.items()), len(value) // 2))
     return not value if isinstance(value, bool) else rng.choice(NUMBERS)
 
@@ -126,7 +126,7 @@ def use(model):
     example = encode(model.schema, [model.schema.example()]).cells
     scales = np.array([1, 0, np.nan, 1e6, -3, 0.5] * 6)[:, None]
     rows = Rows(np.where(model.schema.kinds == 0, example * scales, example))
-    decision = model.rule(model.answers(rows))
+    decision = model.decider()(model.answers(rows))
     assert len(orjson.loads(orjson.dumps(predictions(model, decision, slice(None))))) == len(scales)
     with suppress(DemurError):
         model.calibrate(reject_rate=0.1)

@@ -8,8 +8,9 @@ import pytest
 
 from demur import ICMClassifier, ICMRegressor
 from demur.core.errors import ModelFileError
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import FORMAT_VERSION, to_bytes
+from tests.altered import with_predictor
 from tests.faults.mutations import pack, store, unpack
 from tests.samples import loans, prices, waves
 
@@ -42,7 +43,7 @@ def test_no_cut_or_flipped_bit_passes_for_the_model(extra_model):
 
 def test_a_small_file_cannot_unfold_to_gigabytes(parts):
     description, tensors = parts
-    [ensemble] = description["ensembles"].values()
+    [ensemble] = description["predictor"]["ensembles"].values()
     ensemble["members"][0]["restarts"][0][-1]["weights"] = store(np.zeros(1 << 20, "f4"), tensors)
     ensemble["members"] = ensemble["members"][:1] * 5000
     with pytest.raises(ModelFileError, match="unfold to 512 MB"):
@@ -61,7 +62,7 @@ def test_a_small_file_cannot_unfold_to_gigabytes(parts):
 )
 def test_values_that_no_answer_could_hold_are_refused(parts, value, rule):
     description, tensors = parts
-    next(iter(description["ensembles"].values()))["settings"]["x"] = value
+    next(iter(description["predictor"]["ensembles"].values()))["settings"]["x"] = value
     with pytest.raises(ModelFileError, match=rule):
         read_model(pack(description, tensors))
 
@@ -69,11 +70,11 @@ def test_values_that_no_answer_could_hold_are_refused(parts, value, rule):
 def test_too_many_classes_or_columns_are_refused(extra_model):
     target = replace(extra_model.target, classes=tuple(range(1001)))
     with pytest.raises(ModelFileError, match="class"):
-        read_model(to_bytes(replace(extra_model, target=target)))
+        read_model(to_bytes(with_predictor(extra_model, target=target)))
     names, zeros = tuple(map(str, range(100_001))), np.zeros(100_001)
     schema = replace(extra_model.schema, names=names, kinds=zeros.astype("i4"), typical=zeros)
     with pytest.raises(ModelFileError, match="columns"):
-        read_model(to_bytes(replace(extra_model, schema=replace(schema, categories={}))))
+        read_model(to_bytes(with_predictor(extra_model, schema=replace(schema, categories={}))))
 
 
 @pytest.mark.system

@@ -4,15 +4,18 @@ import json
 import shutil
 import subprocess
 import sys
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from safetensors import safe_open
 
 from demur import load
+from demur.core.formats.model_file import read_model
 from demur.core.records import FORMAT_VERSION, to_bytes
 from tests.servers import in_process, upload
 
-FOLDERS = [Path(__file__).with_name(str(version)) for version in range(1, FORMAT_VERSION + 1)]
+FOLDERS = [Path(__file__).with_name(str(version)) for version in range(1, FORMAT_VERSION)]
 pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
@@ -66,6 +69,22 @@ def test_model_files_open_in_a_process_that_has_trained_nothing(folder):
     assert int(subprocess.check_output(line)) >= 4
 
 
-def test_model_files_keep_their_bytes_and_so_their_digests(folder):
+def test_model_files_and_their_ensembles_keep_their_digests(folder):
     for path in folder.glob("*.demur"):
-        assert to_bytes(load(path)) == path.read_bytes()
+        with safe_open(path, "np") as file:
+            _, checksum, description = file.metadata()["demur"].split(" ", 2)
+        model, stored = load(path), json.loads(description)
+        assert model.digest == checksum
+        for name, ensemble in stored.get("predictor", stored)["ensembles"].items():
+            text = json.dumps(ensemble, separators=(",", ":"), sort_keys=True)
+            assert model.ensembles[name].digest == sha256(text.encode()).hexdigest()
+
+
+def test_a_converted_model_is_saved_whole(folder):
+    models = json.loads((folder / "expected.json").read_text())["models"]
+    for name, case in models.items():
+        converted = load(folder / f"{name}.demur")
+        saved = read_model(to_bytes(converted))
+        assert to_bytes(saved) == to_bytes(converted)
+        answers = [prediction["rejected"] for prediction in case["predictions"]]
+        assert saved.decide(case["rows"]).rejected.tolist() == answers

@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from demur import EnsembleClassifier, load
 from demur.core.conversion.converting import from_sklearn
 from demur.core.errors import InputError, MismatchError, OptionError
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import to_bytes
 from tests.samples import loans, prices
 

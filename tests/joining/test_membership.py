@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from demur import EnsembleClassifier
-from demur.core.calibration.membership import add
 from demur.core.data.encoding import encode
 from demur.core.errors import InputError, MismatchError, OptionError
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import to_bytes
 from tests.samples import loans
 
@@ -57,12 +56,12 @@ def test_unlabelled_rows_set_the_newcomers_own_rate(loan_model, extra_model, rat
 
 
 def test_labelled_rows_show_the_effect_and_only_suggest_a_rank(loan_model, narrow):
-    result = add(loan_model, "weak", narrow, X, y)
+    wider, result = loan_model.add_with_effect("weak", narrow, X, y)
     assert result.before.reject_rate == loan_model.decide(X).rejected.mean()
-    assert result.after.reject_rate == result.model.decide(X).rejected.mean()
+    assert result.after.reject_rate == wider.decide(X).rejected.mean()
     assert result.after.accepted_error <= result.before.accepted_error
-    assert result.suggested_rank == len(result.model.ensembles)
-    assert "were not used" in add(loan_model, "weak", narrow, *loans()).notes[0]
+    assert result.suggested_rank == len(wider.ensembles)
+    assert "were not used" in loan_model.add_with_effect("weak", narrow, *loans())[1].notes[0]
 
 
 def test_replacing_keeps_the_rank_and_leaves_the_committee_alone(loan_model, extra_model):

@@ -13,6 +13,7 @@ from demur.core.ensembles.remote import Remote
 from demur.core.errors import OptionError
 from demur.core.records import to_bytes
 from demur.core.tasks import Target
+from tests.altered import with_predictor
 from tests.joining.elsewhere import listening, tensor
 from tests.samples import loans
 
@@ -87,7 +88,7 @@ def test_a_failure_counts_as_rejecting_and_is_logged(
     wider = loan_model.add("far", remote, X, ask=ask, ensemble_reject_rate=0.2)
     if "within" in FAULTS[fault][1]:
         hasty = replace(wider.ensembles["far"], timeout=0.2)
-        wider = replace(wider, ensembles=wider.ensembles | {"far": hasty})
+        wider = with_predictor(wider, ensembles=wider.ensembles | {"far": hasty})
     monkeypatch.setattr(asking, "MAX_REPLY_BYTES", 100_000)
     other.seen.clear()
     other.behave, cause = FAULTS[fault]

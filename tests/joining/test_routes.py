@@ -14,6 +14,7 @@ from demur.core.ensembles.base import Profile
 from demur.core.ensembles.onnx.importing import import_graphs
 from demur.core.ensembles.remote import Remote
 from demur.core.records import to_bytes
+from tests.altered import with_predictor
 from tests.joining.elsewhere import listening
 from tests.joining.graphs import WEIGHTS, external, linear, named, votes
 from tests.samples import loans, records
@@ -83,7 +84,7 @@ def test_a_model_of_foreign_ensembles_alone_is_served(client):
 def with_nan(model):
     (name,) = model.policy.order
     ensemble = replace(model.ensembles[name], profile=Profile(np.full(3, np.nan)))
-    return to_bytes(replace(model, ensembles={name: ensemble}))
+    return to_bytes(with_predictor(model, ensembles={name: ensemble}))
 
 
 def with_external_data():
@@ -150,7 +151,7 @@ def test_a_whole_model_cannot_smuggle_in_what_an_ensemble_may_not(client, loan_m
             ),
         }
         for cause, ensemble in smuggled.items():
-            data = to_bytes(replace(model, ensembles=model.ensembles | {"new": ensemble}))
+            data = to_bytes(with_predictor(model, ensembles=model.ensembles | {"new": ensemble}))
             reply = client.post("/v1/admin/models/loans/versions", content=data)
             assert reply.status_code == 422 and cause in reply.text
         reply = client.put(PATH, json={"url": unlisted.url, "model": "m", "rows": records(X)})

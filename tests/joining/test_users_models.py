@@ -28,7 +28,7 @@ from demur.core.ensembles.base import score_alone
 from demur.core.ensembles.onnx import runtime
 from demur.core.ensembles.onnx.importing import import_graphs
 from demur.core.errors import OptionError
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import to_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -49,7 +49,7 @@ def test_history_says_who_changed_what(api, extra_model):
 def test_deletion_frees_only_unshared_weights(api, extra_model, loan_model, tmp_path):
     before = blobs(api)
     api.add_ensemble("loans", "new", extra_model)
-    assert blobs(api) - before == extra_model.by_digest.keys()
+    assert blobs(api) - before == extra_model.predictor.by_digest.keys()
     with pytest.raises(ServiceError, match="'live' points at version 2") as refusal:
         api.delete_version("loans", 2)
     assert (refusal.value.status, refusal.value.code) == (409, "conflict")

@@ -1,11 +1,10 @@
 """Tests that take `service` run on SQLite, and as system tests on PostgreSQL."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from demur.core.deciding.certificate import Certificate
+from tests.altered import with_row_rule
 from tests.registry.conftest import settings  # noqa: F401
 from tests.registry.states import serving
 from tests.review.conftest import patient, predict  # noqa: F401
@@ -18,7 +17,9 @@ OTHER = {"good": "bad", "bad": "good"}
 @pytest.fixture(scope="session")
 def certified(loan_model):
     """Promises 5%, whatever its rows would bear out: the tests make up the outcomes."""
-    return replace(loan_model, certificate=Certificate(0.05, 0.9, 300, 0.9, loan_model.quality))
+    return with_row_rule(
+        loan_model, certificate=Certificate(0.05, 0.9, 300, 0.9, loan_model.quality)
+    )
 
 
 @pytest.fixture

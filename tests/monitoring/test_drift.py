@@ -12,9 +12,10 @@ from demur.core.data.histograms import by_column
 from demur.core.datasets.dependence import SplitOptions
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import ModelFileError
-from demur.core.model import read_model
+from demur.core.formats.model_file import read_model
 from demur.core.records import to_bytes
 from demur.core.training.histograms import fit_histograms
+from tests.altered import with_predictor
 from tests.monitoring.conftest import monitor
 from tests.registry.states import serving
 from tests.review.conftest import predict
@@ -109,7 +110,7 @@ def test_a_damaged_reference_is_refused(loan_model):
         {"counts": own.counts * 0},
     ):
         with pytest.raises(ModelFileError):
-            read_model(to_bytes(replace(loan_model, histograms=replace(own, **change))))
+            read_model(to_bytes(with_predictor(loan_model, histograms=replace(own, **change))))
 
 
 def test_the_latest_rows_of_all_replicas_count_and_each_version_has_its_own(settings, loan_model):
@@ -144,7 +145,7 @@ def test_a_signal_is_watched_by_its_summaries(client, wave_model):
 
 
 def test_an_older_model_says_that_it_has_no_reference(client, loan_model):
-    upload(client, "old", replace(loan_model, histograms=None))
+    upload(client, "old", with_predictor(loan_model, histograms=None))
     predict(client, records(loans(50)[0]), "old")
     found = monitor(client, "old")
     assert found["drift"] == [] and "no reference" in found["drift_window"]["note"]

@@ -122,7 +122,7 @@ def test_the_residual_bootstrap_gives_a_linear_fit_its_textbook_variance(bootstr
     settings = {"representation": "scaled", "solver": "ridge", "n_members": 100}
     fitted = small(bootstrap=bootstrap, **settings).fit(X, y)
     assert fitted.decide(X).variance.mean() == pytest.approx(2**2 * 4 / 400, rel=0.3)
-    assert fitted.model_.out_of_bag is None
+    assert fitted.model_.row_rule.out_of_bag is None
     assert not len(only(fitted).profile.conf)
 
 
@@ -133,7 +133,7 @@ def test_the_smoothed_bootstrap_softens_a_step_and_keeps_rows_out_of_bag():
         small(bootstrap=b, **settings).fit(X, np.sign(X[:, 0])) for b in (True, "smoothed")
     )
     assert 0 < soft.predict([[0.1]]) < 0.8 < sharp.predict([[0.1]])
-    assert soft.model_.out_of_bag is not None
+    assert soft.model_.row_rule.out_of_bag is not None
 
 
 @pytest.mark.parametrize(

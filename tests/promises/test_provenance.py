@@ -9,7 +9,6 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from demur import EnsembleClassifier, from_sklearn, load
-from demur.core.calibration.membership import add
 from demur.core.deciding.policy import CLOSED
 from demur.core.errors import InputError
 from tests.promises.samples import replicates, small, visits
@@ -101,13 +100,13 @@ def test_copies_among_the_certifying_rows_count_once(loan_model):
 def test_a_weak_newcomer_does_not_raise_the_error(loan_model, rank):
     weak = GradientBoostingClassifier(max_depth=6, random_state=0).fit(B[NUMBERS], yB)
     rows = loans(1500, seed=22)
-    done = add(loan_model, "x", from_sklearn(weak, rows[0][NUMBERS]), *rows, rank)
+    wider, done = loan_model.add_with_effect(
+        "x", from_sklearn(weak, rows[0][NUMBERS]), *rows, rank=rank
+    )
     new = loans(8000, seed=23)
     assert done.after.accepted_error <= done.before.accepted_error
-    assert (
-        done.model.evaluate(*new).accepted_error < loan_model.evaluate(*new).accepted_error + 0.005
-    )
-    assert ("takes no rows" in "".join(done.notes)) == (done.model.policy.thresholds["x"] == CLOSED)
+    assert wider.evaluate(*new).accepted_error < loan_model.evaluate(*new).accepted_error + 0.005
+    assert ("takes no rows" in "".join(done.notes)) == (wider.policy.thresholds["x"] == CLOSED)
 
 
 def test_a_strong_newcomer_earns_rows():

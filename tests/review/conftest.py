@@ -6,6 +6,7 @@ import pytest
 
 from demur import EnsembleClassifier, ICMClassifier
 from demur.app.serving import registry_writer
+from tests.altered import with_predictor
 from tests.review.browsing import sign_in
 from tests.samples import loans, records, waves
 from tests.servers import KEY
@@ -96,7 +97,7 @@ def event_rows(count=1, seed=1, gain=1):
 def event_model():
     X, y, event = events()
     model = ICMClassifier(signal=True, n_members=8, random_state=0).fit(X, y, groups=event).model_
-    return replace(model, schema=replace(model.schema, sample_rate=32.0))
+    return with_predictor(model, schema=replace(model.schema, sample_rate=32.0))
 
 
 @pytest.fixture(scope="module")

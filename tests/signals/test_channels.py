@@ -95,7 +95,7 @@ def test_one_dead_or_huge_channel_is_unfamiliar(model, change, trait):
 
 def convolutions_of(model):
     """Return the view of random kernels that one of the model's ensembles has."""
-    for ensemble in model.by_digest.values():
+    for ensemble in model.predictor.by_digest.values():
         channels = getattr(ensemble, "view", None)
         for view in getattr(channels, "across", ()):
             if isinstance(view, Convolutions):

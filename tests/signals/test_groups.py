@@ -47,7 +47,7 @@ def test_intervals_of_groups_cover():
 
 def test_pooling_is_the_mean_and_the_total_variance_of_the_rows(model):
     rows, groups = NEW[:5], np.array([7, 3, 7, 3, 7])
-    pooled, alone = model.decide(rows, groups=groups), model.per_group.decide(rows)
+    pooled, alone = model.decide(rows, groups=groups), model.decide(rows, groups=np.arange(5))
     assert (pooled.group.tolist(), pooled.rows.tolist()) == ([7, 3], [3, 2])
     assert {*pooled.winner, *alone.winner} == {"committee"}
     own = alone.probabilities[groups == 7]

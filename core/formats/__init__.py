@@ -1,0 +1,1 @@
+"""Read model files of every released format."""
