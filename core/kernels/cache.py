@@ -9,38 +9,48 @@ from numba.core import caching
 
 # numba keys its cache on the defining file alone, so a kernel would keep an old copy of one that it
 # calls in another file, also after an upgrade.
-_SOURCES = hashlib.sha256(
+_DIGEST_OF_SOURCES = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 ).digest()
 
 
 class _ReadOnly:
-    """For a host with no writable folder. What was compiled into its image still loads."""
+    """Makes a cache locator accept a folder that it cannot write to.
+
+    A host with no writable folder then still loads the kernels that were compiled into its image.
+    """
 
     def ensure_cache_path(self) -> None:
-        pass
+        """Skip numba's test of whether the folder can be written to."""
 
 
-class _GivenFolder(_ReadOnly, caching.UserProvidedCacheLocator):
-    pass
+class _ReadOnlyConfiguredFolder(_ReadOnly, caching.UserProvidedCacheLocator):
+    """Finds kernels in the folder that NUMBA_CACHE_DIR names."""
 
 
-class _BesideSource(_ReadOnly, caching.InTreeCacheLocator):
-    pass
+class _ReadOnlyBesideSource(_ReadOnly, caching.InTreeCacheLocator):
+    """Finds kernels in the __pycache__ folder beside their source."""
 
 
-class _Anywhere(caching.CompileResultCacheImpl):
-    _locator_classes = (*caching.CacheImpl._locator_classes, _GivenFolder, _BesideSource)
+class _CacheWithFallbacks(caching.CompileResultCacheImpl):
+    """Tries numba's writable folders first, and then the read-only ones."""
+
+    _locator_classes = (
+        *caching.CacheImpl._locator_classes,
+        _ReadOnlyConfiguredFolder,
+        _ReadOnlyBesideSource,
+    )
 
 
 class KernelCache(caching.FunctionCache):
-    """A kernel that cannot be loaded is compiled, and one that cannot be saved still runs."""
+    """The cache of one kernel, which goes stale when any file of this package changes."""
 
-    _impl_class = _Anywhere
+    _impl_class = _CacheWithFallbacks
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _SOURCES
+        self._cache_file._source_stamp = _DIGEST_OF_SOURCES
 
     def _guard_against_spurious_io_errors(self) -> suppress:
+        """Ignore disk errors, so that a kernel that cannot be loaded or saved still runs."""
         return suppress(OSError)

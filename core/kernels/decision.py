@@ -1,4 +1,14 @@
-"""The decision. Every interface, and calibration too, goes through this one loop."""
+"""The decision. Every interface, and calibration too, goes through this one loop.
+
+The kernels share these arguments, in which the ensembles stand in the order of their rank.
+
+- `means` [rows, ensembles, outputs] has each ensemble's probabilities, or its value.
+- `variances` [rows, ensembles] says how far its members disagree. NaN means that it has no answer.
+- `unfamiliar` [rows] marks the rows that the guard rejects.
+- `policy` [ensembles, columns] has each ensemble's settings, in the columns named below.
+- `costs` [classes] weighs the probabilities. It is empty for regression.
+- `unit` divides a variance before it becomes CONF, so that the target's scale does not matter.
+"""
 
 from typing import Any
 
@@ -7,68 +17,102 @@ import numpy as np
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.kernels.jit import elementwise, exact
 
-CRA, WTA, WEIGHTED = range(3)
+# The strategies, which choose among the ensembles that accept a row.
+CRA = 0  # the first in rank answers
+WTA = 1  # the one whose CONF is highest, as a percentile of its usual CONF, answers
+WEIGHTED = 2  # their blend answers
+
+# Why a row was answered as it was. From LOW_CONF on, it is rejected.
 ACCEPTED, ULTIMATE, LOW_CONF, AMBIGUOUS, UNFAMILIAR = range(5)
-THRESHOLD, FLOOR, PRIOR, EARLY, QUANTILES = range(
-    5
-)  # columns of `table`; the quantiles run to its end
-LABEL, WINNER, REASON = range(3)  # rows of `codes`
-LEAST_VARIANCE = 1e-12
+
+# The columns of `policy`.
+THRESHOLD = 0  # the least CONF at which the ensemble accepts a row
+FLOOR = 1  # the least top probability at which it does
+PRIOR = 2  # its weight in a blend
+EARLY = 3  # 1 if it only takes easy rows ahead of the committee
+QUANTILES = 4  # from here to the end, for WTA: rising quantiles of its CONF on reference rows
+
+# The rows of the `codes` that `decide` fills.
+LABEL, WINNER, REASON = range(3)
+
+# The rows of each ensemble's entry in the `profiles` that `intervals` reads.
+_KNOT, _LOW, _HIGH, _OFFSET = range(4)
+
+LEAST_VARIANCE = 1e-12  # keeps CONF finite where all members agree
 
 
 @elementwise
 def variance_of(spread: Any, outputs: int) -> Any:
-    """Eq. 11, from the members' variance summed over outputs. For two classes, Var(O1 - O2)."""
+    """Return the variance of eq. 11, given the members' variance summed over the outputs.
+
+    For classes it is doubled, so that with two of them it is the variance of O1 - O2.
+    """
     return spread * (2 if outputs > 1 else 1)
 
 
 @elementwise
 def lone_spread(mean: Any, outputs: int) -> Any:
-    """For a single member: that of a vote drawn from its probabilities. A value has none."""
-    return np.maximum(mean * (1 - mean), 0.0) * (outputs > 1)
+    """Return what stands for the members' variance in one output, where there is only one member.
+
+    For a class it is the variance of a vote that is drawn with that probability. For a value, which
+    is the only output, it is 0.
+    """
+    return np.maximum(mean * (1 - mean), 0.0) * (1 if outputs > 1 else 0)
 
 
 @elementwise
 def conf_of(variance: Any, unit: float) -> Any:
+    """Return CONF, which is the inverse of a variance that is measured in `unit`."""
     return 1 / np.maximum(variance / unit, LEAST_VARIANCE)
 
 
 @elementwise
 def accepts(conf: Any, top: Any, threshold: Any, floor: Any) -> Any:
-    """The acceptance rule. NaN never accepts."""
+    """Say whether CONF reaches its threshold and the top probability its floor. NaN does not."""
     return (conf >= threshold) & (top >= floor)
 
 
 @exact
-def _standing(conf: float, table: Floats, k: int) -> float:
-    """The percentile of `conf` in ensemble k's reference distribution; a tie takes the middle."""
-    below = ties = 0
-    for j in range(QUANTILES, table.shape[1]):
-        below += table[k, j] < conf
-        ties += table[k, j] == conf
-    if ties or below == 0 or below == table.shape[1] - QUANTILES:
+def _percentile(conf: float, policy: Floats, rank: int) -> float:
+    """Return where `conf` stands among an ensemble's quantiles of CONF, from 0 to their number.
+
+    Between two quantiles it is interpolated, and among equal ones it takes the middle.
+    """
+    below = 0
+    ties = 0
+    for j in range(QUANTILES, policy.shape[1]):
+        below += policy[rank, j] < conf
+        ties += policy[rank, j] == conf
+    if ties or below == 0 or below == policy.shape[1] - QUANTILES:
         return below + ties / 2
-    low, high = table[k, QUANTILES + below - 1], table[k, QUANTILES + below]
+    low, high = policy[rank, QUANTILES + below - 1], policy[rank, QUANTILES + below]
     return float(below - 0.5 + (conf - low) / (high - low))
 
 
 @exact
-def _top(means: Floats, i: int, k: int, costs: Floats) -> float:
-    """The top probability, weighted by cost. For a value it is 1."""
-    if np.isnan(means[i, k, 0]) or not len(costs):
-        return np.nan if np.isnan(means[i, k, 0]) else 1.0
-    best = total = 0.0
-    for c in range(len(costs)):
-        best = max(best, means[i, k, c] * costs[c])
-        total += means[i, k, c] * costs[c]
-    return best / total
+def _top_probability(means: Floats, row: int, rank: int, costs: Floats) -> float:
+    """Return an ensemble's highest probability for a row, after weighing the classes by cost.
+
+    It is NaN if the ensemble has no answer, and 1 for a value, which so passes any floor.
+    """
+    if np.isnan(means[row, rank, 0]):
+        return np.nan
+    if not len(costs):
+        return 1.0
+    highest = 0.0
+    total = 0.0
+    for k in range(len(costs)):
+        highest = max(highest, means[row, rank, k] * costs[k])
+        total += means[row, rank, k] * costs[k]
+    return highest / total
 
 
 @exact
 def tops(means: Floats, costs: Floats, out: Floats) -> None:
-    for i in range(len(means)):
-        for k in range(means.shape[1]):
-            out[i, k] = _top(means, i, k, costs)
+    """Fill `out` [rows, ensembles] with the top probabilities, weighted by cost."""
+    for row in range(len(means)):
+        for rank in range(means.shape[1]):
+            out[row, rank] = _top_probability(means, row, rank, costs)
 
 
 @exact
@@ -76,18 +120,20 @@ def _takes(
     means: Floats,
     variances: Floats,
     unfamiliar: Flags,
-    table: Floats,
+    policy: Floats,
     costs: Floats,
     unit: float,
-    i: int,
-    k: int,
+    row: int,
+    rank: int,
 ) -> bool:
-    if np.isnan(variances[i, k]):  # most are, and their means need not be read
+    """Say whether the ensemble at `rank` accepts a row."""
+    if np.isnan(variances[row, rank]):  # most are, and their means need not be read
         return False
-    if unfamiliar[i] and table[k, EARLY]:  # it is rejected, so the committee is to guess
+    if unfamiliar[row] and policy[rank, EARLY]:  # it is rejected, so the committee is to guess
         return False
-    conf, top = conf_of(variances[i, k], unit), _top(means, i, k, costs)
-    return bool(accepts(conf, top, table[k, THRESHOLD], table[k, FLOOR]))
+    conf = conf_of(variances[row, rank], unit)
+    top = _top_probability(means, row, rank, costs)
+    return bool(accepts(conf, top, policy[rank, THRESHOLD], policy[rank, FLOOR]))
 
 
 @exact
@@ -95,28 +141,30 @@ def not_taken(
     means: Floats,
     variances: Floats,
     unfamiliar: Flags,
-    table: Floats,
+    policy: Floats,
     costs: Floats,
     unit: float,
     rank: int,
-    which: Ints,
+    rows: Ints,
 ) -> int:
-    """Move the rows that no ensemble before `rank` accepts to the front of `which`; count them."""
+    """Move those `rows` that no ensemble before `rank` accepts to the front; return their count."""
     count = 0
-    for i in which:
+    for row in rows:
         taken = False
-        for k in range(rank):
-            taken |= _takes(means, variances, unfamiliar, table, costs, unit, i, k)
-        which[count], count = i, count + (not taken)
+        for earlier in range(rank):
+            taken |= _takes(means, variances, unfamiliar, policy, costs, unit, row, earlier)
+        rows[count] = row  # the next row overwrites a taken one, which saves a branch
+        count += not taken
     return count
 
 
 @exact
-def _label(answer: Floats, i: int, costs: Floats) -> int:
+def _label(answer: Floats, row: int, costs: Floats) -> int:
+    """Return the first class whose probability times its cost is highest, or 0 for a value."""
     label = 0
-    for c in range(1, len(costs)):
-        if answer[i, c] * costs[c] > answer[i, label] * costs[label]:
-            label = c
+    for k in range(1, len(costs)):
+        if answer[row, k] * costs[k] > answer[row, label] * costs[label]:
+            label = k
     return label
 
 
@@ -124,32 +172,35 @@ def _label(answer: Floats, i: int, costs: Floats) -> int:
 def _blend(
     means: Floats,
     variances: Floats,
-    table: Floats,
-    least: float,
+    policy: Floats,
+    least_variance: float,
     unit: float,
     temperature: float,
     answer: Floats,
     accepted: Flags,
     shares: Floats,
 ) -> None:
-    """Eq. 10 and 12 for one row, over the ensembles that accept it.
+    """Blend the ensembles that accept one row (eq. 10 and 12). The arrays are that row's slices.
 
-    Taking out the `least` of their variances keeps exp in range.
+    An ensemble's share is proportional to prior x exp(-variance / unit / temperature). Taking out
+    the least of those variances, in units, keeps exp in range. `shares` must arrive as zeros.
+    `answer` gets the blended means, and then the blended variance.
     """
-    (count, outputs), total = means.shape, 0.0
-    for c in range(outputs + 1):
-        answer[c] = 0
-    for k in range(count):
-        if accepted[k]:
-            agreement = np.exp(min(least - variances[k] / unit, 0.0) / temperature)
-            shares[k] = table[k, PRIOR] * agreement
-            total += shares[k]
-    for k in range(count):
-        if shares[k] > 0:
-            shares[k] /= total
-            answer[outputs] += shares[k] * variances[k]
-            for c in range(outputs):
-                answer[c] += shares[k] * means[k, c]
+    ensembles, outputs = means.shape
+    total = 0.0
+    for k in range(outputs + 1):
+        answer[k] = 0
+    for rank in range(ensembles):
+        if accepted[rank]:
+            agreement = np.exp(min(least_variance - variances[rank] / unit, 0.0) / temperature)
+            shares[rank] = policy[rank, PRIOR] * agreement
+            total += shares[rank]
+    for rank in range(ensembles):
+        if shares[rank] > 0:
+            shares[rank] /= total
+            answer[outputs] += shares[rank] * variances[rank]
+            for k in range(outputs):
+                answer[k] += shares[rank] * means[rank, k]
 
 
 @exact
@@ -157,7 +208,7 @@ def decide(
     means: Floats,
     variances: Floats,
     unfamiliar: Flags,
-    table: Floats,
+    policy: Floats,
     costs: Floats,
     unit: float,
     leader: int,
@@ -169,69 +220,103 @@ def decide(
     shares: Floats,
     codes: Ints,
 ) -> None:
-    """From means [rows, ensembles, outputs] and variances [rows, ensembles], in rank order.
+    """Choose each row's answer among those of the ensembles, or reject the row.
 
-    Fills `answer` [rows, outputs + 2] with the winner's means, variance and CONF; `accepted` and
-    `shares` [rows, ensembles]; and `codes`. A rejected row gets the `leader`'s answer. The blend's
-    code is the number of ensembles. `unit` divides variances; regression has no costs.
+    The `strategy` chooses among the ensembles that accept the row. If none does, the ensemble at
+    the rank `ultimate` answers, unless that is -1. Failing that, the row is rejected, with the
+    answer of the ensemble at the rank `leader` as a best guess. An unfamiliar row is rejected
+    whoever answers it. The results are:
+
+    - `answer` [rows, outputs + 2]: the winner's means, its variance and its CONF.
+    - `accepted` [rows, ensembles]: whether each ensemble accepts the row.
+    - `shares` [rows, ensembles]: each ensemble's part in the answer.
+    - `codes` [3, rows]: the label, the winner's rank and the reason. A blend has the rank after
+      the last.
     """
-    rows, count, outputs = means.shape
-    for i in range(rows):
-        winner, best = -1, -np.inf
-        for k in range(count):
-            takes = _takes(means, variances, unfamiliar, table, costs, unit, i, k)
-            accepted[i, k], shares[i, k], merit = takes, 0, 0.0
+    rows, ensembles, outputs = means.shape
+    for row in range(rows):
+        winner = -1
+        best_merit = -np.inf
+        for rank in range(ensembles):
+            takes = _takes(means, variances, unfamiliar, policy, costs, unit, row, rank)
+            accepted[row, rank] = takes
+            shares[row, rank] = 0
+            merit = 0.0  # under CRA all are equal, so the first wins
             if takes and strategy == WTA:
-                merit = _standing(conf_of(variances[i, k], unit), table, k)
+                merit = _percentile(conf_of(variances[row, rank], unit), policy, rank)
             elif takes and strategy == WEIGHTED:
-                merit = -variances[i, k] / unit
-            if takes and merit > best:
-                winner, best = k, merit
+                merit = -variances[row, rank] / unit
+            if takes and merit > best_merit:
+                winner = rank
+                best_merit = merit
+
         if winner >= 0:
             reason = ACCEPTED
-        elif ultimate >= 0 and not np.isnan(variances[i, ultimate] + means[i, ultimate, 0]):
-            winner, reason = ultimate, ULTIMATE
+        elif ultimate >= 0 and not np.isnan(variances[row, ultimate] + means[row, ultimate, 0]):
+            winner = ultimate
+            reason = ULTIMATE
         else:
-            conf = conf_of(variances[i, leader] + 0 * means[i, leader, 0], unit)
-            winner, reason = leader, AMBIGUOUS if conf >= table[leader, THRESHOLD] else LOW_CONF
+            # Adding 0 x the mean makes CONF NaN, and so too low, where the mean is not finite.
+            conf = conf_of(variances[row, leader] + 0 * means[row, leader, 0], unit)
+            winner = leader
+            reason = AMBIGUOUS if conf >= policy[leader, THRESHOLD] else LOW_CONF
+
         if reason == ACCEPTED and strategy == WEIGHTED:
-            winner, own = count, (answer[i], accepted[i], shares[i])
-            _blend(means[i], variances[i], table, -best, unit, temperature, *own)
+            winner = ensembles
+            least_variance = -best_merit
+            _blend(
+                means[row],
+                variances[row],
+                policy,
+                least_variance,
+                unit,
+                temperature,
+                answer[row],
+                accepted[row],
+                shares[row],
+            )
         else:
-            shares[i, winner] = 1
-            answer[i, outputs] = variances[i, winner]
-            for c in range(outputs):
-                answer[i, c] = means[i, winner, c]
-        answer[i, outputs + 1] = conf_of(answer[i, outputs], unit)
-        codes[LABEL, i], codes[WINNER, i] = _label(answer, i, costs), winner
-        codes[REASON, i] = UNFAMILIAR if unfamiliar[i] else reason
+            shares[row, winner] = 1
+            answer[row, outputs] = variances[row, winner]
+            for k in range(outputs):
+                answer[row, k] = means[row, winner, k]
+        answer[row, outputs + 1] = conf_of(answer[row, outputs], unit)
+        codes[LABEL, row] = _label(answer, row, costs)
+        codes[WINNER, row] = winner
+        codes[REASON, row] = UNFAMILIAR if unfamiliar[row] else reason
 
 
 @exact
 def intervals(
-    answer: Floats, shares: Floats, table: Floats, least: float, most: float, out: Floats
+    answer: Floats, shares: Floats, profiles: Floats, least: float, most: float, out: Floats
 ) -> None:
-    """Fill `out` [2, rows] with the lower and upper ends, and keep them and the values in range.
+    """Fill `out` [2, rows] with the lower and upper ends of each value's interval.
 
-    `table` [ensembles, 4, knots] has values, the low and high at each, and the variance offset.
+    `answer` and `shares` are as `decide` left them. An end is value + factor x sqrt(variance +
+    offset). `profiles` [ensembles, 4, knots] has rising values, the low and the high factor at
+    each, and the offset. The factors are interpolated at the row's value, and averaged over the
+    ensembles by their shares. The ends, and the values in `answer`, are clipped to [least, most].
     """
-    for i in range(len(answer)):
-        answer[i, 0] = value = np.minimum(np.maximum(answer[i, 0], least), most)
-        low = high = offset = 0.0
-        for k in range(len(table)):
-            if shares[i, k] > 0:
+    for row in range(len(answer)):
+        value = np.minimum(np.maximum(answer[row, 0], least), most)
+        answer[row, 0] = value
+        low_factor = high_factor = offset = 0.0
+        for rank in range(len(profiles)):
+            share = shares[row, rank]
+            if share > 0:
                 right = 1
-                while right < table.shape[2] - 1 and table[k, 0, right] < value:
+                while right < profiles.shape[2] - 1 and profiles[rank, _KNOT, right] < value:
                     right += 1
-                left, span = right - 1, table[k, 0, right] - table[k, 0, right - 1]
-                along = min(max((value - table[k, 0, left]) / span, 0.0), 1.0) if span > 0 else 0.0
-                low += shares[i, k] * (
-                    table[k, 1, left] + along * (table[k, 1, right] - table[k, 1, left])
-                )
-                high += shares[i, k] * (
-                    table[k, 2, left] + along * (table[k, 2, right] - table[k, 2, left])
-                )
-                offset += shares[i, k] * table[k, 3, 0]
-        width = np.sqrt(answer[i, 1] + offset)
-        out[0, i] = np.maximum(value + low * width, least)
-        out[1, i] = np.minimum(value + high * width, most)
+                left = right - 1
+                span = profiles[rank, _KNOT, right] - profiles[rank, _KNOT, left]
+                fraction = 0.0
+                if span > 0:
+                    fraction = min(max((value - profiles[rank, _KNOT, left]) / span, 0.0), 1.0)
+                low_rise = profiles[rank, _LOW, right] - profiles[rank, _LOW, left]
+                high_rise = profiles[rank, _HIGH, right] - profiles[rank, _HIGH, left]
+                low_factor += share * (profiles[rank, _LOW, left] + fraction * low_rise)
+                high_factor += share * (profiles[rank, _HIGH, left] + fraction * high_rise)
+                offset += share * profiles[rank, _OFFSET, 0]
+        spread = np.sqrt(answer[row, 1] + offset)
+        out[0, row] = np.maximum(value + low_factor * spread, least)
+        out[1, row] = np.minimum(value + high_factor * spread, most)

@@ -1,31 +1,51 @@
 """Sum a forest's trees: by walking them for a few rows, and by scanning them for many.
 
-A scan tests every node against a vector of rows, with no branch and no scattered read. The trees
-are cut into chunks of up to 32 exits, one bit each. A row that goes right at a node clears the
-exits on the node's left, and leaves by the first one still set, as in QuickScorer. Both ways add
-the same leaves in the same order, so they agree to the bit.
+A forest's `links` [3, nodes] has each node's feature, its left child, and its row among the leaf
+values. The right child follows the left. A leaf is its own child, under an infinite `threshold`.
+
+A scan tests every node against a vector of rows, with no branch and no scattered read. For that the
+trees are cut into *chunks* of up to 32 *exits*. An exit is a leaf, or the top of another chunk.
+Each row has a bit for each exit, with the leftmost exit highest. A row that goes right at a node
+clears the exits on the node's left, and leaves by the first one still set, as in QuickScorer.
+Walking and scanning add the same leaves in the same order, so they agree to the bit.
 """
 
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from demur.core.arrays import Floats, Ints
-from demur.core.kernels.jit import kernel, primitive, vector
-from demur.core.kernels.vectors import WORD, Vectors
+from demur.core.kernels.chunk_scan import (
+    BRANCH,
+    COLUMN_START,
+    EXITS_STILL_OPEN,
+    ROOT,
+    THRESHOLD_BITS,
+    WHOLE,
+    scan_branch,
+    scan_root,
+    scan_whole,
+)
+from demur.core.kernels.chunk_scan import TILE as TILE
+from demur.core.kernels.jit import kernel, vector
 
-TILE = 64  # rows
-FEW_ROWS = 6  # are always walked
-EXITS = 32
-FIRST_NODE, NODES, FIRST_EXIT, ROLE = range(4)  # columns of `chunks`
-WHOLE, ROOT, BRANCH = range(3)  # a chunk is a whole tree, or its top, or hangs from another chunk
-FEATURE, THRESHOLD, KEPT = range(3)  # columns of `tests`
-SIZE, CHUNK, PLACE, DEPTH = range(4)  # rows of `work`
+FEW_ROWS = 6  # so few are always walked, since a scan takes as long for one row as for a tile
+EXITS = 32  # the bits of an int32
+
+# The rows of `links`.
+_FEATURE, _CHILD, _LEAF = range(3)
+
+# The columns of `chunks`, which say where a chunk's tests and exits are, and what its role is.
+CHUNK_FIELDS = 4
+_FIRST_TEST, _TEST_COUNT, _FIRST_EXIT, _ROLE = range(CHUNK_FIELDS)
+
+# The rows of `exits`.
+_NEXT_CHUNK, _EXIT_LEAF = range(2)
+
+# The rows of `work`, which has a column for each node.
+_EXIT_COUNT = 0  # the exits below it in its own chunk
+_CHUNK = 1  # the number of its chunk, or _STARTS_CHUNK until it has one
+_LEFTMOST_EXIT = 2  # the position of the first exit below it
+_NODE_DEPTH = 3
+_STARTS_CHUNK = -1
 
 
 @kernel
@@ -36,23 +56,88 @@ def walk(
     leaves: Floats,
     roots: Ints,
     depth: int,
-    places: Ints,
+    current_nodes: Ints,
     out: Floats,
 ) -> None:
-    """All trees advance a level at a time, so that their memory reads overlap."""
+    """Fill `out` [rows, outputs] with the sum of the `leaves` that each row of `x` reaches.
+
+    All trees advance a level at a time, so that their memory reads overlap. A row that has reached
+    a leaf stays there. `current_nodes` [trees] is scratch space.
+    """
     for i in range(len(x)):
         row = vector(x, i * x.shape[1], x.shape[1])
         for tree in range(len(roots)):
-            places[tree] = roots[tree]
+            current_nodes[tree] = roots[tree]
         for _ in range(depth):
             for tree in range(len(roots)):
-                node = np.uint32(places[tree])
-                places[tree] = links[1, node] + (row[np.uint32(links[0, node])] > threshold[node])
+                node = np.uint32(current_nodes[tree])
+                goes_right = row[np.uint32(links[_FEATURE, node])] > threshold[node]
+                current_nodes[tree] = links[_CHILD, node] + goes_right
         for k in range(out.shape[1]):
             total = np.float32(0)
             for tree in range(len(roots)):
-                total += leaves[np.uint32(links[2, np.uint32(places[tree])]), k]
+                leaf = np.uint32(links[_LEAF, np.uint32(current_nodes[tree])])
+                total += leaves[leaf, k]
             out[i, k] = total
+
+
+@kernel
+def _exits_for_parent(work: Ints, node: int) -> int:
+    """Return how many exits a node takes in its parent's chunk: just one if it starts another."""
+    return 1 if work[_CHUNK, node] == _STARTS_CHUNK else int(work[_EXIT_COUNT, node])
+
+
+@kernel
+def _mark_chunk_starts(child: Ints, threshold: Floats, work: Ints) -> bool:
+    """Count each node's exits from the leaves up, and mark the nodes that must start a chunk.
+
+    Where two children have too many exits together, the one with more is cut off. Return False if
+    a node is neither a leaf nor the parent of two later nodes.
+    """
+    node_count = len(threshold)
+    for node in range(node_count - 1, -1, -1):
+        work[_EXIT_COUNT, node] = 1
+        left = child[node]
+        right = left + 1
+        if left == node and threshold[node] == np.inf:
+            continue
+        if left <= node or right >= node_count:
+            return False
+        while _exits_for_parent(work, left) + _exits_for_parent(work, right) > EXITS:
+            if _exits_for_parent(work, right) > _exits_for_parent(work, left):
+                work[_CHUNK, right] = _STARTS_CHUNK
+            else:
+                work[_CHUNK, left] = _STARTS_CHUNK
+        work[_EXIT_COUNT, node] = _exits_for_parent(work, left) + _exits_for_parent(work, right)
+    return True
+
+
+@kernel
+def _add_test(
+    links: Ints, threshold: Floats, node: int, work: Ints, chunks: Ints, tests: Ints
+) -> None:
+    """Append a node's test to its chunk, and give its children their exits, depth and chunk."""
+    chunk = work[_CHUNK, node]
+    first_exit = work[_LEFTMOST_EXIT, node]
+    left = links[_CHILD, node]
+    left_exits = _exits_for_parent(work, left)
+    exits_before = first_exit - chunks[chunk, _FIRST_EXIT]
+    left_bits = ((1 << left_exits) - 1) << (EXITS - left_exits - exits_before)
+
+    test = chunks[chunk, _FIRST_TEST] + chunks[chunk, _TEST_COUNT]
+    tests[test, COLUMN_START] = links[_FEATURE, node] * TILE
+    tests[test, THRESHOLD_BITS] = np.float32(threshold[node]).view(np.int32)
+    tests[test, EXITS_STILL_OPEN] = ~left_bits
+    chunks[chunk, _TEST_COUNT] += 1
+
+    work[_LEFTMOST_EXIT, left] = first_exit
+    work[_LEFTMOST_EXIT, left + 1] = first_exit + left_exits
+    for child in range(left, left + 2):
+        work[_NODE_DEPTH, child] = work[_NODE_DEPTH, node] + 1
+        if work[_CHUNK, child] != _STARTS_CHUNK:
+            work[_CHUNK, child] = chunk
+        elif chunks[chunk, _ROLE] == WHOLE:
+            chunks[chunk, _ROLE] = ROOT
 
 
 @kernel
@@ -66,121 +151,55 @@ def cut_into_chunks(
     tests: Ints,
     exits: Ints,
 ) -> tuple[int, int, int]:
-    """Fill `chunks`, `tests` and `exits` [2, exits]: each one's next chunk, and its leaf or -1.
+    """Lay a forest out for `scan`, and return the numbers of chunks, tests and exits.
 
-    Returns how many of each there are; no chunks unless the trees lie apart and in order, with
-    every child after its parent. `work` starts as zeros.
+    It fills `chunks` [nodes, 4], `tests` [nodes, 3] and `exits` [2, exits], which has each exit's
+    next chunk and its leaf. `exits` must start as -1, and `work` [4, nodes] as zeros.
+
+    A file may hold nodes that form no trees. The counts are zeros, and the forest can only be
+    walked, unless the trees lie apart and in order, with every child after its one parent.
     """
-    child, count = links[1], len(threshold)
-    for node in range(count - 1, -1, -1):
-        work[SIZE, node], left = 1, child[node]
-        if left == node and threshold[node] == np.inf:
-            continue
-        if left <= node or left + 1 >= count:
+    if not _mark_chunk_starts(links[_CHILD], threshold, work):
+        return 0, 0, 0
+    chunk_count = test_count = exit_count = tree_count = 0
+    pending = 0  # nodes of the current tree whose parent has been passed, and that are yet to come
+    for node in range(len(threshold)):
+        is_root = tree_count < len(roots) and roots[tree_count] == node
+        has_parent = work[_NODE_DEPTH, node] != 0
+        if is_root != (pending == 0) or is_root == has_parent:
             return 0, 0, 0
-        while _exits(work, left) + _exits(work, left + 1) > EXITS:
-            work[CHUNK, left + (_exits(work, left + 1) > _exits(work, left))] = -1
-        work[SIZE, node] = _exits(work, left) + _exits(work, left + 1)
-    made = tested = placed = tree = 0
-    reached = 0  # nodes of the present tree that are still to come
-    for node in range(count):
-        starts = tree < len(roots) and roots[tree] == node
-        if starts != (reached == 0) or starts != (work[DEPTH, node] == 0):
-            return 0, 0, 0
-        tree, reached = tree + starts, reached + starts - 1
-        if starts or work[CHUNK, node] < 0:
-            if not starts:
-                exits[0, work[PLACE, node]] = made
-            chunks[made, FIRST_NODE], chunks[made, NODES] = tested, 0
-            chunks[made, FIRST_EXIT], chunks[made, ROLE] = placed, WHOLE if starts else BRANCH
-            work[CHUNK, node], work[PLACE, node] = made, placed
-            made, tested = made + 1, tested + work[SIZE, node] - 1
-            placed += work[SIZE, node]
-            if tested > len(tests) or placed + EXITS > exits.shape[1]:  # nodes were counted twice
-                return 0, 0, 0
-        own, place, left = work[CHUNK, node], work[PLACE, node], child[node]
+        if is_root:
+            tree_count += 1
+        else:
+            pending -= 1
+
+        if is_root or work[_CHUNK, node] == _STARTS_CHUNK:
+            if not is_root:
+                exits[_NEXT_CHUNK, work[_LEFTMOST_EXIT, node]] = chunk_count
+            chunks[chunk_count, _FIRST_TEST] = test_count
+            chunks[chunk_count, _TEST_COUNT] = 0
+            chunks[chunk_count, _FIRST_EXIT] = exit_count
+            chunks[chunk_count, _ROLE] = WHOLE if is_root else BRANCH
+            work[_CHUNK, node] = chunk_count
+            work[_LEFTMOST_EXIT, node] = exit_count
+            chunk_count += 1
+            test_count += work[_EXIT_COUNT, node] - 1
+            exit_count += work[_EXIT_COUNT, node]
+            if test_count > len(tests) or exit_count + EXITS > exits.shape[1]:
+                return 0, 0, 0  # some nodes were counted twice
+
+        left = links[_CHILD, node]
         if left == node:
-            exits[1, place] = links[2, node]
+            exits[_EXIT_LEAF, work[_LEFTMOST_EXIT, node]] = links[_LEAF, node]
             continue
-        if work[DEPTH, left] or work[DEPTH, left + 1] or work[DEPTH, node] >= depth:
+        has_shared_child = work[_NODE_DEPTH, left] != 0 or work[_NODE_DEPTH, left + 1] != 0
+        if has_shared_child or work[_NODE_DEPTH, node] >= depth:
             return 0, 0, 0
-        width, test = _exits(work, left), chunks[own, FIRST_NODE] + chunks[own, NODES]
-        cleared = ((1 << width) - 1) << (EXITS - width - place + chunks[own, FIRST_EXIT])
-        tests[test, FEATURE], tests[test, KEPT] = links[0, node] * TILE, ~cleared
-        tests[test, THRESHOLD] = np.float32(threshold[node]).view(np.int32)
-        chunks[own, NODES], reached = chunks[own, NODES] + 1, reached + 2
-        work[PLACE, left], work[PLACE, left + 1] = place, place + width
-        for below in range(left, left + 2):
-            work[DEPTH, below] = work[DEPTH, node] + 1
-            if work[CHUNK, below] >= 0:
-                work[CHUNK, below] = own
-            elif chunks[own, ROLE] == WHOLE:
-                chunks[own, ROLE] = ROOT
-    return (made, tested, placed) if tree == len(roots) and not reached else (0, 0, 0)
-
-
-@kernel
-def _exits(work: Ints, node: int) -> int:
-    """In its parent's chunk, where a node that starts a chunk of its own is one."""
-    return 1 if work[CHUNK, node] < 0 else int(work[SIZE, node])
-
-
-def _scanner(role: int) -> Callable[..., Any]:
-    """Add one chunk's values to `sums` [outputs, TILE], and move its rows on in `places` [TILE]."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        v = Vectors(context, builder, signature, arguments)
-        columns, tests, onward, values, places, sums, number, first, count, place = v.values
-        words, parts = ir.VectorType(WORD, v.lanes), range(TILE // v.lanes)
-        zero = number.type(0)
-
-        def as_words(pointer: Any, part: int) -> Any:
-            return builder.bitcast(v.load(pointer, skip=part), words)
-
-        def scan(inside: list[Any]) -> None:
-            bits = [cgutils.alloca_once_value(builder, words([-1] * v.lanes)) for _ in parts]
-            with cgutils.for_range(builder, builder.add(first, count), start=first) as loop:
-                feature, cut, kept = (
-                    builder.load(v.address(tests, loop.index, number.type(k))) for k in range(3)
-                )
-                column = builder.gep(columns.data, [builder.zext(feature, number.type)])
-                cut, kept = v.splat(builder.bitcast(cut, ir.FloatType())), v.splat(kept)
-                for part, held in enumerate(bits):
-                    right = builder.fcmp_ordered(">", v.load(column, skip=part), cut)
-                    before = builder.load(held)
-                    builder.store(builder.select(right, builder.and_(before, kept), before), held)
-            name, never_zero = f"ctlz.v{v.lanes}i32", cgutils.true_bit
-            chosen = [v.call(name, words, builder.load(held), never_zero) for held in bits]
-            with cgutils.for_range(builder, v.size(sums, 0)) as output:
-                table, total = v.address(values, output.index, place), v.address(sums, output.index)
-                for part in parts:
-                    before = v.load(total, skip=part)
-                    after = builder.fadd(before, v.look_up(table, chosen[part]))
-                    after = builder.select(inside[part], after, before) if inside else after
-                    v.store(after, total, skip=part)
-            for part in parts if role != WHOLE else ():
-                after = v.look_up(v.address(onward, place), chosen[part])
-                if inside:
-                    after = builder.select(inside[part], after, v.load(places.data, skip=part))
-                v.store(after, v.address(places, zero), skip=part)
-
-        if role != BRANCH:
-            return scan([])
-        own = v.splat(builder.trunc(number, WORD))
-        inside = [builder.icmp_signed("==", as_words(places.data, part), own) for part in parts]
-        anyone = builder.bitcast(reduce(builder.or_, inside), ir.IntType(v.lanes))
-        with builder.if_then(cgutils.is_not_null(builder, anyone)):
-            return scan(inside)
-
-    def define(
-        _: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, i: Any, j: Any
-    ) -> Any:
-        return types.void(a, b, c, d, e, f, *[types.intp] * 4), emit
-
-    return primitive(define)
-
-
-_scan_whole, _scan_root, _scan_branch = map(_scanner, (WHOLE, ROOT, BRANCH))
+        _add_test(links, threshold, node, work, chunks, tests)
+        pending += 2
+    if tree_count != len(roots) or pending:
+        return 0, 0, 0
+    return chunk_count, test_count, exit_count
 
 
 @kernel
@@ -188,32 +207,76 @@ def scan(
     columns: Floats,
     chunks: Ints,
     tests: Ints,
-    onward: Ints,
+    next_chunks: Ints,
     values: Floats,
-    places: Ints,
+    row_chunks: Ints,
     sums: Floats,
     out: Floats,
 ) -> None:
-    """`columns` is [features, TILE]. `onward` and the rows of `values` have EXITS to spare."""
-    flat = vector(sums, 0, sums.size)
-    for i in range(len(flat)):
-        flat[i] = 0
-    for c in range(len(chunks)):
-        first, count, place = chunks[c, FIRST_NODE], chunks[c, NODES], chunks[c, FIRST_EXIT]
-        if chunks[c, ROLE] == WHOLE:
-            _scan_whole(columns, tests, onward, values, places, sums, c, first, count, place)
-        elif chunks[c, ROLE] == ROOT:
-            _scan_root(columns, tests, onward, values, places, sums, c, first, count, place)
+    """Fill `out` [rows, outputs] with the sum of a forest's trees, for at most TILE rows.
+
+    `columns` [features, TILE] has the rows as `transpose` lays them out. `chunks`, `tests` and
+    `next_chunks` [exits] come from `cut_into_chunks`. `values` [outputs, exits] has each exit's
+    leaf, or zeros. Both arrays over exits end in EXITS spare entries. `row_chunks` [TILE], for the
+    chunk that each row is in, and `sums` [outputs, TILE] are scratch space.
+    """
+    flat_sums = vector(sums, 0, sums.size)
+    for i in range(len(flat_sums)):
+        flat_sums[i] = 0
+    for k in range(len(chunks)):
+        first_test = chunks[k, _FIRST_TEST]
+        count = chunks[k, _TEST_COUNT]
+        first_exit = chunks[k, _FIRST_EXIT]
+        if chunks[k, _ROLE] == WHOLE:
+            scan_whole(
+                columns,
+                tests,
+                next_chunks,
+                values,
+                row_chunks,
+                sums,
+                k,
+                first_test,
+                count,
+                first_exit,
+            )
+        elif chunks[k, _ROLE] == ROOT:
+            scan_root(
+                columns,
+                tests,
+                next_chunks,
+                values,
+                row_chunks,
+                sums,
+                k,
+                first_test,
+                count,
+                first_exit,
+            )
         else:
-            _scan_branch(columns, tests, onward, values, places, sums, c, first, count, place)
+            scan_branch(
+                columns,
+                tests,
+                next_chunks,
+                values,
+                row_chunks,
+                sums,
+                k,
+                first_test,
+                count,
+                first_exit,
+            )
     for i in range(len(out)):
         for k in range(out.shape[1]):
             out[i, k] = sums[k, i]
 
 
 @kernel
-def transpose(x: Floats, first: int, columns: Floats) -> None:
-    """The features from `first` on. Spare rows repeat the last, and so reach no other chunk."""
-    for j in range(first, x.shape[1]):
+def transpose(x: Floats, first_feature: int, columns: Floats) -> None:
+    """Copy `x` [rows, features] to `columns` [features, TILE], from `first_feature` on.
+
+    The spare rows of the tile repeat the last one, and so lead the scan into no further chunk.
+    """
+    for j in range(first_feature, x.shape[1]):
         for i in range(TILE):
             columns[j, i] = x[min(i, len(x) - 1), j]

@@ -15,123 +15,155 @@ from demur.core.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels allocate nothing, so they need no runtime (`_nrt`) to count references to arrays.
 _OPTIONS = {
     "nogil": True,
-    "error_model": "numpy",
+    "error_model": "numpy",  # dividing by zero gives infinity or NaN, and raises nothing
     "no_cfunc_wrapper": True,
-    "_nrt": False,
+    "_nrt": False,  # kernels allocate nothing, so no runtime need count references to arrays
 }
+
+_LN_2 = 0.6931471805599453
+_LOG2_E = 1.4426950408889634
+_FLOAT32_EXPONENT_BIAS = 127
+_FLOAT32_MANTISSA_BITS = 23
+_FLOAT64_MANTISSA_BITS = 52
+_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD  # the float64 nearest to sqrt(1/2)
+_LOWEST_EXPONENT = -40.0  # keeps slow denormal numbers out of what is computed from an `exp`
+
+# Knuth's constants for a 64-bit linear congruential generator.
+_GENERATOR_MULTIPLIER = 6364136223846793005
+_GENERATOR_INCREMENT = 1442695040888963407
+
+HASH_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, which spreads bits evenly
 
 
 def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
+    """Return a cached numba function that may use these of LLVM's fast-math flags."""
     dispatcher = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
 def kernel(function: Function) -> Function:
-    """Serial and free of the GIL, so that callers can spread calls over threads.
+    """Compile a function to run serially and without the GIL, so that threads can share calls.
 
-    A value is rounded alike in a loop's vector body and its scalar tail, so a row's answer is the
-    same to the bit wherever it stands in a batch.
+    It may fuse a multiplication with an addition, but never reorders a sum. A value is rounded
+    alike in a loop's vector body and its scalar tail, so a row's answer is the same to the bit
+    wherever it stands in a batch.
     """
     return _compiled(function, {"contract"})
 
 
 def summing(function: Function) -> Function:
-    """A kernel that may reorder its sums to vectorise them. NaN keeps its meaning: a gap."""
+    """Compile a kernel that may reorder its sums to vectorise them. NaN keeps its meaning."""
     return _compiled(function, {"reassoc", "contract", "nsz", "arcp"})
 
 
 def exact(function: Function) -> Function:
-    """A kernel that rounds as NumPy does, for comparisons with thresholds that NumPy computed."""
+    """Compile a kernel that rounds as NumPy does, to compare with thresholds from NumPy."""
     return _compiled(function, False)
 
 
 def elementwise(function: Function) -> Function:
-    """A formula that is written once: NumPy applies it to arrays, and kernels to numbers."""
+    """Mark a formula that is written once: NumPy applies it to arrays, and kernels to numbers."""
     return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """A function written in LLVM IR, for kernels to call."""
+    """Make a function that is written in LLVM IR, and that only kernels can call.
+
+    `definition` takes numba's typing context and the type of each argument. It returns the
+    signature, and a function that emits the instructions wherever the primitive is called.
+    """
     return cast(Callable[..., Any], intrinsic(definition))
 
 
-def _window(dimensions: int) -> Callable[..., Any]:
-    def define(flat: Any, *places: Any) -> Any:
-        result = types.Array(flat.dtype, dimensions, "C")
+def _define_view(array: Any, dimensions: int) -> tuple[Any, Any]:
+    """Define a primitive that takes an array, a start and one or two sizes, and returns a view."""
+    view_type = types.Array(array.dtype, dimensions, "C")
 
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            source = context.make_array(flat)(context, builder, arguments[0])
-            start, *shape = arguments[1:]
-            strides = [builder.mul(size, source.itemsize) for size in shape[1:]]
-            view = context.make_array(result)(context, builder)
-            data = builder.gep(source.data, [start])
-            populate_array(view, data, shape, [*strides, source.itemsize], source.itemsize, None)
-            return view._getvalue()
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Emit an array structure that points into the first argument's memory."""
+        source = context.make_array(array)(context, builder, arguments[0])
+        start, *shape = arguments[1:]
+        row_strides = [builder.mul(size, source.itemsize) for size in shape[1:]]
+        view = context.make_array(view_type)(context, builder)
+        data = builder.gep(source.data, [start])
+        populate_array(view, data, shape, [*row_strides, source.itemsize], source.itemsize, None)
+        return view._getvalue()
 
-        return result(flat, *[types.intp] * len(places)), emit
-
-    if dimensions == 1:
-        return primitive(lambda typing, flat, start, size: define(flat, start, size))
-    return primitive(lambda typing, flat, start, rows, width: define(flat, start, rows, width))
+    start_and_sizes = [types.intp] * (1 + dimensions)
+    return view_type(array, *start_and_sizes), emit
 
 
-# Unchecked views into a contiguous array. Unlike slicing and reshaping, they are free.
-# The owner must outlive the view.
+# Unlike slicing and reshaping, these views cost nothing. They check nothing, and the array must
+# be contiguous and outlive the view.
 if TYPE_CHECKING:
 
-    def vector(flat: Array, start: Any, size: Any) -> Array: ...
-    def matrix(flat: Array, start: Any, rows: Any, width: Any) -> Array: ...
+    def vector(array: Array, start: Any, size: Any) -> Array:
+        """Return the view `array.ravel()[start : start + size]`."""
+
+    def matrix(array: Array, start: Any, rows: Any, width: Any) -> Array:
+        """Return a view [rows, width] of the values from `array.ravel()[start]` on."""
 else:
-    vector, matrix = _window(1), _window(2)
+    vector = primitive(lambda typing, array, start, size: _define_view(array, 1))
+    matrix = primitive(lambda typing, array, start, rows, width: _define_view(array, 2))
 
 
 @primitive
 def _power_of_two(typing: Any, exponent: Any) -> Any:
+    """Return 2 ** exponent as a float32, for a float32 that holds a whole number."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        biased = builder.add(builder.fptosi(arguments[0], word), word(127))
-        return builder.bitcast(builder.shl(biased, word(23)), ir.FloatType())
+        """Emit instructions that write the number into a float's exponent bits."""
+        int32 = ir.IntType(32)
+        biased = builder.add(builder.fptosi(arguments[0], int32), int32(_FLOAT32_EXPONENT_BIAS))
+        return builder.bitcast(builder.shl(biased, int32(_FLOAT32_MANTISSA_BITS)), ir.FloatType())
 
     return types.float32(types.float32), emit
 
 
 @kernel
 def exp(x: Any) -> Any:
-    """Good to float32 rounding for x <= 0, and unlike libm's it vectorises.
+    """Return e ** x as a float32, good to its rounding for x <= 0. Unlike libm's, it vectorises.
 
-    It levels off at exp(-40), which keeps denormal numbers out of what follows.
+    It writes x as n ln 2 + r with a whole n, and multiplies 2 ** n by the Taylor series of e ** r.
+    The result levels off at e ** -40.
     """
-    f = np.float32
-    x = max(f(x), f(-40.0))
-    whole = np.floor(x * f(1.4426950408889634) + f(0.5))
-    r = x - whole * f(0.6931471805599453)
-    series = f(1 / 24) + r * (f(1 / 120) + r * (f(1 / 720) + r * f(1 / 5040)))
-    series = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * series)))
-    return series * _power_of_two(whole)
+    f32 = np.float32
+    x = max(f32(x), f32(_LOWEST_EXPONENT))
+    doublings = np.floor(x * f32(_LOG2_E) + f32(0.5))
+    rest = x - doublings * f32(_LN_2)
+    tail = f32(1 / 24) + rest * (f32(1 / 120) + rest * (f32(1 / 720) + rest * f32(1 / 5040)))
+    series = f32(1) + rest * (f32(1) + rest * (f32(1 / 2) + rest * (f32(1 / 6) + rest * tail)))
+    return series * _power_of_two(doublings)
 
 
 @kernel
 def log(x: Any) -> Any:
-    """Good to 1e-12 for normal float64 values above 0, and unlike libm's it vectorises."""
+    """Return ln x, good to 1e-12 for normal float64 values above 0. Unlike libm's, it vectorises.
+
+    It writes x as m 2 ** n with m between sqrt(1/2) and sqrt(2), and takes ln m from the series of
+    2 artanh((m - 1) / (m + 1)).
+    """
     bits = np.float64(x).view(np.int64)
-    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # that leaves a mantissa within a root of 2 of 1
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-    s = (mantissa - 1) / (mantissa + 1)
-    q = s * s
-    series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q / 13)))))
-    return 2 * s * series + exponent * 0.6931471805599453
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> _FLOAT64_MANTISSA_BITS
+    mantissa = np.int64(bits - (exponent << _FLOAT64_MANTISSA_BITS)).view(np.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    square = ratio * ratio
+    tail = 1 / 7 + square * (1 / 9 + square * (1 / 11 + square / 13))
+    series = 1 + square * (1 / 3 + square * (1 / 5 + square * tail))
+    return 2 * ratio * series + exponent * _LN_2
 
 
 @kernel
 def draw(state: Array, bound: int) -> int:
-    """A random integer below `bound`, from a generator whose whole state is one uint64."""
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return int(np.int64((state[0] >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32)))
+    """Return a random integer in [0, bound), and advance the `state` from `generator_state`."""
+    state[0] = state[0] * np.uint64(_GENERATOR_MULTIPLIER) + np.uint64(_GENERATOR_INCREMENT)
+    high_bits = state[0] >> np.uint64(32)  # the low bits of such a generator repeat soon
+    return int(np.int64((high_bits * np.uint64(bound)) >> np.uint64(32)))
 
 
 def generator_state(rng: np.random.Generator) -> Array:
+    """Return a fresh state for `draw`, which is an array of one uint64, seeded from `rng`."""
     return rng.integers(2**63, size=1, dtype=np.uint64)

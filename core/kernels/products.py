@@ -15,128 +15,170 @@ from numba.core import cgutils
 
 from demur.core.arrays import Array, Floats
 from demur.core.kernels.jit import kernel, primitive, summing
-from demur.core.kernels.vectors import BYTES, Vectors
+from demur.core.kernels.vectors import REGISTER_BYTES, VectorBuilder
 
-_SUMS = 8 if BYTES == 32 else 16  # half of the vector registers
+_ACCUMULATORS = 8 if REGISTER_BYTES == 32 else 16  # half of the vector registers
+_WIDE_ROWS = _ACCUMULATORS // 4  # in a tile that is four vectors wide
+_MEDIUM_ROWS = _ACCUMULATORS // 2  # in a tile that is two vectors wide
+_NARROW_ROWS = 8  # in a tile that is one vector wide
 
 
-def _tile(height: int, width: int) -> Callable[..., Any]:
-    """`matmul` for `height` rows and `width` vectors of columns. A lone vector may be partial."""
+def _matmul_tile(height: int, width: int) -> Callable[..., Any]:
+    """Make a primitive that computes one tile of `matmul`: `height` rows by `width` vectors.
+
+    It takes the arguments of `matmul`, and then the tile's first row and column. A tile that is
+    one vector wide is masked, so it may overhang the last column.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        v = Vectors(context, builder, signature, arguments)
-        a, b, bias, out, floor, row, column = v.values
-        mask = v.first(builder.sub(v.size(b, 1), column)) if width == 1 else None
-        rows = [v.plus(row, i) for i in range(height)]
-        sums = [[cgutils.alloca_once_value(builder, v.zero) for _ in range(width)] for _ in rows]
-        with builder.if_then(cgutils.is_not_null(builder, v.size(bias, 0))):
-            for line in sums:
-                for j, total in enumerate(line):
-                    builder.store(v.load(v.address(bias, column), mask, j), total)
-        with cgutils.for_range(builder, v.size(b, 0)) as loop:
-            rights = [v.load(v.address(b, loop.index, column), mask, j) for j in range(width)]
-            for i, line in zip(rows, sums, strict=True):
-                left = v.splat(builder.load(v.address(a, i, loop.index)))
-                for total, right in zip(line, rights, strict=True):
-                    v.add_product(total, left, right)
-        least = v.splat(floor)
-        for i, line in zip(rows, sums, strict=True):
-            for j, total in enumerate(line):
+        """Emit code that starts from the bias, adds up the products, and applies the floor."""
+        vectors = VectorBuilder(context, builder, signature, arguments)
+        left, right, bias, out, floor, first_row, column = vectors.arguments
+        mask = None
+        if width == 1:
+            mask = vectors.mask_of_first(builder.sub(vectors.size(right, 1), column))
+        rows = [vectors.plus(first_row, i) for i in range(height)]
+        sums = vectors.accumulators(height, width)
+
+        with builder.if_then(cgutils.is_not_null(builder, vectors.size(bias, 0))):
+            for row_sums in sums:
+                for j, total in enumerate(row_sums):
+                    builder.store(vectors.load(vectors.address(bias, column), mask, j), total)
+
+        with cgutils.for_range(builder, vectors.size(right, 0)) as inner:
+            right_vectors = [
+                vectors.load(vectors.address(right, inner.index, column), mask, j)
+                for j in range(width)
+            ]
+            for row, row_sums in zip(rows, sums, strict=True):
+                factor = vectors.broadcast(builder.load(vectors.address(left, row, inner.index)))
+                for total, right_vector in zip(row_sums, right_vectors, strict=True):
+                    vectors.add_product(total, factor, right_vector)
+
+        floors = vectors.broadcast(floor)
+        for row, row_sums in zip(rows, sums, strict=True):
+            for j, total in enumerate(row_sums):
                 value = builder.load(total)
-                value = builder.select(builder.fcmp_ordered(">", least, value), least, value)
-                v.store(value, v.address(out, i, column), mask, j)
+                value = builder.select(builder.fcmp_ordered(">", floors, value), floors, value)
+                vectors.store(value, vectors.address(out, row, column), mask, j)
 
-    def define(_: Any, a: Any, b: Any, bias: Any, out: Any, floor: Any, i: Any, j: Any) -> Any:
-        return types.void(a, b, bias, out, a.dtype, types.intp, types.intp), emit
+    def tile(
+        typing: Any, left: Any, right: Any, bias: Any, out: Any, floor: Any, row: Any, column: Any
+    ) -> Any:
+        """Return the primitive's signature and its emitter."""
+        return types.void(left, right, bias, out, left.dtype, types.intp, types.intp), emit
 
-    return primitive(define)
+    return primitive(tile)
 
 
-def _dots(height: int, width: int) -> Callable[..., Any]:
-    """`matmul_transposed` for `height` rows and `width` columns."""
+def _dot_products(height: int, width: int) -> Callable[..., Any]:
+    """Make a primitive that computes `height` rows by `width` columns of `matmul_transposed`.
+
+    It takes the arguments of `matmul_transposed`, and then the first row and column.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        v = Vectors(context, builder, signature, arguments)
-        a, b, bias, out, row, column = v.values
-        rows = [v.plus(row, i) for i in range(height)]
-        columns = [v.plus(column, j) for j in range(width)]
-        sums = [[cgutils.alloca_once_value(builder, v.zero) for _ in columns] for _ in rows]
-        depth = v.size(b, 1)
-        whole = builder.and_(depth, depth.type(-v.lanes))
+        """Emit code that sums each dot product in a vector, and then adds up the lanes."""
+        vectors = VectorBuilder(context, builder, signature, arguments)
+        left, right, bias, out, first_row, first_column = vectors.arguments
+        rows = [vectors.plus(first_row, i) for i in range(height)]
+        columns = [vectors.plus(first_column, j) for j in range(width)]
+        sums = vectors.accumulators(height, width)
 
         def accumulate(start: Any, mask: Any) -> None:
-            rights = [v.load(v.address(b, j, start), mask) for j in columns]
-            for i, line in zip(rows, sums, strict=True):
-                left = v.load(v.address(a, i, start), mask)
-                for total, right in zip(line, rights, strict=True):
-                    v.add_product(total, left, right)
+            """Add one vector's worth of every dot product, from the position `start` on."""
+            right_vectors = [
+                vectors.load(vectors.address(right, column, start), mask) for column in columns
+            ]
+            for row, row_sums in zip(rows, sums, strict=True):
+                left_vector = vectors.load(vectors.address(left, row, start), mask)
+                for total, right_vector in zip(row_sums, right_vectors, strict=True):
+                    vectors.add_product(total, left_vector, right_vector)
 
-        with cgutils.for_range_slice(builder, depth.type(0), whole, depth.type(v.lanes)) as (k, _):
-            accumulate(k, None)
-        with builder.if_then(builder.icmp_signed("<", whole, depth)):
-            accumulate(whole, v.first(builder.sub(depth, whole)))
-        totals = v.sums([builder.load(total) for line in sums for total in line])
-        for (i, j), value in zip(product(rows, columns), totals, strict=True):
-            builder.store(
-                builder.fadd(value, builder.load(v.address(bias, j))), v.address(out, i, j)
-            )
+        length = vectors.size(right, 1)
+        tail_start = builder.and_(length, length.type(-vectors.lanes))  # rounds down to vectors
+        zero, stride = length.type(0), length.type(vectors.lanes)
+        with cgutils.for_range_slice(builder, zero, tail_start, stride) as (start, _):
+            accumulate(start, None)
+        with builder.if_then(builder.icmp_signed("<", tail_start, length)):
+            accumulate(tail_start, vectors.mask_of_first(builder.sub(length, tail_start)))
 
-    def define(_: Any, a: Any, b: Any, bias: Any, out: Any, i: Any, j: Any) -> Any:
-        return types.void(a, b, bias, out, types.intp, types.intp), emit
+        dots = vectors.sum_lanes([builder.load(total) for row_sums in sums for total in row_sums])
+        for (row, column), dot in zip(product(rows, columns), dots, strict=True):
+            with_bias = builder.fadd(dot, builder.load(vectors.address(bias, column)))
+            builder.store(with_bias, vectors.address(out, row, column))
 
-    return primitive(define)
+    def dots(typing: Any, left: Any, right: Any, bias: Any, out: Any, row: Any, column: Any) -> Any:
+        """Return the primitive's signature and its emitter."""
+        return types.void(left, right, bias, out, types.intp, types.intp), emit
+
+    return primitive(dots)
 
 
-_WIDE, _HALF, _NARROW = _SUMS // 4, _SUMS // 2, 8
-_wide, _wide_row = _tile(_WIDE, 4), _tile(1, 4)
-_half, _half_row = _tile(_HALF, 2), _tile(1, 2)
-_narrow, _narrow_row = _tile(_NARROW, 1), _tile(1, 1)
-_eight_dots, _four_dots, _one_dot = _dots(4, 2), _dots(4, 1), _dots(1, 1)
+_wide_tile = _matmul_tile(_WIDE_ROWS, 4)
+_wide_row = _matmul_tile(1, 4)
+_medium_tile = _matmul_tile(_MEDIUM_ROWS, 2)
+_medium_row = _matmul_tile(1, 2)
+_narrow_tile = _matmul_tile(_NARROW_ROWS, 1)
+_narrow_row = _matmul_tile(1, 1)
+_four_by_two_dots = _dot_products(4, 2)
+_four_by_one_dots = _dot_products(4, 1)
+_single_dot = _dot_products(1, 1)
 
 
 @kernel
-def matmul(a: Floats, b: Floats, bias: Array, out: Floats, floor: float) -> None:
-    """out = max(a @ b + bias, floor). `a` may be transposed, and `bias` empty."""
+def matmul(left: Floats, right: Floats, bias: Array, out: Floats, floor: float) -> None:
+    """Set `out` [rows, columns] to `max(left @ right + bias, floor)`.
+
+    `left` may be a transposed view, and `bias` may be empty. A floor of 0 is a ReLU, and one of
+    minus infinity changes nothing. The columns are covered by the widest tiles that fit, and rows
+    that do not fill a tile are done singly.
+    """
     rows, columns = out.shape
-    lanes = BYTES // out.itemsize
-    j = 0
-    while j < columns:
-        if columns - j >= 4 * lanes:
-            for i in range(0, rows - _WIDE + 1, _WIDE):
-                _wide(a, b, bias, out, floor, i, j)
-            for i in range(rows - rows % _WIDE, rows):
-                _wide_row(a, b, bias, out, floor, i, j)
-            j += 4 * lanes
-        elif columns - j >= 2 * lanes:
-            for i in range(0, rows - _HALF + 1, _HALF):
-                _half(a, b, bias, out, floor, i, j)
-            for i in range(rows - rows % _HALF, rows):
-                _half_row(a, b, bias, out, floor, i, j)
-            j += 2 * lanes
+    lanes = REGISTER_BYTES // out.itemsize
+    column = 0
+    while column < columns:
+        if columns - column >= 4 * lanes:
+            for i in range(0, rows - _WIDE_ROWS + 1, _WIDE_ROWS):
+                _wide_tile(left, right, bias, out, floor, i, column)
+            for i in range(rows - rows % _WIDE_ROWS, rows):
+                _wide_row(left, right, bias, out, floor, i, column)
+            column += 4 * lanes
+        elif columns - column >= 2 * lanes:
+            for i in range(0, rows - _MEDIUM_ROWS + 1, _MEDIUM_ROWS):
+                _medium_tile(left, right, bias, out, floor, i, column)
+            for i in range(rows - rows % _MEDIUM_ROWS, rows):
+                _medium_row(left, right, bias, out, floor, i, column)
+            column += 2 * lanes
         else:
-            for i in range(0, rows - _NARROW + 1, _NARROW):
-                _narrow(a, b, bias, out, floor, i, j)
-            for i in range(rows - rows % _NARROW, rows):
-                _narrow_row(a, b, bias, out, floor, i, j)
-            j += lanes
+            for i in range(0, rows - _NARROW_ROWS + 1, _NARROW_ROWS):
+                _narrow_tile(left, right, bias, out, floor, i, column)
+            for i in range(rows - rows % _NARROW_ROWS, rows):
+                _narrow_row(left, right, bias, out, floor, i, column)
+            column += lanes
 
 
 @kernel
-def matmul_transposed(a: Floats, b: Floats, bias: Array, out: Floats) -> None:
-    """out = a @ b.T + bias, which wastes no lanes when `b` has few rows, as an output layer has."""
+def matmul_transposed(left: Floats, right: Floats, bias: Array, out: Floats) -> None:
+    """Set `out` [rows, columns] to `left @ right.T + bias`. The bias must not be empty.
+
+    The vectors run along the dot products, so no lanes are wasted when there are few columns, as
+    in an output layer.
+    """
     rows, columns = out.shape
     for i in range(0, rows - 3, 4):
         for j in range(0, columns - 1, 2):
-            _eight_dots(a, b, bias, out, i, j)
+            _four_by_two_dots(left, right, bias, out, i, j)
         if columns % 2:
-            _four_dots(a, b, bias, out, i, columns - 1)
+            _four_by_one_dots(left, right, bias, out, i, columns - 1)
     for i in range(rows - rows % 4, rows):
         for j in range(columns):
-            _one_dot(a, b, bias, out, i, j)
+            _single_dot(left, right, bias, out, i, j)
 
 
 @summing
 def squared_length(row: Floats) -> np.float32:
+    """Return the sum of the squares of a float32 vector."""
     total = np.float32(0)
     for j in range(len(row)):
         total += row[j] * row[j]

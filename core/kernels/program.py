@@ -1,7 +1,9 @@
 """Run a trained ensemble, or a committee with all its parts, in one call.
 
-A program is a table of instructions over three pools of numbers. Rows pass through it a tile at a
-time, so that each member's weights are fetched once per tile and its activity stays in cache.
+A program is a table of instructions over three pools of numbers, which `core.ensembles` assembles.
+Rows pass through it a tile at a time, so that each member's weights are fetched once per tile and
+its activity stays in cache. Results lie in one flat scratch array. An offset into it is given per
+row, and so is multiplied by the number of rows in the tile.
 """
 
 from typing import NamedTuple
@@ -10,206 +12,150 @@ import numpy as np
 
 from demur.core.arrays import Floats, Ints
 from demur.core.kernels import forests, steps
-from demur.core.kernels.decision import lone_spread, variance_of
-from demur.core.kernels.forests import EXITS, FEW_ROWS, TILE
-from demur.core.kernels.jit import exact, exp, kernel, matrix, vector
-from demur.core.kernels.network import LOGISTIC, activate, forward
+from demur.core.kernels.chunk_scan import TEST_FIELDS
+from demur.core.kernels.forests import CHUNK_FIELDS, EXITS, FEW_ROWS, TILE
+from demur.core.kernels.jit import kernel, matrix, vector
+from demur.core.kernels.network import forward
 from demur.core.kernels.products import matmul
 from demur.core.kernels.recurrent import unroll
+from demur.core.kernels.votes import LINKS as LINKS
+from demur.core.kernels.votes import (
+    add_weighted,
+    average_restarts,
+    mean_and_variance,
+    save_or_restore,
+    to_target_units,
+)
+from demur.core.kernels.votes import apply_link as apply_link
 
+# The codes of the instructions that apply a step. Each has a `Step` class of the same name.
 DESIGN, ENCODINGS, SOFT_CLIP, CURVES, RAMPS, AFFINE, SIMILARITIES, NETWORK, FOREST = range(9)
-RECURRENT, EXPONENTIAL, COLLECT, LINK, SHARE, KEEP, RECALL, MOMENTS = range(9, 17)
+RECURRENT, EXPONENTIAL = range(9, 11)
 
-# How scores become probabilities, or stay values.
-IDENTITY, SOFTMAX, PROPORTION, PAIRED_LOGISTIC = range(4)
-LINKS = ("identity", "softmax", "proportion", "logistic")
+# The codes of the instructions that handle votes. They must stay above those of the steps.
+COLLECT = 11  # file the scores of one of the members' restarts among those of the others
+LINK = 12  # turn all those scores into the members' votes
+SHARE = 13  # add the votes, with a weight, to a committee's blend
+KEEP = 14  # save the votes for a later stage
+RECALL = 15  # restore the votes that an earlier stage saved
+MOMENTS = 16  # write out the mean and variance of the votes, or of the blend
 
-# An instruction's fields. SOURCE and TARGET are offsets into the scratch space, per row. SAME
-# counts the input's first features that are as they were when this step last ran for a member.
-CODE, SOURCE, TARGET, INPUTS, OUTPUTS, BASE, SAME, FLOATS, INTS, DOUBLES, A, B, C, D = range(14)
+# The fields of an instruction.
+CODE = 0
+SOURCE = 1  # the offset of its input in the scratch space
+TARGET = 2  # the offset of its output there
+INPUTS = 3  # the width of its input
+OUTPUTS = 4  # the width of its output
+BASE = 5  # where the ensemble's own columns start among the cells
+SAME = 6  # how many leading inputs are as they were when this step ran for the member before
+FLOATS, INTS, DOUBLES = range(7, 10)  # where its arrays start in each pool
+A, B, C, D = range(10, 14)  # four numbers, whose meaning depends on the code
+
+# The entries of `areas`, which are offsets into the scratch space.
+_SPARE_AREA, _SCORES_AREA, _VOTES_AREA = range(3)
 
 
 class Pools(NamedTuple):
-    floats: Floats
-    ints: Ints
-    doubles: Floats
+    """The arrays of all instructions, flattened and laid end to end by their type."""
+
+    floats: Floats  # float32
+    ints: Ints  # int32
+    doubles: Floats  # float64
 
 
 @kernel
-def _forest(
-    op: Ints, floats: Floats, ints: Ints, x: Floats, spare: Floats, places: Ints, out: Floats
+def _apply_forest(
+    op: Ints, floats: Floats, ints: Ints, x: Floats, spare: Floats, spare_ints: Ints, out: Floats
 ) -> None:
-    f, i, nodes, trees, outputs = op[FLOATS], op[INTS], op[A], op[B], op[OUTPUTS]
-    after = i + 3 * nodes + trees
-    least, count, tested, exits = ints[after], ints[after + 1], ints[after + 2], ints[after + 3]
+    """Run a FOREST instruction, by walking the trees for few rows and by scanning them for many.
+
+    Its floats are the thresholds, the leaves and the exits' values. Its ints are the links, the
+    roots, a header of four counts, the chunks, the tests, and the exits' next chunks.
+    """
+    nodes, trees, leaf_count, depth = op[A], op[B], op[C], op[D]
+    outputs = op[OUTPUTS]
+    leaves_start = op[FLOATS] + nodes
+    roots_start = op[INTS] + 3 * nodes
+    header = roots_start + trees
+    least_rows_to_scan = ints[header]
+    chunk_count, test_count, exit_count = ints[header + 1], ints[header + 2], ints[header + 3]
+
     columns = matrix(spare, outputs * TILE, x.shape[1], TILE)
     if len(x) > FEW_ROWS:  # also before a walk, since the next member may count on it
         forests.transpose(x, op[SAME], columns)
-    if len(x) <= FEW_ROWS or len(x) < least:
-        links, roots = matrix(ints, i, 3, nodes), vector(ints, i + 3 * nodes, trees)
-        leaves = matrix(floats, f + nodes, op[C], outputs)
-        forests.walk(x, links, vector(floats, f, nodes), leaves, roots, op[D], places, out)
+    if len(x) <= FEW_ROWS or len(x) < least_rows_to_scan:
+        links = matrix(ints, op[INTS], 3, nodes)
+        roots = vector(ints, roots_start, trees)
+        threshold = vector(floats, op[FLOATS], nodes)
+        leaves = matrix(floats, leaves_start, leaf_count, outputs)
+        forests.walk(x, links, threshold, leaves, roots, depth, spare_ints, out)
         return
-    chunks, tests = (
-        matrix(ints, after + 4, count, 4),
-        matrix(ints, after + 4 + 4 * count, tested, 3),
-    )
-    onward = vector(ints, after + 4 + 4 * count + 3 * tested, exits + EXITS)
-    values = matrix(floats, f + nodes + op[C] * outputs, outputs, exits + EXITS)
-    forests.scan(
-        columns, chunks, tests, onward, values, places, matrix(spare, 0, outputs, TILE), out
-    )
+
+    chunks_start = header + 4
+    tests_start = chunks_start + CHUNK_FIELDS * chunk_count
+    chunks = matrix(ints, chunks_start, chunk_count, CHUNK_FIELDS)
+    tests = matrix(ints, tests_start, test_count, TEST_FIELDS)
+    next_chunks = vector(ints, tests_start + TEST_FIELDS * test_count, exit_count + EXITS)
+    values = matrix(floats, leaves_start + leaf_count * outputs, outputs, exit_count + EXITS)
+    sums = matrix(spare, 0, outputs, TILE)
+    forests.scan(columns, chunks, tests, next_chunks, values, spare_ints, sums, out)
 
 
 @kernel
 def apply_step(
-    op: Ints, pools: Pools, cells: Floats, x: Floats, spare: Floats, places: Ints, out: Floats
+    op: Ints, pools: Pools, cells: Floats, x: Floats, spare: Floats, spare_ints: Ints, out: Floats
 ) -> None:
-    """Each step's class in `demur.core.ensembles` says how it packs its arrays and A to D."""
+    """Run the instruction `op` of a step, from `x` [rows, inputs] to `out` [rows, outputs].
+
+    There are at most TILE rows. Each branch unpacks what the `pack` method of that step's class
+    laid out. `cells` has the same rows' cells, and `spare` and `spare_ints` are scratch space.
+    """
     floats, ints, doubles = pools
     code, inputs, outputs = op[CODE], op[INPUTS], op[OUTPUTS]
-    f, i, a, b = op[FLOATS], op[INTS], op[A], op[B]
+    floats_start, ints_start = op[FLOATS], op[INTS]
     if code == NETWORK:
-        forward(x, vector(floats, f, op[C]), vector(ints, i, a), b, spare, out)
+        layers, activation, weight_count = op[A], op[B], op[C]
+        weights = vector(floats, floats_start, weight_count)
+        forward(x, weights, vector(ints, ints_start, layers), activation, spare, out)
     elif code == RECURRENT:
-        unroll(x, vector(floats, f, op[C]), vector(ints, i, a), b, spare, out)
+        layers, activation, weight_count = op[A], op[B], op[C]
+        weights = vector(floats, floats_start, weight_count)
+        unroll(x, weights, vector(ints, ints_start, layers), activation, spare, out)
     elif code == FOREST:
-        _forest(op, floats, ints, x, spare, places, out)
+        _apply_forest(op, floats, ints, x, spare, spare_ints, out)
     elif code == DESIGN:
-        source, mode = vector(ints, i, outputs), vector(ints, i + outputs, outputs)
+        source = vector(ints, ints_start, outputs)
+        mode = vector(ints, ints_start + outputs, outputs)
         centre = vector(doubles, op[DOUBLES], outputs)
         scale = vector(doubles, op[DOUBLES] + outputs, outputs)
         steps.design(cells, op[BASE], source, mode, centre, scale, out)
     elif code == ENCODINGS:
         added = outputs - inputs
-        source, starts = vector(ints, i, added), vector(ints, i + added, added + 1)
-        steps.encodings(x, op[SAME], cells, op[BASE], source, starts, vector(floats, f, a), out)
+        source = vector(ints, ints_start, added)
+        starts = vector(ints, ints_start + added, added + 1)
+        table = vector(floats, floats_start, op[A])
+        steps.encodings(x, op[SAME], cells, op[BASE], source, starts, table, out)
     elif code == SOFT_CLIP:
         steps.soft_clip(x, out)
     elif code == EXPONENTIAL:
-        steps.exponential(x, floats[f], floats[f + 1], out)
+        factor, cap = floats[floats_start], floats[floats_start + 1]
+        steps.exponential(x, factor, cap, out)
     elif code == CURVES:
-        knots, values = matrix(floats, f, inputs, a), matrix(floats, f + inputs * a, inputs, a)
+        knot_count = op[A]
+        knots = matrix(floats, floats_start, inputs, knot_count)
+        values = matrix(floats, floats_start + inputs * knot_count, inputs, knot_count)
         steps.curves(x, knots, values, spare, out)
     elif code == RAMPS:
-        steps.ramps(x, vector(ints, i, outputs), a == 1, matrix(floats, f, 4, outputs), out)
-    else:
-        bias = vector(floats, f + inputs * outputs, outputs)
-        matmul(x, matrix(floats, f, inputs, outputs), bias, out, -np.inf)
+        in_order = op[A] == 1
+        shape = matrix(floats, floats_start, 4, outputs)
+        steps.ramps(x, vector(ints, ints_start, outputs), in_order, shape, out)
+    else:  # AFFINE, or SIMILARITIES, which begin with such a product
+        bias = vector(floats, floats_start + inputs * outputs, outputs)
+        matmul(x, matrix(floats, floats_start, inputs, outputs), bias, out, -np.inf)
         if code == SIMILARITIES:
-            steps.similarities(x, floats[f + (inputs + 1) * outputs], a == 1, out)
-
-
-@kernel
-def apply_link(scores: Floats, link: int, inverse_temperature: np.float32, spare: Floats) -> None:
-    """In place on [outputs, cases]."""
-    outputs, cases = scores.shape
-    flat = vector(scores, 0, scores.size)
-    for i in range(len(flat)):
-        flat[i] *= inverse_temperature
-    if link == IDENTITY:
-        return
-    if link == PAIRED_LOGISTIC:
-        activate(flat, LOGISTIC)
-    elif link == SOFTMAX:
-        for i in range(cases):
-            spare[i] = scores[0, i]
-        for k in range(1, outputs):
-            for i in range(cases):
-                spare[i] = max(spare[i], scores[k, i])
-        for k in range(outputs):
-            for i in range(cases):
-                scores[k, i] = exp(scores[k, i] - spare[i])
-    if link == PAIRED_LOGISTIC and outputs == 2:
-        # The paper's prediction value is O1 - O2; this makes it the probabilities' difference.
-        for i in range(cases):
-            scores[0, i] = np.float32(0.5) * (np.float32(1) + scores[0, i] - scores[1, i])
-            scores[1, i] = np.float32(1) - scores[0, i]
-        return
-    for i in range(cases):
-        spare[i] = 0
-    for k in range(outputs):
-        for i in range(cases):
-            scores[k, i] = max(scores[k, i], np.float32(1e-18))
-            spare[i] += scores[k, i]
-    for k in range(outputs):
-        for i in range(cases):
-            scores[k, i] /= spare[i]
-
-
-@kernel
-def _moments(
-    votes: Floats,
-    members: int,
-    which: Ints,
-    rank: int,
-    places: Ints,
-    sums: Floats,
-    means: Floats,
-    variance: Floats,
-) -> None:
-    """Eq. 9 and 11 over `votes` [outputs, members x rows]. A single output is a regression."""
-    outputs, rows = len(votes), len(which)
-    total, squares, spread = (
-        vector(sums, 0, rows),
-        vector(sums, TILE, rows),
-        vector(sums, 2 * TILE, rows),
-    )
-    for i in range(rows):
-        spread[i] = 0
-    for k in range(outputs):
-        first = vector(votes, k * members * rows, rows)
-        for i in range(rows):
-            total[i] = squares[i] = 0
-        for member in range(members):
-            own = vector(votes, (k * members + member) * rows, rows)
-            for i in range(rows):
-                offset = np.float64(own[i]) - np.float64(first[i])
-                total[i] += offset
-                squares[i] += offset * offset
-        for i in range(rows):
-            means[which[i], rank, places[k]] = mean = first[i] + total[i] / members
-            if members > 1:
-                spread[i] += max(squares[i] - total[i] * total[i] / members, 0.0) / (members - 1)
-            else:
-                spread[i] += lone_spread(mean, outputs)
-    for i in range(rows):
-        variance[which[i], rank] = variance_of(spread[i], outputs)
-
-
-@exact
-def _in_units(which: Ints, rank: int, units: Floats, means: Floats, variance: Floats) -> None:
-    """Regressions are trained on standardised values."""
-    for row in which:
-        means[row, rank, 0] = means[row, rank, 0] * units[1] + units[0]
-        variance[row, rank] *= units[1] * units[1]
-
-
-@kernel
-def _exchange(votes: Floats, which: Ints, place: int, keep: bool, kept: Floats) -> None:
-    """Between `votes` [outputs x members, rows] and a stretch of each row of `kept`."""
-    for i in range(len(which)):
-        own = vector(kept, which[i] * kept.shape[1] + place, len(votes))
-        for j in range(len(own) if keep else 0):
-            own[j] = votes[j, i]
-        for j in range(0 if keep else len(own)):
-            votes[j, i] = own[j]
-
-
-@kernel
-def _add(part: Floats, weight: np.float32, fresh: bool, total: Floats) -> None:
-    for i in range(len(part)):
-        total[i] = weight * part[i] if fresh else total[i] + weight * part[i]
-
-
-@kernel
-def _average_restarts(scores: Floats, restarts: int, votes: Floats) -> None:
-    """[outputs, restarts x cases] to [outputs, cases]."""
-    outputs, cases = votes.shape
-    for k in range(outputs):
-        for restart in range(restarts):
-            part = vector(scores, (k * restarts + restart) * cases, cases)
-            _add(part, np.float32(1 / restarts), restart == 0, vector(votes, k * cases, cases))
+            gamma = floats[floats_start + (inputs + 1) * outputs]
+            laplace = op[A] == 1
+            steps.similarities(x, gamma, laplace, out)
 
 
 @kernel
@@ -220,74 +166,85 @@ def run(
     doubles: Floats,
     areas: Ints,
     scratch: Floats,
-    places: Ints,
+    spare_ints: Ints,
     sums: Floats,
     cells: Floats,
-    which: Ints,
-    kept: Floats,
+    batch_rows: Ints,
+    saved_votes: Floats,
     means: Floats,
-    variance: Floats,
+    variances: Floats,
 ) -> None:
-    """Fill the rows `which` of means [rows, ensembles, outputs] and variance [rows, ensembles].
+    """Run `program` [instructions, fields] on some rows of a batch, and write out their answers.
 
-    `areas` holds the per-row offsets in `scratch` of: spare space, scores, votes. The spare space
-    comes last, and has room for a whole tile. `sums` is scratch space too: three float64 values
-    for each row of a tile.
+    - `floats`, `ints` and `doubles` are the program's pools.
+    - `areas` has the offsets in `scratch` of the spare space, the scores and the votes. The spare
+      space comes last, and has room for a whole tile.
+    - `spare_ints` and `sums`, which is float64 [3 x TILE], are scratch space too.
+    - `cells` [rows, columns] has the rows to score, and `batch_rows` their positions in the batch.
+    - `saved_votes` [batch, votes] carries votes from one stage to a later one.
+    - `means` [batch, ensembles, outputs] and `variances` [batch, ensembles] get the answers.
     """
-    pools, outputs = Pools(floats, ints, doubles), means.shape[2]
+    pools = Pools(floats, ints, doubles)
+    outputs = means.shape[2]
     for first in range(0, len(cells), TILE):
         rows = min(TILE, len(cells) - first)
         tile = matrix(cells, first * cells.shape[1], rows, cells.shape[1])
-        own = vector(which, first, rows)
-        spare = vector(scratch, areas[0] * rows, len(scratch) - areas[0] * rows)
+        tile_rows = vector(batch_rows, first, rows)
+        spare_start = areas[_SPARE_AREA] * rows
+        spare = vector(scratch, spare_start, len(scratch) - spare_start)
+        scores_start = areas[_SCORES_AREA] * rows
+        votes_start = areas[_VOTES_AREA] * rows
         for line in range(len(program)):
             op = vector(program, line * program.shape[1], program.shape[1])
+            code = op[CODE]
             x = matrix(scratch, op[SOURCE] * rows, rows, op[INPUTS])
-            code, members = op[CODE], op[A]
+            members = op[A]  # for COLLECT, each restart of a member counts
             cases = members * rows
             if code < COLLECT:
                 out = matrix(scratch, op[TARGET] * rows, rows, op[OUTPUTS])
-                apply_step(op, pools, tile, x, spare, places, out)
-            elif code == COLLECT:  # A: networks in the ensemble; B: this one's place among them
-                scores = matrix(scratch, areas[1] * rows + op[B] * rows, outputs, cases)
+                apply_step(op, pools, tile, x, spare, spare_ints, out)
+            elif code == COLLECT:
+                position = op[B]
+                scores = matrix(scratch, scores_start + position * rows, outputs, cases)
                 for k in range(outputs):
                     for i in range(rows):
                         scores[k, i] = x[i, k]
-            elif code == LINK:  # A: members; B: restarts; C: link
-                scores = matrix(scratch, areas[1] * rows, outputs, cases * op[B])
-                apply_link(scores, op[C], floats[op[FLOATS]], spare)
-                _average_restarts(scores, op[B], matrix(scratch, areas[2] * rows, outputs, cases))
-            elif code == SHARE:  # A: members; B: whether this part is the first
-                votes = vector(scratch, areas[2] * rows, outputs * cases)
+            elif code == LINK:
+                restarts, link = op[B], op[C]
+                inverse_temperature = floats[op[FLOATS]]
+                scores = matrix(scratch, scores_start, outputs, cases * restarts)
+                apply_link(scores, link, inverse_temperature, spare)
+                average_restarts(scores, restarts, matrix(scratch, votes_start, outputs, cases))
+            elif code == SHARE:
+                weight = floats[op[FLOATS]]
+                is_first_part = op[B] == 1
+                flat_votes = vector(scratch, votes_start, outputs * cases)
                 blend = vector(scratch, op[TARGET] * rows, outputs * cases)
-                _add(votes, floats[op[FLOATS]], op[B] == 1, blend)
-            elif code < MOMENTS:  # A: members; B: the place in `kept`
-                votes = matrix(scratch, areas[2] * rows, outputs * members, rows)
-                _exchange(votes, own, op[B], code == KEEP, kept)
-            else:  # A: members; B: the rank
+                add_weighted(flat_votes, weight, is_first_part, blend)
+            elif code < MOMENTS:  # KEEP or RECALL
+                saved_start = op[B]
+                votes = matrix(scratch, votes_start, outputs * members, rows)
+                save_or_restore(votes, tile_rows, saved_start, code == KEEP, saved_votes)
+            else:
+                rank = op[B]
                 votes = matrix(scratch, op[SOURCE] * rows, outputs, cases)
-                _moments(
-                    votes,
-                    members,
-                    own,
-                    op[B],
-                    vector(ints, op[INTS], outputs),
-                    sums,
-                    means,
-                    variance,
+                positions = vector(ints, op[INTS], outputs)
+                mean_and_variance(
+                    votes, members, tile_rows, rank, positions, sums, means, variances
                 )
-                if outputs == 1:
-                    _in_units(own, op[B], vector(doubles, op[DOUBLES], 2), means, variance)
+                if outputs == 1:  # a value, which the members predict standardised
+                    target_scale = vector(doubles, op[DOUBLES], 2)
+                    to_target_units(tile_rows, rank, target_scale, means, variances)
 
 
 @kernel
 def run_step(
-    op: Ints, pools: Pools, cells: Floats, x: Floats, spare: Floats, places: Ints, out: Floats
+    op: Ints, pools: Pools, cells: Floats, x: Floats, spare: Floats, spare_ints: Ints, out: Floats
 ) -> None:
-    """One step over any number of rows, for training."""
+    """Run `apply_step` on any number of rows, a tile at a time, as training needs it."""
     for first in range(0, len(out), TILE):
         rows = min(TILE, len(out) - first)
-        tile = matrix(cells, first * cells.shape[1], rows, cells.shape[1])
-        source = matrix(x, first * x.shape[1], rows, x.shape[1])
-        target = matrix(out, first * out.shape[1], rows, out.shape[1])
-        apply_step(op, pools, tile, source, spare, places, target)
+        tile_cells = matrix(cells, first * cells.shape[1], rows, cells.shape[1])
+        tile_x = matrix(x, first * x.shape[1], rows, x.shape[1])
+        tile_out = matrix(out, first * out.shape[1], rows, out.shape[1])
+        apply_step(op, pools, tile_cells, tile_x, spare, spare_ints, tile_out)

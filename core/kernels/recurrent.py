@@ -1,8 +1,9 @@
 """Simple-recurrent (Elman) hidden units, unrolled within one row's lags.
 
-A window slides along the row, oldest lag first. At each place the hidden layer reads the window
-and its own last activity, so `sizes` is [window + units, units, outputs], laid out as in
-`kernels.network`. `history` keeps what the layer read at every place, and then its last activity.
+A window slides along the row, oldest lag first. At each position the hidden layer reads the window
+and its own last activity, so `sizes` is [window + units, units, outputs], and the weights are laid
+out as in `kernels.network`. `history` is flat scratch space. It has what the layer read, as
+[positions, rows, window + units], and then its last activity, as [rows, units].
 """
 
 import numpy as np
@@ -14,27 +15,34 @@ from demur.core.kernels.products import matmul
 
 
 def history_space(sizes: Ints, lags: int) -> int:
-    """For each row."""
-    reads, units = int(sizes[0]), int(sizes[1])
-    return (lags - (reads - units) + 1) * reads + units
+    """Return how many values `history` needs for each row."""
+    inputs, units = int(sizes[0]), int(sizes[1])
+    window = inputs - units
+    positions = lags - window + 1
+    return positions * inputs + units
 
 
 @kernel
 def unroll(
     x: Floats, weights: Floats, sizes: Ints, activation: int, history: Floats, out: Floats
 ) -> None:
-    rows, reads, units = len(x), sizes[0], sizes[1]
-    window = reads - units
-    places = x.shape[1] - window + 1
-    hidden = vector(history, places * rows * reads, rows * units)
-    for place in range(places):
-        read = matrix(history, place * rows * reads, rows, reads)
+    """Slide the network along `x` [rows, lags], and leave its last scores in `out` [rows, outputs].
+
+    The hidden units start at zero.
+    """
+    rows = len(x)
+    inputs, units = sizes[0], sizes[1]
+    window = inputs - units
+    positions = x.shape[1] - window + 1
+    hidden = vector(history, positions * rows * inputs, rows * units)
+    for position in range(positions):
+        layer_input = matrix(history, position * rows * inputs, rows, inputs)
         for i in range(rows):
             for j in range(window):
-                read[i, j] = x[i, place + j]
+                layer_input[i, j] = x[i, position + j]
             for j in range(units):
-                read[i, window + j] = hidden[i * units + j] if place else np.float32(0)
-        forward(read, weights, sizes, activation, hidden, out)
+                layer_input[i, window + j] = hidden[i * units + j] if position else np.float32(0)
+        forward(layer_input, weights, sizes, activation, hidden, out)
 
 
 @kernel
@@ -48,36 +56,53 @@ def back_through_time(
     scratch: Floats,
     gradient: Floats,
 ) -> None:
-    """As `network.backward`, using up `history`. `scratch` needs `unrolled_space` values."""
-    rows, reads, units, outputs = len(x), sizes[0], sizes[1], sizes[2]
-    window, top, no_bias = reads - units, (reads + 1) * units, vector(weights, 0, 0)
-    places = x.shape[1] - window + 1
-    hidden = matrix(history, places * rows * reads, rows, units)
-    deltas = matrix(scratch, 0, places * rows, units)
-    ones = matrix(scratch, deltas.size, 1, places * rows)
-    for i in range(places * rows):
+    """Back-propagate `slopes` [rows, outputs] through every position, and fill `gradient`.
+
+    `history` must be as `unroll` left it for `x`, and is partly overwritten. `scratch` needs
+    `unrolled_space` values.
+    """
+    rows = len(x)
+    inputs, units, outputs = sizes[0], sizes[1], sizes[2]
+    window = inputs - units
+    output_start = (inputs + 1) * units  # where the output layer's weights begin
+    no_bias = vector(weights, 0, 0)
+    positions = x.shape[1] - window + 1
+    hidden = matrix(history, positions * rows * inputs, rows, units)
+    all_deltas = matrix(scratch, 0, positions * rows, units)
+    ones = matrix(scratch, all_deltas.size, 1, positions * rows)  # a product with it sums rows
+    for i in range(positions * rows):
         ones[0, i] = 1
-    context = matrix(scratch, deltas.size + ones.size, units, units)
+    feedback = matrix(scratch, all_deltas.size + ones.size, units, units)  # transposed
     for j in range(units):
         for k in range(units):
-            context[k, j] = weights[(window + j) * units + k]
-    matmul(slopes.T, hidden, no_bias, matrix(gradient, top, outputs, units), -np.inf)
-    biases = matrix(gradient, top + outputs * units, 1, outputs)
-    matmul(matrix(ones, 0, 1, rows), slopes, no_bias, biases, -np.inf)
-    above, downward = slopes, matrix(weights, top, outputs, units)
-    for place in range(places - 1, -1, -1):
-        delta = matrix(deltas, place * rows * units, rows, units)
-        matmul(above, downward, no_bias, delta, -np.inf)
-        through_activation(vector(delta, 0, delta.size), vector(hidden, 0, delta.size), activation)
+            feedback[k, j] = weights[(window + j) * units + k]
+
+    # The output layer counts only at the last position.
+    matmul(slopes.T, hidden, no_bias, matrix(gradient, output_start, outputs, units), -np.inf)
+    bias_gradient = matrix(gradient, output_start + outputs * units, 1, outputs)
+    matmul(matrix(ones, 0, 1, rows), slopes, no_bias, bias_gradient, -np.inf)
+
+    later_deltas = slopes
+    downward = matrix(weights, output_start, outputs, units)
+    for position in range(positions - 1, -1, -1):
+        deltas = matrix(all_deltas, position * rows * units, rows, units)
+        matmul(later_deltas, downward, no_bias, deltas, -np.inf)
+        size = deltas.size
+        through_activation(vector(deltas, 0, size), vector(hidden, 0, size), activation)
+        # What the layer read of itself here is its activity at the position before.
         for i in range(rows):
             for j in range(units):
-                hidden[i, j] = history[(place * rows + i) * reads + window + j]
-        above, downward = delta, context
-    every = matrix(history, 0, places * rows, reads)
-    matmul(every.T, deltas, no_bias, matrix(gradient, 0, reads, units), -np.inf)
-    matmul(ones, deltas, no_bias, matrix(gradient, reads * units, 1, units), -np.inf)
+                hidden[i, j] = history[(position * rows + i) * inputs + window + j]
+        later_deltas = deltas
+        downward = feedback
+
+    # The hidden layer's gradient is a sum over all positions and rows.
+    all_inputs = matrix(history, 0, positions * rows, inputs)
+    matmul(all_inputs.T, all_deltas, no_bias, matrix(gradient, 0, inputs, units), -np.inf)
+    matmul(ones, all_deltas, no_bias, matrix(gradient, inputs * units, 1, units), -np.inf)
 
 
 def unrolled_space(sizes: Ints, lags: int, rows: int) -> int:
+    """Return the size of `back_through_time`'s scratch: deltas, ones, and the feedback weights."""
     units = int(sizes[1])
     return lags * rows * (units + 1) + units * units

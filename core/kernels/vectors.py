@@ -1,4 +1,8 @@
-"""Emit LLVM vector instructions for the CPU at hand, where numba's own loops fall short."""
+"""Emit LLVM vector instructions for the CPU at hand, where numba's own loops fall short.
+
+This code runs while a kernel is being compiled. Its variables hold LLVM values, which stand for
+the numbers that the kernel will see. A *lane* is one number's place in a vector register.
+"""
 
 from typing import Any
 
@@ -6,108 +10,158 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 
-_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
-BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16  # of a register
-WORD = ir.IntType(32)
+INT32 = ir.IntType(32)
+_ALIGNMENT = 4  # bytes; a vector may start at any float32 of an array
 
 
-class Vectors:
-    """Emits vector instructions over the arrays that a primitive was given."""
+def _register_bytes() -> int:
+    """Return the size of a vector register on the CPU that numba compiles for."""
+    features = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+    if "+avx512f" in features:
+        return 64
+    if "+avx" in features:
+        return 32
+    return 16
+
+
+REGISTER_BYTES = _register_bytes()
+
+
+class VectorBuilder:
+    """Emits vector instructions within a primitive, for the dtype of its first argument.
+
+    `arguments` has the primitive's arguments, with each array unpacked so that `size` and
+    `address` can read it. `lanes` is the number of values in a vector.
+    """
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
-        self.values = [
-            context.make_array(kind)(context, builder, value)
-            if isinstance(kind, types.Array)
+        self.arguments = [
+            context.make_array(numba_type)(context, builder, value)
+            if isinstance(numba_type, types.Array)
             else value
-            for kind, value in zip(signature.args, arguments, strict=True)
+            for numba_type, value in zip(signature.args, arguments, strict=True)
         ]
         dtype = signature.args[0].dtype
-        self.lanes = BYTES * 8 // dtype.bitwidth
+        self.lanes = REGISTER_BYTES * 8 // dtype.bitwidth
         self.type = ir.VectorType(context.get_value_type(dtype), self.lanes)
-        self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
         self.zero = ir.Constant(self.type, None)
+        self._suffix = f"v{self.lanes}f{dtype.bitwidth}"  # how LLVM's intrinsics name the type
 
-    def call(self, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    def call(self, name: str, result_type: Any, *arguments: Any) -> Any:
+        """Call the intrinsic `llvm.<name>`, and return its result."""
+        signature = ir.FunctionType(result_type, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
-        return self.builder.call(function, arguments, **options)
+        return self.builder.call(function, arguments)
 
     def size(self, array: Any, axis: int) -> Any:
+        """Return `array.shape[axis]`."""
         return self.builder.extract_value(array.shape, axis)
 
     def plus(self, index: Any, amount: int) -> Any:
+        """Return an LLVM integer plus a constant."""
         return self.builder.add(index, index.type(amount))
 
     def address(self, array: Any, *index: Any) -> Any:
+        """Return a pointer to `array[index]`. The array may have any strides."""
         pointer = array.data
         for axis, position in enumerate(index):
             offset = self.builder.mul(position, self.builder.extract_value(array.strides, axis))
-            bytes_ = self.builder.bitcast(pointer, cgutils.voidptr_t)
-            pointer = self.builder.bitcast(self.builder.gep(bytes_, [offset]), array.data.type)
+            as_bytes = self.builder.bitcast(pointer, cgutils.voidptr_t)
+            pointer = self.builder.bitcast(self.builder.gep(as_bytes, [offset]), array.data.type)
         return pointer
 
-    def splat(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
+        """Return a vector that has `value` in every lane."""
         empty = ir.Constant(ir.VectorType(value.type, self.lanes), ir.Undefined)
-        first = self.builder.insert_element(empty, value, WORD(0))
-        return self.builder.shuffle_vector(first, empty, ir.VectorType(WORD, self.lanes)(None))
+        in_first_lane = self.builder.insert_element(empty, value, INT32(0))
+        always_lane_zero = ir.VectorType(INT32, self.lanes)(None)
+        return self.builder.shuffle_vector(in_first_lane, empty, always_lane_zero)
 
-    def first(self, count: Any) -> Any:
-        """A mask that keeps the first `count` lanes."""
-        lanes = ir.VectorType(WORD, self.lanes)(list(range(self.lanes)))
-        return self.builder.icmp_signed("<", lanes, self.splat(self.builder.trunc(count, WORD)))
+    def mask_of_first(self, count: Any) -> Any:
+        """Return a mask that is true in the first `count` lanes."""
+        lane_numbers = ir.VectorType(INT32, self.lanes)(list(range(self.lanes)))
+        limit = self.broadcast(self.builder.trunc(count, INT32))
+        return self.builder.icmp_signed("<", lane_numbers, limit)
 
     def load(self, pointer: Any, mask: Any = None, skip: int = 0) -> Any:
-        pointer = self._widen(pointer, skip)
+        """Load the vector that lies `skip` vectors past `pointer`. Lanes outside `mask` are 0."""
+        pointer = self._vector_pointer(pointer, skip)
         if mask is None:
-            return self.builder.load(pointer, align=4)
-        name = f"masked.load.{self.suffix}.p0"
-        return self.call(name, self.type, pointer, WORD(4), mask, self.zero)
+            return self.builder.load(pointer, align=_ALIGNMENT)
+        name = f"masked.load.{self._suffix}.p0"
+        return self.call(name, self.type, pointer, INT32(_ALIGNMENT), mask, self.zero)
 
     def store(self, value: Any, pointer: Any, mask: Any = None, skip: int = 0) -> None:
-        pointer = self._widen(pointer, skip)
+        """Store a vector `skip` vectors past `pointer`, leaving out the lanes outside `mask`."""
+        pointer = self._vector_pointer(pointer, skip)
         if mask is None:
-            self.builder.store(value, pointer, align=4)
+            self.builder.store(value, pointer, align=_ALIGNMENT)
         else:
-            name = f"masked.store.{self.suffix}.p0"
-            self.call(name, ir.VoidType(), value, pointer, WORD(4), mask)
+            name = f"masked.store.{self._suffix}.p0"
+            self.call(name, ir.VoidType(), value, pointer, INT32(_ALIGNMENT), mask)
 
-    def look_up(self, table: Any, places: Any) -> Any:
-        """Entries of a table of 32 four-byte values, which is two registers where they are wide."""
-        if BYTES == 64:
-            low, high = self.load(table), self.load(table, skip=1)
-            return self.call("x86.avx512.vpermi2var.ps.512", self.type, low, places, high)
-        result, entries = self.zero, self.builder.bitcast(table, self.type.element.as_pointer())
-        for lane in map(WORD, range(self.lanes)):
-            entry = self.builder.gep(entries, [self.builder.extract_element(places, lane)])
+    def look_up(self, table: Any, positions: Any) -> Any:
+        """Return `table[positions]`, where `table` points to 32 values of four bytes each."""
+        if REGISTER_BYTES == 64:  # the table fits in two registers, which one instruction permutes
+            low = self.load(table)
+            high = self.load(table, skip=1)
+            return self.call("x86.avx512.vpermi2var.ps.512", self.type, low, positions, high)
+        entries = self.builder.bitcast(table, self.type.element.as_pointer())
+        result = self.zero
+        for lane in map(INT32, range(self.lanes)):
+            entry = self.builder.gep(entries, [self.builder.extract_element(positions, lane)])
             result = self.builder.insert_element(result, self.builder.load(entry), lane)
         return result
 
-    def sums(self, vectors: list[Any]) -> list[Any]:
-        """Each vector's sum, by folding it in half until one lane is left.
+    def sum_lanes(self, vectors: list[Any]) -> list[Any]:
+        """Return the sum of each vector's lanes. The number of vectors must be a power of two.
 
-        The halves of two vectors share a register, so that several cost little more than one.
+        Each vector is folded in half until one lane is left. The halves of two vectors share a
+        register, so that several sums cost little more than one.
         """
-        count, size = len(vectors), self.lanes  # a power of two, and each sum's remaining lanes
-        while size > 1:
-            half, pairs = size // 2, zip(vectors[::2], vectors[1::2] or vectors, strict=True)
-            width = vectors[0].type.count * min(len(vectors), 2)
-            low = [at + k for at in range(0, width, size) for k in range(half)]
-            picks = [ir.VectorType(WORD, len(low))([k + by for k in low]) for by in (0, half)]
+        sum_count = len(vectors)
+        lanes_per_sum = self.lanes
+        while lanes_per_sum > 1:
+            half = lanes_per_sum // 2
+            if len(vectors) > 1:
+                pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+                width = 2 * vectors[0].type.count
+            else:
+                pairs = [(vectors[0], vectors[0])]  # a shuffle takes two, but reads only the first
+                width = vectors[0].type.count
+            low_lanes = [start + k for start in range(0, width, lanes_per_sum) for k in range(half)]
+            high_lanes = [lane + half for lane in low_lanes]
             vectors = [
-                self.builder.fadd(*(self.builder.shuffle_vector(*pair, pick) for pick in picks))
+                self.builder.fadd(self._pick(pair, low_lanes), self._pick(pair, high_lanes))
                 for pair in pairs
             ]
-            size = half
-        each = count // len(vectors)
-        return [self.builder.extract_element(v, WORD(k)) for v in vectors for k in range(each)]
+            lanes_per_sum = half
+        sums_per_vector = sum_count // len(vectors)
+        return [
+            self.builder.extract_element(vector, INT32(lane))
+            for vector in vectors
+            for lane in range(sums_per_vector)
+        ]
 
-    def add_product(self, total: Any, left: Any, right: Any) -> None:
-        fused = self.call(
-            f"fmuladd.{self.suffix}", self.type, left, right, self.builder.load(total)
-        )
-        self.builder.store(fused, total)
+    def accumulators(self, height: int, width: int) -> list[list[Any]]:
+        """Return [height][width] pointers to vectors of zeros, which LLVM keeps in registers."""
+        return [
+            [cgutils.alloca_once_value(self.builder, self.zero) for _ in range(width)]
+            for _ in range(height)
+        ]
 
-    def _widen(self, pointer: Any, skip: int) -> Any:
-        wide = self.builder.bitcast(pointer, self.type.as_pointer())
-        return self.builder.gep(wide, [WORD(skip)])
+    def add_product(self, accumulator: Any, left: Any, right: Any) -> None:
+        """Add `left * right` to the vector that `accumulator` points to."""
+        total = self.builder.load(accumulator)
+        total = self.call(f"fmuladd.{self._suffix}", self.type, left, right, total)
+        self.builder.store(total, accumulator)
+
+    def _pick(self, pair: tuple[Any, Any], lanes: list[int]) -> Any:
+        """Return these lanes of two vectors that are laid end to end."""
+        return self.builder.shuffle_vector(*pair, ir.VectorType(INT32, len(lanes))(lanes))
+
+    def _vector_pointer(self, pointer: Any, skip: int) -> Any:
+        """Turn a pointer to a number into one to the vector that lies `skip` vectors further."""
+        as_vectors = self.builder.bitcast(pointer, self.type.as_pointer())
+        return self.builder.gep(as_vectors, [INT32(skip)])

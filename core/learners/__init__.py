@@ -1,1 +1,1 @@
-"""What a member can be: each learner fits one replica, and returns steps."""
+"""The kinds of model that a member can be. Each learner fits one replica, and returns steps."""

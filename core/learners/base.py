@@ -12,52 +12,65 @@ from demur.core.ensembles.trained import Link
 from demur.core.ensembles.transforms import Exponential
 from demur.core.tasks import Target
 
+_LARGEST_MULTIPLE = 3  # of the largest training value; keeps a log link from exploding on new rows
+
 
 class Replica(NamedTuple):
-    features: Floats  # float32 [rows, inputs], of all the training rows
-    targets: Floats  # float32 [rows, outputs]
+    """One member's bootstrap sample: all the training rows, and how often each was drawn."""
+
+    features: Floats  # float32 [rows, inputs]
+    targets: Floats  # float32 [rows, outputs]: one-hot classes, or standardised values
     weights: Floats  # float32 [rows]
-    counts: Ints  # how often each row was drawn
+    counts: Ints  # [rows]: how often each row was drawn
     target: Target
     unlabelled: Floats | None = None  # further rows of features, for the bias constraints
 
     @property
-    def zero(self) -> float:
-        """Where a value of 0 stands among the standardised targets."""
-        return -self.target.mean / self.target.spread
-
-    @property
     def rows(self) -> Ints:
+        """The positions of the rows that were drawn at least once."""
         return np.flatnonzero(self.counts)
 
     @property
     def drawn(self) -> Ints:
-        """`rows`, each as often as it was drawn."""
+        """The position of each row, repeated as often as it was drawn."""
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
 
     @property
     def drawn_weights(self) -> Floats:
-        """For `rows`."""
+        """The weight of each of `rows`, times how often it was drawn."""
         return (self.weights * self.counts).astype(np.float32)[self.rows]
 
-    def over_mean(self) -> "Replica":
-        """With its values as multiples of their mean, for a log link."""
-        return self._replace(targets=np.maximum(1 - self.targets / np.float32(self.zero), 0))
+    def for_log_link(self) -> "Replica":
+        """Return a copy whose targets are the values as multiples of their mean, and at least 0."""
+        multiples = 1 - self.targets / np.float32(self._standardised_zero)
+        return self._replace(targets=np.maximum(multiples, 0))
 
-    def exponential(self) -> Step:
-        """From the logarithm of such a multiple back to a standardised value."""
-        largest = 1 - float(self.targets.max()) / self.zero
-        return Exponential(-self.zero, float(f"{np.log(3 * largest):.1f}"))
+    def inverse_log_link(self) -> Step:
+        """Return the step from the logarithm of a multiple of the mean to a standardised value."""
+        largest_multiple = 1 - float(self.targets.max()) / self._standardised_zero
+        # The cap is rounded, so that it gives no row's value away.
+        cap = float(f"{np.log(_LARGEST_MULTIPLE * largest_multiple):.1f}")
+        return Exponential(-self._standardised_zero, cap)
+
+    @property
+    def _standardised_zero(self) -> float:
+        """Where a value of 0 stands among the standardised targets."""
+        return -self.target.mean / self.target.spread
 
 
 @dataclass(frozen=True)
 class Learner(ABC):
-    """Its fields are its settings, which the search replaces one at a time."""
+    """A way to fit one member. Its fields are its settings, which the search varies."""
 
     @abstractmethod
-    def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]: ...
+    def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
+        """Return the steps that turn features [rows, inputs] into scores [rows, outputs].
+
+        All randomness must come from `rng`, so that a seed gives one model.
+        """
 
     def link(self, target: Target) -> Link:
+        """Return the name of the function that turns its scores into probabilities or a value."""
         return target.link
 
     @property

@@ -1,11 +1,11 @@
 """Members made of trees, which see steps and interactions that small networks miss."""
 
 from dataclasses import dataclass
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 
-from demur.core.arrays import Floats
+from demur.core.arrays import Flags, Floats, Ints
 from demur.core.ensembles.predictors import Forest
 from demur.core.ensembles.steps import Step
 from demur.core.ensembles.trained import Link
@@ -14,13 +14,40 @@ from demur.core.kernels.trees import NEVER, Growth, Nodes, Scratch, grow_forest
 from demur.core.learners.base import Learner, Replica
 from demur.core.tasks import Classification, Target
 
-_LEAF_VALUES = 1 << 15  # per tree, so that files stay small whatever the rows and classes
+_LEAF_VALUES = 1 << 15  # in a tree, so that files stay small whatever the rows and classes
+_LEAST_VALUES_PER_LEAF = 8  # its nodes take room too, so a leaf counts as at least so many values
+_LEAST_LEAF_BUDGET = 64  # however many classes there are, a tree may have so many leaves
+_USEFUL_SPLITS = 4096  # bounds the list of earlier splits whose features boosting tries again
+
+
+class _GrownForest(NamedTuple):
+    """What the kernel leaves behind."""
+
+    nodes: Nodes  # with room to spare
+    node_count: int
+    gains: Floats  # [features]
 
 
 @final
 @dataclass(frozen=True)
 class Trees(Learner):
-    """Extremely randomised trees, or with a `learning_rate`, gradient-boosted ones."""
+    """Fits extremely randomised trees, or with a `learning_rate`, gradient-boosted ones.
+
+    Attributes
+    ----------
+    trees, depth
+        How many trees a member has, and how deep each may grow.
+    tries
+        How many random splits are compared at each node.
+    least_rows
+        A node with fewer distinct rows is not split.
+    learning_rate
+        The share of its Newton step that a boosted tree takes. With 0, the trees are independent.
+    smoothing
+        An L2 penalty on the leaves' values, which shrinks those of small leaves most.
+    log_link
+        Whether to boost values of 0 or more by the Poisson loss.
+    """
 
     trees: int = 10
     depth: int = 32
@@ -28,73 +55,113 @@ class Trees(Learner):
     least_rows: int = 2
     learning_rate: float = 0.0
     smoothing: float = 1e-6
-    log_link: bool = False  # for boosting values of 0 or more, by the Poisson loss
+    log_link: bool = False
 
     def link(self, target: Target) -> Link:
+        """Return the target's usual link, except that unboosted trees give shares of classes."""
         if not self.learning_rate and isinstance(target, Classification):
             return "proportion"
         return target.link
 
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
-        nodes, used, _ = self._grow(replica.over_mean() if self.log_link else replica, rng)
-        forest = self._pack(nodes, used, pair=replica.targets.shape[1] == 2)
-        return (forest, replica.exponential()) if self.log_link else (forest,)
+        """Grow a forest. Under a log link, its inverse follows as a step."""
+        grown = self._grow(replica.for_log_link() if self.log_link else replica, rng)
+        forest = self._as_step(grown, two_classes=replica.targets.shape[1] == 2)
+        if self.log_link:
+            return forest, replica.inverse_log_link()
+        return (forest,)
 
     def gains(self, replica: Replica, rng: np.random.Generator) -> Floats:
-        """How much the splits on each feature reduce the loss."""
-        return self._grow(replica, rng)[2]
+        """Grow a forest, and return how much the splits on each feature lower the loss."""
+        return self._grow(replica, rng).gains
 
-    def _grow(self, replica: Replica, rng: np.random.Generator) -> tuple[Nodes, int, Floats]:
-        rows, targets = replica.rows, replica.targets
-        targets = np.ascontiguousarray(targets[rows, int(targets.shape[1] == 2) :].T)
-        outputs = len(targets)
-        leaves = min(2**self.depth, len(rows), max(64, _LEAF_VALUES // max(outputs, 8)))
+    def _grow(self, replica: Replica, rng: np.random.Generator) -> _GrownForest:
+        """Run the kernel on the replica's rows. Of two classes, it fits only the second."""
+        rows = replica.rows
+        targets = replica.targets[rows]
+        if targets.shape[1] == 2:
+            targets = targets[:, 1:]
+        outputs = targets.shape[1]
+
+        leaf_budget = max(_LEAST_LEAF_BUDGET, _LEAF_VALUES // max(outputs, _LEAST_VALUES_PER_LEAF))
+        most_leaves = min(2**self.depth, len(rows), leaf_budget)
+        least_rows = self.least_rows
+        if not self.learning_rate:  # such trees grow deep, so they must spread their leaves
+            least_rows = max(least_rows, len(rows) // most_leaves)
         growth = Growth(
-            self.trees,
-            self.depth,
-            self.tries,
-            max(self.least_rows, len(rows) // leaves if not self.learning_rate else 0),
-            float(self.learning_rate),
-            float(self.smoothing),
-            isinstance(replica.target, Classification),
-            self.log_link,
+            trees=self.trees,
+            depth=self.depth,
+            tries=self.tries,
+            least_rows=least_rows,
+            learning_rate=float(self.learning_rate),
+            smoothing=float(self.smoothing),
+            log_loss=isinstance(replica.target, Classification),
+            log_link=self.log_link,
         )
-        x = np.ascontiguousarray(replica.features[rows].T)
-        nodes, scratch = _space(self.trees, 2 * leaves, outputs, *x.shape)
-        weights = replica.drawn_weights
-        used = grow_forest(x, targets, weights, growth, nodes, scratch, generator_state(rng))
-        return nodes, used, scratch.gains
 
-    def _pack(self, nodes: Nodes, used: int, pair: bool) -> Forest:
-        threshold, child = nodes.threshold[:used].copy(), nodes.child[:used]
+        nodes_per_tree = 2 * most_leaves
+        nodes = _allocate_nodes(self.trees, nodes_per_tree, outputs)
+        scratch = _allocate_scratch(len(rows), replica.features.shape[1], nodes_per_tree, outputs)
+        node_count = grow_forest(
+            np.ascontiguousarray(replica.features[rows].T),
+            np.ascontiguousarray(targets.T),
+            replica.drawn_weights,
+            growth,
+            nodes,
+            scratch,
+            generator_state(rng),
+        )
+        return _GrownForest(nodes, node_count, scratch.gains)
+
+    def _as_step(self, grown: _GrownForest, two_classes: bool) -> Forest:
+        """Copy the used nodes into a `Forest`, giving the first of two classes its own values."""
+        nodes, count = grown.nodes, grown.node_count
+        threshold = nodes.threshold[:count].copy()
+        child = nodes.child[:count]
         is_leaf = threshold >= NEVER
-        values: Floats = nodes.value[:used][is_leaf]
-        if pair:
-            other = 0 * values if self.learning_rate else np.float32(1 / self.trees) - values
-            values = np.hstack([other, values])
-        links = np.array([nodes.feature[:used], child, np.cumsum(is_leaf) * is_leaf - is_leaf])
-        depth, level = 0, nodes.roots
-        while len(level := child[level[~is_leaf[level]]]):
-            depth, level = depth + 1, np.concatenate([level, level + 1])
-        return Forest(links.astype(np.int32), threshold, values, nodes.roots, depth)
+        leaves: Floats = nodes.value[:count][is_leaf]
+        if two_classes:
+            # Boosting gives log odds against a score of 0. Otherwise each tree has an equal part
+            # of the total probability.
+            first_class = 0 * leaves if self.learning_rate else np.float32(1 / self.trees) - leaves
+            leaves = np.hstack([first_class, leaves])
+        leaf_numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1, 0)
+        links = np.array([nodes.feature[:count], child, leaf_numbers], np.int32)
+        return Forest(links, threshold, leaves, nodes.roots, _depth(nodes.roots, child, is_leaf))
 
 
-def _space(count: int, size: int, outputs: int, features: int, rows: int) -> tuple[Nodes, Scratch]:
-    nodes = Nodes(
-        feature=np.empty(count * size, np.int32),
-        threshold=np.empty(count * size, np.float32),
-        child=np.empty(count * size, np.int32),
-        value=np.empty((count * size, outputs), np.float32),
-        roots=np.empty(count, np.int32),
+def _depth(roots: Ints, child: Ints, is_leaf: Flags) -> int:
+    """Return the number of splits on the longest path from a root to a leaf."""
+    depth = 0
+    level = roots
+    while not is_leaf[level].all():
+        left_children = child[level[~is_leaf[level]]]
+        level = np.concatenate([left_children, left_children + 1])
+        depth += 1
+    return depth
+
+
+def _allocate_nodes(trees: int, nodes_per_tree: int, outputs: int) -> Nodes:
+    """Return room for the nodes of a whole forest."""
+    count = trees * nodes_per_tree
+    return Nodes(
+        feature=np.empty(count, np.int32),
+        threshold=np.empty(count, np.float32),
+        child=np.empty(count, np.int32),
+        value=np.empty((count, outputs), np.float32),
+        roots=np.empty(trees, np.int32),
     )
-    scratch = Scratch(
+
+
+def _allocate_scratch(rows: int, features: int, nodes_per_tree: int, outputs: int) -> Scratch:
+    """Return the working memory that `grow_forest` needs."""
+    return Scratch(
         order=np.empty(rows, np.int32),
-        sums=np.empty((outputs + 1, rows), np.float32),
+        residuals=np.empty((outputs + 1, rows), np.float32),
         totals=np.empty(outputs + 1, np.float32),
-        side=np.empty(rows, np.float32),
+        per_row=np.empty(rows, np.float32),
         scores=np.zeros((outputs, rows), np.float32),
-        spans=np.empty((size, 3), np.int64),
+        spans=np.empty((nodes_per_tree, 3), np.int64),
         gains=np.zeros(features),
-        useful=np.zeros(4096, np.int64),
+        useful=np.zeros(_USEFUL_SPLITS, np.int64),
     )
-    return nodes, scratch

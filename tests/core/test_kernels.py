@@ -85,10 +85,10 @@ def test_gradients_match_finite_differences(activation, loss, sizes):
     nudges = 1e-6 * np.eye(len(weights))
     expected = [(objective(weights + h) - objective(weights - h)) / 2e-6 for h in nudges]
     space, code = workspace(sizes, 11), network.ACTIVATIONS.index(activation)
-    network.forward(x, weights, sizes, code, space.units, space.scores)
+    network.forward(x, weights, sizes, code, space.activity, space.scores)
     network.loss_slopes(space.scores, targets, row_weights, loss)
     network.backward(
-        x, space.scores, weights, sizes, code, space.units, space.scratch, space.gradient
+        x, space.scores, weights, sizes, code, space.activity, space.scratch, space.gradient
     )
     assert np.allclose(space.gradient, expected, atol=2e-4, rtol=1e-4)
 
