@@ -1,42 +1,62 @@
-"""One tree of errors. Each message says what is wrong, where, and what to do."""
+"""The errors that demur raises, which all derive from `DemurError`, and its one warning."""
 
 
 class DemurError(Exception):
-    """The root. `code` is what the HTTP API reports beside the message."""
+    """The base class of every error that demur raises on purpose.
+
+    The message says what is wrong, where, and what to do. Errors about rows, labels, options and
+    model files are also a `ValueError`, as scikit-learn expects.
+
+    Attributes
+    ----------
+    code : str
+        A short name for the kind of error, such as "bad_input" or "bad_option". The HTTP API
+        reports it beside the message.
+
+    Examples
+    --------
+    >>> from demur import DemurError, ICMClassifier
+    >>> rows = [[float(number)] for number in range(30)]
+    >>> try:
+    ...     ICMClassifier().fit(rows, ["good"] * 30)
+    ... except DemurError as error:
+    ...     print(error.code, isinstance(error, ValueError))
+    bad_input True
+    """
 
     code = "error"
 
 
 class InputError(DemurError, ValueError):
-    """Rows or labels that cannot be used."""
+    """Some rows or labels cannot be used."""
 
     code = "bad_input"
 
 
 class CellTypeError(InputError, TypeError):
-    """A cell that is neither a number, text, a date nor a gap."""
+    """A cell is not a number, text, a date or a missing value."""
 
 
 class LimitError(InputError):
-    """Input past a stated limit."""
+    """The input is larger than a stated limit."""
 
     code = "too_large"
 
 
 class OptionError(DemurError, ValueError):
-    """A setting that is out of range, or that contradicts another."""
+    """A setting is out of range, or contradicts another."""
 
     code = "bad_option"
 
 
 class ModelFileError(DemurError, ValueError):
-    """Bytes that are not a sound model."""
+    """A file does not hold a sound model."""
 
     code = "bad_model_file"
 
 
 class MismatchError(DemurError, ValueError):
-    """An ensemble that does not fit the model it is to join."""
+    """An ensemble does not fit the model that it is to join."""
 
     code = "mismatch"
 
@@ -47,12 +67,8 @@ class CertificateError(DemurError, ValueError):
     code = "not_certified"
 
 
-class DependenceWarning(UserWarning):
-    """`fit` found that rows are tied together, and says how it took them."""
-
-
 class MissingExtraError(DemurError, ImportError):
-    """A feature whose optional dependencies are not installed."""
+    """A `feature` needs the optional dependencies of an `extra`, which are not installed."""
 
     code = "missing_extra"
 
@@ -60,3 +76,28 @@ class MissingExtraError(DemurError, ImportError):
         super().__init__(
             f"{feature} needs the '{extra}' extra: run pip install '.[{extra}]' in demur's folder."
         )
+
+
+class DependenceWarning(UserWarning):
+    """Warns that `fit` found rows that are tied together, and says how it took them.
+
+    Visits of one patient, or days of one series, resemble each other more than new rows will. The
+    model is still trained, and its figures allow for the ties. To say yourself what ties the rows,
+    pass `groups` or `time`. If new rows will be as closely tied to the training rows as those are
+    to each other, pass `independent=True`.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from demur import DependenceWarning, EnsembleClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> patient = np.repeat(np.arange(50), 4)
+    >>> visits = pd.DataFrame({"patient": patient, "pulse": rng.normal(70, 10, 200)})
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always")
+    ...     _ = EnsembleClassifier(solver="ridge", random_state=0).fit(visits, patient % 2)
+    >>> any(warning.category is DependenceWarning for warning in caught)
+    True
+    """

@@ -1,1 +1,1 @@
-"""Projection pursuit, exploratory and supervised (section 5)."""
+"""Projection pursuit (section 5): directions found without labels, and regression along some."""
