@@ -13,6 +13,7 @@ from demur.core.ensembles.predictors import Forest, Network
 from demur.core.ensembles.responses import Responses
 from demur.core.ensembles.transforms import Curves, Ramps, Similarities, SoftClip
 from demur.core.kernels import network
+from demur.core.kernels.forests import TILE
 from demur.core.kernels.jit import exp, log
 from demur.core.kernels.products import matmul, matmul_transposed
 from demur.core.kernels.trees import NEVER
@@ -26,10 +27,12 @@ ACTIVATIONS = {"relu": lambda z: np.maximum(z, 0), "tanh": np.tanh, "logistic": 
 
 
 def normal(*shape, seed=0):
+    """Return float32 standard normal values, which depend only on the shape and the seed."""
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
 def slow_scores(x, weights, sizes, activation):
+    """Return a network's scores, by unpacking its flat weights a layer at a time."""
     rest = weights.astype(np.float64)
     for layer, (before, width) in enumerate(pairwise(sizes), 2):
         matrix, bias, rest = np.split(rest, [before * width, (before + 1) * width])
@@ -43,13 +46,13 @@ def slow_scores(x, weights, sizes, activation):
 def test_products_of_any_shape_match_and_stay_inside(rows, depth, columns, transposed):
     a, b, bias = normal(rows, depth), normal(depth, columns, seed=1), normal(columns)
     expected = a.astype(float) @ b + bias
-    room = np.full(rows * columns + 16, 7, np.float32)
-    out = room[:-16].reshape(rows, columns)
+    padded = np.full(rows * columns + 16, 7, np.float32)  # a stray store would change a last 7
+    out = padded[:-16].reshape(rows, columns)
     matmul(np.asfortranarray(a) if transposed else a, b, bias, out, 0.0)
     assert np.allclose(out, np.maximum(expected, 0), atol=1e-4)
     matmul_transposed(a, np.ascontiguousarray(b.T), bias, out)
     assert np.allclose(out, expected, atol=1e-4)
-    assert (room[-16:] == 7).all()
+    assert (padded[-16:] == 7).all()
 
 
 def test_exp_is_good_to_float32():
@@ -59,7 +62,7 @@ def test_exp_is_good_to_float32():
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("sizes", [(5, 3), (7, 33, 2), (4, 70, 9, 5)])
-def test_the_forward_pass(activation, sizes):
+def test_the_forward_pass_matches_numpy(activation, sizes):
     sizes, x = np.array(sizes, np.int32), normal(131, sizes[0])
     weights = 2 * initial_weights(sizes, np.random.default_rng(0))
     expected = slow_scores(x, weights, sizes, activation)
@@ -93,7 +96,7 @@ def test_gradients_match_finite_differences(activation, loss, sizes):
     assert np.allclose(space.gradient, expected, atol=2e-4, rtol=1e-4)
 
 
-def test_the_transforms():
+def test_the_transforms_match_their_formulas():
     x, knots, values = 2 * normal(70, 3), np.sort(normal(3, 6)), normal(3, 6, seed=2)
     curves = np.transpose([np.interp(x[:, j], knots[j], values[j]) for j in range(3)])
     assert np.allclose(Curves(knots, values).apply(x), curves, atol=1e-5)
@@ -101,16 +104,22 @@ def test_the_transforms():
     assert np.allclose(
         Ramps.select(np.array([2, 0]), np.array([2.0, -1])).apply(x), x[:, [2, 0]] * [2, -1]
     )
-    marks = normal(21, 3)
-    squared = cdist(x, marks, "sqeuclidean")
+    landmarks = normal(21, 3)
+    squared = cdist(x, landmarks, "sqeuclidean")
     assert np.allclose(
-        Similarities(marks, 0.3, "gaussian").apply(x), np.exp(-0.3 * squared), atol=1e-5
+        Similarities(landmarks, 0.3, "gaussian").apply(x), np.exp(-0.3 * squared), atol=1e-5
     )
     laplace = np.exp(-0.3 * np.sqrt(squared + 1e-3))
-    assert np.allclose(Similarities(marks, 0.3, "laplace").apply(x), laplace, atol=1e-5)
+    assert np.allclose(Similarities(landmarks, 0.3, "laplace").apply(x), laplace, atol=1e-5)
+
+
+def boosted(trees, depth, least_rows=4):
+    """Return a learner of boosted trees, which learns fast enough for a small test."""
+    return Trees(trees, depth, tries=4, least_rows=least_rows, learning_rate=0.3, smoothing=1.0)
 
 
 def replica_of(classes, rows=300):
+    """Return a bootstrap replica whose class depends on a product of features, and its classes."""
     x, rng = normal(rows, 5), np.random.default_rng(0)
     y = np.digitize(x[:, 0] * x[:, 1], [0] if classes == 2 else [-0.3, 0.3])
     counts = np.bincount(rng.integers(rows, size=rows), minlength=rows)
@@ -121,7 +130,7 @@ def replica_of(classes, rows=300):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
-    "learner", [Trees(8), Trees(60, 4, 4, 4, 0.3, 1.0)], ids=["bagged", "boosted"]
+    "learner", [Trees(trees=8), boosted(trees=60, depth=4)], ids=["bagged", "boosted"]
 )
 def test_forests_learn_and_are_walked_rightly(classes, learner):
     replica, y = replica_of(classes)
@@ -139,9 +148,9 @@ def test_forests_learn_and_are_walked_rightly(classes, learner):
         [sum(walk(r, n) for n in forest.roots) for r in replica.features[:40]],
         atol=1e-5,
     )
-    right = scores.argmax(axis=1) == y
-    assert right[replica.counts > 0].mean() > 0.98
-    assert right[replica.counts == 0].mean() > 0.7
+    is_correct = scores.argmax(axis=1) == y
+    assert is_correct[replica.counts > 0].mean() > 0.98
+    assert is_correct[replica.counts == 0].mean() > 0.7
 
 
 @pytest.mark.parametrize("rows", [6, 300])
@@ -155,7 +164,7 @@ def test_ridge_matches_scikit_learn(rows):
     assert np.allclose(step.apply(replica.features), expected, atol=1e-4)
 
 
-def test_kernel_responses():
+def test_shares_of_filter_responses_match_a_direct_count():
     traces, taps, levels = normal(3, 40).astype(float), normal(2, 9), normal(2, 6)
     spans = np.array([[20, 2, 24], [88, 3, 40]], np.int32)
     expected = []
@@ -169,14 +178,20 @@ def test_kernel_responses():
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize(
     "learner",
-    [Trees(6), Trees(20, 4, 4, 4, 0.3, 1.0), Trees(9, 7, 4, 2, 0.3, 1.0), Trees(3, 0)],
-    ids=str,
+    [
+        Trees(trees=6),
+        boosted(trees=20, depth=4),
+        boosted(trees=9, depth=7, least_rows=2),
+        Trees(trees=3, depth=0),
+    ],
+    ids=["deep", "one chunk a tree", "several chunks a tree", "only leaves"],
 )
 def test_scanning_a_forest_equals_walking_it_to_the_bit(classes, learner):
     replica, _ = replica_of(classes)
     (forest,) = learner.fit(replica, np.random.default_rng(0))
     rows = replica.features[:150]
-    assert forest.pack(rows.shape[1]).ints[2][0] < 64  # or no tile would be scanned
+    least_rows_to_scan = forest.pack(rows.shape[1]).ints[2][0]
+    assert least_rows_to_scan < TILE  # or no tile would be scanned
     assert np.array_equal(forest.apply(rows), np.vstack([forest.apply(row[None]) for row in rows]))
 
 
@@ -193,6 +208,6 @@ def test_nodes_that_form_no_trees_are_walked_as_they_are(seed):
     assert np.array_equal(forest.apply(rows), np.vstack([forest.apply(row[None]) for row in rows]))
 
 
-def test_the_vectorising_logarithm():
+def test_log_is_good_to_eleven_places():
     values = 10 ** np.random.default_rng(0).uniform(-300, 100, 2000)
     assert np.allclose([*map(log, values)], np.log(values), rtol=0, atol=1e-11)

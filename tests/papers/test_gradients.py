@@ -10,7 +10,7 @@ from scipy.special import expit, log_softmax
 from demur.core.ensembles.predictors import Network, Recurrent
 from demur.core.errors import ModelFileError
 from demur.core.kernels import network
-from demur.core.kernels.indices import INDICES, TABLE_ROWS, index_slopes
+from demur.core.kernels.indices import INDICES, TABLE_ROWS, VALUE, index_slopes
 from demur.core.learners.bfgs import minimise
 from demur.core.learners.objective import Objective, constraint_on, workspace
 from demur.core.pursuit.projections import interest
@@ -18,19 +18,21 @@ from demur.core.pursuit.projections import interest
 ROWS, INPUTS, UNITS, OUTPUTS = 23, 7, 5, 3
 
 
-def index_of(c, index):
-    t, third, fourth = ((c**power).mean(axis=0) for power in (2, 3, 4))
+def index_of(activity, index):
+    """Return the projection index of each column, by the formulas of docs/pursuit.md."""
+    second, third, fourth = ((activity**power).mean(axis=0) for power in (2, 3, 4))
     return {
-        "bcm": third / 3 - t**2 / 4,
-        "skewness1": third / t**1.5,
-        "skewness2": third - t**1.5,
-        "kurtosis1": fourth / t**2 - 3,
-        "kurtosis2": fourth - 3 * t**2,
-        "negentropy": stats.skew(c) ** 2 / 12 + stats.kurtosis(c) ** 2 / 48,
+        "bcm": third / 3 - second**2 / 4,
+        "skewness1": third / second**1.5,
+        "skewness2": third - second**1.5,
+        "kurtosis1": fourth / second**2 - 3,
+        "kurtosis2": fourth - 3 * second**2,
+        "negentropy": stats.skew(activity) ** 2 / 12 + stats.kurtosis(activity) ** 2 / 48,
     }[index]
 
 
 def differences(function, point):
+    """Return the gradient of a function by central differences, in the shape of `point`."""
     steps = 1e-6 * np.eye(point.size).reshape(-1, *point.shape)
     return (
         np.reshape([function(point + s) - function(point - s) for s in steps], point.shape) / 2e-6
@@ -39,25 +41,27 @@ def differences(function, point):
 
 @pytest.mark.parametrize("index", INDICES)
 def test_an_index_and_its_gradient(index):
-    c = np.random.default_rng(0).gamma(2, 0.5, (12, 2))
-    table, slopes = np.empty((TABLE_ROWS, 2)), np.empty_like(c)
-    index_slopes(c, INDICES.index(index), table, slopes)
-    np.testing.assert_allclose(table[0], index_of(c, index), rtol=1e-5)
-    expected = differences(lambda c: index_of(c, index).sum(), c)
+    activity = np.random.default_rng(0).gamma(2, 0.5, (12, 2))
+    table, slopes = np.empty((TABLE_ROWS, 2)), np.empty_like(activity)
+    index_slopes(activity, INDICES.index(index), table, slopes)
+    np.testing.assert_allclose(table[VALUE], index_of(activity, index), rtol=1e-5)
+    expected = differences(lambda nudged: index_of(nudged, index).sum(), activity)
     np.testing.assert_allclose(slopes, expected, rtol=1e-4, atol=1e-7)
 
-    z = c - 1
-    expected = differences(lambda z: interest(z, index)[0].sum(), z)
-    np.testing.assert_allclose(interest(z, index)[1], expected, rtol=1e-4, atol=1e-7)
+    projections = activity - 1
+    expected = differences(lambda nudged: interest(nudged, index)[0].sum(), projections)
+    np.testing.assert_allclose(interest(projections, index)[1], expected, rtol=1e-4, atol=1e-7)
 
 
-def layers(point, reads):
-    first, bias, last, offset = np.split(point, np.cumsum([reads * UNITS, UNITS, UNITS * OUTPUTS]))
-    return first.reshape(reads, UNITS), bias, last.reshape(OUTPUTS, UNITS).T, offset
+def layers(point, inputs):
+    """Split flat weights into the hidden weights and biases, and then the output layer's."""
+    first, bias, last, offset = np.split(point, np.cumsum([inputs * UNITS, UNITS, UNITS * OUTPUTS]))
+    return first.reshape(inputs, UNITS), bias, last.reshape(OUTPUTS, UNITS).T, offset
 
 
-def problem(reads, lags=None):
-    rng, sizes = np.random.default_rng(1), np.array([reads, UNITS, OUTPUTS], np.int32)
+def problem(inputs, lags=None):
+    """Return a network's sizes, a workspace that holds random rows, and random weights."""
+    rng, sizes = np.random.default_rng(1), np.array([inputs, UNITS, OUTPUTS], np.int32)
     space = workspace(sizes, ROWS, lags)
     space.x[:], space.row_weights[:] = rng.normal(size=space.x.shape), rng.random(ROWS)
     space.targets[:] = np.eye(OUTPUTS)[rng.integers(OUTPUTS, size=ROWS)]
@@ -65,6 +69,7 @@ def problem(reads, lags=None):
 
 
 def assert_agree(objective, slow, point):
+    """Check an objective's value and gradient against a slow formula for the value."""
     value, gradient = objective(point)
     assert value == pytest.approx(slow(point), rel=1e-4)
     np.testing.assert_allclose(gradient, differences(slow, point), rtol=2e-3, atol=2e-4)
@@ -73,9 +78,9 @@ def assert_agree(objective, slow, point):
 @pytest.mark.parametrize("index", INDICES)
 def test_equations_7_and_18_with_unlabelled_rows(index):
     sizes, space, point = problem(INPUTS)
-    extra = np.random.default_rng(2).normal(size=(ROWS, INPUTS)).astype(np.float32)
-    constraint = constraint_on(sizes, index, 30.0, ROWS, extra)
-    constraint.x[:] = np.vstack([space.x, extra])
+    unlabelled = np.random.default_rng(2).normal(size=(ROWS, INPUTS)).astype(np.float32)
+    constraint = constraint_on(sizes, index, 30.0, ROWS, unlabelled)
+    constraint.x[:] = np.vstack([space.x, unlabelled])
     eta = 0.5 / (UNITS - 1) if index == "bcm" else 0
     inhibition = (1 + eta) * np.eye(UNITS) - eta
 
@@ -86,8 +91,10 @@ def test_equations_7_and_18_with_unlabelled_rows(index):
         activity = expit((constraint.x @ first + bias) @ inhibition)
         return loss + 0.01 * point @ point - 30 * index_of(activity, index).mean()
 
-    codes = (network.LOGISTIC, network.LOGISTIC_SQUARED)
-    assert_agree(Objective(sizes, *codes, 0.01, space, constraint), slow, point)
+    objective = Objective(
+        sizes, network.LOGISTIC, network.LOGISTIC_SQUARED, 0.01, space, constraint
+    )
+    assert_agree(objective, slow, point)
 
 
 @pytest.mark.parametrize("window", [1, 3, INPUTS])
@@ -95,9 +102,10 @@ def test_recurrent_units(window):
     sizes, space, point = problem(window + UNITS, INPUTS)
 
     def scores(point):
-        (first, bias, last, offset), hidden = layers(point, sizes[0]), np.zeros((ROWS, UNITS))
-        for at in range(INPUTS - window + 1):
-            hidden = np.tanh(np.hstack([space.x[:, at : at + window], hidden]) @ first + bias)
+        first, bias, last, offset = layers(point, sizes[0])
+        hidden = np.zeros((ROWS, UNITS))
+        for start in range(INPUTS - window + 1):
+            hidden = np.tanh(np.hstack([space.x[:, start : start + window], hidden]) @ first + bias)
         return hidden @ last + offset
 
     def slow(point):
@@ -119,11 +127,11 @@ def test_a_recurrent_step_that_would_read_outside_its_row_is_refused():
 
 
 def test_bfgs_finds_the_floor_of_rosenbrocks_valley():
-    found = minimise(lambda x: (optimize.rosen(x), optimize.rosen_der(x)), np.zeros(10), 300)
-    np.testing.assert_allclose(found, 1, atol=1e-4)
+    minimum = minimise(lambda x: (optimize.rosen(x), optimize.rosen_der(x)), np.zeros(10), 300)
+    np.testing.assert_allclose(minimum, 1, atol=1e-4)
 
 
 def test_many_variables_converge_in_few_steps():
     scale = np.linspace(1, 50, 3000)
-    found = minimise(lambda x: (scale @ (x - 1) ** 2, 2 * scale * (x - 1)), 0 * scale, 30)
-    np.testing.assert_allclose(found, 1, atol=0.02)
+    minimum = minimise(lambda x: (scale @ (x - 1) ** 2, 2 * scale * (x - 1)), 0 * scale, 30)
+    np.testing.assert_allclose(minimum, 1, atol=0.02)
