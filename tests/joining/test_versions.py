@@ -9,6 +9,7 @@ from demur import Client, load
 from demur.app.client import ServiceError
 from demur.app.registry import tables
 from demur.core.errors import OptionError
+from tests.altered import with_predictor
 from tests.files.recordings import tone, wav
 from tests.samples import loans, prices
 from tests.servers import KEY
@@ -108,7 +109,7 @@ def test_a_name_cannot_lead_the_client_to_another_route(api):
 
 
 def test_the_client_sends_a_waveform_with_its_options(api, wave_model, tmp_path):
-    timed = replace(wave_model, schema=replace(wave_model.schema, sample_rate=64.0))
+    timed = with_predictor(wave_model, schema=replace(wave_model.schema, sample_rate=64.0))
     api.push("waves", timed)
     (tmp_path / "long.wav").write_bytes(wav(tone(64, 5), 64))
     assert api.predict("waves", tmp_path / "long.wav", start=1.5)["window"]["start"] == 1.5
