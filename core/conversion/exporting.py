@@ -4,18 +4,12 @@ import warnings
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import skl2onnx
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
+from skl2onnx.sklapi import CastTransformer
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-
-from demur.core.errors import MissingExtraError
-
-try:
-    import skl2onnx
-    from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
-    from skl2onnx.sklapi import CastTransformer
-except ImportError as error:
-    raise MissingExtraError("from_sklearn", "onnx") from error
 
 from demur.core.conversion import imputers
 from demur.core.conversion.boosters.to_onnx import Boosted

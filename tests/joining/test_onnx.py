@@ -1,3 +1,5 @@
+"""ONNX files are wired to a model's columns and classes, and unsound ones are refused."""
+
 import pickle
 import sys
 from dataclasses import replace
@@ -27,12 +29,14 @@ from tests.samples import loans, prices
 X, y = loans(40, seed=5)
 
 
-def wired(model, *protos, **options):
+def import_for(model, *protos, **options):
+    """Import ONNX models for this model's columns and classes. Return the ensemble and notes."""
     files = [proto.SerializeToString() for proto in protos]
     return import_graphs(files, model.schema, model.target, **options)
 
 
 def answers(model, ensemble, X=X):
+    """Return the means and variances that the ensemble alone gives the rows."""
     return score_alone(ensemble, model.schema)(encode(model.schema, X))
 
 
@@ -51,7 +55,7 @@ def answers(model, ensemble, X=X):
     ],
 )
 def test_every_layout_gives_the_members_mean_and_variance(loan_model, protos, rows):
-    ensemble, notes = wired(loan_model, *protos)
+    ensemble, notes = import_for(loan_model, *protos)
     means, variance = answers(loan_model, ensemble, X[:rows])
     np.testing.assert_allclose(means, votes(X[:rows]).mean(axis=0), atol=1e-6)
     np.testing.assert_allclose(variance, 2 * votes(X[:rows]).var(0, ddof=1).sum(1), atol=1e-6)
@@ -61,7 +65,7 @@ def test_every_layout_gives_the_members_mean_and_variance(loan_model, protos, ro
 def test_regression_members_lie_along_an_axis(price_model):
     weights = WEIGHTS[:, :, 1].T.copy()
     proto = linear(weights, "Identity", columns=["age", "debt"])
-    means, variance = answers(price_model, wired(price_model, proto)[0], prices(40)[0])
+    means, variance = answers(price_model, import_for(price_model, proto)[0], prices(40)[0])
     values = prices(40)[0][["age", "debt"]].to_numpy() @ weights
     np.testing.assert_allclose(means[:, 0], values.mean(axis=1), atol=1e-5)
     np.testing.assert_allclose(variance, values.var(axis=1, ddof=1), atol=1e-5)
@@ -69,25 +73,31 @@ def test_regression_members_lie_along_an_axis(price_model):
 
 @pytest.mark.parametrize("zipmap", [True, False])
 def test_a_plain_export_is_matched_by_its_own_names(loan_model, zipmap):
-    def theirs(X):
+    def as_trained(X):
+        """Return the columns as the estimator knows them: capitalised, and in float32."""
         return X[["home", "debt"]].assign(home=X.home.str.title(), debt=X.debt.astype(np.float32))
 
     steps = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
-    estimator = make_pipeline(steps, BaggingClassifier(LogisticRegression(), 2)).fit(theirs(X), y)
-    proto = to_onnx(estimator, theirs(X), options={BaggingClassifier: {"zipmap": zipmap}})
-    ensemble, notes = wired(loan_model, proto)
-    odd = X.assign(home=X.home.mask(X.index == 7, "boat"))  # which this encoder refuses
-    expected = estimator.predict_proba(theirs(X))
+    estimator = make_pipeline(steps, BaggingClassifier(LogisticRegression(), 2)).fit(
+        as_trained(X), y
+    )
+    proto = to_onnx(estimator, as_trained(X), options={BaggingClassifier: {"zipmap": zipmap}})
+    ensemble, notes = import_for(loan_model, proto)
+    # This encoder refuses a category that it does not know.
+    with_unknown_home = X.assign(home=X.home.mask(X.index == 7, "boat"))
+    expected = estimator.predict_proba(as_trained(X))
     expected[7] = np.nan
-    np.testing.assert_allclose(answers(loan_model, ensemble, odd)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(
+        answers(loan_model, ensemble, with_unknown_home)[0], expected, atol=1e-5
+    )
     assert not notes
 
 
 def test_an_order_is_never_assumed_in_silence(loan_model):
     with pytest.raises(MismatchError, match="`columns`"):
-        wired(loan_model, linear())
-    assert "taken as bad, good" in wired(loan_model, linear(), columns=["age", "debt"])[1][0]
-    ensemble, notes = wired(loan_model, linear(np.ones((4, 2), np.float32)))
+        import_for(loan_model, linear())
+    assert "taken as bad, good" in import_for(loan_model, linear(), columns=["age", "debt"])[1][0]
+    ensemble, notes = import_for(loan_model, linear(np.ones((4, 2), np.float32)))
     assert "model's order" in notes[0]
     with pytest.raises(MismatchError, match="'home' as a number"):
         answers(loan_model, ensemble)
@@ -111,12 +121,13 @@ def test_an_order_is_never_assumed_in_silence(loan_model):
 )
 def test_unsound_graphs_are_refused(loan_model, proto, cause):
     with pytest.raises(DemurError, match=cause):
-        probe(wired(loan_model, proto)[0], loan_model.schema, loan_model.schema.typical[None])
+        probe(import_for(loan_model, proto)[0], loan_model.schema, loan_model.schema.typical[None])
 
 
 @pytest.mark.parametrize("place", ["initializer", "attribute", "subgraph", "function", "sparse"])
 def test_external_data_is_refused_wherever_it_stands(place):
-    proto, tensor = named(), external(numpy_helper.from_array(WEIGHTS, "hidden"))
+    proto = named()
+    tensor = external(numpy_helper.from_array(WEIGHTS, "hidden"))
     constant = helper.make_node("Constant", [], ["c"], value=tensor)
     if place == "initializer":
         proto.graph.initializer.append(tensor)
@@ -151,12 +162,14 @@ def test_damaged_bytes_raise_only_our_errors(loan_model, data):
 
 
 @pytest.mark.system
-def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
-    model = loan_model.add("graph", wired(loan_model, named())[0], X, ensemble_reject_rate=0.2)
+def test_validation_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
+    model = loan_model.add("graph", import_for(loan_model, named())[0], X, ensemble_reject_rate=0.2)
     validation.validate_graphs(model.schema, model.ensembles)
-    raw = replace(model.ensembles["graph"], graphs=wired(model, named(last="Relu"))[0].graphs)
+    unsound = replace(
+        model.ensembles["graph"], graphs=import_for(model, named(last="Relu"))[0].graphs
+    )
     with pytest.raises(ModelFileError, match=r"'graph' is refused.*not probabilities"):
-        validation.validate_graphs(model.schema, model.ensembles | {"graph": raw})
+        validation.validate_graphs(model.schema, model.ensembles | {"graph": unsound})
     monkeypatch.setattr(validation, "TIMEOUT_SECONDS", 0.01)
     with pytest.raises(ModelFileError, match="did not answer within"):
         validation.validate_graphs(model.schema, model.ensembles)
@@ -166,11 +179,11 @@ def test_vet_tries_the_graphs_inside_a_model(loan_model, monkeypatch):
 def test_a_probe_that_dies_is_a_refusal(loan_model, monkeypatch):
     monkeypatch.setattr(sys, "executable", "false")
     with pytest.raises(ModelFileError, match="crashed"):
-        validation.validate_graphs(loan_model.schema, {"graph": wired(loan_model, named())[0]})
+        validation.validate_graphs(loan_model.schema, {"graph": import_for(loan_model, named())[0]})
 
 
 def test_without_the_extra_the_error_says_how_to_get_it(loan_model, monkeypatch):
-    model = loan_model.add("graph", wired(loan_model, named())[0], X, ensemble_reject_rate=0.2)
+    model = loan_model.add("graph", import_for(loan_model, named())[0], X, ensemble_reject_rate=0.2)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.delitem(sys.modules, "demur.core.ensembles.onnx.runtime")
     with pytest.raises(MissingExtraError, match="'onnx' extra"):

@@ -1,5 +1,6 @@
 """Servers of the Open Inference Protocol differ where it is silent."""
 
+import math
 from contextlib import closing
 from dataclasses import replace
 
@@ -17,16 +18,17 @@ from tests.samples import loans, records
 
 X = loans(300, seed=4)[0]
 X.loc[7, "home"] = None
-GAPS = X.isna().any(axis=1).to_numpy()
-BAD = 1 / (1 + np.exp(-8 * X.debt.to_numpy()))
+INCOMPLETE = X.isna().any(axis=1).to_numpy()
+CHANCE_OF_BAD = 1 / (1 + np.exp(-8 * X.debt.to_numpy()))
 
 
 def cells(body):
-    return [cell for one in body["inputs"] for cell in one["data"]]
+    """Return all the values in an Open Inference Protocol request, as one list."""
+    return [cell for column in body["inputs"] for cell in column["data"]]
 
 
 def triton(handler, body):
-    """Its JSON parser takes NaN and no null, and a model has a `max_batch_size`."""
+    """Answer as Triton does, which takes NaN but no null, and has a `max_batch_size`."""
     if None in cells(body):
         handler.reply({"error": "attempt to access JSON non-number as double"}, 400)
     elif body["inputs"][0]["shape"][0] > 16:
@@ -36,45 +38,67 @@ def triton(handler, body):
 
 
 def refusing(status, when):
-    return lambda h, body: h.reply({"error": "no"}, status) if when(body) else by_debt(h, body)
+    """Return a server's behaviour: to answer with `status` if `when(body)`, and else normally."""
+
+    def behave(handler, body):
+        if when(body):
+            handler.reply({"error": "no"}, status)
+        else:
+            by_debt(handler, body)
+
+    return behave
 
 
-SERVERS = {  # with the rows that each cannot answer
+def has_nan(body):
+    """Say whether a request spells any missing value as NaN."""
+    return any(cell != cell for cell in cells(body))
+
+
+def has_missing(body):
+    """Say whether a request has a missing value, in any spelling."""
+    return has_nan(body) or None in cells(body) or "" in cells(body)
+
+
+# How each server behaves, and a mask of the rows that it cannot answer (False for none).
+SERVERS = {
     "triton": (triton, False),
-    "strict JSON": (refusing(400, lambda b: any(c != c for c in cells(b))), False),
-    "an unstated limit": (refusing(413, lambda b: b["inputs"][0]["shape"][0] > 50), False),
-    "no gaps": (
-        refusing(500, lambda b: any(c is None or c != c or c == "" for c in cells(b))),
-        GAPS,
-    ),
-    "one bad row": (refusing(422, lambda b: X.debt[5] in cells(b)), X.index == 5),
+    "strict JSON": (refusing(400, has_nan), False),
+    "an unstated limit": (refusing(413, lambda body: body["inputs"][0]["shape"][0] > 50), False),
+    "no gaps": (refusing(500, has_missing), INCOMPLETE),
+    "one bad row": (refusing(422, lambda body: X.debt[5] in cells(body)), X.index == 5),
 }
 
 
 @pytest.fixture
 def asking(loan_model):
-    with listening() as other, closing(RemoteAsker([other.place])) as ask:
-        schema, target = loan_model.schema, Target.of(None, ("good", "bad"))
-        remote = Remote(schema, target, Profile.unknown(), other.url, "m", "oip", 30.0)
-        yield other, lambda **given: ask.fetch(replace(remote, **given), schema, encode(schema, X))
+    """Yield a stand-in server, and a function that asks it about `X` with changes to `Remote`."""
+    with listening() as stand_in, closing(RemoteAsker([stand_in.place])) as ask:
+        schema = loan_model.schema
+        target = Target.of(None, ("good", "bad"))
+        remote = Remote(schema, target, Profile.unknown(), stand_in.url, "m", "oip", 30.0)
+
+        def fetch(**changes):
+            return ask.fetch(replace(remote, **changes), schema, encode(schema, X))
+
+        yield stand_in, fetch
 
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_each_row_that_a_server_can_answer_is_answered(asking, server):
-    other, fetch = asking
-    other.behave, failing = SERVERS[server]
+    stand_in, fetch = asking
+    stand_in.behave, failing = SERVERS[server]
     means, variance = fetch()
-    np.testing.assert_allclose(means[:, 1], np.where(failing, np.nan, BAD))
-    assert (np.isnan(variance) == failing).all() and len(other.seen) < 60
+    np.testing.assert_allclose(means[:, 1], np.where(failing, np.nan, CHANCE_OF_BAD))
+    assert (np.isnan(variance) == failing).all() and len(stand_in.seen) < 60
 
 
 def test_what_triton_has_shown_is_remembered(asking):
-    other, fetch = asking
-    other.behave = triton
+    stand_in, fetch = asking
+    stand_in.behave = triton
     fetch()
-    other.seen.clear()
+    stand_in.seen.clear()
     fetch()
-    assert len(other.seen) == -(-len(X) // 16)
+    assert len(stand_in.seen) == math.ceil(len(X) / 16)
 
 
 def test_nan_in_a_matrix_and_in_the_reply_fails_its_row_alone(asking, loan_model):
@@ -84,8 +108,8 @@ def test_nan_in_a_matrix_and_in_the_reply_fails_its_row_alone(asking, loan_model
         share = np.array(cells(body)) * 0 + 0.25
         return handler.reply({"outputs": [tensor("p", np.column_stack([share, 1 - share]))]})
 
-    other, fetch = asking
-    other.behave = behave
+    stand_in, fetch = asking
+    stand_in.behave = behave
     means, _ = fetch(schema=select_columns(loan_model.schema, ["income"]), input="x")
     np.testing.assert_array_equal(means[:, 0], X.income * 0 + 0.25)
 
@@ -95,16 +119,26 @@ def test_an_output_that_must_be_asked_for_is_asked_for(asking):
         name = body.get("outputs", [{"name": "predict"}])[0]["name"]
         handler.reply({"outputs": [tensor(name, np.full((len(X), 2), 0.5))]})
 
-    other, fetch = asking
-    other.behave = behave
+    stand_in, fetch = asking
+    stand_in.behave = behave
     assert (fetch(output="probabilities")[0] == 0.5).all()
 
 
 @pytest.mark.parametrize("output", [None, "probabilities"])
 def test_a_demur_keeps_its_rejections_whichever_output_is_named(api, loan_model, output):
-    schema, decision = loan_model.schema, loan_model.decide(X)
-    fields = (api.url, "loans", "oip", 30.0, "DEMUR_REMOTE_KEY_SELF", output)
-    remote = Remote(schema, loan_model.target, Profile.unknown(), *fields)
+    schema = loan_model.schema
+    decision = loan_model.decide(X)
+    remote = Remote(
+        schema,
+        loan_model.target,
+        Profile.unknown(),
+        url=api.url,
+        model="loans",
+        protocol="oip",
+        timeout=30.0,
+        key_env="DEMUR_REMOTE_KEY_SELF",
+        output=output,
+    )
     _, variance = api.service.ask.fetch(remote, schema, encode(schema, X))
     assert decision.rejected.any()
     np.testing.assert_array_equal(variance, np.where(decision.rejected, np.nan, decision.variance))
