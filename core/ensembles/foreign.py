@@ -73,12 +73,15 @@ def select_columns(schema: Schema, columns: Sequence[str]) -> Schema:
     if not positions or len(set(positions)) < len(positions):
         raise MismatchError("`columns` must name at least one column, and each only once.")
     names = tuple(schema.names[position] for position in positions)
+    # The positions of the unused columns only make sense among all the others.
+    unused = schema.unused if len(names) == len(schema.names) else {}
     return replace(
         schema,
         names=names,
         kinds=schema.kinds[positions],
         categories={name: schema.categories[name] for name in names if name in schema.categories},
         typical=schema.typical[positions],
+        unused=unused,
     )
 
 

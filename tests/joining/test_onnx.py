@@ -93,6 +93,14 @@ def test_a_plain_export_is_matched_by_its_own_names(loan_model, zipmap):
     assert not notes
 
 
+def test_a_graph_on_some_columns_fits_a_model_that_left_a_column_out(loan_model):
+    schema = replace(loan_model.schema, unused={"customer_id": len(loan_model.schema.names)})
+    ensemble, _ = import_graphs([named().SerializeToString()], schema, loan_model.target)
+    ensemble.check()
+    means, _ = score_alone(ensemble, schema)(encode(schema, X))
+    np.testing.assert_allclose(means, votes(X).mean(axis=0), atol=1e-6)
+
+
 def test_an_order_is_never_assumed_in_silence(loan_model):
     with pytest.raises(MismatchError, match="`columns`"):
         import_for(loan_model, linear())
