@@ -140,7 +140,8 @@ def _table_rows(
 
         most = service.settings.max_rows
         sheet = Sheet.of_upload("rows", content, model.schema.names, most, options)
-        groups = groups_in(sheet, model.schema, model.dependence.grouped_by)
+        label_names = (target or model.target.column, model.target.column)
+        groups = groups_in(sheet, model.schema, model.dependence.grouped_by, label_names)
         return *sheet.labelled(model.schema, model.target, target), groups
 
     return read

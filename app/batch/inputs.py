@@ -1,4 +1,4 @@
-"""Where a command's rows come from."""
+"""Where a command's rows come from, and the reading that training and scoring share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.app.tables.read_options import WAVEFORM_OPTIONS, ReadOptions
+from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
 from demur.app.waveforms.folder import Recording, holds_waveforms, recordings, windows
@@ -19,6 +19,9 @@ from demur.core.data.table import Table
 from demur.core.data.traces import Traces
 from demur.core.errors import InputError, OptionError
 
+FILE_COLUMN = "file"  # in a meta file, the column that names each waveform file
+GROUP_COLUMN = "group"  # in a meta file, the column that holds the groups unless another is named
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -27,43 +30,58 @@ class Inputs:
     path: Path
     options: ReadOptions = field(default_factory=ReadOptions)
     meta: Path | None = None
-    start: str | None = None
+    start: str | None = None  # where each waveform's window begins
     channel: str | None = None  # or several, with commas between
     notes: list[str] = field(default_factory=list)  # remarks for the user, added while reading
 
     @classmethod
     def of(cls, path: Path, options: Mapping[str, Any]) -> "Inputs":
-        """From a command's options, or the client's."""
-        meta, start, channel, channels = (
-            None if options.get(name) is None else str(options[name])
-            for name in ("meta", *WAVEFORM_OPTIONS)
-        )
-        if channel and channels:
+        """Make the inputs from a command's options, or the client's."""
+
+        def text_of(option: str) -> str | None:
+            return None if options.get(option) is None else str(options[option])
+
+        if text_of("channel") and text_of("channels"):
             raise OptionError("Give --channel or --channels, and not both.")
-        meta_path = Path(meta) if meta else None
-        return cls(path, ReadOptions.of(options), meta_path, start, channel or channels)
+        meta = text_of("meta")
+        return cls(
+            path,
+            ReadOptions.of(options),
+            meta=Path(meta) if meta else None,
+            start=text_of("start"),
+            channel=text_of("channel") or text_of("channels"),
+        )
 
     def are_waveforms(self) -> bool:
-        waveforms = holds_waveforms(self.path)
-        if not waveforms and (self.start or self.channel):
+        """Say whether the path holds waveforms. If not, refuse the options that are for those."""
+        if holds_waveforms(self.path):
+            return True
+        if self.start or self.channel:
             raise OptionError(f"--start and --channel are for waveforms, and {self.path} is none.")
-        return waveforms
+        return False
 
     def recordings(
         self, label: str, schema: Schema | None = None
     ) -> tuple[list[Recording], Sheet | None]:
-        """For a model that names no channels, each file is a recording of its own."""
-        joined = schema is None or bool(schema.channels or self.channel)
-        expected = ("file", label, "start", "group")
+        """Return the recordings, and any meta file, whose labels are in the column `label`.
+
+        Files that are the channels of one recording are joined, except for a model whose `schema`
+        names no channels.
+        """
+        join_channels = schema is None or bool(schema.channels or self.channel)
+        expected = (FILE_COLUMN, label, "start", GROUP_COLUMN)
         meta = Sheet.read(self.meta, self.options, expected) if self.meta else None
-        return recordings(self.path, meta, self.start, self.notes, joined), meta
+        return recordings(self.path, meta, self.start, self.notes, join_channels), meta
 
     def sheets(self, expected: Sequence[str], label: str) -> tuple[Sheet, Sheet | None]:
-        """The table, and the meta file that has a row for each of its rows."""
+        """Return the table, and any meta file, which has a row for each of the table's.
+
+        The names `expected` in the table, and `label` in the meta file, help to find the headers.
+        """
         sheet = Sheet.read(self.path, self.options, expected)
         if self.meta is None:
             return sheet, None
-        meta = Sheet.read(self.meta, ReadOptions(), (label, "group"))
+        meta = Sheet.read(self.meta, ReadOptions(), (label, GROUP_COLUMN))
         if meta.block.height != sheet.block.height:
             raise InputError(
                 f"{self.meta} has {meta.block.height:,} rows, and {self.path} has "
@@ -72,58 +90,76 @@ class Inputs:
         return sheet, meta
 
     def collect_notes(self, *sheets: Sheet | None) -> None:
+        """Put the remarks that were made while reading these sheets before all others."""
         self.notes[:0] = [note for sheet in sheets if sheet for note in sheet.source.notes]
 
     def check_outputs(self, *outputs: Path | None, also: Path | None = None) -> None:
-        """Refuse, before any work, an output that cannot be written or would replace an input."""
-        written = [path for path in outputs if path]
-        for at, path in enumerate(written):
-            others = filter(None, (self.path, self.meta, also, *written[:at]))
+        """Refuse, before any work, an output that cannot be written or would replace another file.
+
+        Those are the inputs, the file `also`, and the other outputs.
+        """
+        taken = [path.resolve() for path in (self.path, self.meta, also) if path]
+        for path in filter(None, outputs):
             if path.is_dir() or not path.resolve().parent.is_dir():
                 raise OptionError(f"Cannot write {path}: name a file in a folder that exists.")
-            if any(path.resolve() == other.resolve() for other in others):
+            if path.resolve() in taken:
                 raise OptionError(f"Writing {path} would replace another file of this command.")
+            taken.append(path.resolve())
 
 
-def subfolder_labels(found: Sequence[Recording]) -> list[str]:
-    for one in found:
-        if one.subfolder is None:
+def sheet_with(column: str, sheet: Sheet, meta: Sheet | None) -> Sheet:
+    """Return the sheet to read a column from: the meta file if that has it, or else the table."""
+    return meta if meta and meta.has(column) else sheet
+
+
+def has_label(labels: Array, name: str, notes: list[str]) -> Flags:
+    """Say which rows have a label in the column `name`, and note how many have none."""
+    labelled = np.array([label is not None and label == label for label in labels.tolist()])
+    if not labelled.any():
+        raise InputError(f"The column {name!r} holds no labels.")
+    if not labelled.all():
+        notes.append(
+            f"Left out {(~labelled).sum():,} of {len(labelled):,} rows, which have no {name!r}; "
+            f"the first is row {np.argmin(labelled) + 1}."
+        )
+    return labelled
+
+
+def subfolder_labels(recordings: Sequence[Recording]) -> list[str]:
+    """Return the name of each recording's subfolder, which is its label."""
+    for recording in recordings:
+        if recording.subfolder is None:
             raise InputError(
-                f"{one.path} has no label. Put each file in a subfolder named after its class, "
-                "or pass --meta FILE with the columns file and label."
+                f"{recording.path} has no label. Put each file in a subfolder named after its "
+                "class, or pass --meta FILE with the columns file and label."
             )
-    return [str(one.subfolder) for one in found]
+    return [str(recording.subfolder) for recording in recordings]
 
 
 def waveform_groups(
-    found: Sequence[Recording], meta: Sheet | None, column: str | None
+    recordings: Sequence[Recording], meta: Sheet | None, column: str | None
 ) -> tuple[Array, str]:
-    """The groups and their column's name. By default, the windows of one file form a group."""
-    if meta and (column or meta.has("group")):
-        return meta.groups(column or "group")[[one.meta_row for one in found]], column or "group"
-    if column not in (None, "file"):
+    """Return each recording's group, and the name of the column that the groups come from.
+
+    Unless the meta file has groups, the windows of one file form a group.
+    """
+    if meta and (column or meta.has(GROUP_COLUMN)):
+        column = column or GROUP_COLUMN
+        return meta.groups(column)[[recording.meta_row for recording in recordings]], column
+    if column not in (None, FILE_COLUMN):
         raise OptionError("For waveforms, --group names a column of a --meta file.")
-    return np.array([one.name for one in found], object), "file"
-
-
-def labelled(labels: Array, name: str, notes: list[str]) -> Flags:
-    known = np.array([label is not None and label == label for label in labels.tolist()])
-    if not known.any():
-        raise InputError(f"The column {name!r} holds no labels.")
-    if not known.all():
-        notes.append(
-            f"Left out {(~known).sum():,} of {len(known):,} rows, which have no {name!r}; "
-            f"the first is row {np.argmin(known) + 1}."
-        )
-    return known
+    return np.array([recording.name for recording in recordings], object), FILE_COLUMN
 
 
 def waveform_rows(
-    found: Sequence[Recording], meta: Sheet | None, schema: Schema, channel: str | None
+    recordings: Sequence[Recording], meta: Sheet | None, schema: Schema, channel: str | None
 ) -> tuple[Rows, Sequence[dict[str, Any]]]:
-    """With the model's further columns, from the meta file, and the window that each came from."""
-    samples, used = zip(*windows(found, schema, channel), strict=True)
-    rows, beside = np.array([one.meta_row for one in found]), Table([], [], len(found))
+    """Encode a window of each recording for a model, and say how each window was cut.
+
+    Any columns that the model reads beside the trace come from the meta file.
+    """
+    samples, cuts = zip(*windows(recordings, schema, channel), strict=True)
+    extras = Table([], [], len(recordings))
     if schema.extras:
         names = schema.beside_trace.names
         if meta is None:
@@ -132,5 +168,6 @@ def waveform_rows(
             )
         with errors_prefixed(meta.path):
             table = meta.source.inputs(meta.block, schema.beside_trace, None)
-        beside = replace(table.take(rows), names=list(names))
-    return encode_traces(schema, Traces(np.array(samples), (), beside)), used
+        meta_rows = np.array([recording.meta_row for recording in recordings])
+        extras = replace(table.take(meta_rows), names=list(names))
+    return encode_traces(schema, Traces(np.array(samples), (), extras)), cuts

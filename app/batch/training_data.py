@@ -1,32 +1,61 @@
-"""From a user's file or folder to a training set."""
+"""Read a user's table or folder of waveforms, and make a training set of it.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+This module only reads, and passes on what the user said. `core.datasets.roles` decides what each
+column is, just as it does for Python.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.app.batch.inputs import Inputs, labelled, subfolder_labels, waveform_groups
-from demur.app.tables.labels import one_spelling, typed_classes
+from demur.app.batch.inputs import (
+    GROUP_COLUMN,
+    Inputs,
+    has_label,
+    sheet_with,
+    subfolder_labels,
+    waveform_groups,
+)
+from demur.app.tables.labels import typed_classes
 from demur.app.tables.reading import errors_prefixed
-from demur.app.tables.sheet import Sheet
-from demur.app.waveforms.folder import common_channels, common_window, holds_waveforms, windows
+from demur.app.tables.sheet import Labels, Sheet
+from demur.app.waveforms.folder import (
+    Recording,
+    common_channels,
+    common_window,
+    holds_waveforms,
+    windows,
+)
 from demur.app.waveforms.window import channel_list
-from demur.core.arrays import Array
-from demur.core.data.kinds.free_text import is_free_text
+from demur.core.arrays import Array, Floats
+from demur.core.data.frames import is_row_names
+from demur.core.data.kinds import NUMBER
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.data.traces import Traces, flat_traces, sample_names
 from demur.core.data.validation import in_range
 from demur.core.datasets.dependence import SplitOptions
-from demur.core.datasets.identifiers import is_identifier, names_an_entity
-from demur.core.datasets.training_set import TrainingSet, training_set
-from demur.core.errors import InputError, OptionError
+from demur.core.datasets.roles import (
+    AssignedTable,
+    ColumnOptions,
+    ColumnRoles,
+    Role,
+    assign_roles,
+    needs_values,
+)
+from demur.core.datasets.training_set import TrainingSet, assemble_training_set
+from demur.core.errors import OptionError
+from demur.core.tasks import Classification, Regression, Target
+
+_SMALLEST_SETTING = 1e-9  # of a sample rate or a window; it only has to be positive
+_LARGEST_SETTING = 1e9  # of either; it only has to be finite
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The roles that the user gave the columns."""
+    """What the options of `demur train` say about the columns, which they may name loosely."""
 
     target: str = "label"
     regression: bool | None = None  # None leaves it to the labels
@@ -35,207 +64,225 @@ class Roles:
     independent: bool = False
     weight: str | None = None
     ignore: tuple[str, ...] = ()
-    use: tuple[str, ...] = ()  # even if they look like identifiers
-    text: tuple[str, ...] = ()
-    prose: tuple[str, ...] = ()
+    use: tuple[str, ...] = ()  # inputs, even if they look like identifiers
+    text: tuple[str, ...] = ()  # categories
+    prose: tuple[str, ...] = ()  # free text
     signal: bool = False
     sample_rate: float | None = None
     window: float | None = None  # seconds
 
-
-@dataclass
-class _Draft:
-    """A training set that may still have rows without a label."""
-
-    target: str
-    labels: Array
-    regression: bool
-    groups: Array | None = None
-    weights: Array | None = None
-    grouped_by: str | None = None
-    left_out: dict[str, str] = field(default_factory=dict)
-    kept: tuple[str, ...] = ()  # inputs, whatever they look like
-    prose: list[str] = field(default_factory=list)
-
-    def take(self, rows: Array) -> "_Draft":
-        groups, weights = (v if v is None else v[rows] for v in (self.groups, self.weights))
-        return replace(self, labels=self.labels[rows], groups=groups, weights=weights)
+    @property
+    def task(self) -> type[Target] | None:
+        """The task that the user chose, or None if the labels are to show it."""
+        if self.regression is None:
+            return None
+        return Regression if self.regression else Classification
 
 
-def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, dict[str, str]]:
-    """The training set, and why each other column is not among its inputs."""
-    for name, value in (("--sample-rate", roles.sample_rate), ("--window", roles.window)):
-        if value is not None:
-            in_range(name, value, 1e-9, 1e9)
+class _Examples(NamedTuple):
+    """All that was read, with a value for each row. Some rows may lack a label."""
+
     X: Table | Traces
+    column_roles: ColumnRoles
+    target_name: str
+    labels: Labels
+    hints: SplitOptions
+    weights: Floats | None
+    signal: bool
+    sample_rate: float | None
+
+    def take(self, rows: Array) -> "_Examples":
+        """Return the examples at these positions."""
+        groups = self.hints.groups
+        return self._replace(
+            X=self.X.take(rows),
+            labels=self.labels._replace(values=self.labels.values[rows]),
+            hints=self.hints._replace(groups=None if groups is None else groups[rows]),
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+
+def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, Mapping[str, Role]]:
+    """Return the training set, and the role of each column that is not among its inputs."""
+    for option, value in (("--sample-rate", roles.sample_rate), ("--window", roles.window)):
+        if value is not None:
+            in_range(option, value, _SMALLEST_SETTING, _LARGEST_SETTING)
     if holds_waveforms(inputs.path):
-        X, draft, rate = _from_waveforms(inputs, roles)
-        roles = replace(roles, signal=True, sample_rate=rate)
+        examples = _from_waveforms(inputs, roles)
     else:
-        roles = replace(roles, signal=roles.signal or ".ts" in inputs.path.suffixes)
-        if (
-            roles.window
-            or inputs.start
-            or ((roles.sample_rate or inputs.channel) and not roles.signal)
-        ):
-            raise OptionError(
-                "--window and --start are for waveform files; --sample-rate and --channels for "
-                "those or --signal."
-            )
-        X, draft = _from_table(inputs, roles)
-        if roles.signal:
-            X = flat_traces(X, channel_list(inputs.channel), draft.kept) or X
+        examples = _from_table(inputs, roles)
     with errors_prefixed(inputs.path):
-        known = labelled(draft.labels, draft.target, inputs.notes)
-        draft = draft.take(kept := np.flatnonzero(known))
-        data = training_set(
-            X if known.all() else X.take(kept),
-            draft.labels,
-            regression=draft.regression,
-            signal=roles.signal,
-            sample_weight=draft.weights,
-            hints=SplitOptions(
-                draft.groups, roles.time, roles.independent, draft.kept, draft.grouped_by
-            ),
-            prose=draft.prose,
+        labelled = has_label(examples.labels.values, examples.target_name, inputs.notes)
+        if not labelled.all():
+            examples = examples.take(np.flatnonzero(labelled))
+        data = assemble_training_set(
+            examples.X,
+            examples.labels.values,
+            examples.column_roles,
+            examples.hints,
+            task=examples.labels.task,
+            signal=examples.signal,
+            sample_weight=examples.weights,
         )
-        data = data.without(
-            [j for j, name in enumerate(data.schema.names) if name in draft.left_out]
-        )
-    for name in data.schema.unused:
-        by = name == data.dependence.grouped_by
-        draft.left_out[name] = "groups" if by else draft.left_out.get(name, "identifier")
-    schema = replace(data.schema, sample_rate=roles.sample_rate)
-    target = replace(data.target, name=draft.target)
-    return replace(data, schema=schema, target=target), draft.left_out
+    schema = replace(data.schema, sample_rate=examples.sample_rate)
+    target = replace(data.target, name=examples.target_name)
+    return replace(data, schema=schema, target=target), data.left_out
 
 
-def _from_table(inputs: Inputs, roles: Roles) -> tuple[Table, _Draft]:
+def _from_table(inputs: Inputs, roles: Roles) -> _Examples:
+    """Read a table, whose labels, groups and weights may be in a meta file."""
+    signal = roles.signal or ".ts" in inputs.path.suffixes
+    has_signal_options = roles.sample_rate or inputs.channel
+    if roles.window or inputs.start or (has_signal_options and not signal):
+        raise OptionError(
+            "--window and --start are for waveform files; --sample-rate and --channels for "
+            "those or --signal."
+        )
     sheet, meta = inputs.sheets([roles.target, *roles.ignore], roles.target)
+    target_name, labels = _read_labels(sheet_with(roles.target, sheet, meta), roles)
+    grouped_by = roles.group
+    if not grouped_by and meta and meta.has(GROUP_COLUMN):
+        grouped_by = GROUP_COLUMN
+    groups = sheet_with(grouped_by, sheet, meta).groups(grouped_by) if grouped_by else None
+    weights = sheet_with(roles.weight, sheet, meta).weights(roles.weight) if roles.weight else None
 
-    def holder(name: str) -> Sheet:
-        return meta if meta and meta.has(name) else sheet
-
-    group = roles.group or ("group" if meta and meta.has("group") else None)
-    draft = _labels(holder(roles.target), roles)
-    draft.groups, draft.grouped_by = holder(group).groups(group) if group else None, group
-    draft.weights = holder(roles.weight).weights(roles.weight) if roles.weight else None
-    names, taken = sheet.source.names, {sheet.find(name): "ignored" for name in roles.ignore}
-    for name, role in ((group, "groups"), (roles.weight, "weights"), (roles.target, "target")):
-        if name and sheet.has(name):
-            taken[sheet.find(name)] = role
-    draft.left_out = {names[j]: role for j, role in taken.items() if role != "target"}
-    draft.kept = tuple(names[sheet.find(name)] for name in roles.use)
-    # An identifier that is ignored as an input still ties its rows together.
-    ignored = [j for j, role in taken.items() if role == "ignored" and names_an_entity(names[j])]
-    places = [j for j in range(sheet.block.width) if j not in taken or j in ignored]
-    table = _features(sheet, places, roles, draft)
+    declared = _declared_roles(sheet, roles, grouped_by)
+    use = sheet.exact_names(roles.use)
+    options = replace(
+        _column_options(sheet, roles),
+        declared=declared,
+        find_groups=groups is None and not roles.independent,
+        signal=signal,
+    )
+    target_position = sheet.find(roles.target) if sheet.has(roles.target) else None
+    positions = [
+        position
+        for position, name in enumerate(sheet.source.names)
+        if position != target_position and needs_values(name, declared.get(name))
+    ]
+    table, column_roles = _read_columns(sheet, positions, options)
+    for name, role in column_roles.left_out.items():
+        if role is Role.GROUPS and groups is None:  # a signal's groups are told by their name
+            groups, grouped_by = sheet.groups(name), name
     inputs.collect_notes(sheet, meta)
-    return table, draft
+
+    traces = flat_traces(table, channel_list(inputs.channel), use) if signal else None
+    hints = SplitOptions(groups, roles.time, roles.independent, use, grouped_by)
+    X = table if traces is None else traces
+    return _Examples(
+        X, column_roles, target_name, labels, hints, weights, signal, roles.sample_rate
+    )
 
 
-def _features(sheet: Sheet, places: list[int], roles: Roles, draft: _Draft) -> Table:
-    """The inputs, and the identifiers that repeat, for training to find the groups by."""
-    source, block, left_out = sheet.source, sheet.block, draft.left_out
-    categories, prose = ({*map(sheet.find, names)} for names in (roles.text, roles.prose))
-    if both := categories & prose:
-        raise OptionError(f"{source.names[both.pop()]!r} has both --text and --prose. Choose one.")
-    text = categories | prose
-    wanted = text | {sheet.find(name) for name in (*roles.use, roles.time) if name}
+def _declared_roles(sheet: Sheet, roles: Roles, grouped_by: str | None) -> dict[str, Role]:
+    """Return the sheet's columns, other than the target, that the user said are no inputs."""
+    declared = dict.fromkeys(sheet.exact_names(roles.ignore), Role.IGNORED)
+    for name, role in ((grouped_by, Role.GROUPS), (roles.weight, Role.WEIGHTS)):
+        if name and sheet.has(name):
+            declared[sheet.exact_name(name)] = role
+    if sheet.has(roles.target):
+        declared.pop(sheet.exact_name(roles.target), None)
+    return declared
+
+
+def _column_options(sheet: Sheet, roles: Roles) -> ColumnOptions:
+    """Return what the user and the file say about the inputs, under the sheet's own names."""
+    categories = sheet.exact_names(roles.text)
+    free_text = sheet.exact_names(roles.prose)
+    for name in categories:
+        if name in free_text:
+            raise OptionError(f"{name!r} has both --text and --prose. Choose one.")
+    names = sheet.source.names
+    saved_index = {names[position] for position in sheet.source.row_names}
+    blank_headers = {name for number, name in enumerate(names, 1) if name == f"column {number}"}
+    return ColumnOptions(
+        inputs=sheet.exact_names([*roles.use, roles.time] if roles.time else roles.use),
+        categories=categories,
+        free_text=free_text,
+        saved_index=saved_index,
+        file_only=blank_headers | {name for name in saved_index if not is_row_names(name)},
+        from_file=True,
+    )
+
+
+def _read_columns(sheet: Sheet, positions: list[int], options: ColumnOptions) -> AssignedTable:
+    """Read the columns at these positions in the types that they show, and give them roles."""
+    as_text = {sheet.find(name) for name in (*options.categories, *options.free_text)}
+    names = [sheet.source.names[position] for position in positions]
     with errors_prefixed(sheet.path):
-        columns: dict[str, Array] = {}
-        for j, values in zip(places, source.reader.by_content(block, places, text), strict=True):
-            name, is_text = source.names[j], values.dtype.kind == "O"
-            if _is_empty(values):
-                left_out.setdefault(name, "empty")
-                continue
-            if j in source.row_names and j not in wanted:
-                left_out.setdefault(name, "index")
-                if values.dtype.kind == "M":  # it names no entity
-                    continue
-            guessed = is_text and j not in text and name not in left_out and not roles.signal
-            if j in prose or (guessed and is_free_text(name, values.tolist())):
-                columns[name] = values
-                draft.prose.append(name)
-                continue
-            named = roles.signal and names_an_entity(name)
-            if j not in wanted and (named or is_identifier(name, values)):
-                left_out.setdefault(name, "identifier")
-            if (
-                name not in left_out
-                and roles.signal
-                and values.dtype.kind != "f"
-                and j not in wanted
-            ):
-                raise InputError(
-                    f"Under --signal every column is a sample, but {name!r} does not hold "
-                    "numbers. Leave it out with --ignore, or make it a further input with --use."
-                )
-            if name not in left_out:
-                columns[name] = one_spelling(name, values, source.notes) if is_text else values
-            elif draft.groups is None and not roles.independent and _repeats(values):
-                if not roles.signal:
-                    columns[name] = values
-                elif named:
-                    draft.groups, draft.grouped_by = sheet.groups(name), name
-                    left_out[name] = "groups"
-        if columns.keys() <= left_out.keys():
-            why = "".join(f" {name!r}: {reason}." for name, reason in list(left_out.items())[:8])
-            raise InputError(f"No column is left to learn from.{why}")
-    arrays = list(columns.values())
-    if all(values.dtype.kind == "f" for values in arrays):
-        return Table(list(columns), np.array(arrays), block.height)
-    declared = frozenset(j for j, values in enumerate(arrays) if values.dtype.kind == "O")
-    return Table(list(columns), arrays, block.height, declared)
+        columns = sheet.source.reader.by_content(sheet.block, positions, as_text)
+        text_columns = frozenset(j for j, values in enumerate(columns) if values.dtype.kind == "O")
+        table = Table(names, columns, sheet.block.height, text_columns)
+        return assign_roles(table, options, sheet.source.notes)
 
 
-def _is_empty(values: Array) -> bool:
-    if values.dtype.kind in "OU":
-        return not any(values.tolist())
-    return bool(np.isnan(values).all())
+def _read_labels(sheet: Sheet, roles: Roles) -> tuple[str, Labels]:
+    """Return the target's name as the sheet spells it, and its labels."""
+    position = sheet.find_target(roles.target)
+    as_text = any(sheet.has(name) and sheet.find(name) == position for name in roles.text)
+    return sheet.source.names[position], sheet.labels(roles.target, roles.task, as_text)
 
 
-def _repeats(values: Array) -> bool:
-    return len(set(values.tolist())) < len(values)
-
-
-def _labels(sheet: Sheet, roles: Roles) -> _Draft:
-    j = sheet.find_target(roles.target)
-    as_text = any(sheet.has(name) and sheet.find(name) == j for name in roles.text)
-    return _Draft(sheet.source.names[j], *sheet.labels(roles.target, roles.regression, as_text))
-
-
-def _from_waveforms(inputs: Inputs, roles: Roles) -> tuple[Traces, _Draft, float]:
-    found, meta = inputs.recordings(roles.target)
-    rows = np.array([one.meta_row for one in found])
+def _from_waveforms(inputs: Inputs, roles: Roles) -> _Examples:
+    """Read a window of each recording. Its label is in a meta file, or is its subfolder's name."""
+    recordings, meta = inputs.recordings(roles.target)
+    meta_rows = np.array([recording.meta_row for recording in recordings])
     if meta and (meta.has(roles.target) or roles.target != Roles.target):
-        draft = _labels(meta, roles).take(rows)
+        target_name, labels = _read_labels(meta, roles)
+        labels = labels._replace(values=labels.values[meta_rows])
     else:
-        labels = typed_classes(np.array(subfolder_labels(found), object))
-        draft = _Draft(roles.target, labels, bool(roles.regression))
+        target_name = roles.target
+        folder_names = typed_classes(np.array(subfolder_labels(recordings), object))
+        labels = Labels(folder_names, roles.task or Classification)
     if meta is None and (roles.group or roles.weight):
         raise OptionError("For waveforms, --group and --weight name columns of a --meta file.")
-    draft.groups, draft.grouped_by = waveform_groups(found, meta, roles.group)
-    if meta and roles.weight:
-        draft.weights = meta.weights(roles.weight)[rows]
-    channels = common_channels(found, channel_list(inputs.channel))
-    rate, length = common_window(found, roles.sample_rate, roles.window, channels)
-    names = sample_names(channels, length)
-    blank = np.zeros(len(names))
-    schema = Schema(names, blank.astype(np.int32), {}, blank, True, True, rate, channels=channels)
-    samples, used = zip(*windows(found, schema, None), strict=True)
-    beside = Table([], [], len(found))
+    groups, grouped_by = waveform_groups(recordings, meta, roles.group)
+    weights = meta.weights(roles.weight)[meta_rows] if meta and roles.weight else None
+
+    channels = common_channels(recordings, channel_list(inputs.channel))
+    rate, length = common_window(recordings, roles.sample_rate, roles.window, channels)
+    samples, cuts = _read_windows(recordings, channels, rate, length)
+    extras, column_roles = Table([], [], len(recordings)), ColumnRoles()
     if roles.use:
         if meta is None:
             raise OptionError("For waveforms, --use names columns of a --meta file.")
-        own = Roles(use=roles.use, text=roles.text)
-        beside = _features(meta, [*map(meta.find, roles.use)], own, draft).take(rows)
-    inputs.notes.extend(_resampling_note(used, rate))
+        options = _column_options(meta, Roles(use=roles.use, text=roles.text))
+        positions = [meta.find(name) for name in dict.fromkeys(options.inputs)]
+        extras, column_roles = _read_columns(meta, positions, options)
+        extras = extras.take(meta_rows)
+    inputs.notes.extend(_resampling_notes(cuts, rate))
     inputs.collect_notes(meta)
-    return Traces(np.array(samples), channels, beside), draft, rate
+
+    hints = SplitOptions(groups, roles.time, roles.independent, grouped_by=grouped_by)
+    traces = Traces(samples, channels, extras)
+    return _Examples(
+        traces, column_roles, target_name, labels, hints, weights, signal=True, sample_rate=rate
+    )
 
 
-def _resampling_note(used: Sequence[dict[str, Any]], rate: float) -> list[str]:
-    others = [window["original_rate"] for window in used if window["original_rate"] != rate]
-    rates = ", ".join(f"{other:g}" for other in sorted(set(others)))
-    return [f"Resampled {len(others):,} traces from {rates} Hz to {rate:g} Hz."] * bool(others)
+def _read_windows(
+    recordings: list[Recording], channels: tuple[str, ...], rate: float, length: int
+) -> tuple[Floats, Sequence[dict[str, Any]]]:
+    """Return the samples [recordings, channels, length], and how each window was cut."""
+    names = sample_names(channels, length)
+    schema = Schema(
+        names=names,
+        kinds=np.full(len(names), NUMBER.code, np.int32),
+        categories={},
+        typical=np.zeros(len(names)),
+        named=True,
+        signal=True,
+        sample_rate=rate,
+        channels=channels,
+    )
+    samples, cuts = zip(*windows(recordings, schema, None), strict=True)
+    return np.array(samples), cuts
+
+
+def _resampling_notes(cuts: Sequence[dict[str, Any]], rate: float) -> list[str]:
+    """Return a note on the traces that were recorded at another rate, if there are any."""
+    other_rates = [cut["original_rate"] for cut in cuts if cut["original_rate"] != rate]
+    if not other_rates:
+        return []
+    listed = ", ".join(f"{other:g}" for other in sorted(set(other_rates)))
+    return [f"Resampled {len(other_rates):,} traces from {listed} Hz to {rate:g} Hz."]

@@ -1,132 +1,195 @@
-"""What the commands say about how they read a file."""
+"""What `demur train` says about how it read a file."""
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from demur.app.cli.terminal import aligned
 from demur.core.arrays import Floats
-from demur.core.data.cells import as_number, date_text
-from demur.core.data.schema import CLOCK, DATE, DURATION, KINDS, NUMBER, TEXT
-from demur.core.data.times import clock_text
+from demur.core.data.cells import as_number
+from demur.core.data.kinds import FREE_TEXT, NUMBER
 from demur.core.datasets.leaks import leaks
+from demur.core.datasets.roles import Role
 from demur.core.datasets.training_set import TrainingSet
+from demur.core.tasks import Regression
 
-_LISTED = 40  # columns; a wider table's numbers are summed up in one line
-_SHOWN: dict[int, Callable[[float], str]] = {
-    DATE: date_text,
-    CLOCK: clock_text,
-    DURATION: "{:.7g} s".format,
-}
-_REASONS = {
-    "identifier": "looks like an identifier; --use keeps it",
-    "index": "holds a saved index or row names; --use keeps it",
-    "empty": "has no values",
-    "ignored": "--ignore",
-    "groups": "names the groups",
-    "weights": "holds the weights",
-}
+_LISTED_COLUMNS = 40  # about a screenful; a wider table's numbers are summed up in one line
+_LISTED_CLASSES = 8  # more would not fit a line or two
+_LISTED_LEAKS = 5  # more warnings would drown the summary
+_LISTED_TEXTS = 4  # enough to recognise a column by
+_LONGEST_TEXT = 24  # characters; keeps those few on one line
+
+
+class _Line(NamedTuple):
+    """A line in the table of columns."""
+
+    name: str
+    kind: str
+    detail: str
 
 
 def reading_lines(
-    data: TrainingSet, left_out: dict[str, str], notes: Sequence[str], task_given: bool
+    data: TrainingSet, left_out: Mapping[str, Role], notes: Sequence[str], task_given: bool
 ) -> list[str]:
-    groups = int(data.groups.max()) + 1
-    grouped = f" in {groups:,} groups" * (groups < len(data))
-    omitted = [(name, "left out", _REASONS[why]) for name, why in left_out.items()]
-    remarks = [*notes, *_small_classes(data), *_leaks(data), *_dependence(data)]
+    """Return the lines that describe the columns and the task, and then any remarks.
+
+    Unless the task was given, they say how to choose the other one.
+    """
+    group_count = int(data.groups.max()) + 1
+    in_groups = f" in {group_count:,} groups" if group_count < len(data) else ""
+    omitted = [_Line(name, "left out", _why_left_out(role)) for name, role in left_out.items()]
+    if isinstance(data.target, Regression):
+        task_line = _regression_line(data, task_given)
+        label_remarks = []
+    else:
+        task_line = _classification_line(data, task_given)
+        label_remarks = _lone_class_lines(data)
     return [
-        f"Read {len(data):,} rows{grouped}:",
-        *aligned([*_columns(data), *_first(omitted)], "<<<"),
+        f"Read {len(data):,} rows{in_groups}:",
+        *aligned([*_input_lines(data), *_cut_short(omitted)], "<<<"),
         "",
-        _task(data, task_given),
-        *remarks,
+        task_line,
+        *notes,
+        *label_remarks,
+        *_leak_lines(data),
+        *_dependence_lines(data),
     ]
 
 
-def _columns(data: TrainingSet) -> list[tuple[str, str, str]]:
-    schema, count = data.schema, len(data.schema.names)
+def _why_left_out(role: Role) -> str:
+    """Return why a column is left out, with the option that decides it."""
+    if role is Role.IGNORED:
+        return "--ignore"
+    if role in (Role.IDENTIFIER, Role.INDEX):
+        return f"{role.reason}; --use keeps it"
+    return role.reason
+
+
+def _input_lines(data: TrainingSet) -> list[_Line]:
+    """Return a line for each input. A trace, or the numbers of a wide table, get one in all."""
+    schema = data.schema
+    width = len(schema.names)
     if schema.signal:
-        rate, samples = schema.sample_rate, schema.samples
-        timing = f", {samples / rate:g} s at {rate:g} Hz" if rate else ""
-        span = f"{schema.names[0]} to {schema.names[samples - 1]}" if schema.named else "window"
-        beside = [_column(data, j) for j in range(schema.trace_width, count)]
-        return [
-            (", ".join(schema.channels) or span, "signal", f"{samples:,} samples{timing}"),
-            *beside,
-        ]
-    if count <= _LISTED:
-        return [_column(data, j) for j in range(count)]
-    numbers = schema.of_kind(NUMBER)
-    missing = _missing_note(data.cells[:, numbers])
-    names = _some(schema.names[j] for j in numbers)
-    summed = [(f"{len(numbers):,} columns", "number", f"{names}{missing}")] * bool(len(numbers))
-    return summed + _first([_column(data, j) for j in range(count) if schema.kinds[j] != NUMBER])
+        extras = [_column_line(data, column) for column in range(schema.trace_width, width)]
+        return [_trace_line(data), *extras]
+    if width <= _LISTED_COLUMNS:
+        return [_column_line(data, column) for column in range(width)]
+    lines = []
+    numbers = schema.columns_of(NUMBER)
+    if numbers:
+        detail = _first_few(schema.names[j] for j in numbers) + _gaps_note(data.cells[:, numbers])
+        lines.append(_Line(f"{len(numbers):,} columns", NUMBER.label, detail))
+    others = [j for j, kind in enumerate(schema.column_kinds) if kind is not NUMBER]
+    return lines + _cut_short([_column_line(data, column) for column in others])
 
 
-def _column(data: TrainingSet, j: int) -> tuple[str, str, str]:
-    name, kind, cells = data.schema.names[j], data.schema.kinds[j], data.cells[:, j]
+def _trace_line(data: TrainingSet) -> _Line:
+    """Describe a signal's trace: its channels or columns, its samples and its duration."""
+    schema = data.schema
+    if schema.channels:
+        name = ", ".join(schema.channels)
+    elif schema.named:
+        name = f"{schema.names[0]} to {schema.names[schema.samples - 1]}"
+    else:
+        name = "window"
+    detail = f"{schema.samples:,} samples"
+    if schema.sample_rate:
+        detail += f", {schema.samples / schema.sample_rate:g} s at {schema.sample_rate:g} Hz"
+    return _Line(name, "signal", detail)
+
+
+def _column_line(data: TrainingSet, column: int) -> _Line:
+    """Describe one input by its length in words, its categories or its range."""
+    name = data.schema.names[column]
+    kind = data.schema.column_kinds[column]
+    cells = data.cells[:, column]
     present = cells[~np.isnan(cells)]
-    if name in data.schema.free_text:
-        words = [len(text.split()) for text in data.rows.values(data.schema, j) if text]
-        detail = f"about {np.median(words):.0f} words a row; --text reads it as categories"
-        return name, "free text", detail + _missing_note(cells)
-    if kind == TEXT:
+    if kind is FREE_TEXT:
+        lengths = [len(text.split()) for text in data.rows.values(data.schema, column) if text]
+        detail = f"about {np.median(lengths):.0f} words a row; --text reads it as categories"
+    elif kind.is_text:
         categories = data.schema.categories[name]
-        detail = f"{len(categories):,} categories: {_some(categories)}"
+        detail = f"{len(categories):,} categories: {_first_few(categories)}"
     elif len(present):
-        show = _SHOWN.get(kind, "{:.7g}".format)
-        detail = f"{show(present.min())} to {show(present.max())}"
+        detail = f"{kind.show(present.min())} to {kind.show(present.max())}"
     else:
         detail = "no values"
-    return name, KINDS[kind], detail + _missing_note(cells)
+    return _Line(name, kind.label, detail + _gaps_note(cells))
 
 
-def _missing_note(cells: Floats) -> str:
+def _gaps_note(cells: Floats) -> str:
+    """Return the end of a line that counts the missing cells, or nothing if there are none."""
     count = int(np.isnan(cells).sum())
-    return f"; {count:,} missing" * (count > 0)
+    return f"; {count:,} missing" if count else ""
 
 
-def _first(rows: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
-    return rows[:_LISTED] + [(f"and {len(rows) - _LISTED:,} more", "", "")] * (len(rows) > _LISTED)
+def _cut_short(lines: list[_Line]) -> list[_Line]:
+    """Return as many lines as are listed, and a last one that counts any others."""
+    if len(lines) <= _LISTED_COLUMNS:
+        return lines
+    return [*lines[:_LISTED_COLUMNS], _Line(f"and {len(lines) - _LISTED_COLUMNS:,} more", "", "")]
 
 
-def _some(texts: Iterable[str], most: int = 4) -> str:
-    short = [text if len(text) <= 24 else text[:21] + "..." for text in texts]
-    return ", ".join(short[:most] + ["..."] * (len(short) > most))
+def _first_few(texts: Iterable[str]) -> str:
+    """List the first few texts, each cut to a short length."""
+    shortened = [
+        text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..." for text in texts
+    ]
+    return _listed(shortened, _LISTED_TEXTS)
 
 
-def _task(data: TrainingSet, given: bool) -> str:
+def _listed(texts: list[str], most: int) -> str:
+    """Join up to `most` texts with commas, and add an ellipsis if there are more."""
+    joined = ", ".join(texts[:most])
+    return f"{joined}, ..." if len(texts) > most else joined
+
+
+def _regression_line(data: TrainingSet, task_given: bool) -> str:
+    """Describe a regression by its target's range."""
+    line = f"Task: regression of {data.target.name!r} "
+    line += f"from {data.y.min():.7g} to {data.y.max():.7g}."
+    if not task_given:
+        line += " If it is classification, pass --task classification."
+    return line
+
+
+def _classification_line(data: TrainingSet, task_given: bool) -> str:
+    """Describe a classification by its classes and their sizes."""
     target = data.target
-    if target.regression:
-        task, other = f"regression of {target.name!r}", "classification"
-        detail = f"from {data.y.min():.7g} to {data.y.max():.7g}"
-    else:
-        task, other = f"classification of {target.name!r}", "regression"
-        counts = np.bincount(data.y, minlength=target.outputs)
-        sizes = [f"{key} ({count:,})" for key, count in zip(target.keys, counts, strict=True)]
-        detail = f"into {len(sizes)} classes: {', '.join(sizes[:8] + ['...'] * (len(sizes) > 8))}"
-        given |= target.outputs == 2 or None in map(as_number, target.keys)
-    return f"Task: {task} {detail}." + f" If it is {other}, pass --task {other}." * (not given)
+    counts = np.bincount(data.y, minlength=target.outputs)
+    sizes = [f"{key} ({count:,})" for key, count in zip(target.keys, counts, strict=True)]
+    line = f"Task: classification of {target.name!r} "
+    line += f"into {len(sizes)} classes: {_listed(sizes, _LISTED_CLASSES)}."
+    could_be_amounts = len(sizes) > 2 and all(as_number(key) is not None for key in target.keys)
+    if could_be_amounts and not task_given:
+        line += " If it is regression, pass --task regression."
+    return line
 
 
-def _small_classes(data: TrainingSet) -> list[str]:
-    if data.target.regression:
+def _lone_class_lines(data: TrainingSet) -> list[str]:
+    """Return a question about the classes that have a single row, if there are any."""
+    lone = [repr(data.target.keys[index]) for index in np.flatnonzero(np.bincount(data.y) == 1)]
+    if not lone:
         return []
-    lone = [repr(data.target.keys[c]) for c in np.flatnonzero(np.bincount(data.y) == 1)]
-    return [f"Only one row has the label {_some(lone)}. Is it misspelled?"] * bool(lone)
+    return [f"Only one row has the label {_first_few(lone)}. Is it misspelled?"]
 
 
-def _dependence(data: TrainingSet) -> list[str]:
-    otherwise = "If new rows come from the same entities and period, pass --independent."
-    return data.dependence.sentences(data.schema) + [otherwise] * data.dependence.found
-
-
-def _leaks(data: TrainingSet) -> list[str]:
-    names = [] if data.schema.signal else leaks(data)
+def _leak_lines(data: TrainingSet) -> list[str]:
+    """Return a warning for each of the first few columns that give the target away."""
+    if data.schema.signal:
+        return []
     return [
         f"Warning: {name!r} alone gives {data.target.name!r} away. If it is known only after the "
         f"outcome, train with --ignore {shlex.quote(name)}."
-        for name in names[:5]
+        for name in leaks(data)[:_LISTED_LEAKS]
     ]
+
+
+def _dependence_lines(data: TrainingSet) -> list[str]:
+    """Say what ties the rows together, and how to overrule any tie that was not asked for."""
+    lines = data.dependence.sentences(data.schema)
+    if data.dependence.found:
+        lines.append("If new rows come from the same entities and period, pass --independent.")
+    return lines

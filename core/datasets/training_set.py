@@ -1,6 +1,6 @@
-"""Labelled rows, ready to train on."""
+"""Labelled rows that are ready to train on, and the one way in which they are made."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,85 +10,100 @@ from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.inference import infer_schema, infer_signal_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.data.table import as_table
-from demur.core.datasets.dependence import Dependence, SplitOptions, read_dependence
+from demur.core.data.table import Table, as_table
+from demur.core.datasets.dependence import Dependence, SplitOptions, find_column
 from demur.core.datasets.provenance import Provenance
+from demur.core.datasets.roles import (
+    ColumnOptions,
+    ColumnRoles,
+    Role,
+    assign_roles,
+    settle_roles,
+)
+from demur.core.datasets.spellings import one_spelling
+from demur.core.datasets.ties import detect_ties
 from demur.core.datasets.timeline import Timeline
+from demur.core.datasets.typed_values import column_names
 from demur.core.errors import InputError, OptionError
 from demur.core.tasks import Classification, Regression, Target
+from demur.core.tasks.target import name_of
+
+_LISTED_COLUMNS = 8  # more would drown the message that lists them
 
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """Encoded rows with their outcomes, their weights, and what ties them together."""
+
     schema: Schema
     target: Target
-    cells: Floats
+    cells: Floats  # [rows, columns]
     y: Array  # class positions, or values
     weights: Floats  # float32, with mean 1
-    groups: Ints  # 0 to groups - 1
-    unlabelled: Rows | None = None
+    groups: Ints  # for each row, numbered from 0
+    unlabelled: Rows | None = None  # further rows, for the learners that can use them
     dependence: Dependence = field(default_factory=Dependence)
     group_names: Array | None = None  # the values of the column that the groups come from
     timeline: Timeline | None = None
     unseen: Array | None = None  # as in `Rows`
+    left_out: Mapping[str, Role] = field(default_factory=dict)  # the columns that are no inputs
+    notes: tuple[str, ...] = ()  # remarks for the user on how a table in memory was read
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
     def rows(self) -> Rows:
+        """The rows as a model reads them."""
         return Rows(self.cells, self.unseen)
 
     @property
     def times(self) -> Floats | None:
+        """Each row's time, or None if the rows have none."""
         return None if self.timeline is None else self.cells[:, self.timeline.column]
 
     @property
     def provenance(self) -> Provenance:
-        tied, names = self.dependence, self.group_names
-        return Provenance.of(self.cells, tied.copies, tied.grouped_by, names)
+        """The fingerprints by which these rows and their groups can be recognised later."""
+        dependence = self.dependence
+        return Provenance.of(self.cells, dependence.copies, dependence.grouped_by, self.group_names)
 
     def take(self, rows: Array) -> "TrainingSet":
+        """Return the rows at these positions, or under this mask, as a set of their own.
+
+        Their weights are rescaled, their groups renumbered, and their timeline ends with them.
+        """
+        cells = self.cells[rows]
         weights = self.weights[rows]
-        groups = np.unique(self.groups[rows], return_inverse=True)[1]
-        cells, y, weights = self.cells[rows], self.y[rows], weights / weights.mean()
         timeline = self.timeline
-        timeline = timeline and replace(timeline, end=float(np.nanmax(cells[:, timeline.column])))
-        names = None if self.group_names is None else self.group_names[rows]
-        taken = replace(self, cells=cells, y=y, weights=weights, groups=groups)
-        unseen = None if self.unseen is None else self.unseen[rows]
-        return replace(taken, group_names=names, timeline=timeline, unseen=unseen)
+        if timeline is not None:
+            timeline = replace(timeline, end=float(np.nanmax(cells[:, timeline.column])))
+        return replace(
+            self,
+            cells=cells,
+            y=self.y[rows],
+            weights=weights / weights.mean(),
+            groups=np.unique(self.groups[rows], return_inverse=True)[1],
+            group_names=None if self.group_names is None else self.group_names[rows],
+            timeline=timeline,
+            unseen=None if self.unseen is None else self.unseen[rows],
+        )
 
     def without(self, columns: list[int]) -> "TrainingSet":
+        """Return the set without the columns at these positions, which its schema calls unused."""
         if len(columns) == len(self.schema.names):
-            names = ", ".join(map(repr, self.schema.names[:8]))
+            names = ", ".join(map(repr, self.schema.names[:_LISTED_COLUMNS]))
             raise InputError(f"No column is left to learn from, without the identifier {names}.")
         if not columns:
             return self
-        schema, timeline = self.schema.without(columns), self.timeline
-        if timeline:
-            column = schema.names.index(self.schema.names[timeline.column])
-            timeline = replace(timeline, column=column)
+        schema = self.schema.without(columns)
+        timeline = self.timeline
+        if timeline is not None:
+            time_name = self.schema.names[timeline.column]
+            timeline = replace(timeline, column=schema.names.index(time_name))
         cells = np.ascontiguousarray(np.delete(self.cells, columns, axis=1))
         unseen = None if self.unseen is None else np.delete(self.unseen, columns, axis=1)
         return replace(self, schema=schema, cells=cells, timeline=timeline, unseen=unseen)
-
-
-def _timeline(cells: Floats, column: int) -> Timeline:
-    return Timeline(column, float(np.nanmax(cells[:, column])))
-
-
-def _row_weights(sample_weight: Any, rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(rows, np.float32)
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.shape != (rows,):
-        raise InputError(f"There are {rows} rows, but sample_weight has the shape {weights.shape}.")
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise InputError("Each sample_weight must be a finite number of 0 or more.")
-    if not weights.any():
-        raise InputError("Every sample weight is zero. Give at least some rows a weight.")
-    return np.asarray(weights / weights.mean(), np.float32)
 
 
 def training_set(
@@ -102,31 +117,150 @@ def training_set(
     prose: Collection[str] | None = None,
     channels: Sequence[str] = (),
 ) -> TrainingSet:
-    if prose if signal else channels:
-        raise OptionError("prose is for tables, and channels for signal=True.")
-    if signal:
-        schema, rows = infer_signal_schema(X, channels)
-    else:
-        schema, rows = infer_schema(as_table(X), prose=prose)
-    target, outcomes = (Regression if regression else Classification).infer(y, len(rows))
+    """Make a training set from rows and labels in memory, as an estimator's `fit` gets them.
+
+    `prose` names the columns of free text; with None they are told by their cells. `channels`
+    names those of a `signal`.
+    """
+    hints = hints or SplitOptions()
+    roles = ColumnRoles(free_text=tuple(prose or ()))
+    notes: list[str] = []
+    if not signal:
+        X = as_table(X)
+        if X.rows and len(X.columns):  # the schema refuses any other
+            options, hints = _options_for(X, hints, prose)
+            X, roles = assign_roles(X, options, notes)
+    labels = y if regression else _respelt_labels(y, notes)
+    data = assemble_training_set(
+        X,
+        labels,
+        roles,
+        hints,
+        task=Regression if regression else Classification,
+        signal=signal,
+        sample_weight=sample_weight,
+        channels=channels,
+    )
+    notes += [
+        f"{name!r} looks like an identifier, but is an input, since the columns have no names. "
+        "If it only numbers the rows, leave it out."
+        for name in roles.suspects
+        if name not in data.left_out and name != data.dependence.time
+    ]
+    return replace(data, target=replace(data.target, name=name_of(y)), notes=tuple(notes))
+
+
+def assemble_training_set(
+    X: Any,
+    y: Any,
+    roles: ColumnRoles,
+    hints: SplitOptions,
+    *,
+    task: type[Target],
+    signal: bool = False,
+    sample_weight: Any = None,
+    channels: Sequence[str] = (),
+) -> TrainingSet:
+    """Make a training set from a table whose columns have their `roles`, or from a signal.
+
+    It encodes the rows and labels, detects the rows' ties, and leaves out the columns that are no
+    inputs and the rows that have no weight.
+    """
+    schema, rows = _encoded(X, roles, signal, channels)
+    target, outcomes = task.infer(y, len(rows))
     weights = _row_weights(sample_weight, len(rows))
-    read = read_dependence(schema, rows, outcomes, not regression, hints or SplitOptions())
-    time = read.dependence.time
+    ties = detect_ties(schema, rows, outcomes, target, hints)
+    timeline = None
+    if ties.dependence.time is not None and ties.dependence.until is not None:
+        timeline = Timeline(schema.names.index(ties.dependence.time), ties.dependence.until)
     data = TrainingSet(
         schema,
         target,
         rows.cells,
         outcomes,
         weights,
-        read.groups,
-        dependence=read.dependence,
-        group_names=read.names,
-        timeline=None if time is None else _timeline(rows.cells, schema.names.index(time)),
+        ties.groups,
+        dependence=ties.dependence,
+        group_names=ties.group_names,
+        timeline=timeline,
         unseen=rows.unseen,
-    ).without(read.identifiers)
-    data = data if weights.all() else data.take(weights > 0)
+        left_out=settle_roles(roles, schema, ties, hints),
+    )
+    data = data.without([j for j, name in enumerate(schema.names) if name in data.left_out])
+    if not weights.all():
+        data = data.take(weights > 0)
     if data.groups.max() == 0:
         raise InputError("There is only 1 sample or group, and resampling needs at least two.")
-    if not regression and data.y.min() == data.y.max():
+    if isinstance(target, Classification) and data.y.min() == data.y.max():
         raise InputError("Only one class has rows with any weight, so there is nothing to learn.")
     return data
+
+
+def _options_for(
+    table: Table, hints: SplitOptions, prose: Collection[str] | None
+) -> tuple[ColumnOptions, SplitOptions]:
+    """Turn the settings of `fit` into options for a table's columns, and for its ties.
+
+    Both name each column exactly, so that they still hold once other columns are removed.
+    """
+    names = column_names(table)
+    for name in prose or ():
+        if name not in names:
+            raise OptionError(f"prose names {name!r}, which is not a column of the rows.")
+    inputs = [names[find_column(names, "use", column)] for column in hints.inputs]
+    hints = hints._replace(inputs=tuple(inputs))
+    if hints.time is not None:
+        time = names[find_column(names, "time", hints.time)]
+        hints = hints._replace(time=time)
+        inputs.append(time)
+    declared = {}
+    if isinstance(hints.groups, str):
+        position = find_column(names, "groups", hints.groups)
+        hints = hints._replace(groups=table.columns[position], grouped_by=names[position])
+        if names[position] not in inputs and table.names is not None:
+            declared[names[position]] = Role.GROUPS
+    options = ColumnOptions(
+        declared=declared,
+        inputs=inputs,
+        free_text=prose or (),
+        find_free_text=prose is None,
+        find_groups=hints.groups is None and not hints.independent,
+    )
+    return options, hints
+
+
+def _respelt_labels(y: Any, notes: list[str]) -> Any:
+    """Return labels of text with their rare spellings mended, and any other labels as they are."""
+    if isinstance(y, np.ma.MaskedArray):
+        return y
+    labels = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
+    if labels.dtype.kind not in "OUT" or not all(isinstance(label, str) for label in labels.flat):
+        return y
+    return one_spelling(name_of(y) or "label", labels.ravel(), notes).reshape(labels.shape)
+
+
+def _encoded(
+    X: Any, roles: ColumnRoles, signal: bool, channels: Sequence[str]
+) -> tuple[Schema, Rows]:
+    """Infer the schema of a table or a signal, and encode its rows."""
+    if (signal and roles.free_text) or (channels and not signal):
+        raise OptionError("prose is for tables, and channels for signal=True.")
+    if signal:
+        return infer_signal_schema(X, channels)
+    schema, rows = infer_schema(X, prose=roles.free_text)
+    # Rows that are sent by position may still have the removed columns.
+    return replace(schema, unused=dict(roles.removed)), rows
+
+
+def _row_weights(sample_weight: Any, rows: int) -> Floats:
+    """Check a user's weights, and return them as float32 with mean 1. None gives equal weights."""
+    if sample_weight is None:
+        return np.ones(rows, np.float32)
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape != (rows,):
+        raise InputError(f"There are {rows} rows, but sample_weight has the shape {weights.shape}.")
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise InputError("Each sample_weight must be a finite number of 0 or more.")
+    if not weights.any():
+        raise InputError("Every sample weight is zero. Give at least some rows a weight.")
+    return np.asarray(weights / weights.mean(), np.float32)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Array, Floats
 from demur.core.datasets.dependence import SplitOptions
+from demur.core.datasets.remarks import reading_remarks
 from demur.core.datasets.training_set import TrainingSet, training_set
 from demur.core.errors import DependenceWarning
 from demur.core.model import Model
 from demur.core.tasks.decision import Decision
-
-_OTHERWISE = "If new rows come from the same entities and period, pass independent=True."
 
 
 class ModelEstimator(BaseEstimator):
@@ -25,6 +25,7 @@ class ModelEstimator(BaseEstimator):
     random_state: Any
     time: str | int | None
     independent: bool
+    use: Collection[str | int] | str | int | None = None
     model_: Model
 
     def decide(self, X: Any, groups: Any = None) -> Decision:
@@ -48,14 +49,20 @@ class ModelEstimator(BaseEstimator):
         return self.model_
 
     def _training_set(self, X: Any, y: Any, groups: Any, time: Any, **options: Any) -> TrainingSet:
+        """Read the arguments of `fit`, and warn of whatever was decided about them unasked."""
         if len(getattr(y, "shape", ())) == 2:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        hints = SplitOptions(groups, self.time if time is None else time, bool(self.independent))
+        use = [self.use] if isinstance(self.use, str | int) else self.use
+        hints = SplitOptions(
+            groups=groups,
+            time=self.time if time is None else time,
+            independent=bool(self.independent),
+            inputs=() if use is None else tuple(use),
+        )
         data = training_set(X, y, regression=is_regressor(self), hints=hints, **options)
-        if data.dependence.found:
-            message = " ".join([*data.dependence.sentences(data.schema), _OTHERWISE])
-            warnings.warn(message, DependenceWarning, stacklevel=3)
+        if remarks := reading_remarks(data, groups_given=groups is not None):
+            warnings.warn(" ".join(remarks), DependenceWarning, stacklevel=3)
         return data
 
     def _seed(self) -> int:
@@ -64,6 +71,7 @@ class ModelEstimator(BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31))
 
     def _adopt(self, model: Model) -> Self:
+        """Keep a trained model. scikit-learn's attributes also count the columns left out of it."""
         self.model_ = model
         self.n_features_in_ = model.schema.full_width
         self.__dict__.pop("feature_names_in_", None)

@@ -16,6 +16,7 @@ from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError
+from demur.core.tasks import Regression
 from tests.files.uploads import columns_of
 
 
@@ -143,8 +144,8 @@ def test_the_schema_may_read_numbers_as_categories(save, dtype):
 )
 def test_labels_keep_their_values(save, labels, amounts):
     sheet = Sheet.of_upload("rows", save(beside_text(labels)), ["a"], 9, {})
-    found, regression = sheet.labels("a", None, as_text=False)
-    assert (repr(found.tolist()), regression) == (repr(labels), amounts)
+    found, task = sheet.labels("a", None, as_text=False)
+    assert (repr(found.tolist()), task is Regression) == (repr(labels), amounts)
 
 
 @in_both_formats

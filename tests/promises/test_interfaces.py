@@ -77,3 +77,22 @@ def test_the_report_speaks_of_the_file_that_it_was_given(demur, loan_model):
     assert f"Error among accepted rows</dt><dd>{error}" in page
     for text in (out, page):
         assert "About 10% of these rows" in text and "contradict the expected error" in text
+
+
+def test_a_target_named_like_an_entity_is_not_the_groups(api, demur):
+    for path, (X, y) in {"t.csv": loans(600), "new.csv": loans(600, seed=8)}.items():
+        X.assign(subject=y).to_csv(path, index=False)
+    demur(f"train t.csv --target subject {QUICK} -o m --push topics")
+    model, new = load("m"), pd.read_csv("new.csv")
+    inputs, labels = new.drop(columns="subject"), new.subject.to_numpy()
+    expected = model.evaluate(inputs, labels).ranges
+    for rows in (new, new.rename(columns={"subject": "patient"})):
+        assert model.evaluate(rows, labels).ranges == expected
+        assert model.calibrate(rows, labels, max_error=0.3).certificate.rows == 600
+    for rows in ("new.csv", new):
+        assert api.calibrate("topics", rows, max_error=0.3)["certificate"]["rows"] == 600
+    assert "one group" not in demur("evaluate m new.csv").out
+
+    new.assign(patient=new.index // 2).to_csv("visits.csv", index=False)
+    for line in ("evaluate m visits.csv", "calibrate topics --max-error 0.3 --rows visits.csv"):
+        assert "Rows that share 'patient' count as one group" in demur(line).out

@@ -9,6 +9,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from demur import EnsembleClassifier, from_sklearn, load
+from demur.core.datasets.provenance import Fingerprints
 from demur.core.deciding.policy import CLOSED
 from demur.core.errors import InputError
 from tests.promises.samples import replicates, small, visits
@@ -120,3 +121,36 @@ def test_a_strong_newcomer_earns_rows():
     before, after = (one.evaluate(*parts(5000, 4)) for one in (model, wider))
     assert after.reject_rate < before.reject_rate - 0.1
     assert after.accepted_error < before.accepted_error + 0.005
+
+
+def test_a_few_rows_of_a_long_table_are_always_recognised():
+    cells = np.random.default_rng(0).normal(size=(150_120, 3))
+    fingerprints = Fingerprints.of(cells[:150_000])
+    shares = [fingerprints.share_known(cells[at : at + 120]) for at in range(0, 2400, 120)]
+    assert shares == [1.0] * 20
+    assert fingerprints.share_known(cells[150_000:]) == 0
+
+
+def test_fingerprints_of_only_the_lowest_hashes_still_serve():
+    cells = np.random.default_rng(0).normal(size=(8000, 3))
+    lowest = Fingerprints.of(cells[:4000]).hashes[:1024]
+    fingerprints = Fingerprints(lowest, int(lowest[-1]), 0.0)
+    assert fingerprints.share_known(cells[:500]) == 1
+    assert fingerprints.share_known(cells[4000:]) == 0
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_further_visits_of_exactly_the_trained_patients_certify_nothing(as_array):
+    rng = np.random.default_rng(0)
+    patient = np.tile(np.arange(200), 4)
+    traits = rng.normal(size=(200, 3))[patient]
+    X = pd.DataFrame(traits + 0.3 * rng.normal(size=(800, 3)), columns=list("abc"))
+    X, y = X.assign(patient=patient), traits[:, 0] > 0
+    model = EnsembleClassifier(solver="ridge", n_members=8).fit(X[:400], y[:400]).model_
+    later = X[400:].drop(columns="patient") if as_array else X[400:]
+    groups = patient[400:] if as_array else None
+    with pytest.raises(InputError, match="their groups, were trained on"):
+        model.calibrate(later, y[400:], groups=groups, max_error=0.3)
+    assert model.evaluate(later, y[400:], groups=groups).warnings[0].startswith("About 100%")
+    assert model.calibrate(later, y[400:], groups=groups, max_error=0.3, fresh=True).certificate
+    assert model.calibrate(later, y[400:], groups=patient[400:] + 200, max_error=0.3).certificate

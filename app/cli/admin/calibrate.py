@@ -55,13 +55,20 @@ def calibrate(
     reading: InputOptions,
 ) -> None:
     """Turn one of a live model's dials."""
+    from demur.app.cli.terminal import say
+
     dial: dict[str, Any] = {"max_error": max_error, "ensemble_reject_rate": ensemble_reject_rate}
     dial |= {"max_miss": named_numbers("--max-miss", max_miss)}
     dial |= {"independent": independent, "fresh": fresh, "per_group": bool(per) or None}
     if reject_rate is not None:
         dial["reject_rate"] = reject_rate if reject_rate == "auto" else number(reject_rate)
     options = dial | {"target": target, "groups": per if per and rows else group} | asdict(reading)
-    change.make(connect().calibrate, name, rows, **options)
+    notes: list[str] = []
+    try:
+        change.make(connect().calibrate, name, rows, notes=notes if rows else None, **options)
+    finally:  # how the file was read may also explain a refusal
+        if notes:
+            say(notes)
 
 
 @commands.command(rich_help_panel=PANEL)

@@ -1,0 +1,99 @@
+"""A table as plain numbers, in which the ties between rows are looked for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.arrays import Flags, Floats, Ints
+from demur.core.data.rows import UNSEEN, Rows
+from demur.core.data.schema import Schema
+from demur.core.datasets.identifiers import (
+    has_fractions,
+    is_identifier,
+    is_named_like_one,
+    names_an_entity,
+)
+
+_MOST_UNEVENNESS = 0.15  # of their range; serial numbers are spread evenly, and amounts bunch up
+_STEPS_PER_VALUE = 30  # on a scale with so many steps to each value, strangers seldom share one
+_FIRST_ROWS = 32  # whole numbers in these rows make a column worth a closer look
+_MOST_SUSPECTS = 256  # bounds the time that a very wide table takes
+
+
+class CodedTable(NamedTuple):
+    """The cells [rows, columns] of a table, with a code for each text and NaN for a gap."""
+
+    names: tuple[str, ...]
+    cells: Floats
+    is_text: Flags
+
+    @classmethod
+    def of(cls, schema: Schema, rows: Rows) -> "CodedTable":
+        """Code every text in alphabetical order, also those too rare to be in the schema."""
+        cells = rows.cells.copy() if schema.text_columns else rows.cells
+        for column in schema.text_columns:
+            texts = list(schema.categories[schema.names[column]])
+            codes = cells[:, column]
+            is_rare = codes <= UNSEEN
+            if rows.unseen is not None and is_rare.any():
+                rare_texts, places = np.unique(rows.unseen[is_rare, column], return_inverse=True)
+                codes[is_rare] = len(texts) + places
+                texts += rare_texts.tolist()
+            alphabetical_ranks = np.argsort(np.argsort(np.array(texts, object)))
+            present = ~np.isnan(codes)
+            codes[present] = alphabetical_ranks[codes[present].astype(int)]
+        return cls(schema.names, cells, schema.is_text)
+
+    @classmethod
+    def as_encoded(cls, schema: Schema, cells: Floats) -> "CodedTable":
+        """Take cells with the codes that the schema gave them."""
+        return cls(schema.names, cells, schema.is_text)
+
+    def codes(self, column: int) -> Ints:
+        """Number a column's values from 0 in sorted order. Each gap gets a code of its own."""
+        return np.unique(self.cells[:, column], return_inverse=True, equal_nan=False)[1]
+
+    def present_values(self, column: int) -> Floats:
+        """Return a column's cells without its gaps."""
+        values = self.cells[:, column]
+        return np.asarray(values[~np.isnan(values)])
+
+    def has_identifier_name(self, column: int) -> bool:
+        """Say whether a column is named like an identifier or an entity."""
+        name = self.names[column]
+        return is_named_like_one(name) or names_an_entity(name)
+
+    def may_hold_names(self, column: int) -> bool:
+        """Say whether a column's values can be names, and not amounts.
+
+        Text can. Whole numbers can if the column's name says so, if they are spread like serial
+        numbers, if they stand first in the table, or if the table is sorted by them.
+        """
+        if self.is_text[column]:
+            return True
+        values = self.present_values(column)
+        if not len(values) or has_fractions(values):
+            return False
+        distinct = np.unique(values)
+        evenly_spread = np.linspace(distinct[0], distinct[-1], len(distinct))
+        are_serial = np.abs(distinct - evenly_spread).max() <= _MOST_UNEVENNESS * np.ptp(distinct)
+        are_sorted = (np.diff(values) >= 0).all()
+        return bool(self.has_identifier_name(column) or are_serial or column == 0 or are_sorted)
+
+    def is_finely_measured(self, column: int) -> bool:
+        """Say whether strangers seldom share a column's value, as with dates of birth."""
+        distinct = np.unique(self.present_values(column))
+        finest_step = np.diff(distinct).min()
+        return bool(np.ptp(distinct) > _STEPS_PER_VALUE * len(distinct) * finest_step)
+
+    def describing_columns(self) -> list[int]:
+        """Return the columns other than row numbers and the like, in which even copies differ."""
+        starts_whole = (self.cells[:_FIRST_ROWS] % 1 == 0).all(axis=0)
+        identifiers = set()
+        for column in np.flatnonzero(self.is_text | starts_whole)[:_MOST_SUSPECTS].tolist():
+            values = self.cells[:, column]
+            if self.is_text[column]:
+                values = values.astype(object)
+            if is_identifier(self.names[column], values):
+                identifiers.add(column)
+        return [column for column in range(len(self.names)) if column not in identifiers]

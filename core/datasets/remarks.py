@@ -1,0 +1,32 @@
+"""What an estimator's `fit` tells its caller about how it read the rows."""
+
+from demur.core.datasets.roles import Role
+from demur.core.datasets.training_set import TrainingSet
+
+_LISTED_COLUMNS = 8  # more would drown the warning
+
+
+def reading_remarks(data: TrainingSet, groups_given: bool) -> list[str]:
+    """Return sentences on all that was decided unasked: ties, left-out columns and spellings."""
+    remarks = []
+    if data.dependence.found:
+        remarks += data.dependence.sentences(data.schema)
+        remarks.append("If new rows come from the same entities and period, pass independent=True.")
+    left_out = {
+        name: role
+        for name, role in data.left_out.items()
+        if not (groups_given and role is Role.GROUPS)
+    }
+    return [*remarks, *_left_out_sentences(left_out), *data.notes]
+
+
+def _left_out_sentences(left_out: dict[str, Role]) -> list[str]:
+    """Say why the first few columns are left out, and how to keep one."""
+    listed = list(left_out.items())[:_LISTED_COLUMNS]
+    sentences = [f"{name!r} {role.reason}, and is left out." for name, role in listed]
+    if len(left_out) > len(listed):
+        sentences.append(f"In all, {len(left_out):,} columns are left out.")
+    usable = [name for name, role in listed if role is not Role.EMPTY]
+    if usable:
+        sentences.append(f"To learn from such a column, pass use=[{usable[0]!r}].")
+    return sentences
