@@ -74,7 +74,7 @@ def test_a_model_trained_on_groups_is_certified_on_groups(api):
     api.push("grouped", grouped)
     with pytest.raises(ServiceError, match="by 'patient'"):
         api.calibrate("grouped", "fresh.csv", max_error=0.3)
-    write_loans("visits.csv", 300, seed=8, patient=np.arange(300) // 3)
+    write_loans("visits.csv", 300, seed=8, patient=1000 + np.arange(300) // 3)
     for rows in ("visits.csv", pd.read_csv("visits.csv")):
         assert api.calibrate("grouped", rows, max_error=0.3)["certificate"]["rows"] == 100
 
