@@ -29,7 +29,7 @@ from demur.core.deciding.decider import Decider
 from demur.core.deciding.policy import Policy, Strategy
 from demur.core.deciding.pooling import pool_answers, pool_cases
 from demur.core.deciding.quality import Quality
-from demur.core.deciding.rule import GROUPS, Rule, row_rule_of
+from demur.core.deciding.rule import GROUPS, Rule, Rules, row_rule_of, row_rules_of
 from demur.core.ensembles.base import AskRemote, Ensemble, check_ensemble_name
 from demur.core.errors import InputError, OptionError
 from demur.core.evaluation import evaluate
@@ -37,6 +37,7 @@ from demur.core.files import write_whole
 from demur.core.guard.guard import Guard
 from demur.core.predictor import Predictor
 from demur.core.records import Record, require, to_bytes
+from demur.core.router import Router
 from demur.core.scorer import Scorer
 from demur.core.tasks import Classification, Target
 from demur.core.tasks.decision import Decision
@@ -52,9 +53,10 @@ class Model(Record):
     Attributes
     ----------
     rules : dict of str to Rule
-        Its rules by name, each with a `policy`, its expected `quality` and any `certificate`.
+        Its rules by name, each with a `policy`, its expected `quality` and any `certificate`. There
+        is one for each situation that a row can be in: "known", "later" or "new".
     policy, quality, certificate
-        Those of the rule for single rows.
+        Those of the most cautious situation.
     per_group : Rule
         The rule under which whole groups of rows are decided.
     ensembles : dict of str to Ensemble
@@ -82,9 +84,9 @@ class Model(Record):
     rules: dict[str, Rule]
 
     @classmethod
-    def of(cls, predictor: Predictor, row_rule: Rule) -> "Model":
-        """Return a model with this rule for rows, and the rule for groups that follows from it."""
-        return cls(predictor, rules_from(predictor, row_rule))
+    def of(cls, predictor: Predictor, *row_rules: Rule) -> "Model":
+        """Return a model with these rules for rows, and the rule for groups that follows."""
+        return cls(predictor, rules_from(predictor, row_rules))
 
     def __repr__(self) -> str:
         facts = [
@@ -128,7 +130,7 @@ class Model(Record):
             answers = self.answers(rows, ask, n_jobs, lazy=True)
         else:
             groups = named_groups(self.schema, X, rows, groups)
-            answers = self.scorer.local(rows, n_jobs)
+            answers = self.answers_to_pool(rows, n_jobs)
         _, decision = self.decide_answers(answers, groups)
         if rows.unseen is not None:
             decision.unknown_categories = rows.unknown_categories(self.schema)
@@ -201,15 +203,17 @@ class Model(Record):
         columns = {} if by is None else columns_by(self.schema, X, labelled.rows, by)
         if per_group and labelled.groups is None:
             raise InputError("per_group needs the rows' groups: give groups.")
-        answers = self.answers(labelled.rows, None if per_group else ask, n_jobs=-1)
-        rule, cases = self.row_rule, Cases(answers, labelled.y, labelled.clusters)
-        if per_group and labelled.groups is not None:
-            codes = group_codes(labelled.groups)
-            rule = self.per_group
-            cases = pool_cases(cases, codes, self.policy, self.ensembles, self.target)
-            firsts = first_rows(codes)
-            columns = {name: [values[row] for row in firsts] for name, values in columns.items()}
-        return evaluate(self.predictor, rule, labelled, cases, columns)
+        if labelled.groups is None or not per_group:
+            cases = Cases(self.answers(labelled.rows, ask, -1), labelled.y, labelled.clusters)
+            rules: Rules = {rule.name: rule for rule in self.row_rules}
+            return evaluate(self.predictor, rules, self._decide_rows, labelled, cases, columns)
+        codes = group_codes(labelled.groups)
+        rows = Cases(self.answers_to_pool(labelled.rows, -1), labelled.y, labelled.clusters)
+        cases = pool_cases(rows, codes, self.policy, self.ensembles, self.target)
+        firsts = first_rows(codes)
+        columns = {name: [values[row] for row in firsts] for name, values in columns.items()}
+        rules = {GROUPS: self.per_group}
+        return evaluate(self.predictor, rules, self.decider(GROUPS), labelled, cases, columns)
 
     def calibrate(
         self,
@@ -288,7 +292,8 @@ class Model(Record):
         >>> model.with_policy(costs={2: 5}).policy.costs
         {'2': 5.0}
         """
-        return Model.of(self.predictor, change_policy(self.predictor, self.row_rule, fields))
+        changed = [change_policy(self.predictor, rule, fields) for rule in self.row_rules]
+        return Model.of(self.predictor, *changed)
 
     def add(
         self, name: str, ensemble: Any, X: Any = None, y: Any = None, **options: Any
@@ -337,11 +342,12 @@ class Model(Record):
     ) -> tuple["Model", Effect]:
         """Do as `add`, and also return the figures on the labelled rows before and after."""
         newcomer = _as_newcomer(name, ensemble)
-        predictor, rule = membership.insert(self.predictor, self.row_rule, newcomer, rank)
+        predictor, joined = membership.insert(self.predictor, self.row_rules, newcomer, rank)
+        rules: Rules = {rule.name: rule for rule in joined}
         labelled = predictor.read_labelled(X, y, groups, fresh=fresh)
-        admission = admit(predictor, rule, name, labelled, ensemble_reject_rate, ask)
-        effect = effect_of(admission, name, self.predictor, self.row_rule, ask)
-        return Model.of(admission.predictor, admission.rule), effect
+        admission = admit(predictor, rules, name, labelled, ensemble_reject_rate, ask)
+        effect = effect_of(admission, name, self.predictor, self.rules, ask)
+        return Model.of(admission.predictor, *admission.rules.values()), effect
 
     def remove(self, name: str) -> "Model":
         """Return a new model without the ensemble `name`. The others keep their thresholds.
@@ -351,7 +357,8 @@ class Model(Record):
         >>> "committee" in model.remove("committee").policy.order
         False
         """
-        return Model.of(*membership.remove(self.predictor, self.row_rule, name))
+        predictor, rules = membership.remove(self.predictor, self.row_rules, name)
+        return Model.of(predictor, *rules)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a `.demur` file at `path`, whole or not at all. `load` reads it.
@@ -368,9 +375,14 @@ class Model(Record):
     ) -> Answers:
         """Return what each ensemble says about encoded rows, in the order of `policy`.
 
-        If `lazy`, each is computed only for the rows that reach it. Pooling needs them all.
+        Each row is answered by the ensembles for its situation. If `lazy`, each ensemble is
+        computed only for the rows that reach it.
         """
-        return self.scorer.answers(rows, ask, n_jobs, lazy)
+        return (self._router or self.scorer).answers(rows, ask, n_jobs, lazy)
+
+    def answers_to_pool(self, rows: Rows, n_jobs: int | None = 1) -> Answers:
+        """Return the answers that groups are decided from, which are the most cautious rule's."""
+        return self.scorer.local(rows, n_jobs)
 
     def decide_answers(
         self, answers: Answers, groups: Array | None = None
@@ -380,7 +392,7 @@ class Model(Record):
         Return the answers that were decided on, in the order of their rule, and the decision.
         """
         if groups is None:
-            return answers, self.scorer.decider(answers)
+            return answers, self._decide_rows(answers)
         codes = group_codes(groups) if len(groups) else np.empty(0, np.int64)
         answers, left_out = pool_answers(answers, codes, self.policy, self.ensembles)
         decision = self.decider(GROUPS)(answers)
@@ -391,8 +403,27 @@ class Model(Record):
             decision.left_out.setdefault(int(codes[row]), []).append(row)
         return answers, decision
 
+    def _decide_rows(self, answers: Answers) -> Decision:
+        """Decide each row under the rule for its situation, or without one the most cautious."""
+        if self._router is None or answers.situations is None:
+            return self.scorer.decider(answers)
+        return self._router.decide(answers)
+
+    def under(self, rule_name: str) -> "Model":
+        """Return a view in which one rule for rows decides them all, whatever their situation.
+
+        Its `policy`, `quality`, `ensembles` and `scorer` are that rule's, which suits analysis.
+        """
+        rule = self.rules[rule_name]
+        if len(self.row_rules) == 1:
+            return self
+        everything = tuple(self.predictor.by_digest.values())
+        ensembles = self.predictor.ensembles_of(rule)
+        predictor = replace(self.predictor, ensembles=ensembles, parts=everything)
+        return Model(predictor, {rule.name: rule})
+
     def decider(self, rule_name: str | None = None) -> Decider:
-        """Return the function that applies a rule to answers. By default it is the rows' rule."""
+        """Return the function that applies a rule to answers. By default it is `row_rule`."""
         name = rule_name or self.row_rule.name
         if name not in self._deciders:
             self._deciders[name] = self.predictor.decider(self.rule_named(name))
@@ -406,16 +437,18 @@ class Model(Record):
         """Compile or load all that a first request would wait for, and return the model."""
         example = encode(self.schema, [self.schema.example()])
         for lazy in (False, True):
-            self.decide_answers(self.scorer.local(example, lazy=lazy))
+            self.decide_answers(self.answers(example, lazy=lazy))
         return self
 
     def check(self) -> None:
         """Refuse a model from a file or a registry if anything in it is unsound."""
         self.predictor.check()
-        require(len(self.rules.keys() - {GROUPS}) == 1, "it needs one rule for rows")
+        require(self.rules.keys() - {GROUPS}, "it needs a rule for rows")
         for name, rule in self.rules.items():
             require(rule.name == name, "a rule must go by its name")
-            rule.check(self.ensembles, self.target)
+            self.predictor.check_rule(rule)
+        for rule in self.row_rules:
+            require(rule.policy.order == self.policy.order, "its rules must rank alike")
         if GROUPS in self.rules:
             same_order = self.per_group.policy.order == self.policy.without_cascade().order
             require(same_order, "bad policy for groups")
@@ -436,8 +469,20 @@ class Model(Record):
 
     @cached_property
     def row_rule(self) -> Rule:
-        """The rule for single rows."""
+        """The rule for single rows in the most cautious situation."""
         return row_rule_of(self.rules)
+
+    @property
+    def row_rules(self) -> list[Rule]:
+        """The rules for single rows, the most cautious first."""
+        return row_rules_of(self.rules)
+
+    @cached_property
+    def _router(self) -> Router | None:
+        """What sends each row to its rule, or None if the training rows had no entity or time."""
+        if self.predictor.situations is None and self.row_rule.name == "known":
+            return None
+        return Router(self.predictor, self.rules, self.scorer)
 
     @cached_property
     def per_group(self) -> Rule:
@@ -446,7 +491,7 @@ class Model(Record):
 
     @cached_property
     def scorer(self) -> Scorer:
-        """The ensembles, laid out for scoring in the order of `policy`."""
+        """The ensembles for the most cautious situation, laid out for scoring."""
         return self.predictor.scorer(self.row_rule)
 
     @cached_property

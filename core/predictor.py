@@ -1,12 +1,13 @@
 """What training learned: the ensembles and the guard. It stays the same when a dial is turned."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Flags
+from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.histograms import Histograms
 from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
@@ -17,7 +18,8 @@ from demur.core.datasets.provenance import Provenance
 from demur.core.deciding.cases import Cases
 from demur.core.deciding.decider import Decider
 from demur.core.deciding.quality import Quality, Source, measure
-from demur.core.deciding.rule import Rule
+from demur.core.deciding.rule import Rule, situation_of
+from demur.core.deciding.situations import NEW, SITUATIONS, Situations
 from demur.core.ensembles.base import BLEND, Ensemble
 from demur.core.errors import InputError
 from demur.core.guard.guard import Guard
@@ -36,24 +38,39 @@ class Predictor(Record):
     target: Target
     ensembles: dict[str, Ensemble]
     guard: Guard | None = None
-    parts: tuple[Ensemble, ...] = ()  # of committees, where they are not ranked themselves
-    # These three describe the training rows. Ensembles that join or leave do not change them.
+    parts: tuple[Ensemble, ...] = ()  # the rules' stand-ins, and committees' unranked parts
+    # These four describe the training rows. Ensembles that join or leave do not change them.
     dependence: Dependence = field(default_factory=Dependence)
     provenance: Provenance | None = None
     histograms: Histograms | None = None
+    situations: Situations | None = None  # None if a row cannot show its situation
 
     @cached_property
     def by_digest(self) -> dict[str, Ensemble]:
         """Every ensemble that it holds, ranked or not."""
         return {ensemble.digest: ensemble for ensemble in [*self.ensembles.values(), *self.parts]}
 
+    def ensembles_of(self, rule: Rule) -> dict[str, Ensemble]:
+        """Return the ensembles that answer under a rule, by name."""
+        stand_ins = {name: self.by_digest[digest] for name, digest in rule.stand_ins.items()}
+        return self.ensembles | stand_ins
+
+    def situations_of(self, cells: Floats) -> Ints:
+        """Return each row's situation. Where rows cannot show it, it is the most cautious."""
+        if self.situations is None:
+            return np.full(len(cells), SITUATIONS.index(situation_of(self.dependence)))
+        return self.situations.of(cells)
+
     def scorer(self, rule: Rule) -> Scorer:
         """Lay the ensembles out for scoring under a rule. That takes time, so keep the result."""
-        return Scorer(self.schema, self.target, self.ensembles, self.by_digest, rule, self.guard)
+        ensembles = self.ensembles_of(rule)
+        return Scorer(
+            self.schema, self.target, ensembles, self.by_digest, rule, self.guard, self.situations
+        )
 
     def decider(self, rule: Rule) -> Decider:
         """Return the function that turns the ensembles' answers into decisions under a rule."""
-        return Decider(rule, self.ensembles, self.target)
+        return Decider(rule, self.ensembles_of(rule), self.target)
 
     def measure(self, rule: Rule, cases: Cases, source: Source = "rows") -> Quality:
         """Decide the cases under a rule, and return the figures."""
@@ -84,14 +101,21 @@ class Predictor(Record):
         return max(shares, default=0.0)
 
     def known_rows(self, labelled: LabelledRows) -> Flags:
-        """Say which rows are copies of training rows, or belong to a group that was trained on."""
+        """Say which rows are copies of training rows, or pass for new although their group is not.
+
+        A row that shows a known entity is none of those, since it has a rule of its own.
+        """
         known = np.zeros(len(labelled), np.bool_)
         if labelled.independent:
             return known
+        passes_for_new = np.ones(len(labelled), np.bool_)
+        if self.situations and self.situations.entity_columns:
+            passes_for_new = self.situations.of(labelled.rows.cells) == NEW
         group_names = None if labelled.fresh else labelled.groups
         for provenance, translate in self._training_sets:
             cells = translate(labelled.rows.cells)
-            known |= provenance.knows(cells, labelled.grouped_by, group_names)
+            known |= provenance.knows(cells, None, None)
+            known |= provenance.knows(cells, labelled.grouped_by, group_names) & passes_for_new
         return known
 
     @cached_property
@@ -104,6 +128,15 @@ class Predictor(Record):
                 key = (holder.provenance.digest, holder.schema.digest)
                 distinct[key] = (holder.provenance, Translation(self.schema, holder.schema))
         return list(distinct.values())
+
+    def check_rule(self, rule: Rule) -> None:
+        """Refuse a rule from a file that does not fit the predictor."""
+        for name, digest in rule.stand_ins.items():
+            is_held = name in self.ensembles and digest in self.by_digest
+            require(is_held and not self.by_digest[digest].foreign, "a stand-in is missing")
+        rule.check(self.ensembles_of(rule), self.target)
+        if rule.levels:
+            rule.levels.check(self.situations, self.target)
 
     def check(self) -> None:
         """Refuse a predictor from a file whose parts are unsound, or do not fit each other."""
@@ -124,7 +157,23 @@ class Predictor(Record):
                 set(self.provenance.constant) <= set(range(len(self.schema.names))),
                 "bad provenance",
             )
+        if self.situations:
+            self.situations.check(self.schema)
         if self.guard:
             self.guard.check(self.schema)
         if self.histograms:
             self.histograms.check(self.schema)
+
+
+def unranked_parts(
+    ranked: Mapping[str, Ensemble], stand_ins: Sequence[Ensemble], available: Mapping[str, Ensemble]
+) -> tuple[Ensemble, ...]:
+    """Return the stand-ins and all committees' parts, without those that are ranked themselves.
+
+    `available` has, by digest, every ensemble that may be needed.
+    """
+    needed = {ensemble.digest for ensemble in stand_ins}
+    for ensemble in [*ranked.values(), *stand_ins]:
+        needed.update(ensemble.part_digests)
+    needed -= {ensemble.digest for ensemble in ranked.values()}
+    return tuple(available[digest] for digest in sorted(needed))

@@ -5,15 +5,17 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Flags, Ints
+from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.decider import Decider
 from demur.core.deciding.rule import Rule
+from demur.core.deciding.situations import Situations
 from demur.core.ensembles.base import AskRemote, Batch, Ensemble, Host, Parts, Stage
 from demur.core.guard.guard import Guard
 from demur.core.guard.unknowns import depends_on_unknown
@@ -42,10 +44,13 @@ class Scorer:
         parts: Parts,
         rule: Rule,
         guard: Guard | None,
+        situations: Situations | None,
     ) -> None:
         policy = rule.policy
         self.decider = Decider(rule, ensembles, target)
-        self._guard = guard
+        self._guard, self._target = guard, target
+        self._levels, self._situations = rule.levels, situations
+        self._has_level = np.array([name in rule.stand_ins for name in policy.order])
         self._ensemble_count, self._outputs = len(policy.order), target.outputs
 
         ranked = {rank: ensembles[name] for rank, name in enumerate(policy.order)}
@@ -104,6 +109,9 @@ class Scorer:
         """
         count = len(rows.cells)
         answers = self._blank_answers(count)
+        if self._levels and self._levels.widening and self._situations:
+            horizons = self._situations.horizons(rows.cells)
+            answers = answers._replace(stretch=self._levels.stretch(horizons))
         if count < 2 * _FEWEST_ROWS_PER_THREAD and count <= self._block_rows:
             self._score_block(rows, answers, lazy)
             return answers
@@ -148,10 +156,11 @@ class Scorer:
     def _run_stages(self, rows: Rows, answers: Answers, lazy: bool) -> None:
         """Fill in the local ensembles' answers. If `lazy`, stop for each row once it is taken."""
         count = len(rows.cells)
-        means, variance, _, _ = answers
+        means, variance = answers.means, answers.variance
         means.fill(np.nan)
         variance.fill(np.nan)
         batch = Batch(rows, means, variance, np.empty((count, self._votes_per_row), np.float32), {})
+        shifter = self._shifter(rows) if self._levels else None
         undecided: Ints = np.arange(count)
         for rank, stage in self._needed:
             if lazy and rank:
@@ -159,9 +168,35 @@ class Scorer:
                 if not len(undecided):
                     return
             stage.score(batch, undecided)
+            if shifter:
+                shifter.shift_new(answers)
         if not lazy:
             for stage in self._closed:
                 stage.score(batch, undecided)
+            if shifter:
+                shifter.shift_new(answers)
+
+    def _shifter(self, rows: Rows) -> "_Shifter":
+        """Return what adds the rule's levels to the answers to these rows."""
+        assert self._levels is not None and self._situations is not None
+        offsets = self._levels.offsets(self._situations, rows.cells)
+        return _Shifter(self._target, offsets, np.tile(self._has_level, (len(offsets), 1)))
+
+
+class _Shifter(NamedTuple):
+    """Adds each row's offset to its answers as they come, before the cascade looks at them."""
+
+    target: Target
+    offsets: Floats  # [rows, outputs]
+    waiting: Flags  # [rows, ensembles]: the answers that are still to be shifted
+
+    def shift_new(self, answers: Answers) -> None:
+        """Shift the answers that have been given since the last call."""
+        rows, ranks = np.nonzero(self.waiting & ~np.isnan(answers.variance))
+        answers.means[rows, ranks] = self.target.shifted(
+            answers.means[rows, ranks], self.offsets[rows]
+        )
+        self.waiting[rows, ranks] = False
 
 
 def _inspect(guard: Guard, rows: Rows, unfamiliar: Flags) -> None:

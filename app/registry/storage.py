@@ -20,8 +20,8 @@ from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.rule import GROUPS, Rule, row_rule_of
+from demur.core.deciding.situations import Situations
 from demur.core.ensembles.base import Ensemble
-from demur.core.ensembles.trained import Trained
 from demur.core.errors import DemurError
 from demur.core.formats.earlier import EarlierModel
 from demur.core.formats.model_file import checked_model
@@ -40,6 +40,7 @@ _PREDICTOR_PIECES: dict[str, type[Record]] = {
     "dependence": Dependence,
     "provenance": Provenance,
     "histograms": Histograms,
+    "situations": Situations,
 }
 # A rule's references are large and seldom change, so they are pieces apart, such as "known.sample".
 _REFERENCES = ("out_of_bag", "sample")
@@ -146,7 +147,7 @@ class _StoredVersion:
             for role, expected in _PREDICTOR_PIECES.items()
             if role in self.roles
         }
-        parts = self._pieces(_PART, Trained)
+        parts = self._pieces(_PART, Ensemble)
         predictor = Predictor(ensembles=self._ensembles(), parts=parts, **fields)
         rules: dict[str, Rule] = {}
         for rule in self._pieces(_RULE, Rule):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Floats
+from demur.core.calibration.by_situation import rows_by_rule
 from demur.core.calibration.freshness import fresh_part
 from demur.core.calibration.setting import (
     DEFAULT_ENSEMBLE_RATE,
@@ -21,7 +22,7 @@ from demur.core.deciding.policy import CLOSED, Policy
 from demur.core.deciding.profiles import profile_in
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import Rule
+from demur.core.deciding.rule import Rule, Rules
 from demur.core.deciding.thresholds import credible_from, lower_quantile
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError, MismatchError
@@ -32,16 +33,17 @@ _ROWS_NOT_USED = "An ensemble was trained on many of these rows, so they were no
 
 
 class Admission(NamedTuple):
-    """A predictor and its rule, once a newcomer has its threshold.
+    """A predictor and its rules, once a newcomer has its thresholds.
 
-    `fresh` has the user's rows that set it, and `earned` says whether their labels did.
+    `fresh` has, by rule, the user's rows that set them. `earned` names the rules under which those
+    rows' labels did.
     """
 
     predictor: Predictor
-    rule: Rule
-    fresh: LabelledRows | None = None
-    earned: bool = False
-    notes: tuple[str, ...] = ()
+    rules: Rules
+    fresh: dict[str, LabelledRows]
+    earned: set[str]
+    notes: tuple[str, ...]
 
 
 class Effect(NamedTuple):
@@ -55,63 +57,93 @@ class Effect(NamedTuple):
 
 def admit(
     predictor: Predictor,
-    rule: Rule,
+    rules: Rules,
     name: str,
     labelled: LabelledRows | None,
     reject_rate: float | None,
     ask: AskRemote | None,
 ) -> Admission:
-    """Set the threshold of the ensemble `name`, which the predictor and the rule already hold.
+    """Set the thresholds of the ensemble `name`, which the predictor and the rules already hold.
 
-    With labelled rows it earns its threshold, unless the user chose its `reject_rate`. Otherwise
-    it rejects that rate, or a default one, by its own CONF.
+    With labelled rows it earns its threshold in each situation that they are in, and takes no rows
+    in the others. Without them, or if the user chose its `reject_rate`, it rejects that rate or a
+    default one by its own CONF.
     """
-    rate = share(
-        "ensemble_reject_rate", DEFAULT_ENSEMBLE_RATE if reject_rate is None else reject_rate
-    )
-    fresh = None if labelled is None else fresh_part(predictor, labelled)
-    notes = (_ROWS_NOT_USED,) if labelled is not None and fresh is None else ()
-    has_labels = fresh is not None and fresh.y is not None
-    if predictor.ensembles[name].foreign and reject_rate is None and not has_labels:
+    rate = DEFAULT_ENSEMBLE_RATE if reject_rate is None else reject_rate
+    rate = share("ensemble_reject_rate", rate)
+    fresh_rows = None if labelled is None else fresh_part(predictor, labelled)
+    fresh = {} if fresh_rows is None else rows_by_rule(predictor, rules, fresh_rows)
+    notes = (_ROWS_NOT_USED,) if labelled is not None and not fresh else ()
+    must_earn = reject_rate is None and any(rows.y is not None for rows in fresh.values())
+    if predictor.ensembles[name].foreign and reject_rate is None and not must_earn:
         raise InputError(
             f"{' '.join([*notes, 'Nothing'])} shows yet that {name!r} can be trusted with a row. "
             "Give fresh rows with their labels, on which it earns its rows, or set its "
             "ensemble_reject_rate yourself."
         )
 
-    reference, earned = None, None
-    if fresh is None:
-        conf = _conf_without_rows(predictor, name)
-    else:
-        reference = reference_on_rows(predictor, rule, fresh, ask)
+    admitted, earned = dict(rules), set()
+    for rule_name, rows in fresh.items():
+        rule = rules[rule_name]
+        reference = reference_on_rows(predictor, rule, rows, ask)
         check_enough(rule, reference, rate)
         predictor = _with_profile(predictor, name, reference)
-        conf = reference.conf(name, predictor.target)
-        if reject_rate is None:
-            earned = _earned_threshold(predictor, rule, name, reference)
-    threshold = _threshold_at_rate(predictor, name, conf, rate) if earned is None else earned
+        threshold = _earned_threshold(predictor, rule, name, reference) if must_earn else None
+        if threshold is None:
+            conf = reference.conf(name, predictor.target)
+            threshold = _threshold_at_rate(predictor, name, conf, rate)
+        else:
+            earned.add(rule_name)
+        admitted[rule_name] = _with_threshold(predictor, rule, name, threshold, reference)
+    for rule_name in rules.keys() - fresh.keys():
+        rule = rules[rule_name]
+        if must_earn and name not in (rule.policy.leader, rule.policy.ultimate):
+            admitted[rule_name] = _closed_to(predictor, rule, name)
+        else:
+            conf = _conf_without_rows(predictor, rule, name)
+            threshold = _threshold_at_rate(predictor, name, conf, rate)
+            admitted[rule_name] = _with_threshold(predictor, rule, name, threshold, None)
+    return Admission(predictor, admitted, fresh, earned, notes)
+
+
+def _with_threshold(
+    predictor: Predictor, rule: Rule, name: str, threshold: float, reference: Reference | None
+) -> Rule:
+    """Return the rule with a newcomer's threshold, keeping the reference that it was set on."""
     policy = rule.policy.with_threshold(name, threshold)
-    rule = with_policy(predictor, replace(rule, sample=reference), policy, reference)
-    return Admission(predictor, rule, fresh, earned is not None, notes)
+    return with_policy(predictor, replace(rule, sample=reference), policy, reference)
+
+
+def _closed_to(predictor: Predictor, rule: Rule, name: str) -> Rule:
+    """Return the rule with a newcomer that takes no rows, so that the rule's figures still hold."""
+    rule = replace(
+        rule,
+        out_of_bag=rule.out_of_bag.with_silent(name) if rule.out_of_bag else None,
+        sample=rule.sample.with_silent(name) if rule.sample else None,
+    )
+    return with_policy(predictor, rule, rule.policy.with_threshold(name, CLOSED), rule.reference)
 
 
 def effect_of(
-    admission: Admission, name: str, predictor: Predictor, rule: Rule, ask: AskRemote | None
+    admission: Admission, name: str, predictor: Predictor, rules: Rules, ask: AskRemote | None
 ) -> Effect:
-    """Compare an admission with the `predictor` and `rule` from before it, on its fresh rows."""
-    fresh = admission.fresh
-    if fresh is None or fresh.y is None:
+    """Compare an admission with the `predictor` and `rules` from before it.
+
+    The figures are for its fresh rows in the situation that most of them are in.
+    """
+    rule_name, rows = next(iter(admission.fresh.items()), ("", None))
+    if rows is None or rows.y is None:
         return Effect(notes=admission.notes)
-    before = _quality_on(predictor, rule, fresh, ask)
-    after = _quality_on(admission.predictor, admission.rule, fresh, ask)
-    policy = admission.rule.policy
+    before = _quality_on(predictor, rules[rule_name], rows, ask)
+    after = _quality_on(admission.predictor, admission.rules[rule_name], rows, ask)
+    policy, earned = admission.rules[rule_name].policy, rule_name in admission.earned
     notes: tuple[str, ...] = ()
-    if admission.earned and policy.thresholds[name] == CLOSED:
+    if earned and policy.thresholds[name] == CLOSED:
         notes = (
             f"{name!r} takes no rows: on those that reach it, it did not prove as reliable as "
             "the rows accepted so far. More labelled rows may show that it is.",
         )
-    elif not admission.earned and (after.accepted_error or 0) > (before.accepted_error or 0):
+    elif not earned and (after.accepted_error or 0) > (before.accepted_error or 0):
         notes = ("At this ensemble_reject_rate the error among accepted rows rises. See `effect`.",)
     is_remote = admission.predictor.ensembles[name].remote
     return Effect(before, after, _suggested_rank(policy, name, is_remote, after), notes)
@@ -148,14 +180,14 @@ def _earned_threshold(
     return credible_from(conf[offered], wrong[offered], standard, harm[offered])
 
 
-def _conf_without_rows(predictor: Predictor, name: str) -> Floats:
+def _conf_without_rows(predictor: Predictor, rule: Rule, name: str) -> Floats:
     """Return the quantiles of CONF that a newcomer brought, or ask for rows if it has none."""
     if not len(predictor.ensembles[name].profile.conf):
         raise InputError(
             f"The ensemble {name!r} brings no reference distribution of its CONF, so it needs "
             "rows to set its threshold on. They may be unlabelled."
         )
-    return stored_conf(predictor, name)
+    return stored_conf(predictor, rule, name)
 
 
 def _threshold_at_rate(predictor: Predictor, name: str, conf: Floats, rate: float) -> float:

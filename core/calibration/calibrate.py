@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from demur.core.calibration.certification import Goal, certify_groups, certify_rules
+from demur.core.calibration.by_situation import rows_by_rule
+from demur.core.calibration.certification import (
+    Goal,
+    Sample,
+    certify_groups,
+    certify_rules,
+    scored_sample,
+)
 from demur.core.calibration.dials import Dials
 from demur.core.calibration.freshness import certifying_rows, check_like_new_rows, fresh_part
 from demur.core.calibration.group_rule import derive_group_rule, group_cases, rules_from
@@ -18,10 +25,9 @@ from demur.core.calibration.setting import (
 )
 from demur.core.data.validation import share
 from demur.core.datasets.labelled_rows import LabelledRows
-from demur.core.deciding.cases import Cases
 from demur.core.deciding.policy import CLOSED, Strategy, check_known
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import GROUPS, Rule, Rules, row_rule_of
+from demur.core.deciding.rule import GROUPS, Rule, Rules, row_rule_of, row_rules_of
 from demur.core.deciding.thresholds import at_ensemble_rates
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError, OptionError
@@ -36,37 +42,48 @@ def calibrate_rows(
     strategy: Strategy | None = None,
     ask: AskRemote | None = None,
 ) -> Rules:
-    """Return the rules after setting the dials, and perhaps the strategy, for single rows."""
+    """Return the rules after setting the dials, and perhaps the strategy, in each situation."""
     limits = dials.limits(predictor.target)
     if not strategy:
         _check_any_set(dials)
-    rule = row_rule_of(rules)
     if strategy is not None:
-        rule = with_strategy(predictor, rule, strategy)
+        rules = {
+            rule.name: with_strategy(predictor, rule, strategy) for rule in row_rules_of(rules)
+        }
     if limits:
-        labelled, cases = _certifying_cases(predictor, rule, labelled)
-        goal = Goal(limits, dials.budget, labelled.independent)
-        return certify_rules(predictor, rule, labelled, cases, goal)
-    fresh = _fresh_rows(predictor, rule, labelled)
-    reference = reference_on_rows(predictor, rule, fresh, ask) if fresh else rule.reference
-    return rules_from(predictor, turn_dials(predictor, rule, dials, reference))
+        samples = _certifying_samples(predictor, rules, labelled)
+        independent = labelled is not None and labelled.independent
+        return certify_rules(predictor, rules, samples, Goal(limits, dials.budget, independent))
+
+    fresh = _fresh_rows(predictor, rules, labelled)
+    changed = []
+    for rule in row_rules_of(rules):
+        reference = rule.reference
+        if rule.name in fresh:
+            reference = reference_on_rows(predictor, rule, fresh[rule.name], ask)
+        if reference is None and fresh and strategy is None:  # the rows are of other situations
+            changed.append(replace(rule, certificate=None))
+        else:
+            changed.append(turn_dials(predictor, rule, dials, reference))
+    return rules_from(predictor, changed)
 
 
 def calibrate_groups(
     predictor: Predictor, rules: Rules, dials: Dials, labelled: LabelledRows | None
 ) -> Rules:
-    """Return the rules after setting the dials for groups. The rule for rows stays as it is."""
+    """Return the rules after setting the dials for groups. Those for rows stay as they are."""
     limits = dials.limits(predictor.target)
     _check_any_set(dials)
     row_rule = row_rule_of(rules)
     if limits:
-        labelled, cases = _certifying_cases(predictor, row_rule, labelled)
-        goal = Goal(limits, dials.budget, labelled.independent)
-        return rules | {GROUPS: certify_groups(predictor, row_rule, labelled, cases, goal)}
+        samples = _certifying_samples(predictor, {row_rule.name: row_rule}, labelled)
+        sample = samples[row_rule.name]
+        goal = Goal(limits, dials.budget, sample.labelled.independent)
+        return rules | {GROUPS: certify_groups(predictor, row_rule, sample, goal)}
     rule = rules.get(GROUPS) or derive_group_rule(predictor, row_rule)
     reference = rule.reference
-    if fresh := _fresh_rows(predictor, row_rule, labelled):
-        cases = group_cases(predictor, row_rule, fresh, _scored(predictor, row_rule, fresh))
+    if fresh := _fresh_rows(predictor, rules, labelled).get(row_rule.name):
+        cases = group_cases(predictor, row_rule, *scored_sample(predictor, row_rule, fresh))
         reference = reference_on_cases(predictor, rule, cases)
     if reference is None:
         raise InputError(
@@ -122,7 +139,7 @@ def _at_ensemble_rates(
     by_name = {name: share("ensemble_reject_rate", rate) for name, rate in by_name.items()}
     check_enough(rule, reference, *by_name.values())
     if reference is None:
-        conf = {name: stored_conf(predictor, name) for name in by_name}
+        conf = {name: stored_conf(predictor, rule, name) for name in by_name}
     else:
         conf = {name: reference.conf(name, predictor.target) for name in by_name}
     policy = at_ensemble_rates(rule.policy, conf, by_name)
@@ -130,35 +147,37 @@ def _at_ensemble_rates(
 
 
 def _fresh_rows(
-    predictor: Predictor, rule: Rule, labelled: LabelledRows | None
-) -> LabelledRows | None:
-    """Return those of a user's rows that can set thresholds, or None to use the stored answers.
+    predictor: Predictor, rules: Rules, labelled: LabelledRows | None
+) -> dict[str, LabelledRows]:
+    """Return, by rule, those of a user's rows that can set its thresholds.
 
-    Answers to training rows are too confident for that.
+    Answers to training rows are too confident for that, and the stored answers are used instead.
     """
     if labelled is None:
-        return None
+        return {}
     fresh = fresh_part(predictor, labelled)
-    if fresh is None and rule.reference is None:
+    if fresh is None and row_rule_of(rules).reference is None:
         raise InputError(
             "The model was trained on many of these rows. Give rows that are new to it."
         )
-    return fresh
+    return {} if fresh is None else rows_by_rule(predictor, rules, fresh)
 
 
-def _certifying_cases(
-    predictor: Predictor, rule: Rule, labelled: LabelledRows | None
-) -> tuple[LabelledRows, Cases]:
-    """Return those of a user's rows that can certify, and their cases, or say why none can."""
-    if rule.policy.ultimate or any(ensemble.remote for ensemble in predictor.ensembles.values()):
+def _certifying_samples(
+    predictor: Predictor, rules: Rules, labelled: LabelledRows | None
+) -> dict[str, Sample]:
+    """Return, by rule, those of a user's rows that can certify it, or say why none can."""
+    cautious = row_rule_of(rules)
+    if cautious.policy.ultimate or any(e.remote for e in predictor.ensembles.values()):
         raise OptionError("Nothing can be certified with an ultimate or a remote ensemble.")
-    labelled = certifying_rows(predictor, labelled)
-    cases = _scored(predictor, rule, labelled)
-    check_like_new_rows(predictor, rule, labelled, cases.answers)
-    return labelled, cases
-
-
-def _scored(predictor: Predictor, rule: Rule, labelled: LabelledRows) -> Cases:
-    """Return the rows as cases, with the answers of every local ensemble."""
-    answers = predictor.scorer(rule).local(labelled.rows, n_jobs=-1)
-    return Cases(answers, labelled.y, labelled.clusters)
+    samples = {}
+    for name, rows in rows_by_rule(predictor, rules, certifying_rows(predictor, labelled)).items():
+        samples[name] = scored_sample(predictor, rules[name], rows)
+        check_like_new_rows(predictor, rules[name], rows, samples[name].cases.answers)
+    if not samples:
+        raise InputError(
+            f"None of these rows is in the situation {cautious.name!r}, so they cannot certify its "
+            "rule: their entities, or their period, were trained on. If only the groups' names are "
+            "the same, say so with fresh=True, or --fresh."
+        )
+    return samples

@@ -1,5 +1,6 @@
 """Choose the most permissive policy for a rule that some fresh cases certify."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from demur.core.deciding.cases import Cases
 from demur.core.deciding.certificate import Certificate, Count, Counts, Limits
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import GROUPS, Rule, Rules
+from demur.core.deciding.rule import GROUPS, Rule, Rules, row_rule_of, row_rules_of
 from demur.core.errors import CertificateError, InputError
 from demur.core.predictor import Predictor
 from demur.core.tasks import Target
@@ -38,23 +39,53 @@ class Goal(NamedTuple):
     independent: bool = False
 
 
+class Sample(NamedTuple):
+    """Some labelled rows, and their cases under the rule that they are to set."""
+
+    labelled: LabelledRows
+    cases: Cases
+
+
+def scored_sample(
+    predictor: Predictor, rule: Rule, labelled: LabelledRows, n_jobs: int | None = -1
+) -> Sample:
+    """Score rows with every local ensemble of a rule."""
+    answers = predictor.scorer(rule).local(labelled.rows, n_jobs)
+    return Sample(labelled, Cases(answers, labelled.y, labelled.clusters))
+
+
 def certify_rules(
-    predictor: Predictor, row_rule: Rule, labelled: LabelledRows, cases: Cases, goal: Goal
+    predictor: Predictor, rules: Rules, samples: Mapping[str, Sample], goal: Goal
 ) -> Rules:
-    """Certify the rule for rows, and the rule for groups too if the rows are enough for that."""
-    row_rule = certify(predictor, row_rule, cases, goal)
-    rules = rules_from(predictor, row_rule)
-    if labelled.clusters.groups is not None and row_rule.out_of_bag:
+    """Certify each rule that has a sample, and the rule for groups too if it can be.
+
+    A rule that fails is left without a certificate. If all fail, the first one's error is raised.
+    """
+    row_rules: Rules = {rule.name: replace(rule, certificate=None) for rule in row_rules_of(rules)}
+    failures = []
+    for name, sample in samples.items():
+        try:
+            row_rules[name] = certify(predictor, rules[name], sample.cases, goal)
+        except (CertificateError, InputError) as failure:
+            failures.append(failure)
+    if len(failures) == len(samples):
+        raise failures[0]
+
+    rules = rules_from(predictor, row_rules.values())
+    cautious = row_rule_of(rules)
+    if (
+        cautious.certificate
+        and cautious.out_of_bag
+        and samples[cautious.name].cases.clusters.groups is not None
+    ):
         with suppress(CertificateError, InputError):
-            rules[GROUPS] = certify_groups(predictor, row_rule, labelled, cases, goal)
+            rules[GROUPS] = certify_groups(predictor, cautious, samples[cautious.name], goal)
     return rules
 
 
-def certify_groups(
-    predictor: Predictor, row_rule: Rule, labelled: LabelledRows, cases: Cases, goal: Goal
-) -> Rule:
-    """Return a certified rule for groups, from the cases of single rows."""
-    pooled = group_cases(predictor, row_rule, labelled, cases)
+def certify_groups(predictor: Predictor, row_rule: Rule, sample: Sample, goal: Goal) -> Rule:
+    """Return a certified rule for groups, from a sample of single rows."""
+    pooled = group_cases(predictor, row_rule, sample.labelled, sample.cases)
     return certify(predictor, derive_group_rule(predictor, row_rule), pooled, goal)
 
 
@@ -117,7 +148,7 @@ def _learn_then_test(
     for candidate in sequence:
         decision = predictor.decider(replace(rule, policy=candidate.policy))(cases.answers)
         counts = limits.counts(target, decision, y, cases.clusters)
-        if predictor.dependence.time and not goal.independent:
+        if predictor.dependence.time and rule.name != "known" and not goal.independent:
             counts = _unless_worse_earlier(counts, candidate.expected, limits)
         observed.append(counts)
     expected = [candidate.expected for candidate in sequence]

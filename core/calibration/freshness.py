@@ -43,7 +43,9 @@ def certifying_rows(predictor: Predictor, labelled: LabelledRows | None) -> Labe
             "are no independent evidence. Give each row's group (that column, groups, or "
             "--group), if need be its own."
         )
-    fresh = fresh_part(predictor, _after_training(predictor, labelled))
+    if predictor.situations is None:  # or else earlier rows certify a rule of their own
+        labelled = _after_training(predictor, labelled)
+    fresh = fresh_part(predictor, labelled)
     if fresh is None:
         raise InputError(
             "Many of these rows, or their groups, were trained on, so they cannot certify "

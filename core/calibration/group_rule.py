@@ -1,9 +1,10 @@
 """The rule for groups: the same ensembles, with thresholds and figures from pooled answers.
 
 It is an ordinary rule whose cases are groups, so every dial works on it unchanged. It is derived
-anew whenever the rule for rows changes.
+anew from the most cautious rule for rows, whenever that changes.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from demur.core.arrays import Ints
@@ -13,19 +14,20 @@ from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.deciding.cases import Cases
 from demur.core.deciding.pooling import pool_cases
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import GROUPS, Rule, Rules
+from demur.core.deciding.rule import GROUPS, Rule, Rules, row_rule_of
 from demur.core.errors import InputError
 from demur.core.predictor import Predictor
 
 FEWEST_GROUPS = 20  # with fewer, a usual reject rate would rest on one or two of them
 
 
-def rules_from(predictor: Predictor, row_rule: Rule) -> Rules:
-    """Return a model's rules: this one for rows, and one for groups if it has figures for them."""
-    group_rule = derive_group_rule(predictor, row_rule)
-    if group_rule.quality is None:
-        return {row_rule.name: row_rule}
-    return {row_rule.name: row_rule, GROUPS: group_rule}
+def rules_from(predictor: Predictor, row_rules: Iterable[Rule]) -> Rules:
+    """Return a model's rules: these for rows, and one for groups if it has figures for them."""
+    rules: Rules = {rule.name: rule for rule in row_rules}
+    group_rule = derive_group_rule(predictor, row_rule_of(rules))
+    if group_rule.quality is not None:
+        rules[GROUPS] = group_rule
+    return rules
 
 
 def derive_group_rule(predictor: Predictor, row_rule: Rule) -> Rule:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from demur.core.deciding.policy import Policy, check_known
 from demur.core.deciding.rule import Rule
 from demur.core.ensembles.base import COMMITTEE, Ensemble
 from demur.core.errors import OptionError
-from demur.core.predictor import MAX_ENSEMBLES, Predictor
+from demur.core.predictor import MAX_ENSEMBLES, Predictor, unranked_parts
 
 
 class Newcomer(NamedTuple):
@@ -23,8 +23,8 @@ class Newcomer(NamedTuple):
 
 
 def insert(
-    predictor: Predictor, rule: Rule, newcomer: Newcomer, rank: int | None
-) -> tuple[Predictor, Rule]:
+    predictor: Predictor, rules: list[Rule], newcomer: Newcomer, rank: int | None
+) -> tuple[Predictor, list[Rule]]:
     """Put a newcomer at a rank, in place of any ensemble of its name, with a threshold of 0.
 
     Ranks count from 1. By default it takes the place of the one that it replaces, or else the last.
@@ -32,37 +32,41 @@ def insert(
     name, ensemble, parts = newcomer
     predictor.target.locate(ensemble.target)
     schema = predictor.schema.widened(ensemble.schema)
-    others, their_rule = _without(predictor, rule, name)
-    order = list(their_rule.policy.order)
+    order = [other for other in rules[0].policy.order if other != name]
     if len(order) >= MAX_ENSEMBLES:
         raise OptionError(f"A model holds at most {MAX_ENSEMBLES} ensembles. Remove one first.")
     if rank is None:
-        rank = _default_rank(rule.policy, name)
+        rank = _default_rank(rules[0].policy, name)
     if not isinstance(rank, int | np.integer) or not 1 <= rank <= len(order) + 1:
         raise OptionError(f"rank must be from 1 to {len(order) + 1}, not {rank!r}.")
     order.insert(rank - 1, name)
 
-    wider = _holding(replace(others, schema=schema), others.ensembles | {name: ensemble}, parts)
-    policy = replace(
-        rule.policy,
-        order=tuple(order),
-        thresholds=their_rule.policy.thresholds | {name: 0.0},
-        early=their_rule.policy.early,
-    )
-    return wider, with_policy(wider, their_rule, policy, reference=None)
+    others = {other: value for other, value in predictor.ensembles.items() if other != name}
+    cleared = [_without(rule, name) for rule in rules]
+    wider = _holding(replace(predictor, schema=schema), others | {name: ensemble}, cleared, parts)
+    joined = []
+    for before, rule in zip(rules, cleared, strict=True):
+        policy = replace(rule.policy, order=tuple(order), priors=before.policy.priors)
+        joined.append(with_policy(wider, rule, policy.with_threshold(name, 0.0), reference=None))
+    return wider, joined
 
 
-def remove(predictor: Predictor, rule: Rule, name: str) -> tuple[Predictor, Rule]:
+def remove(predictor: Predictor, rules: list[Rule], name: str) -> tuple[Predictor, list[Rule]]:
     """Take an ensemble out of the ranking. A committee that is made of it keeps it as a part."""
-    order = rule.policy.order
-    check_known([name], order)
-    if len(order) == 1 or name == rule.policy.ultimate:
-        role = "only" if len(order) == 1 else "ultimate"
+    policy = rules[0].policy
+    check_known([name], policy.order)
+    if len(policy.order) == 1 or name == policy.ultimate:
+        role = "only" if len(policy.order) == 1 else "ultimate"
         raise OptionError(f"{name!r} is the model's {role} ensemble, so it cannot be removed.")
-    predictor, rule = _without(predictor, rule, name)
-    rule.policy.check(predictor.ensembles, predictor.target)
-    rule = with_open_leader(predictor, rule)
-    return predictor, with_policy(predictor, rule, rule.policy, rule.reference)
+    others = {other: value for other, value in predictor.ensembles.items() if other != name}
+    cleared = [_without(rule, name) for rule in rules]
+    narrower = _holding(predictor, others, cleared, ())
+    remaining = []
+    for rule in cleared:
+        rule.policy.check(others, predictor.target)
+        rule = with_open_leader(narrower, rule)
+        remaining.append(with_policy(narrower, rule, rule.policy, rule.reference))
+    return narrower, remaining
 
 
 def _default_rank(policy: Policy, name: str) -> int:
@@ -72,31 +76,30 @@ def _default_rank(policy: Policy, name: str) -> int:
     return policy.order.index(name) + 1 if name in policy.order else len(policy.order) + 1
 
 
-def _without(predictor: Predictor, rule: Rule, name: str) -> tuple[Predictor, Rule]:
-    """Drop an ensemble, if there is one of that name, and all that the rule holds about it."""
-    order = tuple(other for other in rule.policy.order if other != name)
-    policy = rule.policy.reordered(order)
-    policy = replace(
-        policy,
-        thresholds={other: value for other, value in policy.thresholds.items() if other != name},
-        priors={other: value for other, value in policy.priors.items() if other != name},
-    )
-    rule = replace(
+def _without(rule: Rule, name: str) -> Rule:
+    """Drop all that a rule holds about an ensemble, if it has one of that name."""
+
+    def others(by_name: dict[str, Any]) -> dict[str, Any]:
+        return {other: value for other, value in by_name.items() if other != name}
+
+    policy = rule.policy.reordered(tuple(other for other in rule.policy.order if other != name))
+    return replace(
         rule,
-        policy=policy,
+        policy=replace(policy, thresholds=others(policy.thresholds), priors=others(policy.priors)),
         out_of_bag=rule.out_of_bag.without(name) if rule.out_of_bag else None,
         sample=rule.sample.without(name) if rule.sample else None,
+        stand_ins=others(rule.stand_ins),
     )
-    ensembles = {other: value for other, value in predictor.ensembles.items() if other != name}
-    return _holding(predictor, ensembles, ()), rule
 
 
 def _holding(
-    predictor: Predictor, ensembles: dict[str, Ensemble], new_parts: Iterable[Ensemble]
+    predictor: Predictor,
+    ensembles: dict[str, Ensemble],
+    rules: list[Rule],
+    new_parts: Iterable[Ensemble],
 ) -> Predictor:
-    """Return the predictor with these ensembles, and the unranked parts that committees need."""
+    """Return the predictor with these ensembles, and the parts that they and the rules need."""
     available = predictor.by_digest | {part.digest: part for part in new_parts}
-    needed = {digest for ensemble in ensembles.values() for digest in ensemble.part_digests}
-    needed -= {ensemble.digest for ensemble in ensembles.values()}
-    parts = tuple(available[digest] for digest in sorted(needed))
+    stand_ins = [available[digest] for rule in rules for digest in rule.stand_ins.values()]
+    parts = unranked_parts(ensembles, stand_ins, available)
     return replace(predictor, ensembles=ensembles, parts=parts)

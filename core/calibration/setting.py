@@ -38,7 +38,10 @@ def with_policy(
     source: Source = "rows"
     if reference is rule.out_of_bag:
         source = "backtest" if reference.backtest else "out_of_bag"
-    return replace(rule, quality=predictor.measure(rule, reference.cases(policy.order), source))
+    quality = predictor.measure(rule, reference.cases(policy.order), source)
+    if reference.naive_error is not None:
+        quality = replace(quality, baseline=reference.naive_error)
+    return replace(rule, quality=quality)
 
 
 def with_cascade_derived(
@@ -70,14 +73,14 @@ def with_open_leader(predictor: Predictor, rule: Rule) -> Rule:
         search = threshold_search(predictor, rule.policy, rule.reference)
         threshold = search.at(rule.reject_rate).thresholds[leader]
     else:
-        conf = stored_conf(predictor, leader)
+        conf = stored_conf(predictor, rule, leader)
         threshold = lower_quantile(conf, DEFAULT_ENSEMBLE_RATE * len(conf))
     return replace(rule, policy=rule.policy.with_threshold(leader, threshold))
 
 
-def stored_conf(predictor: Predictor, name: str) -> Floats:
+def stored_conf(predictor: Predictor, rule: Rule, name: str) -> Floats:
     """Return the quantiles of CONF that an ensemble brought with it, on the model's scale."""
-    ensemble = predictor.ensembles[name]
+    ensemble = predictor.ensembles_of(rule)[name]
     return conf_quantiles(ensemble.profile, ensemble.target, predictor.target)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Array, Flags, Floats
+from demur.core.arrays import Array, Flags, Floats, Ints
 from demur.core.kernels import decision as kernels
 from demur.core.tasks import Target
 
@@ -17,20 +17,30 @@ class Answers(NamedTuple):
     variance: Floats  # [rows, ensembles]
     unfamiliar: Flags  # [rows]: the guard's verdict
     asked: Flags | None = None  # [rows, ensembles]: who was asked, if some ensembles are remote
+    stretch: Floats | None = None  # [rows]: a factor on the interval, for rows that lie far ahead
+    situations: Ints | None = None  # [rows], if the model's training rows were tied
 
     @staticmethod
     def join(parts: Sequence["Answers"]) -> "Answers":
         """Put together the answers to several blocks of rows. No ensemble may be remote."""
+        situations = [part.situations for part in parts if part.situations is not None]
         return Answers(
             np.concatenate([part.means for part in parts]),
             np.concatenate([part.variance for part in parts]),
             np.concatenate([part.unfamiliar for part in parts]),
+            stretch=np.concatenate([part.stretch_or_ones() for part in parts])
+            if situations
+            else None,
+            situations=np.concatenate(situations) if situations else None,
         )
 
     def take(self, rows: slice | Array) -> "Answers":
         """Return the answers to some of the rows."""
-        asked = None if self.asked is None else self.asked[rows]
-        return Answers(self.means[rows], self.variance[rows], self.unfamiliar[rows], asked)
+        return Answers._make(None if values is None else values[rows] for values in self)
+
+    def stretch_or_ones(self) -> Floats:
+        """Return the factor on each row's interval, which is 1 where there is none."""
+        return np.ones(len(self.unfamiliar)) if self.stretch is None else self.stretch
 
     def silent(self) -> Flags:
         """Say, as [rows, ensembles], where an ensemble gave no answer or no variance."""

@@ -74,7 +74,7 @@ class Decider:
             shares=shares,
             rule=self._rule_name,
         )
-        self._target.add_answers(decision, answer, self._intervals)
+        self._target.add_answers(decision, answer, self._intervals, answers.stretch)
         return decision
 
     def not_taken(self, answers: Answers, rank: int, rows: Ints) -> Ints:
@@ -84,10 +84,10 @@ class Decider:
 
     def _inputs(self, answers: Answers) -> tuple[Any, ...]:
         """Return the arguments that both kernels begin with."""
-        means, variance, unfamiliar, _ = answers
+        unfamiliar = answers.unfamiliar
         if not self.guarded:
-            unfamiliar = np.zeros(len(means), np.bool_)
-        return means, variance, unfamiliar, *self._acceptance
+            unfamiliar = np.zeros(len(unfamiliar), np.bool_)
+        return answers.means, answers.variance, unfamiliar, *self._acceptance
 
 
 def _acceptance_table(rule: Rule, ensembles: Mapping[str, Ensemble], target: Target) -> Floats:

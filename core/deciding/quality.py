@@ -10,13 +10,20 @@ from demur.core.deciding.policy import Policy
 from demur.core.ranges import Range
 from demur.core.records import Record
 from demur.core.tasks import Target
-from demur.core.tasks.decision import REASONS, Decision
+from demur.core.tasks.decision import REASONS, UNCERTIFIED, Decision
 from demur.core.tasks.figures import ClassQuality, Figures
 
 Source = Literal["out_of_bag", "backtest", "rows"]
 # Training rows also chose the settings, the blend and the thresholds. So for a figure's range,
 # each tells only this much of what a fresh row would.
 _WORTH_OF_TRAINING_ROW = 0.7
+# The coming period will differ from the usual as much as the tested one did, which doubles the
+# variance of the gap between them.
+_ROW_WORTH = {
+    "rows": 1,
+    "out_of_bag": _WORTH_OF_TRAINING_ROW,
+    "backtest": _WORTH_OF_TRAINING_ROW / 2,
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,8 @@ class Quality(Record):
         From `evaluate`, where these rows contradict what the model promised.
     slices : dict
         From `evaluate(by=...)`, the same figures for each value of each of those columns.
+    situations : dict
+        From `evaluate`, the same figures for the rows of each situation, if the model has any.
     """
 
     source: Source
@@ -80,13 +89,14 @@ class Quality(Record):
     ranges: dict[str, Range] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     slices: dict[str, dict[str, "Quality"]] = field(default_factory=dict)
+    situations: dict[str, "Quality"] = field(default_factory=dict)
 
 
 def measure(
     cases: Cases, decision: Decision, policy: Policy, target: Target, source: Source
 ) -> Quality:
     """Return the figures of a decision that `policy` made on these cases."""
-    figures = Figures(cases.clusters, 1 if source == "rows" else _WORTH_OF_TRAINING_ROW)
+    figures = Figures(cases.clusters, _ROW_WORTH[source])
     figures.add_mean("reject_rate", decision.rejected)
     if cases.y is not None:
         losses = target.loss(target.outcomes_of(decision), cases.y)
@@ -95,10 +105,13 @@ def measure(
         target.add_figures(figures, decision, cases.y, policy.costs)
 
     shares = np.bincount(decision.reason_index, minlength=len(REASONS)) / len(decision)
+    reasons = {name: float(share) for name, share in zip(REASONS, shares, strict=True) if name}
+    if not reasons[UNCERTIFIED]:  # few models can give this reason at all
+        del reasons[UNCERTIFIED]
     return Quality(
         source,
         rows=len(decision),
-        reasons={name: float(share) for name, share in zip(REASONS, shares, strict=True) if name},
+        reasons=reasons,
         ensembles=_measure_ensembles(cases, decision, policy, target, figures),
         ranges=figures.ranges,
         **figures.values,

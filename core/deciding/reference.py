@@ -36,6 +36,8 @@ class Reference(Record):
     backtest: bool = False  # whether these are later rows, forecast from earlier ones
     tied: Clusters | None = None
     voters: float | None = None  # the harmonic mean of how many members voted, where not all did
+    stretch: F64 | None = None  # [rows], as in `Answers`
+    naive_error: float | None = None  # of a backtest: that of the earlier rows' mean
 
     @classmethod
     def of(
@@ -47,7 +49,9 @@ class Reference(Record):
         variance = np.where(silent, _SILENT, answers.variance)
         outcomes = np.empty(0) if y is None else y.astype(np.float64)
         unfamiliar = answers.unfamiliar.astype(np.uint8)
-        return cls(tuple(names), means, variance, unfamiliar, outcomes, tied=tied)
+        return cls(
+            tuple(names), means, variance, unfamiliar, outcomes, tied=tied, stretch=answers.stretch
+        )
 
     def check(self, target: Target) -> None:
         """Refuse a reference from a file whose arrays do not fit each other or the target."""
@@ -60,6 +64,7 @@ class Reference(Record):
             are_classes = np.isin(self.y, range(target.outputs)).all()
             require(are_classes, "a reference's labels must be classes")
         require(self.voters is None or self.voters >= 1, "a reference needs voters")
+        require(self.stretch is None or self.stretch.shape == (rows,), "bad reference")
         self.clusters.check(rows)
 
     @property
@@ -81,7 +86,7 @@ class Reference(Record):
         means, variance = self._stored(names)
         silent = variance == _SILENT
         means[silent] = variance[silent] = np.nan
-        return Answers(means, variance, self.unfamiliar.astype(np.bool_))
+        return Answers(means, variance, self.unfamiliar.astype(np.bool_), stretch=self.stretch)
 
     def cases(self, names: Sequence[str]) -> Cases:
         """Return the answers of these ensembles, together with the rows' outcomes and ties."""
@@ -96,6 +101,16 @@ class Reference(Record):
         names = tuple(other for other in self.names if other != name)
         means, variance = self._stored(names)
         return replace(self, names=names, means=means, variance=variance)
+
+    def with_silent(self, name: str) -> "Reference":
+        """Return the reference with a further ensemble, which answered none of the rows."""
+        rows, _, outputs = self.means.shape
+        return replace(
+            self,
+            names=(*self.names, name),
+            means=np.hstack([self.means, np.full((rows, 1, outputs), 1 / outputs)]),
+            variance=np.hstack([self.variance, np.full((rows, 1), _SILENT)]),
+        )
 
     def _stored(self, names: Sequence[str]) -> tuple[Floats, Floats]:
         """Return copies of the stored means and variances of these ensembles."""

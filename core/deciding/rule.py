@@ -6,16 +6,16 @@ from typing import Literal
 
 from demur.core.datasets.dependence import Dependence
 from demur.core.deciding.certificate import Certificate
+from demur.core.deciding.levels import Levels
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
+from demur.core.deciding.situations import SITUATIONS, Situation
 from demur.core.ensembles.base import Ensemble, Profile
 from demur.core.records import Record, require
 from demur.core.tasks import Target
 
 RuleName = Literal["known", "later", "new", "groups"]
-# The situations that a single row can be in, the most cautious first.
-SITUATIONS: tuple[RuleName, ...] = ("new", "later", "known")
 GROUPS: RuleName = "groups"
 
 
@@ -38,6 +38,8 @@ class Rule(Record):
         The figures that are expected under the policy, if they are known.
     certificate : Certificate or None
         What was certified of the policy. Any change voids it.
+    notes : tuple of str
+        What training did for this situation, such as whether the time is an input.
     """
 
     name: RuleName
@@ -49,6 +51,11 @@ class Rule(Record):
     sample: Reference | None = None  # to rows given later, for ensembles that `out_of_bag` lacks
     # By ensemble, where it behaves otherwise under this rule than its own profile says.
     profiles: dict[str, Profile] = field(default_factory=dict)
+    # By name, the digest of each ensemble that was trained for this situation. It answers in place
+    # of the model's ensemble of that name, which is the one for the most cautious situation.
+    stand_ins: dict[str, str] = field(default_factory=dict)
+    levels: Levels | None = None  # added to the stand-ins' answers
+    notes: tuple[str, ...] = ()
 
     @property
     def unit(self) -> str:
@@ -88,11 +95,16 @@ Rules = dict[str, Rule]  # by name
 
 def row_rule_of(rules: Mapping[str, Rule]) -> Rule:
     """Return the most cautious of the rules for single rows."""
-    return next(rules[name] for name in SITUATIONS if name in rules)
+    return row_rules_of(rules)[0]
 
 
-def situation_of(dependence: Dependence) -> RuleName:
-    """Return the situation that the figures are for, when training rows were tied in this way."""
+def row_rules_of(rules: Mapping[str, Rule]) -> list[Rule]:
+    """Return the rules for single rows, the most cautious first."""
+    return [rules[name] for name in SITUATIONS if name in rules]
+
+
+def situation_of(dependence: Dependence) -> Situation:
+    """Return the most cautious situation that a row can be in, given the training rows' ties."""
     if dependence.grouped_by:
         return "new"
     return "later" if dependence.time else "known"

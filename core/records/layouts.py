@@ -40,9 +40,20 @@ LAYOUTS = {
     "Profile": Layout("Profile", {"variance_offset": "cushion"}, optional=("reach",)),
     "Quality": Layout(
         "Quality",
-        optional=("cost", "accepted_cost", "baseline_cost", "auc", "ranges", "warnings", "slices"),
+        optional=(
+            "cost",
+            "accepted_cost",
+            "baseline_cost",
+            "auc",
+            "ranges",
+            "warnings",
+            "slices",
+            "situations",
+        ),
     ),
-    "Reference": Layout("Reference", optional=("backtest", "tied", "voters")),
+    "Reference": Layout(
+        "Reference", optional=("backtest", "tied", "voters", "stretch", "naive_error")
+    ),
     "Regression": Layout("Target"),
     "Schema": Layout(
         "Schema", {"free_text": "prose"}, optional=("unused", "free_text", "channels", "extras")

@@ -71,7 +71,9 @@ class Classification(Target):
         """Return the positions of the predicted classes."""
         return decision.label_index
 
-    def add_answers(self, decision: Decision, answer: Floats, intervals: Floats) -> None:
+    def add_answers(
+        self, decision: Decision, answer: Floats, intervals: Floats, stretch: Floats | None
+    ) -> None:
         """Set each row's label and probabilities."""
         decision.label = self.labels.take(decision.label_index)
         decision.probabilities = decision.means
@@ -105,6 +107,20 @@ class Classification(Target):
         earlier_labels = before.label_index[rows]
         changed = ~after.rejected & (after.label_index != earlier_labels)
         return changed, after.probabilities[np.arange(len(rows)), earlier_labels]
+
+    def level(self, observed: Floats, expected: Floats, rows: Floats, prior_rows: float) -> Floats:
+        """Return the logarithm of how much commoner each class was in a set than expected."""
+        prior = prior_rows / self.outputs
+        return np.asarray(np.log(observed.clip(0) + prior) - np.log(expected.clip(0) + prior))
+
+    def as_means(self, y: Array) -> Floats:
+        """Return the classes one-hot encoded."""
+        return self.matrix(y).astype(np.float64)
+
+    def shifted(self, means: Floats, offsets: Floats) -> Floats:
+        """Add the offsets to the logarithms of the probabilities, and make those sum to 1 again."""
+        scaled = means * np.exp(offsets - offsets.max(axis=-1, keepdims=True)) + 1e-300
+        return np.asarray(scaled / scaled.sum(axis=-1, keepdims=True))
 
     def group_outcomes(self, y: Array, groups: Ints) -> GroupOutcomes:
         """Give each group the commonest class among its rows."""

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from demur.core.arrays import Array, Flags, Floats, Ints
 
-# Why a row was answered as it was. The last three are rejections.
-REASONS = (None, "ultimate", "low_conf", "ambiguous", "unfamiliar")
+UNCERTIFIED = "uncertified"
+# Why a row was answered as it was. All from "low_conf" on are rejections.
+REASONS = (None, "ultimate", "low_conf", "ambiguous", "unfamiliar", UNCERTIFIED)
 
 
 @dataclass(slots=True)
@@ -26,14 +29,14 @@ class Decision:
     rejected : ndarray of bool
         Whether the row should go to a person.
     reason : ndarray of str or None
-        "low_conf", "ambiguous" or "unfamiliar" for a rejected row, "ultimate" for one that the
-        ultimate ensemble answered, and otherwise None.
+        "low_conf", "ambiguous", "unfamiliar" or "uncertified" for a rejected row, "ultimate" for
+        one that the ultimate ensemble answered, and otherwise None.
     winner : ndarray of str
         The name of the ensemble that answered.
     variance, conf : ndarray of float
         How far the winner's members disagree, and CONF, which is the inverse of that.
-    rule : str
-        The name of the rule under which the decision was made.
+    situation : ndarray of str, or None
+        "known", "later" or "new" for each row, if the model's training rows had entities or a time.
     unknown_categories : dict
         For each row that has any, its position and `{column: text}`.
     group, rows : ndarray
@@ -53,7 +56,9 @@ class Decision:
     reason_index: Ints  # the position in REASONS
     accepted_by: Flags  # [rows, ensembles]: whether each one that was computed accepts the row
     shares: Floats  # [rows, ensembles]: each one's part in the answer
-    rule: str = "known"
+    rule: str = "known"  # the name of its rule, or of the most cautious among several
+    rule_of_row: Array | None = None  # the name of each row's rule, where rows have situations
+    situation: Array | None = None
     unknown_categories: dict[int, dict[str, str]] = field(default_factory=dict)
     label: Array = field(init=False, repr=False, compare=False)
     probabilities: Floats = field(init=False, repr=False, compare=False)
@@ -66,6 +71,12 @@ class Decision:
 
     def __len__(self) -> int:
         return len(self.conf)
+
+    def rule_names(self) -> Array:
+        """Return the name of the rule under which each row was decided."""
+        if self.rule_of_row is None:
+            return np.full(len(self), self.rule, object)
+        return self.rule_of_row
 
     @property
     def regression(self) -> bool:

@@ -59,11 +59,16 @@ class Regression(Target):
         """Return the predicted values."""
         return decision.value
 
-    def add_answers(self, decision: Decision, answer: Floats, intervals: Floats) -> None:
+    def add_answers(
+        self, decision: Decision, answer: Floats, intervals: Floats, stretch: Floats | None
+    ) -> None:
         """Set each row's value and 90% interval, kept within the target's range."""
         ends = np.empty((2, len(answer)))
         kernels.intervals(answer, decision.shares, intervals, *self.range, ends)
         decision.value = answer[:, 0]
+        if stretch is not None:
+            stretched = decision.value + (ends - decision.value) * stretch
+            ends = np.where(stretch == 1, ends, stretched.clip(*self.range))
         decision.lower = ends[0]
         decision.upper = ends[1]
 
@@ -95,6 +100,18 @@ class Regression(Target):
         moved = np.abs(after.value - before.value[rows]) > _NOTABLE_SHIFT * widths
         return moved, after.value
 
+    def level(self, observed: Floats, expected: Floats, rows: Floats, prior_rows: float) -> Floats:
+        """Return each set's mean residual, shrunk towards 0."""
+        return np.asarray((observed - expected) / (rows[:, None] + prior_rows))
+
+    def as_means(self, y: Array) -> Floats:
+        """Return the values as a column."""
+        return np.asarray(y[:, None], np.float64)
+
+    def shifted(self, means: Floats, offsets: Floats) -> Floats:
+        """Add the offsets to the values."""
+        return means + offsets
+
     def group_outcomes(self, y: Array, groups: Ints) -> GroupOutcomes:
         """Give each group the mean of its rows' values."""
         means = np.bincount(groups, y) / np.bincount(groups)
@@ -108,10 +125,10 @@ class Regression(Target):
     def add_figures(
         self, figures: Figures, decision: Decision, y: Array, costs: Mapping[str, float]
     ) -> None:
-        """Add how often the intervals cover the outcome, and the RMSE of the outcomes' mean."""
+        """Add how often the intervals cover the outcome, and the RMSE of the training mean."""
         covered = (decision.lower <= y) & (y <= decision.upper)
         figures.add_mean("interval_coverage", covered, among=~np.isnan(decision.lower))
-        figures.values["baseline"] = float(y.std())
+        figures.values["baseline"] = float(np.sqrt(np.square(y - self.mean).mean()))
 
 
 def finite_numbers(labels: Array) -> Floats:

@@ -158,11 +158,13 @@ class Target(Record, ABC):
         """Return the outcome that a decision predicts for each row."""
 
     @abstractmethod
-    def add_answers(self, decision: Decision, answer: Floats, intervals: Floats) -> None:
+    def add_answers(
+        self, decision: Decision, answer: Floats, intervals: Floats, stretch: Floats | None
+    ) -> None:
         """Give a new decision its `answer_fields`.
 
         `answer` has each row's means, variance and CONF. `intervals` has the `Profile.interval`
-        of each ensemble.
+        of each ensemble, and `stretch` any factor on each row's interval.
         """
 
     @abstractmethod
@@ -198,6 +200,23 @@ class Target(Record, ABC):
         Return which answers differ enough to matter, and a number that says which way each of the
         later answers leans.
         """
+
+    @abstractmethod
+    def level(self, observed: Floats, expected: Floats, rows: Floats, prior_rows: float) -> Floats:
+        """Return the offset [sets, outputs] that moves answers towards some sets' outcomes.
+
+        `observed` has the sum of each set's outcomes, as `as_means` gives them, and `expected` the
+        sum of its answers. A set has so many `rows`, and counts as if it had `prior_rows` more on
+        which the answers were right.
+        """
+
+    @abstractmethod
+    def as_means(self, y: Array) -> Floats:
+        """Return the answer [rows, outputs] that would be exactly right for each outcome."""
+
+    @abstractmethod
+    def shifted(self, means: Floats, offsets: Floats) -> Floats:
+        """Return answers [..., outputs] after adding offsets that `level` gave."""
 
     @abstractmethod
     def group_outcomes(self, y: Array, groups: Ints) -> GroupOutcomes:

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Ints
-from demur.core.calibration.certification import Goal, certify_rules
+from demur.core.calibration.certification import Goal, Sample, certify_rules
 from demur.core.calibration.setting import at_rate
 from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.datasets.provenance import Provenance
@@ -78,7 +78,10 @@ def _train_certified(
         Goal(dials.limits(data.target), dials.budget),
     )
     return Model(
-        model.predictor, certify_rules(model.predictor, model.row_rule, given, cases, goal)
+        model.predictor,
+        certify_rules(
+            model.predictor, model.rules, {model.row_rule.name: Sample(given, cases)}, goal
+        ),
     )
 
 
