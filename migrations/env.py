@@ -1,4 +1,4 @@
-"""Alembic runs this inside the transaction that `Database.migrate` has opened."""
+"""Run the migrations, inside the transaction that `Database.migrate` has opened."""
 
 from alembic import context
 

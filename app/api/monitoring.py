@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from demur.app.api.dependencies import ModelReference, ServiceDep
 from demur.app.errors import NotFoundError, UnavailableError
 from demur.app.registry.names import SHADOW
+from demur.app.schemas.monitor import MonitorReport
 from demur.app.serving import monitor, shadow
 from demur.app.serving.metrics import exposition
 from demur.app.serving.service import Service
@@ -33,14 +34,14 @@ async def ready() -> dict[str, bool]:
 @router.get("/metrics", response_class=Response)
 async def metrics(service: ServiceDep) -> Response:
     """For Prometheus. It needs a key of any scope."""
-    reports: list[dict[str, Any]] = []
+    reports: list[MonitorReport] = []
     with suppress(TimeoutError, UnavailableError):
         await asyncio.wait_for(asyncio.to_thread(_report_live, service, reports), _SCRAPE_SECONDS)
     text = await asyncio.to_thread(exposition, service.cache.live_versions(), reports.copy())
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
-def _report_live(service: Service, reports: list[dict[str, Any]]) -> None:
+def _report_live(service: Service, reports: list[MonitorReport]) -> None:
     service.flush_counts()
     for reference, loaded in service.cache.ready.items():
         if "@" not in reference:
@@ -52,7 +53,8 @@ async def monitor_model(model: ModelReference, service: ServiceDep) -> dict[str,
     """Whether the promise is holding, broken or unknown, and which columns have drifted."""
     loaded = await service.cache.find(model)
     await asyncio.to_thread(service.flush_counts)
-    return await asyncio.to_thread(monitor.report, service.database, loaded)
+    report = await asyncio.to_thread(monitor.report, service.database, loaded)
+    return report.to_json()
 
 
 @router.get("/v1/models/{model}/shadow")
@@ -68,4 +70,5 @@ async def shadow_results(
     if (candidate := version or service.cache.aliases.get((loaded.name, SHADOW))) is None:
         raise NotFoundError(f"{loaded.name!r} has no shadow. Run: demur shadow {loaded.name}@N")
     await asyncio.to_thread(service.flush_counts, shadow=True)
-    return await asyncio.to_thread(shadow.results, service.database, loaded, candidate)
+    comparison = await asyncio.to_thread(shadow.results, service.database, loaded, candidate)
+    return comparison.to_json()

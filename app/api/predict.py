@@ -1,30 +1,26 @@
-"""POST /v1/models/{model}/predict: read JSON or a file, and render the predictions."""
+"""POST /v1/models/{model}/predict: read the rows from JSON or from a file."""
 
 import asyncio
 import codecs
 import re
-from collections.abc import Awaitable, Mapping
-from typing import Any
-
-import orjson
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from demur.app.api.inference import (
     SMALL_BODY,
     Parsed,
     PredictionRequest,
     Protocol,
-    Reply,
     Switches,
     check_count,
 )
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
+from demur.app.api.predict_reply import Window, render
 from demur.app.errors import MediaTypeError
 from demur.app.registry.decisions import key_text
-from demur.app.serving import prediction_json
-from demur.app.serving.loaded_model import LoadedModel, Scored
-from demur.app.serving.pooling import groups_as_keys
-from demur.app.serving.recording import Ids
-from demur.app.serving.referral import Keys
+from demur.app.serving.loaded_model import LoadedModel
+from demur.app.serving.pooling import read_groups
+from demur.app.serving.scored import Groups, Keys
 from demur.app.serving.service import Service
 from demur.app.tables.packing import may_unpack
 from demur.app.tables.read_options import WAVEFORM_OPTIONS
@@ -35,17 +31,14 @@ from demur.core.data.schema import Schema
 from demur.core.data.traces import TRACE
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError, LimitError, OptionError
-from demur.core.model import Model
 
-_CHUNK = 2048  # values rendered between two turns of the event loop
-_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_JSON_OPTIONS = (*Switches._fields, "per")
 
-_ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
+_OPENS_WITH_ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 _OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")
-_DEFAULT_TYPES = (
-    b"application/x-www-form-urlencoded",
-    b"text/plain",
-)  # from curl -d, and from fetch
+# What `curl -d` and `fetch` send when no type is given, so these say nothing of the body.
+_DEFAULT_TYPES = (b"application/x-www-form-urlencoded", b"text/plain")
 _FILE_TYPES = (
     b"text/csv",
     b"text/tab-",
@@ -60,120 +53,121 @@ _FILE_TYPES = (
     b"application/x-",
 )
 
-Window = dict[str, Any] | None  # the part of a waveform that was used
-_Keys = list[str | None]  # empty if none were looked for or found
-Upload = tuple[Rows, Window, _Keys]
+KeyValues = list[str | None]  # each row's key; empty if no key column was looked for, or found
+
+
+class Upload(NamedTuple):
+    """What was read from a file."""
+
+    rows: Rows
+    window: Window
+    keys: KeyValues
+
+
+class _JsonBody(NamedTuple):
+    """What was read from a JSON body."""
+
+    rows: Rows
+    keys: KeyValues
+    groups: Any  # its field "groups", not yet checked; None if it has none
 
 
 def _read_switches(query: dict[str, str]) -> Switches:
-    """Removes them from the query, so that only the options for reading a file remain."""
+    """Take the switches out of a query, which leaves `per` and the options for reading a file."""
     values = []
     for name, default in Switches._field_defaults.items():
         text = query.pop(name, str(default))
-        if (value := _FLAGS.get(text.lower())) is None:
+        value = _BOOLEANS.get(text.lower())
+        if value is None:
             raise OptionError(f"{name} must be true or false, not {text[:40]!r}.")
         values.append(value)
     return Switches(*values)
 
 
-async def _read_rows(
+async def _read_request(
     service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, key: str | None
 ) -> Parsed[Window]:
-    schema, window, groups = loaded.model.schema, None, None
+    """Read at `most` so many rows, with their groups, or else their values in the column `key`.
+
+    A small body is read at once. A large one is read in pieces or on a thread, so that it does not
+    hold up other requests.
+    """
+    schema = loaded.model.schema
+    window = listed_groups = None
     per = call.query.pop("per", None)
-    key = per or key
+    key = per or key  # a column of groups is read just as a column of keys is
     body = call.body.removeprefix(codecs.BOM_UTF8)  # Windows programs put one at the start
     if is_json(call.headers.get(b"content-type", b""), body):
-        check_options(call.query, (*Switches._fields, "per"))
+        check_options(call.query, _JSON_OPTIONS)
         if len(body) <= SMALL_BODY:
-            rows, keys, groups = _read_json(schema, body, most, key)
-        elif opening := _ROWS.match(body):
-            rows, keys, groups = await _read_long(schema, body, opening.end(), most, key)
+            rows, keys, listed_groups = _read_json(schema, body, most, key)
         else:
-            rows, keys, groups = await service.off_loop(_read_json, schema, body, most, key)
+            rows, keys, listed_groups = await _read_long_json(service, schema, body, most, key)
     elif len(call.body) <= SMALL_BODY and not may_unpack(call.body):
         rows, window, keys = _read_file_body(schema, call, most, key)
     else:
         call.admission.stop_if_client_leaves()
         rows, window, keys = await service.off_loop(_read_file_body, schema, call, most, key)
-    if per is not None or groups is not None:
-        return rows, _groups(per, keys, groups, len(rows)), window, ()
-    return rows, Keys(key, keys or [None] * len(rows)) if key else None, window, ()
+    if per is not None or listed_groups is not None:
+        return Parsed(rows, None, _groups(per, keys, listed_groups, len(rows)), window)
+    if key:
+        return Parsed(rows, Keys(key, keys or [None] * len(rows)), None, window)
+    return Parsed(rows, None, None, window)
 
 
-def _groups(per: str | None, keys: _Keys, given: Any, rows: int) -> Keys:
+def _groups(per: str | None, values_of_per: KeyValues, listed_groups: Any, rows: int) -> Groups:
+    """Return the groups of so many rows: the values of the column `per`, or the body's list."""
     if per is None:
-        if type(given) is not list or not {str, int, float}.issuperset(map(type, given)):
+        is_list = type(listed_groups) is list
+        if not is_list or not {str, int, float}.issuperset(map(type, listed_groups)):
             raise InputError("groups must be a list, with a text or a number for each row.")
-        return groups_as_keys("group", given, rows)
-    if given is not None:
+        return read_groups("group", listed_groups, rows)
+    if listed_groups is not None:
         raise InputError("Give per or groups, and not both.")
-    if rows and not any(keys):
+    if rows and not any(values_of_per):
         raise InputError(f"The rows have no column {per[:80]!r} to group them by.")
-    return groups_as_keys(per, list(keys), rows)
+    return read_groups(per, values_of_per, rows)
 
 
-def is_json(kind: bytes, body: bytes) -> bool:
-    """Any other body is read as a file, including JSON Lines."""
-    kind = kind.lower()
-    if not kind or kind.startswith(_DEFAULT_TYPES):
+def is_json(content_type: bytes, body: bytes) -> bool:
+    """Say whether a body is one JSON document, or else a file, as JSON Lines are. Or refuse it."""
+    content_type = content_type.lower()
+    if not content_type or content_type.startswith(_DEFAULT_TYPES):
         return bool(_OPENS_LIKE_JSON.match(body))
-    if kind.startswith(_FILE_TYPES):
+    if content_type.startswith(_FILE_TYPES):
         return False
-    if kind.startswith(b"application/json"):
+    if content_type.startswith(b"application/json"):
         return True
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
-def _read_file_body(schema: Schema, call: PredictionRequest, most: int, key: str | None) -> Upload:
-    one_line = not any(byte in call.body for byte in b"\n\r\0")
-    try:
-        rows, window, keys = read_file(call.body, schema, most, call.query, key)
-        if one_line and not len(rows):
-            raise InputError("There is a header but no rows.")
-    except InputError as error:
-        if one_line:
-            raise type(error)(
-                f"{error} With curl, send a file by --data-binary: -d drops its line breaks."
-            ) from None
-        raise
-    return rows, window, keys
-
-
-def _rows_of(document: Any) -> list[Any]:
-    rows = document.get("rows") if type(document) is dict else None
-    if type(rows) is not list:
+def _read_json(schema: Schema, body: bytes, most: int, key: str | None) -> _JsonBody:
+    """Read at `most` so many rows of JSON in one go, with their values in the column `key`."""
+    document = parse_json(body)
+    records = document.get("rows") if type(document) is dict else None
+    if type(records) is not list:
         raise InputError('The body must be {"rows": [...]}, with an object or a list for each row.')
-    return rows
-
-
-def _keys_in(schema: Schema, records: list[Any], key: str | None) -> _Keys:
-    """A row that is a list has a key only if that is one of the model's columns."""
-    if key is None:
-        return []
-    place, width = schema.positions.exact.get(key), len(schema.names)
-    return [
-        key_text(one.get(key) if type(one) is dict else one[place])
-        if type(one) is dict or (place is not None and len(one) == width)
-        else None
-        for one in records
-    ]
-
-
-def _read_json(schema: Schema, body: bytes, most: int, key: str | None) -> tuple[Rows, _Keys, Any]:
-    records = _rows_of(document := parse_json(body))
     check_count(len(records), most)
-    return encode_records(schema, records), _keys_in(schema, records, key), document.get("groups")
+    rows = encode_records(schema, records)
+    return _JsonBody(rows, _keys_in(schema, records, key), document.get("groups"))
 
 
-async def _read_long(
-    schema: Schema, body: bytes, start: int, most: int, key: str | None
-) -> tuple[Rows, _Keys, Any]:
+async def _read_long_json(
+    service: Service, schema: Schema, body: bytes, most: int, key: str | None
+) -> _JsonBody:
+    """Read a long JSON body as `_read_json` does, while other requests go on.
+
+    If the body opens with its rows, they are parsed in pieces. Any other is parsed on a thread.
+    """
+    opening = _OPENS_WITH_ROWS.match(body)
+    if opening is None:
+        return await service.off_loop(_read_json, schema, body, most, key)
     parts: list[Rows] = []
-    keys: _Keys = []
+    keys: KeyValues = []
     count = 0
 
     def take(records: list[Any]) -> None:
+        """Encode the next piece of the rows, and note their keys."""
         nonlocal count
         if count + len(records) > most:
             raise LimitError(f"There are over {most:,} rows. Send them in parts.")
@@ -181,100 +175,75 @@ async def _read_long(
         keys.extend(_keys_in(schema, records, key))
         count += len(records)
 
-    if (document := await parse_in_pieces(body, start, ("rows",), take)) is None:
+    document = await parse_in_pieces(body, opening.end(), ("rows",), take)
+    if document is None:
         raise InputError("The body has 'rows' twice.")
-    return await asyncio.to_thread(Rows.join, parts), keys, document.get("groups")
+    return _JsonBody(await asyncio.to_thread(Rows.join, parts), keys, document.get("groups"))
+
+
+def _keys_in(schema: Schema, records: list[Any], key: str | None) -> KeyValues:
+    """Return each JSON row's value in the column `key`, or no values if there is no such name.
+
+    A row that is a list has a value only if `key` is one of the model's columns.
+    """
+    if key is None:
+        return []
+    position = schema.positions.exact.get(key)
+    width = len(schema.names)
+    keys: KeyValues = []
+    for record in records:
+        if type(record) is dict:
+            keys.append(key_text(record.get(key)))
+        elif position is not None and len(record) == width:
+            keys.append(key_text(record[position]))
+        else:
+            keys.append(None)
+    return keys
+
+
+def _read_file_body(schema: Schema, call: PredictionRequest, most: int, key: str | None) -> Upload:
+    """Read a request's body with `read_file`. If that fails on a lone line, blame `curl -d`."""
+    is_one_line = not any(byte in call.body for byte in b"\n\r\0")
+    try:
+        upload = read_file(call.body, schema, most, call.query, key)
+        if is_one_line and not len(upload.rows):
+            raise InputError("There is a header but no rows.")
+    except InputError as error:
+        if is_one_line:
+            raise type(error)(
+                f"{error} With curl, send a file by --data-binary: -d drops its line breaks."
+            ) from None
+        raise
+    return upload
 
 
 def read_file(
     data: bytes, schema: Schema, most: int, options: Mapping[str, str], key: str | None = None
 ) -> Upload:
-    """A table or, for a model of signals, a waveform."""
+    """Read a table of at `most` so many rows, with their values in the column `key`.
+
+    For a model of signals the file may be a waveform instead, which gives one row. `options` say
+    how to read the file, and have a waveform's extra inputs.
+    """
     # Imported here, so that a worker which gets only JSON never loads the readers' libraries.
     from demur.app.tables.reading import open_upload, read_upload
     from demur.app.waveforms.trace import format_of
     from demur.app.waveforms.window import read_trace
 
     if schema.signal and format_of(data):
-        extras = schema.names[schema.trace_width :]
-        check_options(options, (*WAVEFORM_OPTIONS, *extras))
+        extra_names = schema.names[schema.trace_width :]
+        check_options(options, (*WAVEFORM_OPTIONS, *extra_names))
         samples, window = read_trace([data], schema, options)
-        beside = {name: [options[name]] for name in extras if name in options}
-        return encode(schema, {TRACE: samples[None]} | beside), window, []
+        extras = {name: [options[name]] for name in extra_names if name in options}
+        return Upload(encode(schema, {TRACE: samples[None]} | extras), window, [])
     if key is None:
-        return read_upload(data, schema, most, options), None, []
+        return Upload(read_upload(data, schema, most, options), None, [])
     source = open_upload(data, [*schema.names, key], most, options)
     source.narrow(schema, key)
-    block, place = source.whole(most), Vocabulary(source.names).find(key)
-    keys = () if place is None else source.reader.tidy_text(block, place, missing_words=False)
-    return source.rows_of(block, schema), None, list(map(key_text, keys))
+    block = source.whole(most)
+    position = Vocabulary(source.names).find(key)
+    keys = () if position is None else source.reader.tidy_text(block, position, missing_words=False)
+    return Upload(source.rows_of(block, schema), None, list(map(key_text, keys)))
 
 
-def _render(
-    service: Service,
-    loaded: LoadedModel,
-    rows: Rows,
-    scored: Scored,
-    ids: Ids | None,
-    switches: Switches,
-    window: Window,
-) -> Reply | Awaitable[Reply]:
-    model = loaded.model
-    head: dict[str, Any] = {"model": loaded.name, "version": loaded.number}
-    if window:
-        head["window"] = window
-    step = _CHUNK // (loaded.outputs + 8) // (16 if switches.explain else 1) or 1
-    has_extras = switches.explain or switches.columns or rows.unseen is not None
-    if has_extras or len(rows.cells) > step:
-        return _render_in_chunks(service, model, rows, scored, ids, switches, head, step)
-    if not scored.rendered:  # the first of the requests that were scored together renders for all
-        scored.rendered.extend(prediction_json.predictions(model, scored.decision, slice(None)))
-    head["predictions"] = scored.rendered[scored.span]
-    if ids:
-        _add_ids(head["predictions"], ids, slice(None))
-    return Reply([orjson.dumps(head)])
-
-
-def _add_ids(items: list[dict[str, Any]], ids: Ids, own: slice) -> None:
-    for field, values in ids.items():
-        for item, value in zip(items, values[own], strict=True):
-            item[field] = value
-
-
-async def _render_in_chunks(
-    service: Service,
-    model: Model,
-    rows: Rows,
-    scored: Scored,
-    ids: Ids | None,
-    switches: Switches,
-    head: dict[str, Any],
-    step: int,
-) -> Reply:
-    """Other requests get a turn of the event loop after every `step` rows."""
-    chunks = [orjson.dumps(head)[:-1] + b',"predictions":[']
-    for start in range(0, len(rows), step):
-        part = slice(start, min(start + step, len(rows)))
-        items = await _render_rows(service, model, rows[part], scored.part(part), switches)
-        if ids:
-            _add_ids(items, ids, part)
-        chunks.append(b"," * bool(start) + orjson.dumps(items)[1:-1])
-        await asyncio.sleep(0)
-    chunks.append(b"]}")
-    return Reply(chunks if len(rows) > step else [b"".join(chunks)])
-
-
-async def _render_rows(
-    service: Service, model: Model, rows: Rows, scored: Scored, switches: Switches
-) -> list[dict[str, Any]]:
-    items = prediction_json.predictions(model, scored.decision, scored.span)
-    prediction_json.add_unknown_categories(model, rows, items)
-    if switches.explain:
-        prediction_json.explain(model, rows, scored, items)
-    for row, item in enumerate(items if switches.columns else ()):
-        one = (rows[row : row + 1], scored.decision, scored.span.start + row)
-        item["columns"] = await service.off_loop(prediction_json.weights, model, *one)
-    return items
-
-
-PREDICT = Protocol(_read_switches, _read_rows, _render)
+PREDICT = Protocol(_read_switches, _read_request, render)

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.app.formatting import figure, percent
 from demur.app.serving import prediction_json
-from demur.app.serving.loaded_model import Scored
+from demur.app.serving.scored import Scored
 from demur.core.data.rows import Rows
 from demur.core.deciding.policy import CLOSED
 from demur.core.ensembles.base import AskRemote

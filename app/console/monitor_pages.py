@@ -59,10 +59,10 @@ def _charts(report: dict[str, Any]) -> list[dict[str, Any]]:
 def monitor_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     service, comparison = ctx.service, None
     service.flush_counts()
-    report = monitor.report(service.database, loaded)
+    report = monitor.report(service.database, loaded).to_json()
     if candidate := service.cache.aliases.get((loaded.name, SHADOW)):
         with suppress(NotFoundError):
-            comparison = shadow.results(service.database, loaded, candidate)
+            comparison = shadow.results(service.database, loaded, candidate).to_json()
     return ctx.render(
         "monitor.html",
         model=model,

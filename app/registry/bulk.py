@@ -1,4 +1,4 @@
-"""Statements on many rows, where SQLite and PostgreSQL each have their own way."""
+"""Statements on many rows, for which SQLite and PostgreSQL each have their own way."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,28 +13,25 @@ from demur.app.registry.database import Database
 
 Tuples = Sequence[tuple[Any, ...]]
 
-_STATEMENT_ROWS = 500
-
-
-def _as_values(rows: Tuples) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """For SQLite, many rows to a statement: its driver waits for the GIL after each one."""
-    for start in range(0, len(rows), _STATEMENT_ROWS):
-        part = rows[start : start + _STATEMENT_ROWS]
-        one = f"({', '.join('?' * len(part[0]))})"
-        yield f"VALUES {', '.join([one] * len(part))}", tuple(chain.from_iterable(part))
+_STATEMENT_ROWS = 500  # keeps a statement within SQLite's limit of 32,766 parameters
+_LONGEST_PAUSE = 0.1  # seconds; SQLite's waiting writers poll at least this often
 
 
 def insert_many(
     connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Tuples
 ) -> None:
-    """Of values that the driver takes as they are. SQLAlchemy's own way is several times slower."""
-    target = f"{table.name} ({', '.join(columns)})"
-    if connection.dialect.name == "sqlite":
-        for values, parameters in _as_values(rows):
-            connection.exec_driver_sql(f"INSERT INTO {target} {values}", parameters)
+    """Insert rows, each of which is a tuple with a value for each of `columns`.
+
+    The values go to the driver as they are, with no conversion such as that to JSON.
+    SQLAlchemy's own way is several times slower.
+    """
+    destination = f"{table.name} ({', '.join(columns)})"
+    if _is_sqlite(connection):
+        for values, parameters in _values_clauses(rows):
+            connection.exec_driver_sql(f"INSERT INTO {destination} {values}", parameters)
         return
     cursor: Any = connection.connection.cursor()
-    with cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+    with cursor, cursor.copy(f"COPY {destination} FROM STDIN") as copy:
         for row in rows:
             copy.write_row(row)
 
@@ -42,42 +39,74 @@ def insert_many(
 def update_many(
     connection: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Tuples
 ) -> None:
-    """Each row is a primary key, and then the new values of `columns`."""
+    """Set `columns` in many rows of a table, and pass over any row that is not there.
+
+    Each of `rows` has the values of the primary key, and then the new values of `columns`.
+    """
     key = [column.name for column in table.primary_key]
-    if connection.dialect.name != "sqlite":
-        changes, matched = ([f"{name} = %s" for name in names] for names in (columns, key))
-        update = f"UPDATE {table.name} SET {', '.join(changes)} WHERE {' AND '.join(matched)}"
-        connection.exec_driver_sql(update, [row[len(key) :] + row[: len(key)] for row in rows])
+    if _is_sqlite(connection):
+        _update_in_sqlite(connection, table, key, columns, rows)
         return
-    # As an upsert, since UPDATE FROM leaves the planner free to walk the table.
-    names = [column.name for column in table.c if column.name not in columns]
-    selected = [f"held.{name}" for name in names] + [f"given.{name}" for name in columns]
-    matched = [f"held.{name} = given.{name}" for name in key]
-    changes = [f"{name} = excluded.{name}" for name in columns]
-    for values, parameters in _as_values(rows):
+    assignments = ", ".join(f"{name} = %s" for name in columns)
+    same_key = " AND ".join(f"{name} = %s" for name in key)
+    values_then_keys = [row[len(key) :] + row[: len(key)] for row in rows]
+    connection.exec_driver_sql(
+        f"UPDATE {table.name} SET {assignments} WHERE {same_key}", values_then_keys
+    )
+
+
+def _update_in_sqlite(
+    connection: sa.Connection,
+    table: sa.Table,
+    key: Sequence[str],
+    columns: Sequence[str],
+    rows: Tuples,
+) -> None:
+    """Do `update_many` by inserting the changed rows over the stored ones.
+
+    UPDATE FROM would leave the planner free to walk the whole table. CROSS JOIN makes it start
+    from the changes, and look each one up by its `key`.
+    """
+    unchanged = [column.name for column in table.c if column.name not in columns]
+    selected = [f"stored.{name}" for name in unchanged] + [f"changes.{name}" for name in columns]
+    same_key = " AND ".join(f"stored.{name} = changes.{name}" for name in key)
+    assignments = ", ".join(f"{name} = excluded.{name}" for name in columns)
+    for values, parameters in _values_clauses(rows):
         connection.exec_driver_sql(
-            f"WITH given ({', '.join([*key, *columns])}) AS ({values}) "
-            f"INSERT INTO {table.name} ({', '.join([*names, *columns])}) "
-            f"SELECT {', '.join(selected)} FROM given CROSS JOIN {table.name} AS held "
-            f"WHERE {' AND '.join(matched)} ON CONFLICT DO UPDATE SET {', '.join(changes)}",
+            f"WITH changes ({', '.join([*key, *columns])}) AS ({values}) "
+            f"INSERT INTO {table.name} ({', '.join([*unchanged, *columns])}) "
+            f"SELECT {', '.join(selected)} FROM changes CROSS JOIN {table.name} AS stored "
+            f"WHERE {same_key} ON CONFLICT DO UPDATE SET {assignments}",
             parameters,
         )
+
+
+def _values_clauses(rows: Tuples) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Yield VALUES clauses for SQLite that together hold `rows`, each with its flat parameters.
+
+    A clause holds many rows, because the driver waits for the GIL after each statement.
+    """
+    for start in range(0, len(rows), _STATEMENT_ROWS):
+        part = rows[start : start + _STATEMENT_ROWS]
+        placeholders = f"({', '.join('?' * len(part[0]))})"
+        yield f"VALUES {', '.join([placeholders] * len(part))}", tuple(chain.from_iterable(part))
 
 
 def select_many(
     connection: sa.Connection, query: sa.Select[Any], column: sa.Column[Any], values: list[Any]
 ) -> Sequence[sa.Row[Any]]:
-    """The rows that have one of `values` in an indexed column.
+    """Return the rows of a query that have any of `values` in an indexed column.
 
-    PostgreSQL gets a look-up for each. Its statistics take a new version for a handful of rows, so
-    with IN it would walk them all.
+    PostgreSQL is made to look each value up. Its statistics take a new version for a handful of
+    rows, so with IN it would walk them all.
     """
-    if connection.dialect.name == "sqlite":
+    if _is_sqlite(connection):
         return connection.execute(query.where(column.in_(values))).all()
-    listed = sa.func.unnest(sa.literal(list(set(values)), postgresql.ARRAY(column.type)))
-    wanted = listed.table_valued("value").render_derived()
-    each = query.where(column == wanted.c.value).offset(0).lateral()
-    return connection.execute(sa.select(each).select_from(wanted).join(each, sa.true())).all()
+    distinct = sa.literal(list(set(values)), postgresql.ARRAY(column.type))
+    wanted = sa.func.unnest(distinct).table_valued("value").render_derived()
+    # OFFSET keeps the planner from turning the look-ups back into one join.
+    look_up = query.where(column == wanted.c.value).offset(0).lateral()
+    return connection.execute(sa.select(look_up).select_from(wanted).join(look_up, sa.true())).all()
 
 
 def upsert(
@@ -88,29 +117,46 @@ def upsert(
     add: Sequence[str] = (),
     where: sa.ColumnElement[bool] | None = None,
 ) -> None:
-    """A row that is there already stays, except for the columns to `replace` or to `add` to."""
-    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    """Insert rows, or change the stored rows that have the same primary keys.
+
+    In a stored row, the columns in `replace` get the new values, those in `add` have the new
+    values added, and the rest stay. With `where`, only stored rows that meet it are changed.
+    """
+    if not rows:
+        return
+    dialect = sqlite if _is_sqlite(connection) else postgresql
+    insert = dialect.insert(table)
     changes = {name: insert.excluded[name] for name in replace}
     changes |= {name: table.c[name] + insert.excluded[name] for name in add}
     if changes:
-        insert = insert.on_conflict_do_update(
+        statement = insert.on_conflict_do_update(
             index_elements=table.primary_key, set_=changes, where=where
         )
-    if rows:
-        connection.execute(insert if changes else insert.on_conflict_do_nothing(), rows)
+    else:
+        statement = insert.on_conflict_do_nothing()
+    connection.execute(statement, rows)
 
 
 def overwrite_deleted(connection: sa.Connection) -> None:
-    """PostgreSQL leaves that to its vacuum."""
-    if connection.dialect.name == "sqlite":
+    """Make SQLite zero what this connection deletes. PostgreSQL leaves that to its vacuum."""
+    if _is_sqlite(connection):
         connection.exec_driver_sql("PRAGMA secure_delete=ON")
 
 
 @contextmanager
 def taking_turns(database: Database) -> Iterator[sa.Connection]:
-    """One of a long run of writes. SQLite's waiting writers poll, and need a gap to get in."""
+    """Open one of a long run of write transactions, and give other writers a turn after it.
+
+    SQLite's waiting writers poll for the lock, and need a gap to get in. So on SQLite this pauses
+    for as long as the transaction took, up to a limit.
+    """
     with database.transaction(write=True) as connection:
         began = time.monotonic()
         yield connection
     if database.path:
-        time.sleep(min(time.monotonic() - began, 0.1))
+        time.sleep(min(time.monotonic() - began, _LONGEST_PAUSE))
+
+
+def _is_sqlite(connection: sa.Connection) -> bool:
+    """Say whether the connection is to SQLite. Any other is to PostgreSQL."""
+    return connection.dialect.name == "sqlite"

@@ -5,23 +5,24 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from demur.app.registry import queues
-from demur.app.registry import tables as t
+from demur.app.registry import logged_versions, queues, tables
 from demur.app.registry.bulk import overwrite_deleted, taking_turns, upsert
 from demur.app.registry.database import Database
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
 
-_SWEPT_ROWS = 5000  # in one transaction
-_d, _v = t.decisions.c, t.logged_versions.c
+_SWEPT_ROWS = 5000  # in one transaction, so that other writers do not wait long
+
+_DECISION = tables.decisions.c
+_VERSION = tables.logged_versions.c
 
 
 class Log(NamedTuple):
-    """The caps are on the decisions that are held, of all versions."""
+    """The settings of a model's log. The caps are on the decisions of all its versions together."""
 
     enabled: bool = False
-    key: str | None = None
-    audit_rate: float = 0.0
+    key: str | None = None  # a column of the requests, which is kept with each decision
+    audit_rate: float = 0.0  # the share of accepted rows that also go to a reviewer
     store_rows: bool = False
     max_rows: int = 20_000_000
     max_mb: float = 4096.0
@@ -29,96 +30,148 @@ class Log(NamedTuple):
 
     @property
     def cutoff(self) -> float:
-        """An earlier decision is never shown, even before a sweep has deleted it."""
+        """The time up to which decisions have expired. They are not shown, even before a sweep."""
         return time.time() - self.retention_days * DAY
 
 
-_SETTINGS = sa.select(*(t.logs.c[field] for field in Log._fields))
-_OWN_SETTINGS = _SETTINGS.filter_by(model=sa.bindparam("model"))
-_LOCKED_SETTINGS = _OWN_SETTINGS.with_for_update()
+# These are built once, because every commit of decisions reads the settings.
+_ALL_SETTINGS = sa.select(*(tables.logs.c[field] for field in Log._fields))
+_MODEL_SETTINGS = _ALL_SETTINGS.filter_by(model=sa.bindparam("model"))
+_LOCKED_SETTINGS = _MODEL_SETTINGS.with_for_update()
 
 
 def configured(database: Database) -> dict[str, Log]:
-    """On or off."""
+    """Return the settings of every log that has any, on or off, by its model's name."""
     with database.reading() as connection:
-        rows = connection.execute(_SETTINGS.add_columns(t.logs.c.model))
+        rows = connection.execute(_ALL_SETTINGS.add_columns(tables.logs.c.model))
         return {model: Log(*fields) for *fields, model in rows}
 
 
 def settings_of(connection: sa.Connection, model: str, lock: bool = False) -> Log:
-    row = connection.execute(_LOCKED_SETTINGS if lock else _OWN_SETTINGS, {"model": model}).first()
+    """Return the settings of a model's log, or the defaults if it has none.
+
+    With `lock`, other writers to this log wait until the transaction ends.
+    """
+    query = _LOCKED_SETTINGS if lock else _MODEL_SETTINGS
+    row = connection.execute(query, {"model": model}).first()
     return Log() if row is None else Log(*row)
 
 
 def configure(database: Database, model: str, author: str, **changes: Any) -> None:
-    """Lower caps evict nothing. A new retention time applies to the decisions already held."""
+    """Change some of the fields of a model's `Log`, and note that in the model's history.
+
+    Lower caps evict nothing. A new retention time also applies to the decisions already held.
+    """
     with database.changing() as connection:
         queues.check_model(connection, model)
-        upsert(connection, t.queues, [queues.Queue()._asdict() | {"model": model}])  # for audits
+        # Audits go to the review queue, so it must exist even if it is off.
+        upsert(connection, tables.queues, [queues.Queue()._asdict() | {"model": model}])
         before = settings_of(connection, model, lock=True)
         after = before._replace(**changes)
-        upsert(connection, t.logs, [after._asdict() | {"model": model}], replace=Log._fields)
+        upsert(connection, tables.logs, [after._asdict() | {"model": model}], replace=Log._fields)
         if after != before:
             queues.record_setting(connection, model, author, _in_words(after))
 
 
+def _in_words(log: Log) -> str:
+    """Describe a log's settings, for the model's history."""
+    parts = [
+        f"up to {log.max_rows:,} decisions and {log.max_mb:g} MB",
+        f"kept for {log.retention_days:g} days",
+    ]
+    if log.key:
+        parts.append(f"keyed by {log.key!r}")
+    if log.store_rows:
+        parts.append("with their rows")
+    if log.audit_rate:
+        parts.append(f"{100 * log.audit_rate:g}% audited")
+    return f"decision log {'on' if log.enabled else 'off'}: {', '.join(parts)}"
+
+
 def erased_by(database: Database, model: str, retention_days: float) -> int:
-    """How many decisions this retention time would erase at once."""
+    """Return how many decisions would expire at once if the log got this retention time."""
     with database.reading() as connection:
         log = settings_of(connection, model)
         if retention_days >= log.retention_days:
             return 0
-        due = (_d.at > log.cutoff, _d.at <= Log(retention_days=retention_days).cutoff)
-        return connection.scalar(sa.select(sa.func.count()).where(_d.model == model, *due)) or 0
-
-
-def _in_words(log: Log) -> str:
-    parts = [f"up to {log.max_rows:,} decisions and {log.max_mb:g} MB"]
-    parts += [f"kept for {log.retention_days:g} days"]
-    parts += [f"keyed by {log.key!r}"] * bool(log.key) + ["with their rows"] * log.store_rows
-    parts += [f"{100 * log.audit_rate:g}% audited"] * bool(log.audit_rate)
-    return f"decision log {'on' if log.enabled else 'off'}: {', '.join(parts)}"
+        new_cutoff = Log(retention_days=retention_days).cutoff
+        count = sa.select(sa.func.count()).where(
+            _DECISION.model == model, _DECISION.at > log.cutoff, _DECISION.at <= new_cutoff
+        )
+        return connection.scalar(count) or 0
 
 
 def state(database: Database, model: str) -> dict[str, Any]:
-    held = sa.select(sa.func.sum(_v.held_rows), sa.func.sum(_v.held_bytes)).where(_v.model == model)
+    """Return a log's settings, with how many `decisions` it holds and their size in `mb`."""
+    usage = sa.select(sa.func.sum(_VERSION.held_rows), sa.func.sum(_VERSION.held_bytes))
     with database.reading() as connection:
         queues.check_model(connection, model)
         log = settings_of(connection, model)
-        rows, size = (int(one or 0) for one in connection.execute(held).one())
-    return {"model": model} | log._asdict() | {"decisions": rows, "mb": round(size / MB, 3)}
-
-
-def lock_version(connection: sa.Connection, model: str, version: int) -> sa.Row[Any] | None:
-    query = sa.select(t.logged_versions).filter_by(model=model, version=version)
-    return connection.execute(query.with_for_update()).first()
+        rows, size = connection.execute(usage.where(_VERSION.model == model)).one()
+    return {
+        "model": model,
+        **log._asdict(),
+        "decisions": int(rows or 0),
+        "mb": round(int(size or 0) / MB, 3),
+    }
 
 
 def sweep(database: Database) -> bool:
-    """Delete some of each version's expired decisions. Returns whether there were any."""
-    oldest = sa.select(_d.at).where(_d.model == _v.model, _d.version == _v.version)
-    query = sa.select(_v.model, _v.version, oldest.order_by(_d.number).limit(1).scalar_subquery())
-    with database.reading() as connection:
-        found = connection.execute(query.where(_v.held_rows > 0)).all()
-    logs = configured(database) if found else {}
-    due = [(m, version) for m, version, at in found if at and at <= logs.get(m, Log()).cutoff]
-    for model, version in due:
+    """Delete some of each version's expired decisions, and return whether there were any."""
+    versions = _versions_with_expired_decisions(database)
+    for model, version in versions:
         with taking_turns(database) as connection:
             _delete_expired(connection, model, version)
-    return bool(due)
+    return bool(versions)
+
+
+def _versions_with_expired_decisions(database: Database) -> list[tuple[str, int]]:
+    """Return the model's name and the number of each version whose first decision has expired."""
+    first_time = (
+        sa.select(_DECISION.at)
+        .where(_DECISION.model == _VERSION.model, _DECISION.version == _VERSION.version)
+        .order_by(_DECISION.number)
+        .limit(1)
+        .scalar_subquery()
+    )
+    query = sa.select(_VERSION.model, _VERSION.version, first_time).where(_VERSION.held_rows > 0)
+    with database.reading() as connection:
+        first_times = connection.execute(query).all()
+    if not first_times:
+        return []
+    logs = configured(database)
+    return [
+        (model, version)
+        for model, version, decided_at in first_times
+        if decided_at and decided_at <= logs.get(model, Log()).cutoff
+    ]
 
 
 def _delete_expired(connection: sa.Connection, model: str, version: int) -> None:
-    lock_version(connection, model, version)
+    """Delete those of a version's first decisions that have expired, and free their room."""
+    logged_versions.find(connection, model, version, lock=True)
     overwrite_deleted(connection)
-    own, cutoff = (_d.model == model, _d.version == version), settings_of(connection, model).cutoff
-    first = sa.select(_d.number, _d.at, _d.size).where(*own).order_by(_d.number).limit(_SWEPT_ROWS)
-    if expired := [row for row in connection.execute(first) if row.at <= cutoff]:
-        which = (*own, _d.number <= expired[-1].number, _d.at <= cutoff)
-        connection.execute(t.decisions.delete().where(*which))
-        left = {
-            "held_rows": _v.held_rows - len(expired),
-            "held_bytes": _v.held_bytes - sum(row.size for row in expired),
-        }
-        update = t.logged_versions.update().filter_by(model=model, version=version)
-        connection.execute(update.values(left))
+    cutoff = settings_of(connection, model).cutoff
+    of_version = sa.and_(_DECISION.model == model, _DECISION.version == version)
+    first_decisions = (
+        sa.select(_DECISION.number, _DECISION.at, _DECISION.size)
+        .where(of_version)
+        .order_by(_DECISION.number)
+        .limit(_SWEPT_ROWS)
+    )
+    expired = [row for row in connection.execute(first_decisions) if row.at <= cutoff]
+    if not expired:
+        return
+    connection.execute(
+        tables.decisions.delete().where(
+            of_version, _DECISION.number <= expired[-1].number, _DECISION.at <= cutoff
+        )
+    )
+    connection.execute(
+        tables.logged_versions.update()
+        .filter_by(model=model, version=version)
+        .values(
+            held_rows=_VERSION.held_rows - len(expired),
+            held_bytes=_VERSION.held_bytes - sum(row.size for row in expired),
+        )
+    )

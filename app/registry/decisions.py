@@ -1,220 +1,249 @@
-"""Logged decisions: their ids, writing them, and reading them back."""
+"""Write decisions to the log, and give them their ids."""
 
 import re
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 
-from demur.app.registry import decision_logs, queues
-from demur.app.registry import tables as t
+from demur.app.registry import logged_versions, tables
 from demur.app.registry.bulk import Tuples, insert_many, update_many
-from demur.app.registry.database import Database
 from demur.app.registry.decision_logs import Log
+from demur.app.registry.logged_versions import LoggedRule, VersionMetadata
 from demur.app.settings import MB
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_text
-from demur.core.tasks.target import Label, Target
 
-LONGEST_KEY = 200
-SHADOW_COLUMNS = ("shadow", "shadow_answer", "shadow_score", "shadow_rejected")
-_READ_ROWS = 1000  # in one transaction, since on SQLite a reader holds up the writers
-_ROW_BYTES = 100  # what a decision takes, beside its key and its row
+LONGEST_KEY = 200  # characters; keys are indexed, and PostgreSQL limits an index entry's size
+_DECISION_BYTES = 100  # what a decision counts for against the cap, beside its key and its row
+_TOKEN_BITS = 44  # the eleven hexadecimal digits that an id has for it
+# The version's first digit is at most 7, so that its number fits a 32-bit column.
 _ID = re.compile(r"d([0-9a-f]{11})([0-7][0-9a-f]{7})([0-9a-f]{12})")
-_WRITTEN = (
-    *("model", "version", "number", "token", "at", "size", "caller", "key"),
-    *("answer", "score", "lower", "upper", "reason", "content"),
-)
-_d, _v = t.decisions.c, t.logged_versions.c
-_USAGE = sa.select(_v.version, _v.issued, _v.held_rows, _v.held_bytes).where(
-    _v.model == sa.bindparam("name")
-)
+
+# The columns of a new decision: those that a request's decisions share, and then the others.
+_SHARED_COLUMNS = ("model", "version", "token", "at", "caller")
+_ANSWER_COLUMNS = ("answer", "score", "lower", "upper", "reason")
+_NEW_COLUMNS = (*_SHARED_COLUMNS, "number", "rule", "key", "size", "content", *_ANSWER_COLUMNS)
+
+# These statements are built once, because every commit of decisions runs them.
+_VERSION = tables.logged_versions.c
+_USAGE = sa.select(
+    _VERSION.version, _VERSION.issued, _VERSION.held_rows, _VERSION.held_bytes, _VERSION.rules
+).where(_VERSION.model == sa.bindparam("name"))
 _GROW = (
-    t.logged_versions.update()
-    .where(_v.model == sa.bindparam("name"), _v.version == sa.bindparam("number"))
+    tables.logged_versions.update()
+    .where(_VERSION.model == sa.bindparam("name"), _VERSION.version == sa.bindparam("number"))
     .values(
-        issued=_v.issued + sa.bindparam("rows"),
-        held_rows=_v.held_rows + sa.bindparam("rows"),
-        held_bytes=_v.held_bytes + sa.bindparam("size"),
-        has_rows=_v.has_rows | sa.bindparam("with_rows"),
+        issued=_VERSION.issued + sa.bindparam("rows"),
+        held_rows=_VERSION.held_rows + sa.bindparam("rows"),
+        held_bytes=_VERSION.held_bytes + sa.bindparam("size"),
+        has_rows=_VERSION.has_rows | sa.bindparam("with_rows"),
     )
 )
 
 
 class DecisionId(NamedTuple):
-    """The token is random, so that no id fits a number that is issued again after a restore."""
+    """What callers know a logged decision by. `str` gives the id as they see it.
+
+    A version numbers its decisions from 0. A restore can make it issue a number again, so the id
+    also has a random token, which keeps an earlier id from fitting the later decision.
+    """
 
     token: int
     version: int
     number: int
 
     def __str__(self) -> str:
-        return f"{_prefix(self.token, self.version)}{self.number:012x}"
+        """Return the id as a letter and 31 hexadecimal digits."""
+        return f"{_id_prefix(self.token, self.version)}{self.number:012x}"
 
     @classmethod
     def parse(cls, text: str) -> "DecisionId | None":
-        found = _ID.fullmatch(text)
-        return found and cls(int(found[1], 16), int(found[2], 16), int(found[3], 16))
+        """Return the id that a text spells, or None if it does not have the form of one."""
+        match = _ID.fullmatch(text)
+        if match is None:
+            return None
+        return cls(int(match[1], 16), int(match[2], 16), int(match[3], 16))
 
 
-def _prefix(token: int, version: int) -> str:
-    return f"d{token:011x}{version:08x}"  # the letter keeps a spreadsheet from seeing a number
-
-
-class VersionMetadata(NamedTuple):
-    """What the log keeps of a version, so that it takes outcomes after the version is deleted."""
-
-    target_name: str
-    classes: list[Label]
-    spread: float
-    columns: list[str]
-    numeric: list[bool]
-    grouped_by: str | None
-    certified: list[int]  # the classes whose misses are promised
-    largest_loss: float  # for the sequential test, which needs a bound
-
-    @property
-    def target(self) -> Target:
-        return Target.of(self.target_name, tuple(self.classes))
-
-
-class Decided(NamedTuple):
-    """One request's decisions, about to be logged."""
-
-    version: int
-    about: VersionMetadata
-    caller: str | None
-    answers: Floats  # as `core.analysis.paired.answer_table` gives them
-    keys: Sequence[str | None]
-    contents: Sequence[bytes | None]
+def _id_prefix(token: int, version: int) -> str:
+    """Return all of an id but its number. The letter keeps a spreadsheet from seeing a number."""
+    return f"d{token:011x}{version:08x}"
 
 
 def key_text(value: object) -> str | None:
-    """Alike for 17, 17.0 and " 17". PostgreSQL holds no NUL."""
-    if value is None or value != value:
+    """Return a caller's key as it is stored, or None if it is missing or blank.
+
+    17, 17.0 and " 17" give the same text. NUL is dropped, since PostgreSQL cannot hold it.
+    """
+    if value is None or value != value:  # only NaN differs from itself
         return None
     return as_text(value).replace("\0", "").strip()[:LONGEST_KEY] or None
 
 
-def append(
-    connection: sa.Connection, model: str, log: Log, requests: Sequence[Decided]
-) -> list[list[str]]:
-    """For each request, the ids of its first rows that fit. `log` was read with its lock."""
-    usage = connection.execute(_USAGE, {"name": model}).all()
-    issued = {version: count for version, count, _, _ in usage}
-    room_rows = log.max_rows - sum(rows for _, _, rows, _ in usage)
-    room_bytes = log.max_mb * MB - sum(size for _, _, _, size in usage)
-    token, now = secrets.randbits(44), time.time()
-    rows: list[tuple[Any, ...]] = []
-    every_id, grown = [], dict[int, list[int]]()
-    for version, about, caller, answers, keys, contents in requests:
-        if version not in issued:
-            issued[version], counts = 0, {"issued": 0, "held_rows": 0, "held_bytes": 0}
-            first = {"model": model, "version": version, "about": about._asdict()}
-            first |= {"changed_at": now, "has_rows": False}
-            connection.execute(t.logged_versions.insert(), first | counts)
-        prefix, ids, sizes = _prefix(token, version), [], grown.setdefault(version, [])
-        for (*answer, reason), key, content in zip(answers.tolist(), keys, contents, strict=True):
-            answer = [one if one == one else None for one in answer]
-            content = content if log.store_rows else None
-            size = _ROW_BYTES + len(key or "") + len(content or b"")
-            if len(rows) >= room_rows or size > room_bytes:
+class NewDecisions(NamedTuple):
+    """One request's decisions, about to be logged. Each sequence has an item for each decision."""
+
+    version: int
+    metadata: VersionMetadata
+    rules: Mapping[str, LoggedRule]  # each rule that `rule_names` has
+    caller: str | None  # the name of the request's API key
+    rule_names: Sequence[str]
+    answers: Floats  # [decisions, 5], as `core.analysis.paired.answer_table` gives them
+    keys: Sequence[str | None]
+    contents: Sequence[bytes | None]  # the inputs as JSON, if the log stores rows
+
+
+@dataclass(slots=True)
+class _Room:
+    """How many more decisions and bytes a log's caps allow."""
+
+    rows: int
+    size: float
+
+    def take(self, request: NewDecisions) -> list[int]:
+        """Make room for as many of a request's first decisions as fit, and return their sizes."""
+        sizes = []
+        for key, content in zip(request.keys, request.contents, strict=True):
+            size = _DECISION_BYTES + len(key or "") + len(content or b"")
+            if self.rows <= 0 or size > self.size:
                 break
-            number, room_bytes = issued[version] + len(sizes), room_bytes - size
-            rows.append(
-                (
-                    model,
-                    version,
-                    number,
-                    token,
-                    now,
-                    size,
-                    caller,
-                    key,
-                    *answer,
-                    int(reason),
-                    content,
-                )
-            )
+            self.rows -= 1
+            self.size -= size
             sizes.append(size)
-            ids.append(f"{prefix}{number:012x}")
-        every_id.append(ids)
-    if rows:
-        insert_many(connection, t.decisions, _WRITTEN, rows)
-    for version, sizes in sorted(grown.items()):
-        if sizes:
-            growth = {"name": model, "number": version, "rows": len(sizes), "size": sum(sizes)}
-            connection.execute(_GROW, growth | {"changed_at": now, "with_rows": log.store_rows})
-    return every_id
+        return sizes
 
 
-def versions_of(connection: sa.Connection, model: str) -> dict[int, VersionMetadata]:
-    """Those that have logged decisions, oldest first."""
-    queues.check_model(connection, model)
-    query = sa.select(_v.version, _v.about).where(_v.model == model).order_by(_v.version)
-    return {version: VersionMetadata(**about) for version, about in connection.execute(query)}
+@dataclass(slots=True)
+class _Growth:
+    """What one commit adds to the log of one version."""
+
+    first_number: int
+    rules: dict[str, LoggedRule]  # all of the version's, with the new decisions counted in
+    rows: int = 0
+    size: int = 0
+
+    def add(self, request: NewDecisions, sizes: list[int]) -> range:
+        """Count in a request's first decisions, which have these sizes. Return their numbers."""
+        start = self.first_number + self.rows
+        self.rows += len(sizes)
+        self.size += sum(sizes)
+        for name, count in Counter(request.rule_names[: len(sizes)]).items():
+            # A stored promise stays, since a corrected outcome must take back what it added.
+            rule = self.rules.get(name, request.rules[name])
+            self.rules[name] = rule._replace(
+                issued=rule.issued + count, group_column=request.rules[name].group_column
+            )
+        return range(start, start + len(sizes))
 
 
-def versions_with_rows(connection: sa.Connection, model: str) -> set[int]:
-    query = sa.select(_v.version).where(_v.model == model, _v.has_rows)
-    return set(connection.scalars(query))
+def append(
+    connection: sa.Connection, model: str, log: Log, requests: Sequence[NewDecisions]
+) -> list[list[str]]:
+    """Log the decisions of some requests, as far as the caps allow.
+
+    Return, for each request, the ids of its first decisions that were logged. `log` must have been
+    read with its lock, which keeps other workers from taking the same room and numbers.
+    """
+    usage = {row.version: row for row in connection.execute(_USAGE, {"name": model})}
+    room = _Room(
+        rows=log.max_rows - sum(row.held_rows for row in usage.values()),
+        size=log.max_mb * MB - sum(row.held_bytes for row in usage.values()),
+    )
+    token = secrets.randbits(_TOKEN_BITS)
+    now = time.time()
+    growths: dict[int, _Growth] = {}
+    new_rows: list[tuple[Any, ...]] = []
+    ids_by_request = []
+    for request in requests:
+        version = request.version
+        if not log.store_rows:  # it may have been switched off since the request read it
+            request = request._replace(contents=[None] * len(request.keys))
+        if version not in growths:
+            growths[version] = _start_growth(connection, model, request, usage.get(version), now)
+        sizes = room.take(request)
+        numbers = growths[version].add(request, sizes)
+        shared = (model, version, token, now, request.caller)
+        new_rows += [shared + values for values in _column_values(request, numbers, sizes)]
+        prefix = _id_prefix(token, version)
+        ids_by_request.append([f"{prefix}{number:012x}" for number in numbers])
+    if new_rows:
+        insert_many(connection, tables.decisions, _NEW_COLUMNS, new_rows)
+        _store_growths(connection, model, growths, log.store_rows, now)
+    return ids_by_request
 
 
-def issued(connection: sa.Connection, model: str, version: int) -> int:
-    return int(connection.scalar(sa.select(_v.issued).filter_by(model=model, version=version)) or 0)
+def _start_growth(
+    connection: sa.Connection,
+    model: str,
+    request: NewDecisions,
+    usage: Any,
+    now: float,
+) -> _Growth:
+    """Return an empty growth of the request's version, whose row of `_USAGE` is `usage`.
+
+    That is None for a version that has logged nothing, which gets its entry here.
+    """
+    if usage is None:
+        logged_versions.add(connection, model, request.version, request.metadata, now)
+        return _Growth(first_number=0, rules={})
+    return _Growth(usage.issued, logged_versions.rules_from_json(usage.rules))
 
 
-def pages(
-    database: Database, model: str, version: int, since: float, labelled: bool, size: int
-) -> Iterator[Sequence[sa.Row[Any]]]:
-    """Oldest first, with about `size` decisions to a page."""
-    own, step = (_d.model == model, _d.version == version), min(size, _READ_ROWS)
-    with database.reading() as connection:
-        since = max(since, decision_logs.settings_of(connection, model).cutoff)
-        first = connection.scalar(sa.select(sa.func.min(_d.number)).where(*own))
-        end = issued(connection, model, version)
-    query = sa.select(t.decisions).where(*own, _d.at > since).order_by(_d.number)
-    if labelled:
-        query = query.where(_d.outcome.is_not(None), _d.content.is_not(None))
-    page: list[sa.Row[Any]] = []
-    for start in range(end if first is None else first, end, step):
-        with database.reading() as connection:
-            page += connection.execute(query.where(_d.number.between(start, start + step - 1)))
-        if len(page) >= size or (page and start + step >= end):
-            yield page
-            page = []
+def _column_values(request: NewDecisions, numbers: range, sizes: list[int]) -> Tuples:
+    """Return the values that each numbered decision has alone, in the order of `_NEW_COLUMNS`."""
+    rows = []
+    answers = request.answers.tolist()
+    for position, number in enumerate(numbers):
+        *figures, reason = answers[position]
+        rows.append(
+            (
+                number,
+                request.rule_names[position],
+                request.keys[position],
+                sizes[position],
+                request.contents[position],
+                *[figure if figure == figure else None for figure in figures],  # NaN is NULL
+                int(reason),
+            )
+        )
+    return rows
+
+
+def _store_growths(
+    connection: sa.Connection,
+    model: str,
+    growths: Mapping[int, _Growth],
+    with_rows: bool,
+    now: float,
+) -> None:
+    """Add the new decisions to their versions' entries, in an order that cannot deadlock."""
+    for version, growth in sorted(growths.items()):
+        if growth.rows:
+            parameters = {
+                "name": model,
+                "number": version,
+                "rows": growth.rows,
+                "size": growth.size,
+                "with_rows": with_rows,
+                "changed_at": now,
+                "rules": logged_versions.rules_to_json(growth.rules),
+            }
+            connection.execute(_GROW, parameters)
 
 
 def update_each(
     connection: sa.Connection, model: str, version: int, columns: Sequence[str], changes: Tuples
 ) -> None:
-    """Each change is a decision's number, and then its new values of `columns`."""
-    update_many(connection, t.decisions, columns, [(model, version, *one) for one in changes])
-    logged = t.logged_versions.update().filter_by(model=model, version=version)
-    connection.execute(logged, {"changed_at": time.time()})
+    """Set `columns` in some of a version's decisions. The caller has locked the version's entry.
 
-
-def shadowed(database: Database, model: str, version: int, shadow: int, most: int) -> Floats:
-    """The latest with an outcome: [rows, 7], that and each side's answer, score and rejection."""
-    with database.reading() as connection:
-        cutoff = decision_logs.settings_of(connection, model).cutoff
-        before = issued(connection, model, version)
-    sides = (_d.answer, _d.score, _d.reason, *(_d[name] for name in SHADOW_COLUMNS[1:]))
-    query = (
-        sa.select(_d.number, _d.outcome, *sides)
-        .where(_d.model == model, _d.version == version, _d.shadow == shadow)
-        .where(_d.outcome.is_not(None), _d.at > cutoff)
-        .order_by(_d.number.desc())
-        .limit(_READ_ROWS)
-    )
-    found: list[tuple[Any, ...]] = []
-    while len(found) < most:
-        with database.reading() as connection:
-            part = connection.execute(query.where(_d.number < before)).all()
-        if not part:
-            break
-        found, before = found + [tuple(row[1:]) for row in part], part[-1].number
-    return np.array(found[::-1], np.float64).reshape(-1, 7)
+    Each change is a decision's number, and then its new values of `columns`.
+    """
+    keyed_changes = [(model, version, *change) for change in changes]
+    update_many(connection, tables.decisions, columns, keyed_changes)
+    entry = tables.logged_versions.update().filter_by(model=model, version=version)
+    connection.execute(entry, {"changed_at": time.time()})

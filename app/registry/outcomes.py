@@ -1,193 +1,221 @@
-"""True outcomes and audits' verdicts, as they join their decisions and the monitor's counts.
-
-A change takes back what the decision counted for before, so the counts never depend on the order
-in which outcomes came, on how often, or on what was corrected.
-"""
+"""Join true outcomes, and the verdicts of audits, to their logged decisions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from demur.app.errors import ConflictError
-from demur.app.registry import decision_logs, decisions, tallies
-from demur.app.registry import tables as t
+from demur.app.registry import decision_logs, decisions, logged_versions, tables
 from demur.app.registry.bulk import select_many, taking_turns
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import DecisionId, VersionMetadata
-from demur.core.analysis.paired import is_rejection
-from demur.core.arrays import Flags, Floats, Ints
+from demur.app.registry.decisions import DecisionId
+from demur.app.registry.outcome_counts import DecisionColumns, Recount
 from demur.core.data import cells
 from demur.core.errors import InputError
+from demur.core.tasks import Regression
 from demur.core.tasks.target import Label, Target
 
-_CHUNK = 500  # outcomes in one transaction
-_LISTED = 100
-# In the target's variances. A slip such as 1e30 would leave rounding errors behind when corrected.
-_LARGEST_SQUARE = 1e6
-_READ = ("number", "token", "at", "answer", "lower", "upper", "reason", "outcome", "verdict")
-_d = t.decisions.c
+_CHUNK = 500  # outcomes in one transaction, so that other writers do not wait long
+_LISTED_UNKNOWN = 100  # enough ids to find the cause, in a reply that stays short
+_LARGEST_VALUE = 1e100  # its square is still far from overflowing
 
-_Columns = dict[str, Floats]
+_DECISION = tables.decisions.c
+
+Effect = Literal["recorded", "corrected", "unchanged"]  # what a label did to its decision
+LabelColumn = Literal["outcome", "verdict"]
 
 
 class Outcome(NamedTuple):
+    """A true label as a caller sent it, for the decision with this id, or else with this key."""
+
     decision_id: str | None
     key: str | None
-    label: Label | None
+    label: Label | None  # None is passed over
 
 
 def encode_label(label: Label, target: Target) -> float:
-    """The value, or the class's position."""
-    if target.regression:
+    """Return a label as it is stored: the value, or the position of its class."""
+    if isinstance(target, Regression):
         number = cells.as_number(label)
-        if number is None or not abs(number) < 1e100:
+        if number is None or not abs(number) < _LARGEST_VALUE:
             raise InputError(f"The label must be a number, not {cells.quoted(label)}.")
         return number
-    if (position := target.find(label)) is None:
+    position = target.find(label)
+    if position is None:
         raise InputError(f"The label must be one of {target.listed}, not {cells.quoted(label)}.")
     return position
 
 
 def targets_of(connection: sa.Connection, model: str) -> dict[int, Target]:
-    """Of the versions that have logged decisions, oldest first."""
-    if not (versions := decisions.versions_of(connection, model)):
+    """Return the target of each version that has logged decisions, oldest first, or refuse."""
+    versions = logged_versions.of_model(connection, model)
+    if not versions:
         raise ConflictError(
             f"{model!r} has logged no decisions to give outcomes to. A prediction is logged after "
             f"`demur log on {model}`."
         )
-    return {version: about.target for version, about in versions.items()}
+    return {number: version.metadata.target for number, version in versions.items()}
 
 
-def record(database: Database, model: str, given: Sequence[Outcome]) -> dict[str, Any]:
-    """A bad label refuses them all. Of two for one decision, the later counts."""
+def record(database: Database, model: str, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Store outcomes with their decisions, and return how many had each effect.
+
+    One bad label refuses them all. Of two outcomes for one decision, the later counts, and the
+    earlier is `repeated`. An outcome whose decision is not in the log is `unknown`.
+    """
     with database.reading() as connection:
         targets = targets_of(connection, model)
-    labelled = [(row, one) for row, one in enumerate(given, 1) if one.label is not None]
-    by_key = _latest(database, model, [o.key for _, o in labelled if o.key and not o.decision_id])
-    labels: dict[int, dict[DecisionId, float]] = defaultdict(dict)
-    found = []
-    for row, (text, key, label) in labelled:
-        which = DecisionId.parse(text) if text else by_key.get(key or "")
-        found.append(which)
-        if which and which.version in targets and label is not None:
-            try:
-                labels[which.version][which] = encode_label(label, targets[which.version])
-            except InputError as error:
-                raise InputError(f"Outcome {row}: {error} None was recorded.") from None
-    effects: dict[DecisionId | None, str] = {}
-    for version, own in labels.items():
-        ordered = sorted(own, key=lambda one: one.number)
-        for start in range(0, len(ordered), _CHUNK):
-            with taking_turns(database) as connection:
-                chunk = {one: own[one] for one in ordered[start : start + _CHUNK]}
-                effects.update(apply(connection, model, version, "outcome", chunk).items())
-    pairs = zip(labelled, found, strict=True)
-    unknown = [one.decision_id or one.key for (_, one), which in pairs if which not in effects]
+    ids = _decision_ids(database, model, outcomes)
+    effects = _store_in_chunks(database, model, _encode_labels(outcomes, ids, targets))
+    without_label = sum(outcome.label is None for outcome in outcomes)
+    unknown = [
+        outcome.decision_id or outcome.key
+        for outcome, decision_id in zip(outcomes, ids, strict=True)
+        if outcome.label is not None and decision_id not in effects
+    ]
     counts = Counter(effects.values())
     return {
         "model": model,
-        **{effect: counts[effect] for effect in ("recorded", "corrected", "unchanged")},
-        "repeated": len(labelled) - len(unknown) - len(effects),
-        "without_label": len(given) - len(labelled),
+        "recorded": counts["recorded"],
+        "corrected": counts["corrected"],
+        "unchanged": counts["unchanged"],
+        "repeated": len(outcomes) - without_label - len(unknown) - len(effects),
+        "without_label": without_label,
         "unknown": len(unknown),
-        "unknown_ids": unknown[:_LISTED],
+        "unknown_ids": unknown[:_LISTED_UNKNOWN],
     }
 
 
-def _latest(database: Database, model: str, keys: list[str]) -> dict[str, DecisionId]:
-    """A row that was sent twice has one outcome, which must not count twice."""
-    query = sa.select(_d.at, _d.number, _d.version, _d.token, _d.key).where(_d.model == model)
-    distinct, found = list(dict.fromkeys(keys)), {}
+def _decision_ids(
+    database: Database, model: str, outcomes: Sequence[Outcome]
+) -> list[DecisionId | None]:
+    """Return the id that each outcome names, or None for a malformed id or an unknown key."""
+    keys = [
+        outcome.key
+        for outcome in outcomes
+        if outcome.key and not outcome.decision_id and outcome.label is not None
+    ]
+    by_key = _latest_by_key(database, model, keys)
+    return [
+        DecisionId.parse(decision_id) if decision_id else by_key.get(key or "")
+        for decision_id, key, _ in outcomes
+    ]
+
+
+def _latest_by_key(database: Database, model: str, keys: list[str]) -> dict[str, DecisionId]:
+    """Return the id of the latest decision for each of these keys that the log has.
+
+    A row that was sent twice has one outcome, which must not count twice.
+    """
+    query = sa.select(
+        _DECISION.at, _DECISION.number, _DECISION.version, _DECISION.token, _DECISION.key
+    ).where(_DECISION.model == model)
+    distinct = list(dict.fromkeys(keys))
+    latest = {}
     for start in range(0, len(distinct), _CHUNK):
         with database.reading() as connection:
-            rows = select_many(connection, query, _d.key, distinct[start : start + _CHUNK])
-            for _, number, version, token, key in sorted(map(tuple, rows)):
-                found[key] = DecisionId(token, version, number)
-    return found
+            rows = select_many(connection, query, _DECISION.key, distinct[start : start + _CHUNK])
+        for _, number, version, token, key in sorted(map(tuple, rows)):  # oldest first
+            latest[key] = DecisionId(token, version, number)
+    return latest
+
+
+def _encode_labels(
+    outcomes: Sequence[Outcome], ids: Sequence[DecisionId | None], targets: Mapping[int, Target]
+) -> dict[int, dict[DecisionId, float]]:
+    """Return the labels as they are stored, by version and then by id, or name a bad one.
+
+    `ids` has each outcome's decision, and `targets` has each logged version's target.
+    """
+    labels: dict[int, dict[DecisionId, float]] = defaultdict(dict)
+    for row, (outcome, decision_id) in enumerate(zip(outcomes, ids, strict=True), 1):
+        if outcome.label is None or decision_id is None or decision_id.version not in targets:
+            continue
+        try:
+            label = encode_label(outcome.label, targets[decision_id.version])
+        except InputError as error:
+            raise InputError(f"Outcome {row}: {error} None was recorded.") from None
+        labels[decision_id.version][decision_id] = label
+    return labels
+
+
+def _store_in_chunks(
+    database: Database, model: str, labels_by_version: Mapping[int, Mapping[DecisionId, float]]
+) -> dict[DecisionId, Effect]:
+    """Store encoded outcomes, in short transactions. Return the effect on each decision found."""
+    effects = {}
+    for version, labels in labels_by_version.items():
+        ids = sorted(labels, key=lambda decision_id: decision_id.number)
+        for start in range(0, len(ids), _CHUNK):
+            chunk = {
+                decision_id: labels[decision_id] for decision_id in ids[start : start + _CHUNK]
+            }
+            with taking_turns(database) as connection:
+                effects.update(apply(connection, model, version, "outcome", chunk))
+    return effects
 
 
 def apply(
     connection: sa.Connection,
     model: str,
     version: int,
-    column: Literal["outcome", "verdict"],
+    column: LabelColumn,
     labels: Mapping[DecisionId, float],
-) -> dict[DecisionId, str]:
-    """What became of each label whose decision is held."""
-    logged = decision_logs.lock_version(connection, model, version)
-    query = sa.select(*(_d[name] for name in _READ)).where(
-        _d.model == model,
-        _d.version == version,
-        _d.at > decision_logs.settings_of(connection, model).cutoff,
-    )
-    effects, changed, new = {}, [], []
-    for row in select_many(connection, query, _d.number, [one.number for one in labels]):
-        if (which := DecisionId(row.token, version, row.number)) in labels:
-            before, after = getattr(row, column), labels[which]
-            effects[which] = "unchanged" if before == after else "corrected"
-            if before is None:
-                effects[which] = "recorded"
-            if before != after:
-                changed.append(tuple(row))
-                new.append((row.number, float(after)))
-    if logged and changed:
-        decisions.update_each(connection, model, version, [column], new)
-        old = dict(zip(_READ, np.array(changed, np.float64).T, strict=True))
-        now = old | {column: np.array([label for _, label in new], np.float64)}
-        _recount(connection, model, version, VersionMetadata(**logged.about), old, now)
+) -> dict[DecisionId, Effect]:
+    """Store encoded labels in `column` of a version's decisions, and update the monitor's counts.
+
+    Return the effect on each decision that the log holds. Other labels are passed over.
+    """
+    entry = logged_versions.find(connection, model, version, lock=True)
+    if entry is None:
+        return {}
+    effects: dict[DecisionId, Effect] = {}
+    changes_by_rule: dict[str, list[tuple[sa.Row[Any], float]]] = defaultdict(list)
+    for decision_id, row in _read_decisions(connection, model, version, labels).items():
+        label = float(labels[decision_id])
+        effects[decision_id] = _effect(getattr(row, column), label)
+        if effects[decision_id] != "unchanged":
+            changes_by_rule[row.rule].append((row, label))
+    for rule_name, changes in sorted(changes_by_rule.items()):
+        numbered_labels = [(row.number, label) for row, label in changes]
+        decisions.update_each(connection, model, version, [column], numbered_labels)
+        before = _as_columns([row for row, _ in changes])
+        after = before._replace(**{column: np.array([label for _, label in changes])})
+        recount = Recount(entry.metadata, rule_name, entry.rules[rule_name])
+        recount.replace(before, after)
+        recount.store(connection, model, version)
     return effects
 
 
-def _recount(
-    connection: sa.Connection,
-    model: str,
-    version: int,
-    about: VersionMetadata,
-    old: _Columns,
-    now: _Columns,
-) -> None:
-    hours, numbers = (old["at"] // tallies.HOUR).astype(np.int64), old["number"].astype(np.int64)
-    tested = {tallies.ERROR, tallies.AUDIT, tallies.OUTSIDE, *map(tallies.miss, about.certified)}
-    sums: tallies.Tallies = {}
-    steps: dict[str, list[tuple[Ints, Floats]]] = defaultdict(list)
-    for sign, columns in ((-1, old), (1, now)):
-        for figure, among, losses in _losses(about, columns):
-            for hour in np.unique(hours[among]).tolist():
-                own = losses[among & (hours == hour)].astype(np.float64)
-                more = tallies.Tally(
-                    sign * len(own), sign * float(own.sum()), sign * float(own @ own)
-                )
-                tallies.count_into(sums, hour, figure, more)
-            if figure in tested and among.any():
-                largest = 1 if figure == tallies.OUTSIDE else about.largest_loss
-                bounded = np.minimum(losses[among] / largest, 1)
-                counts = sign * np.stack([np.ones_like(bounded), bounded], axis=1)
-                steps[figure].append((numbers[among], counts))
-    tallies.add(connection, model, version, sums)
-    for figure, parts in steps.items():
-        joined = map(np.concatenate, zip(*parts, strict=True))
-        tallies.add_to_sequence(connection, model, version, figure, *joined)
+def _read_decisions(
+    connection: sa.Connection, model: str, version: int, ids: Collection[DecisionId]
+) -> dict[DecisionId, sa.Row[Any]]:
+    """Return those of a version's decisions that have these ids and have not expired.
 
-
-def _losses(about: VersionMetadata, columns: _Columns) -> Iterator[tuple[str, Flags, Floats]]:
-    """For each figure: which decisions count, and their losses. An outcome overrules a verdict."""
-    answer, outcome, verdict = columns["answer"], columns["outcome"], columns["verdict"]
-    accepted, label = (
-        ~is_rejection(columns["reason"]),
-        np.where(np.isnan(outcome), verdict, outcome),
+    Each row has the fields of `DecisionColumns`, and then the token and the rule.
+    """
+    columns = [_DECISION[name] for name in (*DecisionColumns._fields, "token", "rule")]
+    cutoff = decision_logs.settings_of(connection, model).cutoff
+    query = sa.select(*columns).where(
+        _DECISION.model == model, _DECISION.version == version, _DECISION.at > cutoff
     )
-    if about.classes:
-        loss = (answer != label).astype(np.float64)
-        # Audits leave out the rejected rows, so they would overstate a class's share of misses.
-        for position in np.unique(outcome[~np.isnan(outcome)]):
-            yield tallies.miss(int(position)), outcome == position, loss * accepted
-    else:
-        loss = np.square(np.fmin(np.abs(answer - label) / about.spread, _LARGEST_SQUARE**0.5))
-        outside = (outcome < columns["lower"]) | (outcome > columns["upper"])
-        yield tallies.OUTSIDE, ~np.isnan(outcome + columns["lower"]), outside.astype(np.float64)
-    yield tallies.OUTCOME, ~np.isnan(label), np.zeros(len(label))
-    yield tallies.ERROR, accepted & ~np.isnan(label), loss
-    yield tallies.AUDIT, ~np.isnan(verdict), loss
+    numbers = [decision_id.number for decision_id in ids]
+    rows = select_many(connection, query, _DECISION.number, numbers)
+    by_id = {DecisionId(row.token, version, row.number): row for row in rows}
+    return {decision_id: row for decision_id, row in by_id.items() if decision_id in ids}
+
+
+def _as_columns(rows: Sequence[sa.Row[Any]]) -> DecisionColumns:
+    """Turn rows from `_read_decisions` into arrays, in which NULL is NaN."""
+    width = len(DecisionColumns._fields)
+    return DecisionColumns(*np.array([row[:width] for row in rows], np.float64).T)
+
+
+def _effect(stored: float | None, label: float) -> Effect:
+    """Say what storing a label does to a decision that has the label `stored`, or none yet."""
+    if stored is None:
+        return "recorded"
+    return "unchanged" if stored == label else "corrected"

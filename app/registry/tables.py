@@ -1,4 +1,7 @@
-"""The registry's tables. A change here needs a migration."""
+"""The registry's tables. A change here needs a migration.
+
+Every time is in seconds since 1970. A digest is the hash of a stored record.
+"""
 
 from typing import Any
 
@@ -16,10 +19,12 @@ metadata = sa.MetaData(
 
 
 def _required(name: str, *arguments: object) -> sa.Column[object]:
+    """Return a column that may not be null. `arguments` are its type and any foreign key."""
     return sa.Column(name, *arguments, nullable=False)  # type: ignore[arg-type]
 
 
 def _of_version() -> sa.Column[int]:
+    """Return the key column of a table whose rows belong to a version and are deleted with it."""
     owner = sa.ForeignKey("versions.id", ondelete="CASCADE")
     return sa.Column("version_id", sa.Integer, owner, primary_key=True)
 
@@ -32,6 +37,7 @@ state = sa.Table(
     _required("revision", sa.BigInteger),
 )
 
+# Each name that has had a version. `last_version` only rises, so no number is used twice.
 models = sa.Table(
     "models",
     metadata,
@@ -39,6 +45,7 @@ models = sa.Table(
     _required("last_version", sa.Integer),
 )
 
+# The parts of models, each stored once however many versions share it.
 blobs = sa.Table(
     "blobs",
     metadata,
@@ -46,6 +53,7 @@ blobs = sa.Table(
     _required("content", sa.LargeBinary),
 )
 
+# Each version, with the settings of its policy.
 versions = sa.Table(
     "versions",
     metadata,
@@ -63,6 +71,7 @@ versions = sa.Table(
     sa.UniqueConstraint("model", "number"),
 )
 
+# A version's ensembles, in their order of rank.
 ensembles = sa.Table(
     "ensembles",
     metadata,
@@ -73,6 +82,7 @@ ensembles = sa.Table(
     sa.Column("prior", sa.Double),
 )
 
+# The CONF from which each of a version's ensembles accepts a row.
 thresholds = sa.Table(
     "thresholds",
     metadata,
@@ -90,6 +100,7 @@ pieces = sa.Table(
     sa.Column("digest", sa.String(64), sa.ForeignKey("blobs.digest"), primary_key=True),
 )
 
+# Names such as "live" and "shadow", each of which points to one version of a model.
 aliases = sa.Table(
     "aliases",
     metadata,
@@ -115,6 +126,7 @@ events = sa.Table(
     sa.Index(None, "model"),
 )
 
+# The API keys. Only a key's hash is stored.
 keys = sa.Table(
     "keys",
     metadata,
@@ -124,7 +136,7 @@ keys = sa.Table(
     _required("created_at", sa.Double),
 )
 
-# Writers lock a model's row here, which keeps its queue within the caps.
+# Each review queue's settings. Writers lock a model's row, which keeps its queue within the caps.
 queues = sa.Table(
     "queues",
     metadata,
@@ -135,7 +147,7 @@ queues = sa.Table(
     _required("retention_days", sa.Double),
 )
 
-# Never deleted, so that an id always answers. Only the row's content expires.
+# The rows sent for review. None is deleted, so that an id always answers. Only `content` expires.
 reviews = sa.Table(
     "reviews",
     metadata,
@@ -167,6 +179,7 @@ claims = sa.Table(
     _required("expires_at", sa.Double),
 )
 
+# Which logged decision each audited row is, so that its verdict can count for the monitor.
 audits = sa.Table(
     "audits",
     metadata,
@@ -174,7 +187,7 @@ audits = sa.Table(
     _required("decision_id", sa.String(32)),
 )
 
-# Writers lock a model's row here, which keeps its decision log within the caps.
+# Each decision log's settings. Writers lock a model's row, which keeps its log within the caps.
 logs = sa.Table(
     "logs",
     metadata,
@@ -190,48 +203,59 @@ logs = sa.Table(
 
 
 def _by_version(name: str, *parts: sa.schema.SchemaItem, **options: Any) -> sa.Table:
-    """With no foreign key, since what a version did outlives it."""
+    """Return a table whose primary key begins with a model's name and a version's number.
+
+    They are no foreign key, since the record of what a version did outlives the version.
+    """
     model = sa.Column("model", sa.String(64), primary_key=True)
     version = sa.Column("version", sa.Integer, primary_key=True, autoincrement=False)
     return sa.Table(name, metadata, model, version, *parts, **options)
 
 
 def _partial_index(where: str, *columns: str) -> sa.Index:
+    """Return an index of only those rows that meet the SQL condition `where`."""
     return sa.Index(None, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
 
 
-# Whatever changes a version's decisions locks its row here first.
+def _rule(in_key: bool) -> sa.Column[str]:
+    """Return the column for a rule's name. The empty name is `logged_versions.UNNAMED_RULE`."""
+    return sa.Column("rule", sa.String(32), primary_key=in_key, nullable=False, server_default="")
+
+
+# Each version that has logged decisions. Whatever changes those decisions locks its row first.
 logged_versions = _by_version(
     "logged_versions",
-    _required("issued", sa.BigInteger),
+    _required("issued", sa.BigInteger),  # how many decisions it has logged, expired ones included
     _required("held_rows", sa.BigInteger),
     _required("held_bytes", sa.BigInteger),
     _required("has_rows", sa.Boolean),  # whether any of its decisions was stored with its row
     _required("changed_at", sa.Double),
-    _required("about", sa.JSON),
+    _required("version_metadata", sa.JSON),  # a `VersionMetadata`
+    sa.Column("rules", sa.JSON, nullable=False, server_default="{}"),  # each `LoggedRule`, by name
 )
 
-# An answer, an outcome or a verdict is a value, or a position among the version's classes.
+# The log. An answer, an outcome or a verdict is a value, or a position among the classes.
 decisions = _by_version(
     "decisions",
     sa.Column("number", sa.BigInteger, primary_key=True),
-    _required("token", sa.BigInteger),
+    _required("token", sa.BigInteger),  # the random part of its id
     _required("at", sa.Double),
-    _required("size", sa.Integer),
+    _required("size", sa.Integer),  # the bytes that it counts for against the log's cap
     sa.Column("caller", sa.String(64)),
     sa.Column("key", sa.Text),
     sa.Column("answer", sa.Double),
-    sa.Column("score", sa.Double),
+    sa.Column("score", sa.Double),  # the label's probability, or the value's CONF
     sa.Column("lower", sa.Double),
     sa.Column("upper", sa.Double),
-    _required("reason", sa.SmallInteger),
+    _required("reason", sa.SmallInteger),  # a position in REASONS
     sa.Column("outcome", sa.Double),
-    sa.Column("verdict", sa.Double),
-    sa.Column("shadow", sa.Integer),
+    sa.Column("verdict", sa.Double),  # of an audit
+    sa.Column("shadow", sa.Integer),  # the number of the version that decided it in the shadow
     sa.Column("shadow_answer", sa.Double),
     sa.Column("shadow_score", sa.Double),
     sa.Column("shadow_rejected", sa.Boolean),
-    sa.Column("content", sa.LargeBinary),
+    sa.Column("content", sa.LargeBinary),  # as JSON: a row's values, or a list of a group's rows
+    _rule(in_key=False),
     _partial_index("key IS NOT NULL", "model", "key"),
     _partial_index(
         "shadow IS NOT NULL AND outcome IS NOT NULL", "model", "version", "shadow", "number"
@@ -239,10 +263,12 @@ decisions = _by_version(
     sqlite_with_rowid=False,
 )
 
-# The monitor reads only these three, which hold counts, so that it never walks the decisions.
+# The monitor reads its counts from these three, so that it never walks the decisions.
+# The module `tallies` explains them.
 tallies = _by_version(
     "tallies",
     sa.Column("hour", sa.Integer, primary_key=True),
+    _rule(in_key=True),
     sa.Column("figure", sa.String(64), primary_key=True),
     _required("rows", sa.BigInteger),
     _required("total", sa.Double),
@@ -252,6 +278,7 @@ tallies = _by_version(
 
 sequences = _by_version(
     "sequences",
+    _rule(in_key=True),
     sa.Column("figure", sa.String(64), primary_key=True),
     sa.Column("page", sa.Integer, primary_key=True),
     _required("counts", sa.LargeBinary),

@@ -3,140 +3,145 @@
 import asyncio
 import time
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.app.registry.decisions import VersionMetadata
+from demur.app.registry.logged_versions import VersionMetadata
 from demur.app.registry.names import SHADOW
 from demur.app.registry.queues import Queue
 from demur.app.serving.metrics import ModelMetrics
-from demur.core.analysis.paired import answer_table
+from demur.app.serving.pooling import pool
+from demur.app.serving.scored import Groups, Scored
 from demur.core.analysis.promises import Promises, promises_of
-from demur.core.arrays import Floats
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
-from demur.core.data.schema import AMOUNTS
 from demur.core.deciding.answers import Answers
 from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
-from demur.core.tasks.decision import Decision
 
-_LOOP_SECONDS = 0.001  # the longest that scoring may block the event loop
+_LOOP_SECONDS = 0.001  # the longest that scoring a request may block the event loop
+_LONE_ROW_SECONDS = 0.005  # a single row this fast is still not worth handing to a thread
 _BLOCK_SECONDS = 0.1  # of scoring a large request, between two chances to give it up
-_LONE_ROW_SECONDS = 0.005  # a single row this fast is not worth handing to a thread
-
-
-class Scored(NamedTuple):
-    """A request's part in a decision that may cover other requests' rows as well."""
-
-    rows: Rows  # of the whole decision
-    answers: Answers
-    decision: Decision
-    span: slice
-    rendered: list[dict[str, Any]]  # the whole decision as JSON objects, filled on first use
-    tabled: list[Floats]  # its answer table, likewise
-
-    def answer_table(self) -> Floats:
-        if not self.tabled:
-            self.tabled.append(answer_table(self.decision))
-        return self.tabled[0][self.span]
-
-    def whole(self) -> "Scored":
-        return self._replace(span=slice(0, len(self.rows)))
-
-    def part(self, rows: slice) -> "Scored":
-        return self._replace(span=slice(self.span.start + rows.start, self.span.start + rows.stop))
+_FEWEST_BLOCK_ROWS = 64  # so that even a slow model shares each call's overhead among many rows
+_TIMED_ROWS = 8  # a few, so that a call's overhead is not all put down to one row
+_SHORTEST_TIME = 1e-5  # seconds; a coarse clock can measure no time at all
 
 
 class LoadedModel:
+    """A version of a model that is ready to answer, with what a worker needs to know of it.
+
+    A request of up to `loop_rows` rows may be scored on the event loop. A larger one is scored on
+    a thread, `block_rows` at a time. Both come from timing the model as it is loaded.
+    """
+
     def __init__(self, name: str, number: int, model: Model) -> None:
-        self.name, self.number, self.model = name, number, model.warm()
-        self.metrics = ModelMetrics(name, number, model)
-        self.columns, self.outputs = len(model.schema.names), model.target.outputs
-        self.values = self.outputs * len(model.ensembles)  # numbers scored per row
-        self.queue: Queue | None = None  # the cache sets it while the review queue is on
-        self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
-        seconds = self._seconds_per_row()
-        self.loop_rows = max(int(_LOOP_SECONDS / seconds), int(seconds < _LONE_ROW_SECONDS))
-        self.block_rows = max(int(_BLOCK_SECONDS / seconds), 64)
-        if model.scorer.remote:
-            self.loop_rows = 0
-        if model.histograms:  # so that no request waits for its kernel
-            model.histograms.count(model.schema, np.empty((0, self.columns)))
+        """Warm the model up and time it, so that no request waits for a kernel to be compiled."""
+        self.name = name
+        self.number = number
+        self.model = model.warm()
         self.shadow_reference = f"{name}@{SHADOW}"
-
-    @cached_property
-    def promises(self) -> Promises:
-        return promises_of(self.model)
-
-    @cached_property
-    def about(self) -> VersionMetadata:
-        schema, target = self.model.schema, self.model.target
-        return VersionMetadata(
-            target.column,
-            list(target.classes),
-            target.spread,
-            list(schema.names),
-            np.isin(schema.kinds, AMOUNTS).tolist(),
-            self.model.dependence.grouped_by,
-            list(self.promises.misses),
-            self.promises.largest_loss,
-        )
+        self.metrics = ModelMetrics(name, number, model)
+        self.queue: Queue | None = None  # the cache sets it while the review queue is on
+        self.columns = len(model.schema.names)
+        self.outputs = model.target.outputs
+        self.values = self.outputs * len(model.ensembles)  # the numbers that scoring a row gives
+        seconds_per_row = self._seconds_per_row()
+        self.loop_rows = 0 if model.scorer.remote else _rows_on_loop(seconds_per_row)
+        self.block_rows = max(int(_BLOCK_SECONDS / seconds_per_row), _FEWEST_BLOCK_ROWS)
+        self._promises: dict[str, Promises] = {}
+        self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
+        if model.histograms:  # counting no rows loads the kernel
+            model.histograms.count(model.schema, np.empty((0, self.columns)))
 
     def _seconds_per_row(self) -> float:
+        """Time the local ensembles on copies of an example row."""
         example = encode(self.model.schema, [self.model.schema.example()])
-        rows = Rows(np.repeat(example.cells, 8, axis=0))
+        rows = Rows(np.repeat(example.cells, _TIMED_ROWS, axis=0))
         start = time.thread_time()
         self.model.scorer.local(rows)
-        return max(time.thread_time() - start, 1e-5) / len(rows)
+        return max(time.thread_time() - start, _SHORTEST_TIME) / len(rows)
 
-    def score(self, rows: Rows, ask: AskRemote | None = None, explain: bool = False) -> Scored:
-        return self.decide(rows, [self.answer(rows, ask, explain)])
+    def promises(self, rule_name: str) -> Promises:
+        """Return what the rule of this name promises. That is worked out on first use."""
+        if rule_name not in self._promises:
+            self._promises[rule_name] = promises_of(self.model, self.model.rule_named(rule_name))
+        return self._promises[rule_name]
 
-    def answer(self, rows: Rows, ask: AskRemote | None, explain: bool) -> Answers:
-        return self.model.answers(rows, ask, lazy=not explain)
+    @cached_property
+    def metadata(self) -> VersionMetadata:
+        """What the decision log keeps of this version."""
+        schema, target = self.model.schema, self.model.target
+        return VersionMetadata(
+            target_name=target.column,
+            classes=list(target.classes),
+            spread=target.spread,
+            columns=list(schema.names),
+            numeric=[kind.is_plain_number for kind in schema.column_kinds],
+            grouped_by=self.model.dependence.grouped_by,
+        )
 
-    def decide(self, rows: Rows, blocks: list[Answers], counted: bool = True) -> Scored:
-        answers = blocks[0]
-        if len(blocks) > 1:  # only without remote ensembles, so none has `asked`
-            answers = Answers.join(blocks)
-        decision = self.model.decider()(answers)
+    def answer(self, rows: Rows, ask: AskRemote | None, every_ensemble: bool) -> Answers:
+        """Return the ensembles' answers to some rows. Remote ones are asked only through `ask`.
+
+        Unless `every_ensemble` is to answer, a row is scored only as far as its decision needs.
+        """
+        return self.model.answers(rows, ask, lazy=not every_ensemble)
+
+    def decide(
+        self, rows: Rows, answers: Answers, groups: Groups | None = None, counted: bool = True
+    ) -> Scored:
+        """Decide on each row, or on each of `groups`, from the ensembles' answers to the rows.
+
+        If the rows are `counted`, the metrics get what each single row would be answered.
+        """
+        ranked_answers, decision = self.model.decide_answers(answers)
         if counted:
             self.metrics.count(decision)
-        return Scored(rows, answers, decision, slice(0, len(rows)), [], [])
+        if groups is not None:
+            return pool(self.model, rows, answers, groups)
+        return Scored.alone(rows, ranked_answers, decision)
 
     def score_soon(self, rows: Rows) -> asyncio.Future[Scored]:
         """Score on the event loop, in one batch with the requests that arrive in the same turn."""
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._flush)
+            loop.call_soon(self._score_waiting)
         future: asyncio.Future[Scored] = loop.create_future()
         self._waiting.append((rows, future))
         return future
 
-    def _flush(self) -> None:
+    def _score_waiting(self) -> None:
+        """Score the waiting requests as one, and give each its own span of the decision."""
         waiting, self._waiting = self._waiting, []
         try:
-            joined, answers, decision, _, rendered, tabled = self.score(
-                Rows.join([rows for rows, _ in waiting])
-            )
+            all_rows = Rows.join([rows for rows, _ in waiting])
+            whole = self.decide(all_rows, self.answer(all_rows, None, every_ensemble=False))
         except Exception:  # score them apart, so that one request cannot fail the others
             for rows, future in waiting:
                 self._score_alone(rows, future)
             return
+        _, answers, decision, _, rendered, tabled, _ = whole
         start = 0
         for rows, future in waiting:
             end = start + len(rows.cells)
-            if not future.done():
-                future.set_result(
-                    Scored(joined, answers, decision, slice(start, end), rendered, tabled)
-                )
+            if not future.done():  # its client may have left
+                span = slice(start, end)
+                future.set_result(Scored(all_rows, answers, decision, span, rendered, tabled))
             start = end
 
     def _score_alone(self, rows: Rows, future: asyncio.Future[Scored]) -> None:
-        if not future.done():
-            try:
-                future.set_result(self.score(rows))
-            except Exception as error:
-                future.set_exception(error)
+        """Score one waiting request by itself, and give its future the result or the error."""
+        if future.done():
+            return
+        try:
+            future.set_result(self.decide(rows, self.answer(rows, None, every_ensemble=False)))
+        except Exception as error:
+            future.set_exception(error)
+
+
+def _rows_on_loop(seconds_per_row: float) -> int:
+    """Return the most rows of a request that may be scored on the event loop, at this speed."""
+    rows = int(_LOOP_SECONDS / seconds_per_row)
+    if seconds_per_row < _LONE_ROW_SECONDS:
+        return max(rows, 1)
+    return rows

@@ -1,124 +1,222 @@
-"""The decision log as a file: whole, or as labelled rows to train and calibrate on."""
+"""The decision log as a file: a line for each decision, or labelled rows to train on."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, cast
 
 import orjson
 import polars as pl
 import sqlalchemy as sa
 
 from demur.app.errors import NotFoundError
-from demur.app.registry import decision_logs, decisions
+from demur.app.registry import decision_logs, decision_queries, logged_versions
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import DecisionId, VersionMetadata
+from demur.app.registry.decisions import DecisionId
+from demur.app.registry.logged_versions import LoggedVersion, VersionMetadata
 from demur.app.tables.writing import safe_csv
 from demur.core.data.cells import as_text
+from demur.core.deciding.rule import GROUPS
 from demur.core.kernels.decision import LOW_CONF
 from demur.core.tasks.decision import REASONS
 
-_PAGE_ROWS, _PAGE_CELLS = 10_000, 500_000
+_PAGE_ROWS = 10_000  # decisions that are in memory at a time
+_PAGE_CELLS = 500_000  # and fewer if their rows are wide
+
+Page = Sequence[sa.Row[Any]]  # decisions of one version, as the table `decisions` has them
+Columns = dict[str, pl.Series]
+
+
+class _Layout(NamedTuple):
+    """The columns of an export, which are the same for all versions, whatever each one reads."""
+
+    inputs: dict[str, bool]  # each input column, and whether it is of numbers in all versions
+    numeric_labels: bool  # whether all versions predict numbers; if not, labels are written as text
+    target_name: str
+    group_column: str | None  # that labelled rows get, so that training keeps a group together
+    keys_are_groups: bool  # whether the key of a single row is the name of its group
 
 
 def export(database: Database, model: str, kind: str, labelled: bool, since: float) -> IO[bytes]:
-    """A temporary file, written a page at a time. It is gone once it is closed."""
+    """Return the decisions after the time `since` as an open file, of the kind csv or parquet.
+
+    With `labelled`, it has only the stored rows that have an outcome, and that outcome.
+    The file is temporary, and is gone once it is closed.
+    """
+    frames = _frames(database, model, labelled, since)
+    first_frame = next(frames, None)
+    if first_frame is None:
+        message = f"The log of {model!r} holds no such decisions"
+        if labelled:
+            message += " with a stored row and an outcome. Rows are stored with --store-rows"
+        raise NotFoundError(f"{message}.")
+    write = _write_parquet if kind == "parquet" else _write_csv
     with tempfile.TemporaryDirectory(prefix="demur-export-") as folder:
-        whole, parts = Path(folder, "whole"), list[Path]()
-        for frame in _frames(database, model, labelled, since):
-            parts.append(Path(folder, str(len(parts))))
-            if kind == "parquet":
-                frame.write_parquet(parts[-1])
-                continue
-            columns = {s.name: s if s.dtype == pl.String else s.to_numpy() for s in frame}
-            with whole.open("ab") as file:
-                file.write(safe_csv(columns, header=len(parts) == 1))
-        if not parts:
-            needs = (
-                " with a stored row and an outcome. Rows are stored with --store-rows" * labelled
-            )
-            raise NotFoundError(f"The log of {model!r} holds no such decisions{needs}.")
-        if kind == "parquet":
-            pl.scan_parquet(parts, glob=False).sink_parquet(whole)
-        return whole.open("rb")
+        path = Path(folder, "whole")
+        write(chain([first_frame], frames), path)
+        return path.open("rb")
+
+
+def _write_csv(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    """Write frames with the same columns as one CSV file, holding one frame at a time."""
+    with path.open("wb") as file:
+        for number, frame in enumerate(frames):
+            columns = {
+                series.name: series if series.dtype == pl.String else series.to_numpy()
+                for series in frame
+            }
+            file.write(safe_csv(columns, header=number == 0))
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    """Write frames with the same columns as one Parquet file, by way of a part file for each."""
+    parts = []
+    for number, frame in enumerate(frames):
+        parts.append(path.with_name(str(number)))
+        frame.write_parquet(parts[-1])
+    pl.scan_parquet(parts, glob=False).sink_parquet(path)
 
 
 def _frames(database: Database, model: str, labelled: bool, since: float) -> Iterator[pl.DataFrame]:
-    """Versions may differ in their columns: the latest one's come first."""
+    """Yield the export a page at a time, from the oldest version to the latest."""
     with database.reading() as connection:
-        versions = decisions.versions_of(connection, model)
+        versions = logged_versions.of_model(connection, model)
         key = decision_logs.settings_of(connection, model).key
-        stored = decisions.versions_with_rows(connection, model)
-    numeric: dict[str, bool] = {}
-    for about in [versions[version] for version in reversed(versions) if version in stored]:
-        for name, own in zip(about.columns, about.numeric, strict=True):
-            numeric[name] = numeric.get(name, True) and own
-    amounts = not any(about.classes for about in versions.values())
-    size = max(1, min(_PAGE_ROWS, _PAGE_CELLS // max(len(numeric), 1)))
-    for version, about in versions.items():
-        latest = versions[max(versions)]
-        for page in decisions.pages(database, model, version, since, labelled, size):
-            found = dict(zip(page[0]._fields, zip(*page, strict=True), strict=True))
-            added = {latest.target_name: _labels(found["outcome"], about, amounts)}
-            if not labelled:
-                added = _decision_columns(page, found, about, amounts)
-            elif key and key == latest.grouped_by and key not in numeric:
-                added = {key: pl.Series(found["key"], dtype=pl.String)} | added
-            inputs = _inputs(found["content"], about, numeric)
-            added = {_free_name(name, inputs): values for name, values in added.items()}
-            yield pl.DataFrame(inputs | added if labelled else added | inputs)
+    if not versions:
+        return
+    layout = _layout(list(reversed(versions.values())), key)
+    size = max(1, min(_PAGE_ROWS, _PAGE_CELLS // max(len(layout.inputs), 1)))
+    make_frame = _labelled_frame if labelled else _decision_frame
+    for number, version in versions.items():
+        for page in decision_queries.pages(database, model, number, since, labelled, size):
+            yield make_frame(page, version.metadata, layout)
 
 
-def _free_name(name: str, taken: Mapping[str, Any]) -> str:
-    while name in taken:
-        name += "_"
-    return name
+def _layout(latest_first: Sequence[LoggedVersion], key: str | None) -> _Layout:
+    """Choose the columns for these versions' decisions, given the log's `key`.
+
+    Versions may differ in their inputs. The latest one's come first.
+    """
+    with_rows = [version for version in latest_first if version.has_rows]
+    inputs: dict[str, bool] = {}
+    for version in with_rows:
+        for name, numeric in zip(version.metadata.columns, version.metadata.numeric, strict=True):
+            inputs[name] = inputs.get(name, True) and numeric
+    latest = latest_first[0].metadata
+    if key and key == latest.grouped_by:
+        group_column: str | None = key
+    else:
+        pooled_by = (rule.group_column for version in with_rows for rule in version.rules.values())
+        group_column = next(filter(None, pooled_by), None)
+    return _Layout(
+        inputs,
+        numeric_labels=not any(version.metadata.classes for version in latest_first),
+        target_name=latest.target_name,
+        group_column=None if group_column in inputs else group_column,
+        keys_are_groups=key == group_column,
+    )
 
 
-def _labels(codes: Sequence[float | None], about: VersionMetadata, amounts: bool) -> pl.Series:
-    values = pl.Series(codes, dtype=pl.Float64).fill_nan(None)
-    if about.classes:
-        return pl.Series(about.target.keys).gather(values.cast(pl.Int64))
-    return values if amounts else values.cast(pl.String)
+def _labelled_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> pl.DataFrame:
+    """Return every row that was stored with these decisions, each with its decision's outcome."""
+    rows, outcomes, groups = [], [], []
+    for decision in page:
+        stored_rows = _stored_rows(decision)
+        rows += stored_rows
+        outcomes += [decision.outcome] * len(stored_rows)
+        if layout.group_column:
+            groups += [_group_of(decision, layout)] * len(stored_rows)
+    added = {}
+    if layout.group_column:
+        added[layout.group_column] = pl.Series(groups, dtype=pl.String)
+    added[layout.target_name] = _labels(outcomes, metadata, layout)
+    inputs = _input_columns(rows, metadata, layout)
+    return pl.DataFrame(inputs | _renamed_apart(added, inputs))
 
 
-def _decision_columns(
-    page: Sequence[sa.Row[Any]],
-    found: Mapping[str, Sequence[Any]],
-    about: VersionMetadata,
-    amounts: bool,
-) -> dict[str, pl.Series]:
-    def numbers(name: str) -> pl.Series:
-        return pl.Series(found[name], dtype=pl.Float64).fill_nan(None)
+def _group_of(decision: sa.Row[Any], layout: _Layout) -> str | None:
+    """Name the group of a decision's rows. A single row of no known group is a group by itself."""
+    if decision.rule == GROUPS or layout.keys_are_groups:
+        return cast(str | None, decision.key)
+    return _id_of(decision)
 
-    moments, reasons = (numbers("at") * 1e3).cast(pl.Datetime("ms")), pl.Series(found["reason"])
-    return {
-        "decision_id": pl.Series([str(DecisionId(r.token, r.version, r.number)) for r in page]),
-        "version": pl.Series(found["version"]),
-        "decided_at": moments.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"),
-        "caller": pl.Series(found["caller"], dtype=pl.String),
-        "key": pl.Series(found["key"], dtype=pl.String),
-        "answer": _labels(found["answer"], about, amounts),
-        **{name: numbers(name) for name in ("score", *["lower", "upper"] * amounts)},
+
+def _decision_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> pl.DataFrame:
+    """Return a line for each decision, with any stored row. Of a group, that is its first row."""
+    stored = dict(zip(page[0]._fields, zip(*page, strict=True), strict=True))  # by column
+    times = (_numbers(stored["at"]) * 1000).cast(pl.Datetime("ms"))
+    reasons = pl.Series(stored["reason"])
+    figures = ["score", "lower", "upper"] if layout.numeric_labels else ["score"]
+    added = {
+        "decision_id": pl.Series([_id_of(decision) for decision in page]),
+        "version": pl.Series(stored["version"]),
+        "decided_at": times.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"),
+        "caller": pl.Series(stored["caller"], dtype=pl.String),
+        "key": pl.Series(stored["key"], dtype=pl.String),
+        "answer": _labels(stored["answer"], metadata, layout),
+        **{name: _numbers(stored[name]) for name in figures},
         "rejected": reasons >= LOW_CONF,
         "reason": pl.Series(REASONS, dtype=pl.String).gather(reasons),
-        "audit_verdict": _labels(found["verdict"], about, amounts),
-        "outcome": _labels(found["outcome"], about, amounts),
+        "audit_verdict": _labels(stored["verdict"], metadata, layout),
+        "outcome": _labels(stored["outcome"], metadata, layout),
+        "rule": pl.Series([name or None for name in stored["rule"]], dtype=pl.String),
     }
+    blank = [None] * len(metadata.columns)
+    rows = [_stored_rows(decision)[0] if decision.content else blank for decision in page]
+    inputs = _input_columns(rows, metadata, layout)
+    return pl.DataFrame(_renamed_apart(added, inputs) | inputs)
 
 
-def _inputs(
-    contents: Sequence[bytes | None], about: VersionMetadata, numeric: Mapping[str, bool]
-) -> dict[str, pl.Series]:
-    if not numeric:
+def _id_of(decision: sa.Row[Any]) -> str:
+    """Return a logged decision's id, as its caller got it."""
+    return str(DecisionId(decision.token, decision.version, decision.number))
+
+
+def _stored_rows(decision: sa.Row[Any]) -> list[list[Any]]:
+    """Return the values of the rows that a decision was stored with: one, or all of a group's."""
+    content: list[Any] = orjson.loads(decision.content)
+    return content if decision.rule == GROUPS else [content]
+
+
+def _input_columns(
+    rows: Sequence[Sequence[Any]], metadata: VersionMetadata, layout: _Layout
+) -> Columns:
+    """Turn one version's stored rows into the layout's inputs. Those that it lacks are empty."""
+    if not layout.inputs:
         return {}
-    blank = [None] * len(about.columns)
-    rows = (orjson.loads(content) if content else blank for content in contents)
-    own, columns = dict(zip(about.columns, zip(*rows, strict=True), strict=True)), {}
-    for name, is_number in numeric.items():
-        values = own.get(name, [None] * len(contents))
-        texts = (None if value is None else as_text(value) for value in values)
-        columns[name] = pl.Series(
-            values if is_number else list(texts), dtype=pl.Float64 if is_number else pl.String
-        )
+    by_name = dict(zip(metadata.columns, zip(*rows, strict=True), strict=True))
+    columns = {}
+    for name, numeric in layout.inputs.items():
+        values = by_name.get(name, [None] * len(rows))
+        if numeric:
+            columns[name] = pl.Series(values, dtype=pl.Float64)
+        else:
+            texts = [None if value is None else as_text(value) for value in values]
+            columns[name] = pl.Series(texts, dtype=pl.String)
     return columns
+
+
+def _labels(
+    stored: Sequence[float | None], metadata: VersionMetadata, layout: _Layout
+) -> pl.Series:
+    """Turn stored answers or outcomes, which are values or positions of classes, into labels."""
+    values = _numbers(stored)
+    if metadata.classes:
+        return pl.Series(metadata.target.keys).gather(values.cast(pl.Int64))
+    return values if layout.numeric_labels else values.cast(pl.String)
+
+
+def _numbers(values: Sequence[float | None]) -> pl.Series:
+    """Return a column of floats, in which NaN is missing just as None is."""
+    return pl.Series(values, dtype=pl.Float64).fill_nan(None)
+
+
+def _renamed_apart(added: Columns, inputs: Mapping[str, Any]) -> Columns:
+    """Return the `added` columns, with underscores after each name that an input has already."""
+    renamed = {}
+    for name, values in added.items():
+        while name in inputs:
+            name += "_"
+        renamed[name] = values
+    return renamed

@@ -11,31 +11,44 @@ from prometheus_client import multiprocess
 from prometheus_client.core import GaugeMetricFamily
 
 from demur.app.registry.versions import Version
+from demur.app.schemas.monitor import MonitorReport
+from demur.core.arrays import Ints
 from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
 from demur.core.tasks.decision import REASONS, Decision
 
 _REGISTRY = prometheus.CollectorRegistry()
-_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+_VERSION_LABELS = ["model", "version"]
+# In seconds, from a one-row request to a large file.
+_LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+_NAMED_COLUMNS = 20  # of those that have drifted, since each is a series of its own
+
 _LATENCY = prometheus.Histogram(
     "demur_request_seconds",
     "Time to answer.",
     ["route", "status"],
-    buckets=_BUCKETS,
+    buckets=_LATENCY_BUCKETS,
     registry=_REGISTRY,
 )
-_VERSION = ["model", "version"]
-_ROWS = prometheus.Counter("demur_rows", "Rows decided.", _VERSION, registry=_REGISTRY)
+_ROWS = prometheus.Counter("demur_rows", "Rows decided.", _VERSION_LABELS, registry=_REGISTRY)
 _WINS = prometheus.Counter(
-    "demur_wins", "Accepted rows, by who answered.", [*_VERSION, "ensemble"], registry=_REGISTRY
+    "demur_wins",
+    "Accepted rows, by who answered.",
+    [*_VERSION_LABELS, "ensemble"],
+    registry=_REGISTRY,
 )
 _REJECTIONS = prometheus.Counter(
-    "demur_rejections", "Rejected rows, by reason.", [*_VERSION, "reason"], registry=_REGISTRY
+    "demur_rejections",
+    "Rejected rows, by reason.",
+    [*_VERSION_LABELS, "reason"],
+    registry=_REGISTRY,
 )
 NOT_LOGGED = prometheus.Counter(
     "demur_not_logged", "Decisions that got no id.", ["model", "reason"], registry=_REGISTRY
 )
-_MONITORED = {
+
+# The gauges that have one value from each live version's monitor, with their descriptions.
+_MONITOR_GAUGES = {
     "promise_broken": "1 if outcomes have proved a promise broken.",
     "promise_holding": "1 if enough outcomes agree with the promise.",
     "promised_error": "The certified or expected error among accepted rows.",
@@ -47,106 +60,142 @@ _MONITORED = {
     "outcome_share": "The share of logged decisions that have an outcome.",
     "drifted_columns": "How many columns have drifted in the latest rows.",
 }
-_NAMED_COLUMNS = 20
 
 
 @cache
 def latency(route: str, status: int) -> Any:
-    """`route` is a route's name, never a client's path, which keeps the labels few."""
+    """Return the histogram of the times that one route takes to answer with one status.
+
+    `route` is a route's name, never a client's path, which keeps the labels few.
+    """
     return _LATENCY.labels(route, str(status))
 
 
 class ModelMetrics:
+    """The counters of one version, looked up once so that a request need not find them by label."""
+
     def __init__(self, name: str, number: int, model: Model) -> None:
-        winners = model.policy.order + (BLEND,) * (model.policy.strategy == "weighted")
+        """Find a counter for each possible winner, and for each reason to reject."""
+        winners = list(model.policy.order)
+        if model.policy.strategy == "weighted":
+            winners.append(BLEND)
         self._rows = _ROWS.labels(name, number)
-        self._wins = [_WINS.labels(name, number, winner) for winner in winners]
+        self._wins = {
+            rank: _WINS.labels(name, number, winner) for rank, winner in enumerate(winners)
+        }
         self._rejections = {
-            place: _REJECTIONS.labels(name, number, reason)
-            for place, reason in enumerate(REASONS)
+            position: _REJECTIONS.labels(name, number, reason)
+            for position, reason in enumerate(REASONS)
             if reason not in (None, "ultimate")
         }
 
     def count(self, decision: Decision) -> None:
-        rejected, winners, reasons = decision.rejected, decision.winner_index, decision.reason_index
+        """Count a decision on single rows: all of them, and each by its winner or its reason."""
+        rejected = decision.rejected
         self._rows.inc(len(rejected))
-        if len(rejected) == 1:
-            (
-                self._rejections[reasons.item()] if rejected.item() else self._wins[winners.item()]
-            ).inc()
-            return
-        for counters, places in (
-            (self._wins, winners[~rejected]),
-            (self._rejections, reasons[rejected]),
-        ):
-            for place, count in enumerate(np.bincount(places).tolist()):
-                if count:
-                    counters[place].inc(count)
+        if len(rejected) != 1:
+            _count_each(self._wins, decision.winner_index[~rejected])
+            _count_each(self._rejections, decision.reason_index[rejected])
+        elif rejected.item():  # a single row is common, and is counted faster without arrays
+            self._rejections[decision.reason_index.item()].inc()
+        else:
+            self._wins[decision.winner_index.item()].inc()
 
 
-class _LiveVersionCollector:
-    """Reads the live versions at each scrape, so that all workers report the same values."""
-
-    def __init__(self, live: Iterable[Version], reports: Iterable[dict[str, Any]]) -> None:
-        self._live, self._reports = live, reports
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        version = GaugeMetricFamily("demur_live_version", "The live version.", labels=["model"])
-        expected = GaugeMetricFamily(
-            "demur_expected_reject_rate", "The share that it should reject.", labels=_VERSION
-        )
-        saved = GaugeMetricFamily(
-            "demur_expected_work_saved", "The share that its cascade spares.", labels=_VERSION
-        )
-        for name, number, model in self._live:
-            version.add_metric([name], number)
-            if model.quality is not None:
-                expected.add_metric([name, str(number)], model.quality.reject_rate)
-                saved.add_metric([name, str(number)], model.work_saved or 0)
-        yield from (version, expected, saved, *_monitor_gauges(self._reports))
+def _count_each(counters: dict[int, prometheus.Counter], keys: Ints) -> None:
+    """Raise each counter by the number of times that its key occurs in `keys`."""
+    for key, count in enumerate(np.bincount(keys).tolist()):
+        if count:
+            counters[key].inc(count)
 
 
-def _monitor_gauges(reports: Iterable[dict[str, Any]]) -> list[GaugeMetricFamily]:
-    gauges = {n: GaugeMetricFamily(f"demur_{n}", t, labels=_VERSION) for n, t in _MONITORED.items()}
-    misses = GaugeMetricFamily(
-        "demur_miss_rate", "The share of a class that is missed.", labels=[*_VERSION, "class"]
-    )
-    drift = GaugeMetricFamily(
-        "demur_drift_distance", "Of each column that has drifted.", labels=[*_VERSION, "column"]
-    )
-    for report in reports:
-        labels, error = [report["model"], str(report["version"])], report["accepted_error"]
-        drifted = [one for one in report["drift"] if one["drifted"]]
-        values = {
-            "promise_broken": report["status"] == "broken",
-            "promise_holding": report["status"] == "holding",
-            "promised_error": error["promised"],
-            "accepted_error": error["estimate"],
-            "accepted_error_lower": error["lower"],
-            "accepted_error_upper": error["upper"],
-            "audited_error": report["audits"]["estimate"],
-            "interval_coverage": (report["interval_coverage"] or {}).get("estimate"),
-            "outcome_share": report["decisions"]["share"],
-            "drifted_columns": len(drifted) if report["drift"] else None,
-        }
-        for name, value in values.items():
-            if value is not None:
-                gauges[name].add_metric(labels, float(value))
-        for key, own in report["misses"].items():
-            if own["rows"]:
-                misses.add_metric([*labels, key], own["estimate"])
-        for one in drifted[:_NAMED_COLUMNS]:
-            drift.add_metric([*labels, one["column"]], one["distance"])
-    return [*gauges.values(), misses, drift]
+def exposition(live: Iterable[Version], reports: Iterable[MonitorReport]) -> bytes:
+    """Return the text of /metrics: the counters, and gauges of the live versions and reports."""
+    gauges = _LiveVersionCollector(live, reports)
+    return prometheus.generate_latest(_counters()) + prometheus.generate_latest(gauges)
 
 
 def _counters() -> Any:
+    """Return a collector of all workers' counters, or of this process's if it is the only one."""
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
         return _REGISTRY
     return multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
 
 
-def exposition(live: Iterable[Version], reports: Iterable[dict[str, Any]]) -> bytes:
-    """`reports` are the monitor's."""
-    gauges = _LiveVersionCollector(live, reports)
-    return prometheus.generate_latest(_counters()) + prometheus.generate_latest(gauges)
+class _LiveVersionCollector:
+    """Gauges that are made afresh for each scrape, so that all workers give the same values."""
+
+    def __init__(self, live: Iterable[Version], reports: Iterable[MonitorReport]) -> None:
+        """Take the live versions, and the monitor's reports on them."""
+        self._live = live
+        self._reports = reports
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """Yield all the gauges. Prometheus's client calls this."""
+        yield from _version_gauges(self._live)
+        yield from _monitor_gauges(self._reports)
+
+
+def _version_gauges(live: Iterable[Version]) -> list[GaugeMetricFamily]:
+    """Return the gauges of which versions are live, and of what is expected of them."""
+    version = GaugeMetricFamily("demur_live_version", "The live version.", labels=["model"])
+    reject_rate = GaugeMetricFamily(
+        "demur_expected_reject_rate", "The share that it should reject.", labels=_VERSION_LABELS
+    )
+    work_saved = GaugeMetricFamily(
+        "demur_expected_work_saved", "The share that its cascade spares.", labels=_VERSION_LABELS
+    )
+    for name, number, model in live:
+        version.add_metric([name], number)
+        if model.quality is not None:
+            reject_rate.add_metric([name, str(number)], model.quality.reject_rate)
+            work_saved.add_metric([name, str(number)], model.work_saved or 0)
+    return [version, reject_rate, work_saved]
+
+
+def _monitor_gauges(reports: Iterable[MonitorReport]) -> list[GaugeMetricFamily]:
+    """Return the gauges of the monitor's reports. A figure that is not known has no sample."""
+    gauges = {
+        name: GaugeMetricFamily(f"demur_{name}", description, labels=_VERSION_LABELS)
+        for name, description in _MONITOR_GAUGES.items()
+    }
+    misses = GaugeMetricFamily(
+        "demur_miss_rate",
+        "The share of a class that is missed.",
+        labels=[*_VERSION_LABELS, "class"],
+    )
+    distances = GaugeMetricFamily(
+        "demur_drift_distance",
+        "Of each column that has drifted.",
+        labels=[*_VERSION_LABELS, "column"],
+    )
+    for report in reports:
+        labels = [report.model, str(report.version)]
+        for name, value in _monitor_values(report).items():
+            if value is not None:
+                gauges[name].add_metric(labels, float(value))
+        for key, missed in report.misses.items():
+            if missed.estimate is not None:
+                misses.add_metric([*labels, key], missed.estimate)
+        drifted = [column for column in report.drift if column.drifted]
+        for column in drifted[:_NAMED_COLUMNS]:
+            distances.add_metric([*labels, column.column], column.distance or 0)
+    return [*gauges.values(), misses, distances]
+
+
+def _monitor_values(report: MonitorReport) -> dict[str, float | None]:
+    """Return a report's value for each of `_MONITOR_GAUGES`, or None where it has none."""
+    error, coverage = report.accepted_error, report.interval_coverage
+    drifted_columns = sum(column.drifted for column in report.drift)
+    return {
+        "promise_broken": report.status == "broken",
+        "promise_holding": report.status == "holding",
+        "promised_error": error.promised,
+        "accepted_error": error.estimate,
+        "accepted_error_lower": error.lower,
+        "accepted_error_upper": error.upper,
+        "audited_error": report.audits.estimate,
+        "interval_coverage": coverage.estimate if coverage else None,
+        "outcome_share": report.decisions.share,
+        "drifted_columns": drifted_columns if report.drift else None,
+    }

@@ -1,211 +1,158 @@
-"""Whether a version keeps its promise, and whether its input has drifted, as JSON."""
+"""Report whether a version keeps the promise of each rule, and whether its input has drifted."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Literal
 
-import numpy as np
+import sqlalchemy as sa
 
-from demur.app.formatting import error as error_text
-from demur.app.registry import decisions, tallies
+from demur.app.registry import logged_versions, tallies
 from demur.app.registry.database import Database, timestamp
-from demur.app.registry.tallies import Tally
+from demur.app.registry.logged_versions import UNNAMED_RULE
+from demur.app.registry.tallies import Periods
+from demur.app.schemas.monitor import ColumnDrift, DriftWindow, MonitorReport, RuleReport, Status
 from demur.app.serving.loaded_model import LoadedModel
-from demur.app.serving.traffic import blocks_of
+from demur.app.serving.rule_monitor import RuleCounts, RuleMonitor, promises_by_figure
+from demur.app.serving.traffic import MICROSECONDS, blocks_of
 from demur.core.analysis.drift import FEWEST_ROWS, measure_drift
-from demur.core.analysis.promises import Promise, Promises
-from demur.core.analysis.sequential import watch
-from demur.core.arrays import Floats, Ints
-from demur.core.data.histograms import rows_in
-from demur.core.deciding.certificate import rows_needed
+from demur.core.arrays import Ints
+from demur.core.data.histograms import Histograms, rows_in
+from demur.core.data.schema import Schema
 from demur.core.model import Model
-from demur.core.ranges import binomial_range, gamma_range
 
-HOLDING, BROKEN, UNKNOWN = "holding", "broken", "unknown"
-_NEARLY_ALL = 0.9  # of the decisions, with an outcome
-_SHIFTS = {1: "higher", -1: "lower", 0: None}
+_WORST_FIRST: tuple[Status, ...] = ("broken", "unknown", "holding")
+_SHIFTS: dict[int, Literal["higher", "lower"]] = {
+    1: "higher",
+    -1: "lower",
+}  # by a drift's direction
 
-Json = dict[str, Any]
 
-
-def report(database: Database, loaded: LoadedModel) -> Json:
-    model, promises, version = loaded.model, loaded.promises, (loaded.name, loaded.number)
-    promised = {tallies.ERROR: promises.error, tallies.AUDIT: promises.error}
-    promised |= {tallies.miss(position): one for position, one in promises.misses.items()}
-    promised[tallies.OUTSIDE] = promises.outside
+def report(database: Database, loaded: LoadedModel) -> MonitorReport:
+    """Return the monitor's report on a version, from the counts that the registry has stored."""
+    model = loaded.model
+    for name in model.rules:  # before the transaction, which on SQLite holds up the writers
+        loaded.promises(name)
     with database.reading() as connection:
-        periods, window = (
-            tallies.periods(connection, *version),
-            tallies.window(connection, *version),
-        )
-        logged, seen = (
-            decisions.issued(connection, *version),
-            tallies.versions_seen(connection, loaded.name),
-        )
-        series = {f: tallies.sequence(connection, *version, f) for f in promised if promised[f]}
-    totals = tallies.totals(periods)
-    found = {
-        figure: _estimate(figure, totals[figure], model, promises) for figure in _figures(model)
-    }
-    for figure, own in found.items():
-        own |= _tested(
-            own, promised.get(figure), series.get(figure), _spread(figure, model), promises
-        )
-    with_outcome = totals[tallies.OUTCOME].rows
-    share = with_outcome / logged if logged else None
-    rate = _estimate(tallies.REJECTED, totals[tallies.REJECTED], model, promises)
-    return {
-        "model": loaded.name,
-        "version": loaded.number,
-        "task": "regression" if model.target.regression else "classification",
-        **_verdict(model, found, share),
-        "decisions": {"logged": logged, "with_outcome": with_outcome, "share": share},
-        **_arranged(model, found),
-        "reject_rate": {"expected": model.quality and model.quality.reject_rate} | rate,
-        **_drift(model, window),
-        "history": [_period(hour, own, model, promises) for hour, own in periods.items()],
-        "versions": seen,
-    }
+        periods_by_rule = tallies.periods_by_rule(connection, loaded.name, loaded.number)
+        counts = _read_counts(connection, loaded, periods_by_rule)
+        window = tallies.window(connection, loaded.name, loaded.number)
+        versions = tallies.versions_seen(connection, loaded.name)
+    all_periods = tallies.merge(periods_by_rule.values())
+    drift_checks = {hour: period.get(tallies.DRIFTED) for hour, period in all_periods.items()}
+    reports = {}
+    for name, of_rule in counts.items():
+        rule_monitor = RuleMonitor(model.target, model.rule_named(name), loaded.promises(name))
+        reports[name] = rule_monitor.report(of_rule, drift_checks)
+    in_use = _rules_in_use(reports)
+    status, notes = _overall_status_and_notes(in_use)
+    main_rule = next(iter(in_use))
+    summary = reports[main_rule].model_copy(update={"status": status, "notes": notes})
+    drift, drift_window = _drift(model, window)
+    return MonitorReport(
+        **dict(summary),
+        model=loaded.name,
+        version=loaded.number,
+        task=model.target.task,
+        rule=main_rule,
+        rules=reports,
+        drift=drift,
+        drift_window=drift_window,
+        versions=versions,
+    )
 
 
-def _figures(model: Model) -> dict[str, str]:
-    """Those that outcomes give, and what each is in words."""
-    error = "RMSE" if model.target.regression else "error"
-    words = {
-        tallies.ERROR: f"The {error} among accepted rows",
-        tallies.AUDIT: f"The {error} among audited rows",
-    }
-    if model.target.regression:
-        return words | {tallies.OUTSIDE: "The share of outcomes outside their interval"}
-    keys = enumerate(model.target.keys)
-    return words | {tallies.miss(k): f"The share of {key!r} rows missed" for k, key in keys}
+def _read_counts(
+    connection: sa.Connection, loaded: LoadedModel, periods_by_rule: Mapping[str, Periods]
+) -> dict[str, RuleCounts]:
+    """Return the counts of each rule that a version has or has decided under, its row rule first.
 
-
-def _spread(figure: str, model: Model) -> float | None:
-    """The unit of a figure that is a root mean square, and None for a share."""
-    squared = model.target.regression and figure in (tallies.ERROR, tallies.AUDIT)
-    return model.target.spread if squared else None
-
-
-def _estimate(figure: str, tally: Tally, model: Model, promises: Promises) -> Json:
-    """With its 95% range."""
-    if not tally.rows:
-        return {"estimate": None, "lower": None, "upper": None, "rows": 0}
-    mean, rows = max(tally.total / tally.rows, 0), tally.rows / promises.design_effect
-    if (spread := _spread(figure, model)) is None:
-        values = [mean, *binomial_range(mean, rows)]
-    else:  # a few errors show little of their tail, so take at least a normal error's variance
-        variance = max(tally.squares / tally.rows / max(mean**2, 1e-300) - 1, 2)
-        values = [spread * one**0.5 for one in (mean, *gamma_range(mean, variance, rows))]
-    return dict(zip(("estimate", "lower", "upper"), values, strict=True)) | {"rows": tally.rows}
-
-
-def _tested(
-    found: Json, promise: Promise | None, series: Floats | None, spread: float | None, of: Promises
-) -> Json:
-    """It holds only on enough rows to have shown otherwise, and not while its range is too high."""
-    if promise is None or series is None:
-        return dict.fromkeys(("promised", "limit", "source", "status", "evidence", "alarm_after"))
-    limit = promise.limit if spread is None else (promise.limit / spread) ** 2 / of.largest_loss
-    limit = min(max(limit, 1e-6), 1 - 1e-6)
-    alarm = watch(series[:, 0], series[:, 1], limit, of.design_effect)
-    enough = found["rows"] >= max(rows_needed(limit) * of.design_effect, FEWEST_ROWS)
-    holds = enough and found["lower"] <= promise.limit
-    return {
-        "promised": promise.value,
-        "limit": promise.limit,
-        "source": promise.source,
-        "status": BROKEN if alarm.after else HOLDING if holds else UNKNOWN,
-        "evidence": alarm.evidence,
-        "alarm_after": alarm.after,
-    }
-
-
-def _arranged(model: Model, found: dict[str, Json]) -> Json:
-    coverage = None
-    if outside := found.get(tallies.OUTSIDE):
-        flipped = {"lower": "upper", "upper": "lower"}
-        flipped |= {name: name for name in ("estimate", "promised", "limit")}
-        coverage = outside | {
-            new: 1 - outside[old] for new, old in flipped.items() if outside.get(old) is not None
+    A model with no figures for groups has no such rule, but can still be asked to decide on them.
+    """
+    row_rule = loaded.model.row_rule.name
+    entry = logged_versions.find(connection, loaded.name, loaded.number)
+    issued = {name: rule.issued for name, rule in entry.rules.items()} if entry else {}
+    names = dict.fromkeys([row_rule, *loaded.model.rules, *issued, *periods_by_rule])
+    names.pop(UNNAMED_RULE, None)
+    counts = {}
+    for name in names:
+        stored_names = [name, UNNAMED_RULE] if name == row_rule else [name]
+        sequences = {
+            figure: tallies.sequence(connection, loaded.name, loaded.number, stored_names, figure)
+            for figure in promises_by_figure(loaded.promises(name))
         }
-    return {
-        "accepted_error": found[tallies.ERROR],
-        "audits": found[tallies.AUDIT],
-        "misses": {key: found[tallies.miss(k)] for k, key in enumerate(model.target.keys)},
-        "interval_coverage": coverage,
-    }
-
-
-def _verdict(model: Model, found: dict[str, Json], share: float | None) -> Json:
-    """The status, and sentences that say why."""
-    broken, open_, words = [], [], _figures(model)
-    for figure, own in found.items():
-        limit = error_text(own["limit"], _spread(figure, model) is not None)
-        needed = figure == tallies.ERROR or (
-            own["source"] == "certificate" and figure != tallies.AUDIT
+        counts[name] = RuleCounts(
+            logged=sum(issued.get(stored, 0) for stored in stored_names),
+            periods=tallies.merge(periods_by_rule.get(stored, {}) for stored in stored_names),
+            sequences=sequences,
         )
-        if own["status"] == BROKEN:
-            broken.append(
-                f"{words[figure]} rose above {limit}. That showed after {own['alarm_after']:,} "
-                "outcomes."
-            )
-        elif own["status"] == UNKNOWN and own["rows"] and own["lower"] > own["limit"]:
-            open_.append(f"{words[figure]} looks higher than {limit}, but that is not yet proved.")
-        elif own["status"] == UNKNOWN and needed:
-            open_.append(f"{words[figure]} cannot be judged on {own['rows']:,} outcomes.")
-    if found[tallies.ERROR]["status"] is None:
-        open_.append("This version promises no error. Calibrate it on labelled rows.")
-    if share is None:
-        open_ = ["This version has logged no decisions, so it can get no outcomes."]
-    notes = broken or open_ or ["The outcomes so far agree with the promise."]
-    if (
-        share
-        and share < _NEARLY_ALL
-        and found[tallies.AUDIT]["rows"] < found[tallies.ERROR]["rows"]
-    ):
-        notes.append(
-            f"Only {share:.1%} of the decisions have an outcome. Unless those are a random sample, "
-            "as audits are, they may mislead."
-        )
-    return {"status": BROKEN if broken else UNKNOWN if open_ else HOLDING, "notes": notes}
+    return counts
 
 
-def _drift(model: Model, window: Ints) -> Json:
-    reference, blocks = model.histograms, blocks_of(model, window)
-    if reference is None:
+def _rules_in_use(reports: Mapping[str, RuleReport]) -> dict[str, RuleReport]:
+    """Return the reports, in their order, that a version's status rests on.
+
+    They are those of the rules that have logged decisions, since only those can get outcomes.
+    With nothing logged it is the first rule that has decided at all, or else the very first.
+    """
+    logged = {name: report for name, report in reports.items() if report.decisions.logged}
+    if logged:
+        return logged
+    have_decided = [name for name, report in reports.items() if report.reject_rate.rows]
+    name = have_decided[0] if have_decided else next(iter(reports))
+    return {name: reports[name]}
+
+
+def _overall_status_and_notes(reports: Mapping[str, RuleReport]) -> tuple[Status, list[str]]:
+    """Return the worst status of some rules, and all their notes, with the worst rule's first."""
+    names = sorted(reports, key=lambda name: _WORST_FIRST.index(reports[name].status))
+    worst = reports[names[0]]
+    if len(names) == 1:
+        return worst.status, worst.notes
+    notes = [f"Rule {name!r}: {note}" for name in names for note in reports[name].notes]
+    return worst.status, notes
+
+
+def _drift(model: Model, window: Ints) -> tuple[list[ColumnDrift], DriftWindow]:
+    """Return each watched column's drift in a version's stored window, and what that holds."""
+    if model.histograms is None:
         note = "This version has no reference for drift. Train it with this release to get one."
-        return {"drift": [], "drift_window": {"rows": 0, "until": None, "note": note}}
+        return [], DriftWindow(rows=0, until=None, note=note)
+    blocks = blocks_of(model, window)
     counts = blocks[:, 1:].sum(axis=0)
-    rows, columns = rows_in(counts), []
-    if judged := rows >= FEWEST_ROWS:  # fewer would come close to showing a row
-        drift = measure_drift(reference, model.schema, counts)
-        shifts = (_SHIFTS[one] for one in np.where(drift.drifted, drift.direction, 0).tolist())
-        parts = (drift.drifted.tolist(), drift.distance.tolist(), shifts, *drift.missing.tolist())
-        columns = list(zip(*parts, strict=True))
-    fields = ("drifted", "distance", "shift", "missing_in_training", "missing")
-    names = reference.names(model.schema)
-    listed = [
-        {"column": name} | dict(zip(fields, own, strict=True))
-        for name, own in zip(names, columns or [(False, *[None] * 4)] * len(names), strict=True)
+    rows = rows_in(counts)
+    until = timestamp(blocks[-1, 0] / MICROSECONDS) if rows else None
+    if rows < FEWEST_ROWS:  # figures of fewer would come close to showing a row
+        columns = [_not_judged(name) for name in model.histograms.names(model.schema)]
+        note = f"Drift is judged from {FEWEST_ROWS} rows on."
+        return columns, DriftWindow(rows=rows, until=until, note=note)
+    columns = _measure_columns(model.histograms, model.schema, counts)
+    return columns, DriftWindow(rows=rows, until=until, note=None)
+
+
+def _not_judged(column: str) -> ColumnDrift:
+    """Return the entry of a column that has had too few rows to be judged."""
+    return ColumnDrift(
+        column=column,
+        drifted=False,
+        distance=None,
+        shift=None,
+        missing_in_training=None,
+        missing=None,
+    )
+
+
+def _measure_columns(training: Histograms, schema: Schema, counts: Ints) -> list[ColumnDrift]:
+    """Compare live rows' counts with training. Drifted columns come first, then the furthest."""
+    drift = measure_drift(training, schema, counts)
+    missing_in_training, missing = drift.missing
+    columns = [
+        ColumnDrift(
+            column=name,
+            drifted=bool(drift.drifted[position]),
+            distance=float(drift.distance[position]),
+            shift=_SHIFTS.get(int(drift.direction[position])) if drift.drifted[position] else None,
+            missing_in_training=float(missing_in_training[position]),
+            missing=float(missing[position]),
+        )
+        for position, name in enumerate(training.names(schema))
     ]
-    return {
-        "drift": sorted(listed, key=lambda one: (not one["drifted"], -(one["distance"] or 0))),
-        "drift_window": {
-            "rows": rows,
-            "until": timestamp(blocks[-1, 0] / 1e6) if rows else None,
-            "note": None if judged else f"Drift is judged from {FEWEST_ROWS} rows on.",
-        },
-    }
-
-
-def _period(hour: int, counted: dict[str, Tally], model: Model, promises: Promises) -> Json:
-    found = {
-        figure: _estimate(figure, counted.get(figure, Tally()), model, promises)
-        for figure in (*_figures(model), tallies.REJECTED)
-    }
-    drifted = counted.get(tallies.DRIFTED)
-    return {
-        "from": timestamp(hour * tallies.HOUR),
-        **_arranged(model, found),
-        "reject_rate": found[tallies.REJECTED],
-        "drifted_columns": drifted.total / drifted.rows if drifted else None,
-    }
+    return sorted(columns, key=lambda column: (not column.drifted, -(column.distance or 0)))

@@ -1,119 +1,169 @@
-"""Decisions as the JSON of the API."""
+"""Decisions as the JSON of the API. `demur.app.schemas.predictions` declares what is written here.
+
+It is written by hand, because validating a prediction would cost more than making it.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from demur.app.serving.loaded_model import Scored
-from demur.core.analysis.attribution import weigh
+from demur.app.serving.scored import Scored
+from demur.core.analysis.attribution import Weight, weigh
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.deciding.answers import confidence
+from demur.core.data.schema import Schema
+from demur.core.deciding.answers import Answers, confidence
+from demur.core.deciding.rule import GROUPS, Rule
 from demur.core.model import Model
+from demur.core.tasks import Regression, Target
 from demur.core.tasks.decision import Decision
 
-
-def limits_of(model: Model, name: str) -> dict[str, float]:
-    threshold, floor = model.policy.limits(name, model.target)
-    return {"threshold": threshold, "floor": floor}
+Json = dict[str, Any]
 
 
-def predictions(model: Model, decision: Decision, span: slice | Ints) -> list[dict[str, Any]]:
-    items = _predictions(model, decision, span)
-    if hasattr(decision, "group"):
-        for item, k in zip(items, np.arange(len(decision))[span].tolist(), strict=True):
-            item["group"], item["rows"] = decision.group[k], int(decision.rows[k])
-            item["left_out"] = decision.left_out.get(k, [])
+def predictions(model: Model, decision: Decision, span: slice | Ints) -> list[Json]:
+    """Return a JSON object for each of the decision's rows, or groups, that `span` selects."""
+    items = _RENDERERS[model.target.task](model.target, decision, span)
+    if decision.rule == GROUPS:
+        positions = np.arange(len(decision))[span].tolist()
+        for item, position in zip(items, positions, strict=True):
+            item["group"] = decision.group[position]
+            item["rows"] = int(decision.rows[position])
+            item["left_out"] = decision.left_out.get(position, [])
     return items
 
 
-def _predictions(model: Model, decision: Decision, span: slice | Ints) -> list[dict[str, Any]]:
-    """Dictionaries are written out whole, which is faster than merging them from parts."""
-    verdict = decision.variance, decision.conf, decision.winner, decision.rejected, decision.reason
-
-    def rows(*answer: Array) -> Iterator[Any]:
-        return zip(*[column[span].tolist() for column in (*answer, *verdict)], strict=True)
-
-    if model.target.regression:
-        return [
-            {
-                "value": value,
-                "lower": lower,
-                "upper": upper,
-                "variance": variance,
-                "conf": conf,
-                "winner": winner,
-                "rejected": rejected,
-                "reason": reason,
-            }
-            for value, lower, upper, variance, conf, winner, rejected, reason in rows(
-                decision.value, decision.lower, decision.upper
-            )
-        ]
+# Each of the next two writes its objects out whole, which is faster than merging them from parts.
+def _label_predictions(target: Target, decision: Decision, span: slice | Ints) -> list[Json]:
+    """Return the predictions of a classification, for the rows that `span` selects."""
+    rows = _by_row(decision, span, decision.label, decision.probabilities)
     return [
         {
             "label": label,
-            "probabilities": dict(zip(model.target.keys, shares, strict=True)),
+            "probabilities": dict(zip(target.keys, probabilities, strict=True)),
             "variance": variance,
             "conf": conf,
             "winner": winner,
             "rejected": rejected,
             "reason": reason,
         }
-        for label, shares, variance, conf, winner, rejected, reason in rows(
-            decision.label, decision.probabilities
-        )
+        for label, probabilities, variance, conf, winner, rejected, reason in rows
     ]
 
 
-def add_unknown_categories(model: Model, rows: Rows, items: list[dict[str, Any]]) -> None:
+def _value_predictions(target: Target, decision: Decision, span: slice | Ints) -> list[Json]:
+    """Return the predictions of a regression, for the rows that `span` selects."""
+    rows = _by_row(decision, span, decision.value, decision.lower, decision.upper)
+    return [
+        {
+            "value": value,
+            "lower": lower,
+            "upper": upper,
+            "variance": variance,
+            "conf": conf,
+            "winner": winner,
+            "rejected": rejected,
+            "reason": reason,
+        }
+        for value, lower, upper, variance, conf, winner, rejected, reason in rows
+    ]
+
+
+_RENDERERS = {"classification": _label_predictions, "regression": _value_predictions}
+
+
+def _by_row(decision: Decision, span: slice | Ints, *answer_fields: Array) -> Iterator[Any]:
+    """Yield each selected row's `answer_fields`, variance, CONF, winner, rejection and reason."""
+    fields = (
+        *answer_fields,
+        decision.variance,
+        decision.conf,
+        decision.winner,
+        decision.rejected,
+        decision.reason,
+    )
+    return zip(*[field[span].tolist() for field in fields], strict=True)
+
+
+def add_unknown_categories(model: Model, rows: Rows, items: list[Json]) -> None:
+    """Add any categories that the model does not know to `items`, the predictions for `rows`."""
     for row, cells in rows.unknown_categories(model.schema).items():
         items[row]["unknown_categories"] = cells
 
 
-def explain(model: Model, rows: Rows, scored: Scored, items: list[dict[str, Any]]) -> None:
-    """Add each ensemble's answer to `items`, which are the predictions for `rows`."""
-    span = scored.span
-    answers, policy = scored.answers.take(span), model.policy
-    conf, accepted = confidence(answers.variance, model.target), scored.decision.accepted_by[span]
-    limits = {name: limits_of(model, name) for name in policy.order}
-    asked = np.ones_like(accepted) if answers.asked is None else answers.asked
-    status = np.where(
-        asked, np.where(np.isnan(answers.means[..., 0]), "failed", "answered"), "not_asked"
-    )
-    columns = [a.tolist() for a in (answers.means, answers.variance, conf, accepted, status)]
-    for item, cells, *of_row in zip(items, rows.cells, *columns, strict=True):
-        item["ensembles"] = [
-            {"name": name, **_vote(model, means, state == "answered")}
-            | {"variance": variance, "conf": its_conf, **limits[name]}
-            | {"accepted": accepts, "status": state}
-            for name, means, variance, its_conf, accepts, state in zip(
-                policy.order, *of_row, strict=True
-            )
-        ]
-        add_unfamiliar_columns(model, cells, item)
-
-
-def add_unfamiliar_columns(model: Model, cells: Floats, item: dict[str, Any]) -> None:
+def add_unfamiliar_columns(model: Model, cells: Floats, item: Json) -> None:
+    """If a row with these cells was rejected as unfamiliar, add the columns to blame to `item`."""
     if item["reason"] == "unfamiliar" and model.guard:
         item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
 
 
-def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[dict[str, Any]]:
-    """The columns that weighed most in the answer to one row, which is at `at` in `decision`."""
-    schema, found = model.schema, weigh(model, row, decision, at)
-    return [
-        {"first": j, "last": last, "effect": effect}
-        if schema.signal and j < schema.trace_width
-        else {"column": schema.names[j], "value": row.values(schema, j)[0]}
-        | {"typical": schema.value(j, schema.typical[j]), "effect": effect}
-        | ({"words": [{"word": w, "effect": e} for w, e in words]} if words else {})
-        for j, last, effect, words in found
-    ]
+def explain(model: Model, rows: Rows, scored: Scored, items: list[Json]) -> None:
+    """Add each ensemble's answer to `items`, which are the predictions for `rows`."""
+    rule = model.rule_named(scored.decision.rule)
+    limits = {name: limits_of(model, name, rule) for name in rule.policy.order}
+    answers = scored.answers.take(scored.span)
+    # Each of these lists is indexed by the row, and then by the ensemble's rank.
+    means = answers.means.tolist()
+    variances = answers.variance.tolist()
+    confs = confidence(answers.variance, model.target).tolist()
+    accepted = scored.decision.accepted_by[scored.span].tolist()
+    statuses = _statuses(answers).tolist()
+    for row, item in enumerate(items):
+        item["ensembles"] = [
+            {
+                "name": name,
+                **_answer_of_ensemble(model.target, means[row][rank], statuses[row][rank]),
+                "variance": variances[row][rank],
+                "conf": confs[row][rank],
+                **limits[name],
+                "accepted": accepted[row][rank],
+                "status": statuses[row][rank],
+            }
+            for rank, name in enumerate(rule.policy.order)
+        ]
+        add_unfamiliar_columns(model, rows.cells[row], item)
 
 
-def _vote(model: Model, means: list[float], answered: bool) -> dict[str, Any]:
-    if model.target.regression:
+def limits_of(model: Model, name: str, rule: Rule | None = None) -> dict[str, float]:
+    """Return the CONF and top probability that an ensemble needs, by default for single rows."""
+    policy = rule.policy if rule else model.policy
+    threshold, floor = policy.limits(name, model.target)
+    return {"threshold": threshold, "floor": floor}
+
+
+def _statuses(answers: Answers) -> Array:
+    """Say, as [rows, ensembles], whether each "answered", "failed" or was "not_asked"."""
+    statuses = np.where(np.isnan(answers.means[..., 0]), "failed", "answered")
+    if answers.asked is None:
+        return statuses
+    return np.where(answers.asked, statuses, "not_asked")
+
+
+def _answer_of_ensemble(target: Target, means: list[float], status: str) -> Json:
+    """Return one ensemble's value or probabilities for a row, which are null unless it answered."""
+    answered = status == "answered"
+    if isinstance(target, Regression):
         return {"value": means[0] if answered else None}
-    return {"probabilities": dict(zip(model.target.keys, means, strict=True)) if answered else None}
+    return {"probabilities": dict(zip(target.keys, means, strict=True)) if answered else None}
+
+
+def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[Json]:
+    """Return the columns that weighed most in one row's answer, which is `at` in `decision`."""
+    return [_weight(model.schema, row, weight) for weight in weigh(model, row, decision, at)]
+
+
+def _weight(schema: Schema, row: Rows, weight: Weight) -> Json:
+    """Return the JSON of one column, or one stretch of a signal, that weighed in a row's answer."""
+    column = weight.first
+    if schema.signal and column < schema.trace_width:
+        return {"first": weight.first, "last": weight.last, "effect": weight.effect}
+    item = {
+        "column": schema.names[column],
+        "value": row.values(schema, column)[0],
+        "typical": schema.value(column, schema.typical[column]),
+        "effect": weight.effect,
+    }
+    if weight.words:
+        item["words"] = [{"word": word, "effect": effect} for word, effect in weight.words]
+    return item

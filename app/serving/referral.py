@@ -1,7 +1,6 @@
-"""Rows as the review queue holds them: those that were rejected, and audits of accepted ones."""
+"""Make the review queue's entries: for rejected decisions, and for audits of accepted ones."""
 
 import secrets
-from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,89 +8,119 @@ import orjson
 
 from demur.app.registry.queues import Entry, Queue
 from demur.app.registry.reviews import fingerprint
-from demur.app.serving import prediction_json, rendering
-from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving import prediction_json
+from demur.app.serving.loaded_model import LoadedModel
+from demur.app.serving.rendering import signal_layout
+from demur.app.serving.scored import Keys, Scored
 from demur.app.settings import MB
 from demur.core.arrays import Floats, Ints
 from demur.core.data.rows import Rows
+from demur.core.tasks import Regression
 
-_BLOCK_CELLS, _SHOWN_OF_GROUP = 20_000, 16
+BLOCK_CELLS = 20_000  # that become Python objects at a time, which bounds the memory for them
+_SHOWN_MEMBERS = 16  # of a group, which keeps its entry small enough to store and to read
+_REVIEW_ID_BYTES = 16  # random ones, so that an id cannot be guessed
 _RANDOM = np.random.default_rng()
 
 
-class Keys(NamedTuple):
-    """The column by which callers know their rows, and its value in each row of a request."""
+class Answered(NamedTuple):
+    """A request that has been decided on, with all that the queue and the log keep of it."""
 
-    column: str
-    values: Sequence[Any]
-    pooled: bool = False  # whether they are groups, each of which is to get one decision
-    members: Sequence[Rows] = ()  # of such groups, once they are pooled
+    loaded: LoadedModel
+    rows: Rows  # one for each of its decisions
+    scored: Scored
+    keys: Keys | None  # one for each of its decisions, if they are to be kept
+    caller: str | None  # the name of its API key
+
+    @property
+    def costs(self) -> Floats:
+        """What missing each class costs, under the rule that decided."""
+        return self.loaded.model.decider(self.scored.decision.rule).costs
 
 
-def rejected_entries(
-    loaded: LoadedModel, queue: Queue, rows: Rows, scored: Scored, keys: Keys | None, which: Ints
-) -> dict[int, Entry]:
-    """By row, costliest first."""
-    model = loaded.model
-    at_stake = model.target.stakes(
-        scored.decision, which + scored.span.start, model.decider().costs
-    )
-    order = np.argsort(-at_stake, kind="stable")
-    return dict(_entries(loaded, queue, rows, scored, keys, which[order], at_stake[order]))
+def rejected_entries(answered: Answered, queue: Queue, rejected: Ints) -> dict[int, Entry]:
+    """Return an entry for each of the positions `rejected` in a request, the costliest first."""
+    scored, target = answered.scored, answered.loaded.model.target
+    stakes = target.stakes(scored.decision, rejected + scored.span.start, answered.costs)
+    order = np.argsort(-stakes, kind="stable")
+    return _entries(answered, queue, rejected[order], stakes[order], audit=False)
 
 
 def draw_audits(scored: Scored, rate: float) -> Ints:
-    """In random order, so that those which fit into a full queue are a random sample too."""
+    """Draw each of a request's accepted decisions with the chance `rate`. Return their positions.
+
+    The order is random, so that those which fit into a nearly full queue are a random sample too.
+    """
     accepted = ~scored.decision.rejected[scored.span]
     drawn = (accepted & (_RANDOM.random(len(accepted)) < rate)).nonzero()[0]
     return _RANDOM.permutation(drawn) if len(drawn) > 1 else drawn
 
 
-def audit_entries(
-    loaded: LoadedModel, queue: Queue, rows: Rows, keys: Keys | None, which: Ints
-) -> dict[int, Entry]:
-    """The stake is random, so that neither it nor the order of review tells of the answer."""
-    target, costs = loaded.model.target, loaded.model.decider().costs
-    scale = target.spread if target.regression else costs.mean() * (1 - 1 / len(costs))
-    return dict(
-        _entries(loaded, queue, rows, None, keys, which, scale * _RANDOM.random(len(which)))
-    )
+def audit_entries(answered: Answered, queue: Queue, audited: Ints) -> dict[int, Entry]:
+    """Return entries for the decisions at the positions `audited`, by position, with no answers.
+
+    A stake is random, up to what a blind guess would cost. So neither it nor the order of review
+    tells the reviewer anything of the answer.
+    """
+    target, costs = answered.loaded.model.target, answered.costs
+    if isinstance(target, Regression):
+        cost_of_guess = target.spread
+    else:
+        cost_of_guess = costs.mean() * (1 - 1 / len(costs))
+    stakes = cost_of_guess * _RANDOM.random(len(audited))
+    return _entries(answered, queue, audited, stakes, audit=True)
 
 
 def _entries(
-    loaded: LoadedModel,
-    queue: Queue,
-    rows: Rows,
-    scored: Scored | None,
-    keys: Keys | None,
-    which: Ints,
-    at_stake: Floats,
-) -> Iterator[tuple[int, Entry]]:
-    """No more than an empty queue would hold. Without `scored`, the answers stay hidden."""
-    model, room = loaded.model, queue.max_mb * MB
-    schema, target = model.schema, model.target
-    about: dict[str, Any] = {"target": target.name, "classes": target.classes, "audit": not scored}
-    about |= rendering.signal_layout(schema)
-    which, step = which[: queue.max_rows], max(1, _BLOCK_CELLS // len(schema.names))
-    for at in range(0, len(which), step):
-        block = which[at : at + step]
-        answers = _answers(loaded, rows, scored, block) if scored else [None] * len(block)
-        records = rows[block].records(schema)
-        columns = (block.tolist(), at_stake[at : at + len(block)].tolist(), records, answers)
-        for row, stake, record, answer in zip(*columns, strict=True):
-            known_as = {"key": keys.values[row], "key_column": keys.column} if keys else {}
-            if keys and keys.members:
-                known_as["group_rows"] = keys.members[row][:_SHOWN_OF_GROUP].records(schema)
-            content = orjson.dumps({"row": record, "prediction": answer} | about | known_as)
-            review_id = secrets.token_hex(16)
-            yield row, Entry(review_id, loaded.number, stake, fingerprint(record), content)
-            if (room := room - len(content)) <= 0:
-                return
+    answered: Answered, queue: Queue, positions: Ints, stakes: Floats, audit: bool
+) -> dict[int, Entry]:
+    """Return entries for the decisions at `positions`, each with its stake, by position.
+
+    It stops once an empty queue would be full, since the rest could never be admitted.
+    """
+    loaded = answered.loaded
+    schema, target = loaded.model.schema, loaded.model.target
+    shared = {"target": target.name, "classes": target.classes, "audit": audit}
+    shared |= signal_layout(schema)
+    positions = positions[: queue.max_rows]
+    room = queue.max_mb * MB
+    step = max(1, BLOCK_CELLS // loaded.columns)
+    entries = {}
+    for start in range(0, len(positions), step):
+        block = positions[start : start + step]
+        records = answered.rows[block].records(schema)
+        predictions = [None] * len(block) if audit else _predictions(answered, block)
+        block_stakes = stakes[start : start + len(block)].tolist()
+        for position, record, prediction, stake in zip(
+            block.tolist(), records, predictions, block_stakes, strict=True
+        ):
+            fields = {"row": record, "prediction": prediction} | shared
+            content = orjson.dumps(fields | _identity(answered, position))
+            review_id = secrets.token_hex(_REVIEW_ID_BYTES)
+            entries[position] = Entry(review_id, loaded.number, stake, fingerprint(record), content)
+            room -= len(content)
+            if room <= 0:
+                return entries
+    return entries
 
 
-def _answers(loaded: LoadedModel, rows: Rows, scored: Scored, which: Ints) -> list[Any]:
-    answers = prediction_json.predictions(loaded.model, scored.decision, which + scored.span.start)
-    prediction_json.add_unknown_categories(loaded.model, rows[which], answers)
-    for row, answer in zip(which, answers, strict=True):
-        prediction_json.add_unfamiliar_columns(loaded.model, rows.cells[row], answer)
-    return answers
+def _predictions(answered: Answered, positions: Ints) -> list[Any]:
+    """Return the predictions at these positions of a request, as a reviewer is shown them."""
+    model, scored, rows = answered.loaded.model, answered.scored, answered.rows[positions]
+    items = prediction_json.predictions(model, scored.decision, positions + scored.span.start)
+    prediction_json.add_unknown_categories(model, rows, items)
+    for cells, item in zip(rows.cells, items, strict=True):
+        prediction_json.add_unfamiliar_columns(model, cells, item)
+    return items
+
+
+def _identity(answered: Answered, position: int) -> dict[str, Any]:
+    """Return the fields that say what one decision was about: its key, and a group's rows."""
+    fields: dict[str, Any] = {}
+    if answered.keys:
+        fields["key"] = answered.keys.values[position]
+        fields["key_column"] = answered.keys.column
+    if answered.scored.pooled:
+        members = answered.scored.pooled.members[position]
+        fields["group_rows"] = members[:_SHOWN_MEMBERS].records(answered.loaded.model.schema)
+    return fields

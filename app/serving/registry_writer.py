@@ -1,4 +1,4 @@
-"""A worker's background thread that stores decisions and rows for review.
+"""A worker's background thread that stores decisions, and rows for review.
 
 Requests that wait together share a commit, and an id is handed out only after that commit.
 """
@@ -14,100 +14,131 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from demur.app.errors import UnavailableError
-from demur.app.registry import decision_logs, decisions, queues
-from demur.app.registry import tables as t
+from demur.app.registry import decision_logs, decisions, queues, tables
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import Decided
-from demur.app.registry.queues import Entry
+from demur.app.registry.decision_logs import Log
+from demur.app.registry.decisions import NewDecisions
+from demur.app.registry.queues import Entry, Queue
 
-log = logging.getLogger("demur")
+logger = logging.getLogger("demur")
 
-QUEUE_FULL, QUEUE_OFF, LOG_FULL, LOG_OFF = "queue_full", "queue_off", "log_full", "log_off"
+# Why a decision was not stored, as a reply says it.
+QUEUE_FULL = "queue_full"
+QUEUE_OFF = "queue_off"
+LOG_FULL = "log_full"
+LOG_OFF = "log_off"
 UNAVAILABLE = "unavailable"
+
 PATIENCE = 1.0  # seconds that a prediction waits for its rows to be stored
-# And this much more for what the worker has in hand.
-_SECONDS_PER_ROW, _SECONDS_PER_DECISION, _SECONDS_PER_BYTE = 2e-4, 5e-5, 2e-8
-_GATHER_SECONDS, _QUIET_TURNS = 0.004, 6  # a request takes a few turns of the event loop to come
+# It waits longer by these allowances for the work in hand, so that a large batch does not time out.
+_SECONDS_PER_ENTRY = 2e-4
+_SECONDS_PER_DECISION = 5e-5
+_SECONDS_PER_BYTE = 2e-8
+
+_GATHER_SECONDS = 0.004  # the longest that a job waits for others to share its commit
+_QUIET_TURNS = 6  # of the event loop, which a request that is on its way needs to get here
 
 
 class Job(NamedTuple):
-    """What one request has to store."""
+    """What one request has to store. Entries are keyed by their decision's position in it."""
 
-    rejected: list[Entry]
-    decided: Decided | None
-    audits: dict[int, Entry]  # by row
+    rejected: dict[int, Entry]
+    decisions: NewDecisions | None  # None if it is not logged
+    audits: dict[int, Entry]
 
     def seconds(self) -> float:
-        entries = [*self.rejected, *self.audits.values()]
-        contents = self.decided.contents if self.decided else ()
-        size = sum(len(one.content) for one in entries) + sum(map(len, filter(None, contents)))
-        rows = _SECONDS_PER_ROW * len(entries) + _SECONDS_PER_DECISION * len(contents)
-        return rows + _SECONDS_PER_BYTE * size
+        """Return how long storing this job may take."""
+        entries = [*self.rejected.values(), *self.audits.values()]
+        contents = self.decisions.contents if self.decisions else ()
+        size = sum(len(entry.content) for entry in entries) + sum(map(len, filter(None, contents)))
+        return (
+            _SECONDS_PER_ENTRY * len(entries)
+            + _SECONDS_PER_DECISION * len(contents)
+            + _SECONDS_PER_BYTE * size
+        )
 
 
 class Stored(NamedTuple):
-    review_ids: set[str]
-    not_queued: str  # why the other rows were not
-    decision_ids: list[str]  # of the request's first rows
-    not_logged: str
+    """What became of one job."""
+
+    review_ids: set[str]  # the entries that the queue admitted, of all the jobs in the commit
+    not_queued: str  # why it did not admit the others
+    decision_ids: list[str]  # of the job's first decisions
+    not_logged: str  # why the others have none
 
 
 NOTHING_STORED = Stored(set(), UNAVAILABLE, [], UNAVAILABLE)
 
 
+class _Gathering(NamedTuple):
+    """One model's jobs that wait on the event loop for more, and the task that will store them."""
+
+    jobs: list[Job]
+    task: asyncio.Task[list[Stored]]
+
+
 class _Batch(NamedTuple):
+    """One model's jobs on their way to the thread, which sets a result for each."""
+
     model: str
     jobs: list[Job]
-    done: Future[list[Stored]]
+    results: Future[list[Stored]]
 
 
 class RegistryWriter:
+    """Gathers requests' jobs on the event loop, and commits them on a thread of its own."""
+
     def __init__(self, database: Database) -> None:
+        """Make a writer that stores nothing until it is started."""
         self._database = database
-        self._batches: SimpleQueue[_Batch | None] = SimpleQueue()
-        self._gathering: dict[str, tuple[list[Job], asyncio.Task[list[Stored]]]] = {}
-        self._backlog, self._stalled = 0.0, False
+        self._batches: SimpleQueue[_Batch | None] = SimpleQueue()  # None ends the thread
+        self._gathering: dict[str, _Gathering] = {}  # by the model's name
+        self._backlog_seconds = 0.0  # what the batches that are handed over may take
+        self._stalled = False  # whether a batch has timed out, and the thread is still busy
 
     def start(self) -> None:
+        """Start the thread."""
         threading.Thread(target=self._work, name="registry_writer", daemon=True).start()
 
     def stop(self) -> None:
+        """Let the thread end, once it has committed the batches that it has been handed."""
         self._batches.put(None)
 
     async def write(self, model: str, job: Job) -> Stored:
-        """Never raises. After a timeout, later requests fail at once until the thread is free."""
+        """Store a job, and return what became of it. A failure is a result, and is never raised.
+
+        After a timeout, later jobs fail at once until the thread is free again.
+        """
         if self._stalled:
             return NOTHING_STORED
         if model not in self._gathering:
-            self._gathering[model] = ([], asyncio.create_task(self._hand_over(model)))
+            self._gathering[model] = _Gathering([], asyncio.create_task(self._hand_over(model)))
         jobs, task = self._gathering[model]
+        position = len(jobs)
         jobs.append(job)
-        place = len(jobs) - 1
-        return (await asyncio.shield(task))[place]
+        results = await asyncio.shield(task)  # a client that leaves must not cancel it for all
+        return results[position]
 
     async def _hand_over(self, model: str) -> list[Stored]:
-        """Once no more jobs come: a commit costs as much as answering thirty requests."""
-        jobs, deadline, quiet = self._gathering[model][0], time.monotonic() + _GATHER_SECONDS, 0
-        while quiet < _QUIET_TURNS and time.monotonic() < deadline:
-            before = len(jobs)
-            await asyncio.sleep(0)
-            quiet = quiet + 1 if len(jobs) == before else 0
-        batch = _Batch(model, self._gathering.pop(model)[0], Future())
-        seconds = sum(map(Job.seconds, batch.jobs))
-        self._backlog += seconds
+        """Hand a model's gathered jobs to the thread, and return their results in order."""
+        await _wait_until_no_more_come(self._gathering[model].jobs)
+        batch = _Batch(model, self._gathering.pop(model).jobs, Future())
+        seconds = sum(job.seconds() for job in batch.jobs)
+        self._backlog_seconds += seconds
         self._batches.put(batch)
         try:
-            async with asyncio.timeout(PATIENCE + self._backlog):
-                return await asyncio.wrap_future(batch.done)
+            async with asyncio.timeout(PATIENCE + self._backlog_seconds):
+                return await asyncio.wrap_future(batch.results)
         except TimeoutError:
             self._stalled = True
             # A batch of no jobs, so that the thread is sure to clear the flag once it is free.
             self._batches.put(_Batch(model, [], Future()))
             return [NOTHING_STORED] * len(batch.jobs)
         finally:
-            self._backlog -= seconds
+            self._backlog_seconds -= seconds
 
     def _work(self) -> None:
+        """Until stopped, take all the batches that wait, and make one commit for each model."""
         while True:
             taken = [self._batches.get()]
             taken += [self._batches.get() for _ in range(self._batches.qsize())]
@@ -119,55 +150,104 @@ class RegistryWriter:
                 return
 
     def _commit(self, model: str, batches: list[_Batch]) -> None:
+        """Store one model's batches in one transaction, and then set their results."""
         try:
             with self._database.transaction(write=True) as connection:
-                jobs, queue, settings = [job for b in batches for job in b.jobs], None, None
-                if any(job.rejected or job.audits for job in jobs):
-                    queue = queues.settings_of(connection, model, lock=True)
-                if any(job.decided for job in jobs):
-                    settings = decision_logs.settings_of(connection, model, lock=True)
+                queue, log = _lock_settings(connection, model, _jobs_of(batches))
                 # The locks may have taken long. Callers who were told "unavailable" are left out.
-                batches = [b for b in batches if b.done.set_running_or_notify_cancel()]
-                jobs = [job for batch in batches for job in batch.jobs]
-                results = _store(connection, model, queue, settings, jobs)
+                batches = [
+                    batch for batch in batches if batch.results.set_running_or_notify_cancel()
+                ]
+                results = _store(connection, model, queue, log, _jobs_of(batches))
         except Exception as error:  # whatever happens, the predictions must be answered
-            log.error("rows not stored", extra={"model": model, "error": cause_of(error)})
-            results = [NOTHING_STORED] * sum(len(batch.jobs) for batch in batches)
-        for _, jobs, done in batches:
-            own, results = results[: len(jobs)], results[len(jobs) :]
-            if done.running() or done.set_running_or_notify_cancel():
-                done.set_result(own)
+            logger.error("rows not stored", extra={"model": model, "error": cause_of(error)})
+            results = [NOTHING_STORED] * len(_jobs_of(batches))
+        start = 0
+        for batch in batches:
+            end = start + len(batch.jobs)
+            if batch.results.running() or batch.results.set_running_or_notify_cancel():
+                batch.results.set_result(results[start:end])
+            start = end
 
 
 def cause_of(error: Exception) -> str:
-    """For the service's log. Another error's message might quote a row."""
+    """Describe an error for the service's log. Most messages might quote a row, so are left out."""
     return str(error) if isinstance(error, UnavailableError) else type(error).__name__
 
 
+async def _wait_until_no_more_come(jobs: list[Job]) -> None:
+    """Let the event loop run while other requests add to `jobs`, but only for a short time.
+
+    That pays, because a commit costs as much as answering thirty requests.
+    """
+    deadline = time.monotonic() + _GATHER_SECONDS
+    quiet_turns = 0
+    while quiet_turns < _QUIET_TURNS and time.monotonic() < deadline:
+        count = len(jobs)
+        await asyncio.sleep(0)
+        quiet_turns = quiet_turns + 1 if len(jobs) == count else 0
+
+
+def _jobs_of(batches: list[_Batch]) -> list[Job]:
+    """Return the jobs of all these batches, in order."""
+    return [job for batch in batches for job in batch.jobs]
+
+
+def _lock_settings(
+    connection: sa.Connection, model: str, jobs: list[Job]
+) -> tuple[Queue | None, Log | None]:
+    """Lock and return the settings of a model's queue and log, or None for one that no job uses."""
+    queue = log = None
+    if any(job.rejected or job.audits for job in jobs):
+        queue = queues.settings_of(connection, model, lock=True)
+    if any(job.decisions for job in jobs):
+        log = decision_logs.settings_of(connection, model, lock=True)
+    return queue, log
+
+
 def _store(
+    connection: sa.Connection, model: str, queue: Queue | None, log: Log | None, jobs: list[Job]
+) -> list[Stored]:
+    """Log the jobs' decisions and queue their entries, as the locked settings allow."""
+    decision_ids: list[list[str]] = [[] for _ in jobs]
+    not_logged = LOG_OFF
+    if log and log.enabled:
+        requests = [job.decisions for job in jobs if job.decisions]
+        issued = iter(decisions.append(connection, model, log, requests))
+        decision_ids = [next(issued) if job.decisions else [] for job in jobs]
+        not_logged = LOG_FULL
+    review_ids = _admit(connection, model, queue, jobs, decision_ids) if queue else set()
+    not_queued = QUEUE_FULL if queue and queue.enabled else QUEUE_OFF
+    return [Stored(review_ids, not_queued, ids, not_logged) for ids in decision_ids]
+
+
+def _admit(
     connection: sa.Connection,
     model: str,
-    queue: queues.Queue | None,
-    settings: decision_logs.Log | None,
+    queue: Queue,
     jobs: list[Job],
-) -> list[Stored]:
-    ids: list[list[str]] = [[] for _ in jobs]
-    not_logged, not_queued, stored = LOG_OFF, QUEUE_OFF, set[str]()
-    if settings and settings.enabled:
-        decided = [job.decided for job in jobs if job.decided]
-        issued = iter(decisions.append(connection, model, settings, decided))
-        ids, not_logged = [next(issued) if job.decided else [] for job in jobs], LOG_FULL
-    if queue:
-        rejected = [entry for job in jobs for entry in job.rejected if queue.enabled]
-        audits = {
-            own[row]: entry
-            for job, own in zip(jobs, ids, strict=True)
-            for row, entry in job.audits.items()
-            if row < len(own)
-        }
-        stored = queues.admit(connection, model, queue, [*rejected, *audits.values()])
-        not_queued = QUEUE_FULL if queue.enabled else QUEUE_OFF
-        links = [{"review_id": e.id, "decision_id": d} for d, e in audits.items() if e.id in stored]
-        if links:
-            connection.execute(t.audits.insert(), links)
-    return [Stored(stored, not_queued, own, not_logged) for own in ids]
+    decision_ids: list[list[str]],
+) -> set[str]:
+    """Offer the jobs' entries to the queue, and return the ids of those that it admits.
+
+    `decision_ids` has each job's logged decisions. An audit is queued even while the queue is off,
+    but only if its decision was logged, since that is what its verdict is joined to.
+    """
+    rejected = []
+    if queue.enabled:
+        rejected = [entry for job in jobs for entry in job.rejected.values()]
+    audits_by_decision = {
+        ids[position]: entry
+        for job, ids in zip(jobs, decision_ids, strict=True)
+        for position, entry in job.audits.items()
+        if position < len(ids)
+    }
+    admitted = queues.admit(connection, model, queue, [*rejected, *audits_by_decision.values()])
+    links = [
+        {"review_id": entry.id, "decision_id": decision_id}
+        for decision_id, entry in audits_by_decision.items()
+        if entry.id in admitted
+    ]
+    if links:
+        connection.execute(tables.audits.insert(), links)
+    return admitted

@@ -1,40 +1,80 @@
-"""Where a request is scored: on the event loop, or on a thread."""
+"""Choose where a request is scored: on the event loop with others, or alone on a thread."""
 
 import asyncio
 from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
-from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.remote import RemoteAsker
+from demur.app.serving.scored import Groups, Scored
 from demur.core.data.rows import Rows
+from demur.core.deciding.answers import Answers
+
+_REMOTE_THREADS = 32  # they mostly wait for other servers, so there can be more than cores
 
 
 class RequestScorer:
+    """Scores the requests of one worker, and decides on them."""
+
     def __init__(self, compute_pool: ThreadPoolExecutor, ask: RemoteAsker) -> None:
-        self._compute_pool, self.ask = compute_pool, ask
-        self._remote_pool = ThreadPoolExecutor(32, "remote")
+        """Score large requests on `compute_pool`, and reach remote ensembles through `ask`."""
+        self._compute_pool = compute_pool
+        self._remote_pool = ThreadPoolExecutor(_REMOTE_THREADS, "remote")
+        self._ask = ask
 
     def score(
-        self, loaded: LoadedModel, rows: Rows, relayed: bool, explain: bool, counted: bool
+        self,
+        loaded: LoadedModel,
+        rows: Rows,
+        groups: Groups | None,
+        *,
+        ask_remotes: bool,
+        every_ensemble: bool,
+        counted: bool,
     ) -> Awaitable[Scored]:
-        """A relayed request asks no remote ensembles, so that servers cannot ask in a circle."""
+        """Score a request's rows, and decide on each of them, or on each of `groups`.
+
+        With `every_ensemble`, the cascade stops no row early. Rows that are `counted` show in the
+        metrics. Groups are always pooled from every local ensemble, and from no remote one.
+        """
+        if groups is not None:
+            ask_remotes = False
+            every_ensemble = True
+        # Requests can be merged only if they all want the same, which is the usual.
+        usual = counted and ask_remotes and not every_ensemble
         # A row with an unknown category is scored again for each value that it could stand for.
-        ordinary = counted and not relayed and not explain  # only such are merged
-        if ordinary and len(rows.cells) <= loaded.loop_rows and rows.unseen is None:
+        if usual and len(rows.cells) <= loaded.loop_rows and rows.unseen is None:
             return loaded.score_soon(rows)
-        return self._score_on_thread(loaded, rows, None if relayed else self.ask, explain, counted)
+        ask = self._ask if ask_remotes else None
+        return self._score_on_thread(loaded, rows, groups, ask, every_ensemble, counted)
 
     async def _score_on_thread(
-        self, loaded: LoadedModel, rows: Rows, ask: RemoteAsker | None, explain: bool, counted: bool
+        self,
+        loaded: LoadedModel,
+        rows: Rows,
+        groups: Groups | None,
+        ask: RemoteAsker | None,
+        every_ensemble: bool,
+        counted: bool,
     ) -> Scored:
-        """Block by block, so that other requests get turns, and a cancelled one stops."""
-        pool = self._compute_pool if loaded.loop_rows else self._remote_pool
-        run = partial(asyncio.get_running_loop().run_in_executor, pool)
-        whole = loaded.model.scorer.remote or len(rows) <= loaded.block_rows
-        *blocks, last = [rows] if whole else rows.blocks(loaded.block_rows)
-        answers = [await run(loaded.answer, block, ask, explain) for block in blocks]
-        scored: Scored = await run(
-            lambda: loaded.decide(rows, [*answers, loaded.answer(last, ask, explain)], counted)
-        )
-        return scored
+        """Score a block at a time, so that other requests get turns and a cancelled one stops."""
+        loop = asyncio.get_running_loop()
+        # A model that is never scored on the loop must not hold up the one thread for large work.
+        threads = self._compute_pool if loaded.loop_rows else self._remote_pool
+        if loaded.model.scorer.remote or len(rows) <= loaded.block_rows:
+            blocks = [rows]  # a remote ensemble is asked once for the whole request
+        else:
+            blocks = rows.blocks(loaded.block_rows)
+        earlier_answers = [
+            await loop.run_in_executor(threads, loaded.answer, block, ask, every_ensemble)
+            for block in blocks[:-1]
+        ]
+
+        def finish() -> Scored:
+            """Score the last block and decide, which saves a small request a second hand-over."""
+            answers = loaded.answer(blocks[-1], ask, every_ensemble)
+            if earlier_answers:
+                answers = Answers.join([*earlier_answers, answers])
+            return loaded.decide(rows, answers, groups, counted)
+
+        return await loop.run_in_executor(threads, finish)

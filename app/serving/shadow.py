@@ -1,50 +1,61 @@
-"""A candidate version scores the live version's rows on a thread of its own, and answers nobody."""
+"""A candidate version decides on the live version's rows, on a thread, and answers nobody."""
 
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from demur.app.errors import NotFoundError
-from demur.app.registry import decision_logs, decisions, tallies
+from demur.app.registry import decision_queries, decisions, logged_versions, tallies
 from demur.app.registry.bulk import taking_turns
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import SHADOW_COLUMNS, DecisionId
-from demur.app.serving.loaded_model import LoadedModel, Scored
-from demur.core.analysis.paired import (
-    AGREEMENTS,
-    Side,
-    agreement,
-    answer_table,
-    is_rejection,
-    paired_results,
-)
+from demur.app.registry.decisions import DecisionId
+from demur.app.registry.tallies import Tally, TallyKey
+from demur.app.schemas.monitor import ComparedVersion, PairedResults, ShadowComparison
+from demur.app.serving.loaded_model import LoadedModel
+from demur.app.serving.scored import Scored
+from demur.core.analysis.paired import AGREEMENTS, Side, agreement, answer_table, paired_results
+from demur.core.arrays import Floats, Ints
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows, Translation
+from demur.core.data.schema import Schema
+from demur.core.deciding.answers import Answers
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import MismatchError
 from demur.core.model import Model
+from demur.core.tasks import Regression, Target
 
-SKIPPED = "skipped"
-_MOST_WAITING = 25_000_000  # numbers, in rows and their answers
-_PER_REQUEST = 200  # what its objects weigh, in numbers
-_WRITTEN_ROWS = 2000  # in one transaction
-_PAIRED_ROWS = 50_000
+SKIPPED = "skipped"  # is counted beside the kinds of agreement
+_MOST_WAITING = 25_000_000  # numbers in waiting rows and their answers, which take 200 MB
+_NUMBERS_PER_REQUEST = 200  # what a waiting request's own objects count for
+_BYTES_PER_NUMBER = 8
+_WRITTEN_ROWS = 2000  # in one transaction, so that other writers do not wait long
+_PAIRED_ROWS = 50_000  # the latest outcomes that are compared, which bounds a comparison's time
+_SHADOW_COLUMNS = ("shadow", "shadow_answer", "shadow_score", "shadow_rejected")
+
+
+class _Pairing(NamedTuple):
+    """Requests with the same pairing are scored together, and counted together."""
+
+    live: LoadedModel
+    candidate: LoadedModel
+    rule: str  # under which the live version decided
 
 
 class _Request(NamedTuple):
-    live: LoadedModel
-    candidate: LoadedModel
-    rows: Rows
+    """A request that the live version has answered, and that waits for the candidate."""
+
+    pairing: _Pairing
     scored: Scored
-    decision_ids: Sequence[str | None]
+    decision_ids: Sequence[str | None]  # one for each decision, None where it was not logged
 
 
 def check_candidate(live: Model, candidate: Model) -> None:
-    if live.target.regression != candidate.target.regression:
+    """Refuse a candidate that has another task, or that needs columns the live version lacks."""
+    if live.target.task != candidate.target.task:
         raise MismatchError(
             "One predicts classes and the other a number, so they cannot be paired."
         )
@@ -57,15 +68,22 @@ def check_candidate(live: Model, candidate: Model) -> None:
 
 
 def _figure(candidate: int, kind: str) -> str:
+    """Name the live version's tally of one kind of agreement with the version `candidate`."""
     return f"shadow {candidate} {kind}"
 
 
 class Shadow:
+    """One worker's requests that wait for a candidate. `see` adds them, and `flush` scores them."""
+
     def __init__(self, database: Database, ask: AskRemote) -> None:
-        self._database, self._ask = database, ask
+        """Store the results in `database`, and reach remote ensembles through `ask`."""
+        self._database = database
+        self._ask = ask
         self._waiting: deque[_Request] = deque()
-        # Each is counted up by one thread alone, so that requests take no lock.
-        self._added = self._taken = 0
+        # What waits is the difference. Only one thread changes each, so requests take no lock.
+        self._numbers_added = 0
+        self._numbers_taken = 0
+        # Decisions that are yet to be tallied as skipped, by the key that `_skip_key` gives.
         self._skipped: Counter[tuple[str, int, int]] = Counter()
         self._flushing = threading.Lock()
 
@@ -73,119 +91,196 @@ class Shadow:
         self,
         live: LoadedModel,
         candidate: LoadedModel,
-        rows: Rows,
         scored: Scored,
         decision_ids: Sequence[str | None],
         body_size: int,
     ) -> None:
-        """A candidate that falls behind skips requests. The body's size stands for their texts."""
-        if self._added - self._taken > _MOST_WAITING:
-            self._skipped[live.name, live.number, candidate.number] += len(rows)
-        elif len(rows):
-            self._added += len(rows.cells) * (live.columns + live.values) + _PER_REQUEST
-            self._added += body_size // 8
-            self._waiting.append(_Request(live, candidate, rows, scored, decision_ids))
+        """Let the decisions in the span of `scored` wait for the candidate, unless it is behind.
+
+        `decision_ids` is empty if they were not logged. The size of the request's body, in bytes,
+        stands for the memory that its texts take.
+        """
+        count = scored.span.stop - scored.span.start
+        if self._numbers_added - self._numbers_taken > _MOST_WAITING:
+            self._skipped[_skip_key(live, candidate)] += count
+        elif count:
+            rows = len(scored.pooled.rows) if scored.pooled else count
+            self._numbers_added += (
+                rows * (live.columns + live.values)
+                + _NUMBERS_PER_REQUEST
+                + body_size // _BYTES_PER_NUMBER
+            )
+            pairing = _Pairing(live, candidate, scored.decision.rule)
+            self._waiting.append(_Request(pairing, scored, decision_ids or [None] * count))
 
     def flush(self) -> None:
+        """Let the candidates decide on all the waiting requests, and store the results."""
         with self._flushing:
-            pairs: dict[tuple[LoadedModel, LoadedModel], list[_Request]] = defaultdict(list)
-            added = self._added
+            numbers_added = self._numbers_added
+            by_pairing: dict[_Pairing, list[_Request]] = defaultdict(list)
             for _ in range(len(self._waiting)):
                 request = self._waiting.popleft()
-                pairs[request.live, request.candidate].append(request)
+                by_pairing[request.pairing].append(request)
             failure = None
-            for (live, candidate), requests in pairs.items():
+            for pairing, requests in by_pairing.items():
                 try:
-                    self._score(live, candidate, requests)
+                    self._compare(pairing, requests)
                 except Exception as error:  # one model's candidate must not cost another's its rows
                     failure = error
-            self._taken = added
+            self._numbers_taken = numbers_added
             if failure:
                 raise failure
 
-    def _score(self, live: LoadedModel, candidate: LoadedModel, requests: list[_Request]) -> None:
-        rows, version = Rows.join([one.rows for one in requests]), (live.name, live.number)
-        self._skipped[*version, candidate.number] += len(rows)  # unless all goes well
+    def _compare(self, pairing: _Pairing, requests: list[_Request]) -> None:
+        """Let the candidate decide, tally how the two agree, and log the candidate's answers."""
+        live, candidate, rule = pairing
+        decision_ids = [text for request in requests for text in request.decision_ids]
+        # They count as skipped until the candidate has decided, in case that fails.
+        self._skipped[_skip_key(live, candidate)] += len(decision_ids)
         check_candidate(live.model, candidate.model)
-        regression = live.model.target.regression
-        ours = Side.of(np.concatenate([one.scored.answer_table() for one in requests]), regression)
-        theirs = self._decide(live.model, candidate, rows)
-        counts = {kind: int(flags.sum()) for kind, flags in agreement(ours, theirs).items()}
-        counts[SKIPPED] = self._skipped.pop((*version, candidate.number)) - len(rows)
-        hour = int(time.time() // tallies.HOUR)
-        counted = {
-            (hour, _figure(candidate.number, k)): tallies.Tally(n) for k, n in counts.items()
+        target = live.model.target
+        live_table = np.concatenate([request.scored.answer_table() for request in requests])
+        live_side = Side.of(live_table, isinstance(target, Regression))
+        candidate_side = _numbered_as(
+            target, candidate.model.target, self._decide(pairing, requests)
+        )
+        agreements = agreement(live_side, candidate_side)
+        counts = {kind: int(flags.sum()) for kind, flags in agreements.items()}
+        counts[SKIPPED] = self._skipped.pop(_skip_key(live, candidate)) - len(decision_ids)
+        hour = tallies.hour_of(time.time())
+        new_tallies = {
+            TallyKey(hour, rule, _figure(candidate.number, kind)): Tally(count)
+            for kind, count in counts.items()
         }
         with self._database.transaction(write=True) as connection:
-            tallies.add(connection, *version, counted)
-        if any(one.decision_ids for one in requests):
-            ids = [text for one in requests for text in one.decision_ids or [None] * len(one.rows)]
-            self._log(live, candidate.number, ids, theirs)
+            tallies.add(connection, live.name, live.number, new_tallies)
+        if any(decision_ids):
+            self._log(pairing, decision_ids, candidate_side)
 
-    def _decide(self, live: Model, candidate: LoadedModel, rows: Rows) -> Side:
-        """With its classes numbered as the live version's."""
-        model, tables = candidate.model, []
-        translate = Translation(live.schema, model.schema)
-        for block in rows.blocks(candidate.block_rows):
-            own = (
-                block
-                if block.unseen is not None
-                else Rows(np.ascontiguousarray(translate(block.cells)))
-            )
-            if own is block or (own.cells[:, list(model.schema.vocabularies)] < 0).any():
-                # One of the two has no code for some text, so the text itself must go.
-                own = encode_records(model.schema, block.records(live.schema))
-            tables.append(answer_table(model.decider()(candidate.answer(own, self._ask, False))))
-        side = Side.of(np.concatenate(tables), model.target.regression)
-        if model.target.regression:
-            return side
-        places = [live.target.find(label) for label in model.target.classes]
-        numbered = np.array([-1 if place is None else place for place in places], np.float64)
-        return side._replace(answer=numbered[side.answer.astype(np.int64)])
+    def _decide(self, pairing: _Pairing, requests: list[_Request]) -> Floats:
+        """Return the candidate's answer table for the requests' rows, or for the same groups."""
+        candidate = pairing.candidate
+        rows = Rows.join([request.scored.single_rows() for request in requests])
+        groups = _joined_groups(requests)
+        blocks = _translated_blocks(
+            rows, pairing.live.model.schema, candidate.model.schema, candidate.block_rows
+        )
+        answers: Iterable[Answers]
+        if groups is None:
+            answers = (candidate.answer(block, self._ask, every_ensemble=False) for block in blocks)
+        else:  # a group may reach over several blocks, so they are decided on together
+            parts = [candidate.answer(block, None, every_ensemble=True) for block in blocks]
+            answers = [Answers.join(parts)]
+        tables = []
+        for part in answers:
+            _, decision = candidate.model.decide_answers(part, groups)
+            tables.append(answer_table(decision))
+        return np.concatenate(tables)
 
-    def _log(self, live: LoadedModel, candidate: int, ids: list[str | None], side: Side) -> None:
-        columns = zip(ids, *(one.tolist() for one in side[:3]), strict=True)
-        changes = [
-            (which.number, candidate, *answer)
-            for text, *answer in columns
-            if (which := DecisionId.parse(text or ""))
-        ]
-        for at in range(0, len(changes), _WRITTEN_ROWS):
+    def _log(self, pairing: _Pairing, decision_ids: list[str | None], side: Side) -> None:
+        """Store the candidate's answers beside those of the live version that were logged."""
+        live = pairing.live
+        answers, scores = side.answer.tolist(), side.score.tolist()
+        changes = []
+        for text, answer, score, rejected in zip(
+            decision_ids, answers, scores, side.rejected.tolist(), strict=True
+        ):
+            if decision_id := DecisionId.parse(text or ""):
+                changes.append(
+                    (decision_id.number, pairing.candidate.number, answer, score, rejected)
+                )
+        for start in range(0, len(changes), _WRITTEN_ROWS):
+            part = changes[start : start + _WRITTEN_ROWS]
             with taking_turns(self._database) as connection:
-                decision_logs.lock_version(connection, live.name, live.number)
-                part = changes[at : at + _WRITTEN_ROWS]
-                decisions.update_each(connection, live.name, live.number, SHADOW_COLUMNS, part)
+                logged_versions.find(connection, live.name, live.number, lock=True)
+                decisions.update_each(connection, live.name, live.number, _SHADOW_COLUMNS, part)
 
 
-def results(database: Database, live: LoadedModel, candidate: int) -> dict[str, Any]:
-    """In the form of the client's `compare`. `paired` rests on the latest rows with an outcome."""
-    name, model = live.name, live.model
+def _skip_key(live: LoadedModel, candidate: LoadedModel) -> tuple[str, int, int]:
+    """Name a pair of versions by their numbers, which keeps neither of them loaded."""
+    return live.name, live.number, candidate.number
+
+
+def _joined_groups(requests: list[_Request]) -> Ints | None:
+    """Return a group's number for each row of the requests, or None if they are of single rows.
+
+    No group reaches over two requests, even if both use its name.
+    """
+    parts = []
+    earlier_groups = 0
+    for request in requests:
+        pooled = request.scored.pooled
+        if pooled is None:
+            return None
+        parts.append(pooled.codes + earlier_groups)
+        earlier_groups += len(pooled.members)
+    return np.concatenate(parts)
+
+
+def _translated_blocks(rows: Rows, live: Schema, candidate: Schema, size: int) -> Iterator[Rows]:
+    """Yield rows that were read with the `live` schema in the `candidate`'s, `size` at a time."""
+    translate = Translation(live, candidate)
+    for block in rows.blocks(size):
+        if block.unseen is None:
+            cells = np.ascontiguousarray(translate(block.cells))
+            has_unknown_text = (cells[:, list(candidate.vocabularies)] < 0).any()
+            if not has_unknown_text:
+                yield Rows(cells)
+                continue
+        # One of the two has no code for some text, so the candidate must read the text itself.
+        yield encode_records(candidate, block.records(live))
+
+
+def _numbered_as(live: Target, candidate: Target, table: Floats) -> Side:
+    """Return the candidate's answer table as a side whose classes have the live version's numbers.
+
+    A class that the live version lacks gets -1, which matches none of its answers or outcomes.
+    """
+    if isinstance(candidate, Regression):
+        return Side.of(table, True)
+    side = Side.of(table, False)
+    positions = [live.find(label) for label in candidate.classes]
+    numbers = np.array([-1 if position is None else position for position in positions], np.float64)
+    return side._replace(answer=numbers[side.answer.astype(np.int64)])
+
+
+def results(database: Database, live: LoadedModel, candidate: int) -> ShadowComparison:
+    """Compare a version with the version `candidate`, on the traffic that both have decided on.
+
+    The counts cover all of that. The errors and the paired tests rest on the latest outcomes.
+    """
+    name, target = live.name, live.model.target
     with database.reading() as connection:
         totals = tallies.totals(tallies.periods(connection, name, live.number))
-    found = decisions.shadowed(database, name, live.number, candidate, _PAIRED_ROWS)
     counts = {kind: totals[_figure(candidate, kind)].rows for kind in AGREEMENTS}
-    if not (rows := sum(counts.values())):
+    rows = sum(counts.values())
+    if not rows:
         raise NotFoundError(
             f"{name}@{candidate} has scored no rows in the shadow of version {live.number}. "
             f"Run `demur shadow {name}@{candidate}` and wait for traffic, or compare on a file."
         )
-    y, answer, score, reason, its_answer, its_score, its_rejected = found.T
-    sides = Side(answer, score, is_rejection(reason)), Side(its_answer, its_score, its_rejected > 0)
-    summaries = {
-        place: {
-            "model": f"{name}@{number}",
-            "reject_rate": (counts[f"only_{place}_rejects"] + counts["both_reject"]) / rows,
-            "accepted_error": side.accepted_error(y, model.target.regression),
-        }
-        for place, number, side in zip(
-            ("first", "second"), (live.number, candidate), sides, strict=True
+    outcomes, live_side, candidate_side = decision_queries.shadowed(
+        database, name, live.number, candidate, _PAIRED_ROWS
+    )
+
+    def summary(number: int, side: Side, rejected_by_it_alone: int) -> ComparedVersion:
+        """Return the reject rate and the error of one of the two versions."""
+        return ComparedVersion(
+            model=f"{name}@{number}",
+            reject_rate=(rejected_by_it_alone + counts["both_reject"]) / rows,
+            accepted_error=side.accepted_error(outcomes, isinstance(target, Regression)),
         )
-    }
-    return {
-        "rows": rows,
-        "skipped": totals[_figure(candidate, SKIPPED)].rows,
-        "task": "regression" if model.target.regression else "classification",
-        **summaries,
-        "counts": counts,
-        "paired": paired_results(sides, y, model.target, model.policy.costs) if len(y) else None,
-    }
+
+    paired = None
+    if len(outcomes):
+        sides = (live_side, candidate_side)
+        paired = PairedResults(**paired_results(sides, outcomes, target, live.model.policy.costs))
+    return ShadowComparison(
+        rows=rows,
+        skipped=totals[_figure(candidate, SKIPPED)].rows,
+        task=target.task,
+        first=summary(live.number, live_side, counts["only_first_rejects"]),
+        second=summary(candidate, candidate_side, counts["only_second_rejects"]),
+        counts=counts,
+        paired=paired,
+    )

@@ -1,35 +1,48 @@
-"""Count the rows that a worker answers into their columns' bins, and add that to the registry.
+"""Count what a worker answers, for drift and the reject rate, and add that to the registry.
 
-The window of a version is a few blocks, each of them its time and then its counts. It holds the
-latest rows of all workers, so that a change shows as soon after a year as after a day.
+Rows are counted into their columns' bins. A *block* is an array of some rows' counts, after the
+time at which they were counted, in microseconds. A version's *window* is its latest few blocks,
+from all workers, so that a change shows as soon after a year as after a day.
 """
 
 import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from demur.app.registry import tallies
 from demur.app.registry.database import Database
-from demur.app.registry.tallies import Tallies, Tally
-from demur.app.serving.loaded_model import LoadedModel, Scored
+from demur.app.registry.logged_versions import UNNAMED_RULE
+from demur.app.registry.tallies import Tallies, Tally, TallyKey
+from demur.app.serving.loaded_model import LoadedModel
+from demur.app.serving.scored import Scored
 from demur.core.analysis.drift import measure_drift
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.histograms import rows_in
 from demur.core.model import Model
 
-BLOCK_ROWS, WINDOW_ROWS = 500, 1500
-_WAITING_CELLS = 200_000
-_SAMPLED_ROWS, _SAMPLED_CELLS = 2000, 2_000_000  # of a larger request
+WINDOW_ROWS = (
+    1500  # the fewest of the latest rows that drift is measured on, once there are so many
+)
+BLOCK_ROWS = 500  # the window moves on by a block at a time, so a block is a fraction of it
+MICROSECONDS = 1e6  # in a second
+_WAITING_CELLS = 200_000  # wide rows are counted before they fill a block, to bound their memory
+_SAMPLED_ROWS = 2000  # of a larger request; they already fill the window
+_SAMPLED_CELLS = 2_000_000  # and fewer if they are wide, since they are counted on the event loop
 
 
 def latest_blocks(blocks: list[Ints]) -> list[Ints]:
-    """The fewest that hold WINDOW_ROWS, after joining each small one to the next."""
+    """Return the fewest of the latest blocks that hold WINDOW_ROWS, oldest first.
+
+    A block of less than BLOCK_ROWS is first added to the one after it.
+    """
     joined: list[Ints] = []
-    for block in sorted(blocks, key=lambda one: one[0]):
+    for block in sorted(blocks, key=lambda block: block[0]):
         if joined and rows_in(joined[-1]) < BLOCK_ROWS:
-            block = np.concatenate([block[:1], block[1:] + joined.pop()[1:]])
+            counts = block[1:] + joined.pop()[1:]
+            block = np.concatenate([block[:1], counts])
         joined.append(block)
     while sum(map(rows_in, joined[1:])) >= WINDOW_ROWS:
         del joined[0]
@@ -37,84 +50,118 @@ def latest_blocks(blocks: list[Ints]) -> list[Ints]:
 
 
 def blocks_of(model: Model, window: Ints) -> Ints:
-    return window.reshape(-1, 1 + (len(model.histograms.counts) if model.histograms else 0))
+    """Return a version's stored, flat window as [blocks, 1 + counts]."""
+    counts = len(model.histograms.counts) if model.histograms else 0
+    return window.reshape(-1, 1 + counts)
 
 
 @dataclass
-class _Seen:
-    """Of one version, since the last flush."""
+class _Unstored:
+    """The traffic of one version that is not in the registry yet."""
 
     model: Model
-    cells: list[Floats] = field(default_factory=list)  # of requests not yet counted
-    rejected: list[Flags] = field(default_factory=list)
-    rows: int = 0
+    # Requests wait here, so that one call counts many of them.
+    waiting_rows: int = 0
+    waiting_cells: list[Floats] = field(default_factory=list)
+    waiting_rejections: dict[str, list[Flags]] = field(default_factory=lambda: defaultdict(list))
+    # What has been counted.
     blocks: list[Ints] = field(default_factory=list)
-    counted: Tallies = field(default_factory=dict)
+    new_tallies: Tallies = field(default_factory=dict)
 
-    def count(self) -> None:
-        if not self.rows:
+    def count_waiting(self) -> None:
+        """Count the waiting rows into a block, and tally each rule's waiting decisions."""
+        if not self.waiting_rows:
             return
-        now, rejected = time.time(), float(np.concatenate(self.rejected).sum())
-        tally = Tally(self.rows, rejected, rejected)
-        tallies.count_into(self.counted, int(now // tallies.HOUR), tallies.REJECTED, tally)
-        if reference := self.model.histograms:
-            counts = reference.count(self.model.schema, np.concatenate(self.cells))
-            self.blocks = latest_blocks([*self.blocks, np.append(int(now * 1e6), counts)])
-        self.cells, self.rejected, self.rows = [], [], 0
+        now = time.time()
+        for rule, flags in self.waiting_rejections.items():
+            rejected = np.concatenate(flags)
+            total = float(rejected.sum())
+            key = TallyKey(tallies.hour_of(now), rule, tallies.REJECTED)
+            tallies.count_into(self.new_tallies, key, Tally(len(rejected), total, total))
+        if self.model.histograms:
+            cells = np.concatenate(self.waiting_cells)
+            counts = self.model.histograms.count(self.model.schema, cells)
+            self.blocks = latest_blocks([*self.blocks, np.append(int(now * MICROSECONDS), counts)])
+        self.waiting_rows = 0
+        self.waiting_cells.clear()
+        self.waiting_rejections.clear()
 
 
 class Traffic:
+    """One worker's counts. Requests add to them in memory, and `flush` stores them."""
+
     def __init__(self, database: Database) -> None:
+        """Begin with nothing counted."""
         self._database = database
-        self._seen: dict[tuple[str, int], _Seen] = {}
-        self._counting, self._flushing = threading.Lock(), threading.Lock()
+        self._unstored: dict[tuple[str, int], _Unstored] = {}  # by the model's name and the number
+        self._counting = threading.Lock()  # guards `_unstored`, and is never held for the registry
+        self._flushing = threading.Lock()
 
     def see(self, loaded: LoadedModel, scored: Scored) -> None:
-        """The whole decision. It is never split between blocks, since a file may be sorted."""
-        cells, version = scored.rows.cells, (loaded.name, loaded.number)
-        if (count := len(cells)) > BLOCK_ROWS:
-            most = max(BLOCK_ROWS, min(_SAMPLED_ROWS, _SAMPLED_CELLS // loaded.columns))
-            cells = cells[np.random.default_rng().choice(count, min(most, count), replace=False)]
+        """Count a whole decision, of all the requests that share it.
+
+        Drift counts single rows, and the reject rate counts decisions under their rule. A request
+        is never split between blocks, since a file may be sorted.
+        """
+        cells = scored.pooled.rows.cells if scored.pooled else scored.rows.cells
+        rows = len(cells)
+        if rows > BLOCK_ROWS:
+            cells = _sample(cells)
+        version = (loaded.name, loaded.number)
         with self._counting:
-            if (seen := self._seen.get(version)) is None:
-                seen = self._seen[version] = _Seen(loaded.model)
-            seen.cells.append(cells)
-            seen.rejected.append(scored.decision.rejected)
-            seen.rows += count
-            if seen.rows >= BLOCK_ROWS or seen.rows * loaded.columns >= _WAITING_CELLS:
-                seen.count()
+            unstored = self._unstored.get(version)
+            if unstored is None:
+                unstored = self._unstored[version] = _Unstored(loaded.model)
+            unstored.waiting_cells.append(cells)
+            unstored.waiting_rejections[scored.decision.rule].append(scored.decision.rejected)
+            unstored.waiting_rows += rows
+            waiting_rows = unstored.waiting_rows
+            if waiting_rows >= BLOCK_ROWS or waiting_rows * loaded.columns >= _WAITING_CELLS:
+                unstored.count_waiting()
 
     def flush(self) -> None:
+        """Add the counts to the registry. What cannot be stored waits for the next time."""
         with self._flushing:
-            for version in list(self._seen):
+            for name, number in list(self._unstored):
                 with self._counting:
-                    seen = self._seen.pop(version)
-                seen.count()
+                    unstored = self._unstored.pop((name, number))
+                unstored.count_waiting()
                 try:
-                    self._store(*version, seen)
+                    self._store(name, number, unstored)
                 except Exception:
-                    self._keep(version, seen)
+                    self._put_back(name, number, unstored)
                     raise
 
-    def _keep(self, version: tuple[str, int], failed: _Seen) -> None:
+    def _put_back(self, name: str, number: int, failed: _Unstored) -> None:
+        """Add counts that could not be stored to whatever their version has had since."""
         with self._counting:
-            seen = self._seen.setdefault(version, _Seen(failed.model))
-            seen.blocks = latest_blocks([*failed.blocks, *seen.blocks])
-            for (hour, figure), tally in failed.counted.items():
-                tallies.count_into(seen.counted, hour, figure, tally)
+            unstored = self._unstored.setdefault((name, number), _Unstored(failed.model))
+            unstored.blocks = latest_blocks([*failed.blocks, *unstored.blocks])
+            for key, tally in failed.new_tallies.items():
+                tallies.count_into(unstored.new_tallies, key, tally)
 
-    def _store(self, name: str, number: int, seen: _Seen) -> None:
-        model, counted = seen.model, dict(seen.counted)
-
-        def extended(window: Ints) -> Ints:
-            return np.array(latest_blocks([*blocks_of(model, window), *seen.blocks]), np.int64)
-
-        if not counted:
+    def _store(self, name: str, number: int, unstored: _Unstored) -> None:
+        """Add a version's counts to its window and tallies, and tally how many columns drifted."""
+        if not unstored.new_tallies:
             return
+        model = unstored.model
+        new_tallies = dict(unstored.new_tallies)  # a copy, since the transaction may fail
+
+        def with_new_blocks(window: Ints) -> Ints:
+            """Return the stored window, moved on by the blocks of this worker."""
+            return np.array(latest_blocks([*blocks_of(model, window), *unstored.blocks]), np.int64)
+
         with self._database.transaction(write=True) as connection:
-            window = tallies.change_window(connection, name, number, extended)
+            blocks = tallies.change_window(connection, name, number, with_new_blocks)
             if model.histograms:
-                drift = measure_drift(model.histograms, model.schema, window[:, 1:].sum(axis=0))
-                hour = int(time.time() // tallies.HOUR)
-                counted[hour, tallies.DRIFTED] = Tally(1, float(drift.drifted.sum()))
-            tallies.add(connection, name, number, counted)
+                drift = measure_drift(model.histograms, model.schema, blocks[:, 1:].sum(axis=0))
+                key = TallyKey(tallies.hour_of(time.time()), UNNAMED_RULE, tallies.DRIFTED)
+                new_tallies[key] = Tally(1, float(drift.drifted.sum()))
+            tallies.add(connection, name, number, new_tallies)
+
+
+def _sample(cells: Floats) -> Floats:
+    """Return a random sample of a large request's [rows, columns], of at least BLOCK_ROWS."""
+    rows, columns = cells.shape
+    most = max(BLOCK_ROWS, min(_SAMPLED_ROWS, _SAMPLED_CELLS // columns))
+    return cells[np.random.default_rng().choice(rows, min(most, rows), replace=False)]

@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the tables of an empty registry, and the one row that counts its changes."""
     op.create_table(
         "blobs",
         sa.Column("digest", sa.String(length=64), nullable=False),

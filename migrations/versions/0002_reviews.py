@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Create the tables for the queues' settings and for the rows under review."""
     op.create_table(
         "queues",
         sa.Column("model", sa.String(length=64), nullable=False),

@@ -8,6 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    """Create the table of who is signed in."""
     op.create_table(
         "sign_ins",
         sa.Column("hash", sa.String(length=64), nullable=False),

@@ -10,10 +10,12 @@ down_revision = "0003"
 
 
 def _required(name: str, kind: Any) -> sa.Column[Any]:
+    """Return a column that may not be null."""
     return sa.Column(name, kind, nullable=False)
 
 
 def _by_version(name: str, key: list[str], *columns: sa.Column[Any], **options: Any) -> None:
+    """Create a table whose primary key is a model's name, a version's number, and `key`."""
     op.create_table(
         name,
         _required("model", sa.String(64)),
@@ -25,6 +27,7 @@ def _by_version(name: str, key: list[str], *columns: sa.Column[Any], **options: 
 
 
 def _partial_index(where: str, *columns: str) -> None:
+    """Create an index of only those decisions that meet the SQL condition `where`."""
     op.create_index(
         op.f(f"ix_decisions_{'_'.join(columns)}"),
         "decisions",
@@ -35,6 +38,7 @@ def _partial_index(where: str, *columns: str) -> None:
 
 
 def upgrade() -> None:
+    """Add two columns to the history, and create the tables of the log and the monitor."""
     op.add_column("events", sa.Column("alias", sa.String(64)))
     op.add_column("events", sa.Column("file", sa.Text()))
     op.create_table(

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scipy.stats import binomtest
 
 from demur.app.registry import tables as t
+from tests.altered import with_row_rule
 from tests.monitoring.conftest import (
     OTHER,
     accepted,
@@ -127,7 +128,7 @@ def test_errors_that_are_reported_first_raise_no_lasting_alarm(client, certified
 
 def test_a_certified_class_is_watched_on_its_own(client, certified):
     held = replace(certified.certificate, max_error=0.5, max_miss={"bad": 0.02})
-    upload(client, "loans", replace(certified, certificate=held))
+    upload(client, "loans", with_row_rule(certified, certificate=held))
     set_log(client, enabled=True)
     answers = predict(client, applications(800))
     give(client, labelled(answers, [a["label"] if k % 4 else "bad" for k, a in enumerate(answers)]))

@@ -54,6 +54,11 @@ def test_a_bad_request_among_good_ones_fails_alone(client, loan_model):
     ).conf.tolist()
 
 
+def test_rows_that_are_merged_after_an_empty_request_count_once(client):
+    at_once(client, [{"rows": []}, {"rows": records(loans(2, seed=2)[0])[:1]}])
+    assert client.get("/v1/models/loans/monitor").json()["reject_rate"]["rows"] == 1
+
+
 def test_too_many_large_requests_are_refused_while_small_ones_pass(client):
     rows = records(loans(1000)[0])
     *large, small = at_once(client, [{"rows": rows}] * 20 + [{"rows": rows[:1]}])

@@ -7,7 +7,7 @@ import numpy as np
 from demur.app.api.oip import tensors
 from demur.app.errors import MalformedError
 from demur.app.registry.decisions import key_text
-from demur.app.serving.referral import Keys
+from demur.app.serving.scored import Keys
 from demur.core.data.rows import Rows
 from demur.core.data.schema import TEXT, Schema
 from demur.core.errors import InputError

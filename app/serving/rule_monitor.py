@@ -1,0 +1,286 @@
+"""Judge the decisions that were made under one rule against what that rule promises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from demur.app import formatting
+from demur.app.registry import tallies
+from demur.app.registry.database import timestamp
+from demur.app.registry.tallies import Periods, Tally
+from demur.app.schemas.monitor import (
+    DecisionCounts,
+    Estimate,
+    JudgedEstimate,
+    Period,
+    RejectRate,
+    RuleReport,
+    Status,
+)
+from demur.core.analysis.drift import FEWEST_ROWS
+from demur.core.analysis.promises import NORMAL_RELATIVE_VARIANCE, Promise, Promises
+from demur.core.analysis.sequential import watch
+from demur.core.arrays import Floats
+from demur.core.deciding.certificate import rows_needed
+from demur.core.deciding.rule import Rule
+from demur.core.ranges import binomial_range, gamma_range
+from demur.core.tasks import Regression, Target
+
+_NEARLY_ALL = 0.9  # with outcomes for fewer of the decisions, how they were chosen can matter
+_LIMIT_MARGIN = 1e-6  # the sequential test needs a limit strictly between 0 and 1
+_TINY = 1e-300  # stands in for a divisor of 0
+# Each field of a share's complement, and the field of the share that it is 1 minus.
+_COMPLEMENTED_FIELDS = {
+    "estimate": "estimate",
+    "lower": "upper",
+    "upper": "lower",
+    "promised": "promised",
+    "limit": "limit",
+}
+
+
+class RuleCounts(NamedTuple):
+    """What the registry has counted of the decisions under one rule of one version."""
+
+    logged: int
+    periods: Periods
+    sequences: dict[str, Floats]  # by figure, for those that the rule promises
+
+
+class _Figure(NamedTuple):
+    """One of the figures that outcomes give."""
+
+    description: str  # as the subject of a sentence
+    unit: float | None = None  # of a root mean square, whose losses are in this unit; else a share
+
+
+def promises_by_figure(promises: Promises) -> dict[str, Promise]:
+    """Return a rule's promises by the name of the figure that each is tested on."""
+    by_figure = {tallies.miss(position): promise for position, promise in promises.misses.items()}
+    if promises.error:
+        by_figure[tallies.ERROR] = by_figure[tallies.AUDIT] = promises.error
+    if promises.outside:
+        by_figure[tallies.OUTSIDE] = promises.outside
+    return by_figure
+
+
+@dataclass(frozen=True)
+class RuleMonitor:
+    """Turns the counts of one rule of a model into estimates, tests and a status."""
+
+    target: Target
+    rule: Rule
+    promises: Promises
+
+    @property
+    def _noun(self) -> str:
+        """What the rule decides on."""
+        return f"{self.rule.unit}s"
+
+    @cached_property
+    def _figures(self) -> dict[str, _Figure]:
+        """The figures that outcomes give for this task, by their names in the tallies."""
+        target, noun = self.target, self._noun
+        if isinstance(target, Regression):
+            unit = target.spread
+            of_task = {tallies.OUTSIDE: _Figure("The share of outcomes outside their interval")}
+        else:
+            unit = None
+            of_task = {
+                tallies.miss(position): _Figure(f"The share of {key!r} {noun} missed")
+                for position, key in enumerate(target.keys)
+            }
+        return {
+            tallies.ERROR: _Figure(f"The {target.error_name} among accepted {noun}", unit),
+            tallies.AUDIT: _Figure(f"The {target.error_name} among audited {noun}", unit),
+            **of_task,
+        }
+
+    def report(self, counts: RuleCounts, drift_checks: Mapping[int, Tally | None]) -> RuleReport:
+        """Return the rule's figures, their tests and its status.
+
+        `drift_checks` has every period of the version's history, with its tally of drift.
+        """
+        totals = tallies.totals(counts.periods)
+        promised = promises_by_figure(self.promises)
+        judged = {
+            name: self._judge(figure, totals[name], promised.get(name), counts.sequences.get(name))
+            for name, figure in self._figures.items()
+        }
+        with_outcome = totals[tallies.OUTCOME].rows
+        share = with_outcome / counts.logged if counts.logged else None
+        status, notes = self._status_and_notes(judged, share)
+        expected_rate = self.rule.quality.reject_rate if self.rule.quality else None
+        observed_rate = self._estimate(totals[tallies.REJECTED])
+        return RuleReport(
+            status=status,
+            notes=notes,
+            decisions=DecisionCounts(logged=counts.logged, with_outcome=with_outcome, share=share),
+            **self._as_fields(judged),
+            reject_rate=RejectRate(**dict(observed_rate), expected=expected_rate),
+            history=[
+                self._period(hour, counts.periods.get(hour, {}), drift)
+                for hour, drift in drift_checks.items()
+            ],
+        )
+
+    def _estimate(self, tally: Tally, unit: float | None = None) -> Estimate:
+        """Return a tally's mean loss with its 95% range, or with a `unit`, its root mean square."""
+        if not tally.rows:
+            return Estimate(estimate=None, lower=None, upper=None, rows=0)
+        mean = max(tally.total / tally.rows, 0)  # corrections can leave a rounding error below 0
+        independent_rows = tally.rows / self.promises.design_effect
+        if unit is None:
+            lower, upper = binomial_range(mean, independent_rows)
+            return Estimate(estimate=mean, lower=lower, upper=upper, rows=tally.rows)
+        # A few errors show little of their tail, so they are taken to vary at least as normal ones.
+        observed_variance = tally.squares / tally.rows / max(mean**2, _TINY) - 1
+        relative_variance = max(observed_variance, NORMAL_RELATIVE_VARIANCE)
+        lower, upper = gamma_range(mean, relative_variance, independent_rows)
+        return Estimate(
+            estimate=unit * mean**0.5,
+            lower=unit * lower**0.5,
+            upper=unit * upper**0.5,
+            rows=tally.rows,
+        )
+
+    def _judge(
+        self, figure: _Figure, tally: Tally, promise: Promise | None, sequence: Floats | None
+    ) -> JudgedEstimate:
+        """Estimate a figure, and test any promise on its `sequence` of [blocks, 2].
+
+        A promise is broken once the sequential test raises its alarm. It holds only on enough rows
+        to have shown otherwise, and not while the figure's whole range lies above the limit.
+        """
+        estimate = self._estimate(tally, figure.unit)
+        if promise is None or sequence is None:
+            blank = dict.fromkeys(JudgedEstimate.model_fields)
+            return JudgedEstimate.model_validate(blank | dict(estimate))
+        limit = self._limit_of_sequence(figure, promise)
+        design_effect = self.promises.design_effect
+        alarm = watch(sequence[:, 0], sequence[:, 1], limit, design_effect)
+        enough_rows = estimate.rows >= max(rows_needed(limit) * design_effect, FEWEST_ROWS)
+        status: Status = "unknown"
+        if alarm.after:
+            status = "broken"
+        elif enough_rows and not _lies_above(estimate, promise.limit):
+            status = "holding"
+        return JudgedEstimate(
+            **dict(estimate),
+            promised=promise.value,
+            limit=promise.limit,
+            source=promise.source,
+            status=status,
+            evidence=alarm.evidence,
+            alarm_after=alarm.after,
+        )
+
+    def _limit_of_sequence(self, figure: _Figure, promise: Promise) -> float:
+        """Return a promise's limit on the scale of its sequence, whose losses go from 0 to 1."""
+        limit = promise.limit
+        if figure.unit is not None:
+            limit = (limit / figure.unit) ** 2 / self.promises.largest_loss
+        return min(max(limit, _LIMIT_MARGIN), 1 - _LIMIT_MARGIN)
+
+    def _status_and_notes(
+        self, judged: Mapping[str, JudgedEstimate], share: float | None
+    ) -> tuple[Status, list[str]]:
+        """Return the status, and sentences that say why. `share` of the log has an outcome."""
+        if share is None:
+            return "unknown", ["This version has logged no decisions, so it can get no outcomes."]
+        status: Status
+        if notes := self._broken_promises(judged):
+            status = "broken"
+        elif notes := self._doubts(judged):
+            status = "unknown"
+        else:
+            status, notes = "holding", ["The outcomes so far agree with the promise."]
+        only_audits = judged[tallies.AUDIT].rows >= judged[tallies.ERROR].rows
+        if 0 < share < _NEARLY_ALL and not only_audits:
+            notes.append(
+                f"Only {share:.1%} of the decisions have an outcome. Unless those are a random "
+                "sample, as audits are, they may mislead."
+            )
+        return status, notes
+
+    def _broken_promises(self, judged: Mapping[str, JudgedEstimate]) -> list[str]:
+        """Return a sentence for each figure whose test has raised the alarm."""
+        return [
+            f"{figure.description} rose above {_limit_text(figure, judged[name])}. "
+            f"That showed after {judged[name].alarm_after:,} outcomes."
+            for name, figure in self._figures.items()
+            if judged[name].status == "broken"
+        ]
+
+    def _doubts(self, judged: Mapping[str, JudgedEstimate]) -> list[str]:
+        """Return a sentence for each reason why the promise cannot yet be said to hold."""
+        doubts = []
+        for name, figure in self._figures.items():
+            estimate = judged[name]
+            if estimate.status != "unknown":
+                continue
+            # The error and certified misses must be judged. Audits and the rest may lack rows.
+            is_certified = estimate.source == "certificate" and name != tallies.AUDIT
+            if _lies_above(estimate, estimate.limit):
+                doubts.append(
+                    f"{figure.description} looks higher than {_limit_text(figure, estimate)}, "
+                    "but that is not yet proved."
+                )
+            elif name == tallies.ERROR or is_certified:
+                doubts.append(
+                    f"{figure.description} cannot be judged on {estimate.rows:,} outcomes."
+                )
+        if self.promises.error is None:
+            doubts.append(f"This version promises no error. Calibrate it on labelled {self._noun}.")
+        return doubts
+
+    def _period(self, hour: int, counted: Mapping[str, Tally], drift: Tally | None) -> Period:
+        """Return the figures of the period that begins at `hour`, from its tallies by figure."""
+        estimates = {
+            name: self._estimate(counted.get(name, Tally()), figure.unit)
+            for name, figure in self._figures.items()
+        }
+        return Period.model_validate(
+            {
+                "from": timestamp(hour * tallies.HOUR),
+                **self._as_fields(estimates),
+                "reject_rate": self._estimate(counted.get(tallies.REJECTED, Tally())),
+                "drifted_columns": drift.total / drift.rows if drift else None,
+            }
+        )
+
+    def _as_fields(self, estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+        """Turn estimates by their names in the tallies into the fields of a report or a period."""
+        outside = estimates.get(tallies.OUTSIDE)
+        return {
+            "accepted_error": estimates[tallies.ERROR],
+            "audits": estimates[tallies.AUDIT],
+            "misses": {
+                key: estimates[tallies.miss(position)]
+                for position, key in enumerate(self.target.keys)
+            },
+            "interval_coverage": _as_coverage(outside) if outside else None,
+        }
+
+
+def _lies_above(estimate: Estimate, limit: float | None) -> bool:
+    """Say whether an estimate's whole range lies above a limit. Without either, it does not."""
+    return estimate.lower is not None and limit is not None and estimate.lower > limit
+
+
+def _limit_text(figure: _Figure, estimate: JudgedEstimate) -> str:
+    """Write a figure's limit for a sentence: as a percentage, or in the target's unit."""
+    if figure.unit is None:
+        return formatting.percent(estimate.limit)
+    return formatting.figure(estimate.limit)
+
+
+def _as_coverage(outside: Estimate) -> Estimate:
+    """Turn the share of outcomes outside their interval into the share inside, with any promise."""
+    complements = {
+        field: 1 - value
+        for field, source in _COMPLEMENTED_FIELDS.items()
+        if (value := getattr(outside, source, None)) is not None
+    }
+    return outside.model_copy(update=complements)
