@@ -12,14 +12,15 @@ from sklearn.datasets import load_iris
 from demur.app.cli.summary import print_summary, train_with_progress
 from demur.app.registry.keys import admin_key_file
 from demur.app.settings import Settings
+from demur.core.calibration.dials import Dials
 from demur.core.datasets.training_set import training_set
 from demur.core.formats.model_file import load
 from demur.core.training.plan import Plan
 
 _COLUMNS = ("sepal_length", "sepal_width", "petal_length", "petal_width")
 _PLANS = {
-    "iris": Plan(seed=0, reject_rate=0.1),
-    "iris-paper": Plan(seed=0, committee=False, ensemble_reject_rate=0.2),
+    "iris": Plan(seed=0, dials=Dials(reject_rate=0.1)),
+    "iris-paper": Plan(seed=0, committee=False, dials=Dials(ensemble_reject_rate=0.2)),
 }
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from demur.app.cli.shared_options import WAVEFORMS, named_numbers, option
+from demur.core.calibration.dials import Dials
 from demur.core.errors import OptionError
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class RoleOptions:
     def roles(self, plan: "Plan") -> "Roles":
         from demur.app.batch.training_data import Roles
 
-        classes_meant = bool(plan.costs or plan.max_miss) or plan.max_error is not None
+        classes_meant = bool(plan.costs) or plan.dials.certifies
         return Roles(
             target=self.target,
             regression=self.task == "regression" if self.task or classes_meant else None,
@@ -161,9 +162,11 @@ class PlanOptions:
             cascade=not self.no_cascade,
             strategy=self.strategy,
             costs=named_numbers("--cost", self.cost),
-            reject_rate="auto" if self.reject_rate is None else self.reject_rate,
-            max_error=self.max_error,
-            max_miss=named_numbers("--max-miss", self.max_miss),
-            ensemble_reject_rate=self.ensemble_reject_rate,
+            dials=Dials(
+                reject_rate=self.reject_rate,
+                max_error=self.max_error,
+                max_miss=named_numbers("--max-miss", self.max_miss),
+                ensemble_reject_rate=self.ensemble_reject_rate,
+            ),
             seed=self.seed,
         )

@@ -18,23 +18,14 @@ from demur.core.kernels.network import ACTIVATIONS
 from demur.core.learners.networks import LOSSES
 from demur.core.representations.base import Representation
 from demur.core.representations.design import design_step, fit_design
-from demur.core.representations.tabular import raw
-from demur.core.training import recipes
 from demur.core.training.bootstraps import RESIDUAL
 from demur.core.training.machine import train_model
 from demur.core.training.plan import Plan
+from demur.core.training.representations import REPRESENTATIONS
 from demur.core.training.search import Recipe
+from demur.core.training.shape import Shape
+from demur.core.training.solvers import SOLVERS, Tuning, stage
 
-SOLVERS = ("adam", "bfgs", "ridge", "trees", "boosting")
-_OF_ADAM = ("column_decay", "batch_size", "learning_rate")
-_OF_NETWORKS = ("hidden", "activation", "loss", "noise", "epochs", "initial_range", *_OF_ADAM)
-_UNUSED = {
-    "adam": (),
-    "bfgs": _OF_ADAM,
-    "ridge": _OF_NETWORKS,
-    "trees": (*_OF_NETWORKS, "weight_decay"),
-    "boosting": (*_OF_NETWORKS[:-1], "weight_decay"),
-}
 _BY_COLUMN = ("raw", "scaled", "standard", "ranks")  # each feature stems from one column
 _RANGES = {
     "weight_decay": (0, 1e6),
@@ -132,7 +123,7 @@ class EnsembleEstimator(ModelEstimator):
     def recipe(self, data: TrainingSet) -> Recipe:
         """The settings, checked, with a search over those left at "auto"."""
         label, representation = self._representation()
-        recipe = self._search(recipes.Shape.of(data), label)
+        recipe = self._search(Shape.of(data))
         settings = self._settings() | self._noise(data, label) | self._extras(data, label)
         self._refuse_unused(data)
         known = {field.name for field in fields(recipe.learner)}
@@ -151,7 +142,7 @@ class EnsembleEstimator(ModelEstimator):
         )
 
     def _refuse_unused(self, data: TrainingSet) -> None:
-        unused = dict.fromkeys(_UNUSED[self.solver], f"solver={self.solver!r}")
+        unused = dict.fromkeys(SOLVERS[self.solver].ignores, f"solver={self.solver!r}")
         if self.penalty is None:
             unused["penalty_weight"] = "no penalty"
         if data.target.regression and self.loss != "squared":
@@ -172,24 +163,17 @@ class EnsembleEstimator(ModelEstimator):
     def _representation(self) -> tuple[str, Representation]:
         if isinstance(self.representation, ExploratoryProjectionPursuit):
             return "pursuit", self.representation.represent
-        known = recipes.REPRESENTATIONS | {"raw": raw}
+        known = REPRESENTATIONS
         label = one_of("representation", self.representation, tuple(known))
         return label, known[label]
 
-    def _search(self, shape: recipes.Shape, label: str) -> Recipe:
+    def _search(self, shape: Shape) -> Tuning:
         """The solver's starting point and stages."""
-        label = label if label in recipes.REPRESENTATIONS else "standard"
-        recipe = {
-            "adam": recipes.network_recipe(label, shape),
-            "bfgs": recipes.bfgs_recipe(label),
-            "ridge": recipes.ridge_recipe(label),
-            "trees": recipes.forest_recipe(label, shape),
-            "boosting": recipes.boosting_recipe(label, shape),
-        }[one_of("solver", self.solver, SOLVERS)]
+        recipe = SOLVERS[one_of("solver", self.solver, tuple(SOLVERS))].tuning(shape)
         if self.penalty is None:
             return recipe
-        weights = recipes.stage("penalty_weight", 0.01, 0.1, 1.0)
-        return replace(recipe, stages=[*recipe.stages, weights])
+        weights = stage("penalty_weight", 0.01, 0.1, 1.0)
+        return recipe._replace(stages=[*recipe.stages, weights])
 
     def _settings(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in _RANGES}

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
+from demur.core.calibration.dials import Dials
 from demur.core.data.validation import is_auto, one_of
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import check_ensemble_name
@@ -71,6 +72,7 @@ class MachineEstimator(ModelEstimator):
             "channels": () if channels is None else tuple(map(str, channels)),
         }
         data = self._training_set(X, y, groups, time, sample_weight=sample_weight, **reading)
+        rate: Any = None if is_auto(self.reject_rate) else self.reject_rate
         plan = Plan(
             default_recipes if self.ensembles == "auto" else self._recipes,
             self.n_members,
@@ -79,9 +81,7 @@ class MachineEstimator(ModelEstimator):
             cascade=bool(self.cascade),
             strategy=self.strategy,
             costs=self.costs,
-            reject_rate=self.reject_rate,
-            max_error=self.max_error,
-            max_miss=self.max_miss,
+            dials=Dials(rate, self.max_error, self.max_miss),
             seed=self._seed(),
             n_jobs=self.n_jobs,
         )

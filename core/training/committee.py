@@ -1,4 +1,4 @@
-"""The committee's weights: non-negative least squares on out-of-bag answers."""
+"""Find the committee's weights, by non-negative least squares on out-of-bag answers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,57 +9,87 @@ from scipy.optimize import nnls
 from demur.core.arrays import Floats
 from demur.core.training.votes import Votes
 
-_PRIOR_ROWS = 12.0  # how many rows' worth of evidence the prior counts for
-# A part is not worth its time when serving if its weight is below this, or below so much of its
-# share of the cost.
-_LEAST_WEIGHT, _FOR_ITS_COST = 0.03, 0.4
-_OUTPUTS_AT_ONCE = 16
-_TRUSTED = 0.45  # a part with so much of the prior stays, whatever it costs
+_PRIOR_ROWS = 12.0  # the prior counts as this many rows, so it only matters where rows are few
+_LEAST_WEIGHT = 0.03  # a part with less barely moves the answer, and is not worth scoring
+_WEIGHT_PER_COST = 0.4  # a dear part must also weigh this much of its share of the scoring cost
+_TRUSTED_PRIOR = 0.45  # a part with about half of the prior stays, whatever it costs
+_OUTPUTS_AT_ONCE = 16  # bounds the memory that many classes take
+_LEAST_LOSS = 1e-3  # keeps the scale finite where a part makes no error
+_LEAST_EIGENVALUE = 1e-9  # taking out the variance can leave the products indefinite
 
 
 def blend_weights(
-    parts: Sequence[Votes], targets: Floats, weights: Floats, prior: Floats, costs: Floats
+    parts: Sequence[Votes], targets: Floats, row_weights: Floats, prior: Floats, costs: Floats
 ) -> Floats:
-    """Weights that sum to 1, drawn towards `prior` where rows are few.
+    """Return the weights [parts], with sum 1, whose blend has the least squared loss.
 
-    A row has only a third of the members out of bag, which would count against noisy ensembles. So
-    the 1/Q law takes out the variance that the full ensemble will not have.
+    `targets` are [rows, outputs]. The weights are drawn towards `prior` [parts] where rows are few.
+    A part whose weight does not justify its scoring cost, in `costs` [parts], gets none.
     """
-    first = parts[0]
-    root = np.sqrt(weights * (first.counts >= 2))
-    residuals = np.array([((part.mean - targets.T) * root).ravel() for part in parts], np.float64)
-    excess = first.excess(first.members).clip(0) / np.maximum(first.counts - 1, 1)
-    scale = (root * np.sqrt(excess)).astype(np.float32)
-    products = residuals @ residuals.T
-    for at in range(0, len(first.values), _OUTPUTS_AT_ONCE):
-        some = (replace(part, values=part.values[at : at + _OUTPUTS_AT_ONCE]) for part in parts)
-        deviations = np.array([(part.deviations() * scale).ravel() for part in some])
-        products -= deviations @ deviations.T
-    products /= max(np.diag(products).min(), 1e-3)
-    pull = np.eye(len(parts)) - prior[:, None]
-    products += _PRIOR_ROWS / max(int(np.count_nonzero(root)), 1) * pull.T @ pull
-    kept = np.ones(len(parts), np.bool_)
-    while True:
-        blend = np.zeros(len(parts))
-        blend[kept] = _on_simplex(products[np.ix_(kept, kept)])
-        least = np.maximum(_LEAST_WEIGHT, _FOR_ITS_COST * costs / costs[blend > 0].sum())
-        least[prior > _TRUSTED] = _LEAST_WEIGHT
-        weakest = np.where(kept, blend / least, np.inf).argmin()
-        if blend[weakest] >= min(least[weakest], blend.max()):
-            return blend
-        kept[weakest] = False
-
-
-def _on_simplex(products: Floats) -> Floats:
-    """Minimise w'Pw over w >= 0 with sum 1: fit the sum as one more equation, then rescale."""
-    values, vectors = np.linalg.eigh(products)
-    root = (vectors * np.sqrt(values.clip(1e-9))).T
-    weights = nnls(np.vstack([root, np.ones(len(root))]), np.append(np.zeros(len(root)), 1))[0]
-    return np.asarray(weights / weights.sum())
+    root_weights = np.sqrt(row_weights * parts[0].usable)
+    products = _error_products(parts, targets, root_weights)
+    products /= max(np.diag(products).min(), _LEAST_LOSS)
+    # For weights w with sum 1, `from_prior @ w` is w - prior.
+    from_prior = np.eye(len(parts)) - prior[:, None]
+    n_rows = max(int(np.count_nonzero(root_weights)), 1)
+    products += _PRIOR_ROWS / n_rows * from_prior.T @ from_prior
+    return _without_weak_parts(products, prior, costs)
 
 
 def blended(parts: Sequence[Votes], weights: Floats) -> Votes:
+    """Return the committee's votes: each member's is the weighted sum of its votes in the parts."""
     values = sum(
         np.float32(weight) * part.values for weight, part in zip(weights, parts, strict=True)
     )
     return replace(parts[0], values=np.asarray(values))
+
+
+def _error_products(parts: Sequence[Votes], targets: Floats, root_weights: Floats) -> Floats:
+    """Return the matrix P [parts, parts] for which w'Pw is the squared loss of the blend w.
+
+    `root_weights` [rows] are the square roots of the rows' weights. A row has only a third of the
+    members out of bag, which would count against noisy ensembles. So the 1/Q law takes out the
+    variance that the full ensemble will not have.
+    """
+    residuals = np.array(
+        [((part.mean - targets.T) * root_weights).ravel() for part in parts], np.float64
+    )
+    products: Floats = residuals @ residuals.T
+
+    first = parts[0]  # all parts have the same voters
+    excess = first.excess(first.members).clip(0) / np.maximum(first.counts - 1, 1)
+    scale = (root_weights * np.sqrt(excess)).astype(np.float32)
+    for start in range(0, len(first.values), _OUTPUTS_AT_ONCE):
+        outputs = slice(start, start + _OUTPUTS_AT_ONCE)
+        chunks = (replace(part, values=part.values[outputs]) for part in parts)
+        deviations = np.array([(chunk.deviations() * scale).ravel() for chunk in chunks])
+        products -= deviations @ deviations.T
+    return products
+
+
+def _without_weak_parts(products: Floats, prior: Floats, costs: Floats) -> Floats:
+    """Solve for the weights [parts], dropping the weakest part until each is worth its cost."""
+    in_blend = np.ones(len(products), np.bool_)
+    while True:
+        weights = np.zeros(len(products))
+        weights[in_blend] = _minimise_on_simplex(products[np.ix_(in_blend, in_blend)])
+        required = np.maximum(_LEAST_WEIGHT, _WEIGHT_PER_COST * costs / costs[weights > 0].sum())
+        required[prior > _TRUSTED_PRIOR] = _LEAST_WEIGHT
+        weakest = np.where(in_blend, weights / required, np.inf).argmin()
+        # The heaviest part always stays.
+        if weights[weakest] >= min(required[weakest], weights.max()):
+            return weights
+        in_blend[weakest] = False
+
+
+def _minimise_on_simplex(products: Floats) -> Floats:
+    """Return the non-negative weights w, with sum 1, that minimise w'Pw for these products P.
+
+    The sum is fitted as one more equation, and the solution is then rescaled.
+    """
+    eigenvalues, eigenvectors = np.linalg.eigh(products)
+    root = (eigenvectors * np.sqrt(eigenvalues.clip(_LEAST_EIGENVALUE))).T
+    equations = np.vstack([root, np.ones(len(root))])
+    right_side = np.append(np.zeros(len(root)), 1)
+    weights, _ = nnls(equations, right_side)
+    return np.asarray(weights / weights.sum())

@@ -1,4 +1,4 @@
-"""Fit the reference for drift, allowing for rows that are tied together."""
+"""Fit the histograms that drift is measured against, allowing for rows that are tied together."""
 
 from dataclasses import replace
 
@@ -10,31 +10,52 @@ from demur.core.datasets.training_set import TrainingSet
 from demur.core.ranges import Clusters
 from demur.core.training.splits import clusters_of
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 10_000_000
+_MOST_ROWS = 20_000  # more would barely change a histogram
+_MOST_CELLS = 10_000_000  # bounds the time that a wide table takes
+_ROWS_AT_ANY_WIDTH = 1000  # fewer would leave too few in each bin
+_TAILS = [0.1, 0.9]  # the quantiles beyond which a value counts as low or high
 
 
 def fit_histograms(data: TrainingSet) -> Histograms | None:
-    """It draws from a generator of its own, so that it changes no model's weights."""
-    most = min(_MOST_ROWS, max(_MOST_CELLS // len(data.schema.names), 1000))
-    rows = np.random.default_rng(0).permutation(len(data))[:most]
-    cells, clusters = data.cells[rows], clusters_of(data, rows)
-    found = histograms_of(data.schema, cells, data.timeline.column if data.timeline else None)
-    if found is None or (clusters.groups is None and clusters.periods is None):
-        return found
+    """Return the histograms of a sample of the rows, or None if no column is watched for drift."""
+    sample_size = min(_MOST_ROWS, max(_MOST_CELLS // len(data.schema.names), _ROWS_AT_ANY_WIDTH))
+    # The generator is its own, so that the sample changes no model's weights.
+    rows = np.random.default_rng(0).permutation(len(data))[:sample_size]
+    cells = data.cells[rows]
+    clusters = clusters_of(data, rows)
+    time_column = data.timeline.column if data.timeline else None
+    histograms = histograms_of(data.schema, cells, time_column)
+    rows_are_independent = clusters.groups is None and clusters.periods is None
+    if histograms is None or rows_are_independent:
+        return histograms
+
     values = watched_values(data.schema, cells)
-    columns = zip(found.columns, found.edges, found.is_text(data.schema), strict=True)
-    effects = [_design_effects(values[:, j], edges, text, clusters) for j, edges, text in columns]
-    return replace(found, design_effects=np.array(effects, np.float64))
+    watched = zip(
+        histograms.columns, histograms.edges, histograms.is_text(data.schema), strict=True
+    )
+    effects = [
+        _design_effects(values[:, column], edges, is_text, clusters)
+        for column, edges, is_text in watched
+    ]
+    return replace(histograms, design_effects=np.array(effects, np.float64))
 
 
 def _design_effects(
     values: Floats, edges: Floats, is_text: bool, clusters: Clusters
 ) -> tuple[float, float]:
-    """Of the mean rank, and the worst of the shares: of categories or both tails, and of gaps."""
-    ranks, present = edges.searchsorted(values), ~np.isnan(values)
-    low, high = np.quantile(ranks, [0.1, 0.9])
-    shares = [values == code for code in edges] if is_text else [ranks <= low, ranks >= high]
-    varying = [one for one in (*shares, present) if one.any() and not one.all()]
+    """Return how many tied rows are worth one independent row, for two statistics of a column.
+
+    The first is the mean rank of its `values` [rows] among the histogram's `edges`. The second is
+    the worst of its shares: those of each category or of both tails, and that of missing values.
+    """
+    ranks = edges.searchsorted(values)
+    present = ~np.isnan(values)
+    if is_text:
+        masks = [values == code for code in edges]
+    else:
+        low, high = np.quantile(ranks, _TAILS)
+        masks = [ranks <= low, ranks >= high]
+    varying = [mask for mask in (*masks, present) if mask.any() and not mask.all()]
     of_rank = present.sum() / max(clusters.take(present).effective_rows(ranks[present]), 1)
     of_shares = len(values) / min(map(clusters.effective_rows, varying), default=len(values))
     # Each is itself an estimate, and too low a one would raise false alarms.

@@ -1,123 +1,135 @@
 """Rank the fitted ensembles, blend them, and sum up their out-of-bag votes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Floats
-from demur.core.data.rows import Rows
+from demur.core.arrays import Floats, Ints
 from demur.core.datasets.provenance import Provenance
-from demur.core.datasets.training_set import TrainingSet
-from demur.core.deciding.answers import Answers
 from demur.core.deciding.intervals import symmetric
 from demur.core.deciding.profiles import profile_of
-from demur.core.ensembles.base import COMMITTEE, Ensemble
+from demur.core.ensembles.base import COMMITTEE, Ensemble, Profile
 from demur.core.ensembles.trained import Committee
 from demur.core.kernels.decision import variance_of
-from demur.core.model import Model
 from demur.core.training.committee import blend_weights, blended
-from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
-from demur.core.training.search import Fitted, Recipe
-from demur.core.training.votes import Votes, served_spreads
+from demur.core.training.rounds import Round
+from demur.core.training.spreads import served_spreads
+from demur.core.training.votes import Votes
 
-_FEW_CLASSES = 10
+_BEST_TO_KEEP = 4  # these stay without any weight in the committee, since they may answer early
+_FEW_CLASSES = 10  # with more only the very best stays so, or the file would swell
 
 
 class Lineup(NamedTuple):
-    names: list[str]  # of all that were fitted
-    ranked: list[int]  # those that stay, best first
-    blend: Floats | None  # the committee's weights, if there is one
+    """The ensembles that make up the model, each given by its position in a round."""
 
-    def votes(self, fitted: Sequence[Fitted]) -> list[Votes]:
-        """In rank order, the committee's first."""
-        own = [one.votes for one in fitted]
-        votes = [own[k] for k in self.ranked]
+    ranked: list[int]  # those that stay, the best first
+    blend: Floats | None  # [all the round's ensembles]: the committee's weights, if there is one
+
+    def votes(self, judged: Round) -> list[Votes]:
+        """Return each ensemble's votes in a round, in rank order. A committee's come first."""
+        ranked_votes = [judged.fitted[position].votes for position in self.ranked]
         if self.blend is None:
-            return votes
+            return ranked_votes
         parts = np.flatnonzero(self.blend).tolist()
-        return [blended([own[k] for k in parts], self.blend[parts]), *votes]
+        part_votes = [judged.fitted[position].votes for position in parts]
+        return [blended(part_votes, self.blend[parts]), *ranked_votes]
+
+    def leader_loss(self, judged: Round) -> float:
+        """Return the loss, in a round, of the committee or else of the best ensemble."""
+        return judged.loss(self.votes(judged)[0])
 
 
-def loss_of(data: TrainingSet, bags: Bags, votes: Votes) -> float:
-    targets = data.target.matrix(data.y[bags.scored])
-    return votes.loss(targets, data.weights[bags.scored], len(bags.counts))
-
-
-def line_up(
-    data: TrainingSet, plan: Plan, bags: Bags, recipes: Mapping[str, Recipe], fitted: list[Fitted]
-) -> Lineup:
-    votes = [one.votes for one in fitted]
-    ranked = np.argsort([loss_of(data, bags, one) for one in votes], kind="stable").tolist()
+def line_up(judged: Round, plan: Plan) -> Lineup:
+    """Rank a round's ensembles by their loss, blend them, and drop those that add nothing."""
+    votes = [fitted.votes for fitted in judged.fitted]
+    losses = [judged.loss(ensemble_votes) for ensemble_votes in votes]
+    ranked = np.argsort(losses, kind="stable").tolist()
     if not plan.committee or len(votes) == 1:
-        return Lineup(list(recipes), ranked, None)
-    targets, weights = data.target.matrix(data.y[bags.scored]), data.weights[bags.scored]
-    prior = np.array([recipe.prior for recipe in recipes.values()])
-    costs = np.array([one.ensemble.cost({}) for one in fitted])
-    blend = blend_weights(votes, targets, weights, prior / prior.sum(), costs)
+        return Lineup(ranked, None)
+    prior = np.array([recipe.prior for recipe in judged.recipes.values()])
+    costs = np.array([fitted.ensemble.cost({}) for fitted in judged.fitted])
+    blend = blend_weights(
+        votes, judged.scored_targets, judged.scored_weights, prior / prior.sum(), costs
+    )
     if plan.recipes is default_recipes:  # a user's own ensembles all stay
-        best = ranked[: 4 if data.target.outputs <= _FEW_CLASSES else 1]  # or the file swells
-        ranked = [k for k in ranked if blend[k] > 0 or k in best]
-    return Lineup(list(recipes), ranked, blend)
+        n_best = _BEST_TO_KEEP if judged.data.target.outputs <= _FEW_CLASSES else 1
+        best = ranked[:n_best]
+        ranked = [position for position in ranked if blend[position] > 0 or position in best]
+    return Lineup(ranked, blend)
 
 
-def assemble(
-    data: TrainingSet,
-    provenance: Provenance,
-    lineup: Lineup,
-    fitted: list[Fitted],
-    bags: Bags,
-    votes: list[Votes],
-) -> tuple[dict[str, Ensemble], Floats, Floats]:
-    """The ensembles in rank order, and their answers on the rows that two members voted on."""
-    target, usable = data.target, votes[0].counts >= 2
-    means = np.stack([one.mean.T[usable] for one in votes], axis=1, dtype=np.float64)
-    means = means * target.spread + target.mean
+class OutOfBag(NamedTuple):
+    """A lineup's answers, in rank order, on the rows that two or more members voted on."""
+
+    rows: Ints  # their positions in the training set
+    means: Floats  # [rows, ensembles, outputs], in the target's own unit
+    variance: Floats  # [rows, ensembles], distributed as when all members vote
+    voters: Floats  # [rows]: how many members voted
+    is_backtest: bool  # whether they are forecasts of later rows
+
+
+def out_of_bag_answers(lineup: Lineup, judged: Round) -> OutOfBag:
+    """Sum up the members' votes in a round as each ensemble's mean and variance."""
+    target = judged.data.target
+    votes = lineup.votes(judged)
+    usable = votes[0].usable
+    standardised = np.stack(
+        [ensemble_votes.mean.T[usable] for ensemble_votes in votes], axis=1, dtype=np.float64
+    )
     variance = variance_of(served_spreads(votes)[usable].astype(np.float64), target.outputs)
-    variance *= target.spread**2
-    y = data.y[bags.scored][usable]
-    profiles = [profile_of(means[:, k], variance[:, k], y, target) for k in range(len(votes))]
-    if data.timeline:  # forecasts that were off to one side may next be off to the other
-        profiles = [symmetric(one) for one in profiles]
-    trained = {
-        k: replace(fitted[k].ensemble, profile=profile, provenance=provenance)
-        for k, profile in zip(lineup.ranked, profiles[-len(lineup.ranked) :], strict=True)
+    return OutOfBag(
+        rows=judged.bags.scored[usable],
+        means=standardised * target.spread + target.mean,
+        variance=variance * target.spread**2,
+        voters=votes[0].counts[usable],
+        is_backtest=judged.is_backtest,
+    )
+
+
+def ranked_ensembles(
+    lineup: Lineup, trained: Round, out_of_bag: OutOfBag, provenance: Provenance
+) -> dict[str, Ensemble]:
+    """Return the model's ensembles by name and in rank order, each with its profile."""
+    profiles = _profiles(trained, out_of_bag)
+    trained_profiles = profiles if lineup.blend is None else profiles[1:]
+    by_position = {
+        position: replace(trained.fitted[position].ensemble, profile=profile, provenance=provenance)
+        for position, profile in zip(lineup.ranked, trained_profiles, strict=True)
     }
-    ensembles: dict[str, Ensemble] = {}
-    if lineup.blend is not None:
-        parts: dict[str, float] = {}
-        for k in np.flatnonzero(lineup.blend).tolist():
-            parts[trained[k].digest] = parts.get(trained[k].digest, 0.0) + float(lineup.blend[k])
-        committee = Committee(data.schema, target, profiles[0], parts, provenance=provenance)
-        ensembles[COMMITTEE] = committee
-    return ensembles | {lineup.names[k]: one for k, one in trained.items()}, means, variance
+    names = list(trained.recipes)
+    ensembles: dict[str, Ensemble] = {
+        names[position]: ensemble for position, ensemble in by_position.items()
+    }
+    if lineup.blend is None:
+        return ensembles
+    data = trained.data
+    weights = _weights_by_digest(lineup.blend, by_position)
+    committee = Committee(data.schema, data.target, profiles[0], weights, provenance=provenance)
+    return {COMMITTEE: committee, **ensembles}
 
 
-_LEAST_SHARE, _LEAST_ROWS = 0.04, 20  # fewer equal rows cannot move the reject rate by much
-_PROBED = 400
+def _profiles(trained: Round, out_of_bag: OutOfBag) -> list[Profile]:
+    """Return how each ensemble's CONF and errors are distributed out of bag, in rank order."""
+    data = trained.data
+    y = data.y[out_of_bag.rows]
+    profiles = [
+        profile_of(out_of_bag.means[:, rank], out_of_bag.variance[:, rank], y, data.target)
+        for rank in range(out_of_bag.means.shape[1])
+    ]
+    if data.timeline:  # forecasts that were off to one side may next be off to the other
+        return [symmetric(profile) for profile in profiles]
+    return profiles
 
 
-def with_ties_kept(model: Model, seen: Answers, rows: Rows) -> Answers:
-    """Rows that get the same served answer take it, so that no threshold is set inside their tie.
-
-    Each keeps its out-of-bag label, so the error stays honest.
-    """
-    if model.schema.signal:  # traces do not tie, and are slow to score
-        return seen
-    probed = model.scorer.local(rows[:: max(1, len(rows) // _PROBED)])
-    least = max(_LEAST_SHARE * len(rows), _LEAST_ROWS)
-    largest = np.unique(probed.means[:, 0, 0], return_counts=True)[1].max()
-    if largest / len(probed.means) < least / len(rows) / 2:
-        return seen
-    served = model.scorer.local(rows)
-    _, ties, sizes = np.unique(served.means[:, 0], axis=0, return_inverse=True, return_counts=True)
-    tied = sizes[ties] >= least
-    means, variance = seen.means.copy(), np.where(tied[:, None], served.variance, seen.variance)
-    if not model.target.regression:
-        dealt = np.empty_like(means[tied])
-        np.put_along_axis(dealt, means[tied].argsort(axis=2), np.sort(served.means[tied]), axis=2)
-        means[tied] = dealt
-    return seen._replace(means=means, variance=variance)
+def _weights_by_digest(blend: Floats, by_position: Mapping[int, Ensemble]) -> dict[str, float]:
+    """Return the committee's weights by their ensemble's digest. Equal ensembles share an entry."""
+    weights: dict[str, float] = {}
+    for position in np.flatnonzero(blend).tolist():
+        digest = by_position[position].digest
+        weights[digest] = weights.get(digest, 0.0) + float(blend[position])
+    return weights

@@ -1,7 +1,7 @@
-"""What to train, checked before the wait."""
+"""What to train, which is checked before the wait."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,27 @@ from demur.core.data.validation import is_auto, share, whole
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.policy import CLOSED, Policy, by_class
 from demur.core.ensembles.base import COMMITTEE, Ensemble, Profile
-from demur.core.tasks import Target
+from demur.core.tasks import Regression, Target
 from demur.core.training.bootstraps import draw_replicas, draw_subsamples
 from demur.core.training.recipes import default_recipes
-from demur.core.training.search import MANY_ROWS, Recipe
+from demur.core.training.search import Recipe
+from demur.core.training.shape import MANY_ROWS
 from demur.core.training.splits import resampling_units
 
-_MEMBERS, _FEWER_MEMBERS = 30, 16
-_MOST_FOLDS, _FEW_UNITS = 6, 1200
+_MEMBERS = 30  # as in the paper
+_MEMBERS_FOR_MANY_ROWS = 16  # each takes longer there, and they differ less
+_MOST_MEMBERS = 1000  # far beyond any gain, so more is surely a mistake
+
+_VOTERS = 5  # the members that leave out each row of a subsample, for its variance
+_VOTERS_FOR_MANY_ROWS = 4  # there are fewer members, and many rows make up for the noise
+_MOST_FOLDS = 6  # with more, the members' rows would hardly differ
+_FEWEST_FOLDS = 3  # with fewer, a member would have fewer distinct rows than a bootstrap gives
+_FEW_UNITS = 1200  # below, it pays that a member has five sixths of the rows and not two thirds
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to train, and how to set its policy."""
+    """What to train, and how to set its policy. `ICMClassifier` describes the settings."""
 
     recipes: Callable[[TrainingSet], Mapping[str, Recipe]] = default_recipes
     n_members: int | str = "auto"
@@ -33,46 +41,47 @@ class Plan:
     cascade: bool = True
     strategy: Any = "cra"
     costs: Mapping[Any, float] | None = None
-    reject_rate: float | str = "auto"
-    max_error: float | None = None
-    max_miss: Mapping[Any, float] | None = None
-    ensemble_reject_rate: float | None = None
+    dials: Dials = field(default_factory=Dials)  # with none set, the reject rate is automatic
     seed: int | None = None
     n_jobs: int | None = -1
 
-    @property
-    def dials(self) -> Dials:
-        rate: Any = None if is_auto(self.reject_rate) else self.reject_rate
-        return Dials(rate, self.max_error, self.max_miss, self.ensemble_reject_rate)
-
     def check(self, data: TrainingSet) -> None:
-        dials = self.dials
-        dials.limits(data.target)
-        for name in ("reject_rate", "ensemble_reject_rate"):
-            if getattr(dials, name) is not None:
-                share(name, getattr(dials, name))
+        """Raise an `OptionError` for any setting that would otherwise fail only after training."""
+        self.dials.limits(data.target)
+        if self.dials.reject_rate is not None and not is_auto(self.dials.reject_rate):
+            share("reject_rate", self.dials.reject_rate)
+        if self.dials.ensemble_reject_rate is not None:
+            share("ensemble_reject_rate", self.dials.ensemble_reject_rate)
         self.members(data)
         stand_in = {COMMITTEE: Ensemble(data.schema, data.target, Profile.unknown())}
         self.open_policy((COMMITTEE,), data.target).check(stand_in, data.target)
 
     def members(self, data: TrainingSet) -> int:
+        """Return how many members each ensemble gets."""
         if is_auto(self.n_members):
-            return _FEWER_MEMBERS if len(data) > MANY_ROWS else _MEMBERS
-        return whole("n_members", self.n_members, 1000)
+            return _MEMBERS_FOR_MANY_ROWS if len(data) > MANY_ROWS else _MEMBERS
+        return whole("n_members", self.n_members, _MOST_MEMBERS)
 
     def draw(self, data: TrainingSet, members: int, rng: np.random.Generator) -> Ints:
-        """How often each member draws each row, [members, rows]."""
-        units, long = resampling_units(data), len(data) > MANY_ROWS
-        # Every row needs a few members that left it out.
-        folds = min(_MOST_FOLDS, members // (4 if long else 5))
+        """Return how often each member draws each row, as [members, rows].
+
+        Under "auto", long tables and small tables of classes are subsampled, and others are
+        bootstrapped.
+        """
+        units = resampling_units(data)
+        is_long = len(data) > MANY_ROWS
+        voters = _VOTERS_FOR_MANY_ROWS if is_long else _VOTERS
+        folds = min(_MOST_FOLDS, members // voters)
         # A regressor rejects by variance alone, which so few voters would set too roughly.
-        pays = folds >= 3 and (long or (units.max() < _FEW_UNITS and not data.target.regression))
-        if self.bootstrap == "subsample" or (is_auto(self.bootstrap) and pays):
-            return draw_subsamples(units, members, max(2, min(folds, units.max() + 1)), rng)
+        is_small_classifier = units.max() < _FEW_UNITS and not isinstance(data.target, Regression)
+        subsampling_pays = folds >= _FEWEST_FOLDS and (is_long or is_small_classifier)
+        if self.bootstrap == "subsample" or (is_auto(self.bootstrap) and subsampling_pays):
+            n_units = units.max() + 1
+            return draw_subsamples(units, members, max(2, min(folds, n_units)), rng)
         return draw_replicas(units, members, rng)
 
     def open_policy(self, order: tuple[str, ...], target: Target) -> Policy:
-        """One under which the first ensemble takes every row."""
+        """Return a policy with the plan's strategy and costs, whose first ensemble takes all."""
         thresholds = dict.fromkeys(order, CLOSED) | {order[0]: 0.0}
         costs = by_class("costs", self.costs, target)
         return Policy(order, thresholds, strategy=self.strategy, costs=costs)

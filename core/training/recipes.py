@@ -1,227 +1,186 @@
-"""The ensembles of the default model, sized by the data's shape."""
+"""The ensembles of the default model, for tables, for long tables and for signals.
 
-from dataclasses import dataclass, replace
-from typing import Any
+An ensemble's position seeds its members, so the order of the recipes is part of the model.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from demur.core.data.schema import TEXT
 from demur.core.datasets.training_set import TrainingSet
-from demur.core.free_text.fitting import words
 from demur.core.learners.networks import Networks
 from demur.core.learners.ridge import Ridge
 from demur.core.learners.trees import Trees
-from demur.core.representations import signal, tabular
-from demur.core.representations.base import Representation, Represented
-from demur.core.representations.design import FLAGGED_CATEGORIES, flag_count
-from demur.core.training.search import FEW_ROWS, MANY_ROWS, Recipe, Stage
+from demur.core.representations.base import Represented
+from demur.core.representations.projections import nystroem, row_span, similarities
+from demur.core.training import solvers
+from demur.core.training.representations import REPRESENTATIONS
+from demur.core.training.search import Recipe, Stage
+from demur.core.training.shape import Shape
+from demur.core.training.solvers import Tuning, log_link_stages, stage
 
-_WIDE = 1024  # features; beyond, a network on all of them is mostly weights for noise
-_MANY_CLASSES = 100
-_SKEWNESS = 0.75
-_WARY: dict[str, Any] = {"noise": 0.3, "column_decay": 0.08}  # for a signal's many like features
-
-REPRESENTATIONS: dict[str, Representation] = {
-    "standard": tabular.standard,
-    "scaled": tabular.scaled,
-    "ranks": tabular.ranks,
-    "sphered": tabular.sphered,
-    "selected": tabular.selected,
-    "bins": tabular.bins,
-    "rbf": tabular.rbf,
-    "laplace": tabular.laplace,
-    "gaussian": tabular.gaussian,
-    "manhattan": tabular.manhattan,
-    "components": tabular.components,
-    "words": words,
-    "trace": signal.trace,
-    "spectrum": signal.spectrum,
-    "sonogram": signal.sonogram,
-    "fine_sonogram": signal.fine_sonogram,
-    "envelope": signal.envelope,
-    "sonograms": signal.sonograms,
-    "intervals": signal.intervals,
-    "kernels": signal.kernels,
-}
-
-
-@dataclass(frozen=True)
-class Shape:
-    rows: int
-    features: int
-    outputs: int
-    skewed: bool = False  # values of 0 or more with a long tail, for which a log link may pay
-
-    @classmethod
-    def of(cls, data: TrainingSet) -> "Shape":
-        flags = sum(flag_count(data, j) for j in data.schema.of_kind(TEXT).tolist())
-        flags += 3 * sum(len(c) > FLAGGED_CATEGORIES for c in data.schema.categories.values())
-        features, target = flags + int((data.schema.kinds != TEXT).sum()), data.target
-        positive = target.regression and data.y.min() >= 0
-        skewed = positive and np.mean(target.matrix(data.y) ** 3) > _SKEWNESS
-        return cls(len(data), features, target.outputs, bool(skewed))
-
-    @property
-    def links(self) -> list[Stage]:
-        return [stage("log_link", True)] * self.skewed
-
-    @property
-    def effort(self) -> int:
-        """A value has to be fitted everywhere, and a class only along its border."""
-        return 3 if self.outputs == 1 and self.rows <= MANY_ROWS else 1
-
-    @property
-    def batch_size(self) -> int:
-        return 32 if self.rows < 1000 else 64 if self.rows < 10_000 else 128
-
-    @property
-    def epochs(self) -> float:
-        """25, but never so few steps that a network cannot learn, nor more than it needs."""
-        steps = np.clip(25 * self.rows / self.batch_size, 250, 3000) * self.effort
-        return round(float(steps * self.batch_size / self.rows), 1)
-
-
-def stage(setting: str, *values: Any) -> Stage:
-    return [{setting: value} for value in values]
-
-
-def network_recipe(label: str, shape: Shape, hidden: tuple[int, ...] = (64,)) -> Recipe:
-    learner = Networks(
-        hidden,
-        noise=0.2,
-        weight_decay=0.1,
-        column_decay=0.02,
-        epochs=shape.epochs,
-        batch_size=shape.batch_size,
-        learning_rate=0.02,
-    )
-    stages = [
-        *shape.links,
-        [{"noise": 0.0, "weight_decay": 0.01}, {"noise": 0.6, "weight_decay": 0.3}],
-        stage("column_decay", 0.0, 0.1),
-        stage("epochs", round(shape.epochs / 3, 1), round(shape.epochs * 3, 1)),
-    ]
-    return Recipe(label, REPRESENTATIONS[label], learner, stages)
-
-
-def bfgs_recipe(label: str) -> Recipe:
-    learner = Networks(noise=0.0, weight_decay=0.1, epochs=100.0, solver="bfgs")
-    stages = [stage("weight_decay", 0.003, 1.0, 5.0), stage("noise", 0.2)]
-    return Recipe(label, REPRESENTATIONS[label], learner, stages)
-
-
-def ridge_recipe(label: str) -> Recipe:
-    return Recipe(label, REPRESENTATIONS[label], Ridge(0.1), [stage("weight_decay", 0.005, 1.0)])
-
-
-def forest_recipe(label: str, shape: Shape) -> Recipe:
-    learner = Trees(
-        36 if shape.rows <= FEW_ROWS else 12, tries=int(np.clip(1.5 * shape.features**0.5, 2, 96))
-    )
-    stages = [[{"tries": int(np.clip(shape.features, learner.tries, 64))}, {"least_rows": 10}]]
-    return Recipe(label, REPRESENTATIONS[label], learner, stages)
-
-
-def boosting_recipe(label: str, shape: Shape) -> Recipe:
-    learner = Trees(80 * shape.effort, 4, int(np.clip(shape.features / 3, 3, 32)), 8, 0.2, 1.0)
-    stages = [
-        *shape.links,
-        [{"depth": 2, "trees": 120 * shape.effort}, {"depth": 7, "trees": 60 * shape.effort}],
-        stage("learning_rate", 0.08, 0.4),
-    ]
-    return Recipe(label, REPRESENTATIONS[label], learner, stages)
-
-
-def _by_similarity(label: str) -> Recipe:
-    def represent(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
-        source = REPRESENTATIONS[label](data, design, rng)
-        return tabular.nystroem(tabular.similarities(data, source, rng, "laplace", 1.0))
-
-    return replace(ridge_recipe(label), representation=represent)
-
-
-def _linear(label: str) -> Recipe:
-    def represent(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
-        return tabular.row_span(REPRESENTATIONS[label](data, design, rng))
-
-    return Recipe(label, represent, Ridge(0.03), [stage("weight_decay", 0.001, 1.0)])
+_MANY_CLASSES = 100  # beyond, no trees: each leaf holds a value for each class, and few rows of any
+_FAVOURED = 2.0  # the prior of trees and of free text's scores, which are seldom a bad choice
 
 
 def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
+    """Return the recipe of each ensemble that the default model trains on these rows, by name."""
     shape = Shape.of(data)
     if data.schema.signal:
         return _for_signals(shape)
-    recipes = _for_long_tables(shape) if shape.rows > MANY_ROWS else _for_tables(shape)
-    if shape.outputs > _MANY_CLASSES:  # each leaf holds a value for each, and few rows of any
+    recipes = _for_long_tables(shape) if shape.is_long else _for_tables(shape)
+    if shape.outputs > _MANY_CLASSES:
         del recipes["boosted"], recipes["trees"]
     if data.schema.free_text:
-        recipes["words"] = replace(ridge_recipe("words"), prior=2.0)
+        recipes["words"] = _recipe("words", solvers.ridge(shape), prior=_FAVOURED)
     return recipes
 
 
+def _recipe(representation: str, tuning: Tuning, prior: float = 1.0) -> Recipe:
+    """Return the recipe that trains a learner on the representation of that name."""
+    represent = REPRESENTATIONS[representation]
+    return Recipe(representation, represent, tuning.learner, tuning.stages, prior=prior)
+
+
+def _boosted_representation(shape: Shape) -> str:
+    """Name the features for boosting. Random cuts would seldom find the good ones among many."""
+    return "selected" if shape.is_wide else "scaled"
+
+
+_TWO_LAYERS = (64, 32)  # one ensemble of networks is deeper, to differ from the others
+# Gaussian similarities are smooth already, so they start with a lighter penalty.
+_GAUSSIAN_RIDGE = Tuning(Ridge(weight_decay=0.03), [stage("weight_decay", 0.001, 0.5)])
+
+
 def _for_tables(shape: Shape) -> dict[str, Recipe]:
-    wide, deep = shape.features > _WIDE, (64, 32)
+    """Return networks, trees and kernel ridge regressions, each with a full search."""
+    networks = solvers.adam(shape)
+    deep_networks = solvers.adam(shape, _TWO_LAYERS)
+    ridge = solvers.ridge(shape)
     recipes = {
-        "sphered": network_recipe("sphered", shape),
-        "selected": network_recipe("selected", shape),
-        "trees": replace(forest_recipe("scaled", shape), prior=2.0),
-        "boosted": replace(boosting_recipe("selected" if wide else "scaled", shape), prior=2.0),
+        "sphered": _recipe("sphered", networks),
+        "selected": _recipe("selected", networks),
+        "trees": _recipe("scaled", solvers.forest(shape), _FAVOURED),
+        "boosted": _recipe(_boosted_representation(shape), solvers.boosting(shape), _FAVOURED),
     }
-    if wide:
-        recipes["components"] = network_recipe("components", shape, deep)
-        recipes["linear"] = ridge_recipe("standard")
+    if shape.is_wide:
+        recipes["components"] = _recipe("components", deep_networks)
+        recipes["linear"] = _recipe("standard", ridge)
     else:
-        recipes["standard"] = network_recipe("standard", shape, deep)
-        recipes |= {label: network_recipe(label, shape) for label in ("ranks", "bins")}
-    recipes |= {label: ridge_recipe(label) for label in ("laplace", "manhattan")}
-    smooth = [stage("weight_decay", 0.001, 0.5)]
-    return recipes | {"gaussian": Recipe("gaussian", tabular.gaussian, Ridge(0.03), smooth)}
+        recipes["standard"] = _recipe("standard", deep_networks)
+        recipes["ranks"] = _recipe("ranks", networks)
+        recipes["bins"] = _recipe("bins", networks)
+    recipes["laplace"] = _recipe("laplace", ridge)
+    recipes["manhattan"] = _recipe("manhattan", ridge)
+    recipes["gaussian"] = _recipe("gaussian", _GAUSSIAN_RIDGE)
+    return recipes
+
+
+# Many rows need no noise and little decay. The one alternative has more, and trains half as long.
+_LONG_NETWORKS = Networks(weight_decay=0.01, column_decay=0.005, learning_rate=0.02)
+_LONG_REGULARISED = {"noise": 0.15, "weight_decay": 0.1, "column_decay": 0.02}
+# The selected features are few and can afford two layers. Bins multiply a network's inputs.
+_LONG_LAYERS = {"sphered": (64,), "selected": (96, 48), "bins": (48,)}
+_LONG_MOST_EPOCHS = 40  # bounds the time on the shorter of the long tables
+_LONG_MOST_STEPS = 12_000  # bounds it on the longest
+_LONG_BATCH = 128  # a large batch is cheaper for each row
+_VERY_MANY_ROWS = 40_000  # from here the batch doubles, so that those steps still cover the rows
+
+# A forest's trees are large here, so each member has few.
+_LONG_FOREST = Trees(trees=6, depth=32)
+# Many rows support more and deeper boosted trees. The search tries shallow ones and deep ones.
+_LONG_BOOSTING = Trees(trees=160, depth=6, learning_rate=0.2, smoothing=4.0)
+_LONG_SHALLOW = {"trees": 120, "depth": 3, "learning_rate": 0.15}
+_LONG_DEEP = {"trees": 80, "depth": 10}
+_LONG_TRIES = (3, 24)  # a split needs a choice, and each try takes time
+_MOST_LEAVES = 700  # leaves grow with the rows, which bounds a tree's size
 
 
 def _for_long_tables(shape: Shape) -> dict[str, Recipe]:
-    """Fewer ensembles, each with more to learn and less need of noise, and a shorter search."""
-    wide, batch = shape.features > _WIDE, 128 if shape.rows < 40_000 else 256
-    epochs = round(min(40, 12_000 * batch / shape.rows), 1)
-
-    def networks(label: str, hidden: tuple[int, ...]) -> Recipe:
-        learner = Networks(hidden, weight_decay=0.01, column_decay=0.005, learning_rate=0.02)
-        learner = replace(learner, epochs=epochs, batch_size=batch)
-        wary = {"noise": 0.15, "weight_decay": 0.1, "column_decay": 0.02, "epochs": epochs / 2}
-        return Recipe(label, REPRESENTATIONS[label], learner, [[wary], *shape.links])
-
-    tries, leaf = int(np.clip(shape.features / 3, 3, 24)), shape.rows // 700
-    boosting = Trees(160, 6, tries, 2 * leaf, 0.2, 4.0)
-    shapes: Stage = [
-        {"trees": 120, "depth": 3, "learning_rate": 0.15},
-        {"trees": 80, "depth": 10, "least_rows": 4 * leaf},
-    ]
-    source = "selected" if wide else "scaled"
-    recipes = {
-        "sphered": networks("sphered", (64,)),
-        "selected": networks("selected", (96, 48)),
-        "trees": Recipe("scaled", tabular.scaled, Trees(6, 32, 2 * tries, leaf)),
-        "boosted": Recipe(
-            source, REPRESENTATIONS[source], boosting, [shapes, *shape.links], prior=2
-        ),
-    }
-    return recipes | (
-        {"linear": ridge_recipe("standard")} if wide else {"bins": networks("bins", (48,))}
+    """Return fewer ensembles than for other tables, with a shorter search."""
+    tries = int(np.clip(shape.features / solvers.FEATURES_PER_TRY, *_LONG_TRIES))
+    leaf_rows = shape.rows // _MOST_LEAVES
+    # A forest cannot mend a poor split in a later tree, so it tries more of them.
+    forest = Tuning(replace(_LONG_FOREST, tries=2 * tries, least_rows=leaf_rows))
+    # Boosting fits noise more readily than a forest, and deep trees most, so leaves are larger.
+    depth_stage: Stage = [_LONG_SHALLOW, {**_LONG_DEEP, "least_rows": 4 * leaf_rows}]
+    boosting = Tuning(
+        replace(_LONG_BOOSTING, tries=tries, least_rows=2 * leaf_rows),
+        [depth_stage, *log_link_stages(shape)],
     )
+    recipes = {
+        "sphered": _long_networks("sphered", shape),
+        "selected": _long_networks("selected", shape),
+        "trees": _recipe("scaled", forest),
+        "boosted": _recipe(_boosted_representation(shape), boosting, _FAVOURED),
+    }
+    if shape.is_wide:
+        recipes["linear"] = _recipe("standard", solvers.ridge(shape))
+    else:
+        recipes["bins"] = _long_networks("bins", shape)
+    return recipes
+
+
+def _long_networks(representation: str, shape: Shape) -> Recipe:
+    """Return networks for a long table, which try one more strongly regularised alternative."""
+    batch_size = _LONG_BATCH if shape.rows < _VERY_MANY_ROWS else 2 * _LONG_BATCH
+    epochs = round(min(_LONG_MOST_EPOCHS, _LONG_MOST_STEPS * batch_size / shape.rows), 1)
+    hidden = _LONG_LAYERS[representation]
+    learner = replace(_LONG_NETWORKS, hidden=hidden, epochs=epochs, batch_size=batch_size)
+    regularised = {**_LONG_REGULARISED, "epochs": epochs / 2}
+    return _recipe(representation, Tuning(learner, [[regularised], *log_link_stages(shape)]))
+
+
+# Signals often have too few rows to judge a search by, so only the ridge regressions have one.
+_SIGNAL_RIDGE = Tuning(Ridge(weight_decay=0.03), [stage("weight_decay", 0.001, 1.0)])
+_SIGNAL_BOOSTING = Tuning(
+    Trees(trees=100, depth=4, tries=16, least_rows=8, learning_rate=0.12, smoothing=2.0)
+)
+_SIGNAL_FOREST = Tuning(Trees(trees=6, tries=32))
+_SIGNAL_NOISE = 0.3  # more than for a table, since a signal has many similar features
+_SIGNAL_COLUMN_DECAY = 0.08  # likewise
+_KERNELS_PRIOR = 16.0  # usually the strongest view, to which a noisy blend of few rows would lose
 
 
 def _for_signals(shape: Shape) -> dict[str, Recipe]:
-    """Mostly ridge regressions, which need little search and cope with few rows."""
-    networks = network_recipe("sonograms", replace(shape, outputs=2))
-    networks = replace(networks, learner=replace(networks.learner, **_WARY), stages=())
+    """Return mostly ridge regressions, which need little search and cope with few rows."""
     recipes = {
-        "kernels": replace(_linear("kernels"), prior=16.0),
+        "kernels": _linear("kernels", _KERNELS_PRIOR),
         "linear": _linear("trace"),
-        "trace": _by_similarity("trace"),
-        "similar_sonograms": _by_similarity("sonograms"),
-        "sonograms": networks,
+        "trace": _kernel_ridge("trace", shape),
+        "similar_sonograms": _kernel_ridge("sonograms", shape),
+        "sonograms": _signal_networks(shape),
     }
-    if shape.outputs == 1:
-        boosting = Trees(100, 4, 16, 8, 0.12, 2.0)
-        return recipes | {"boosted": Recipe("sonograms", signal.sonograms, boosting, prior=2.0)}
-    forest = Recipe("intervals", signal.intervals, Trees(6, tries=32), prior=2.0)
-    return recipes | {"intervals": forest}
+    is_regression = shape.outputs == 1
+    if is_regression:
+        recipes["boosted"] = _recipe("sonograms", _SIGNAL_BOOSTING, _FAVOURED)
+    else:
+        recipes["intervals"] = _recipe("intervals", _SIGNAL_FOREST, _FAVOURED)
+    return recipes
+
+
+def _signal_networks(shape: Shape) -> Recipe:
+    """Return networks on sonograms. For either task, they train as long as a classifier's would."""
+    learner = solvers.adam(replace(shape, outputs=2)).learner
+    assert isinstance(learner, Networks)
+    learner = replace(learner, noise=_SIGNAL_NOISE, column_decay=_SIGNAL_COLUMN_DECAY)
+    return _recipe("sonograms", Tuning(learner))
+
+
+def _linear(representation: str, prior: float = 1.0) -> Recipe:
+    """Return a ridge regression on a wide representation, solved within the span of its rows."""
+
+    def represent(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
+        return row_span(REPRESENTATIONS[representation](data, design, rng))
+
+    return replace(_recipe(representation, _SIGNAL_RIDGE, prior), representation=represent)
+
+
+def _kernel_ridge(representation: str, shape: Shape) -> Recipe:
+    """Return a ridge regression on the rows' Laplace similarities in a representation."""
+
+    def represent(data: TrainingSet, design: Represented, rng: np.random.Generator) -> Represented:
+        source = REPRESENTATIONS[representation](data, design, rng)
+        return nystroem(similarities(data, source, rng, "laplace", 1.0))
+
+    return replace(_recipe(representation, solvers.ridge(shape)), representation=represent)

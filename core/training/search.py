@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,93 +17,50 @@ from demur.core.learners.base import Learner
 from demur.core.representations.base import Representation
 from demur.core.representations.design import fit_design
 from demur.core.representations.supervised import as_if_new
-from demur.core.training.members import Bags, Job, Outcome, fit_member
+from demur.core.training.members import Bags, FittedMember, Job, fit_member
+from demur.core.training.shape import FEW_ROWS, MANY_ROWS
 from demur.core.training.splits import resampling_units
 from demur.core.training.votes import Votes, linked
 
-Progress = Callable[[int, int], None]  # members fitted so far, and in all
-Stage = Sequence[Mapping[str, Any]]
+Progress = Callable[[int, int], None]  # takes the members fitted so far, and those in all
+Stage = Sequence[Mapping[str, Any]]  # alternatives, each of which changes some learner's settings
 
-FEW_ROWS, MANY_ROWS = 1000, 5000
+# The members that judge a candidate. With few rows a trial is cheap, and its loss is noisy.
+_TRIALS_FOR_FEW_ROWS = 12
+_TRIALS = 6
+_TRIALS_FOR_MANY_ROWS = 4
+
+# Scores that are not log odds, such as a ridge regression's, are scaled before the softmax.
+_LOG_SCALE_BOUNDS = (0, 3)  # they lie near 0 and 1, so they only need sharpening
+_MIDDLE_LOG_SCALE = 1.5  # where the scale settles if the loss is flat
+_PULL_TO_MIDDLE = 1e-4  # too weak to matter otherwise
+_LOG_SCALE_TOLERANCE = 0.1  # each evaluation links all the votes again
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Each of `stages` lists changes to the learner; the best one is kept for the next stage."""
+    """How to train one ensemble.
 
-    label: str
+    The search starts from `learner`. At each of the `stages` it tries the listed changes, and goes
+    on with the best, or with no change if that is best.
+    """
+
+    label: str  # the name of the representation
     representation: Representation
     learner: Learner
     stages: Sequence[Stage] = ()
-    restarts: int = 1
+    restarts: int = 1  # a member is the mean of so many fits
     prior: float = 1.0  # its relative weight in the committee before any evidence
     smoothed: bool = False  # whether each drawn row is moved by the smoothed bootstrap's kernel
-    inverse_temperature: float | None = None  # if it is not to be set out of bag
+    inverse_temperature: float | None = None  # the scores' scale, if it is not to be set out of bag
 
 
 class Fitted(NamedTuple):
+    """A trained ensemble, with what training learned about it."""
+
     ensemble: Trained
     votes: Votes  # on `Bags.scored`
     learner: Learner  # with the settings that the search chose
-
-
-@dataclass
-class _Search:
-    recipe: Recipe
-    job: Job
-    learner: Learner
-    outcomes: dict[Learner, list[Outcome]] = field(default_factory=dict)
-
-    def candidates(self, stage: int) -> list[Learner]:
-        changes = self.recipe.stages[stage] if stage < len(self.recipe.stages) else []
-        options = [replace(self.learner, **change) for change in changes]
-        return list(dict.fromkeys([self.learner, *options])) if options else []
-
-    def judge(self, learner: Learner) -> tuple[float, float, Votes]:
-        """The loss, the inverse_temperature and the votes of the members fitted so far."""
-        job, outcomes = self.job, self.outcomes[learner]
-        rows, link = job.bags.scored, learner.link(job.data.target)
-        scores = np.concatenate([outcome.scores for outcome in outcomes], axis=2)
-        out_of_bag = job.bags.voters(slice(len(outcomes)))
-        data = job.bags.later.data if job.bags.later else job.data
-        targets, weights = data.target.matrix(data.y[rows]), data.weights[rows]
-
-        def trial(log_scale: float) -> tuple[float, float, Votes]:
-            inverse_temperature = float(np.exp(log_scale))
-            votes = Votes.of(linked(scores, link, inverse_temperature).mean(axis=1), out_of_bag)
-            return votes.loss(targets, weights, len(job.bags.counts)), inverse_temperature, votes
-
-        if self.recipe.inverse_temperature is not None:
-            return trial(np.log(self.recipe.inverse_temperature))
-        if learner.calibrated or link != "softmax":
-            return trial(0.0)
-        best = minimize_scalar(
-            lambda s: trial(s)[0] + 1e-4 * (s - 1.5) ** 2, bounds=(0, 3), options={"xatol": 0.1}
-        )
-        return trial(best.x)
-
-    def keep_best(self, learners: list[Learner]) -> None:
-        if learners:
-            self.learner = min(learners, key=lambda learner: self.judge(learner)[0])
-            self.outcomes = {self.learner: self.outcomes[self.learner]}
-
-    def finish(self) -> Fitted:
-        job, learner = self.job, self.learner
-        _, inverse_temperature, votes = self.judge(learner)
-        settings = {k: str(v) if isinstance(v, tuple) else v for k, v in asdict(learner).items()}
-        settings |= {"representation": self.recipe.label, "learner": type(learner).__name__.lower()}
-        ensemble = Trained(
-            job.data.schema,
-            job.data.target,
-            Profile.unknown(),
-            job.source.view,
-            job.source.steps,
-            tuple(outcome.member for outcome in self.outcomes[learner]),
-            learner.link(job.data.target),
-            inverse_temperature,
-            settings,
-        )
-        return Fitted(ensemble.folded(), votes, learner)
 
 
 def train_ensembles(
@@ -115,69 +71,207 @@ def train_ensembles(
     n_jobs: int | None = -1,
     progress: Progress | None = None,
 ) -> list[Fitted]:
-    """All recipes advance a stage at a time, so that every core has work until the end."""
-    members = len(bags.counts)
-    trials = min(members, _trial_members(len(data))) if (bags.counts == 0).any() else 0
+    """Search for each recipe's settings with a few members, and then fit all the members.
+
+    All recipes advance a stage at a time, so that every core has work until the end.
+    """
+    members = bags.n_members
+    trials = _trial_members(len(data), bags)
+    n_stages = max(len(recipe.stages) for recipe in recipes) if trials else 0
     total = sum(members + trials * sum(map(len, recipe.stages)) for recipe in recipes)
-    done = 0
-
-    def fit(options: list[list[Learner]], count: int) -> None:
-        nonlocal done
-        for fitted in _fill(pool, searches, options, count):
-            done += fitted
-            if progress:
-                progress(done, total)
-
+    counter = _Counter(progress, total)
     with threadpool_limits(1), Parallel(n_jobs, prefer="threads", return_as="generator") as pool:
-        searches = _begin(pool, data, recipes, bags, seed)
-        for stage in range(max(len(recipe.stages) for recipe in recipes) if trials else 0):
-            options = [search.candidates(stage) for search in searches]
-            fit(options, trials)
-            for search, learners in zip(searches, options, strict=True):
+        searches = _start_searches(pool, data, recipes, bags, seed)
+        for stage in range(n_stages):
+            candidates = [search.candidates(stage) for search in searches]
+            counter.follow(_fit_missing_members(pool, searches, candidates, trials))
+            for search, learners in zip(searches, candidates, strict=True):
                 search.keep_best(learners)
-        done = total - sum(members - len(s.outcomes.get(s.learner, ())) for s in searches)
-        fit([[search.learner] for search in searches], members)
+        # Candidates that were equal were fitted once, so the count is set by what remains.
+        counter.done = total - sum(members - search.n_fitted(search.best) for search in searches)
+        winners = [[search.best] for search in searches]
+        counter.follow(_fit_missing_members(pool, searches, winners, members))
         return [search.finish() for search in searches]
 
 
-def _trial_members(rows: int) -> int:
-    """More for few rows, where a trial is cheap and its loss noisy."""
-    return 12 if rows <= FEW_ROWS else 6 if rows <= MANY_ROWS else 4
+def _trial_members(rows: int, bags: Bags) -> int:
+    """Return how many members judge a candidate, or 0 if no row is out of bag to judge it on."""
+    if bags.counts.all():
+        return 0
+    if rows <= FEW_ROWS:
+        return min(bags.n_members, _TRIALS_FOR_FEW_ROWS)
+    if rows <= MANY_ROWS:
+        return min(bags.n_members, _TRIALS)
+    return min(bags.n_members, _TRIALS_FOR_MANY_ROWS)
 
 
-def _begin(
+@dataclass
+class _Counter:
+    """Counts the fitted members for a progress bar."""
+
+    progress: Progress | None
+    total: int
+    done: int = 0
+
+    def follow(self, batches: Iterator[int]) -> None:
+        """Wait for each batch of members, and report the new count."""
+        for size in batches:
+            self.done += size
+            if self.progress:
+                self.progress(self.done, self.total)
+
+
+class _Score(NamedTuple):
+    """How a candidate does out of bag, with its scores at some scale."""
+
+    loss: float
+    inverse_temperature: float
+    votes: Votes
+
+
+@dataclass
+class _Search:
+    """The state of one recipe's search: its best learner so far, and the candidates' members."""
+
+    recipe: Recipe
+    job: Job
+    best: Learner
+    members: dict[Learner, list[FittedMember]] = field(default_factory=dict)
+
+    def n_fitted(self, learner: Learner) -> int:
+        """Return how many members have been fitted with a learner."""
+        return len(self.members.get(learner, ()))
+
+    def candidates(self, stage: int) -> list[Learner]:
+        """Return the distinct learners to compare at a stage, or none if the search is over."""
+        if stage >= len(self.recipe.stages) or not self.recipe.stages[stage]:
+            return []
+        changed = [replace(self.best, **change) for change in self.recipe.stages[stage]]
+        return list(dict.fromkeys([self.best, *changed]))
+
+    def keep_best(self, learners: list[Learner]) -> None:
+        """Go on with the learner whose loss is least, and free the members of the others."""
+        if learners:
+            self.best = min(learners, key=lambda learner: self.score(learner).loss)
+            self.members = {self.best: self.members[self.best]}
+
+    def score(self, learner: Learner) -> _Score:
+        """Estimate a whole ensemble's loss from the members fitted so far with a learner.
+
+        Scores that are not log odds are first given the scale at which that loss is least.
+        """
+        bags, members = self.job.bags, self.members[learner]
+        link = learner.link(self.job.data.target)
+        scores = np.concatenate([member.scores for member in members], axis=2)
+        voters = bags.voters(slice(len(members)))
+        data = bags.later.data if bags.later else self.job.data
+        targets = data.target.matrix(data.y[bags.scored])
+        weights = data.weights[bags.scored]
+
+        def score_at(log_scale: float) -> _Score:
+            inverse_temperature = float(np.exp(log_scale))
+            mean_of_restarts = linked(scores, link, inverse_temperature).mean(axis=1)
+            votes = Votes.of(mean_of_restarts, voters)
+            return _Score(votes.loss(targets, weights, bags.n_members), inverse_temperature, votes)
+
+        def objective(log_scale: float) -> float:
+            return score_at(log_scale).loss + _PULL_TO_MIDDLE * (log_scale - _MIDDLE_LOG_SCALE) ** 2
+
+        if self.recipe.inverse_temperature is not None:
+            return score_at(np.log(self.recipe.inverse_temperature))
+        if learner.calibrated or link != "softmax":
+            return score_at(0.0)
+        optimum = minimize_scalar(
+            objective, bounds=_LOG_SCALE_BOUNDS, options={"xatol": _LOG_SCALE_TOLERANCE}
+        )
+        return score_at(optimum.x)
+
+    def finish(self) -> Fitted:
+        """Return the ensemble of the best learner's members. It has no profile yet."""
+        job, learner = self.job, self.best
+        score = self.score(learner)
+        ensemble = Trained(
+            job.data.schema,
+            job.data.target,
+            Profile.unknown(),
+            job.source.view,
+            job.source.steps,
+            tuple(fitted.member for fitted in self.members[learner]),
+            learner.link(job.data.target),
+            score.inverse_temperature,
+            _recorded_settings(learner, self.recipe.label),
+        )
+        return Fitted(ensemble.folded(), score.votes, learner)
+
+
+def _recorded_settings(learner: Learner, representation: str) -> dict[str, Any]:
+    """Return what an ensemble shows as its `settings`, each as a single number or text."""
+    settings = {
+        name: str(value) if isinstance(value, tuple) else value
+        for name, value in asdict(learner).items()
+    }
+    return settings | {"representation": representation, "learner": type(learner).__name__.lower()}
+
+
+def _start_searches(
     pool: Parallel, data: TrainingSet, recipes: Sequence[Recipe], bags: Bags, seed: int
 ) -> list[_Search]:
-    targets, rng = data.target.matrix(data.y), np.random.default_rng(seed)
+    """Compute each recipe's representation of the rows, and return a search for each."""
+    targets = data.target.matrix(data.y)
+    rng = np.random.default_rng(seed)
     design = with_term_scores(data, fit_design(data), resampling_units(data), rng)
     sources = pool(
-        delayed(recipe.representation)(data, design, np.random.default_rng([seed, k]))
-        for k, recipe in enumerate(recipes)
+        delayed(recipe.representation)(data, design, np.random.default_rng([seed, position]))
+        for position, recipe in enumerate(recipes)
     )
-    searches, cells = [], as_if_new(data, design.cells)
-    for k, (recipe, source) in enumerate(zip(recipes, list(sources), strict=True)):
-        extra = source.of_other_rows(data.schema, data.unlabelled)
-        later = source.of_other_rows(data.schema, bags.later and bags.later.data.rows[bags.scored])
-        own = (recipe.restarts, recipe.smoothed, (seed, k))
-        judged = later or (cells if source.cells is design.cells else source.cells, source.features)
-        job = Job(data, targets, bags, source, extra, judged, *own)
+    cells_as_if_new = as_if_new(data, design.cells)
+    later_rows = bags.later.data.rows[bags.scored] if bags.later else None
+    searches = []
+    for position, (recipe, source) in enumerate(zip(recipes, list(sources), strict=True)):
+        judged = source.of_other_rows(data.schema, later_rows)
+        if judged is None:
+            has_own_cells = source.cells is not design.cells
+            judged = (source.cells if has_own_cells else cells_as_if_new, source.features)
+        job = Job(
+            data,
+            targets,
+            bags,
+            source,
+            unlabelled=source.of_other_rows(data.schema, data.unlabelled),
+            judged=judged,
+            restarts=recipe.restarts,
+            smoothed=recipe.smoothed,
+            seed=(seed, position),
+        )
         searches.append(_Search(recipe, job, recipe.learner))
     return searches
 
 
-def _fill(
-    pool: Parallel, searches: list[_Search], options: list[list[Learner]], members: int
+class _Task(NamedTuple):
+    """One member to fit, with each of some learners, which then share its replica."""
+
+    search: _Search
+    learners: list[Learner]
+    member_index: int
+
+
+def _fit_missing_members(
+    pool: Parallel, searches: list[_Search], candidates: list[list[Learner]], members: int
 ) -> Iterator[int]:
-    """Fit whichever of the first `members` members each learner lacks; yields as they finish."""
+    """Fit members until each search's `candidates` have `members` each.
+
+    The members are stored in their search. As each task ends, yield how many it fitted.
+    """
     tasks = []
-    for (search, learners), index in product(zip(searches, options, strict=True), range(members)):
-        lacking = [one for one in learners if len(search.outcomes.get(one, ())) <= index]
-        if lacking:
-            tasks.append((search, lacking, index))
+    for search, learners in zip(searches, candidates, strict=True):
+        for index in range(members):
+            lacking = [learner for learner in learners if search.n_fitted(learner) <= index]
+            if lacking:
+                tasks.append(_Task(search, lacking, index))
     results = pool(
-        delayed(fit_member)(search.job, lacking, index) for search, lacking, index in tasks
+        delayed(fit_member)(task.search.job, task.learners, task.member_index) for task in tasks
     )
-    for (search, lacking, _), outcomes in zip(tasks, results, strict=True):
-        for learner, outcome in zip(lacking, outcomes, strict=True):
-            search.outcomes.setdefault(learner, []).append(outcome)
-        yield len(lacking)
+    for task, fitted in zip(tasks, results, strict=True):
+        for learner, member in zip(task.learners, fitted, strict=True):
+            task.search.members.setdefault(learner, []).append(member)
+        yield len(task.learners)

@@ -1,4 +1,4 @@
-"""Whether the time itself is an input: by small boosted forecasts, with the time and without."""
+"""Decide whether the time itself is an input, by small boosted forecasts with it and without."""
 
 from dataclasses import replace
 
@@ -13,62 +13,83 @@ from demur.core.learners.trees import Trees
 from demur.core.representations.design import fit_design
 from demur.core.training.votes import linked
 
-_LATER = (0.6, 0.5, 0.4, 0.3, 0.2)  # the shares of the rows after each origin
-_HORIZON = 0.3
-_ROWS, _GAIN = 4000, 0.03
-_STRETCHES, _SHUFFLES = 16, 30
+# The share of the rows after each forecast's origin. With several, no one period decides.
+_ORIGINS = (0.6, 0.5, 0.4, 0.3, 0.2)
+_HORIZON = 0.3  # the share of the rows that a forecast reaches; a held trend only errs with time
+_MOST_ROWS = 4000  # keeps the many forecasts quick
+_LEAST_GAIN = 0.03  # a smaller share of the loss is not worth the risk of a trend that ends
+_LEAST_SHARE_OF_ORIGINS = 0.7  # the time must help at four origins of the five
+_STRETCHES = 16  # long enough that a burst stays whole when they are shuffled
+_SHUFFLES = 30  # the true order beats them all by chance once in 31 times
+
+# The forecaster, and a smaller one for the shuffles, each of which repeats every forecast.
 _TREES = Trees(trees=60, depth=4, tries=8, least_rows=16, learning_rate=0.15, smoothing=2.0)
-_QUICK = replace(_TREES, trees=20, depth=3, tries=4, learning_rate=0.4)
+_QUICK_TREES = replace(_TREES, trees=20, depth=3, tries=4, learning_rate=0.4)
 
 
 def with_trend_chosen(data: TrainingSet) -> TrainingSet:
+    """Return the training set with `timeline.trend` set if the time clearly improves forecasts."""
     if data.timeline is None:
         return data
     rng = np.random.default_rng(0)
-    sample = data.take(np.sort(rng.permutation(len(data))[:_ROWS]))
-    without, with_time = _losses(sample, _TREES, rng)
-    helps = with_time.sum() < (1 - _GAIN) * without.sum() and (with_time < without).mean() > 0.7
-    trend = bool(helps and _beyond_chance(sample, rng))
+    sample = data.take(np.sort(rng.permutation(len(data))[:_MOST_ROWS]))
+    without_time, with_time = _forecast_losses(sample, _TREES, rng)
+    helps_enough = with_time.sum() < (1 - _LEAST_GAIN) * without_time.sum()
+    helps_mostly = (with_time < without_time).mean() > _LEAST_SHARE_OF_ORIGINS
+    trend = bool(helps_enough and helps_mostly and _helps_beyond_chance(sample, rng))
     return replace(data, timeline=replace(data.timeline, trend=trend))
 
 
-def _beyond_chance(data: TrainingSet, rng: np.random.Generator) -> bool:
-    """Whether the time helps more than it does with the stretches of time in any other order.
+def _helps_beyond_chance(data: TrainingSet, rng: np.random.Generator) -> bool:
+    """Return whether the time helps more than it does when stretches of time are shuffled.
 
     Bursts that happened to come early look like a decline, and the calm would be held for ever.
     """
     assert data.timeline is not None and data.times is not None
-
-    def gain(rows: TrainingSet) -> float:
-        without, with_time = _losses(rows, _QUICK, rng).sum(axis=1)
-        return float(without - with_time)
-
-    found, stretch = gain(data), periods(data.times, _STRETCHES)
+    true_gain = _gain_from_time(data, rng)
+    stretch_of_row = periods(data.times, _STRETCHES)
     for _ in range(_SHUFFLES):
-        order = np.lexsort((data.times, rng.permutation(_STRETCHES)[stretch]))
+        shuffled_order = np.lexsort((data.times, rng.permutation(_STRETCHES)[stretch_of_row]))
         cells = data.cells.copy()
-        cells[order, data.timeline.column] = np.sort(data.times)
-        if gain(replace(data, cells=cells)) > found:
+        cells[shuffled_order, data.timeline.column] = np.sort(data.times)
+        if _gain_from_time(replace(data, cells=cells), rng) > true_gain:
             return False
     return True
 
 
-def _losses(data: TrainingSet, trees: Trees, rng: np.random.Generator) -> Floats:
-    """[without the time and with it, origins]"""
-    assert data.timeline is not None and data.times is not None
-    splits = [(latest(data.times, s), latest(data.times, max(s - _HORIZON, 0))) for s in _LATER]
-    losses = np.zeros((2, len(splits)))
-    for trend in (0, 1):
-        timeline = replace(data.timeline, trend=bool(trend))
-        features = fit_design(replace(data, timeline=timeline)).features
-        for k, (late, beyond) in enumerate(splits):
-            tested = late & ~beyond if (late & ~beyond).any() else late
-            if late.any():
-                losses[trend, k] = _loss(data, features, ~late, tested, trees, rng)
+def _gain_from_time(data: TrainingSet, rng: np.random.Generator) -> float:
+    """Return by how much the time lowers the summed loss of quick forecasts."""
+    without_time, with_time = _forecast_losses(data, _QUICK_TREES, rng)
+    return float(without_time.sum() - with_time.sum())
+
+
+def _forecast_losses(
+    data: TrainingSet, trees: Trees, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return the losses [origins] of forecasts without the time as an input, and with it."""
+    assert data.timeline is not None
+    without_time = replace(data, timeline=replace(data.timeline, trend=False))
+    with_time = replace(data, timeline=replace(data.timeline, trend=True))
+    return _loss_by_origin(without_time, trees, rng), _loss_by_origin(with_time, trees, rng)
+
+
+def _loss_by_origin(data: TrainingSet, trees: Trees, rng: np.random.Generator) -> Floats:
+    """Return the loss of a forecast from each origin, or 0 where no row comes after it."""
+    assert data.times is not None
+    features = fit_design(data).features
+    losses = np.zeros(len(_ORIGINS))
+    for origin, share_after in enumerate(_ORIGINS):
+        after_origin = latest(data.times, share_after)
+        if not after_origin.any():
+            continue
+        tested = after_origin & ~latest(data.times, max(share_after - _HORIZON, 0))
+        if not tested.any():
+            tested = after_origin
+        losses[origin] = _squared_loss(data, features, ~after_origin, tested, trees, rng)
     return losses
 
 
-def _loss(
+def _squared_loss(
     data: TrainingSet,
     features: Floats,
     trained: Flags,
@@ -76,8 +97,9 @@ def _loss(
     trees: Trees,
     rng: np.random.Generator,
 ) -> float:
+    """Fit trees on the `trained` rows, and return their mean squared loss on the `tested` ones."""
     targets = data.target.matrix(data.y)
     replica = Replica(features, targets, data.weights, trained.astype(np.int32), data.target)
     scores = apply_steps(trees.fit(replica, rng), data.cells[tested], features[tested])
-    said = linked(scores.T, trees.link(data.target), 1.0).T
-    return float(np.square(said - targets[tested]).sum(axis=1).mean())
+    predictions = linked(scores.T, trees.link(data.target), 1.0).T
+    return float(np.square(predictions - targets[tested]).sum(axis=1).mean())

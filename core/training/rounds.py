@@ -1,0 +1,120 @@
+"""A round of training: every recipe fitted on the same bags, and judged on the same rows.
+
+A model has one round on all its rows. With a time column it has a second, the backtest, which only
+measures how well the same ensembles forecast.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from demur.core.arrays import Floats, Ints
+from demur.core.datasets.training_set import TrainingSet
+from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
+from demur.core.training.members import Bags
+from demur.core.training.plan import Plan
+from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
+from demur.core.training.splits import rows_to_score, split_for_backtest
+from demur.core.training.votes import Votes
+
+_PILOT_MEMBERS = 20  # enough to leave nearly every row out of bag, and so give it a residual
+
+
+@dataclass(frozen=True)
+class Round:
+    """Ensembles that were fitted on the same bags."""
+
+    data: TrainingSet  # all the labelled rows, in which `bags.scored` counts
+    recipes: Mapping[str, Recipe]  # by the ensemble's name
+    bags: Bags
+    fitted: list[Fitted]  # in the order of `recipes`
+
+    @property
+    def is_backtest(self) -> bool:
+        """Whether the scored rows come after those that the members trained on."""
+        return self.bags.later is not None
+
+    @property
+    def scored_targets(self) -> Floats:
+        """The targets of the scored rows, as [rows, outputs]."""
+        return self.data.target.matrix(self.data.y[self.bags.scored])
+
+    @property
+    def scored_weights(self) -> Floats:
+        """The weights of the scored rows, as [rows]."""
+        return self.data.weights[self.bags.scored]
+
+    def loss(self, votes: Votes) -> float:
+        """Return the squared loss of a whole ensemble that cast these votes on the scored rows."""
+        return votes.loss(self.scored_targets, self.scored_weights, self.bags.n_members)
+
+
+def fit_round(
+    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
+) -> Round:
+    """Draw the members' rows, and train each of the plan's recipes on them."""
+    members = plan.members(data)
+    if plan.bootstrap and plan.bootstrap not in RESIDUAL:
+        counts = plan.draw(data, members, rng)
+    else:
+        counts = np.ones((members, len(data)), np.int32)
+    bags = Bags(counts, rows_to_score(data, rng))
+    recipes = plan.recipes(data)
+    seed = _draw_seed(rng)
+    if plan.bootstrap in RESIDUAL:
+        recipes, bags = _with_residual_targets(data, plan, recipes, bags, rng)
+    fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
+    return Round(data, recipes, bags, fitted)
+
+
+def fit_backtest(
+    trained: Round, plan: Plan, rng: np.random.Generator, progress: Progress | None
+) -> Round:
+    """Train a round's ensembles anew on the earlier rows, and take their votes on the later ones.
+
+    They keep the settings that their search chose.
+    """
+
+    def draw(rows: TrainingSet) -> Ints:
+        return plan.draw(rows, plan.members(trained.data), rng)
+
+    earlier, bags = split_for_backtest(trained.data, draw, rng)
+    settled_recipes = [
+        replace(
+            recipe,
+            learner=fitted.learner,
+            stages=(),
+            inverse_temperature=fitted.ensemble.inverse_temperature,
+        )
+        for recipe, fitted in zip(trained.recipes.values(), trained.fitted, strict=True)
+    ]
+    seed = _draw_seed(rng)
+    forecasters = train_ensembles(earlier, settled_recipes, bags, seed, plan.n_jobs, progress)
+    return replace(trained, bags=bags, fitted=forecasters)
+
+
+def _with_residual_targets(
+    data: TrainingSet,
+    plan: Plan,
+    recipes: Mapping[str, Recipe],
+    bags: Bags,
+    rng: np.random.Generator,
+) -> tuple[dict[str, Recipe], Bags]:
+    """Prepare the residual bootstrap (eq. 5) of a single recipe, by training a bagged pilot.
+
+    Return the recipe with the settings that the pilot chose, and bags in which each member's
+    targets are the pilot's out-of-bag answers plus resampled residuals.
+    """
+    ((name, recipe),) = recipes.items()
+    pilot_bags = Bags(draw_replicas(data.groups, _PILOT_MEMBERS, rng), np.arange(len(data)))
+    (pilot,) = train_ensembles(data, [recipe], pilot_bags, _draw_seed(rng), plan.n_jobs)
+    smooth = plan.bootstrap == "smoothed_residual"
+    targets = redraw_residuals(data.target.matrix(data.y), pilot.votes, bags.n_members, smooth, rng)
+    settled_recipe = replace(recipe, learner=pilot.learner, stages=())
+    return {name: settled_recipe}, bags._replace(targets=targets)
+
+
+def _draw_seed(rng: np.random.Generator) -> int:
+    """Return a seed, from which each member derives its own random numbers."""
+    return int(rng.integers(2**63))
