@@ -64,6 +64,8 @@ def multiply(database, copies):
         ]
         connection.execute(t.tallies.insert(), rows)
         held = {"issued": copies * STRIDE, "held_rows": copies * SEED_ROWS}
+        rules = connection.scalar(sa.select(t.logged_versions.c.rules))
+        held["rules"] = {name: rule | {"issued": held["issued"]} for name, rule in rules.items()}
         connection.execute(t.logged_versions.update(), held)
         return connection.scalar(sa.select(sa.func.count()).select_from(t.decisions))
 

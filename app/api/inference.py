@@ -4,7 +4,7 @@ A request is read, scored, pooled if it has groups, decided, recorded, counted, 
 rendered. A `Protocol` does the first and the last of those steps in its own way.
 """
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -146,15 +146,28 @@ async def run_inference(
     if acts_for_all:
         service.traffic.see(loaded, scored)
     # A relayed request may come from a shadow's own remote ensemble, and would go round for ever.
-    candidate = None if relayed else cache.ready.get(loaded.shadow_reference)
-    if candidate and candidate is not loaded and loaded is cache.ready.get(loaded.name):
+    if loaded.shadow_reference in cache.ready and not relayed:
         if logged and ids:  # each request has ids of its own, so each goes by itself
-            service.shadow.see(loaded, candidate, scored, ids["decision_id"], len(call.body))
+            _hand_to_shadow(service, loaded, scored, ids["decision_id"], call)
         elif acts_for_all:
-            service.shadow.see(loaded, candidate, scored.whole(), (), len(call.body))
+            _hand_to_shadow(service, loaded, scored.whole(), (), call)
 
     reply = protocol.render(service, loaded, rows, scored, ids, switches, details)
     return reply if isinstance(reply, Reply) else await reply
+
+
+def _hand_to_shadow(
+    service: Service,
+    loaded: LoadedModel,
+    scored: Scored,
+    decision_ids: Sequence[str | None],
+    call: PredictionRequest,
+) -> None:
+    """Let the model's shadow decide on the same rows later, if it was the live version that did."""
+    ready = service.cache.ready
+    candidate = ready.get(loaded.shadow_reference)
+    if candidate and candidate is not loaded and loaded is ready.get(loaded.name):
+        service.shadow.see(loaded, candidate, scored, decision_ids, len(call.body))
 
 
 def _work_per_row(loaded: LoadedModel, switches: Switches) -> int:
