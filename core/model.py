@@ -145,7 +145,7 @@ class Model(Record):
         return self.target.decode(self.target.outcomes_of(self.decide(X)))
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each row's probabilities, as [rows, classes] in the order of `classes_`.
+        """Return the probabilities of each row of `X`, as [rows, classes] like `classes_`.
 
         Examples
         --------

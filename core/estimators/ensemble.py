@@ -1,6 +1,6 @@
 """One bootstrap ensemble on one representation."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from inspect import signature
 from typing import Any, Self
@@ -8,41 +8,84 @@ from typing import Any, Self
 import numpy as np
 
 from demur.core.data.encoding import encode
-from demur.core.data.validation import in_range, is_auto, one_of, whole
+from demur.core.data.validation import is_auto, one_of, whole
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.errors import OptionError
-from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
+from demur.core.estimators.base import Classifier, Columns, ModelEstimator, Regressor
 from demur.core.estimators.exploratory import ExploratoryProjectionPursuit
-from demur.core.kernels.indices import INDICES
-from demur.core.kernels.network import ACTIVATIONS
-from demur.core.learners.networks import LOSSES
+from demur.core.estimators.learner_settings import fixed_settings
+from demur.core.estimators.shared_docs import (
+    CLASSIFIER_ATTRIBUTES,
+    COMMON_ATTRIBUTES,
+    COMMON_PARAMETERS,
+)
 from demur.core.representations.base import Representation
-from demur.core.representations.design import design_step, fit_design
+from demur.core.tasks import Regression
 from demur.core.training.bootstraps import RESIDUAL
 from demur.core.training.machine import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.representations import REPRESENTATIONS
-from demur.core.training.search import Recipe
+from demur.core.training.search import Recipe, Stage
 from demur.core.training.shape import Shape
-from demur.core.training.solvers import SOLVERS, Tuning, stage
+from demur.core.training.solvers import SOLVERS, stage
 
-_BY_COLUMN = ("raw", "scaled", "standard", "ranks")  # each feature stems from one column
-_RANGES = {
-    "weight_decay": (0, 1e6),
-    "column_decay": (0, 1e3),
-    "epochs": (1e-3, 1e7),
-    "batch_size": (1, 1e6),
-    "learning_rate": (1e-9, 10),
-    "initial_range": (1e-6, 100),
-}
+_BOOTSTRAPS = (True, False, "subsample", "smoothed", *RESIDUAL)
+_PENALTY_WEIGHT_STAGE = stage("penalty_weight", 0.01, 0.1, 1.0)  # the indices differ in scale
+_MOST_RESTARTS = 100  # far beyond any gain, so more is surely a mistake
+
+_PARAMETERS = f"""representation : str or ExploratoryProjectionPursuit, default="standard"
+        The features that the members read, such as "standard", "scaled", "ranks", "bins",
+        "sphered" or "laplace". "raw" keeps the columns' units. docs/default-model.md lists all.
+    solver : {{"adam", "bfgs", "ridge", "trees", "boosting"}}, default="adam"
+        What a member is: a network trained by Adam or by BFGS, a ridge regression, randomised trees
+        or boosted trees. BFGS suits small networks on few rows. A setting that the solver would
+        ignore is an error.
+    n_members : int, default=30
+        The number of members, each trained on its own resample of the rows.
+    n_restarts : int, default=1
+        The number of fits, from different random starts, whose mean is one member.
+    bootstrap : bool or str, default=True
+        What each member trains on. True draws rows with replacement, "subsample" draws them
+        without, and "smoothed" also moves each drawn row a little. For regression, "residual" and
+        "smoothed_residual" give every row a fitted value plus a resampled residual. False takes
+        the rows as they are. These last three leave no rows out of bag, so the model rejects only
+        unfamiliar rows until you `calibrate` it on fresh ones.
+    hidden : tuple of int, default=(64,)
+        The width of each hidden layer of a network.
+    activation : {{"relu", "tanh", "logistic"}}, default="relu"
+        The function of its hidden units.
+    loss : {{"log", "squared", "squared_single"}}, default="log"
+        The loss of a network for classes. "squared" gives each class a logistic output, and
+        "squared_single" gives two classes one. For regression the loss is squared.
+    noise : float, list, dict or "auto", default="auto"
+        The standard deviation of the noise that is added to a network's inputs in training. A list,
+        or a dict by name, sets it for each column.
+    weight_decay : float or "auto", default="auto"
+        The penalty on large weights: AdamW's decay, or the squared penalty of BFGS or ridge.
+    column_decay : float or "auto", default="auto"
+        For Adam, a group lasso on each input's weights, which fades out useless inputs.
+    epochs : float or "auto", default="auto"
+        The number of passes over the rows, or of iterations for BFGS.
+    batch_size : int or "auto", default="auto"
+        The number of rows in each of Adam's steps.
+    learning_rate : float or "auto", default="auto"
+        The peak of Adam's schedule, or the shrinkage of each boosted tree.
+    initial_range : float or "auto", default="auto"
+        The bound on a network's uniform initial weights. "auto" is one over the root of the number
+        of a unit's inputs.
+    penalty : str, optional
+        A projection index for which the first hidden layer is rewarded: "bcm", "skewness1",
+        "skewness2", "kurtosis1", "kurtosis2" or "negentropy".
+    penalty_weight : float or "auto", default=0.1
+        The weight of that index against the loss.
+    recurrent_steps : int, default=1
+        Above 1, each row is the lags of one series, oldest first. The single hidden layer slides a
+        window along them in so many steps, and also reads its own previous activity.
+    {COMMON_PARAMETERS}"""
 
 
 class EnsembleEstimator(ModelEstimator):
-    """Bootstrap members with input noise and weight decay (BEN).
-
-    Settings left at "auto" are sized by the data, or chosen by the ensemble's out-of-bag loss.
-    docs/python.md and docs/networks.md describe each. The fitted `Model` is `model_`.
-    """
+    """The settings and the training that `EnsembleClassifier` and `EnsembleRegressor` share."""
 
     def __init__(
         self,
@@ -68,6 +111,7 @@ class EnsembleEstimator(ModelEstimator):
         recurrent_steps: int = 1,
         time: str | int | None = None,
         independent: bool = False,
+        use: Columns | None = None,
     ) -> None:
         self.representation = representation
         self.hidden = hidden
@@ -91,6 +135,7 @@ class EnsembleEstimator(ModelEstimator):
         self.recurrent_steps = recurrent_steps
         self.time = time
         self.independent = independent
+        self.use = use
 
     def fit(
         self,
@@ -101,152 +146,169 @@ class EnsembleEstimator(ModelEstimator):
         X_unlabelled: Any = None,
         time: Any = None,
     ) -> Self:
-        """`X_unlabelled` informs a `penalty` and an exploratory representation."""
+        """Train the members and the guard, and set the thresholds on out-of-bag answers.
+
+        Parameters
+        ----------
+        X : array, data frame, or list of lists or dicts
+            The rows, with text, dates and missing values as they are.
+        y : array of shape (n_rows,)
+            Their labels, or their values for regression.
+        sample_weight : array of shape (n_rows,), optional
+            How much each row counts in training. The reported figures count each row once.
+        groups : array of shape (n_rows,) or str, optional
+            Each row's group, or the name of the column that has it. A group's rows stay together,
+            so that the figures hold for new groups. By default groups are looked for.
+        X_unlabelled : array, data frame, or list of lists or dicts, optional
+            Further rows, which inform a `penalty` or an exploratory `representation`.
+        time : str or int, optional
+            The time column, in place of the setting `time`.
+
+        Returns
+        -------
+        self
+            The fitted estimator, whose model is `model_`.
+
+        Examples
+        --------
+        >>> len(estimator.fit(X, y).model_.ensembles)
+        1
+        """
         data = self._training_set(X, y, groups, time, sample_weight=sample_weight)
         if X_unlabelled is not None:
             if self.penalty is None and isinstance(self.representation, str):
                 raise OptionError("X_unlabelled has no effect without a penalty or a pursuit.")
             data = replace(data, unlabelled=encode(data.schema, X_unlabelled) or None)
-        resampling = self._resampling()
-        if resampling in RESIDUAL and not data.target.regression:
+        bootstrap = self._bootstrap()
+        if bootstrap in RESIDUAL and not isinstance(data.target, Regression):
             raise OptionError('Only regression has residuals: use bootstrap="smoothed".')
         plan = Plan(
-            self.sole_recipe, self.n_members, resampling, seed=self._seed(), n_jobs=self.n_jobs
+            recipes=self.sole_recipe,
+            n_members=self.n_members,
+            bootstrap=bootstrap,
+            dials=self._dials(),
+            seed=self._seed(),
+            n_jobs=self.n_jobs,
         )
         return self._adopt(train_model(data, plan))
 
     def sole_recipe(self, data: TrainingSet) -> dict[str, Recipe]:
-        """For a model of this ensemble alone, which is named after its representation."""
+        """Return the recipes of a model of this ensemble alone, named after its representation."""
         recipe = self.recipe(data)
         return {recipe.label: recipe}
 
     def recipe(self, data: TrainingSet) -> Recipe:
-        """The settings, checked, with a search over those left at "auto"."""
+        """Check the settings, and return a recipe that searches over those left at "auto"."""
         label, representation = self._representation()
-        recipe = self._search(Shape.of(data))
-        settings = self._settings() | self._noise(data, label) | self._extras(data, label)
-        self._refuse_unused(data)
-        known = {field.name for field in fields(recipe.learner)}
-        fixed = {name: value for name, value in settings.items() if name in known}
-        stages = [
-            [{k: v for k, v in change.items() if k not in fixed} for change in stage]
-            for stage in recipe.stages
-        ]
+        solver = SOLVERS[one_of("solver", self.solver, tuple(SOLVERS))]
+        learner, stages = solver.tuning(Shape.of(data))
+        if self.penalty is not None:
+            stages = [*stages, _PENALTY_WEIGHT_STAGE]
+        settings = fixed_settings(vars(self), data, label)
+        self._refuse_ignored_settings(data)
+        learner_fields = {field.name for field in fields(learner)}
+        fixed = {name: value for name, value in settings.items() if name in learner_fields}
         return Recipe(
             label,
             representation,
-            replace(recipe.learner, **fixed),
-            [stage for stage in stages if any(stage)],
-            whole("n_restarts", self.n_restarts, 100),
-            smoothed=self._resampling() == "smoothed",
+            replace(learner, **fixed),
+            _stages_without(stages, fixed),
+            restarts=whole("n_restarts", self.n_restarts, _MOST_RESTARTS),
+            smoothed=self._bootstrap() == "smoothed",
         )
 
-    def _refuse_unused(self, data: TrainingSet) -> None:
-        unused = dict.fromkeys(SOLVERS[self.solver].ignores, f"solver={self.solver!r}")
+    def _refuse_ignored_settings(self, data: TrainingSet) -> None:
+        """Raise an `OptionError` if the user changed a setting that would have no effect."""
+        why_ignored = dict.fromkeys(SOLVERS[self.solver].ignores, f"solver={self.solver!r}")
         if self.penalty is None:
-            unused["penalty_weight"] = "no penalty"
-        if data.target.regression and self.loss != "squared":
-            unused["loss"] = "regression, whose loss is squared"
-        defaults = signature(type(self)).parameters
-        for name in filter(defaults.__contains__, unused):
+            why_ignored["penalty_weight"] = "no penalty"
+        if isinstance(data.target, Regression) and self.loss != "squared":
+            why_ignored["loss"] = "regression, whose loss is squared"
+        parameters = signature(type(self)).parameters
+        for name, reason in why_ignored.items():
+            if name not in parameters:  # a subclass need not offer every setting
+                continue
             value = getattr(self, name)
-            off = is_auto(value) or not np.any(value)  # such as no noise, which is what it gets
-            if not off and not np.array_equal(value, defaults[name].default):
-                raise OptionError(f"{name} has no effect with {unused[name]}. Leave it out.")
+            is_off = is_auto(value) or not np.any(value)  # such as no noise, which is what it gets
+            if not is_off and not np.array_equal(value, parameters[name].default):
+                raise OptionError(f"{name} has no effect with {reason}. Leave it out.")
 
-    def _resampling(self) -> bool | str:
-        choice: bool | str = one_of(
-            "bootstrap", self.bootstrap, (True, False, "subsample", "smoothed", *RESIDUAL)
-        )
+    def _bootstrap(self) -> bool | str:
+        """Return the checked setting `bootstrap`."""
+        choice: bool | str = one_of("bootstrap", self.bootstrap, _BOOTSTRAPS)
         return choice
 
     def _representation(self) -> tuple[str, Representation]:
+        """Return the name of the chosen representation, and the function that fits it."""
         if isinstance(self.representation, ExploratoryProjectionPursuit):
             return "pursuit", self.representation.represent
-        known = REPRESENTATIONS
-        label = one_of("representation", self.representation, tuple(known))
-        return label, known[label]
+        label = one_of("representation", self.representation, tuple(REPRESENTATIONS))
+        return label, REPRESENTATIONS[label]
 
-    def _search(self, shape: Shape) -> Tuning:
-        """The solver's starting point and stages."""
-        recipe = SOLVERS[one_of("solver", self.solver, tuple(SOLVERS))].tuning(shape)
-        if self.penalty is None:
-            return recipe
-        weights = stage("penalty_weight", 0.01, 0.1, 1.0)
-        return recipe._replace(stages=[*recipe.stages, weights])
 
-    def _settings(self) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in _RANGES}
-        settings: dict[str, Any] = {
-            name: in_range(name, value, *_RANGES[name])
-            for name, value in given.items()
-            if not is_auto(value)
-        }
-        if "batch_size" in settings:
-            settings["batch_size"] = whole("batch_size", self.batch_size, 10**6)
-        if len(self._layers) > 8:
-            raise OptionError(f"hidden may list up to 8 layers, not {len(self._layers)}.")
-        return settings | {
-            "hidden": tuple(whole("A hidden layer's width", width, 8192) for width in self._layers),
-            "activation": one_of("activation", self.activation, ACTIVATIONS),
-            "loss": one_of("loss", self.loss, LOSSES),
-        }
-
-    @property
-    def _layers(self) -> list[Any]:
-        return list(np.atleast_1d(np.array(self.hidden, object)))
-
-    def _noise(self, data: TrainingSet, label: str) -> dict[str, Any]:
-        if is_auto(self.noise):
-            return {}
-        if not isinstance(self.noise, Mapping) and np.array(self.noise, object).ndim == 0:
-            return {"noise": in_range("noise", self.noise, 0, 1e6)}
-        one_of("With noise for each column, representation", label, _BY_COLUMN)
-        levels = _noise_by_column(self.noise, data.schema.names)
-        return {"noise": tuple(levels[j] for j in design_step(fit_design(data)).source)}
-
-    def _extras(self, data: TrainingSet, label: str) -> dict[str, Any]:
-        """The penalty and the recurrence, which only some networks can have."""
-        penalty = one_of("penalty", self.penalty, (None, *INDICES))
-        steps = whole("recurrent_steps", self.recurrent_steps, len(data.schema.names))
-        extras = {"penalty": penalty, "recurrent_steps": steps}
-        if self.loss == "squared_single" and data.target.outputs > 2:
-            raise OptionError('loss="squared_single" needs two classes: use loss="squared".')
-        if (penalty or steps > 1) and not (self.solver in ("adam", "bfgs") and self._layers):
-            raise OptionError("penalty and recurrent_steps need a hidden layer, and adam or bfgs.")
-        if steps > 1:
-            one_of("With recurrent_steps, representation", label, _BY_COLUMN)
-            _check_lags(data, len(self._layers), penalty)
-        if penalty and not is_auto(self.penalty_weight):
-            extras["penalty_weight"] = in_range("penalty_weight", self.penalty_weight, -1e6, 1e6)
-        return extras
+def _stages_without(stages: Sequence[Stage], fixed: Collection[str]) -> list[Stage]:
+    """Take the `fixed` settings out of a search, and drop the stages that then change nothing."""
+    remaining: list[Stage] = []
+    for changes in stages:
+        free_changes = [
+            {name: value for name, value in change.items() if name not in fixed}
+            for change in changes
+        ]
+        if any(free_changes):
+            remaining.append(free_changes)
+    return remaining
 
 
 class EnsembleClassifier(Classifier, EnsembleEstimator):
-    __doc__ = EnsembleEstimator.__doc__
+    __doc__ = f"""One ensemble of classifiers, which rejects rows on which its members disagree.
+
+    By default the members are networks, each trained on a bootstrap sample with input noise and
+    weight decay. Settings left at "auto" are sized by the data, or chosen by the ensemble's
+    out-of-bag loss. Fit it alone, add it to a model, or list it in an `ICMClassifier`.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+
+    Attributes
+    ----------
+    {CLASSIFIER_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from demur import EnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> estimator = EnsembleClassifier(hidden=(16,), noise=0.3, n_members=10, random_state=0)
+    >>> estimator.fit(X, y).decide([[5.0, 3.4, 1.5, 0.2]]).label.tolist()
+    [0]
+    >>> estimator.model_.ensembles["standard"].settings["noise"]
+    0.3
+    """
 
 
 class EnsembleRegressor(Regressor, EnsembleEstimator):
-    __doc__ = EnsembleEstimator.__doc__
+    __doc__ = f"""One ensemble of regressors, which rejects rows on which its members disagree.
 
+    By default the members are networks, each trained on a bootstrap sample with input noise and
+    weight decay. Settings left at "auto" are sized by the data, or chosen by the ensemble's
+    out-of-bag loss. Fit it alone, add it to a model, or list it in an `ICMRegressor`.
 
-def _noise_by_column(noise: Any, names: tuple[str, ...]) -> list[float]:
-    if hasattr(noise, "items"):
-        given = dict(noise.items())
-        if unknown := given.keys() - set(names):
-            raise OptionError(f"noise names {unknown.pop()!r}, which is not a column.")
-        noise = [given.get(name, 0.0) for name in names]
-    if len(noise) != len(names):
-        raise OptionError(f"noise lists {len(noise)} levels, but there are {len(names)} columns.")
-    return [in_range(f"The noise of {n!r}", x, 0, 1e6) for n, x in zip(names, noise, strict=True)]
+    Parameters
+    ----------
+    {_PARAMETERS}
 
+    Attributes
+    ----------
+    {COMMON_ATTRIBUTES}
 
-def _check_lags(data: TrainingSet, layers: int, penalty: str | None) -> None:
-    if layers > 1 or penalty:
-        raise OptionError("A recurrent network has one hidden layer, and takes no penalty.")
-    features = design_step(fit_design(data)).source.tolist()
-    if not data.schema.all_numbers or features != list(range(len(data.schema.names))):
-        raise OptionError(
-            "With recurrent_steps the columns must be the lags of one series, oldest first: "
-            "all numbers, none constant, and without gaps."
-        )
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from demur import EnsembleRegressor
+    >>> X, y = make_friedman1(100, n_features=5, noise=1, random_state=0)
+    >>> estimator = EnsembleRegressor("scaled", solver="boosting", n_members=10, random_state=0)
+    >>> decision = estimator.fit(X, y).decide(X[:3])
+    >>> (decision.lower < decision.upper).tolist()
+    [True, True, True]
+    """

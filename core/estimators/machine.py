@@ -3,24 +3,65 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
-from demur.core.calibration.dials import Dials
 from demur.core.data.validation import is_auto, one_of
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.errors import OptionError
-from demur.core.estimators.base import Classifier, ModelEstimator, Regressor
+from demur.core.estimators.base import Classifier, Columns, ModelEstimator, Regressor
 from demur.core.estimators.ensemble import EnsembleEstimator
+from demur.core.estimators.shared_docs import (
+    CLASSIFIER_ATTRIBUTES,
+    COMMON_ATTRIBUTES,
+    COMMON_PARAMETERS,
+)
 from demur.core.training.machine import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Recipe
 
+_PARAMETERS = f"""signal : bool, default=False
+        Read each row as one waveform, so that `X` is [rows, samples] or [rows, channels, samples].
+    reject_rate : float or "auto", default="auto"
+        The share of ordinary rows to reject. With "auto", a classifier rejects twice its error
+        rate, up to 20%, and a regressor 10%. Beside `max_miss`, it is the most to reject.
+    max_error : float, optional
+        Certify, at 90% confidence, that at most this share of the accepted rows is wrong. A
+        quarter of the rows is held out for that. It is for classification, and replaces
+        `reject_rate`.
+    max_miss : dict of label to float, optional
+        Certify in the same way that at most this share of a class's rows is accepted under another
+        label. It is for classification, and suits a rare class.
+    costs : dict of label to float, optional
+        How many times more it costs to miss a class. It is for classification, where it moves the
+        labels and leaves the probabilities alone.
+    strategy : {{"cra", "wta", "weighted"}}, default="cra"
+        Which of the ensembles that accept a row answers it: the first in rank order, the most
+        confident by its own standards, or a blend of them all.
+    ensembles : "auto" or list of (str, estimator), default="auto"
+        The ensembles to train. "auto" chooses networks, trees and ridge regressions to suit the
+        data. Otherwise list your own by name, as unfitted `EnsembleClassifier`, `EnsembleRegressor`
+        or `ProjectionPursuitRegressor`. They all get this estimator's members and resamples.
+    committee : bool, default=True
+        Add a weighted blend of the ensembles, which ranks before them.
+    cascade : bool, default=True
+        Let cheap ensembles answer first, on rows where the committee would agree, which saves
+        time. It needs the committee and the strategy "cra".
+    n_members : int or "auto", default="auto"
+        The number of members in each ensemble, each trained on its own resample of the rows.
+        "auto" is 30, or 16 beyond 5,000 rows.
+    bootstrap : {{"auto", True, "subsample"}}, default="auto"
+        Whether members draw their rows with replacement (True) or without ("subsample"). "auto"
+        subsamples beyond 5,000 rows, and for a classifier under 1,200 rows or groups.
+    prose : list of str or "auto", default="auto"
+        The columns that hold free text. "auto" takes those whose cells mostly differ and hold
+        several words.
+    channels : list of str, optional
+        With `signal`, the name of each channel.
+    {COMMON_PARAMETERS}"""
+
 
 class MachineEstimator(ModelEstimator):
-    """Many ensembles, their committee, a novelty guard, and a policy set out of bag.
-
-    docs/python.md describes each setting. The fitted `Model` is `model_`.
-    """
+    """The settings and the training that `ICMClassifier` and `ICMRegressor` share."""
 
     def __init__(
         self,
@@ -41,6 +82,7 @@ class MachineEstimator(ModelEstimator):
         bootstrap: bool | str = "auto",
         prose: Collection[str] | str = "auto",
         channels: Sequence[str] | None = None,
+        use: Columns | None = None,
     ) -> None:
         self.signal = signal
         self.reject_rate = reject_rate
@@ -59,53 +101,150 @@ class MachineEstimator(ModelEstimator):
         self.bootstrap = bootstrap
         self.prose = prose
         self.channels = channels
+        self.use = use
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
     ) -> Self:
-        """`groups` and `time` say what ties the rows together. By default, that is looked for."""
-        prose = [self.prose] if isinstance(self.prose, str) else self.prose
-        channels = self.channels.split(",") if isinstance(self.channels, str) else self.channels
-        reading = {
-            "signal": bool(self.signal),
-            "prose": None if is_auto(self.prose) else prose,
-            "channels": () if channels is None else tuple(map(str, channels)),
-        }
-        data = self._training_set(X, y, groups, time, sample_weight=sample_weight, **reading)
-        rate: Any = None if is_auto(self.reject_rate) else self.reject_rate
+        """Train the ensembles and the guard, and set the thresholds on out-of-bag answers.
+
+        Parameters
+        ----------
+        X : array, data frame, or list of lists or dicts
+            The rows, with text, dates and missing values as they are.
+        y : array of shape (n_rows,)
+            Their labels, or their values for regression.
+        sample_weight : array of shape (n_rows,), optional
+            How much each row counts in training. The reported figures count each row once.
+        groups : array of shape (n_rows,) or str, optional
+            Each row's group, or the name of the column that has it. A group's rows stay together,
+            so that the figures hold for new groups. By default groups are looked for.
+        time : str or int, optional
+            The time column, in place of the setting `time`.
+
+        Returns
+        -------
+        self
+            The fitted estimator, whose model is `model_`.
+
+        Raises
+        ------
+        CertificateError
+            If the held-out rows cannot show `max_error` or `max_miss`. It says what they could.
+
+        Examples
+        --------
+        >>> estimator.fit(X, y).model_.policy.leader
+        'committee'
+        """
+        data = self._training_set(
+            X,
+            y,
+            groups,
+            time,
+            sample_weight=sample_weight,
+            signal=bool(self.signal),
+            prose=self._free_text_columns(),
+            channels=self._channel_names(),
+        )
         plan = Plan(
-            default_recipes if self.ensembles == "auto" else self._recipes,
-            self.n_members,
-            one_of("bootstrap", self.bootstrap, ("auto", True, "subsample")),
+            recipes=default_recipes if self.ensembles == "auto" else self._listed_recipes,
+            n_members=self.n_members,
+            bootstrap=one_of("bootstrap", self.bootstrap, ("auto", True, "subsample")),
             committee=self.committee,
             cascade=bool(self.cascade),
             strategy=self.strategy,
             costs=self.costs,
-            dials=Dials(rate, self.max_error, self.max_miss),
+            dials=self._dials(),
             seed=self._seed(),
             n_jobs=self.n_jobs,
         )
         return self._adopt(train_model(data, plan))
 
-    def _recipes(self, data: TrainingSet) -> dict[str, Recipe]:
+    def _free_text_columns(self) -> Collection[str] | None:
+        """Return the columns that `prose` names, or None if they are to be looked for."""
+        if is_auto(self.prose):
+            return None
+        return [self.prose] if isinstance(self.prose, str) else self.prose
+
+    def _channel_names(self) -> tuple[str, ...]:
+        """Return the names in `channels`, which may also be one text such as "Z,N,E"."""
+        if self.channels is None:
+            return ()
+        if isinstance(self.channels, str):
+            return tuple(self.channels.split(","))
+        return tuple(str(channel) for channel in self.channels)
+
+    def _listed_recipes(self, data: TrainingSet) -> dict[str, Recipe]:
+        """Check the user's own `ensembles`, and return the recipe of each by its name."""
         try:
-            named = dict(self.ensembles)
+            by_name = dict(self.ensembles)
         except (TypeError, ValueError):
-            named = {}
-        sound = named and all(isinstance(one, EnsembleEstimator) for one in named.values())
-        if not sound or len(named) < len(self.ensembles):
+            by_name = {}
+        are_ensembles = all(isinstance(entry, EnsembleEstimator) for entry in by_name.values())
+        if not by_name or not are_ensembles or len(by_name) < len(self.ensembles):
             raise OptionError(
                 'ensembles must be "auto", or a list of (name, EnsembleClassifier or '
                 "EnsembleRegressor) with distinct names."
             )
-        for name in named:
+        for name in by_name:
             check_ensemble_name(name)
-        return {name: one.recipe(data) for name, one in named.items()}
+        return {name: estimator.recipe(data) for name, estimator in by_name.items()}
 
 
 class ICMClassifier(Classifier, MachineEstimator):
-    __doc__ = MachineEstimator.__doc__
+    __doc__ = f"""A classifier that rejects the rows that it would likely get wrong.
+
+    This is the Integrated Classification Machine. It trains ensembles on several representations
+    of the rows, blends them into a committee, and adds a guard against unfamiliar rows. Its
+    settings and thresholds are chosen on rows that members left out, so it needs no tuning and no
+    validation set. Use `decide`, since `predict` does not mark the rejected rows.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+
+    Attributes
+    ----------
+    {CLASSIFIER_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from demur import ICMClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> estimator = ICMClassifier(reject_rate=0.1, n_members=10, random_state=0).fit(X, y)
+    >>> decision = estimator.decide([[5.0, 3.4, 1.5, 0.2], [500, 340, 150, 20]])
+    >>> decision.rejected.tolist()
+    [False, True]
+    >>> decision.label[~decision.rejected].tolist()
+    [0]
+    """
 
 
 class ICMRegressor(Regressor, MachineEstimator):
-    __doc__ = MachineEstimator.__doc__
+    __doc__ = f"""A regressor that gives 90% intervals, and rejects the rows that it is unsure of.
+
+    It trains ensembles on several representations of the rows, blends them into a committee, and
+    adds a guard against unfamiliar rows. Its settings, intervals and thresholds are chosen on rows
+    that members left out, so it needs no tuning and no validation set. Use `decide`, since
+    `predict` does not mark the rejected rows.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+
+    Attributes
+    ----------
+    {COMMON_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from demur import ICMRegressor
+    >>> X, y = make_friedman1(100, n_features=5, noise=1, random_state=0)
+    >>> estimator = ICMRegressor(n_members=10, random_state=0).fit(X, y)
+    >>> decision = estimator.decide(X[:3])
+    >>> (decision.lower < decision.upper).tolist()
+    [True, True, True]
+    """
