@@ -46,6 +46,7 @@ class Scorer:
         policy = rule.policy
         self.decider = Decider(rule, ensembles, target)
         self._guard = guard
+        self._target = target
         self._ensemble_count, self._outputs = len(policy.order), target.outputs
 
         ranked = {rank: ensembles[name] for rank, name in enumerate(policy.order)}
@@ -134,7 +135,7 @@ class Scorer:
             if self._tries_unknown_cells and (
                 rows.unseen is not None or self._any_row_may_be_unknown
             ):
-                unfamiliar |= depends_on_unknown(guard, rows, self._decide_trial)
+                unfamiliar |= depends_on_unknown(guard, rows, self._target, self._decide_trial)
         self._run_stages(rows, answers, lazy)
 
     def _decide_trial(self, rows: Rows) -> Decision:

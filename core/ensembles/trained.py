@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, cast, final
 
 # A file may name any view, and a class can be read only once its module has been imported.
-from demur.core.ensembles import channels, convolutions, responses, signal_views  # noqa: F401
+from demur.core.ensembles import channels, convolutions, signal_views  # noqa: F401
 from demur.core.ensembles.assembler import Assembler
 from demur.core.ensembles.base import Ensemble, Host, Parts, Stage
 from demur.core.ensembles.predictors import Network, fold_projection

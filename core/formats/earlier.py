@@ -1,4 +1,4 @@
-"""Models of formats 1 and 2, and their conversion. No other module knows of those formats.
+"""Models of formats 1 and 2, and their conversion. No other folder knows of those formats.
 
 Both kept one policy on the model itself. Format 1 also lacks ranges, a record of what tied its
 rows, and the ensembles' own records of their training rows.
@@ -24,7 +24,7 @@ from demur.core.deciding.reference import Reference
 from demur.core.deciding.rule import GROUPS, Rule, situation_of
 from demur.core.ensembles.base import Ensemble
 from demur.core.ensembles.trained import Trained
-from demur.core.guard.guard import Guard
+from demur.core.formats.earlier_guard import EarlierGuard
 from demur.core.model import Model
 from demur.core.predictor import Predictor
 from demur.core.ranges import binomial_range, gamma_range
@@ -49,7 +49,7 @@ _PIECE_CLASSES: dict[str, type[Record]] = {
     "schema": Schema,
     "target": Target,
     "policy": Policy,
-    "guard": Guard,
+    "guard": EarlierGuard,
     "parts": Trained,
     "quality": Quality,
     "certificate": Certificate,
@@ -70,7 +70,7 @@ class EarlierModel(Record):
     target: Target
     ensembles: dict[str, Ensemble]
     policy: Policy
-    guard: Guard | None = None
+    guard: EarlierGuard | None = None
     parts: tuple[Ensemble, ...] = ()
     reject_rate: float | None = None
     quality: Quality | None = None
@@ -111,7 +111,7 @@ class EarlierModel(Record):
             schema=self.schema,
             target=self.target,
             ensembles=self.ensembles,
-            guard=self.guard,
+            guard=self.guard.converted() if self.guard else None,
             parts=self.parts,
             dependence=self.tied_by or self._dependence_in_settings(),
             provenance=Provenance(self.fingerprints) if self.fingerprints else None,

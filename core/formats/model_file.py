@@ -7,6 +7,7 @@ from pathlib import Path
 import demur.core.ensembles.onnx.ensemble
 import demur.core.ensembles.remote
 import demur.core.ensembles.trained
+import demur.core.formats.responses
 import demur.core.free_text.lexicons  # noqa: F401
 from demur.core.errors import MismatchError, ModelFileError, OptionError
 from demur.core.formats.earlier import EarlierModel

@@ -14,32 +14,43 @@ from demur.core.records import U8, Record, require
 _PRIOR_WORDS = 2  # known ones that every text is credited with, since a short one proves little
 
 
-def known_shares(texts: Texts, known: Flags) -> Floats:
-    """Of each text's distinct words; NaN if it has none. `known` is by term."""
-    words, found = np.zeros((2, len(texts)))
+def known_shares(texts: Texts, is_known: Flags) -> Floats:
+    """Return the share of each text's distinct words that are known, or NaN if it has no words.
+
+    `is_known` has an entry for every possible term.
+    """
+    word_counts, known_counts = np.zeros((2, len(texts)))
     for rows, terms, _ in terms_of(texts, spelled=False):
         is_word = terms >> HASH_BITS == WORD
-        words += np.bincount(rows[is_word], minlength=len(texts))
-        found += np.bincount(rows[is_word & known[terms]], minlength=len(texts))
-    return np.where(words > 0, (found + _PRIOR_WORDS) / (words + _PRIOR_WORDS), np.nan)
+        word_counts += np.bincount(rows[is_word], minlength=len(texts))
+        known_counts += np.bincount(rows[is_word & is_known[terms]], minlength=len(texts))
+    shares = (known_counts + _PRIOR_WORDS) / (word_counts + _PRIOR_WORDS)
+    return np.where(word_counts > 0, shares, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
 class KnownWords(Record):
+    """The words that a column of free text had in training, and how many a text must know."""
+
     column: int
-    words: U8  # a bit for each hash
-    least_share: float
-    may_be_empty: bool
+    words: U8  # a bit for each hash, which is set if the word is known
+    least_share: float  # a text with a lower `known_shares` is strange
+    may_be_empty: bool  # if not, a text without words is strange
 
     def check(self) -> None:
-        require(self.words.shape == (1 << HASH_BITS - 3,), "known words need a bit for each hash")
+        """Refuse words from a file if some hash has no bit."""
+        byte_count = (1 << HASH_BITS) // 8
+        require(self.words.shape == (byte_count,), "known words need a bit for each hash")
 
     @cached_property
-    def _known(self) -> Flags:
+    def _is_known(self) -> Flags:
+        """The bits, repeated for each kind of term, so that any term can be looked up in them."""
         return np.resize(np.unpackbits(self.words).astype(np.bool_), 1 << TERM_BITS)
 
     def strange(self, texts: Texts) -> Flags:
-        return self.judge(known_shares(texts, self._known))
+        """Return a mask of the texts that are unlike those of the training rows."""
+        return self.strange_shares(known_shares(texts, self._is_known))
 
-    def judge(self, shares: Floats) -> Flags:
+    def strange_shares(self, shares: Floats) -> Flags:
+        """Return a mask of the strange texts, given their `known_shares`."""
         return np.where(np.isnan(shares), not self.may_be_empty, shares < self.least_share)

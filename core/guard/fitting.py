@@ -1,29 +1,73 @@
-"""Fit the novelty guard, and learn how often it would turn away ordinary rows."""
+"""Fit the novelty guard. `guard_for_training_set` and `guard_for_rows` are the ways in."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.schema import AMOUNTS, CLOCK, TEXT, Schema
-from demur.core.datasets.leaks import leaks
+from demur.core.data.kinds import CATEGORY
+from demur.core.data.schema import Schema
 from demur.core.datasets.timeline import BACKTESTED, Timeline, latest
 from demur.core.datasets.training_set import TrainingSet
+from demur.core.guard.features import GuardFeatures, TableCells
+from demur.core.guard.fitting_joint import fit_joint, with_surprise_bounds
+from demur.core.guard.fitting_known_words import with_known_words
+from demur.core.guard.fitting_ranges import UNBOUNDED, fit_ranges
 from demur.core.guard.fitting_traits import fit_traits
+from demur.core.guard.fitting_unknowns import closed_columns as closed_columns
+from demur.core.guard.fitting_unknowns import decisive_values
 from demur.core.guard.guard import Guard
-from demur.core.kernels import guard as loop
+from demur.core.guard.traits import Traits
+from demur.core.kernels import guard as kernels
 
-_FOLDS = 4
-_OPEN = 1e300
-_MARGIN, _WIDEST_MARGIN = np.log(3.0), np.log(300.0)
-_LEAST_SURPRISE, _SURPRISE_MARGIN = np.log(100.0), np.log(4.0)
-_FALSE_ALARMS = 0.004  # the share of ordinary rows that the ranges aim to stay under
-_CONTINUOUS = 10  # distinct values
-_COMPONENTS, _SHRINKAGE = 16, 0.1
-_SAMPLE, _BLOCK = 4000, 128
-_RARELY = 0.01  # the share of rows that bring a new category
-_DECISIVE = 4  # columns
+_FOLDS = 4  # each costs a further fit
+_NO_CATEGORIES = -1.0  # the number of categories of a feature that is not a category
+_FEWEST_CONTINUOUS_VALUES = 10  # a feature with fewer distinct values may be a flag or a code
+_MOST_MISSING_IF_JOINT = 0.05  # a row with a gap in a joint feature has no distance
+_USUAL_BLANKS_QUANTILE = 0.998  # nearly every training row has at most so many blanks
+_USUAL_DISTANCE_QUANTILE = 0.99  # a few outliers among the training rows must not set the limit
+_DISTANCE_MARGIN = 2  # ordinary rows beyond that quantile should still pass
+_JOINT_SAMPLE_ROWS = 4000  # bounds the time that the covariance takes
+_TRACES_AT_ONCE = 128  # bounds the memory that their spectrograms take
+
+
+class FittedGuard(NamedTuple):
+    """A guard, and a mask [rows] of the training rows that it would reject had it not seen them."""
+
+    guard: Guard
+    unfamiliar: Flags
+
+
+class _Treatment(NamedTuple):
+    """The features that a guard is to look at, and how. Each array has an entry per feature."""
+
+    features: GuardFeatures
+    has_range: Flags
+    category_counts: Floats
+    wide_margin: Flags  # whether its range gets the full margin, however little it varies
+
+
+def guard_for_training_set(data: TrainingSet, rng: np.random.Generator) -> FittedGuard:
+    """Fit every part of the guard to a training set."""
+    guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
+    guard, strange_text = with_known_words(with_unknowns(guard, data), data)
+    return FittedGuard(guard, unfamiliar | strange_text)
+
+
+def guard_for_rows(schema: Schema, cells: Floats) -> Guard:
+    """Fit a guard to independent rows [rows, columns] that have no labels and no free text."""
+    groups = np.arange(len(cells))
+    guard, _ = fit_guard(schema, cells, groups, np.random.default_rng(0))
+    return replace(guard, closed=closed_columns(schema, cells, groups))
+
+
+def with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
+    """Return the guard with the columns in which an unknown cell is no ordinary event."""
+    if data.schema.signal:
+        return guard
+    closed = closed_columns(data.schema, data.cells, data.groups)
+    return replace(guard, closed=closed, decisive=decisive_values(data))
 
 
 def fit_guard(
@@ -32,162 +76,122 @@ def fit_guard(
     groups: Ints,
     rng: np.random.Generator,
     timeline: Timeline | None = None,
-) -> tuple[Guard, Flags]:
-    """The guard, and which rows a guard that had not seen them finds unfamiliar."""
-    known = np.full(len(schema.names), -1.0)
-    for j in schema.of_kind(TEXT):
-        known[j] = -1 if j in schema.free_text_columns else len(schema.categories[schema.names[j]])
-    # Dates have no range: the future is always out of it.
-    numeric = np.isin(schema.kinds, (*AMOUNTS, CLOCK))
+) -> FittedGuard:
+    """Fit the tests of ranges, surprises, blanks and distance to cells [rows, columns].
+
+    The limit on the distance comes from rows that were held out, with their `groups` [rows] whole.
+    """
+    treatment = _treatment_of_cells(schema, timeline)
+    if not schema.signal:
+        return _fit_with_held_out_rows(cells, treatment, groups, rng, timeline)
+
+    traits, noise_cut = fit_traits(schema, cells, groups, rng)
+    starts = range(0, len(cells), _TRACES_AT_ONCE)
+    features = np.vstack([traits.of(cells[start : start + _TRACES_AT_ONCE]) for start in starts])
+    treatment = _treatment_of_traits(traits, treatment, schema.trace_width)
+    guard, unfamiliar = _fit_with_held_out_rows(features, treatment, groups, rng, timeline)
+    if noise_cut is not None:
+        guard.limits[kernels.LOW, traits.envelope_column] = noise_cut
+        unfamiliar |= features[:, traits.envelope_column] < noise_cut
+    # With as many blanks as a table may have, one missing channel among many would pass.
+    most_blanks = min(guard.most_blanks, schema.extras + 1)
+    return FittedGuard(replace(guard, most_blanks=most_blanks), unfamiliar)
+
+
+def _treatment_of_cells(schema: Schema, timeline: Timeline | None) -> _Treatment:
+    """Return how each column is treated when the guard looks at the cells themselves."""
+    width = len(schema.names)
+    category_counts = np.full(width, _NO_CATEGORIES)
+    for column in schema.columns_of(CATEGORY):
+        category_counts[column] = len(schema.categories[schema.names[column]])
+    has_range = schema.mask(lambda kind: kind.has_range)
     if timeline:
-        numeric[timeline.column] = False
-    traits, loose, floors = None, np.zeros(len(known), np.bool_), {}
-    if schema.signal:
-        traits, cut = fit_traits(schema, cells, groups, rng)
-        cells = np.vstack(
-            [traits.of(cells[at : at + _BLOCK]) for at in range(0, len(cells), _BLOCK)]
-        )
-        own, first = traits.envelope_column + 1, schema.trace_width
-        known = np.append(np.full(own, -1.0), known[first:])
-        numeric = np.concatenate([np.arange(own) < own - 1, numeric[first:]])
-        loose, floors = np.arange(len(known)) < own, {} if cut is None else {own - 1: cut}
-    fold = rng.permutation(int(groups.max()) + 1)[groups] % _FOLDS
-    unfamiliar, distance = np.zeros(len(cells), np.bool_), np.zeros(len(cells))
-    later = [latest(cells[:, timeline.column], BACKTESTED)] if timeline else []
-    for held in [*(fold == f for f in range(_FOLDS)), *later]:
-        if held.any() and not held.all():
-            trial = _fit(cells[~held], numeric, known, loose, rng)
-            unfamiliar[held], _, distance[held] = trial.measure(cells[held])
-    # The last term leaves room for one rare value.
-    most = 2 * float(np.quantile(distance, 0.99)) + loop.CLIP**2
-    guard = _fit(cells, numeric, known, loose, rng)
-    for column, cut in floors.items():
-        guard.limits[loop.LOW, column] = cut
-        unfamiliar |= cells[:, column] < cut
-    guard = replace(guard, most_distance=most, signal=schema.signal, traits=traits)
-    if traits:  # or one missing channel among many would pass
-        guard = replace(guard, most_blanks=min(guard.most_blanks, schema.extras + 1))
-    return guard, unfamiliar | (distance > most)
+        has_range[timeline.column] = False  # the future is always out of range
+    return _Treatment(TableCells(), has_range, category_counts, np.zeros(width, np.bool_))
 
 
-def with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
-    """With the columns in which a cell that cannot be read is no ordinary event."""
-    if data.schema.signal:
-        return guard
-    decisive = {}
-    for name in leaks(data)[:_DECISIVE]:
-        values = data.cells[:, j := data.schema.names.index(name)]
-        if not np.isnan(values).any() and (data.schema.kinds[j] != TEXT or values.min() >= 0):
-            levels = np.linspace(0.01, 0.99, 5)
-            decisive[str(j)] = np.unique(np.quantile(values, levels, method="nearest"))
-    closed = closed_columns(data.schema, data.cells, data.groups)
-    return replace(guard, closed=closed, decisive=decisive)
+def _treatment_of_traits(traits: Traits, of_cells: _Treatment, trace_width: int) -> _Treatment:
+    """Return how a signal's traits are treated. The columns after the trace keep `of_cells`."""
+    count = traits.envelope_column + 1
+    has_range = np.arange(count) != traits.envelope_column  # the score has only a cut for noise
+    return _Treatment(
+        traits,
+        np.append(has_range, of_cells.has_range[trace_width:]),
+        np.append(np.full(count, _NO_CATEGORIES), of_cells.category_counts[trace_width:]),
+        np.append(np.ones(count, np.bool_), of_cells.wide_margin[trace_width:]),
+    )
 
 
-def closed_columns(schema: Schema, cells: Floats, groups: Ints) -> tuple[int, ...]:
-    """By Good and Turing, new categories come about as often as those that only one group has."""
-    closed, rows = [], len(cells)
-    for j in np.setdiff1d(schema.of_kind(TEXT), schema.free_text_columns).astype(int).tolist():
-        present = ~np.isnan(cells[:, j])
-        codes = cells[present, j].astype(np.int64) + 1  # 0 is a category that the schema left out
-        holders = np.bincount(np.unique(codes * rows + groups[present]) // rows)
-        lone = (codes == 0) | (holders[codes] == 1)
-        # Where the schema leaves out what it saw once, a pair's other row would be unknown too.
-        lone |= (holders[codes] == 2) & (codes == 0).any()
-        if len(codes) and (lone.mean() <= _RARELY or lone.sum() == 1):
-            closed.append(j)
-    return tuple(closed)
+def _fit_with_held_out_rows(
+    features: Floats,
+    treatment: _Treatment,
+    groups: Ints,
+    rng: np.random.Generator,
+    timeline: Timeline | None,
+) -> FittedGuard:
+    """Fit a guard to all the rows, and limit the distance by what held-out rows reach.
+
+    Each fold of groups is held out in turn, and then the latest rows if there is a timeline.
+    """
+    fold_of_row = rng.permutation(int(groups.max()) + 1)[groups] % _FOLDS
+    held_out_masks = [fold_of_row == fold for fold in range(_FOLDS)]
+    if timeline:
+        held_out_masks.append(latest(features[:, timeline.column], BACKTESTED))
+
+    unfamiliar = np.zeros(len(features), np.bool_)
+    distances = np.zeros(len(features))
+    for held_out in held_out_masks:
+        if held_out.any() and not held_out.all():
+            measurement = _fit_once(features[~held_out], treatment, rng).measure(features[held_out])
+            unfamiliar[held_out] = measurement.unfamiliar
+            distances[held_out] = measurement.distances
+
+    usual_distance = float(np.quantile(distances, _USUAL_DISTANCE_QUANTILE))
+    one_rare_value = kernels.CLIP**2  # the most that a single feature can add
+    most_distance = _DISTANCE_MARGIN * usual_distance + one_rare_value
+    guard = replace(_fit_once(features, treatment, rng), most_distance=most_distance)
+    return FittedGuard(guard, unfamiliar | (distances > most_distance))
 
 
-def _fit(
-    cells: Floats, numeric: Flags, known: Floats, loose: Flags, rng: np.random.Generator
-) -> Guard:
-    width = cells.shape[1]
-    limits = np.array([np.full(width, -_OPEN), np.full(width, _OPEN), np.zeros(width), known])
-    ordered = np.sort(cells.T, axis=1)
-    distinct = 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1)
-    ranged = np.flatnonzero(numeric & ~np.isnan(ordered[:, 0]))
+def _fit_once(features: Floats, treatment: _Treatment, rng: np.random.Generator) -> Guard:
+    """Fit a guard to features [rows, features], with no limit on the distance."""
+    ordered = np.sort(features.T, axis=1)  # [features, rows], with NaN last
+    distinct_values = 1 + (np.diff(ordered, axis=1) > 0).sum(axis=1)
+    is_continuous = distinct_values >= _FEWEST_CONTINUOUS_VALUES
+
+    is_complete = np.isnan(ordered).mean(axis=1) < _MOST_MISSING_IF_JOINT
+    joint = np.flatnonzero(treatment.has_range & is_complete & is_continuous)
+    sample = features[rng.permutation(len(features))[:_JOINT_SAMPLE_ROWS]]
+    scaling, axes = fit_joint(sample[:, joint], ordered[joint, 0] > 0, rng)
+    guard = Guard(
+        features=treatment.features,
+        limits=_limits(ordered, is_continuous, treatment),
+        joint=joint.astype(np.int32),
+        scaling=scaling,
+        axes=axes,
+        most_blanks=_most_blanks(features, treatment.category_counts),
+        most_distance=UNBOUNDED,
+    )
+    return replace(guard, scaling=with_surprise_bounds(scaling, guard.measure(sample).surprises))
+
+
+def _limits(ordered: Floats, is_continuous: Flags, treatment: _Treatment) -> Floats:
+    """Return `Guard.limits` [4, features], from each feature's sorted values [features, rows]."""
+    limits = np.zeros((4, len(ordered)))
+    limits[kernels.LOW] = -UNBOUNDED
+    limits[kernels.HIGH] = UNBOUNDED
+    limits[kernels.CATEGORIES] = treatment.category_counts
+    has_values = ~np.isnan(ordered[:, 0])
+    ranged = np.flatnonzero(treatment.has_range & has_values)
     if len(ranged):
-        limits[:3, ranged] = _ranges(
-            ordered[ranged], (distinct[ranged] >= _CONTINUOUS) & ~loose[ranged]
-        )
-    blanks = (np.isnan(cells) | (known >= 0) & (cells < 0)).sum(axis=1)
-    most_blanks = max(1, width // 2, int(np.quantile(blanks, 0.998, method="higher")))
-    complete = np.isnan(ordered).mean(axis=1) < 0.05
-    joint = np.flatnonzero(numeric & complete & (distinct >= _CONTINUOUS))
-    sample = cells[rng.permutation(len(cells))[:_SAMPLE]]
-    scaling, axes = _cloud(sample[:, joint], ordered[joint, 0] > 0, rng)
-    guard = Guard(limits, joint.astype(np.int32), scaling, axes, most_blanks, _OPEN, False)
-    return replace(guard, scaling=_with_bounds(scaling, guard.measure(sample)[1]))
+        may_be_narrow = is_continuous & ~treatment.wide_margin
+        limits[: kernels.CATEGORIES, ranged] = fit_ranges(ordered[ranged], may_be_narrow[ranged])
+    return limits
 
 
-def _with_bounds(scaling: Floats, surprises: Floats) -> Floats:
-    """A positive column may be so many times what the others predict, or more if it has been.
-
-    This catches a wrong unit in a column whose own range spans several orders of magnitude.
-    """
-    scale, logged, scaling = scaling[loop.SCALE], scaling[loop.LOGGED] > 0, scaling.copy()
-    for row, sign in ((loop.BELOW, -1), (loop.ABOVE, 1)):
-        seen = np.nan_to_num(sign * surprises).max(axis=0)
-        bound = np.maximum(_LEAST_SURPRISE * scale, seen + _SURPRISE_MARGIN * scale)
-        scaling[row] = sign * np.where(logged, bound, _OPEN)
-    return scaling
-
-
-def _ranges(ordered: Floats, tight: Flags) -> Floats:
-    """Low, high and smallest positive value, from each column's sorted values [columns, rows].
-
-    Ranges are widened on a log scale, by more where the tail is heavy or the columns are many.
-    """
-    count = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
-
-    def at(places: Floats | Ints) -> Floats:
-        return np.take_along_axis(ordered, np.clip(places, 0, count - 1).astype(np.int64), axis=1)
-
-    tail = np.arange(int(np.clip(ordered.shape[1] // 20, 2, 12)))[None]
-    bottom, top = at(tail), at(count - 1 - tail)
-    lower, middle, upper = (at((count - 1) * share) for share in (0.1, 0.5, 0.9))
-    least, most = bottom[:, :1], top[:, :1]
-    positive = least > 0
-    # A column that never varied may well be a flag that was never raised.
-    unit = np.where(most > least, most - least, 3 * np.maximum(np.abs(most), 1))
-    unit = np.where(upper > lower, upper - lower, unit)
-
-    def forth(values: Floats) -> Floats:
-        logs = np.log(np.where(positive, values, 1.0))
-        return np.where(positive, logs, np.arcsinh((values - middle) / unit))
-
-    def back(values: Floats) -> Floats:
-        values = np.clip(values, -300, 300)
-        return np.where(positive, np.exp(values), middle + unit * np.sinh(values))
-
-    bottom, top = forth(bottom), forth(top)
-    base = np.where(tight[:, None], np.minimum(_MARGIN, 3 * (top - bottom)[:, :1]), _MARGIN)
-    reach = np.maximum(1.0, np.log(len(ordered) / (count * _FALSE_ALARMS)))
-
-    def margin(extremes: Floats) -> Floats:
-        heaviness = np.abs(extremes[:, :-1] - extremes[:, -1:]).mean(axis=1, keepdims=True)
-        return np.asarray(np.minimum(base + reach * heaviness, _WIDEST_MARGIN))
-
-    low, high = back(bottom[:, :1] - margin(bottom)), back(top[:, :1] + margin(top))
-    # A positive column that comes close to zero may reach it, though a log scale cannot.
-    floor = np.where(positive, np.minimum(low, least - (upper - least)), low)
-    return np.hstack([floor, high, np.where(positive, low, 0.0)]).T.clip(-_OPEN, _OPEN)
-
-
-def _cloud(sample: Floats, logged: Flags, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """A shrunk, low-rank covariance, in the form that `kernels.guard.inspect` takes."""
-    if sample.shape[1] == 0:
-        return np.empty((6, 0)), np.empty((0, 0), np.float32)
-    sample = np.log(sample, where=logged, out=sample)
-    centre, scale = np.nanmean(sample, axis=0), 1 / (np.nanstd(sample, axis=0) + 1e-150)
-    z = np.nan_to_num(np.clip((sample - centre) * scale, -loop.CLIP, loop.CLIP)).astype(np.float32)
-    count = min(_COMPONENTS, *z.shape)
-    _, singular, axes = randomized_svd(z, count, n_iter=2, random_state=int(rng.integers(2**31)))
-    variances = singular**2 / len(z)
-    rest = max(np.square(z).sum() / len(z) - variances.sum(), 0) / max(z.shape[1] - count, 1)
-    kept = np.maximum(1 - (rest + _SHRINKAGE) / (variances + _SHRINKAGE), 0)
-    axes = (axes * np.sqrt(kept)[:, None]).astype(np.float32)
-    unbounded = np.full(len(centre), _OPEN)
-    own = np.square(axes).sum(axis=0)
-    return np.array([logged, centre, scale, own, -unbounded, unbounded]), axes
+def _most_blanks(features: Floats, category_counts: Floats) -> int:
+    """Return how many blanks a row may have: half its features, or more if training rows do."""
+    is_new_category = (category_counts >= 0) & (features < 0)
+    blanks = (np.isnan(features) | is_new_category).sum(axis=1)
+    usual = int(np.quantile(blanks, _USUAL_BLANKS_QUANTILE, method="higher"))
+    return max(1, features.shape[1] // 2, usual)

@@ -1,87 +1,129 @@
-"""What the guard knows of a trace: each channel's size, the spectrum, and the envelope's shape."""
+"""What the guard looks at in a signal: each channel's size, the spectrum, and the envelope."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import final
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from demur.core.arrays import Floats, Ints
 from demur.core.data.schema import Schema
-from demur.core.ensembles.views import TRAITS, centred_traces, pool_last, trace_traits
-from demur.core.records import F64, Record, require
+from demur.core.ensembles.traces import TRAITS, normalised, pool_last, trace_traits
+from demur.core.guard.features import GuardFeatures
+from demur.core.records import F64, require
 
-ENVELOPE = "envelope"
-_FRAMES, _BANDS = 20, 5
+_FRAMES = 20  # a coarse course in time, so that a few hundred traces can fit its weights
+_BANDS = 5  # each is about an octave wide
+_SHORTEST_WINDOW = 4  # samples; fewer have no spectrum to speak of
+_NYQUIST = 0.5  # the highest frequency there is, in cycles a sample
+# Silence gets a tiny power, relative to the row's loudest and absolute, so that it has a logarithm.
+_RELATIVE_POWER_FLOOR = 1e-9
+_POWER_FLOOR = 1e-30
+_LOG_POWER_SCALE = 3  # log powers beyond this are squashed, so that no one frame sets the score
+_SWING_FLOOR = 0.1  # so that the swing of a steady band has a logarithm
 
 
 def band_edges(samples: int) -> tuple[int, Ints]:
-    """The window's length, and the edges of bands of about an octave among its frequencies."""
-    window = max(4, samples // _FRAMES)
-    return window, np.unique(np.rint(np.geomspace(1, window // 2 + 1, _BANDS + 1)).astype(np.int64))
+    """Return the length of the window for traces of so many samples, and the edges of the bands.
+
+    The edges are positions in the window's spectrum. Short windows have fewer bands.
+    """
+    window = max(_SHORTEST_WINDOW, samples // _FRAMES)
+    edges = np.geomspace(1, window // 2 + 1, _BANDS + 1)
+    return window, np.unique(np.rint(edges).astype(np.int64))
 
 
 def band_powers(traces: Floats) -> Floats:
-    """From [rows, channels, samples] to [rows, bands, frames], with the channels summed."""
+    """Turn traces [rows, channels, samples] into a coarse spectrogram [rows, bands, frames].
+
+    Each channel is normalised, and the channels' powers are summed. Every power is above 0.
+    """
     rows, channels, samples = traces.shape
     window, edges = band_edges(samples)
-    centred, _, spread = centred_traces(traces.reshape(-1, samples))
-    shape = (centred / spread).astype(np.float32)
-    windows = np.lib.stride_tricks.sliding_window_view(shape, window, axis=1)[:, :: window // 2]
+    unit_traces = normalised(traces.reshape(-1, samples))
+    windows = sliding_window_view(unit_traces, window, axis=1)[:, :: window // 2]
     windows = windows - windows.mean(axis=2, keepdims=True)
-    spectra = np.fft.rfft(windows * np.hanning(window + 2)[1:-1].astype(np.float32))
+    taper = np.hanning(window + 2)[1:-1].astype(np.float32)
+    spectra = np.fft.rfft(windows * taper)
     power = np.add.reduceat(np.square(spectra.real) + np.square(spectra.imag), edges[:-1], axis=2)
     power = power.reshape(rows, channels, *power.shape[1:]).sum(axis=1).swapaxes(1, 2)
     power = pool_last(power, min(_FRAMES, power.shape[2]))
-    return np.asarray(power + 1e-9 * power.max(axis=(1, 2), keepdims=True) + 1e-30)
+    loudest = power.max(axis=(1, 2), keepdims=True)
+    return np.asarray(power + _RELATIVE_POWER_FLOOR * loudest + _POWER_FLOOR)
 
 
 def envelopes(powers: Floats) -> Floats:
-    """Each band's course in time, whatever its level, and how far it swings."""
-    logs = np.log(powers)
-    logs -= logs.mean(axis=2, keepdims=True)
-    swing = np.log(logs.std(axis=2) + 0.1)
-    return np.hstack([np.tanh(logs / 3).reshape(len(logs), logs.shape[1] * logs.shape[2]), swing])
+    """Describe how each band of `powers` [rows, bands, frames] rises and falls, at whatever level.
+
+    Return [rows, bands * frames + bands]: each band's course in time, and then how far each swings.
+    """
+    rows, bands, frames = powers.shape
+    log_powers = np.log(powers)
+    log_powers -= log_powers.mean(axis=2, keepdims=True)
+    swings = np.log(log_powers.std(axis=2) + _SWING_FLOOR)
+    courses = np.tanh(log_powers / _LOG_POWER_SCALE).reshape(rows, bands * frames)
+    return np.hstack([courses, swings])
 
 
+@final
 @dataclass(frozen=True, eq=False)
-class Traits(Record):
+class Traits(GuardFeatures):
+    """The features of a signal.
+
+    They are, in order: the `TRAITS` of each channel, each band's share of the spectrum, a score for
+    the envelope, and the ordinary columns that follow the trace. Those before the score are
+    positive.
+    """
+
     channels: int
-    samples: int
-    weights: F64  # on `envelopes`: high for the training traces, and low for steady noise
-    onset: int | None = None  # the sample at which the training traces begin to stand out
-    band: tuple[float, ...] = ()  # where they do so, in cycles a sample
+    samples: int  # in each channel
+    weights: F64  # on `envelopes`; they score the training traces high, and steady noise low
+    onset: int | None = None  # the sample at which the training traces begin to stand out, if any
+    band: tuple[float, ...] = ()  # between which frequencies they do so, in cycles a sample
 
     def check(self, schema: Schema) -> None:
+        """Refuse traits for traces of another shape, or with an onset that cannot be."""
+        require(schema.signal, "the guard must suit the schema")
         fits = (self.channels, self.samples) == (schema.channel_count, schema.samples)
-        require(fits and self.samples >= 4, "traits must suit the schema")
-        require(self.weights.shape == envelopes(self._blank).shape[1:], "bad envelope weights")
+        require(fits and self.samples >= _SHORTEST_WINDOW, "traits must suit the schema")
+        weights_shape = envelopes(self._powers_of_silence).shape[1:]
+        require(self.weights.shape == weights_shape, "bad envelope weights")
         if self.onset is not None:
-            ordered = len(self.band) == 2 and 0 < self.band[0] < self.band[1] < 0.5
-            require(ordered and 0 <= self.onset < self.samples, "an onset needs a place and a band")
+            is_band = len(self.band) == 2 and 0 < self.band[0] < self.band[1] < _NYQUIST
+            require(is_band and 0 <= self.onset < self.samples, "an onset needs a place and a band")
 
     @cached_property
-    def _blank(self) -> Floats:
+    def _powers_of_silence(self) -> Floats:
+        """The `band_powers` of one flat trace, whose shape tells how many bands there are."""
         return band_powers(np.zeros((1, 1, self.samples)))
 
     @property
+    def _band_count(self) -> int:
+        return int(self._powers_of_silence.shape[1])
+
+    @property
     def envelope_column(self) -> int:
-        return self.channels * len(TRAITS) + int(self._blank.shape[1])
+        """The position of the envelope's score among the features."""
+        return self.channels * len(TRAITS) + self._band_count
 
     def names(self, schema: Schema) -> list[str]:
-        ends = [f" of {channel}" for channel in schema.channels] if self.channels > 1 else [""]
-        own = [trait + end for end in ends for trait in TRAITS]
-        bands = ["spectrum"] * self._blank.shape[1]
-        return [*own, *bands, ENVELOPE, *schema.names[schema.trace_width :]]
+        """Return names such as "amplitude of Z". Every band is called "spectrum"."""
+        by_channel = list(TRAITS)
+        if self.channels > 1:
+            by_channel = [f"{trait} of {name}" for name in schema.channels for trait in TRAITS]
+        bands = ["spectrum"] * self._band_count
+        return [*by_channel, *bands, "envelope", *schema.names[schema.trace_width :]]
 
     def of(self, cells: Floats) -> Floats:
-        """As `names` lists them. All but the envelope's score are positive."""
-        whole, extras = np.split(cells, [self.channels * self.samples], axis=1)
-        own = trace_traits(whole.reshape(-1, self.samples))
-        own = own.reshape(len(cells), self.channels * len(TRAITS))
-        powers = band_powers(whole.reshape(len(cells), self.channels, self.samples))
-        shares = np.sqrt(powers.sum(axis=2) / powers.sum(axis=(1, 2))[:, None])
-        score = (envelopes(powers) * self.weights).sum(axis=1, keepdims=True)
-        shape = np.where(
-            np.isnan(own).any(axis=1, keepdims=True), np.nan, np.hstack([shares, score])
-        )
-        return np.hstack([own, shape, extras])
+        """Return the rows' features. If a channel is mostly gaps, spectrum and score are NaN."""
+        rows = len(cells)
+        traces, extras = np.split(cells, [self.channels * self.samples], axis=1)
+        by_channel = trace_traits(traces.reshape(-1, self.samples))
+        by_channel = by_channel.reshape(rows, self.channels * len(TRAITS))
+        powers = band_powers(traces.reshape(rows, self.channels, self.samples))
+        band_shares = np.sqrt(powers.sum(axis=2) / powers.sum(axis=(1, 2))[:, None])
+        envelope_score = (envelopes(powers) * self.weights).sum(axis=1, keepdims=True)
+        lacks_channel = np.isnan(by_channel).any(axis=1, keepdims=True)
+        shape = np.where(lacks_channel, np.nan, np.hstack([band_shares, envelope_score]))
+        return np.hstack([by_channel, shape, extras])

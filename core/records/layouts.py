@@ -29,11 +29,12 @@ LAYOUTS = {
         "ClassQuality", optional=("false_alarms", "precision", "recall", "auc", "ranges")
     ),
     "Classification": Layout("Target"),
+    "EarlierGuard": Layout("Guard", optional=("closed", "decisive", "known_words", "traits")),
     "EarlierModel": Layout("Model", optional=("tied_by", "histograms", "group_policy")),
     "Ensemble": Layout("Ensemble", optional=("provenance",)),
     "EnsembleQuality": Layout("EnsembleQuality", optional=("ranges",)),
     "Graph": Layout("Graph", {"missing": "gap"}),
-    "Guard": Layout("Guard", optional=("closed", "decisive", "known_words", "traits")),
+    "Guard": Layout("GuardWithFeatures"),
     "Model": Layout("ModelWithRules"),
     "Onnx": Layout("Onnx", optional=("error_model",)),
     "Policy": Layout("Policy", optional=("class_weights", "early")),

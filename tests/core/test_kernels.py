@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax
 
 from demur.core.ensembles.predictors import Forest, Network
-from demur.core.ensembles.responses import Responses
 from demur.core.ensembles.transforms import Curves, Ramps, Similarities, SoftClip
+from demur.core.formats.responses import Responses
 from demur.core.kernels import network
 from demur.core.kernels.forests import TILE
 from demur.core.kernels.jit import exp, log

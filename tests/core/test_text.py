@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 from demur import ICMClassifier, load
 from demur.core.data.kinds.free_text import is_free_text
 from demur.core.errors import OptionError
-from demur.core.free_text.fitting import fit_linear
+from demur.core.free_text.linear import fit_linear
 from demur.core.free_text.terms import terms_of
 from demur.core.kernels.words import HASH_BITS, LETTERS, PAIR, WORD
 from demur.core.records import to_bytes

@@ -1,4 +1,7 @@
-"""A view that model files may hold, and that nothing trains. Training makes `Convolutions`."""
+"""The view of signals that format 1 has in place of `Convolutions`.
+
+It is not converted, since the digest of an ensemble rests on the stored form of its view.
+"""
 
 from dataclasses import dataclass
 from typing import final
