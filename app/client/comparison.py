@@ -110,5 +110,5 @@ def _summary(scoring: Scoring, side: Side, y: Array | None) -> Json:
     return {
         "model": f"{scoring.described['model']}@{scoring.described['version']}",
         "reject_rate": float(side.rejected.mean()),
-        "accepted_error": None if y is None else side.accepted_error(y, scoring.target.regression),
+        "accepted_error": None if y is None else side.accepted_error(y, scoring.target),
     }

@@ -107,7 +107,7 @@ def _by_conf(model: Model, rows: Rows, y: Array) -> Risks:
 
     def at(rate: float) -> tuple[float, float, float | None]:
         decision = model.calibrate(ensemble_reject_rate=rate).decider()(answers)
-        wrong, accepted = losses(decision, y), ~decision.rejected
+        wrong, accepted = losses(decision, y, model.target), ~decision.rejected
         kept = wrong[accepted].mean() if accepted.any() else None
         return wrong.mean(), decision.rejected.mean(), kept
 
@@ -118,7 +118,8 @@ def _by_dial(model: Model, rows: Rows, y: Array) -> Risks:
     model = model.with_policy(guard=False)
     answers = model.answers(rows)
     points = risk_coverage(model, RATES, Reference.of(model.policy.order, answers, y))
-    return float(losses(model.decider()(answers), y).mean()), _points(p[1:] for p in points)
+    error = float(losses(model.decider()(answers), y, model.target).mean())
+    return error, _points(p[1:] for p in points)
 
 
 def _draw(risks: dict[str, Risks]) -> Figure:

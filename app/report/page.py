@@ -116,9 +116,11 @@ def _findings(
         "quality": quality,
         "risk_chart": charts.risk(points, quality, regression),
         "points": points,
-        "calibration_chart": charts.calibration(curves.calibration(decision, y), regression),
-        "conf_chart": charts.conf(curves.error_by_conf(decision, y), regression),
-        "correlation": curves.conf_correlation(decision, y),
+        "calibration_chart": charts.calibration(
+            curves.calibration(decision, y, model.target), regression
+        ),
+        "conf_chart": charts.conf(curves.error_by_conf(decision, y, model.target), regression),
+        "correlation": curves.conf_correlation(decision, y, model.target),
         "law": law,
         "law_of": trained,
         "law_chart": law and charts.members(law, regression),

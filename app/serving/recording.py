@@ -131,7 +131,7 @@ def _new_decisions(answered: Answered, log: Log) -> NewDecisions:
         rules={rule_name: rule},
         caller=caller,
         rule_names=[rule_name] * len(rows),
-        answers=scored.answer_table(),
+        answers=scored.answer_table(loaded.model.target),
         keys=keys.values if keys else blanks,
         contents=_contents(answered) if log.store_rows else blanks,
     )

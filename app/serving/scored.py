@@ -7,6 +7,7 @@ from demur.core.analysis.paired import answer_table
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.deciding.answers import Answers
+from demur.core.tasks import Target
 from demur.core.tasks.decision import Decision
 
 
@@ -56,10 +57,10 @@ class Scored(NamedTuple):
         """Return the result of a request that has the whole decision to itself."""
         return cls(rows, answers, decision, slice(0, len(rows)), [], [], pooled)
 
-    def answer_table(self) -> Floats:
+    def answer_table(self, target: Target) -> Floats:
         """Return the request's answers as [entries, 5], the form that the log stores."""
         if not self.tabled:
-            self.tabled.append(answer_table(self.decision))
+            self.tabled.append(answer_table(self.decision, target))
         return self.tabled[0][self.span]
 
     def single_rows(self) -> Rows:

@@ -139,8 +139,8 @@ class Shadow:
         self._skipped[_skip_key(live, candidate)] += len(decision_ids)
         check_candidate(live.model, candidate.model)
         target = live.model.target
-        live_table = np.concatenate([request.scored.answer_table() for request in requests])
-        live_side = Side.of(live_table, isinstance(target, Regression))
+        live_table = np.concatenate([request.scored.answer_table(target) for request in requests])
+        live_side = Side.of(live_table, target)
         candidate_side = _numbered_as(
             target, candidate.model.target, self._decide(pairing, requests)
         )
@@ -174,7 +174,7 @@ class Shadow:
         tables = []
         for part in answers:
             _, decision = candidate.model.decide_answers(part, groups)
-            tables.append(answer_table(decision))
+            tables.append(answer_table(decision, candidate.model.target))
         return np.concatenate(tables)
 
     def _log(self, pairing: _Pairing, decision_ids: list[str | None], side: Side) -> None:
@@ -236,9 +236,9 @@ def _numbered_as(live: Target, candidate: Target, table: Floats) -> Side:
 
     A class that the live version lacks gets -1, which matches none of its answers or outcomes.
     """
+    side = Side.of(table, candidate)
     if isinstance(candidate, Regression):
-        return Side.of(table, True)
-    side = Side.of(table, False)
+        return side
     positions = [live.find(label) for label in candidate.classes]
     numbers = np.array([-1 if position is None else position for position in positions], np.float64)
     return side._replace(answer=numbers[side.answer.astype(np.int64)])
@@ -268,7 +268,7 @@ def results(database: Database, live: LoadedModel, candidate: int) -> ShadowComp
         return ComparedVersion(
             model=f"{name}@{number}",
             reject_rate=(rejected_by_it_alone + counts["both_reject"]) / rows,
-            accepted_error=side.accepted_error(outcomes, isinstance(target, Regression)),
+            accepted_error=side.accepted_error(outcomes, target),
         )
 
     paired = None

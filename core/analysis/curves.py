@@ -6,103 +6,117 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Array, Floats
+from demur.core.arrays import Array, Floats, Ints
 from demur.core.calibration.setting import threshold_search
-from demur.core.deciding.answers import Answers
-from demur.core.deciding.decider import Decider
 from demur.core.deciding.reference import Reference
 from demur.core.model import Model
+from demur.core.tasks import Classification, Target
 from demur.core.tasks.decision import Decision
 
+# The reject rates on a curve. They lie closest where the error falls fastest.
 RATES = (0.0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6)
+_FEWEST_ROWS_PER_BIN = 20  # the mean of fewer is mostly noise
+_MOST_BINS = 10  # deciles are as much as a small chart can show
 
 
 class RiskPoint(NamedTuple):
+    """What one setting of the dial does to some rows."""
+
     dial: float  # the reject_rate asked for
     reject_rate: float  # the share of rows that it rejected
     accepted_error: float | None  # None without labels, or if no row was accepted
 
 
 class Bin(NamedTuple):
+    """Rows that have a similar CONF or prediction, and how they turned out."""
+
     rows: int
-    level: float  # the median CONF, or the mean prediction
-    observed: float
+    level: float  # their median CONF, or their mean prediction
+    observed: float  # their error, or their mean outcome
 
 
-def losses(decision: Decision, y: Array) -> Floats:
-    """For each row: 1 for a wrong label, or the squared error."""
-    if decision.regression:
-        return np.asarray(np.square(decision.value - y))
-    return np.asarray(decision.label_index != y, np.float64)
-
-
-def _error(row_losses: Floats, decision: Decision) -> float:
-    return float(row_losses.mean() ** (0.5 if decision.regression else 1))
+def losses(decision: Decision, y: Array, target: Target) -> Floats:
+    """Return each row's loss against its outcome: 1 for a wrong label, or the squared error."""
+    return np.asarray(target.loss(target.outcomes_of(decision), y), np.float64)
 
 
 def risk_coverage(
     model: Model, rates: Sequence[float] = RATES, rows: Reference | None = None
 ) -> list[RiskPoint]:
-    """What `calibrate(reject_rate=rate)` would do to `rows`, by default `model.row_rule.reference`.
+    """Return what `calibrate(reject_rate=rate)` would do to `rows`, for each of the rates.
 
-    The labels of `rows` never choose a threshold unless they are the model's own reference.
-    Raises OptionError if there are no rows of either kind.
+    By default the rows are the model's own reference. The labels of any others never choose a
+    threshold. Raises `OptionError` if there are no rows of either kind.
     """
-    order, stored = model.policy.order, model.row_rule.reference
-    blind = rows and Reference.of(order, rows.answers(order), None)
-    dial, judged = threshold_search(model.predictor, model.policy, stored or blind), rows or stored
-    assert judged is not None  # or `threshold_search` would have refused
-    answers, y = judged.answers(order), judged.outcomes
-    return [
-        RiskPoint(
-            rate,
-            *_risk(
-                model.predictor.decider(replace(model.row_rule, policy=dial.at(rate))), answers, y
-            ),
-        )
-        for rate in rates
-    ]
+    order = model.policy.order
+    setting_rows = model.row_rule.reference
+    if setting_rows is None and rows is not None:
+        setting_rows = Reference.of(order, rows.answers(order), None)
+    dial = threshold_search(model.predictor, model.policy, setting_rows)
+    judged_rows = rows or model.row_rule.reference
+    assert judged_rows is not None  # or `threshold_search` would have refused
+    answers, y = judged_rows.answers(order), judged_rows.outcomes
+
+    points = []
+    for rate in rates:
+        decide = model.predictor.decider(replace(model.row_rule, policy=dial.at(rate)))
+        decision = decide(answers)
+        accepted = ~decision.rejected
+        error = None
+        if y is not None and accepted.any():
+            error = _error(losses(decision, y, model.target)[accepted], model.target)
+        points.append(RiskPoint(rate, float(decision.rejected.mean()), error))
+    return points
 
 
-def _risk(rule: Decider, answers: Answers, y: Array | None) -> tuple[float, float | None]:
-    decision = rule(answers)
-    rate, accepted = float(decision.rejected.mean()), ~decision.rejected
-    if y is None or not accepted.any():
-        return rate, None
-    return rate, _error(losses(decision, y)[accepted], decision)
-
-
-def _even_bins(values: Floats) -> list[Array]:
-    """Rows in up to ten rising groups of like size. Equal values stay together."""
-    count = int(np.clip(len(values) // 20, 2, 10))
-    places = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
-    return [np.flatnonzero(places == place) for place in np.unique(places)]
-
-
-def calibration(decision: Decision, y: Array) -> list[Bin]:
-    """The label's probability against how often it is right, or the value against the truth."""
-    if decision.regression:
-        said, found = decision.value, y
+def calibration(decision: Decision, y: Array, target: Target) -> list[Bin]:
+    """Set the label's probability against how often it is right, or the value against the truth."""
+    if isinstance(target, Classification):
+        predicted = decision.probabilities[np.arange(len(y)), decision.label_index]
+        observed = decision.label_index == y
     else:
-        label = decision.label_index
-        said, found = decision.probabilities[np.arange(len(y)), label], label == y
-    return [Bin(len(b), float(said[b].mean()), float(found[b].mean())) for b in _even_bins(said)]
-
-
-def error_by_conf(decision: Decision, y: Array) -> list[Bin]:
-    """Section 4.1.3's check: error should fall as CONF rises, or the members share a bias."""
-    conf, lost = decision.conf, losses(decision, y)
+        predicted, observed = decision.value, y
     return [
-        Bin(len(b), float(np.median(conf[b])), _error(lost[b], decision)) for b in _even_bins(conf)
+        Bin(len(rows), float(predicted[rows].mean()), float(observed[rows].mean()))
+        for rows in _even_bins(predicted)
     ]
 
 
-def conf_correlation(decision: Decision, y: Array) -> float | None:
-    """The rank correlation of CONF with error; None if either is the same for every row."""
+def error_by_conf(decision: Decision, y: Array, target: Target) -> list[Bin]:
+    """Return the error at each level of CONF, from the lowest.
+
+    As section 4.1.3 of the paper says, it should fall as CONF rises, or the members share a bias.
+    """
+    row_losses = losses(decision, y, target)
+    return [
+        Bin(len(rows), float(np.median(decision.conf[rows])), _error(row_losses[rows], target))
+        for rows in _even_bins(decision.conf)
+    ]
+
+
+def conf_correlation(decision: Decision, y: Array, target: Target) -> float | None:
+    """Return the rank correlation of CONF with loss, or None if either is the same in every row."""
     ranks = []
-    for values in (decision.conf, losses(decision, y)):
+    for values in (decision.conf, losses(decision, y, target)):
         _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         if len(counts) < 2:
             return None
-        ranks.append((counts.cumsum() - counts / 2)[places])
+        middle_ranks = counts.cumsum() - counts / 2  # equal values share one
+        ranks.append(middle_ranks[places])
     return float(np.corrcoef(ranks)[0, 1])
+
+
+def _error(row_losses: Floats, target: Target) -> float:
+    """Return the error of some rows: their share of wrong labels, or their RMSE."""
+    return float(target.error_of(row_losses.mean()))
+
+
+def _even_bins(values: Floats) -> list[Ints]:
+    """Sort rows into bins of like size by rising value, and return each bin's positions.
+
+    Equal values stay together.
+    """
+    count = int(np.clip(len(values) // _FEWEST_ROWS_PER_BIN, 2, _MOST_BINS))
+    edges = np.quantile(values, np.arange(1, count) / count)
+    bin_of_row = np.searchsorted(edges, values)
+    return [np.flatnonzero(bin_of_row == number) for number in np.unique(bin_of_row)]

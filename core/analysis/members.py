@@ -1,4 +1,7 @@
-"""The 1/Q law (section 3.2): squared or Brier loss at any number of members, from one ensemble."""
+"""The 1/Q law: the squared or Brier loss at any number of members, from one ensemble.
+
+It is derived in section 3.2 of the paper.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,16 +14,18 @@ from demur.core.deciding.reference import Reference
 from demur.core.errors import InputError, OptionError
 from demur.core.kernels.decision import variance_of
 from demur.core.model import Model, model_of
-from demur.core.tasks import Target
+from demur.core.tasks import Regression, Target
 
 
 class Extrapolation(NamedTuple):
+    """An ensemble's loss and its members' variance, which give its loss at any other size."""
+
     members: int
-    loss: float  # with `members`
+    loss: float  # with so many members
     variance: float  # between members, averaged over rows
 
     def at(self, members: Any) -> Any:
-        """The expected loss with this many members, which may be an array, or infinite."""
+        """Return the expected loss with this many members, which may be an array, or infinite."""
         return np.maximum(self.loss + self.variance * (1 / members - 1 / self.members), 0)
 
     @property
@@ -37,38 +42,57 @@ class Extrapolation(NamedTuple):
 
 
 def outcome_matrix(target: Target, y: Array) -> Floats:
-    """One-hot classes, or values in their own units."""
-    return y[:, None] if target.regression else target.matrix(y).astype(np.float64)
+    """Return the perfect answers [rows, outputs]: one-hot classes, or values in their own unit."""
+    if isinstance(target, Regression):
+        return y[:, None]
+    return target.matrix(y).astype(np.float64)
 
 
 def extrapolate(fitted: Any, X: Any = None, y: Any = None, name: str = "") -> Extrapolation:
-    """For the ensemble `name`, by default the leader: on fresh rows, or else out of bag."""
+    """Measure the 1/Q law of one of a model's ensembles.
+
+    Parameters
+    ----------
+    fitted : fitted demur estimator or Model
+    X, y : optional
+        Fresh rows and their labels. By default the out-of-bag answers are used.
+    name : str, optional
+        The ensemble. By default it is the first in rank, or the committee of a cascade.
+    """
     model = model_of(fitted)
-    order, rows = model.policy.order, model.row_rule.out_of_bag
+    order = model.policy.order
+    reference = model.row_rule.out_of_bag
     if X is not None:
-        cells = encode(model.schema, X)
-        rows = Reference.of(order, model.answers(cells), model.target.encode(y, len(cells)))
+        rows = encode(model.schema, X)
+        reference = Reference.of(order, model.answers(rows), model.target.encode(y, len(rows)))
     name = name or model.policy.leader
     if name not in order or model.member_count(name) < 2:
         raise OptionError(f"{name!r} is not a trained ensemble with two or more members.")
-    if rows is None or not rows.covers([name]) or rows.outcomes is None:
+    if reference is None or not reference.covers([name]) or reference.outcomes is None:
         raise InputError(f"{name!r} has no out-of-bag answers. Give fresh rows and their labels.")
-    return extrapolate_from(model, rows, name)
+    return extrapolate_from(model, reference, name)
 
 
-def extrapolate_from(model: Model, rows: Reference, name: str) -> Extrapolation:
-    means, variance, *_ = rows.answers([name])
-    members, target = model.member_count(name), model.target
-    loss = float(np.square(means[:, 0] - outcome_matrix(target, rows.y)).sum(axis=1).mean())
-    spread = float(variance.mean() / variance_of(1, target.outputs))
-    if rows is model.row_rule.out_of_bag:  # where only some of the members voted
-        share = 1 / rows.voters if rows.voters else _out_of_bag_share(members)
-        loss = max(loss - spread * (share - 1 / members), 0.0)
-    return Extrapolation(members, loss, spread)
+def extrapolate_from(model: Model, reference: Reference, name: str) -> Extrapolation:
+    """Measure the 1/Q law of the ensemble `name`, from its stored answers to labelled rows."""
+    answers = reference.answers([name])
+    members = model.member_count(name)
+    errors = answers.means[:, 0] - outcome_matrix(model.target, reference.y)
+    loss = float(np.square(errors).sum(axis=1).mean())
+    # Undo the scaling of the stored variance, so that it is a sum over the outputs, as the loss is.
+    variance = float(answers.variance.mean() / variance_of(1, model.target.outputs))
+    if reference is model.row_rule.out_of_bag:
+        # Only some members voted on each row, so the law itself gives the loss of them all.
+        inverse_votes = 1 / reference.voters if reference.voters else _mean_inverse_votes(members)
+        loss = max(loss - variance * (inverse_votes - 1 / members), 0.0)
+    return Extrapolation(members, loss, variance)
 
 
-def _out_of_bag_share(members: int) -> float:
-    """The mean of 1 / votes for a row that at least two members left out, each with chance 1/e."""
+def _mean_inverse_votes(members: int) -> float:
+    """Return the mean of 1 / votes, over the rows that at least two members left out.
+
+    Each member leaves a row out with the chance 1/e, so the votes on it are binomial.
+    """
     votes = np.arange(2, members + 1)
-    log_odds = -gammaln(votes + 1) - gammaln(members - votes + 1) - votes * np.log(np.e - 1)
-    return float(np.average(1 / votes, weights=np.exp(log_odds - log_odds.max())))
+    log_weights = -gammaln(votes + 1) - gammaln(members - votes + 1) - votes * np.log(np.e - 1)
+    return float(np.average(1 / votes, weights=np.exp(log_weights - log_weights.max())))

@@ -104,7 +104,9 @@ def _texts_to_read(data: TrainingSet) -> dict[int, Texts]:
     """
     schema = data.schema
     free_text_columns = schema.free_text_columns[:_MOST_COLUMNS]
-    texts_by_position: dict[int, Texts] = {j: data.rows.values(schema, j) for j in free_text_columns}
+    texts_by_position: dict[int, Texts] = {
+        j: data.rows.values(schema, j) for j in free_text_columns
+    }
     for position in schema.columns_of(CATEGORY):
         name = schema.names[position]
         unlisted_rows = (data.cells[:, position] < 0).sum()

@@ -99,7 +99,9 @@ class Guard(Record):
         surprises = np.empty((rows, len(self.joint)))
         distances = np.empty(rows)
         scratch = kernels.scratch(rows, self.axes)
-        kernels.inspect(features, *self._kernel_arguments, *scratch, surprises, distances, unfamiliar)  # type: ignore[call-arg]
+        kernels.inspect(
+            features, *self._kernel_arguments, *scratch, surprises, distances, unfamiliar
+        )  # type: ignore[call-arg]
         return Measurement(unfamiliar, surprises, distances)
 
     @cached_property

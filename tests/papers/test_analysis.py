@@ -39,13 +39,13 @@ def test_bins_and_correlation_agree_with_the_rows(loan_model):
     X, y = loans(seed=4)
     decision, codes = loan_model.decide(X), loan_model.target.encode(y, len(y))
     wrong = decision.label != y
-    rows, _, errors = np.array(curves.error_by_conf(decision, codes)).T
+    rows, _, errors = np.array(curves.error_by_conf(decision, codes, loan_model.target)).T
     assert rows @ errors == pytest.approx(wrong.sum())
-    rows, said, right = np.array(curves.calibration(decision, codes)).T
+    rows, said, right = np.array(curves.calibration(decision, codes, loan_model.target)).T
     assert rows @ said == pytest.approx(decision.probabilities.max(axis=1).sum())
     assert rows @ right == pytest.approx((~wrong).sum())
     expected = spearmanr(decision.conf, wrong).statistic
-    assert curves.conf_correlation(decision, codes) == pytest.approx(expected)
+    assert curves.conf_correlation(decision, codes, loan_model.target) == pytest.approx(expected)
 
 
 def test_the_law_gives_the_mean_loss_of_every_single_member_and_pair():

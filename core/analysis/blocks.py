@@ -1,0 +1,58 @@
+"""Find the columns with the strongest effect, without trying each column of a wide table.
+
+A *block* is the positions of some columns that are altered together.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from demur.core.arrays import Floats, Ints
+from demur.core.data.schema import Schema
+
+STRETCHES = 16  # of a signal; they are not split further, since one sample means little
+_PARTS_PER_SPLIT = 6  # fewer take more rounds, and more take more trials in each
+
+
+def strongest_blocks(
+    schema: Schema, effects_of: Callable[[Sequence[Ints]], Floats], first_blocks: int, count: int
+) -> list[tuple[Ints, float]]:
+    """Return the `count` strongest columns, or stretches of a signal, each with its effect.
+
+    `effects_of` gives the effect of each of some blocks. A table is cut into `first_blocks`, and
+    the strongest are split again and again, until they are single columns.
+    """
+    if schema.signal:
+        blocks = _signal_blocks(schema)
+    else:
+        blocks = _split(np.arange(len(schema.names)), first_blocks)
+    while True:
+        effects = effects_of(blocks)
+        strongest = np.argsort(-np.abs(effects), kind="stable")[:count]
+        if schema.signal or all(len(blocks[k]) == 1 for k in strongest):
+            return [(blocks[k], float(effects[k])) for k in strongest]
+        blocks = [part for k in strongest for part in _split(blocks[k], _PARTS_PER_SPLIT)]
+
+
+def most_blocks_tried(schema: Schema, first_blocks: int, count: int) -> int:
+    """Return a bound on the blocks that `strongest_blocks` tries, logarithmic in the width."""
+    if schema.signal:
+        return len(_signal_blocks(schema))
+    width = len(schema.names)
+    if width <= first_blocks:
+        return width
+    rounds = int(np.ceil(np.log(width / first_blocks) / np.log(_PARTS_PER_SPLIT)))
+    return first_blocks + rounds * count * _PARTS_PER_SPLIT
+
+
+def _signal_blocks(schema: Schema) -> list[Ints]:
+    """Return a block for each stretch of time in all the channels, and for each further column."""
+    channel_starts = schema.samples * np.arange(schema.channel_count)[:, None]
+    stretches = _split(np.arange(schema.samples), STRETCHES)
+    further_columns = np.arange(schema.trace_width, len(schema.names))[:, None]
+    return [*((channel_starts + stretch).ravel() for stretch in stretches), *further_columns]
+
+
+def _split(columns: Ints, parts: int) -> list[Ints]:
+    """Cut a block into so many parts of like size, or into single columns if it has fewer."""
+    return np.array_split(columns, min(parts, len(columns)))
