@@ -1,55 +1,102 @@
 """Format numbers the same way in the terminal, the console and the report."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-NOTHING = "\N{EN DASH}"
+NOTHING = "\N{EN DASH}"  # stands in for a figure that is not known
 
-Show = Callable[[float | None], str]
+Show = Callable[[float | None], str]  # writes a number, as `percent` and `figure` do
 
 
 def percent(share: float | None) -> str:
-    return NOTHING if share is None or share != share else f"{share:.1%}"
+    """Write a share as a percentage with one decimal, or as a dash if it is None or NaN."""
+    if share is None or math.isnan(share):
+        return NOTHING
+    return f"{share:.1%}"
 
 
 def figure(number: float | None) -> str:
-    """About four digits, with an exponent only where words and zeros would be worse."""
-    if number is None or number != number:
+    """Write a number with about four digits, or as a dash if it is None or NaN.
+
+    An exponent is used only where words or zeros would be harder to read.
+    """
+    if number is None or math.isnan(number):
         return NOTHING
-    size = abs(float(f"{number:.4g}"))
-    if 1e9 <= size < 1e15:
-        return f"{number / 1e9:.4g} billion" if size < 1e12 else f"{number / 1e12:.4g} trillion"
+    rounded = f"{number:.4g}"
+    size = abs(float(rounded))
+    if 1e12 <= size < 1e15:
+        return f"{number / 1e12:.4g} trillion"
+    if 1e9 <= size < 1e12:
+        return f"{number / 1e9:.4g} billion"
+    if 1000 <= size < 1e9:
+        return f"{number:,.0f}"
     if 1e-8 <= size < 1e-4:
-        return f"{Decimal(f'{number:.4g}'):f}"
-    return f"{number:,.0f}" if 1000 <= size < 1e9 else f"{number:.4g}"
+        return f"{Decimal(rounded):f}"
+    return rounded
 
 
-def error(amount: float | None, regression: bool) -> str:
-    """A root mean squared error, or a share of wrong labels."""
-    return figure(amount) if regression else percent(amount)
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 row" or "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def span(ends: Sequence[float] | None, show: Show = percent) -> str:
-    """A figure's range, or nothing if it has none."""
+    """Write a figure's range as "(low to high)", or return "" if it has none."""
     return f"({show(ends[0])} to {show(ends[1])})" if ends else ""
 
 
+class ErrorStyle(NamedTuple):
+    """How the errors of one task are named and written."""
+
+    name: str  # as in "RMSE on all rows"
+    show: Show
+
+    def span(self, ends: Sequence[float] | None) -> str:
+        """Write the range of an error, or return "" if it has none."""
+        return span(ends, self.show)
+
+
+_ERROR_STYLES = {
+    "classification": ErrorStyle("error", percent),
+    "regression": ErrorStyle("RMSE", figure),
+}
+
+
+def error_style(task: str) -> ErrorStyle:
+    """Return how to write the errors of a task, which is named as in `Target.task` and replies."""
+    return _ERROR_STYLES[task]
+
+
+def error(amount: float | None, regression: bool) -> str:
+    """Write a root mean squared error, or a share of wrong labels."""
+    return figure(amount) if regression else percent(amount)
+
+
 def error_span(ends: Sequence[float] | None, regression: bool) -> str:
+    """Write the range of a root mean squared error, or of a share of wrong labels."""
     return span(ends, figure if regression else percent)
 
 
 def certified(max_error: float | None, max_miss: Mapping[str, float], confidence: float) -> str:
-    claims = [f"at most {100 * max_error:g}% of accepted rows are wrong"] if max_error else []
-    claims += [
-        f"at most {100 * most:g}% of {key!r} rows are accepted under another label"
-        for key, most in max_miss.items()
-    ]
+    """Return the sentence that states a certificate's claims. `max_miss` has a limit by class."""
+    claims = []
+    if max_error:
+        claims.append(f"at most {100 * max_error:g}% of accepted rows are wrong")
+    for label, limit in max_miss.items():
+        claims.append(
+            f"at most {100 * limit:g}% of {label!r} rows are accepted under another label"
+        )
     return f"Certified at {confidence:.0%} confidence: {', and '.join(claims)}."
 
 
 def change_in_full(event: Mapping[str, Any]) -> str:
-    """An entry of a model's history, with its file and the alias that it moved."""
-    change, file, alias = event["change"], event.get("file"), event.get("alias")
-    source = f" {file}" if file and file not in change else ""
-    return f"{change}{source}, and made {alias}" if alias else f"{change}{source}"
+    """Describe an entry of a model's history, with its file and the alias that it moved."""
+    text: str = event["change"]
+    file = event.get("file")
+    if file and file not in text:
+        text += f" {file}"
+    if alias := event.get("alias"):
+        text += f", and made {alias}"
+    return text
