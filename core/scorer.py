@@ -142,7 +142,7 @@ class Scorer:
             if self._tries_unknown_cells and (
                 rows.unseen is not None or self._any_row_may_be_unknown
             ):
-                unfamiliar |= depends_on_unknown(guard, rows, self._decide_trial)
+                unfamiliar |= depends_on_unknown(guard, rows, self._target, self._decide_trial)
         self._run_stages(rows, answers, lazy)
 
     def _decide_trial(self, rows: Rows) -> Decision:

@@ -33,6 +33,7 @@ class Timeline:
     column: int
     end: float  # the last time that members learn from; any later one is read as this
     trend: bool = False  # whether the time itself is an input, beside its seasons
+    half_life: float | None = None  # over which a row's weight halves, if recent rows weigh more
 
 
 class _Merit(NamedTuple):

@@ -36,6 +36,11 @@ class Levels(Record):
             np.empty((0, target.outputs)), np.zeros(target.outputs), np.zeros(target.outputs)
         )
 
+    @property
+    def matter(self) -> bool:
+        """Whether they change any answer or interval."""
+        return bool(len(self.by_entity) or self.recent.any() or self.slope.any() or self.widening)
+
     def check(self, situations: Situations | None, target: Target) -> None:
         """Refuse levels from a file that do not fit the model's entities and outputs."""
         require(situations is not None, "levels need situations")

@@ -29,6 +29,10 @@ class Answered(NamedTuple):
     y: Array
     means: Floats
 
+    def take(self, rows: Array) -> "Answered":
+        """Return some of the rows."""
+        return Answered(self.cells[rows], self.y[rows], self.means[rows])
+
 
 @dataclass(frozen=True)
 class LevelSettings:
@@ -54,7 +58,7 @@ class LevelLearner:
         self._observed, self._expected = target.as_means(rows.y), rows.means
         self._entities, self._is_known = situations.find_entities(rows.cells)
         self._ages = np.zeros(len(rows.y))
-        self._expected_in_period = self._expected
+        self.period_levels = np.zeros(rows.means.shape)  # for each row, that of its period
         if situations.time_column is not None:
             ages = (situations.until - rows.cells[:, situations.time_column]) / span
             self._ages = np.nan_to_num(ages, nan=1.0)
@@ -62,7 +66,8 @@ class LevelLearner:
             common = self._level_by(
                 stretches, self._expected, np.ones(len(ages)), _PERIOD_PRIOR_ROWS
             )
-            self._expected_in_period = target.shifted(self._expected, common[stretches])
+            self.period_levels = common[stretches]
+        self._expected_in_period = target.shifted(self._expected, self.period_levels)
 
     def fit(self, settings: LevelSettings) -> Levels:
         """Return the levels under these settings."""
@@ -160,18 +165,17 @@ class Origin(NamedTuple):
         return squared_loss(self.learner.target, self.later, self.offsets(settings))
 
 
-def choose_settings(origins: Sequence[Origin], with_entities: bool) -> tuple[LevelSettings, Floats]:
-    """Return the settings that forecast best, and their loss at each origin.
+def choose_settings(origins: Sequence[Origin], with_entities: bool) -> LevelSettings:
+    """Return the settings that forecast best.
 
     One part is chosen after another. A change is taken only if it helps at most of the origins.
+    Classes get no recent level: a calm after a burst of a rare class would be held for ever.
     """
     best = LevelSettings()
     best_losses = np.array([origin.loss(best) for origin in origins])
-    steps = [_recent_levels]
-    if with_entities:
-        steps.insert(0, _entity_levels)
+    steps = [_entity_levels] if with_entities else []
     if isinstance(origins[0].learner.target, Regression):
-        steps.append(_trends)
+        steps += [_recent_levels, _trends]
     for alternatives in steps:
         tried = {
             settings: np.array([origin.loss(settings) for origin in origins])
@@ -181,7 +185,7 @@ def choose_settings(origins: Sequence[Origin], with_entities: bool) -> tuple[Lev
         winner = min(steady, key=lambda settings: tried[settings].sum(), default=None)
         if winner and tried[winner].sum() < (1 - _LEAST_GAIN) * best_losses.sum():
             best, best_losses = winner, tried[winner]
-    return best, best_losses
+    return best
 
 
 def _entity_levels(settings: LevelSettings) -> Iterator[LevelSettings]:

@@ -1,192 +1,230 @@
-"""From a labelled table to a whole model."""
+"""Train a whole model on labelled rows. `train_model` is the way in.
+
+The steps are to fit and judge the ensembles for each situation, to fit the guard, to make a rule of
+each situation's out-of-bag answers, and to set those rules' dials or certify them.
+"""
 
 from collections.abc import Mapping
+from demur.core.guard.fitting import guard_for_training_set
 from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from demur.core.arrays import Ints
-from demur.core.calibration.certification import Goal, Sample, certify_rules
+from demur.core.arrays import Flags
+from demur.core.calibration.certification import Goal, Sample, certify_rules, scored_sample
 from demur.core.calibration.setting import at_rate
 from demur.core.datasets.labelled_rows import LabelledRows
-from demur.core.datasets.provenance import Provenance
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.cascade import with_cascade
-from demur.core.deciding.cases import Cases
+from demur.core.deciding.policy import Policy
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import Rule, situation_of
+from demur.core.deciding.rule import Rule, Rules
+from demur.core.deciding.situations import SITUATIONS
 from demur.core.deciding.thresholds import ThresholdSearch
-from demur.core.ensembles.base import COMMITTEE
+from demur.core.ensembles.base import COMMITTEE, Ensemble
 from demur.core.errors import InputError, OptionError
 from demur.core.guard.fitting import fit_guard, with_unknowns
 from demur.core.guard.fitting_known_words import with_known_words
+from demur.core.guard.guard import Guard
 from demur.core.model import Model
-from demur.core.predictor import Predictor
-from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
+from demur.core.predictor import Predictor, unranked_parts
 from demur.core.training.histograms import fit_histograms
-from demur.core.training.lineup import assemble, line_up, loss_of, with_ties_kept
-from demur.core.training.members import Bags
-from demur.core.training.plan import Plan
-from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
-from demur.core.training.splits import (
-    backtest,
-    clusters_of,
-    rows_to_score,
-    split_for_certificate,
+from demur.core.training.lineup import (
+    OutOfBag,
+    ranked_ensembles,
 )
-from demur.core.training.trend import with_trend_chosen
+from demur.core.training.notes import notes_on
+from demur.core.training.plan import Plan
+from demur.core.training.search import Progress
+from demur.core.training.situations import SituationFit, fit_situations, learn_situations, rows_for
+from demur.core.training.splits import clusters_of, split_for_certificate
+from demur.core.training.ties import with_ties_restored
 
-_PILOT_MEMBERS = 20
-_DRIFT = 1.1  # with forecasts this much worse, the committee is blended by them
+_TEMPERATURE_RANGE = (1e-6, 1)  # it is divided by, and 1 gives eq. 12 as printed
 
 
 def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None) -> Model:
+    """Train the plan's ensembles on the rows, and return a model that is set to the plan's dials.
+
+    `progress` is called with the number of members fitted so far, and the number in all.
+    """
     plan.check(data)
     rng = np.random.default_rng(plan.seed)
-    if plan.dials.limits(data.target):
-        return _train_certified(data, plan, rng, progress)
-    model = _train(data, data.provenance, plan, rng, progress)
-    if plan.ensemble_reject_rate is not None:
-        return model.calibrate(ensemble_reject_rate=plan.ensemble_reject_rate)
-    rule = model.row_rule
-    if rule.out_of_bag is not None:
-        return Model.of(
-            model.predictor, at_rate(model.predictor, rule, plan.reject_rate, rule.out_of_bag)
-        )
-    if plan.reject_rate != "auto":
-        raise OptionError(
-            "reject_rate is set on rows that two or more members left out, and there are none. "
-            "Train more members, or calibrate the model on fresh rows."
-        )
-    return model
-
-
-def _train_certified(
-    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
-) -> Model:
-    trained, held = split_for_certificate(data, rng)
-    if not held.any() or not trained.any():
-        raise InputError("There are too few rows, or groups, to hold any out for a certificate.")
-    # The held rows choose the policy, so they cannot serve as fresh ones later either.
-    model = _train(data.take(trained), data.provenance, plan, rng, progress)
-    given = LabelledRows(data.rows[held], data.y[held], clusters_of(data, np.flatnonzero(held)))
-    answers, dials = model.scorer.local(given.rows, plan.n_jobs), plan.dials
-    cases, goal = (
-        Cases(answers, given.y, given.clusters),
-        Goal(dials.limits(data.target), dials.budget),
-    )
-    return Model(
-        model.predictor,
-        certify_rules(
-            model.predictor, model.rules, {model.row_rule.name: Sample(given, cases)}, goal
-        ),
-    )
+    if plan.dials.certifies:
+        return _train_and_certify(data, plan, rng, progress)
+    predictor, rules = _train(data, data, plan, rng, progress)
+    return _set_reject_rate(predictor, rules, plan)
 
 
 def _train(
     data: TrainingSet,
-    provenance: Provenance,
+    seen: TrainingSet,
     plan: Plan,
     rng: np.random.Generator,
     progress: Progress | None,
-) -> Model:
+) -> tuple[Predictor, list[Rule]]:
+    """Fit the ensembles and the guard. Return them, with rules whose dials are still to be set.
+
+    `seen` has all the rows that must not later pass as fresh, which include those of `data`.
+    """
+    situations = learn_situations(data)
     with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
-        data = with_trend_chosen(data)
-        recipes, bags, fitted = _fit(data, plan, rng, progress)
-        guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
-        guard, strange = with_known_words(with_unknowns(guard, data), data)
-        unfamiliar |= strange
-        lineup = line_up(data, plan, bags, recipes, fitted)
-        votes, backtested = lineup.votes(fitted), False
-        if data.timeline:
-            later, forecasts = _forecast(data, plan, recipes, fitted, rng, progress)
-            # One period may have been calm, and the whole record may hide a drift: take the worse.
-            usual = loss_of(data, bags, votes[0])
-            forecast = loss_of(data, later, lineup.votes(forecasts)[0])
-            if forecast > _DRIFT * usual:
-                lineup = line_up(data, plan, later, recipes, forecasts)
-            if backtested := forecast > usual:
-                bags, votes = later, lineup.votes(forecasts)
-        ensembles, means, variance = assemble(data, provenance, lineup, fitted, bags, votes)
-    order, rows = tuple(ensembles), bags.scored[votes[0].counts >= 2]
-    policy = plan.open_policy(order, data.target)
+        fits = fit_situations(data, situations, plan, rng, progress)
+        guard, unfamiliar = guard_for_training_set(data, rng)
+        answers = [fit.verdict.answers() for fit in fits]
+        ensembles = [
+            ranked_ensembles(
+                fit.verdict.lineup,
+                fit.trained,
+                out_of_bag,
+                rows_for(seen, fit.situation).provenance,
+            )
+            for fit, out_of_bag in zip(fits, answers, strict=True)
+        ]
+    ranked = ensembles[0]
+    stand_ins = [by_name[name] for by_name in ensembles for name in ranked if name in by_name]
+    available = {each.digest: each for by_name in ensembles for each in by_name.values()}
     predictor = Predictor(
         data.schema,
         data.target,
-        ensembles,
+        ranked,
         guard,
+        parts=unranked_parts(ranked, stand_ins, available),
         dependence=data.dependence,
-        provenance=provenance,
+        provenance=seen.provenance,
         histograms=fit_histograms(data),
+        situations=situations,
     )
-    situation = situation_of(data.dependence)
-    model = Model.of(predictor, Rule(situation, policy))
-    if not len(rows):
-        return model
-    seen = with_ties_kept(model, Answers(means, variance, unfamiliar[rows]), data.rows[rows])
-    reference = Reference.of(order, seen, data.y[rows], clusters_of(data, rows))
-    # A scale on which variances differ, which eq. 12 as printed lacks.
-    typical = float(reference.variance.mean()) / data.target.spread**2
-    policy = replace(policy, temperature=float(np.clip(typical, 1e-6, 1)))
-    if plan.cascade and COMMITTEE in ensembles and plan.strategy == "cra":
-        search, rate = ThresholdSearch.of(policy, data.target, reference), plan.dials.budget
-        plain = search.at(search.automatic_rate() if rate is None else rate)
-        policy = with_cascade(plain, data.target, reference, ensembles, predictor.by_digest)
-    voters = float(1 / np.mean(1 / votes[0].counts[votes[0].counts >= 2]))
-    reference = replace(reference, backtest=backtested, voters=voters)
-    return Model.of(predictor, Rule(situation, policy, out_of_bag=reference))
-
-
-def _fit(
-    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
-) -> tuple[Mapping[str, Recipe], Bags, list[Fitted]]:
-    counts: Ints = np.ones((plan.members(data), len(data)), np.int32)
-    if plan.bootstrap and plan.bootstrap not in RESIDUAL:
-        counts = plan.draw(data, len(counts), rng)
-    bags = Bags(counts, rows_to_score(data, rng))
-    recipes, seed = plan.recipes(data), int(rng.integers(2**63))
-    if plan.bootstrap in RESIDUAL:
-        recipes, bags = _on_residuals(data, plan, recipes, bags, rng)
-    fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
-    return recipes, bags, fitted
-
-
-def _forecast(
-    data: TrainingSet,
-    plan: Plan,
-    recipes: Mapping[str, Recipe],
-    fitted: list[Fitted],
-    rng: np.random.Generator,
-    progress: Progress | None,
-) -> tuple[Bags, list[Fitted]]:
-    """The votes of the same ensembles, trained anew on the earlier rows, on the later ones."""
-    earlier, bags = backtest(data, lambda rows: plan.draw(rows, plan.members(data), rng), rng)
-    chosen = [
-        replace(
-            recipe,
-            learner=one.learner,
-            stages=(),
-            inverse_temperature=one.ensemble.inverse_temperature,
-        )
-        for recipe, one in zip(recipes.values(), fitted, strict=True)
+    rules = [
+        _first_rule(predictor, data, plan, fit, by_name, out_of_bag, unfamiliar)
+        for fit, by_name, out_of_bag in zip(fits, ensembles, answers, strict=True)
     ]
-    again = train_ensembles(earlier, chosen, bags, int(rng.integers(2**63)), plan.n_jobs, progress)
-    return bags, again
+    if plan.cascade and COMMITTEE in ranked and plan.strategy == "cra":
+        rules = _with_cascade(predictor, rules, plan.dials.budget)
+    return predictor, rules
 
 
-def _on_residuals(
+def _first_rule(
+    predictor: Predictor,
     data: TrainingSet,
     plan: Plan,
-    recipes: Mapping[str, Recipe],
-    bags: Bags,
-    rng: np.random.Generator,
-) -> tuple[dict[str, Recipe], Bags]:
-    """Eq. 5. A bagged pilot chooses the settings, and its out-of-bag errors are the residuals."""
-    ((name, recipe),) = recipes.items()
-    every = Bags(draw_replicas(data.groups, _PILOT_MEMBERS, rng), np.arange(len(data)))
-    (pilot,) = train_ensembles(data, [recipe], every, int(rng.integers(2**63)), plan.n_jobs)
-    smooth, targets = plan.bootstrap == "smoothed_residual", data.target.matrix(data.y)
-    drawn = redraw_residuals(targets, pilot.votes, len(bags.counts), smooth, rng)
-    return {name: replace(recipe, learner=pilot.learner, stages=())}, bags._replace(targets=drawn)
+    fit: SituationFit,
+    ensembles: Mapping[str, Ensemble],
+    out_of_bag: OutOfBag,
+    unfamiliar: Flags,
+) -> Rule:
+    """Return a situation's rule, with its `ensembles` and their answers but no thresholds yet.
+
+    `unfamiliar` marks the training rows that the guard would reject in the most cautious situation.
+    """
+    order = tuple(predictor.ensembles)
+    rule = Rule(fit.situation, plan.open_policy(order, data.target), notes=notes_on(fit, data))
+    if predictor.situations:
+        stand_ins = {name: ensembles[name].digest for name in order if name in ensembles}
+        levels = fit.verdict.levels
+        rule = replace(
+            rule, stand_ins=stand_ins, levels=levels if levels and levels.matter else None
+        )
+    rows = out_of_bag.rows
+    if not len(rows):
+        return rule
+    unfamiliar = unfamiliar[rows]
+    if predictor.situations and predictor.guard and fit.situation == "known":
+        unfamiliar &= predictor.guard.inspect(data.cells[rows])
+    answers = Answers(out_of_bag.means, out_of_bag.variance, unfamiliar, stretch=out_of_bag.stretch)
+    clusters = clusters_of(fit.trained.data, rows)
+    reference = _in_order(Reference.of(list(ensembles), answers, data.y[rows], clusters), order)
+    if not data.schema.signal:  # traces do not tie, and are slow to score
+        scorer = predictor.scorer(rule)
+        answers = with_ties_restored(reference.answers(order), data.rows[rows], scorer, data.target)
+        reference = Reference.of(order, answers, data.y[rows], clusters)
+    reference = replace(
+        reference,
+        backtest=out_of_bag.is_backtest,
+        voters=float(1 / np.mean(1 / out_of_bag.voters)),
+        naive_error=fit.verdict.naive_error(),
+    )
+    policy = _with_temperature(rule.policy, predictor, reference)
+    return replace(rule, policy=policy, out_of_bag=reference)
+
+
+def _in_order(reference: Reference, order: tuple[str, ...]) -> Reference:
+    """Return a reference of just the ensembles in `order`. One that it lacks is silent."""
+    for name in order:
+        if name not in reference.names:
+            reference = reference.with_silent(name)
+    return Reference.of(order, reference.answers(order), reference.outcomes, reference.tied)
+
+
+def _with_temperature(policy: Policy, predictor: Predictor, reference: Reference) -> Policy:
+    """Set the policy's temperature to the typical variance.
+
+    The weighted strategy needs such a scale, or its weights (eq. 12) would barely differ.
+    """
+    variance = reference.answers(policy.order).variance
+    typical_variance = float(np.nanmean(variance)) / predictor.target.spread**2
+    return replace(policy, temperature=float(np.clip(typical_variance, *_TEMPERATURE_RANGE)))
+
+
+def _with_cascade(predictor: Predictor, rules: list[Rule], reject_rate: float | None) -> list[Rule]:
+    """Rank cheap ensembles before the committee, where they answer as it would at this rate.
+
+    The most cautious rule chooses them for all. A `reject_rate` of None is the automatic one.
+    """
+    cautious, target = rules[0], predictor.target
+    if cautious.out_of_bag is None:
+        return rules
+    search = ThresholdSearch.of(cautious.policy, target, cautious.out_of_bag)
+    policy = search.at(search.automatic_rate() if reject_rate is None else reject_rate)
+    policy = with_cascade(
+        policy, target, cautious.out_of_bag, predictor.ensembles, predictor.by_digest
+    )
+    return [
+        replace(rule, policy=replace(policy, temperature=rule.policy.temperature)) for rule in rules
+    ]
+
+
+def _set_reject_rate(predictor: Predictor, rules: list[Rule], plan: Plan) -> Model:
+    """Return the model in which each rule rejects the plan's share of its out-of-bag answers."""
+    ensemble_rate = plan.dials.ensemble_reject_rate
+    if ensemble_rate is not None:
+        return Model.of(predictor, *rules).calibrate(ensemble_reject_rate=ensemble_rate)
+    rate = plan.dials.budget
+    if rules[0].out_of_bag is None and rate is not None:
+        raise OptionError(
+            "reject_rate is set on rows that two or more members left out, and there are none. "
+            "Train more members, or calibrate the model on fresh rows."
+        )
+    dialled = [
+        at_rate(predictor, rule, "auto" if rate is None else rate, rule.out_of_bag)
+        if rule.out_of_bag
+        else rule
+        for rule in rules
+    ]
+    return Model.of(predictor, *dialled)
+
+
+def _train_and_certify(
+    data: TrainingSet, plan: Plan, rng: np.random.Generator, progress: Progress | None
+) -> Model:
+    """Train on some of the rows, and certify each situation that the held-out rows allow."""
+    for_training, held_out = split_for_certificate(data, rng)
+    if not held_out.any() or not for_training.any():
+        raise InputError("There are too few rows, or groups, to hold any out for a certificate.")
+    # The held-out rows choose the policy, so they cannot serve as fresh ones later either.
+    predictor, rules = _train(data.take(for_training), data, plan, rng, progress)
+    situations = predictor.situations_of(data.cells)
+    samples: dict[str, Sample] = {}
+    for rule in rules:
+        rows = np.flatnonzero(held_out & (situations == SITUATIONS.index(rule.name)))
+        if len(rows):
+            clusters = clusters_of(rows_for(data, SITUATIONS[situations[rows[0]]]), rows)
+            labelled = LabelledRows(data.rows[rows], data.y[rows], clusters)
+            samples[rule.name] = scored_sample(predictor, rule, labelled, plan.n_jobs)
+    if len(rules) > 1:  # a rule that fails still needs thresholds, for its best guesses
+        rules = _set_reject_rate(predictor, rules, plan).row_rules
+    goal = Goal(plan.dials.limits(data.target), plan.dials.budget)
+    by_name: Rules = {rule.name: rule for rule in rules}
+    return Model(predictor, certify_rules(predictor, by_name, samples, goal))
