@@ -58,7 +58,7 @@ class LevelLearner:
         self._observed, self._expected = target.as_means(rows.y), rows.means
         self._entities, self._is_known = situations.find_entities(rows.cells)
         self._ages = np.zeros(len(rows.y))
-        self.period_levels = np.zeros(rows.means.shape)  # for each row, that of its period
+        self.period_levels: Floats = np.zeros(rows.means.shape)  # that of each row's period
         if situations.time_column is not None:
             ages = (situations.until - rows.cells[:, situations.time_column]) / span
             self._ages = np.nan_to_num(ages, nan=1.0)

@@ -5,7 +5,6 @@ each situation's out-of-bag answers, and to set those rules' dials or certify th
 """
 
 from collections.abc import Mapping
-from demur.core.guard.fitting import guard_for_training_set
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +24,7 @@ from demur.core.deciding.situations import SITUATIONS
 from demur.core.deciding.thresholds import ThresholdSearch
 from demur.core.ensembles.base import COMMITTEE, Ensemble
 from demur.core.errors import InputError, OptionError
-from demur.core.guard.fitting import fit_guard, with_unknowns
-from demur.core.guard.fitting_known_words import with_known_words
-from demur.core.guard.guard import Guard
+from demur.core.guard.fitting import guard_for_training_set
 from demur.core.model import Model
 from demur.core.predictor import Predictor, unranked_parts
 from demur.core.training.histograms import fit_histograms
