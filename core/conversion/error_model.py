@@ -31,7 +31,7 @@ def fit_error_model(schema: Schema, cells: Floats, residuals: Floats) -> tuple[T
     target, error_sizes = Regression.infer(np.abs(residuals), row_count)
     groups = np.arange(row_count)  # each row counts as independent
     weights = np.ones(row_count, np.float32)
-    data = TrainingSet(schema, target, cells, error_sizes, weights, groups)
+    data = TrainingSet(schema, target, cells, error_sizes, weights, groups, groups)
 
     leaf_rows = max(_FEWEST_LEAF_ROWS, row_count // _MOST_LEAVES)
     learner = Trees(trees=_TREES_PER_MEMBER, depth=_TREE_DEPTH, least_rows=leaf_rows)

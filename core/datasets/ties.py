@@ -30,6 +30,7 @@ class DetectedTies(NamedTuple):
 
     dependence: Dependence
     groups: Ints  # for each row; copies share a group too
+    copy_groups: Ints  # for each row, from copies alone
     group_names: Array | None  # each row's value of the column that the groups come from
     identifiers: list[int]  # the columns that only name the groups, and so are no inputs
 
@@ -74,6 +75,7 @@ def detect_ties(
     has_copies = bool(copies_matter and _can_resample(groups, y, target))
     if not has_copies:
         groups = entity_groups
+        copy_groups = own_groups(len(rows))
 
     if schema.signal:
         identifiers = [j for j, name in enumerate(schema.names) if name == entities.name]
@@ -90,7 +92,11 @@ def detect_ties(
     )
     group_names = None if entities.name == UNNAMED else entities.values
     return DetectedTies(
-        dependence, groups, group_names, [j for j in identifiers if j not in fixed_inputs]
+        dependence,
+        groups,
+        copy_groups,
+        group_names,
+        [j for j in identifiers if j not in fixed_inputs],
     )
 
 

@@ -40,7 +40,8 @@ class TrainingSet:
     cells: Floats  # [rows, columns]
     y: Array  # class positions, or values
     weights: Floats  # float32, with mean 1
-    groups: Ints  # for each row, numbered from 0
+    groups: Ints  # for each row, numbered from 0; entities and copies are joined
+    copy_groups: Ints  # the same from copies alone; without copies, each row has its own
     unlabelled: Rows | None = None  # further rows, for the learners that can use them
     dependence: Dependence = field(default_factory=Dependence)
     group_names: Array | None = None  # the values of the column that the groups come from
@@ -48,6 +49,9 @@ class TrainingSet:
     unseen: Array | None = None  # as in `Rows`
     left_out: Mapping[str, Role] = field(default_factory=dict)  # the columns that are no inputs
     notes: tuple[str, ...] = ()  # remarks for the user on how a table in memory was read
+    # The columns whose cells together name a row's entity. Empty if a new row cannot show it.
+    entity_columns: tuple[int, ...] = ()
+    entity_is_person: bool = False  # whether its name says so, and `use` does not name it
 
     def __len__(self) -> int:
         return len(self.y)
@@ -84,6 +88,7 @@ class TrainingSet:
             y=self.y[rows],
             weights=weights / weights.mean(),
             groups=np.unique(self.groups[rows], return_inverse=True)[1],
+            copy_groups=np.unique(self.copy_groups[rows], return_inverse=True)[1],
             group_names=None if self.group_names is None else self.group_names[rows],
             timeline=timeline,
             unseen=None if self.unseen is None else self.unseen[rows],
@@ -103,7 +108,20 @@ class TrainingSet:
             timeline = replace(timeline, column=schema.names.index(time_name))
         cells = np.ascontiguousarray(np.delete(self.cells, columns, axis=1))
         unseen = None if self.unseen is None else np.delete(self.unseen, columns, axis=1)
-        return replace(self, schema=schema, cells=cells, timeline=timeline, unseen=unseen)
+        entity_columns: tuple[int, ...] = ()
+        if set(self.entity_columns).isdisjoint(columns):
+            names_left = schema.names
+            entity_columns = tuple(
+                names_left.index(self.schema.names[j]) for j in self.entity_columns
+            )
+        return replace(
+            self,
+            schema=schema,
+            cells=cells,
+            timeline=timeline,
+            unseen=unseen,
+            entity_columns=entity_columns,
+        )
 
 
 def training_set(
@@ -180,11 +198,15 @@ def assemble_training_set(
         outcomes,
         weights,
         ties.groups,
+        ties.copy_groups,
         dependence=ties.dependence,
         group_names=ties.group_names,
         timeline=timeline,
         unseen=rows.unseen,
         left_out=settle_roles(roles, schema, ties, hints),
+        entity_columns=tuple(
+            j for j, name in enumerate(schema.names) if name == ties.dependence.grouped_by
+        ),
     )
     data = data.without([j for j, name in enumerate(schema.names) if name in data.left_out])
     if not weights.all():
