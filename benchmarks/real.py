@@ -113,7 +113,15 @@ def run(table, folder):
         loss = loss_of(decision.probabilities, y_new, model.classes_)
     peer_loss, peer_seconds = catboost_loss(table, X, y, X_new, y_new)
     ties = ", ".join(model.dependence.ties)
-    print_row(table.set, table.split, ties, "; ".join(described), ", ".join(broken), width, loss / peer_loss)
+    print_row(
+        table.set,
+        table.split,
+        ties,
+        "; ".join(described),
+        ", ".join(broken),
+        width,
+        loss / peer_loss,
+    )
     return Result(loss / peer_loss, width, broken, seconds, peer_seconds)
 
 
