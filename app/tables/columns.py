@@ -1,252 +1,204 @@
-"""Give blocks their types: those of a model's schema, or those that the cells show."""
+"""Turn the cells of a file into typed arrays, as a data frame would hold them.
 
-import shlex
-from collections.abc import Collection, Sequence
+This only deals with how a file spells its cells. The kind of each column comes from a model's
+schema, or in training from the rules in `demur.core.data.detection`.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
-from demur.app.tables import dates
-from demur.app.tables.grid import LONG_INTEGER, Block, Grid
-from demur.app.tables.numbers import NumberReader, Numbers, is_missing
+from demur.app.tables.file_column import FileColumn, RawFileColumn, sample_of
+from demur.app.tables.grid import Block, Grid
+from demur.app.tables.numbers import NumberReader, Numbers
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
-from demur.core.data import kinds as column_kinds
-from demur.core.data.cells import DAY, DEFUSED, quoted
-from demur.core.data.inference import are_slips, read_column
-from demur.core.data.schema import CLOCK, DATE, DURATION, NUMBER, Schema
-from demur.core.data.times import as_seconds
+from demur.core.data.cells import LONG_INTEGER
+from demur.core.data.detection import CODE, detect_kind
+from demur.core.data.kinds import DATE, DURATION, NUMBER, ColumnKind, quantity_kinds
+from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 
-_IDENTIFIER = r"^\s*[+-]?(0[0-9]+|[0-9]{16,})\s*$"  # as a number, it would lose digits
-_UNIT = r"^(?:[+-]?[0-9][0-9.,]*\s*([\p{L}°/²³]{1,12})\.?|([A-Z]{3}) [+-]?[0-9][0-9.,]*)$"
+_MOST_NOTES_ON_CODES = 5  # keeps the summary of a wide table short
 
 
 class ColumnReader:
-    """Reads one file's blocks in order.
+    """Reads the columns of one file, block after block.
 
-    Numbers become floats, dates datetime64, durations timedelta64, times of day an array of
-    strings, and text objects.
+    It remembers the decimal mark and the order of day and month that earlier blocks have shown.
+    Whoever hands it the blocks keeps `first_row`, the number of a block's first row, up to date.
     """
 
     def __init__(self, grid: Grid, options: ReadOptions) -> None:
-        self.names, self.options = grid.names, options
+        self.names = grid.names
+        self.options = options
         self.numbers = NumberReader(options, grid.points)
-        self._notes, self._categories = grid.notes, grid.categories
+        self.first_row = 1
+        self._notes = grid.notes
+        self._declared_categories = grid.categories
         self._counts_days = grid.counts_days
-        self.first_row = 1  # of the block being read
-        self._order = options.date_order
+        self._date_order = options.date_order
 
     def by_schema(self, block: Block, schema: Schema, places: Sequence[int]) -> list[Array]:
-        """The schema's columns, which stand at `places`."""
-        kinds = list(zip(places, schema.kinds.tolist(), strict=True))
+        """Return an array [rows] for each of the schema's columns, which stand at `places`.
+
+        Numbers become floats and dates `datetime64`. The rest stay text, for their kinds to encode.
+        """
         self._refuse_faults(block, places)
-        numeric = [j for j, kind in kinds if kind == NUMBER]
-        numeric += [j for j, kind in kinds if kind == DURATION and self._are_seconds(block, j)]
+        kinds = list(zip(places, schema.column_kinds, strict=True))
+        numeric = [j for j, kind in kinds if self._is_written_as_numbers(block, j, kind)]
         typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
-        dated = [j for j, kind in kinds if kind == DATE]
-        self._learn_order(block, dated)
-        typed |= {j: self._as_dates(block, j, sure=True) for j in dated}
+        date_columns = {j: self._column(block, j) for j, kind in kinds if kind is DATE}
+        self._learn_date_order(date_columns.values())
+        for j, column in date_columns.items():
+            typed[j] = column.checked_dates(column.read_dates(self._date_order))
         return [typed[j] if j in typed else self._as_text(block, j) for j in places]
-
-    def as_numbers(self, block: Block, columns: Sequence[int]) -> Floats:
-        """[columns, rows]."""
-        if not columns:
-            return np.empty((0, block.height))
-        self._refuse_faults(block, columns)
-        numbers = self.numbers.read(block, columns)
-        for k in np.flatnonzero((numbers.unparseable | numbers.ambiguous).any(axis=1))[:1].tolist():
-            self._refuse_unparseable(
-                block, columns[k], numbers.unparseable[k], "a number", sure=True
-            )
-            self._refuse_ambiguous(block, columns[k], numbers.ambiguous[k])
-        return numbers.values
-
-    def as_amounts(self, block: Block, j: int) -> Floats:
-        """Numbers, or durations in seconds."""
-        times = self._if_times(block, j)
-        if times is not None and times.dtype.kind == "m":
-            return np.asarray(times / np.timedelta64(1, "s"))
-        return np.asarray(self.as_numbers(block, [j])[0])
 
     def by_content(
         self, block: Block, columns: Sequence[int], text: Collection[int]
     ) -> list[Array]:
-        """`text` lists the columns that the user declared as categories."""
+        """Return an array [rows] for each of `columns`, of the kind that its cells show.
+
+        Numbers become floats, dates `datetime64` and durations `timedelta64`. Other quantities,
+        such as times of day, become NumPy strings, and text becomes objects. `text` lists the
+        columns that the user declared to be text.
+        """
         self._refuse_faults(block, columns)
-        codes, text = _codes(block), {*text, *self._categories}
-        undecided = [j for j in columns if j not in text and not codes[j].any()]
-        typed: dict[int, Array | None] = {}
-        if undecided:
-            numbers = self.numbers.read(block, undecided, words=True)
-            typed = {j: self._if_numbers(block, j, numbers, k) for k, j in enumerate(undecided)}
-        surprising = [j for j in columns if j not in text and 0 < 2 * codes[j].sum() < block.height]
-        for j in surprising[:5]:
-            self._notes.append(
-                f"{self._cell(block, j, codes[j])} is a code, so the column is text."
-            )
-        typed |= {j: self._if_times(block, j) for j in undecided if typed[j] is None}
-        words = [j for j in undecided if typed[j] is None]
-        self._learn_order(block, words)
-        typed |= {j: self._as_dates(block, j, sure=False) for j in words}
-        found = [typed.get(j) for j in columns]
-        return [
-            self.tidy_text(block, j) if values is None else values
-            for j, values in zip(columns, found, strict=True)
-        ]
+        declared = {*text, *self._declared_categories}
+        undeclared = [j for j in columns if j not in declared]
+        typed = self._read_quantities(block, undeclared) if undeclared else {}
+        return [typed[j] if j in typed else self.tidy_text(block, j) for j in columns]
+
+    def as_numbers(self, block: Block, columns: Sequence[int]) -> Floats:
+        """Return the columns as numbers [columns, rows], or refuse the first cell that is none."""
+        if not columns:
+            return np.empty((0, block.height))
+        self._refuse_faults(block, columns)
+        numbers = self.numbers.read(block, columns)
+        for k in np.flatnonzero((numbers.unparseable | numbers.ambiguous).any(axis=1)).tolist():
+            column = self._column(block, columns[k])
+            column.check_numbers(numbers.unparseable[k], numbers.ambiguous[k])
+        return numbers.values
+
+    def as_amounts(self, block: Block, j: int) -> Floats:
+        """Return a column of numbers, or one of durations in seconds, as floats [rows]."""
+        if any(map(DURATION.resembles, sample_of(block.column(j)))):
+            (values,) = self.by_content(block, [j], text=())
+            if values.dtype.kind == "m":
+                return np.asarray(values / np.timedelta64(1, "s"))
+        return np.asarray(self.as_numbers(block, [j])[0])
 
     def tidy_text(self, block: Block, j: int, missing_words: bool = True) -> Array:
-        """Without padding, and spelled alike whichever program saved it."""
+        """Return a column as objects [rows], spelled alike whichever program saved the file.
+
+        An empty cell becomes None. With `missing_words`, so does a word such as NA.
+        """
         self._refuse_faults(block, [j])
-        cells = block.column(j).str.strip_chars().str.normalize("NFC").replace("", None)
-        cells = cells.str.replace_all(DEFUSED, "${1}${2}")
-        if missing_words:
-            cells = cells.set(pl.Series(is_missing(cells, self.options)), None)
-        distinct = cells.drop_nulls().unique()
-        if len(distinct) <= 6 and {text.lower() for text in distinct} <= {"true", "false"}:
-            cells = cells.str.to_lowercase()
-        return np.array(cells.to_list(), object)
+        return np.array(self._column(block, j).tidied(missing_words).to_list(), object)
+
+    def _column(self, block: Block, j: int) -> FileColumn:
+        """Return the column at position `j` of the block that is being read."""
+        return FileColumn(block, j, self.names[j], self.options, self.first_row)
 
     def _as_text(self, block: Block, j: int) -> Array:
+        """Return a column as objects for `encode`, which knows all but the user's missing words."""
         if self.options.missing:
             return self.tidy_text(block, j)
         return np.array(block.column(j).to_list(), object)
 
-    def _if_numbers(self, block: Block, j: int, numbers: Numbers, k: int) -> Floats | None:
-        values, unparseable = numbers.values[k], numbers.unparseable[k]
-        if not unparseable.any():
-            self._refuse_ambiguous(block, j, numbers.ambiguous[k])
-            return np.asarray(values)
-        words = block.column(j).filter(unparseable).str.strip_chars()
-        counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-        if len(counts) and are_slips(counts, words.unique_counts().to_numpy()):
-            self._refuse_unparseable(block, j, unparseable, "a number", sure=False)
-        if _carry_a_unit(words.unique()) and not _look_like_times(words):
-            raise InputError(
-                f"{self._cell(block, j, unparseable)} is a number with a unit. Move the unit to "
-                f"the header{self._or_text(j)}."
-            )
-        return None
+    def _read_quantities(self, block: Block, columns: list[int]) -> dict[int, Array]:
+        """Find the kind of each column, and return the arrays of all but text, by position."""
+        codes = _code_cells(block)
+        self._note_rare_codes(block, columns, codes)
+        numbers = self._try_numbers(block, columns, codes)
+        not_numbers = np.flatnonzero(numbers.unparseable.any(axis=1)).tolist()
+        self._learn_date_order(self._column(block, columns[k]) for k in not_numbers)
+        typed: dict[int, Array] = {}
+        for k, j in enumerate(columns):
+            column = self._column(block, j)
+            raw = RawFileColumn(column, codes[j], numbers.unparseable[k], self._date_order)
+            kind = detect_kind(raw)
+            if kind is NUMBER:
+                column.check_numbers(numbers.unparseable[k], numbers.ambiguous[k])
+                typed[j] = np.asarray(numbers.values[k])
+            elif kind is DATE:
+                typed[j] = column.checked_dates(raw.dates)
+            elif kind is DURATION:
+                seconds = np.array([DURATION.parse(text) for text in column.texts], np.float64)
+                typed[j] = np.asarray((seconds * 1e6).round().astype("timedelta64[us]"))
+            elif not kind.is_text:
+                typed[j] = np.array(column.texts.fill_null("").to_list())
+        return typed
 
-    def _if_times(self, block: Block, j: int) -> Array | None:
-        if not _look_like_times(block.column(j)):
-            return None
-        texts = self.tidy_text(block, j)
-        try:
-            kind, _ = read_column(self.names[j], texts)
-        except InputError as error:
-            raise InputError(f"{error} --text {shlex.quote(self.names[j])} does that.") from None
-        if kind == DURATION:
-            seconds = np.array([as_seconds(text) for text in texts], np.float64)
-            return np.asarray((seconds * 1e6).round().astype("timedelta64[us]"))
-        return np.array([text or "" for text in texts]) if kind == CLOCK else None
+    def _try_numbers(self, block: Block, columns: list[int], codes: Flags) -> Numbers:
+        """Read the columns as numbers, although some may be text.
 
-    def _are_seconds(self, block: Block, j: int) -> bool:
-        """Whether a column of durations holds plain numbers."""
-        if self._counts_days and (plain := block.stored[j].is_not_null().to_numpy()).any():
+        A column with a cell in the mask `codes` [all columns, rows] is left as NaN, so that it is
+        no evidence for the file's decimal mark.
+        """
+        has_no_codes = ~codes[columns].any(axis=1)
+        if has_no_codes.all():
+            return self.numbers.read(block, columns, words=True)
+        shape = (len(columns), block.height)
+        numbers = Numbers(np.full(shape, np.nan), np.zeros(shape, bool), np.zeros(shape, bool))
+        if has_no_codes.any():
+            others = self.numbers.read(block, np.array(columns)[has_no_codes].tolist(), words=True)
+            for whole, part in zip(numbers, others, strict=True):
+                whole[has_no_codes] = part
+        return numbers
+
+    def _note_rare_codes(self, block: Block, columns: list[int], codes: Flags) -> None:
+        """Tell the user of columns that are text although most of their cells are no codes."""
+        surprising = [j for j in columns if 0 < codes[j].sum() < block.height / 2]
+        for j in surprising[:_MOST_NOTES_ON_CODES]:
+            cell = self._column(block, j).cite(codes[j])
+            self._notes.append(f"{cell} is a code, so the column is text.")
+
+    def _is_written_as_numbers(self, block: Block, j: int, kind: ColumnKind) -> bool:
+        """Return whether a column of a known kind holds plain numbers, as one of durations may."""
+        if kind is NUMBER:
+            return True
+        if not kind.is_plain_number:
+            return False
+        if kind is DURATION and self._counts_days:
+            self._refuse_stored_numbers(block, j)
+        other_kinds = [other for other in quantity_kinds() if other not in (NUMBER, DATE)]
+        sample = sample_of(block.text(j))
+        return not any(other.resembles(text) for text in sample for other in other_kinds)
+
+    def _refuse_stored_numbers(self, block: Block, j: int) -> None:
+        """Refuse a plain number among a spreadsheet's durations, since its unit is unclear."""
+        is_number = block.stored[j].is_not_null().to_numpy()
+        if is_number.any():
             raise InputError(
-                f"{self._cell(block, j, plain)} may be seconds, or days as a spreadsheet counts "
-                "them. Format the cells as durations, with [h]:mm:ss."
+                f"{self._column(block, j).cite(is_number)} may be seconds, or days as a "
+                "spreadsheet counts them. Format the cells as durations, with [h]:mm:ss."
             )
-        return not _look_like_times(block.text(j))
 
     def _refuse_faults(self, block: Block, columns: Sequence[int]) -> None:
-        for j in [j for j in columns if j in block.faults][:1] if block.faults else ():
-            row, message = block.faults[j]
-            raise InputError(f"Row {self.first_row + row}, column {self.names[j]!r}: {message}")
-
-    def _learn_order(self, block: Block, columns: Sequence[int]) -> None:
+        """Refuse the first of the columns with a cell that the file's format could not read."""
+        if not block.faults:
+            return
         for j in columns:
-            if self._order is None and _look_like_dates(block.column(j)):
-                self._order = dates.shown_order(_distinct(block.column(j)))
+            if j in block.faults:
+                row, message = block.faults[j]
+                raise InputError(f"Row {self.first_row + row}, column {self.names[j]!r}: {message}")
 
-    def _as_dates(self, block: Block, j: int, sure: bool) -> Array | None:
-        """None if the column turns out to be text, which cannot be if the caller is `sure`."""
-        if not sure and not _look_like_dates(block.column(j)):
-            return None
-        cells = block.column(j).str.strip_chars()
-        cells = cells.set(pl.Series(is_missing(cells, self.options)), None)
-        texts = _distinct(cells)
-        order = self.options.date_order or dates.shown_order(texts) or self._order
-        days = {text: dates.days_of(text, order) for text in texts}
-        values = np.array([days.get(text) for text in cells.to_list()], np.float64)
-        unparseable = np.isnan(values) & cells.is_not_null().to_numpy()
-        if unparseable.any():
-            counts = [
-                cells.filter(f).unique_counts().to_numpy() for f in (~np.isnan(values), unparseable)
-            ]
-            if not sure and not are_slips(*counts):
-                return None
-            self._refuse_unparseable(block, j, unparseable, "a date such as 2024-01-31", sure)
-        if order is None and any(map(dates.is_ambiguous, texts)):
-            flag = self.options.flag
-            where = np.array([dates.is_ambiguous(text or "") for text in cells.to_list()])
-            raise InputError(
-                f"{self._cell(block, j, where)} may have the day or the month first. "
-                f"Pass {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}."
-            )
-        return np.asarray((values * DAY * 1e6).round().astype("datetime64[us]"))
-
-    def _cell(self, block: Block, j: int, where: Flags) -> str:
-        row = int(np.argmax(where))
-        cell = quoted(block.column(j)[row])
-        return f"Row {self.first_row + row}, column {self.names[j]!r}: {cell}"
-
-    def _or_text(self, j: int) -> str:
-        hint = f", or pass --text {shlex.quote(self.names[j])} if the column holds categories"
-        return "" if self.options.in_url else hint
-
-    def _refuse_unparseable(
-        self, block: Block, j: int, where: Flags, wanted: str, sure: bool
-    ) -> None:
-        if where.any():
-            units = " If this row holds units, delete it." * bool(where[0] and self.first_row == 1)
-            raise InputError(
-                f"{self._cell(block, j, where)} is not {wanted}. Correct it or leave it empty, or "
-                f"pass {self.options.flag('missing', 'WORD')} if it marks a missing value"
-                f"{'' if sure else self._or_text(j)}.{units}"
-            )
-
-    def _refuse_ambiguous(self, block: Block, j: int, where: Flags) -> None:
-        if where.any():
-            flag = self.options.flag
-            raise InputError(
-                f"{self._cell(block, j, where)} may be a fraction or thousands. Name the decimal "
-                f"mark: {flag('decimal', 'point')} or {flag('decimal', 'comma')}."
-            )
+    def _learn_date_order(self, columns: Iterable[FileColumn]) -> None:
+        """Take the order of day and month from the first column that shows it, if it is open."""
+        for column in columns:
+            if self._date_order is not None:
+                return
+            self._date_order = column.shown_date_order()
 
 
-def _codes(block: Block) -> Flags:
-    """[columns, rows]: the cells that would lose digits as numbers."""
-    found = block.cells.str.contains(_IDENTIFIER).fill_null(False).to_numpy(writable=True)
-    codes = found.reshape(block.width, block.height)
+def _code_cells(block: Block) -> Flags:
+    """Return a mask [columns, rows] of the cells that are codes, such as 007."""
+    matches = block.cells.str.contains(CODE).fill_null(False).to_numpy(writable=True)
+    codes = matches.reshape(block.width, block.height)
     for j, numbers in block.stored.items():
-        if numbers.dtype.is_integer() or getattr(numbers.dtype, "scale", None) == 0:
+        are_whole = numbers.dtype.is_integer() or getattr(numbers.dtype, "scale", None) == 0
+        if are_whole:
             codes[j] = np.abs(numbers.cast(pl.Float64).to_numpy()) >= LONG_INTEGER
     return codes
-
-
-def _distinct(cells: pl.Series) -> list[str]:
-    return [text.strip() for text in cells.drop_nulls().unique(maintain_order=True)]
-
-
-def _sample(cells: pl.Series) -> list[str]:
-    return _distinct(cells.drop_nulls().head(500))[:20]
-
-
-def _look_like_dates(cells: pl.Series) -> bool:
-    texts = _sample(cells)
-    return any(dates.days_of(text, order) is not None for text in texts for order in ("dmy", "mdy"))
-
-
-def _look_like_times(cells: pl.Series) -> bool:
-    times = (column_kinds.TIME_OF_DAY, column_kinds.DURATION)
-    return any(kind.resembles(text) for text in _sample(cells) for kind in times)
-
-
-def _carry_a_unit(words: pl.Series) -> bool:
-    """A few such words, like "36 months" and "60 months", make good categories."""
-    if len(words) <= 10:
-        return False
-    units = words.head(1000).str.extract(_UNIT, 1).fill_null(words.head(1000).str.extract(_UNIT, 2))
-    return units.null_count() <= 0.1 * len(units) and units.drop_nulls().n_unique() <= 2

@@ -11,32 +11,77 @@ from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.cells import MISSING_WORDS
 
-_CELL = pl.first()
+_CELL = pl.first()  # in an expression, the only column of a frame
+_CELLS_PROBED_FOR_DIGITS = 2000  # enough to tell a column of words from one of numbers
+# A float32 needs at most nine digits, and any decimal shorter than six is also one of six.
+_FLOAT32_DIGITS = (9, 8, 7, 6)
 
 
 class Numbers(NamedTuple):
-    """Each is [columns, rows]."""
+    """Some columns read as numbers. Each array is [columns, rows]."""
 
-    values: Floats
+    values: Floats  # NaN where a cell is missing
     unparseable: Flags  # neither a number nor missing
     ambiguous: Flags  # a different number under each decimal mark, with nothing to tell which
 
 
 def is_missing(cells: pl.Series, options: ReadOptions) -> Flags:
+    """Return a mask of the cells that are empty, or hold a word that marks a missing value."""
     words = [*MISSING_WORDS, *options.missing]
     return cells.str.strip_chars().str.to_lowercase().is_in(words).fill_null(True).to_numpy()
 
 
 class NumberReader:
-    """Remembers from block to block which decimal mark the file has shown."""
+    """Reads the numbers of one file, and remembers which decimal mark its blocks have shown.
+
+    `points` says whether 1.234 is a fraction as long as the file shows nothing else. `mark` is "."
+    or "," once the user has named it or the file has shown it, and None until then.
+    """
 
     def __init__(self, options: ReadOptions, points: bool) -> None:
-        self._options, self._points = options, points
         self.mark = options.decimal
-        self._fractions = False  # whether a plain number like 2.5 has been seen
+        self._options = options
+        self._assumes_points = points
+        self._has_plain_fractions = False  # whether a number like 2.5 has been seen
 
     def read(self, block: Block, columns: Sequence[int], words: bool = False) -> Numbers:
-        """`words` says that some columns may be text, which is not worth a close look."""
+        """Read the block's columns at these positions as numbers.
+
+        All cells are first read as plain numbers, which is quick. Only the columns for which that
+        fails, or may be wrong, are read again under each decimal mark. With `words`, some columns
+        may be text, and one that has no digits is spared the second reading.
+        """
+        values, unparseable = self._read_plain(block, columns)
+        is_stored = self._add_stored(block, columns, values, unparseable)
+        numbers = Numbers(values, unparseable, np.zeros_like(unparseable))
+        # From here on, `k` is a position in `columns`.
+        failed = np.flatnonzero(unparseable.any(axis=1)).tolist()
+        only_words = set()
+        if words:
+            only_words = {
+                k
+                for k in failed
+                if np.isnan(values[k]).all() and not _has_digits(block.column(columns[k]))
+            }
+        formatted = [k for k in failed if k not in only_words]
+        if formatted and not self._doubts_points():
+            plain_values = values[~unparseable.any(axis=1)]
+            self._has_plain_fractions |= bool((plain_values % 1 > 0).any())
+            self._read_formatted(block, columns, formatted, is_stored, numbers)
+        # This is no `else`, since those columns may just have shown a decimal comma.
+        if self._doubts_points():
+            numeric = [k for k in range(len(columns)) if k not in only_words]
+            self._read_formatted(block, columns, numeric, is_stored, numbers)
+        return numbers
+
+    def _doubts_points(self) -> bool:
+        """Return whether even a plain number like 1.234 may mean thousands."""
+        if self.mark:
+            return self.mark == ","
+        return not self._assumes_points
+
+    def _read_plain(self, block: Block, columns: Sequence[int]) -> tuple[Floats, Flags]:
+        """Return the cells as plain numbers, and a mask of the unparseable: [columns, rows]."""
         shape = (block.width, block.height)
         values = block.cells.cast(pl.Float64, strict=False).to_numpy().reshape(shape)[columns]
         unparseable = ~np.isfinite(values)
@@ -44,118 +89,152 @@ class NumberReader:
             unparseable &= block.cells.is_not_null().to_numpy().reshape(shape)[columns]
         if unparseable.any() or self._options.missing:
             self._clear_missing(block, np.asarray(columns), values, unparseable)
-        stored = self._add_stored(block, columns, values, unparseable)
-        numbers = Numbers(values, unparseable, np.zeros_like(unparseable))
-        odd = np.flatnonzero(unparseable.any(axis=1)).tolist()
-        text = {
-            k
-            for k in odd
-            if words and np.isnan(values[k]).all() and not _has_digits(block.column(columns[k]))
-        }
-        odd = [k for k in odd if k not in text]
-        if odd and not self._doubts_points():
-            plain = values[~unparseable.any(axis=1)]
-            self._fractions |= bool((plain % 1 > 0).any())
-            self._read_formatted(block, columns, odd, stored, numbers)
-        if self._doubts_points():
-            rest = [k for k in range(len(columns)) if k not in text]
-            self._read_formatted(block, columns, rest, stored, numbers)
-        return numbers
-
-    def _doubts_points(self) -> bool:
-        """Whether even a column of plain numbers like 1.234 may mean thousands."""
-        return self.mark == "," if self.mark else not self._points
+        return values, unparseable
 
     def _clear_missing(
         self, block: Block, columns: Ints, values: Floats, unparseable: Flags
     ) -> None:
-        # A user's word for missing may be a number, such as -999.
-        column, row = np.nonzero(unparseable | bool(self._options.missing))
-        empty = is_missing(block.cells.gather(columns[column] * block.height + row), self._options)
-        unparseable[column[empty], row[empty]] = False
-        values[column[empty], row[empty]] = np.nan
+        """Turn the cells that mark a missing value into gaps, in `values` and `unparseable`."""
+        # A user's word for missing may be a number, such as -999, so then any cell may be one.
+        candidates = np.ones_like(unparseable) if self._options.missing else unparseable
+        k, row = np.nonzero(candidates)
+        missing = is_missing(block.cells.gather(columns[k] * block.height + row), self._options)
+        unparseable[k[missing], row[missing]] = False
+        values[k[missing], row[missing]] = np.nan
 
     def _add_stored(
         self, block: Block, columns: Sequence[int], values: Floats, unparseable: Flags
     ) -> Flags:
-        """Fills in the numbers that the format stores as numbers, and returns where they are."""
-        stored = np.zeros_like(unparseable)
-        for k, j in enumerate(columns if block.stored else ()):
+        """Fill in the numbers that the format stores as numbers, and return a mask of them."""
+        is_stored = np.zeros_like(unparseable)
+        if not block.stored:
+            return is_stored
+        for k, j in enumerate(columns):
             if j in block.stored:
                 numbers = _as_float64(block.stored[j])
-                stored[k] = ~np.isnan(numbers)
+                is_stored[k] = ~np.isnan(numbers)
                 if self._options.missing:
-                    stored[k] &= ~is_missing(block.column(j), self._options)
-                np.copyto(values[k], numbers, where=stored[k])
-                unparseable[k] |= stored[k] & np.isinf(numbers)
-        return stored
+                    is_stored[k] &= ~is_missing(block.column(j), self._options)
+                np.copyto(values[k], numbers, where=is_stored[k])
+                unparseable[k] |= is_stored[k] & np.isinf(numbers)
+        return is_stored
 
     def _read_formatted(
-        self, block: Block, columns: Sequence[int], which: list[int], stored: Flags, into: Numbers
+        self,
+        block: Block,
+        columns: Sequence[int],
+        chosen: list[int],
+        is_stored: Flags,
+        numbers: Numbers,
     ) -> None:
-        if not which:
+        """Read some columns under both decimal marks, and put the better reading in `numbers`.
+
+        `chosen` are positions in `columns`. A column takes the mark under which more of its cells
+        are numbers. If that is a tie, it takes the file's mark.
+        """
+        if not chosen:
             return
-        cells = block.texts([columns[k] for k in which])
-        present = ~np.isnan(into.values[which]) | into.unparseable[which]
-        both = (values.reshape(present.shape) for values in _under_both_marks(cells))
-        point, comma = (np.where(present & np.isfinite(v), v, np.nan) for v in both)
-        own = np.where(stored[which] & ~into.unparseable[which], into.values[which], np.nan)
+        values = numbers.values[chosen]
+        unparseable = numbers.unparseable[chosen]
+        present = ~np.isnan(values) | unparseable
+        stored = np.where(is_stored[chosen] & ~unparseable, values, np.nan)
+        cells = block.texts([columns[k] for k in chosen])
+        with_point, with_comma = _under_both_marks(cells, present)
         # A stored fraction is evidence for a decimal point, as 2.5 is in CSV.
-        point, comma = np.fmax(point, own), np.where(own == np.rint(own), own, comma)
-        as_point, as_comma = ~np.isnan(point), ~np.isnan(comma)
-        lead = (as_point & ~as_comma).sum(axis=1) - (as_comma & ~as_point).sum(axis=1)
-        numeric = 2 * (as_point | as_comma).sum(axis=1) > present.sum(axis=1)
-        if self.mark is None and (votes := np.sign(lead[numeric]).sum()):
-            self.mark = "." if votes > 0 else ","
-        commas = np.where(lead == 0, self.mark == ",", lead < 0)
-        into.values[which] = np.where(commas[:, None] & np.isnan(own), comma, point)
-        into.unparseable[which] = present & np.isnan(into.values[which])
-        if self.mark is None and not self._fractions:
-            into.ambiguous[which] = (lead == 0)[:, None] & as_point & as_comma & (point != comma)
+        with_point = np.fmax(with_point, stored)
+        with_comma = np.where(stored == np.rint(stored), stored, with_comma)
+
+        fits_point = ~np.isnan(with_point)
+        fits_comma = ~np.isnan(with_comma)
+        point_lead = fits_point.sum(axis=1) - fits_comma.sum(axis=1)
+        mostly_numbers = 2 * (fits_point | fits_comma).sum(axis=1) > present.sum(axis=1)
+        self._learn_mark(point_lead[mostly_numbers])
+
+        is_tie = point_lead == 0
+        takes_comma = np.where(is_tie, self.mark == ",", point_lead < 0)
+        values = np.where(takes_comma[:, None] & np.isnan(stored), with_comma, with_point)
+        numbers.values[chosen] = values
+        numbers.unparseable[chosen] = present & np.isnan(values)
+        if self.mark is None and not self._has_plain_fractions:
+            readings_differ = fits_point & fits_comma & (with_point != with_comma)
+            numbers.ambiguous[chosen] = is_tie[:, None] & readings_differ
+
+    def _learn_mark(self, point_leads: Ints) -> None:
+        """Let columns vote on the file's decimal mark, unless it is known.
+
+        `point_leads` says for each column how many more of its cells fit a point than a comma.
+        """
+        votes_for_point = np.sign(point_leads).sum()
+        if self.mark is None and votes_for_point:
+            self.mark = "." if votes_for_point > 0 else ","
 
 
 def _as_float64(numbers: pl.Series) -> Floats:
-    """A float32 becomes its shortest decimal, as in CSV: 0.1, not 0.10000000149."""
-    wide = numbers.cast(pl.Float64).to_numpy()
+    """Return stored numbers as float64.
+
+    A float32 becomes its shortest decimal, as it would in CSV: 0.1, and not 0.10000000149.
+    """
+    exact = numbers.cast(pl.Float64).to_numpy()
     if numbers.dtype not in (pl.Float16, pl.Float32):
-        return wide
-    shortest = wide
+        return exact
+    shortest = exact
     with np.errstate(all="ignore"):  # zeros and infinities give NaN, and stay as they are
-        exponent = np.floor(np.log10(np.abs(wide)))
-        for digits in (9, 8, 7, 6):  # any shorter decimal is one of six digits too
-            places = digits - 1 - exponent
-            up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
-            rounded = np.rint(wide * up / down) * down / up
-            shortest = np.where(rounded.astype(np.float32) == wide, rounded, shortest)
+        exponent = np.floor(np.log10(np.abs(exact)))
+        for digits in _FLOAT32_DIGITS:
+            decimals = digits - 1 - exponent
+            # Negative powers of ten are not exact as floats, so divide by positive ones instead.
+            multiplier = 10 ** np.maximum(decimals, 0)
+            divisor = 10 ** np.maximum(-decimals, 0)
+            rounded = np.rint(exact * multiplier / divisor) * divisor / multiplier
+            shortest = np.where(rounded.astype(np.float32) == exact, rounded, shortest)
     return shortest
 
 
 def _has_digits(cells: pl.Series) -> bool:
-    return bool(cells.gather_every(len(cells) // 2000 + 1).str.contains(r"\d").any())
+    """Return whether any cell in an even sample of a column contains a digit."""
+    sample = cells.gather_every(len(cells) // _CELLS_PROBED_FOR_DIGITS + 1)
+    return bool(sample.str.contains(r"\d").any())
 
 
-def _under_both_marks(cells: pl.Series) -> tuple[Floats, Floats]:
-    """The cells read with a decimal point, and with a decimal comma; NaN where that fails."""
+def _under_both_marks(cells: pl.Series, present: Flags) -> tuple[Floats, Floats]:
+    """Read the cells with a decimal point, and again with a decimal comma.
+
+    Both results have the shape of `present`, [columns, rows]. They are NaN where that mask is
+    false, and where the cell is no finite number under the mark.
+    """
     frame = cells.str.strip_chars().to_frame()
-    if frame.select(_CELL.str.contains(r"[^0-9.,eE+-]|-$").any()).item():
+    has_symbols = frame.select(_CELL.str.contains(r"[^0-9.,eE+-]|-$").any()).item()
+    if has_symbols:
         frame = frame.select(_without_symbols(_CELL))
-    read = frame.select(point=_under(".", ","), comma=_under(",", "."))
-    return read["point"].to_numpy(), read["comma"].to_numpy()
+    readings = frame.select(point=_as_number(".", ","), comma=_as_number(",", "."))
+
+    def finite_values(mark: str) -> Floats:
+        """Return the reading under one mark, in the shape of `present`."""
+        values = readings[mark].to_numpy().reshape(present.shape)
+        return np.where(present & np.isfinite(values), values, np.nan)
+
+    return finite_values("point"), finite_values("comma")
 
 
 def _without_symbols(cell: pl.Expr) -> pl.Expr:
+    """Return an expression that rewrites the signs and symbols around a number as plain ones."""
     return (
         cell.str.normalize("NFKC")
-        .str.replace("\u2212", "-", literal=True)
-        .str.replace(r"\s*\p{Sc}\s*", "")
-        .str.replace(r"^\((.+)\)$|^(.*[0-9])-$", "-${1}${2}")
-        .str.replace(r"^([0-9.,+-]+) ?%$", "${1}e-2")
+        .str.replace("\u2212", "-", literal=True)  # the typographic minus
+        .str.replace(r"\s*\p{Sc}\s*", "")  # a currency sign
+        .str.replace(r"^\((.+)\)$|^(.*[0-9])-$", "-${1}${2}")  # (12) and 12- are negative
+        .str.replace(r"^([0-9.,+-]+) ?%$", "${1}e-2")  # 15% is 0.15
     )
 
 
-def _under(decimal: str, thousands: str) -> pl.Expr:
-    between = f"[{thousands} '\u2019]"
-    whole = f"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:(?:{between}[0-9]{{2}})*{between}[0-9]{{3}})+)"
-    valid = _CELL.str.contains(f"^[+-]?{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+)?$")
+def _as_number(decimal: str, thousands: str) -> pl.Expr:
+    """Return an expression that reads a cell with these two marks, or gives null if it cannot.
+
+    Spaces and apostrophes may part the thousands too. Groups of two digits are allowed before the
+    last group, as in India's 12,34,567.
+    """
+    separator = f"[{thousands} '\u2019]"
+    whole = f"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:(?:{separator}[0-9]{{2}})*{separator}[0-9]{{3}})+)"
+    is_valid = _CELL.str.contains(f"^[+-]?{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+)?$")
     plain = _CELL.str.replace_many([thousands, " ", "'", "\u2019", decimal], ["", "", "", "", "."])
-    return pl.when(valid).then(plain.cast(pl.Float64, strict=False))
+    return pl.when(is_valid).then(plain.cast(pl.Float64, strict=False))

@@ -6,8 +6,11 @@ import unicodedata
 
 import numpy as np
 
+from demur.core.arrays import Array
+
 DAY = 86400.0  # seconds
-EXACT_INTEGERS = 2**53  # a float holds every whole number up to this
+LONG_INTEGER = 10**15  # the first with 16 digits, of which a float may lose some
+BOOLEAN_WORDS = frozenset({"true", "false"})
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
 # The apostrophe that keeps a spreadsheet from running a cell, as in '-ve, is no part of the text.
 # The two groups are what stands before and after it.
@@ -19,6 +22,7 @@ _NUMBER = re.compile(
 _PADDED = re.compile(r"[+-]?0[0-9]+")
 _PRINTED_BYTES = re.compile(r"b'([^'\\]*)'")  # how pandas writes bytes into a text file
 _NOT_NUMBERS = (bool, np.bool_, np.timedelta64, np.datetime64)  # although `float` may take them
+_EXACT_INTEGERS = 2**53  # a float holds every whole number up to this
 _LONGEST_QUOTE = 60  # characters, which keeps an error message readable
 
 
@@ -32,6 +36,14 @@ def is_missing(cell: object) -> bool:
 def is_padded(cell: object) -> bool:
     """Return whether a value is a text like "007", whose zeros a number would have lost."""
     return isinstance(cell, str) and bool(_PADDED.fullmatch(cell.strip()))
+
+
+def has_long_integers(numbers: Array) -> bool:
+    """Return whether any number in an array has 16 digits or more before its point."""
+    # Unlike `max` and `min`, these two pass over NaN.
+    largest = np.fmax.reduce(numbers, axis=None, initial=0)
+    smallest = np.fmin.reduce(numbers, axis=None, initial=0)
+    return max(float(largest), -float(smallest)) >= LONG_INTEGER
 
 
 def as_number(cell: object) -> float | None:
@@ -82,7 +94,7 @@ def fold(text: str) -> str:
         printed = _PRINTED_BYTES.fullmatch(text)
         text = printed[1] if printed else re.sub(DEFUSED, r"\1\2", text)
     number = None if is_padded(text) else as_number(text)
-    if number is not None and abs(number) < EXACT_INTEGERS:
+    if number is not None and abs(number) < _EXACT_INTEGERS:
         return as_text(number)
     return " ".join(text.split()).casefold()
 
@@ -111,7 +123,7 @@ class Vocabulary:
         for name, position in self.exact.items():
             key = fold(name)
             positions[key] = None if key in positions else position
-        if positions.keys() <= {"true", "false"}:  # many programs write these as 1 and 0
+        if positions.keys() <= BOOLEAN_WORDS:  # many programs write these as 1 and 0
             positions |= {"1": positions.get("true"), "0": positions.get("false")}
         return positions
 

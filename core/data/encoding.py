@@ -1,13 +1,15 @@
-"""From any table to `Rows`, under a model's schema."""
+"""Turn a user's rows, in any form, into `Rows` under a model's schema.
 
-from contextlib import suppress
+Every prediction starts here, so the usual forms have short cuts: an array of numbers, a list of
+records, and a small frame. A short cut gives up at anything unusual. The general path then encodes
+each column by its kind, or says what is wrong with it.
+"""
+
 from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Array
-from demur.core.data import cells as cell
-from demur.core.data.kinds import quantity_kinds
+from demur.core.data.cells import Vocabulary, quoted
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table, as_table, missing_columns, numbered_order
@@ -15,166 +17,206 @@ from demur.core.data.traces import Traces, check_shape, nested_traces
 from demur.core.errors import InputError
 from demur.core.kernels.guard import first_infinite
 
-_FEW_ROWS = 64
-_PLAIN = frozenset({float, int, type(None)})
-_NO_CATEGORIES = cell.Vocabulary(())
-READERS = {kind.code: kind.parse for kind in quantity_kinds()}
-WANTED = {kind.code: kind.expected for kind in quantity_kinds()}
+_MOST_ROWS_OF_SMALL_FRAME = 64  # for more rows, it pays to ask the frame for each column
+_PLAIN_TYPES = frozenset({float, int, type(None)})
+_NOT_PLAIN = (KeyError, TypeError, ValueError, OverflowError)  # how `_encode_plain` gives up
+_NO_CATEGORIES = Vocabulary(())
 
 
 def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
-    """Any table. `first_row` is the number that errors give to its first row."""
+    """Return an array, a list of rows, a frame or a `Table` as the model reads it.
+
+    Errors name the row at fault, counting from `first_row`.
+    """
     if schema.signal and (traces := nested_traces(X, first_row, schema.channels)):
         return encode_traces(schema, traces, first_row)
     if type(X) is np.ndarray and schema.all_numbers:
         if X.dtype.kind in "fiu" and X.shape[1:] == schema.kinds.shape:
-            return _finite(schema, Rows(np.ascontiguousarray(X, np.float64)), first_row)
+            return _check_finite(schema, Rows(np.ascontiguousarray(X, np.float64)), first_row)
     elif isinstance(X, Rows):
         return X
     elif type(X) is list and (not X or type(X[0]) in (dict, list)):
         return encode_records(schema, X, first_row)
-    elif hasattr(X, "to_numpy") and (rows := _encode_plain_frame(schema, X)) is not None:
-        return _finite(schema, rows, first_row)
+    elif hasattr(X, "to_numpy"):
+        rows = _encode_small_frame(schema, X)
+        if rows is not None:
+            return _check_finite(schema, rows, first_row)
     return _encode_table(schema, as_table(X), first_row)
 
 
-def encode_traces(schema: Schema, traces: Traces, first_row: int = 1) -> Rows:
-    check_shape(schema, traces)
-    rows = Rows(np.ascontiguousarray(traces.values.reshape(len(traces.values), -1)))
-    if schema.extras:
-        find_columns(schema.beside_trace, traces.extras.names or [], "The input")
-        beside = _encode_table(schema.beside_trace, traces.extras, first_row)
-        if beside.unseen is not None:
-            rows.unseen = np.hstack([np.empty(rows.cells.shape, object), beside.unseen])
-        rows.cells = np.hstack([rows.cells, beside.cells])
-    return _finite(schema, rows, first_row)
-
-
-def _encode_plain_frame(schema: Schema, frame: Any) -> Rows | None:
-    """A few rows with the model's own columns. Asking a frame for each column takes far longer."""
-    labels = getattr(frame, "columns", None)
-    if labels is None or len(frame) > _FEW_ROWS:
-        return None
-    if tuple(labels if type(labels) is list else labels.tolist()) != schema.names:
-        return None
-    # Times, and polars' periods, would come out as counts of their own units.
-    kinds = frame.dtypes if type(labels) is list else ()
-    if any(kind.is_temporal() or hasattr(kind, "ext_name") for kind in kinds):
-        return None
-    if (values := frame.to_numpy()).dtype.kind in "Mm":
-        return None
-    if schema.all_numbers and values.dtype.kind in "fiu":
-        return Rows(np.array(values, np.float64, order="C"))
-    with suppress(KeyError, TypeError, ValueError, OverflowError):
-        return _encode_plain(schema, values.ravel().tolist())
-    return None
-
-
 def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Rows:
-    """Rows as JSON gives them: objects by column name, or lists in training order."""
+    """Encode rows as JSON gives them: objects by column name, or lists in training order."""
     if schema.signal and (traces := nested_traces(records, first_row, schema.channels)):
         return encode_traces(schema, traces, first_row)
-    width, pick = len(schema.names), schema.pick
-    flat: list[Any] = []
-    for number, record in enumerate(records, first_row):
+    width = len(schema.names)
+    pick = schema.pick
+    values: list[Any] = []  # row after row
+    for row_number, record in enumerate(records, first_row):
         try:
-            flat += record if type(record) is list and len(record) == width else pick(record)
+            values += record if type(record) is list and len(record) == width else pick(record)
         except (LookupError, TypeError):
-            flat += _cells_of(schema, record, number)
+            values += _values_of_unusual_record(schema, record, row_number)
     try:
-        return _finite(schema, _encode_plain(schema, flat), first_row)
-    except (KeyError, TypeError, ValueError, OverflowError):
-        columns = np.fromiter(flat, object, len(flat)).reshape(-1, width).T
+        return _check_finite(schema, _encode_plain(schema, values), first_row)
+    except _NOT_PLAIN:
+        columns = np.fromiter(values, object, len(values)).reshape(-1, width).T
         return _encode_table(schema, Table(None, columns, len(records)), first_row)
 
 
-def _cells_of(schema: Schema, record: object, number: int) -> list[Any]:
+def encode_traces(schema: Schema, traces: Traces, first_row: int = 1) -> Rows:
+    """Encode signals: the samples of one channel after another, and then any other columns."""
+    check_shape(schema, traces)
+    rows = Rows(np.ascontiguousarray(traces.values.reshape(len(traces.values), -1)))
+    if schema.extras:
+        # These columns are never matched by position, so an absent one is reported by its name.
+        find_columns(schema.beside_trace, traces.extras.names or [], "The input")
+        extras = _encode_table(schema.beside_trace, traces.extras, first_row)
+        if extras.unseen is not None:
+            rows.unseen = np.hstack([np.empty(rows.cells.shape, object), extras.unseen])
+        rows.cells = np.hstack([rows.cells, extras.cells])
+    return _check_finite(schema, rows, first_row)
+
+
+def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
+    """Return the position among `names` of each of the schema's columns.
+
+    Names match despite case and padding. `where` starts the error about any absent column, as in
+    "Row 3" or "The header".
+    """
+    if numbered := _find_numbered_columns(schema, names):
+        return numbered
+    vocabulary = Vocabulary(names)
+    positions = []
+    absent = []
+    for name in schema.names:
+        j = vocabulary.find(name)
+        # A loose match must not take a column whose name is exactly another of the schema's.
+        if j is None or (names[j] != name and names[j] in schema.positions.exact):
+            absent.append(name)
+        else:
+            positions.append(j)
+    if absent:
+        raise missing_columns(absent, where)
+    return positions
+
+
+def _find_numbered_columns(schema: Schema, names: list[str]) -> list[int] | None:
+    """Return the positions of the schema's columns if `names` only count them, as 0, 1, 2 do.
+
+    Such labels stand for the training order, unless the model's own names are numbers too.
+    """
+    order = None if schema.has_numeric_names else numbered_order(names)
+    if not order:
+        return None
+    places = schema.places(len(names))
+    return None if places is None else [order[j] for j in places]
+
+
+def _encode_small_frame(schema: Schema, frame: Any) -> Rows | None:
+    """Encode a few rows of pandas or polars that have exactly the model's columns, or give None.
+
+    One `to_numpy` for the whole frame is far quicker than asking it for each column.
+    """
+    labels = getattr(frame, "columns", None)
+    if labels is None or len(frame) > _MOST_ROWS_OF_SMALL_FRAME:
+        return None
+    is_polars = type(labels) is list
+    if tuple(labels if is_polars else labels.tolist()) != schema.names:
+        return None
+    # Times, and polars' periods, would come out as counts of their own units.
+    if is_polars and any(
+        dtype.is_temporal() or hasattr(dtype, "ext_name") for dtype in frame.dtypes
+    ):
+        return None
+    values = frame.to_numpy()
+    if values.dtype.kind in "Mm":
+        return None
+    if schema.all_numbers and values.dtype.kind in "fiu":
+        return Rows(np.array(values, np.float64, order="C"))
+    try:
+        return _encode_plain(schema, values.ravel().tolist())
+    except _NOT_PLAIN:
+        return None
+
+
+def _values_of_unusual_record(schema: Schema, record: object, row_number: int) -> list[Any]:
+    """Return a record's values in column order, or say what is wrong with it.
+
+    Its keys may be spelled loosely, or it may be a list that still has the unused columns.
+    """
     if isinstance(record, dict):
         values = list(record.values())
-        return [
-            values[j] for j in find_columns(schema, [str(key) for key in record], f"Row {number}")
-        ]
+        positions = find_columns(schema, [str(key) for key in record], f"Row {row_number}")
+        return [values[j] for j in positions]
     if not isinstance(record, list | tuple | np.ndarray):
-        raise InputError(f"Row {number} is {cell.quoted(record)}, not an object or a list.")
-    if (places := schema.places(len(record))) is None:
+        raise InputError(f"Row {row_number} is {quoted(record)}, not an object or a list.")
+    places = schema.places(len(record))
+    if places is None:
         raise InputError(
-            f"Row {number} has {len(record)} values, but the model takes {len(schema.names)}."
+            f"Row {row_number} has {len(record)} values, but the model takes {len(schema.names)}."
         )
     return [record[j] for j in places]
 
 
-def _encode_plain(schema: Schema, flat: list[Any]) -> Rows:
-    """The usual request, quickly. Raises KeyError or TypeError at anything else."""
+def _encode_plain(schema: Schema, values: list[Any]) -> Rows:
+    """Encode the usual request, given its values row after row.
+
+    Those are numbers, gaps, and categories that are spelled exactly as in training. Anything else
+    raises one of the errors in `_NOT_PLAIN`.
+    """
     width = len(schema.names)
     if not schema.all_numbers:
         if schema.needs_parsing:
             raise TypeError
-        flat = flat.copy()
+        values = values.copy()
         for j, vocabulary in schema.vocabularies.items():
             codes = vocabulary.exact
-            flat[j::width] = [
-                codes[t] if t is not None and t == t else None for t in flat[j::width]
+            values[j::width] = [
+                codes[text] if text is not None and text == text else None  # NaN is a gap too
+                for text in values[j::width]
             ]
-    if not _PLAIN.issuperset(map(type, flat)):
+    if not _PLAIN_TYPES.issuperset(map(type, values)):
         raise TypeError
-    return Rows(np.array(flat, np.float64).reshape(-1, width))
-
-
-def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
-    """Where each of the schema's columns stands among `names`."""
-    if by_number := _by_number(schema, names):
-        return by_number
-    given = cell.Vocabulary(names)
-    found = [given.find(name) for name in schema.names]
-    # A loose match must not borrow a column that is exactly another of ours.
-    absent = [
-        name
-        for name, j in zip(schema.names, found, strict=True)
-        if j is None or (names[j] != name and names[j] in schema.positions.exact)
-    ]
-    if absent:
-        raise missing_columns(absent, where)
-    return [j for j in found if j is not None]
-
-
-def _by_number(schema: Schema, names: list[str]) -> list[int] | None:
-    """Columns labelled 0, 1, 2 are in training order, unless the model's have such labels too."""
-    order = None if schema.has_numeric_names else numbered_order(names)
-    return order and [order[j] for j in schema.places(len(names)) or ()]
+    return Rows(np.array(values, np.float64).reshape(-1, width))
 
 
 def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
+    """Encode any table, by finding each of the schema's columns and handing it to its kind."""
+    sources = _match_columns(schema, table)
+    columns = table.columns
+    if schema.all_numbers and isinstance(columns, np.ndarray) and columns.dtype.kind in "fiub":
+        in_order = columns if sources == list(range(len(columns))) else columns[sources]
+        return _check_finite(schema, Rows(np.ascontiguousarray(in_order.T, np.float64)), first_row)
+    rows = Rows(np.empty((table.rows, len(sources))))
+    for j, kind in enumerate(schema.column_kinds):
+        categories = schema.vocabularies.get(j, _NO_CATEGORIES)
+        cells, unseen = kind.encode(columns[sources[j]], schema.names[j], categories, first_row)
+        rows.cells[:, j] = cells
+        if unseen is not None:
+            if rows.unseen is None:
+                rows.unseen = np.empty(rows.cells.shape, object)
+            rows.unseen[:, j] = unseen
+    return _check_finite(schema, rows, first_row)
+
+
+def _match_columns(schema: Schema, table: Table) -> list[int]:
+    """Return the position in `table` of each of the schema's columns: by name, or else in order."""
     names = table.names
-    if names and (schema.named or set(schema.names) <= set(names) or _by_number(schema, names)):
-        order = find_columns(schema, names, "The input")
-    elif (places := schema.places(len(table.columns))) is not None:
-        order = places
-    else:
+    if names and (
+        schema.named or set(schema.names) <= set(names) or _find_numbered_columns(schema, names)
+    ):
+        return find_columns(schema, names, "The input")
+    places = schema.places(len(table.columns))
+    if places is None:
         raise InputError(
             f"X has {len(table.columns)} features, but demur is expecting "
             f"{schema.full_width} features as input."
         )
-    columns = table.columns
-    if schema.all_numbers and isinstance(columns, np.ndarray) and columns.dtype.kind in "fiub":
-        picked = columns if order == list(range(len(columns))) else columns[order]
-        return _finite(schema, Rows(np.ascontiguousarray(picked.T, np.float64)), first_row)
-    rows = Rows(np.empty((table.rows, len(order))))
-    for j, source in enumerate(order):
-        _encode_column(schema, j, columns[source], rows, first_row)
-    return _finite(schema, rows, first_row)
+    return places
 
 
-def _encode_column(schema: Schema, j: int, values: Array, rows: Rows, first_row: int) -> None:
-    categories = schema.vocabularies.get(j, _NO_CATEGORIES)
-    column = schema.column_kinds[j].encode(values, schema.names[j], categories, first_row)
-    rows.cells[:, j] = column.cells
-    if column.unseen is not None:
-        if rows.unseen is None:
-            rows.unseen = np.empty(rows.cells.shape, object)
-        rows.unseen[:, j] = column.unseen
-
-
-def _finite(schema: Schema, rows: Rows, first_row: int) -> Rows:
+def _check_finite(schema: Schema, rows: Rows, first_row: int) -> Rows:
+    """Return the rows unchanged, or name the first cell that is too large to compute with."""
     place = first_infinite(rows.cells)
     if place >= 0:
         row, column = divmod(place, len(schema.names))

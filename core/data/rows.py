@@ -13,65 +13,92 @@ from demur.core.data.schema import Schema
 
 @dataclass(slots=True)
 class Rows:
-    cells: Floats  # float64 [rows, columns]; NaN is a gap
-    unseen: Array | None = None  # the text behind each UNSEEN cell, and each cell of free text
+    """Encoded rows. A `Schema` says what their cells mean.
+
+    Attributes
+    ----------
+    cells : ndarray of shape (rows, columns)
+        One float64 for each value, with NaN where it is missing.
+    unseen : ndarray of shape (rows, columns), or None
+        The text of each unknown category and each cell of free text, and None elsewhere. The
+        array itself is None if the rows have no such text.
+    """
+
+    cells: Floats
+    unseen: Array | None = None
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, which: slice | Array) -> "Rows":
-        return Rows(self.cells[which], None if self.unseen is None else self.unseen[which])
+    def __getitem__(self, selection: slice | Array) -> "Rows":
+        """Return the rows that a slice, a mask or an array of positions selects."""
+        return Rows(self.cells[selection], None if self.unseen is None else self.unseen[selection])
 
     def blocks(self, size: int) -> list["Rows"]:
-        return [self[at : at + size] for at in range(0, len(self), size)]
+        """Split the rows, in order, into blocks of at most `size`."""
+        return [self[start : start + size] for start in range(0, len(self), size)]
 
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
+        """Return the rows of all the parts, one part after another."""
         if len(parts) == 1:
             return parts[0]
         cells = np.concatenate([part.cells for part in parts])
         if all(part.unseen is None for part in parts):
             return Rows(cells)
-        texts = [np.empty(p.cells.shape, object) if p.unseen is None else p.unseen for p in parts]
+        texts = [
+            np.empty(part.cells.shape, object) if part.unseen is None else part.unseen
+            for part in parts
+        ]
         return Rows(cells, np.concatenate(texts))
 
     def values(self, schema: Schema, column: int) -> list[Any]:
-        """One column as it was sent."""
-        values = [schema.value(column, value) for value in self.cells[:, column]]
+        """Return the column at this position as a user would send it in JSON."""
+        values = [schema.value(column, cell) for cell in self.cells[:, column]]
         if self.unseen is None:
             return values
         return [text or value for text, value in zip(self.unseen[:, column], values, strict=True)]
 
     def records(self, schema: Schema) -> list[dict[str, Any]]:
+        """Return the rows as a user would send them in JSON, with a dict for each."""
         columns = [self.values(schema, j) for j in range(len(schema.names))]
         return [dict(zip(schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def unknown_categories(self, schema: Schema) -> dict[int, dict[str, str]]:
-        """By row, for those that have any: the columns and their texts."""
-        found: dict[int, dict[str, str]] = {}
-        if self.unseen is not None:
-            for row, j in np.argwhere(self.cells == UNSEEN).tolist():
-                if self.unseen[row, j] is None:  # a number that happens to be -1
-                    continue
-                found.setdefault(row, {})[schema.names[j]] = self.unseen[row, j]
-        return found
+        """Map the position of each row that has unknown categories to their texts, by column."""
+        by_row: dict[int, dict[str, str]] = {}
+        if self.unseen is None:
+            return by_row
+        for row, j in np.argwhere(self.cells == UNSEEN).tolist():
+            text = self.unseen[row, j]
+            if text is not None:  # or else the cell is a number that happens to equal UNSEEN
+                by_row.setdefault(row, {})[schema.names[j]] = text
+        return by_row
 
 
 class Translation:
-    """From cells in a model's schema to cells in one of its ensembles' own."""
+    """Converts cells from a model's schema to that of one of its ensembles.
 
-    def __init__(self, schema: Schema, own: Schema) -> None:
-        columns = schema.locate(own)
+    An ensemble that was trained apart may read fewer columns, in another order, and may number the
+    categories differently. `unchanged` is true if it does none of these.
+    """
+
+    def __init__(self, schema: Schema, ensemble_schema: Schema) -> None:
+        columns = schema.locate(ensemble_schema)
         self._columns = None if np.array_equal(columns, range(len(schema.names))) else columns
+        # By the ensemble's column: its cell for each of the model's categories. One more entry
+        # follows, which the model's UNSEEN finds, since that is the index -1.
         self._codes: dict[int, Floats] = {}
-        for j, vocabulary in own.vocabularies.items():
-            ours = schema.categories[schema.names[columns[j]]]
-            if ours != own.categories[own.names[j]]:
-                found = [vocabulary.find(category) for category in ours]
-                self._codes[j] = np.array([UNSEEN if c is None else c for c in [*found, None]])
+        for j, vocabulary in ensemble_schema.vocabularies.items():
+            model_categories = schema.categories[schema.names[columns[j]]]
+            if model_categories != ensemble_schema.categories[ensemble_schema.names[j]]:
+                positions = [vocabulary.find(category) for category in model_categories]
+                codes = [UNSEEN if position is None else position for position in positions]
+                self._codes[j] = np.array([*codes, UNSEEN])
         self.unchanged = self._columns is None and not self._codes
 
     def __call__(self, cells: Floats) -> Floats:
+        """Return the ensemble's cells [rows, its columns]. The model's are left as they are."""
         if self._columns is not None:
             cells = cells[:, self._columns]
         elif self._codes:

@@ -6,7 +6,7 @@ from demur.app.console.template_filters import shortcuts
 from demur.app.console.try_forms import as_pasted
 from demur.app.console.typed_values import read_cell, read_numbers, split_cells
 from demur.app.formatting import figure
-from demur.core.data.schema import DATE, NUMBER
+from demur.core.data.kinds import DATE, NUMBER
 from demur.core.errors import InputError
 
 

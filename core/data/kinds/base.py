@@ -155,9 +155,12 @@ class QuantityKind(ColumnKind):
         """Return whether a text suggests that its column may be of this kind."""
         return self.parse(text) is not None
 
-    def refuse_unclear(self, name: str, distinct_values: Collection[object]) -> None:
-        """Raise an error if a column that no kind can parse was surely meant to be of this kind."""
-        return
+    def describe_unclear(self, distinct_values: Collection[object]) -> str | None:
+        """Say what to mend, if values that no kind can parse were surely meant to be of this kind.
+
+        The text is part of an error message, and has no full stop. None means no such claim.
+        """
+        return None
 
     def encode(
         self, values: Array, name: str, categories: Vocabulary, first_row: int

@@ -12,6 +12,7 @@ from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.cells import Vocabulary, as_text, is_missing
 from demur.core.data.kinds.base import ColumnKind, EncodedColumn, Feature, TrainingColumn
 from demur.core.data.table import factorise
+from demur.core.errors import InputError
 from demur.core.kernels import steps
 
 UNSEEN = -1.0  # the cell of a category that the schema does not list
@@ -48,9 +49,12 @@ class TextKind(ColumnKind):
         other_rows = np.flatnonzero(cells < 0)
         if not len(other_rows):
             return EncodedColumn(cells)
-        if len(other_rows) < len(items):
-            items = [items[row] for row in other_rows.tolist()]
-        distinct, places = factorise(items, name, first_row)
+        try:
+            other_items = [items[row] for row in other_rows.tolist()]
+            distinct, places = factorise(other_items, name, first_row)
+        except InputError:
+            factorise(items, name, first_row)  # raises the same error, with the row's true number
+            raise
         distinct_cells = np.full(len(distinct), np.nan)
         unlisted_texts = np.empty(len(distinct), object)
         for place, value in enumerate(distinct):

@@ -9,7 +9,6 @@ import numpy as np
 
 from demur.core.data.cells import DAY
 from demur.core.data.kinds.base import QuantityKind
-from demur.core.errors import InputError
 
 # Both spellings have the same five groups: the sign, days, hours, minutes and seconds.
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]*)?)"
@@ -52,16 +51,17 @@ class Duration(QuantityKind):
         """Return whether a text is a duration, or is like 45:10, whose units are unclear."""
         return as_seconds(text) is not None or bool(_DIGITS_WITH_COLONS.fullmatch(text))
 
-    def refuse_unclear(self, name: str, distinct_values: Collection[object]) -> None:
-        """Refuse a column of many values like 45:10, which could be read in two ways."""
+    def describe_unclear(self, distinct_values: Collection[object]) -> str | None:
+        """Object to a column of many values like 45:10, which could be read in two ways."""
         if len(distinct_values) <= _MOST_UNCLEAR_VALUES:
-            return
-        if all(_DIGITS_WITH_COLONS.fullmatch(str(value).strip()) for value in distinct_values):
-            unclear = next(value for value in distinct_values if as_seconds(value) is None)
-            raise InputError(
-                f"Column {name!r}: {unclear!r} may be hours and minutes, or minutes and seconds. "
-                "Write durations as 0:45:10, or declare the column as categories."
-            )
+            return None
+        if not all(_DIGITS_WITH_COLONS.fullmatch(str(value).strip()) for value in distinct_values):
+            return None
+        unclear = next(value for value in distinct_values if as_seconds(value) is None)
+        return (
+            f"{unclear!r} may be hours and minutes, or minutes and seconds. "
+            "Write durations as 0:45:10"
+        )
 
 
 DURATION = Duration()
