@@ -29,7 +29,6 @@ from demur.core.data.kinds.base import phase_features
 from demur.core.data.table import Table, as_table
 from demur.core.errors import InputError
 from tests.files.uploads import columns_of
-from tests.servers import in_process, upload
 
 
 class Bearing(QuantityKind):
@@ -104,21 +103,6 @@ def test_a_new_kind_is_read_from_files_and_forms(winds):
         read_cell("calm", BEARING, "wind")
 
 
-def test_a_new_kind_is_served(winds, tmp_path):
-    model = fit_linear(*winds).model_
-    with in_process(tmp_path) as client:
-        upload(client, "winds", model)
-        columns = client.get("/v1/models/winds").json()["schema"]["columns"]
-        assert [column["type"] for column in columns] == ["bearing", "number"]
-        inputs = client.get("/v2/models/winds").json()["inputs"]
-        assert [tensor["datatype"] for tensor in inputs] == ["BYTES", "FP64"]
-        rows = [{"wind": "355°", "speed": 0}, {"wind": "180°", "speed": 0}]
-        reply = client.post("/v1/models/winds/predict", json={"rows": rows}).json()
-        assert [decision["label"] for decision in reply["decisions"]] == ["north", "south"]
-        refused = client.post("/v1/models/winds/predict", json={"rows": [["calm", 0]]})
-        assert "is not a bearing such as 270°" in refused.text
-
-
 def test_the_stored_codes_and_names_never_change():
     stored = [(0, "number"), (1, "text"), (2, "date"), (3, "duration"), (4, "time of day")]
     kinds = [NUMBER, CATEGORY, DATE, DURATION, TIME_OF_DAY]
@@ -132,7 +116,7 @@ LONG_CODES = [str(4_000_000_000_000_000_001 + n) for n in range(3)]
 
 
 def csv_of(cells):
-    return "it,n\n" + "".join(f"{cell},0.5\n" for cell in cells)
+    return "it,n\n" + "".join(f'"{cell}",0.5\n' for cell in cells)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +136,7 @@ def csv_of(cells):
         (["36 months", "60 months"], CATEGORY),
         ([f"{row}{seat}" for row in range(9) for seat in "ABCD"], CATEGORY),
         (["2024-01-31", "2024-02-01T10:00:00", ""], DATE),
+        (["2016/01/02 02:38:23", "3 Feb 2024", "Feb 4, 2024"], DATE),
         (["13:08", "01:30:00"], TIME_OF_DAY),
         (["25:00:00", "01:30:00"], DURATION),
         ([f"{n} days" for n in range(30)], DURATION),

@@ -17,6 +17,16 @@ _MONTH_OR_QUARTER = re.compile(
 )
 _WEEK = re.compile(rf"(?P<first_day>{_ISO_DATE.pattern})/{_ISO_DATE.pattern}")
 
+# Other spellings that cannot be misread, since the year comes first or the month has its name.
+OPTIONAL_TIME = r"(?:,?[ T]+\d{1,2}:\d\d.{0,24})?"
+_MONTH = r"[A-Za-z]{3,9}\.?"
+_WEEKDAY = r"(?:[A-Za-z]{3,9},? )?"
+_IN_CLEAR_ORDER = re.compile(
+    r"(?:\d{4}([/.-])\d\d?\1\d\d?"  # 2024/1/31
+    rf"|{_WEEKDAY}\d\d?[ -]{_MONTH}[ -](?:\d{{4}}|\d\d)"  # 31 Jan 2024
+    rf"|{_WEEKDAY}{_MONTH} \d\d?,? \d{{4}}){OPTIONAL_TIME}"  # Jan 31, 2024
+)
+
 _CYCLES = (365.2425, 7.0, 1.0)  # a year, a week and a day, in days
 _FEWEST_CYCLES = 1  # within one cycle, a phase is only another name for the date
 _FEWEST_CYCLES_OF_TIME = 2.5  # in the time column, a season must recur to be told from a trend
@@ -37,8 +47,14 @@ class Date(QuantityKind):
     moves_with_time = True
 
     def parse(self, value: object) -> float | None:
-        """Return the days since 1970 for a date, a period or ISO 8601 text."""
-        return as_days(value)
+        """Return the days since 1970 for a date, a period, or a text that is clearly a date.
+
+        01/02/2024 is not clear. Only a file's reader takes it, since that sees the whole column.
+        """
+        days = as_days(value)
+        if days is None and isinstance(value, str) and _IN_CLEAR_ORDER.fullmatch(value.strip()):
+            return days_of_written_date(value.strip(), day_first=False)
+        return days
 
     def read_array(self, values: Array) -> Array | None:
         """Return the days since 1970 for an array of `datetime64`, and None for any other."""
@@ -85,6 +101,29 @@ def as_days(value: object) -> float | None:
         return None
     moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / DAY
+
+
+def days_of_written_date(text: str, day_first: bool) -> float | None:
+    """Return the days since 1970 for a text that has the shape of a date, or None if it is none.
+
+    The caller must check the shape, since dateutil makes a date of almost anything.
+    """
+    from dateutil import parser  # ISO dates do without it
+
+    try:
+        return as_days(parser.parse(text, dayfirst=day_first, tzinfos=_offset_of_zone))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _offset_of_zone(name: str | None, offset: int | None) -> int | None:
+    """Give dateutil a time zone's offset in seconds, and refuse a zone that has only a name.
+
+    A name like CST means several zones. dateutil would ignore it, or take the host's.
+    """
+    if name and offset is None:
+        raise ValueError(f"{name} has no offset")
+    return offset
 
 
 def date_text(days: float) -> str:
