@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from demur.app.serving.prediction_json import limits_of
-from demur.core.data.schema import KINDS, Schema
+from demur.core.data.schema import Schema
 from demur.core.deciding.rule import Rule
 from demur.core.ensembles.base import Ensemble
 from demur.core.model import Model
@@ -13,10 +13,10 @@ from demur.core.model import Model
 def describe(name: str, number: int, model: Model) -> dict[str, Any]:
     schema, quality = model.schema, model.quality
     columns: list[dict[str, Any]] = [
-        {"name": column, "type": KINDS[kind]}
+        {"name": column, "type": kind.name}
         | ({"categories": schema.categories[column]} if column in schema.categories else {})
         | ({"prose": True} if column in schema.free_text else {})
-        for column, kind in zip(schema.names, schema.kinds, strict=True)
+        for column, kind in zip(schema.names, schema.column_kinds, strict=True)
     ]
     return {
         "model": name,

@@ -14,7 +14,7 @@ from demur.core.arrays import Array, Floats
 from demur.core.calibration.memorising import seems_trained_on
 from demur.core.conversion.boosters.libraries import as_estimator
 from demur.core.conversion.error_model import fit_error_model
-from demur.core.data.cells import as_number, is_missing
+from demur.core.data.cells import LONG_INTEGER, has_long_integers, as_number, is_missing
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
@@ -118,7 +118,7 @@ def from_sklearn(
     check_ensemble_name(name)
     estimator = as_estimator(estimator)
     expected = _answers_of(estimator, X)
-    table = _with_texts_as_categories(_as_table(X))
+    table = _with_texts_as_categories(_with_long_integers_as_floats(_as_table(X)))
     schema, rows = infer_schema(table)
     target, labels = _target_of(estimator, y, classes, len(rows))
     outcomes = None if y is None else target.encode(y, len(rows))
@@ -183,6 +183,27 @@ def _as_table(X: Any) -> Table:
     if is_flat and any(isinstance(value, str) for value in X):
         return Table([name_of(X) or "text"], [np.array(list(X), object)], len(X))
     return as_table(X)
+
+
+def _with_long_integers_as_floats(table: Table) -> Table:
+    """Return the table with floats in place of integers that have 16 digits or more.
+
+    demur would read those as codes, but to an estimator they are amounts.
+    """
+    columns = list(table.columns)
+    for position, values in enumerate(columns):
+        if position in table.categorical:
+            continue
+        if values.dtype.kind in "iu" and has_long_integers(values):
+            columns[position] = values.astype(np.float64)
+        elif values.dtype.kind == "O" and not _has_text(values):
+            columns[position] = np.fromiter(map(_long_as_float, values), object, len(values))
+    return replace(table, columns=columns)
+
+
+def _long_as_float(value: object) -> object:
+    """Return an integer of 16 digits or more as a float, and any other value as it is."""
+    return as_number(value) if type(value) is int and abs(value) >= LONG_INTEGER else value
 
 
 def _with_texts_as_categories(table: Table) -> Table:

@@ -29,6 +29,7 @@ from demur.core.data.kinds.base import phase_features
 from demur.core.data.table import Table, as_table
 from demur.core.errors import InputError
 from tests.files.uploads import columns_of
+from tests.servers import in_process, upload
 
 
 class Bearing(QuantityKind):
@@ -101,6 +102,21 @@ def test_a_new_kind_is_read_from_files_and_forms(winds):
     assert read_cell("10°", BEARING, "wind") == "10°"
     with pytest.raises(InputError, match="must be a bearing such as 270°"):
         read_cell("calm", BEARING, "wind")
+
+
+def test_a_new_kind_is_served(winds, tmp_path):
+    model = fit_linear(*winds).model_
+    with in_process(tmp_path) as client:
+        upload(client, "winds", model)
+        columns = client.get("/v1/models/winds").json()["schema"]["columns"]
+        assert [column["type"] for column in columns] == ["bearing", "number"]
+        inputs = client.get("/v2/models/winds").json()["inputs"]
+        assert [tensor["datatype"] for tensor in inputs] == ["BYTES", "FP64"]
+        rows = [{"wind": "355°", "speed": 0}, {"wind": "180°", "speed": 0}]
+        reply = client.post("/v1/models/winds/predict", json={"rows": rows}).json()
+        assert [decision["label"] for decision in reply["decisions"]] == ["north", "south"]
+        refused = client.post("/v1/models/winds/predict", json={"rows": [["calm", 0]]})
+        assert "is not a bearing such as 270°" in refused.text
 
 
 def test_the_stored_codes_and_names_never_change():

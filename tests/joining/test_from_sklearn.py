@@ -186,3 +186,9 @@ def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch):
 def test_the_example_in_the_docstring_runs():
     results = doctest.testmod(converting)
     assert results.attempted and not results.failed
+
+
+def test_a_long_integer_stays_an_amount_to_an_estimator():
+    X = 1_700_000_000_000_000 + 10**12 * np.arange(60)[:, None]
+    tree = DecisionTreeClassifier(random_state=0).fit(X, np.arange(60) >= 30)
+    assert from_sklearn(tree, X).schema.all_numbers
