@@ -14,7 +14,7 @@ from demur.core.arrays import Array, Floats
 from demur.core.calibration.memorising import seems_trained_on
 from demur.core.conversion.boosters.libraries import as_estimator
 from demur.core.conversion.error_model import fit_error_model
-from demur.core.data.cells import LONG_INTEGER, has_long_integers, as_number, is_missing
+from demur.core.data.cells import LONG_INTEGER, as_number, has_long_integers, is_missing
 from demur.core.data.inference import infer_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema

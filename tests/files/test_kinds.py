@@ -27,6 +27,7 @@ from demur.core.data.kinds import (
 )
 from demur.core.data.kinds.base import phase_features
 from demur.core.data.table import Table, as_table
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError
 from tests.files.uploads import columns_of
 from tests.servers import in_process, upload
@@ -114,7 +115,7 @@ def test_a_new_kind_is_served(winds, tmp_path):
         assert [tensor["datatype"] for tensor in inputs] == ["BYTES", "FP64"]
         rows = [{"wind": "355°", "speed": 0}, {"wind": "180°", "speed": 0}]
         reply = client.post("/v1/models/winds/predict", json={"rows": rows}).json()
-        assert [decision["label"] for decision in reply["decisions"]] == ["north", "south"]
+        assert [decision["label"] for decision in reply["predictions"]] == ["north", "south"]
         refused = client.post("/v1/models/winds/predict", json={"rows": [["calm", 0]]})
         assert "is not a bearing such as 270°" in refused.text
 
@@ -194,3 +195,8 @@ def test_binary_data_among_known_categories_is_reported_in_its_own_row():
     schema, _ = infer_schema(as_table([{"home": "own"}, {"home": "rent"}]))
     with pytest.raises(InputError, match="Row 3, column 'home': Binary data"):
         encode(schema, [{"home": "own"}, {"home": "rent"}, {"home": b"\xff"}])
+
+
+def test_training_on_a_frame_reads_long_integers_as_codes():
+    frame = pd.read_csv(io.StringIO(csv_of(LONG_CODES * 10)))
+    assert training_set(frame, [0, 1] * 15).schema.categories == {"it": tuple(LONG_CODES)}
