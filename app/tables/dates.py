@@ -1,56 +1,50 @@
-"""Dates as people write them: 2024-01-31, 31.01.2024, 1/31/24 9:30 PM, 31 Jan 2024."""
+"""Dates in a file, where the day or the month may come first: 31.01.2024 or 1/31/24 9:30 PM."""
 
 import re
 from collections.abc import Sequence
 
-from demur.core.data.cells import as_days
+from demur.core.data.kinds.date import DATE, OPTIONAL_TIME, days_of_written_date
 
-_TIME = r"(?:,?[ T]+\d{1,2}:\d\d.{0,24})?"
-_EITHER = re.compile(
-    rf"(\d\d?)([/-]|\.(?=\d\d?\.\d{{4}}|\d\d\.\d\d))(\d\d?)\2(\d{{4}}|\d\d){_TIME}"
-)
-_MONTH = r"[A-Za-z]{3,9}\.?"
-_CLEAR = re.compile(
-    rf"(?:\d{{4}}([/.-])\d\d?\1\d\d?"
-    rf"|(?:[A-Za-z]{{3,9}},? )?\d\d?[ -]{_MONTH}[ -](?:\d{{4}}|\d\d)"
-    rf"|(?:[A-Za-z]{{3,9}},? )?{_MONTH} \d\d?,? \d{{4}}){_TIME}"
+ORDERS = ("dmy", "mdy")  # the day first, or the month first
+_LAST_MONTH = 12
+
+# Digits alone, in which either the day or the month may come first. With points, there must be
+# enough digits to tell the date from a version such as 1.2.10.
+_IN_EITHER_ORDER = re.compile(
+    r"(?P<first>\d\d?)(?P<mark>[/-]|\.(?=\d\d?\.\d{4}|\d\d\.\d\d))(?P<second>\d\d?)(?P=mark)"
+    rf"(?:\d{{4}}|\d\d){OPTIONAL_TIME}"
 )
 
 
 def shown_order(texts: Sequence[str]) -> str | None:
-    """dmy or mdy, if the dates show which."""
-    found = list(filter(None, map(_EITHER.fullmatch, texts)))
-    days_first = sum(int(match[1]) > 12 or match[2] == "." for match in found)
-    months_first = sum(int(match[3]) > 12 for match in found)
-    if days_first == months_first == 0:
+    """Return "dmy" or "mdy" if the dates show whether the day or the month is first, or else None.
+
+    A number above 12 must be a day, and dates with points have the day first. The majority wins.
+    """
+    matches = [match for match in map(_IN_EITHER_ORDER.fullmatch, texts) if match]
+    day_first = sum(int(match["first"]) > _LAST_MONTH or match["mark"] == "." for match in matches)
+    month_first = sum(int(match["second"]) > _LAST_MONTH for match in matches)
+    if day_first == month_first == 0:
         return None
-    return "dmy" if days_first >= months_first else "mdy"
+    return "dmy" if day_first >= month_first else "mdy"
 
 
 def is_ambiguous(text: str) -> bool:
-    """Like 01/02/2024, which is two different days."""
-    match = _EITHER.fullmatch(text)
-    return match is not None and int(match[1]) != int(match[3])
+    """Return whether a date depends on the order of day and month, as 01/02/2024 does."""
+    match = _IN_EITHER_ORDER.fullmatch(text)
+    return match is not None and int(match["first"]) != int(match["second"])
 
 
 def days_of(text: str, order: str | None) -> float | None:
-    """Days since 1970; None if the text is no date."""
-    days = as_days(text)
-    either = _EITHER.fullmatch(text)
-    if days is not None or not (either or _CLEAR.fullmatch(text)):
-        return days
-    if either and int(either[3 if order == "dmy" else 1]) > 12:
+    """Return a date as days since 1970, or None if the text is no date.
+
+    Where the text leaves it open, the month comes first unless `order` is "dmy".
+    """
+    match = _IN_EITHER_ORDER.fullmatch(text)
+    if match is None:
+        return DATE.parse(text)
+    day_first = order == "dmy"
+    month = int(match["second"] if day_first else match["first"])
+    if month > _LAST_MONTH:
         return None  # dateutil would swap day and month for this row alone
-    from dateutil import parser
-
-    try:
-        return as_days(parser.parse(text, dayfirst=bool(either) and order == "dmy", tzinfos=_zone))
-    except (ValueError, OverflowError):
-        return None
-
-
-def _zone(name: str | None, offset: int | None) -> int | None:
-    """A name like CST means several zones. dateutil would ignore it, or take the host's."""
-    if name and offset is None:
-        raise ValueError(f"{name} has no offset")
-    return offset
+    return days_of_written_date(text, day_first)
