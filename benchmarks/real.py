@@ -104,8 +104,9 @@ def run(table, folder):
         broken += broken_promises(promised, quality, decision, y_new, rows)
         width = width or width_of(promised, table.task)
         described.append(
-            f"{situation}: {promised.accepted_error:.3g} promised, {quality.accepted_error or 0:.3g} "
-            f"found, {quality.reject_rate:.0%} rejected for {promised.reject_rate:.0%}"
+            f"{situation}: {promised.accepted_error:.3g} promised, "
+            f"{quality.accepted_error or 0:.3g} found, "
+            f"{quality.reject_rate:.0%} rejected for {promised.reject_rate:.0%}"
         )
     if is_regression:
         loss = loss_of(decision.value, y_new, None)

@@ -53,7 +53,7 @@ def learn_situations(data: TrainingSet) -> Situations | None:
 
 def rows_for(data: TrainingSet, situation: Situation) -> TrainingSet:
     """Return the training set with the inputs and the ties that belong to a situation."""
-    no_inputs = set(getattr(data.schema, "identifier_columns", ()))
+    no_inputs = set(data.schema.identifier_columns)
     if situation == "new":
         # A category would only teach members names that a new entity will not have.
         categories = {j for j in data.entity_columns if data.schema.is_text[j]}
