@@ -40,20 +40,24 @@ class ColumnReader:
         self._counts_days = grid.counts_days
         self._date_order = options.date_order
 
-    def by_schema(self, block: Block, schema: Schema, places: Sequence[int]) -> list[Array]:
+    def by_schema(self, block: Block, schema: Schema, places: Sequence[int | None]) -> list[Array]:
         """Return an array [rows] for each of the schema's columns, which stand at `places`.
 
         Numbers become floats and dates `datetime64`. The rest stay text, for their kinds to encode.
+        A column whose place is None is missing in every row.
         """
-        self._refuse_faults(block, places)
-        kinds = list(zip(places, schema.column_kinds, strict=True))
+        kinds = [
+            (j, kind) for j, kind in zip(places, schema.column_kinds, strict=True) if j is not None
+        ]
+        self._refuse_faults(block, [j for j, _ in kinds])
         numeric = [j for j, kind in kinds if self._is_written_as_numbers(block, j, kind)]
         typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
         date_columns = {j: self._column(block, j) for j, kind in kinds if kind is DATE}
         self._learn_date_order(date_columns.values())
         for j, column in date_columns.items():
             typed[j] = column.checked_dates(column.read_dates(self._date_order))
-        return [typed[j] if j in typed else self._as_text(block, j) for j in places]
+        typed |= {j: self._as_text(block, j) for j, _ in kinds if j not in typed}
+        return [np.full(block.height, np.nan) if j is None else typed[j] for j in places]
 
     def by_content(
         self, block: Block, columns: Sequence[int], text: Collection[int]

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -59,7 +60,7 @@ class Source:
         self._file_size = file.seek(0, os.SEEK_END)
         file.seek(0)
         self._options = request.options
-        self._is_narrowed = False
+        self._narrowed_places: list[int | None] | None = None
         self._use_grid(open_grid(file, request))
         self.rows = 0
 
@@ -81,7 +82,8 @@ class Source:
 
         It must be called before a block is read. A Parquet file then never unpacks the others.
         """
-        places = self.places(schema)
+        schema_places = self.places(schema)
+        places = [j for j in schema_places if j is not None]
         header = Vocabulary(self.names)
         extra_places = [header.find(name) for name in extra_names]
         places += [j for j in extra_places if j is not None and j not in places]
@@ -92,7 +94,8 @@ class Source:
             else:
                 blocks = grid.blocks_of(places)
             self._use_grid(replace(grid, names=[grid.names[j] for j in places], blocks=blocks))
-        self._is_narrowed = True
+        new_places = count()
+        self._narrowed_places = [None if j is None else next(new_places) for j in schema_places]
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows a block at a time, telling `reader` the number of each block's first."""
@@ -135,20 +138,22 @@ class Source:
             "another mark."
         )
 
-    def places(self, schema: Schema, labels_at: int | None = None) -> list[int]:
-        """Return the place in this table of each of the schema's columns.
+    def places(self, schema: Schema, labels_at: int | None = None) -> list[int | None]:
+        """Return the place of each of the schema's columns, or None for an absent identifier.
 
         They are matched by name if both sides have names, and otherwise by their order, in which
         the column of labels at `labels_at` does not count.
         """
-        if self._is_narrowed or tuple(self.names) == schema.names:
+        if self._narrowed_places is not None:
+            return self._narrowed_places
+        if tuple(self.names) == schema.names:
             return list(range(len(schema.names)))
         has_header = self._options.header_row != 0
-        if (schema.named and has_header) or set(schema.names) <= set(self.names):
+        if (schema.named and has_header) or set(schema.input_names) <= set(self.names):
             return self._places_by_name(schema)
         return self._places_by_order(schema, labels_at)
 
-    def _places_by_name(self, schema: Schema) -> list[int]:
+    def _places_by_name(self, schema: Schema) -> list[int | None]:
         """Find the schema's columns by name. If none is there, the error doubts the header."""
         try:
             return find_columns(schema, self.names, "The header")
@@ -157,27 +162,29 @@ class Source:
                 raise
             raise InputError(f"{error} {self.header_advice()}") from None
 
-    def _places_by_order(self, schema: Schema, labels_at: int | None) -> list[int]:
+    def _places_by_order(self, schema: Schema, labels_at: int | None) -> list[int | None]:
         """Take the columns, but for the labels and a saved index, to stand in training order."""
         skipped = {labels_at, *self.row_names}
         inputs = [j for j in range(len(self.names)) if j not in skipped]
         used_positions = schema.places(len(inputs))
         if used_positions is None:
+            names = schema.input_names
             raise InputError(
-                f"There are {len(inputs)} columns, but the model takes {len(schema.names)}, "
-                f"in training order or named {schema.names[0]} to {schema.names[-1]}."
+                f"There are {len(inputs)} columns, but the model takes {len(names)}, "
+                f"in training order or named {names[0]} to {names[-1]}."
             )
         # Names like 2, 0, 1 give each column's position in training.
         order = numbered_order([self.names[j] for j in inputs])
         if order:
             inputs = [inputs[position] for position in order]
-        return [inputs[position] for position in used_positions]
+        return [None if position is None else inputs[position] for position in used_positions]
 
     def inputs(self, block: Block, schema: Schema, labels_at: int | None = None) -> Table:
         """Return the schema's columns of a block, in the schema's order and of its types."""
         places = self.places(schema, labels_at)
         if schema.all_numbers:
-            return Table(None, self.reader.as_numbers(block, places), block.height)
+            columns = [j for j in places if j is not None]
+            return Table(None, self.reader.as_numbers(block, columns), block.height)
         return Table(None, self.reader.by_schema(block, schema, places), block.height)
 
     def rows_of(self, block: Block, schema: Schema) -> Rows:

@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from demur.core.arrays import Array
 from demur.core.data.cells import Vocabulary, quoted
+from demur.core.data.kinds.base import EncodedColumn
+from demur.core.data.kinds.identifier import IDENTIFIER, encode_identifiers
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table, as_table, missing_columns, numbered_order
@@ -38,7 +41,7 @@ def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
     elif type(X) is list and (not X or type(X[0]) in (dict, list)):
         return encode_records(schema, X, first_row)
     elif hasattr(X, "to_numpy"):
-        rows = _encode_small_frame(schema, X)
+        rows = _encode_small_frame(schema, X, first_row)
         if rows is not None:
             return _check_finite(schema, rows, first_row)
     return _encode_table(schema, as_table(X), first_row)
@@ -57,7 +60,7 @@ def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Ro
         except (LookupError, TypeError):
             values += _values_of_unusual_record(schema, record, row_number)
     try:
-        return _check_finite(schema, _encode_plain(schema, values), first_row)
+        return _check_finite(schema, _encode_plain(schema, values, first_row), first_row)
     except _NOT_PLAIN:
         columns = np.fromiter(values, object, len(values)).reshape(-1, width).T
         return _encode_table(schema, Table(None, columns, len(records)), first_row)
@@ -77,30 +80,31 @@ def encode_traces(schema: Schema, traces: Traces, first_row: int = 1) -> Rows:
     return _check_finite(schema, rows, first_row)
 
 
-def find_columns(schema: Schema, names: list[str], where: str) -> list[int]:
+def find_columns(schema: Schema, names: list[str], where: str) -> list[int | None]:
     """Return the position among `names` of each of the schema's columns.
 
-    Names match despite case and padding. `where` starts the error about any absent column, as in
-    "Row 3" or "The header".
+    Names match despite case and padding. An absent identifier gives None. `where` starts the error
+    about any absent input, as in "Row 3" or "The header".
     """
     if numbered := _find_numbered_columns(schema, names):
         return numbered
     vocabulary = Vocabulary(names)
-    positions = []
+    positions: list[int | None] = []
     absent = []
     for name in schema.names:
         j = vocabulary.find(name)
         # A loose match must not take a column whose name is exactly another of the schema's.
-        if j is None or (names[j] != name and names[j] in schema.positions.exact):
+        if j is not None and names[j] != name and names[j] in schema.positions.exact:
+            j = None
+        if j is None and name not in schema.identifier_names:
             absent.append(name)
-        else:
-            positions.append(j)
+        positions.append(j)
     if absent:
         raise missing_columns(absent, where)
     return positions
 
 
-def _find_numbered_columns(schema: Schema, names: list[str]) -> list[int] | None:
+def _find_numbered_columns(schema: Schema, names: list[str]) -> list[int | None] | None:
     """Return the positions of the schema's columns if `names` only count them, as 0, 1, 2 do.
 
     Such labels stand for the training order, unless the model's own names are numbers too.
@@ -109,10 +113,12 @@ def _find_numbered_columns(schema: Schema, names: list[str]) -> list[int] | None
     if not order:
         return None
     places = schema.places(len(names))
-    return None if places is None else [order[j] for j in places]
+    if places is None:
+        return None
+    return [None if j is None else order[j] for j in places]
 
 
-def _encode_small_frame(schema: Schema, frame: Any) -> Rows | None:
+def _encode_small_frame(schema: Schema, frame: Any, first_row: int) -> Rows | None:
     """Encode a few rows of pandas or polars that have exactly the model's columns, or give None.
 
     One `to_numpy` for the whole frame is far quicker than asking it for each column.
@@ -131,10 +137,12 @@ def _encode_small_frame(schema: Schema, frame: Any) -> Rows | None:
     values = frame.to_numpy()
     if values.dtype.kind in "Mm":
         return None
+    if schema.identifier_columns and (is_polars or values.dtype.kind == "f"):
+        return None  # a long number may have lost digits, by sharing an array with fractions
     if schema.all_numbers and values.dtype.kind in "fiu":
         return Rows(np.array(values, np.float64, order="C"))
     try:
-        return _encode_plain(schema, values.ravel().tolist())
+        return _encode_plain(schema, values.ravel().tolist(), first_row)
     except _NOT_PLAIN:
         return None
 
@@ -142,29 +150,35 @@ def _encode_small_frame(schema: Schema, frame: Any) -> Rows | None:
 def _values_of_unusual_record(schema: Schema, record: object, row_number: int) -> list[Any]:
     """Return a record's values in column order, or say what is wrong with it.
 
-    Its keys may be spelled loosely, or it may be a list that still has the unused columns.
+    Its keys may be spelled loosely, it may lack the identifiers, or it may be a list that still
+    has the unused columns.
     """
     if isinstance(record, dict):
+        inputs = schema.input_names
+        if len(record) == len(inputs) and all(map(record.__contains__, inputs)):
+            return list(map(record.get, schema.names))
         values = list(record.values())
         positions = find_columns(schema, [str(key) for key in record], f"Row {row_number}")
-        return [values[j] for j in positions]
+        return [None if j is None else values[j] for j in positions]
     if not isinstance(record, list | tuple | np.ndarray):
         raise InputError(f"Row {row_number} is {quoted(record)}, not an object or a list.")
     places = schema.places(len(record))
     if places is None:
         raise InputError(
-            f"Row {row_number} has {len(record)} values, but the model takes {len(schema.names)}."
+            f"Row {row_number} has {len(record)} values, "
+            f"but the model takes {len(schema.input_names)}."
         )
-    return [record[j] for j in places]
+    return [None if j is None else record[j] for j in places]
 
 
-def _encode_plain(schema: Schema, values: list[Any]) -> Rows:
+def _encode_plain(schema: Schema, values: list[Any], first_row: int) -> Rows:
     """Encode the usual request, given its values row after row.
 
-    Those are numbers, gaps, and categories that are spelled exactly as in training. Anything else
-    raises one of the errors in `_NOT_PLAIN`.
+    Those are numbers, gaps, identifiers, and categories that are spelled exactly as in training.
+    Anything else raises one of the errors in `_NOT_PLAIN`.
     """
     width = len(schema.names)
+    unseen = None
     if not schema.all_numbers:
         if schema.needs_parsing:
             raise TypeError
@@ -175,9 +189,33 @@ def _encode_plain(schema: Schema, values: list[Any]) -> Rows:
                 codes[text] if text is not None and text == text else None  # NaN is a gap too
                 for text in values[j::width]
             ]
+        for j in schema.identifier_columns:
+            cells, texts = _encode_identifier(schema, j, values[j::width], first_row)
+            values[j::width] = cells.tolist()
+            if texts is not None:
+                if unseen is None:
+                    unseen = np.empty((len(texts), width), object)
+                unseen[:, j] = texts
     if not _PLAIN_TYPES.issuperset(map(type, values)):
         raise TypeError
-    return Rows(np.array(values, np.float64).reshape(-1, width))
+    return Rows(np.array(values, np.float64).reshape(-1, width), unseen)
+
+
+def _encode_identifier(
+    schema: Schema, column: int, values: list[Any], first_row: int
+) -> EncodedColumn:
+    """Encode the values of the identifier at this position, by their stems if it has any."""
+    name = schema.names[column]
+    return encode_identifiers(values, name, schema.stems.get(name), first_row)
+
+
+def _encode_column(schema: Schema, column: int, values: Array, first_row: int) -> EncodedColumn:
+    """Encode the values [rows] of the column at this position, as its kind says."""
+    kind = schema.column_kinds[column]
+    if kind is IDENTIFIER:
+        return _encode_identifier(schema, column, values.tolist(), first_row)
+    categories = schema.vocabularies.get(column, _NO_CATEGORIES)
+    return kind.encode(values, schema.names[column], categories, first_row)
 
 
 def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
@@ -185,12 +223,14 @@ def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
     sources = _match_columns(schema, table)
     columns = table.columns
     if schema.all_numbers and isinstance(columns, np.ndarray) and columns.dtype.kind in "fiub":
-        in_order = columns if sources == list(range(len(columns))) else columns[sources]
+        in_order = columns if sources == list(range(len(columns))) else columns[np.array(sources)]
         return _check_finite(schema, Rows(np.ascontiguousarray(in_order.T, np.float64)), first_row)
     rows = Rows(np.empty((table.rows, len(sources))))
-    for j, kind in enumerate(schema.column_kinds):
-        categories = schema.vocabularies.get(j, _NO_CATEGORIES)
-        cells, unseen = kind.encode(columns[sources[j]], schema.names[j], categories, first_row)
+    for j, source in enumerate(sources):
+        if source is None:
+            rows.cells[:, j] = np.nan
+            continue
+        cells, unseen = _encode_column(schema, j, columns[source], first_row)
         rows.cells[:, j] = cells
         if unseen is not None:
             if rows.unseen is None:
@@ -199,11 +239,16 @@ def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
     return _check_finite(schema, rows, first_row)
 
 
-def _match_columns(schema: Schema, table: Table) -> list[int]:
-    """Return the position in `table` of each of the schema's columns: by name, or else in order."""
+def _match_columns(schema: Schema, table: Table) -> list[int | None]:
+    """Return the position in `table` of each of the schema's columns: by name, or else in order.
+
+    An absent identifier gives None.
+    """
     names = table.names
     if names and (
-        schema.named or set(schema.names) <= set(names) or _find_numbered_columns(schema, names)
+        schema.named
+        or set(schema.input_names) <= set(names)
+        or _find_numbered_columns(schema, names)
     ):
         return find_columns(schema, names, "The input")
     places = schema.places(len(table.columns))

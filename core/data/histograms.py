@@ -159,6 +159,7 @@ def _watched_columns(schema: Schema, time: int | None) -> Ints:
     if time is not None:
         watched = schema.mask(lambda kind: not kind.moves_with_time)
         watched[time] = False
+    watched[schema.identifier_columns] = False
     return np.flatnonzero(watched)[:MOST_COLUMNS]
 
 

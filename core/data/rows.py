@@ -20,8 +20,8 @@ class Rows:
     cells : ndarray of shape (rows, columns)
         One float64 for each value, with NaN where it is missing.
     unseen : ndarray of shape (rows, columns), or None
-        The text of each unknown category and each cell of free text, and None elsewhere. The
-        array itself is None if the rows have no such text.
+        The text of each unknown category, cell of free text and identifier, and None elsewhere.
+        The array itself is None if the rows have no such text.
     """
 
     cells: Floats
@@ -63,6 +63,17 @@ class Rows:
         """Return the rows as a user would send them in JSON, with a dict for each."""
         columns = [self.values(schema, j) for j in range(len(schema.names))]
         return [dict(zip(schema.names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def has_unlisted_text(self, schema: Schema) -> bool:
+        """Return whether any row may have an unknown category or free text.
+
+        Identifiers do not count, since nothing reads their text.
+        """
+        if self.unseen is None:
+            return False
+        if not schema.identifier_columns:
+            return True
+        return bool((self.cells[:, list(schema.vocabularies)] < 0).any())
 
     def unknown_categories(self, schema: Schema) -> dict[int, dict[str, str]]:
         """Map the position of each row that has unknown categories to their texts, by column."""

@@ -14,6 +14,7 @@ from demur.core.data.kinds import (
     CATEGORY,
     COLUMN_KINDS,
     FREE_TEXT,
+    IDENTIFIER,
     ColumnKind,
     kind_with_code,
     number,
@@ -23,7 +24,7 @@ from demur.core.records import F64, I32, Record, require
 
 # The stored codes, for code that does not ask the kinds themselves.
 NUMBER, TEXT, DATE, DURATION, CLOCK = range(5)
-KINDS = ("number", "text", "date", "duration", "time of day")
+KINDS = ("number", "text", "date", "duration", "time of day", "identifier")
 AMOUNTS = (NUMBER, DURATION)
 
 MAX_COLUMNS = 100_000  # bounds the memory that a table, a request or a model file can ask for
@@ -36,6 +37,9 @@ class Schema(Record):
 
     The model holds each value as one float, called a cell. The column's kind says what the float
     means: a number, a category's position, days since 1970, or seconds.
+
+    All the columns are inputs but the identifiers. Those only tell whether the model has met a
+    row's entity, and a row may lack them.
 
     In a signal, the columns are the samples of one channel after another, which together are the
     trace. Any ordinary columns follow the trace.
@@ -64,6 +68,8 @@ class Schema(Record):
         The names of a signal's channels. It is empty for a single channel with no name.
     extras : int
         The number of ordinary columns that follow a signal's trace.
+    stems : dict
+        For an identifier of which only some parts name the entity, the positions of those parts.
     """
 
     names: tuple[str, ...]
@@ -77,6 +83,7 @@ class Schema(Record):
     free_text: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     extras: int = 0
+    stems: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     def check(self) -> None:
         """Refuse a schema from a file if its fields contradict each other."""
@@ -90,6 +97,8 @@ class Schema(Record):
             self.categories.keys() == text_names, "text columns, and no others, have categories"
         )
         require(self.is_text[self.free_text_columns].all(), "only text is free text")
+        require(self.input_columns, "some column must be an input")
+        require(self.stems.keys() <= set(self.identifier_names), "only an identifier has a stem")
         dates = self.typical[self.mask(lambda kind: kind.is_timestamp)]
         require((np.abs(dates) < _FARTHEST_DATE).all(), "dates must be real")
         require(self.signal or not (self.channels or self.extras), "only a signal has channels")
@@ -143,6 +152,26 @@ class Schema(Record):
         return [j for j, name in enumerate(self.names) if name in self.free_text]
 
     @cached_property
+    def identifier_columns(self) -> list[int]:
+        """The positions of the identifiers."""
+        return np.flatnonzero(self.kinds == IDENTIFIER.code).tolist()
+
+    @cached_property
+    def identifier_names(self) -> tuple[str, ...]:
+        """The names of the identifiers."""
+        return tuple(self.names[j] for j in self.identifier_columns)
+
+    @cached_property
+    def input_columns(self) -> list[int]:
+        """The positions of the inputs, which are all the columns but the identifiers."""
+        return np.flatnonzero(self.kinds != IDENTIFIER.code).tolist()
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        """The names of the inputs, which every row must have."""
+        return tuple(self.names[j] for j in self.input_columns)
+
+    @cached_property
     def all_numbers(self) -> bool:
         """Whether every column is of the kind `NUMBER`."""
         return bool((self.kinds == number.NUMBER.code).all())
@@ -150,7 +179,8 @@ class Schema(Record):
     @cached_property
     def needs_parsing(self) -> bool:
         """Whether any column's values arrive as strings that must be parsed, as dates do."""
-        return not all(kind.is_text or kind.is_plain_number for kind in self.column_kinds)
+        kinds = {self.column_kinds[j] for j in self.input_columns}
+        return not all(kind.is_text or kind.is_plain_number for kind in kinds)
 
     # The layout of a signal
 
@@ -180,6 +210,7 @@ class Schema(Record):
             typical=self.typical[first:],
             named=True,
             free_text=self.free_text,
+            stems=self.stems,
         )
 
     # Finding the columns in a user's rows
@@ -189,17 +220,24 @@ class Schema(Record):
         """The number of columns that the training rows had, including the unused ones."""
         return len(self.names) + len(self.unused)
 
-    def places(self, width: int) -> list[int] | None:
+    def places(self, width: int) -> list[int | None] | None:
         """Return where the columns stand in a row of `width` values that are in training order.
 
-        The row may have all the unused columns or none of them. Any other width gives None.
+        The row may have all the unused columns or none of them. It may also have the inputs alone,
+        and then an identifier's place is None. Any other width gives None.
         """
         if width == len(self.names):
             return list(range(width))
-        if width != self.full_width:
-            return None
+        if width == len(self.input_columns):
+            place_of = {column: place for place, column in enumerate(self.input_columns)}
+            return [place_of.get(column) for column in range(len(self.names))]
+        return list(self._training_places) if width == self.full_width else None
+
+    @cached_property
+    def _training_places(self) -> list[int]:
+        """The position that each column had in the training rows."""
         unused_places = set(self.unused.values())
-        return [j for j in range(width) if j not in unused_places]
+        return [j for j in range(self.full_width) if j not in unused_places]
 
     @cached_property
     def positions(self) -> Vocabulary:
@@ -232,8 +270,8 @@ class Schema(Record):
         return self.column_kinds[column].decode(cell, self.categories.get(self.names[column], ()))
 
     def example(self) -> dict[str, Any]:
-        """Return a row of typical values, by column name."""
-        return {name: self.value(j, self.typical[j]) for j, name in enumerate(self.names)}
+        """Return a row of typical values, by the name of each input."""
+        return {self.names[j]: self.value(j, self.typical[j]) for j in self.input_columns}
 
     # Other schemas
 
@@ -241,7 +279,6 @@ class Schema(Record):
         """Return a copy in which the columns at these positions are unused."""
         remaining = np.delete(np.arange(len(self.names)), columns)
         names = tuple(self.names[j] for j in remaining)
-        training_places = self.places(self.full_width) or []
         return replace(
             self,
             names=names,
@@ -250,7 +287,8 @@ class Schema(Record):
             typical=self.typical[remaining],
             extras=int(np.count_nonzero(remaining >= self.trace_width)),
             free_text=tuple(name for name in self.free_text if name in names),
-            unused=self.unused | {self.names[j]: training_places[j] for j in columns},
+            unused=self.unused | {self.names[j]: self._training_places[j] for j in columns},
+            stems={name: tokens for name, tokens in self.stems.items() if name in names},
         )
 
     def locate(self, other: "Schema") -> Ints:
@@ -263,8 +301,8 @@ class Schema(Record):
                 f"The ensemble reads the channels {', '.join(other.channels)}, and the model "
                 f"{', '.join(self.channels)}."
             )
-        if not (self.named and other.named) and len(self.names) == len(other.names):
-            positions: list[int | None] = list(range(len(self.names)))
+        if not (self.named and other.named) and len(self.input_columns) == len(other.names):
+            positions: list[int | None] = list(self.input_columns)
         else:
             positions = [self.positions.find(name) for name in other.names]
         for name, kind, position in zip(other.names, other.column_kinds, positions, strict=True):

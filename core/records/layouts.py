@@ -57,7 +57,9 @@ LAYOUTS = {
     ),
     "Regression": Layout("Target"),
     "Schema": Layout(
-        "Schema", {"free_text": "prose"}, optional=("unused", "free_text", "channels", "extras")
+        "Schema",
+        {"free_text": "prose"},
+        optional=("unused", "free_text", "channels", "extras", "stems"),
     ),
     "Similarities": Layout("Similarities", {"gamma": "sharpness"}),
     "Sonogram": Layout("Sonogram", optional=("absolute",)),

@@ -10,6 +10,7 @@ from demur.core.data.kinds.category import CATEGORY
 from demur.core.data.kinds.date import DATE
 from demur.core.data.kinds.duration import DURATION
 from demur.core.data.kinds.free_text import FREE_TEXT
+from demur.core.data.kinds.identifier import IDENTIFIER
 from demur.core.data.kinds.number import NUMBER
 from demur.core.data.kinds.time_of_day import TIME_OF_DAY
 
@@ -19,6 +20,7 @@ __all__ = [
     "DATE",
     "DURATION",
     "FREE_TEXT",
+    "IDENTIFIER",
     "NUMBER",
     "TIME_OF_DAY",
     "ColumnKind",
@@ -32,7 +34,15 @@ __all__ = [
 
 # The order matters. A column gets the first kind that can read all of its cells, so 01:30:00 is a
 # time of day, unless another cell of its column is 25:00:00.
-COLUMN_KINDS: list[ColumnKind] = [NUMBER, DATE, TIME_OF_DAY, DURATION, CATEGORY, FREE_TEXT]
+COLUMN_KINDS: list[ColumnKind] = [
+    NUMBER,
+    DATE,
+    TIME_OF_DAY,
+    DURATION,
+    CATEGORY,
+    FREE_TEXT,
+    IDENTIFIER,
+]
 
 
 def quantity_kinds() -> list[QuantityKind]:
