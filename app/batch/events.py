@@ -14,31 +14,44 @@ from demur.core.data.traces import TRACE
 from demur.core.model import Model
 from demur.core.tasks.decision import Decision
 
+# Is called with each piece of a station's record, its events (if any) and the decision on them.
 Watch = Callable[[Station, Piece, Sequence[Event], Decision], None]
 
 
 def write_events(
     model: Model, scanner: Scanner, stations: Sequence[Station], out: IO[bytes], watch: Watch | None
 ) -> Tally:
-    """Station by station, in order of time."""
+    """Write a line of CSV to `out` for each event, by station and then time. Return the counts."""
     tally = Tally(unit="events")
-    nothing = model.decide(Rows(np.empty((0, len(model.schema.names)))))
-    out.write(safe_csv(_columns(model, "", [], nothing), True))
+    # A decision on no rows has all the columns, so it gives the header even if nothing is found.
+    empty_decision = model.decide(Rows(np.empty((0, len(model.schema.names)))))
+    out.write(safe_csv(_event_columns(model, "", [], empty_decision), header=True))
     for station in stations:
         for piece, events in scanner.pieces(station):
-            decision = nothing
+            decision = empty_decision
             if events:
-                code = [station.name.split(".")[1]] * len(events)
-                decision = model.decide({TRACE: [one.window for one in events], "station": code})
-                out.write(safe_csv(_columns(model, station.name, events, decision), False))
+                decision = _decide_events(model, station, events)
+                columns = _event_columns(model, station.name, events, decision)
+                out.write(safe_csv(columns, header=False))
                 tally.add(decision)
             if watch:
                 watch(station, piece, events, decision)
     return tally
 
 
-def _columns(
-    model: Model, station: str, events: Sequence[Event], decision: Decision
+def _decide_events(model: Model, station: Station, events: Sequence[Event]) -> Decision:
+    """Decide each event from its window, and from the station's code if the model reads that."""
+    station_code = station.name.split(".")[1]  # the name starts with NETWORK.STATION
+    windows = [event.window for event in events]
+    return model.decide({TRACE: windows, "station": [station_code] * len(events)})
+
+
+def _event_columns(
+    model: Model, station_name: str, events: Sequence[Event], decision: Decision
 ) -> dict[str, Any]:
-    times = [one.time.isoformat(timespec="milliseconds") for one in events]
-    return {"time": times, "station": [station] * len(events)} | decision_columns(model, decision)
+    """Return the output's columns, by name: each event's time and station, then its decision."""
+    return {
+        "time": [event.time.isoformat(timespec="milliseconds") for event in events],
+        "station": [station_name] * len(events),
+        **decision_columns(model, decision),
+    }

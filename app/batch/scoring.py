@@ -24,161 +24,228 @@ from demur.core.ensembles.base import BLEND
 from demur.core.errors import OptionError
 from demur.core.model import Model
 from demur.core.scorer import usable_cores
+from demur.core.tasks import Regression
 from demur.core.tasks.decision import REASONS, Decision
 
-BLOCK_CELLS = 400_000
-_MOST = 6_000_000  # cells in a block, and answers of all ensembles on it
-_ROWS_PER_CORE = 256
-_TRACES = 256
-_EXAMPLES = 5
+BLOCK_CELLS = 400_000  # the usual size of a block, over which the cost of each call is spread
+_MOST_NUMBERS = 6_000_000  # bounds memory: the cells of a block, and the answers to it
+_ROWS_PER_CORE = 256  # a block of a wide table grows until every core has so many rows
+_TRACES_PER_BATCH = 256  # bounds memory, since the waveforms of a batch are read whole
+_EXAMPLES_PER_COLUMN = 5  # of unknown categories; so many fit in a line of the summary
+_DECIMAL_FRACTION = r"^\s*[+-]?[0-9]*[.,][0-9]+\s*$"
+
+Progress = Callable[[float], None]  # is called with the share of the input that has been read
 
 
 class Batch(NamedTuple):
+    """Some consecutive rows of the input, encoded for the model."""
+
     rows: Rows
-    own: dict[str, Any]  # the user's columns that go into the output
-    share_read: float
+    copied_columns: dict[str, Any]  # by name, what goes into the output beside the answers
+    share_read: float  # of the whole input, up to the end of this batch
 
 
 @dataclass
 class Tally:
+    """Running counts of what was decided, for the summary that follows the output.
+
+    Attributes
+    ----------
+    unit : str
+        What was decided on: "rows", "groups" or "events".
+    rows : int
+        How many of those there were.
+    reasons : Counter
+        How many were rejected for each reason.
+    unknown : Counter
+        For each column, how many cells held a category that the model does not know.
+    examples : dict
+        For each column, the first few such categories, with the row (from 1) of each.
+    """
+
     unit: str = "rows"
     rows: int = 0
-    reasons: Counter[str] = field(default_factory=Counter)  # of the rejected rows
-    unknown: Counter[str] = field(default_factory=Counter)  # cells, by column
-    examples: dict[str, dict[str, int]] = field(default_factory=dict)  # texts, and their first rows
+    reasons: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def add(self, decision: Decision) -> None:
+        """Count the decision on the next rows of the input."""
         for row, cells in decision.unknown_categories.items():
             self.unknown.update(cells.keys())
             for column, text in cells.items():
-                if len(examples := self.examples.setdefault(column, {})) < _EXAMPLES:
+                examples = self.examples.setdefault(column, {})
+                if len(examples) < _EXAMPLES_PER_COLUMN:
                     examples.setdefault(text, self.rows + row + 1)
         self.rows += len(decision)
         self.reasons.update(decision.reason[decision.rejected].tolist())
 
 
 def score(
-    model: Model,
-    inputs: Inputs,
-    keep: Sequence[str],
-    out: IO[bytes],
-    progress: Callable[[float], None],
+    model: Model, inputs: Inputs, keep: Sequence[str], out: IO[bytes], progress: Progress
 ) -> Tally:
-    """Writes CSV in the input's order. The next block is read while this one is scored."""
-    tally, header = Tally(), True
-    read = _waveform_batches if inputs.are_waveforms() else _table_batches
-    batches = read(model, inputs, keep)
+    """Write a line of CSV to `out` for each row, in the input's order, and return the counts.
+
+    Each line starts with the input's columns that `keep` names, or by default with its
+    identifiers. The next batch is read in a thread while the current one is scored.
+    """
+    tally = Tally()
+    needs_header = True
+    read_batches = _waveform_batches if inputs.are_waveforms() else _table_batches
+    batches = read_batches(model, inputs, keep)
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
+        next_batch = reader.submit(next, batches, None)
+        while (batch := next_batch.result()) is not None:
+            next_batch = reader.submit(next, batches, None)
             decision = model.decide(batch.rows)
-            answer = decision_columns(model, decision)
-            own = {f"input_{n}" if n in answer else n: v for n, v in batch.own.items()}
-            out.write(safe_csv(own | answer, header))
-            header = False
+            answer_columns = decision_columns(model, decision)
+            copied_columns = {
+                f"input_{name}" if name in answer_columns else name: values
+                for name, values in batch.copied_columns.items()
+            }
+            out.write(safe_csv(copied_columns | answer_columns, needs_header))
+            needs_header = False
             tally.add(decision)
             progress(batch.share_read)
     return tally
 
 
 def score_groups(
-    model: Model, inputs: Inputs, per: str, out: IO[bytes], progress: Callable[[float], None]
+    model: Model, inputs: Inputs, per: str, out: IO[bytes], progress: Progress
 ) -> Tally:
-    """One line a group. A group's rows may stand anywhere, so their answers are kept to the end."""
-    waveforms = inputs.are_waveforms()
-    read, keep = (
-        _waveform_batches if waveforms else _table_batches,
-        [per] * (per != "file" or not waveforms),
-    )
-    parts, groups, names = [], [], list[str]()
-    for batch in read(model, inputs, keep):
-        parts.append(model.scorer.local(batch.rows, -1))
-        column = batch.own[per] if waveforms else next(iter(batch.own.values()))
-        groups += [text or None for text in column]
-        names += batch.own["file"] if waveforms else []
+    """Write a line of CSV to `out` for each value of the column `per`, and return the counts.
+
+    A group's rows may stand anywhere in the input, so all the answers are held until its end.
+    """
+    are_waveforms = inputs.are_waveforms()
+    if are_waveforms:
+        # Every batch of waveforms has the column "file". Any other comes from the --meta file.
+        batches = _waveform_batches(model, inputs, [] if per == "file" else [per])
+    else:
+        batches = _table_batches(model, inputs, [per])
+    answers = []
+    groups: list[str | None] = []
+    file_names: list[str] = []
+    for batch in batches:
+        answers.append(model.scorer.local(batch.rows, n_jobs=-1))
+        if are_waveforms:
+            group_column = batch.copied_columns[per]
+            file_names += batch.copied_columns["file"]
+        else:
+            (group_column,) = batch.copied_columns.values()  # the file may spell `per` otherwise
+        groups += [text or None for text in group_column]
         progress(batch.share_read)
-    checked = checked_groups(np.array(groups, object), len(groups))
-    _, decision = model.decide_answers(Answers.join(parts), checked)
-    left_out = [
-        "; ".join(
-            names[row] if waveforms else f"row {row + 1}" for row in decision.left_out.get(k, ())
-        )
-        for k in range(len(decision))
-    ]
-    own = {"group": decision.group.tolist(), "rows": decision.rows}
-    answer = decision_columns(model, decision)
-    out.write(safe_csv(own | answer | {"left_out": [text or None for text in left_out]}, True))
+    row_groups = checked_groups(np.array(groups, object), len(groups))
+    _, decision = model.decide_answers(Answers.join(answers), row_groups)
+    columns = {
+        "group": decision.group.tolist(),
+        "rows": decision.rows,
+        **decision_columns(model, decision),
+        "left_out": _left_out_column(decision, file_names),
+    }
+    out.write(safe_csv(columns, header=True))
     tally = Tally(unit="groups")
     tally.add(decision)
     return tally
 
 
 def decision_columns(model: Model, decision: Decision) -> dict[str, Any]:
-    def named(names: Sequence[str | None], places: Ints) -> pl.Series:
-        return pl.Series(names, dtype=pl.String).gather(places)
-
+    """Return a decision as the output's columns, by name and in their order."""
+    winners = [*model.rule_named(decision.rule).policy.order, BLEND]
     verdict = {
         "rejected": decision.rejected,
-        "reason": named(REASONS, decision.reason_index),
-        "winner": named(
-            [*model.rule_named(decision.rule).policy.order, BLEND], decision.winner_index
-        ),
+        "reason": _text_column(REASONS, decision.reason_index),
+        "winner": _text_column(winners, decision.winner_index),
         "conf": decision.conf.astype(np.float32),
         "variance": decision.variance.astype(np.float32),
     }
-    if decision.regression:
+    if isinstance(model.target, Regression):
         return {"value": decision.value, "lower": decision.lower, "upper": decision.upper} | verdict
-    keys, shares = model.target.keys, decision.probabilities.T.astype(np.float32)
-    probabilities = {f"p_{key}": share for key, share in zip(keys, shares, strict=True)}
-    return {"label": named(keys, decision.label_index)} | verdict | probabilities
+    labels = model.target.keys
+    by_class = decision.probabilities.T.astype(np.float32)  # [classes, rows]
+    probabilities = {f"p_{label}": column for label, column in zip(labels, by_class, strict=True)}
+    return {"label": _text_column(labels, decision.label_index)} | verdict | probabilities
+
+
+def _text_column(texts: Sequence[str | None], positions: Ints) -> pl.Series:
+    """Return the text at each position, without making a Python string for each row."""
+    return pl.Series(texts, dtype=pl.String).gather(positions)
+
+
+def _left_out_column(decision: Decision, file_names: Sequence[str]) -> list[str | None]:
+    """Name the rows that were left out of each group's answer, or give None if none were.
+
+    Waveforms go by their `file_names`. A table has none, and its rows go by their numbers.
+    """
+    column = []
+    for group in range(len(decision)):
+        rows = decision.left_out.get(group, ())
+        names = [file_names[row] if file_names else f"row {row + 1}" for row in rows]
+        column.append("; ".join(names) or None)
+    return column
 
 
 def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
+    """Read a table in batches, with the columns in `keep`, or else its identifiers.
+
+    A table without rows gives one empty batch, so that the output still gets its header.
+    """
     if inputs.meta:
         raise OptionError("In predict, --meta gives the starts of waveforms; a table needs none.")
     request = Request(inputs.options, model.schema.names, _block_cells(model))
     with open_table(inputs.path, request) as source:
         inputs.notes.extend(source.notes)
         blocks = source.blocks()
-        first = next(blocks, None) or Block.of_rows([], len(source.names))
-        kept = [source.find(name) for name in keep] or _identifiers(source, first, model)
-        for block in chain([first], blocks):
-            own = {source.names[j]: block.column(j).str.strip_chars() for j in kept}
-            yield Batch(source.rows_of(block, model.schema), own, source.share_read)
+        first_block = next(blocks, None) or Block.of_rows([], len(source.names))
+        if keep:
+            positions = [source.find(name) for name in keep]
+        else:
+            positions = _identifier_positions(source, first_block, model)
+        for block in chain([first_block], blocks):
+            copied = {source.names[j]: block.column(j).str.strip_chars() for j in positions}
+            yield Batch(source.rows_of(block, model.schema), copied, source.share_read)
 
 
 def _block_cells(model: Model) -> int:
-    """Enough rows for every core, but never so many cells or answers that memory suffers."""
+    """Return how many cells to read at once: enough for every core, within the bound on memory."""
     width = len(model.schema.names)
-    wanted = max(BLOCK_CELLS, _ROWS_PER_CORE * usable_cores() * width)
-    answered = _MOST // (len(model.ensembles) * model.target.outputs)
-    return min(wanted, _MOST, answered * width)
+    wanted_cells = max(BLOCK_CELLS, _ROWS_PER_CORE * usable_cores() * width)
+    answers_per_row = len(model.ensembles) * model.target.outputs
+    most_rows = _MOST_NUMBERS // answers_per_row
+    return min(wanted_cells, _MOST_NUMBERS, most_rows * width)
 
 
-def _identifiers(source: Source, block: Block, model: Model) -> list[int]:
-    """Of the columns that the model does not read, the first and those that look like an id."""
-    used, found = set(source.places(model.schema)), []
-    for j, name in enumerate(source.names):
-        if j in used or fold(name) == fold(model.target.column):
+def _identifier_positions(source: Source, block: Block, model: Model) -> list[int]:
+    """Return the positions of the columns that seem to identify a row, judging by one block.
+
+    Such a column is neither an input nor the target. It comes first in the table, is named like
+    an identifier, or has a different value in every row and no fractions.
+    """
+    input_positions = set(source.places(model.schema))
+    positions = []
+    for position, name in enumerate(source.names):
+        if position in input_positions or fold(name) == fold(model.target.column):
             continue
-        cells = block.column(j)
-        whole = not cells.str.contains(r"^\s*[+-]?[0-9]*[.,][0-9]+\s*$").any()
-        distinct = whole and cells.drop_nulls().n_unique() == block.height > 0
-        if j == 0 or is_named_like_one(name) or distinct:
-            found.append(j)
-    return found
+        cells = block.column(position)
+        has_fractions = cells.str.contains(_DECIMAL_FRACTION).any()
+        is_unique = not has_fractions and cells.drop_nulls().n_unique() == block.height > 0
+        if position == 0 or is_named_like_one(name) or is_unique:
+            positions.append(position)
+    return positions
 
 
 def _waveform_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterator[Batch]:
-    found, meta = inputs.recordings(model.target.column, model.schema)
+    """Read waveforms in batches, with each one's file, window and `keep` columns of --meta."""
+    recordings, meta = inputs.recordings(model.target.column, model.schema)
     if keep and meta is None:
         raise OptionError("For waveforms, --keep names columns of a --meta file.")
-    kept = {name: meta.text(name, missing_words=False) for name in keep if meta}
-    for at in range(0, len(found), _TRACES):
-        part = found[at : at + _TRACES]
-        rows, used = waveform_rows(part, meta, model.schema, inputs.channel)
-        own: dict[str, Any] = {"file": [one.name for one in part]}
-        own |= {name: texts[[one.meta_row for one in part]] for name, texts in kept.items()}
-        own |= {f"window_{key}": [w[key] for w in used] for key in ("start", "seconds", "time")}
-        yield Batch(rows, own, (at + len(part)) / len(found))
+    meta_columns = {name: meta.text(name, missing_words=False) for name in keep if meta}
+    for start in range(0, len(recordings), _TRACES_PER_BATCH):
+        batch = recordings[start : start + _TRACES_PER_BATCH]
+        rows, windows = waveform_rows(batch, meta, model.schema, inputs.channel)
+        copied: dict[str, Any] = {"file": [recording.name for recording in batch]}
+        for name, texts in meta_columns.items():
+            copied[name] = texts[[recording.meta_row for recording in batch]]
+        for key in ("start", "seconds", "time"):
+            copied[f"window_{key}"] = [window[key] for window in windows]
+        yield Batch(rows, copied, (start + len(batch)) / len(recordings))

@@ -1,0 +1,120 @@
+"""The figures of a `Quality` as tables for the terminal. Each function returns a list of lines."""
+
+from demur.app.cli.terminal import aligned
+from demur.app.formatting import NOTHING, Show, error_style, figure, percent, span
+from demur.core.deciding.quality import Quality
+from demur.core.deciding.slices import watched_classes
+from demur.core.tasks import Regression, Target
+
+_LISTED_CLASSES = 30  # a longer table would push the other figures off the screen
+
+
+def ensemble_table(quality: Quality, target: Target) -> list[str]:
+    """List each ensemble's error when it answers alone, and the share of rows that it wins."""
+    error = error_style(target.task)
+    rows = [("ensemble", f"{error.name} alone", "", "rows won")]
+    for name, ensemble in quality.ensembles.items():
+        error_range = error.span(ensemble.ranges.get("error"))
+        rows.append((name, error.show(ensemble.error), error_range, percent(ensemble.wins)))
+    return aligned(rows, "<><>")
+
+
+def totals_table(quality: Quality, target: Target) -> list[str]:
+    """List the reject rate, the errors and any costs, with those of a constant answer."""
+    error = error_style(target.task)
+
+    def row(caption: str, attribute: str, show: Show, note: str = "") -> tuple[str, ...]:
+        """Return the cells for one attribute of `quality`: caption, value, range and note."""
+        value_range = span(quality.ranges.get(attribute), show)
+        return caption, show(getattr(quality, attribute)), value_range, note
+
+    reasons = [f"{reason} {percent(share)}" for reason, share in quality.reasons.items() if share]
+    rows = [
+        row("reject rate", "reject_rate", percent, ", ".join(reasons)),
+        row(f"{error.name} among accepted rows", "accepted_error", error.show),
+        row(f"{error.name} on all rows", "error", error.show),
+        row(f"{error.name} of always answering {constant_answer(quality)}", "baseline", error.show),
+    ]
+    if isinstance(target, Regression):
+        rows.append(row("inside the 90% interval", "interval_coverage", percent))
+    if quality.auc is not None:
+        rows.append(("AUC", f"{quality.auc:.3f}", "", ""))
+    if quality.cost is not None:
+        rows += [
+            row("mean cost among accepted rows", "accepted_cost", figure),
+            row("mean cost on all rows", "cost", figure),
+            row("mean cost of the cheapest constant answer", "baseline_cost", figure),
+        ]
+    return aligned(rows, "<><<")
+
+
+def class_table(quality: Quality) -> list[str]:
+    """List the figures of the classes with the most misses, after an empty line.
+
+    A regression has no classes, and gets no lines.
+    """
+    classes = quality.classes
+    if not classes:
+        return []
+    most_missed = sorted(classes, key=lambda label: -classes[label].missed)[:_LISTED_CLASSES]
+    header = ["class", "rows", "reject rate", "", "accepted but missed", "", "given this label"]
+    rows = [[*header, "false alarms", "precision", "recall"]]
+    for label, figures in classes.items():
+        if label not in most_missed:
+            continue
+        rows.append(
+            [
+                label,
+                f"{figures.rows:,}",
+                percent(figures.reject_rate),
+                span(figures.ranges.get("reject_rate")),
+                f"{figures.missed:,}",
+                span(figures.ranges.get("miss_rate")),
+                f"{figures.predicted:,}",
+                NOTHING if figures.false_alarms is None else f"{figures.false_alarms:,}",
+                percent(figures.precision),
+                percent(figures.recall),
+            ]
+        )
+    lines = ["", *aligned(rows, "<>><><>>>>")]
+    if len(classes) > len(most_missed):
+        lines.append(f"  and {len(classes) - len(most_missed)} with fewer misses")
+    return lines
+
+
+def slice_table(quality: Quality, column: str, target: Target) -> list[str]:
+    """List the figures for each value of a column that the rows were sliced by.
+
+    A regression's table ends with its intervals' coverage, and a classification's with the misses
+    of the classes that are worth watching.
+    """
+    error = error_style(target.task)
+    has_intervals = isinstance(target, Regression)
+    watched_labels = watched_classes(quality)
+    if has_intervals:
+        task_header = ["inside the interval"]
+    else:
+        task_header = [f"{label} missed" for label in watched_labels]
+    rows = [[column, "rows", "reject rate", "", f"accepted {error.name}", "", *task_header]]
+    for value, figures in quality.slices[column].items():
+        cells = [
+            value,
+            f"{figures.rows:,}",
+            percent(figures.reject_rate),
+            span(figures.ranges.get("reject_rate")),
+            error.show(figures.accepted_error),
+            error.span(figures.ranges.get("accepted_error")),
+        ]
+        if has_intervals:
+            cells.append(percent(figures.interval_coverage))
+        for label in watched_labels:
+            cells.append(f"{figures.classes[label].missed:,} of {figures.classes[label].rows:,}")
+        rows.append(cells)
+    return aligned(rows, "<>><><" + ">" * len(task_header))
+
+
+def constant_answer(quality: Quality) -> str:
+    """Name the answer behind the baseline: the commonest class, in quotes, or "the mean"."""
+    if not quality.classes:
+        return "the mean"
+    return repr(max(quality.classes, key=lambda label: quality.classes[label].rows))
