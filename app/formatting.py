@@ -42,7 +42,7 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def span(ends: Sequence[float] | None, show: Show = percent) -> str:
+def span(ends: Sequence[float | None] | None, show: Show = percent) -> str:
     """Write a figure's range as "(low to high)", or return "" if it has none."""
     return f"({show(ends[0])} to {show(ends[1])})" if ends else ""
 
@@ -53,7 +53,7 @@ class ErrorStyle(NamedTuple):
     name: str  # as in "RMSE on all rows"
     show: Show
 
-    def span(self, ends: Sequence[float] | None) -> str:
+    def span(self, ends: Sequence[float | None] | None) -> str:
         """Write the range of an error, or return "" if it has none."""
         return span(ends, self.show)
 

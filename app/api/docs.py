@@ -1,9 +1,11 @@
-"""/docs, from files of our own. Every link is relative, so that any path prefix works."""
+"""The routes of /docs and the OpenAPI document.
+
+The page needs no internet, and every link in it is relative, so that any path prefix works.
+"""
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from importlib.resources import files
 from typing import Literal
 
@@ -16,6 +18,7 @@ from demur.app.api.examples import DEMO, Example, examples_for
 from demur.app.api.middleware import authorise
 from demur.app.api.openapi import document
 from demur.app.errors import UnauthorizedError
+from demur.app.serving.service import Service
 
 router = APIRouter(include_in_schema=False)
 
@@ -30,8 +33,8 @@ _PAGE = """<!doctype html>
 <script src="docs/swagger-ui-bundle.js"></script>
 <script>
 // The examples are for the models that the key may see, so a new key loads the document again.
-const reloading = (action, system) => (given) => {
-  action(given);
+const reloading = (action, system) => (credentials) => {
+  action(credentials);
   system.specActions.download();
 };
 const wrapActions = { authorize: reloading, logout: reloading };
@@ -55,36 +58,49 @@ window.ui = ui;
 
 @router.get("/")
 async def home(service: ServiceDep) -> Response:
+    """Send a browser on to the console."""
     prefix = service.settings.root_path
     return RedirectResponse(f"{prefix}/console" if prefix else "console")
 
 
 @router.get("/docs")
 async def docs_page() -> Response:
+    """Serve the page on which Swagger UI shows the OpenAPI document."""
     return HTMLResponse(_PAGE)
 
 
 @router.get("/docs/{name}")
 def docs_file(name: Literal["swagger-ui.css", "swagger-ui-bundle.js"]) -> Response:
+    """Serve one of Swagger UI's files from the installed package."""
     return FileResponse(str(files("fastapi_offline") / "static" / name))
 
 
 @router.get("/openapi.json")
 async def openapi(request: Request, service: ServiceDep) -> Response:
-    """Models' names, columns and typical values are shown only to a caller with a key."""
-    examples = []
-    with suppress(UnauthorizedError):
-        await authorise(service.cache, dict(request.scope["headers"]), "predict")
-        examples = examples_for(service.cache.live_versions())
-    render = partial(_rendered, examples=examples) if examples else _public
-    content = await asyncio.to_thread(render, request.app)
+    """Serve the OpenAPI document, with examples for the models that the caller may see."""
+    examples = await _examples_for_caller(request, service)
+    if examples:
+        content = await asyncio.to_thread(_document_bytes, request.app, examples)
+    else:
+        content = await asyncio.to_thread(_public_document_bytes, request.app)
     return Response(content, media_type="application/json", headers={"Cache-Control": "no-store"})
 
 
-def _rendered(app: FastAPI, examples: Sequence[Example]) -> bytes:
+async def _examples_for_caller(request: Request, service: Service) -> list[Example]:
+    """Return a row for each live model, or none without a key, since they tell of the data."""
+    try:
+        await authorise(service.cache, dict(request.scope["headers"]), "predict")
+    except UnauthorizedError:
+        return []
+    return examples_for(service.cache.live_versions())
+
+
+def _document_bytes(app: FastAPI, examples: Sequence[Example]) -> bytes:
+    """Return the OpenAPI document with these examples, as JSON."""
     return orjson.dumps(document(app, examples))
 
 
 @lru_cache(maxsize=1)
-def _public(app: FastAPI) -> bytes:
-    return _rendered(app, [DEMO])
+def _public_document_bytes(app: FastAPI) -> bytes:
+    """Return the document for callers without a key. It is cached, since anyone may ask for it."""
+    return _document_bytes(app, [DEMO])

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from demur.app.api.inference import JSON, Reply
 from demur.app.errors import MalformedError, status_of
+from demur.app.schemas.base import refusal_text
 from demur.core.errors import DemurError, InputError
 
 log = logging.getLogger("demur")
@@ -54,6 +55,5 @@ def _validation_error(problem: dict[str, Any]) -> DemurError:
     """Says where and what, and never echoes the input, which may be huge or not even JSON."""
     if problem["type"] == "json_invalid":
         return MalformedError(f"The body is not valid JSON, near character {problem['loc'][-1]}.")
-    where = ".".join(str(part)[:60] for part in problem["loc"][1:3]) or "The body"
     hint = " Send a JSON object, as application/json." * (problem["loc"] == ("body",))
-    return InputError(f"{where}: {problem['msg']}.{hint}")
+    return InputError(refusal_text(problem["loc"][1:], problem["msg"]) + hint)

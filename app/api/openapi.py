@@ -1,188 +1,134 @@
-"""The OpenAPI document, and the schemas that only it needs."""
+"""Build the OpenAPI document: FastAPI's own, with the prediction routes and working examples."""
 
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Annotated, Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI, Path, Query
 from fastapi.openapi.utils import get_openapi
-from pydantic import BaseModel, Field
 
+from demur.app.api.dependencies import ModelReference
 from demur.app.api.examples import Example
 from demur.app.api.middleware import needed_scope
-from demur.core.tasks.target import Label
-
-_SCHEMAS = "#/components/schemas/"
-_ERROR = {
-    "description": "Refused.",
-    "content": {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Error"}}},
-}
-
-
-class Error(BaseModel):
-    error: str = Field(description="What is wrong, where, and what to do.")
-    code: str
-
+from demur.app.schemas.base import Error, Json
+from demur.app.schemas.predictions import PredictionQuery, Predictions, RowsBody
 
 ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused."},
     503: {"model": Error, "description": "Overloaded, or the registry is away. Retry."},
 }
 
-Cell = float | str | bool | None
+_PREDICT = "/v1/models/{model}/predict"
+_INFER = "/v2/models/{model}/infer"
+_INFER_VERSION = "/v2/models/{model}/versions/{version}/infer"
+_OIP_TAG = "Open Inference Protocol"
+
+# The middleware answers predictions before FastAPI sees them. So the application does not include
+# this router, and its functions are never called: FastAPI only describes their signatures.
+_prediction_routes = APIRouter(responses=ERRORS)
 
 
-Samples = list[float | None]
+@_prediction_routes.post(
+    _PREDICT, tags=["predict"], operation_id="predict", response_model=Predictions
+)
+def predict(
+    model: ModelReference, body: RowsBody, query: Annotated[PredictionQuery, Query()]
+) -> None:
+    """Decide on each row. The body is JSON, or a file such as CSV."""
 
 
-class RowsBody(BaseModel):
-    rows: list[dict[str, Cell | Samples | list[Samples]] | list[Cell] | list[Samples]]
-    groups: list[str | float] | None = None
+@_prediction_routes.post(_INFER, tags=[_OIP_TAG], operation_id="infer", response_model=Json)
+def infer(model: ModelReference, body: Json) -> None:
+    """Decide on each row of the input tensors."""
 
 
-class Vote(BaseModel):
-    name: str
-    probabilities: dict[str, float] | None = None
-    value: float | None = None
-    variance: float | None
-    conf: float | None
-    threshold: float
-    floor: float = Field(description="The top probability that it needs.")
-    accepted: bool
-    status: Literal["answered", "not_asked", "failed"]
+@_prediction_routes.post(
+    _INFER_VERSION, tags=[_OIP_TAG], operation_id="infer_version", response_model=Json
+)
+def infer_version(
+    model: ModelReference,
+    version: Annotated[str, Path(description="A number or an alias.")],
+    body: Json,
+) -> None:
+    """Decide on each row of the input tensors, with one version of the model."""
 
 
-class Weight(BaseModel):
-    """A column, or for a signal the samples from `first` to `last`, counted from 0."""
+def document(app: FastAPI, examples: Sequence[Example]) -> Json:
+    """Return the OpenAPI document.
 
-    column: str | None = None
-    value: Cell = None
-    typical: Cell = None
-    first: int | None = None
-    last: int | None = None
-    effect: float = Field(description="What it adds to the label's probability, or to the value.")
-
-
-class Prediction(BaseModel):
-    """A regression model gives value, lower and upper in place of label and probabilities."""
-
-    label: Label | None = None
-    probabilities: dict[str, float] | None = None
-    value: float | None = None
-    lower: float | None = None
-    upper: float | None = None
-    variance: float | None
-    conf: float | None
-    winner: str
-    rejected: bool
-    reason: Literal["low_conf", "ambiguous", "unfamiliar", "ultimate"] | None
-    unknown_categories: dict[str, str] | None = Field(None, description="Only if it has any.")
-    ensembles: list[Vote] | None = None
-    unfamiliar_columns: list[str] | None = None
-    columns: list[Weight] | None = None
-    review_id: str | None = Field(None, description="Present while the review queue is on.")
-    not_queued: Literal["queue_full", "unavailable", "queue_off", "relayed"] | None = None
-    decision_id: str | None = Field(None, description="Present while the decision log is on.")
-    not_logged: Literal["log_full", "unavailable", "log_off", "relayed"] | None = None
-
-
-class Predictions(BaseModel):
-    model: str
-    version: int
-    predictions: list[Prediction]
-
-
-def _parameter(name: str, place: str, kind: str, about: str, example: Any) -> dict[str, Any]:
-    schema = {"type": kind}
-    return {"name": name, "in": place, "required": place == "path", "schema": schema} | {
-        "description": about,
-        "example": example,
-    }
-
-
-def _operation(
-    name: str, tag: str, parameters: list[Any], content: Any, reply: Any
-) -> dict[str, Any]:
-    answer = {"description": "One decision for each row.", "content": reply}
-    return {
-        "post": {
-            "operationId": name,
-            "summary": name.replace("_", " ").title(),
-            "tags": [tag],
-            "parameters": parameters,
-            "requestBody": {"required": True, "content": content},
-            "responses": {"200": answer, "4XX": _ERROR, "503": _ERROR},
-        }
-    }
-
-
-def _predict(example: Example, name: str, parameters: list[Any]) -> dict[str, Any]:
-    explain = _parameter("explain", "query", "boolean", "Add each ensemble's answer.", False)
-    columns = _parameter("columns", "query", "boolean", "Add the columns that weighed most.", False)
-    queue = _parameter("queue", "query", "boolean", "False queues no row for review.", True)
-    log = _parameter("log", "query", "boolean", "False keeps a trial out of the monitor.", True)
-    per = _parameter("per", "query", "string", "One answer for the rows that share it.", "")
-    rows = {
-        "application/json": {
-            "schema": {"$ref": f"{_SCHEMAS}RowsBody"},
-            "example": {"rows": [example.row]},
-        },
-        "text/csv": {"schema": {"type": "string"}, "example": example.csv},
-    }
-    decisions = {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Predictions"}}}
-    return _operation(
-        name, "predict", [*parameters, explain, columns, queue, log, per], rows, decisions
-    )
-
-
-def _prediction_paths(examples: Sequence[Example]) -> dict[str, Any]:
-    """The middleware serves these, so FastAPI does not know of them.
-
-    The first model is every route's example, and each further one gets a route by its name.
+    The first example's model is the example in every route. Each further model gets a prediction
+    route under its own name, so that it can show its own row.
     """
-    first, *others = examples
-    about = "A name, name@alias or name@version."
-    model = _parameter("model", "path", "string", about, first.model)
-    version = _parameter("version", "path", "string", "A number or an alias.", "live")
-    anything = {"application/json": {"schema": {"type": "object"}}}
-    tensors = {
-        "application/json": {"schema": {"type": "object"}, "example": {"inputs": first.tensors}}
-    }
-    oip = "Open Inference Protocol"
-    return {
-        "/v1/models/{model}/predict": _predict(first, "predict", [model]),
-        **{f"/v1/models/{o.model}/predict": _predict(o, f"predict_{o.model}", []) for o in others},
-        "/v2/models/{model}/infer": _operation("infer", oip, [model], tensors, anything),
-        "/v2/models/{model}/versions/{version}/infer": _operation(
-            "infer_version", oip, [model, version], tensors, anything
-        ),
-    }
+    first_example, *further_examples = examples
+    openapi = deepcopy(_without_examples(app))
+    openapi["servers"] = [{"url": app.state.service.settings.root_path or "."}]
 
+    paths = openapi["paths"]
+    _add_prediction_examples(paths, first_example)
+    predict_paths = {_PREDICT: paths[_PREDICT]}
+    for example in further_examples:
+        operation = _predict_by_name(paths[_PREDICT]["post"], example)
+        predict_paths[_PREDICT.format(model=example.model)] = {"post": operation}
+    openapi["paths"] = predict_paths | paths  # /docs lists them in this order
 
-@lru_cache(maxsize=1)
-def _routed(app: FastAPI) -> dict[str, Any]:
-    """What FastAPI knows, with the schemas of the prediction routes."""
-    result = get_openapi(
-        title=app.title, version=app.version, description=app.description, routes=app.routes
-    )
-    schemas = result["components"]["schemas"]
-    for shape in (RowsBody, Predictions):
-        schema = shape.model_json_schema(ref_template=_SCHEMAS + "{model}")
-        schemas |= schema.pop("$defs", {}) | {shape.__name__: schema}
-    result["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    return result
-
-
-def document(app: FastAPI, examples: Sequence[Example]) -> dict[str, Any]:
-    result = deepcopy(_routed(app))
-    result["servers"] = [{"url": app.state.service.settings.root_path or "."}]
-    result["paths"] = _prediction_paths(examples) | result["paths"]
-    for path, operations in result["paths"].items():
+    for path, operations in openapi["paths"].items():
         for method, operation in operations.items():
             if needed_scope(method.upper(), path):
                 operation["security"] = [{"key": []}]
-            for parameter in operation.get("parameters", ()):
-                if "/models/" in path and parameter["name"] in ("model", "name"):
-                    parameter["example"] = examples[0].model
-    return result
+            if "/models/" in path:
+                _name_example_model(operation, first_example.model)
+    return openapi
+
+
+@lru_cache(maxsize=1)
+def _without_examples(app: FastAPI) -> Json:
+    """Return the part of the document that is the same for every caller. It must not be changed."""
+    openapi = get_openapi(
+        title=app.title,
+        version=app.version,
+        description=app.description,
+        routes=[*_prediction_routes.routes, *app.routes],
+    )
+    openapi["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return openapi
+
+
+def _add_prediction_examples(paths: Json, example: Example) -> None:
+    """Give the prediction routes a body and parameters that can be sent as they are."""
+    _set_example_row(paths[_PREDICT]["post"], example)
+    for path in (_INFER, _INFER_VERSION):
+        content = paths[path]["post"]["requestBody"]["content"]
+        content["application/json"]["example"] = {"inputs": example.as_tensors()}
+    for path in (_PREDICT, _INFER, _INFER_VERSION):
+        for parameter in paths[path]["post"]["parameters"]:
+            if parameter["name"] == "version":
+                parameter["example"] = "live"
+            elif parameter["in"] == "query":
+                parameter["example"] = parameter["schema"]["default"]
+
+
+def _set_example_row(operation: Json, example: Example) -> None:
+    """Show the example's row in a /v1 prediction route, as JSON and as CSV."""
+    content = operation["requestBody"]["content"]
+    content["application/json"]["example"] = {"rows": [example.row]}
+    content["text/csv"] = {"schema": {"type": "string"}, "example": example.as_csv()}
+
+
+def _predict_by_name(predict_operation: Json, example: Example) -> Json:
+    """Return a copy of the prediction route for a path that has the example's model in it."""
+    operation = deepcopy(predict_operation)
+    operation["operationId"] = f"predict_{example.model}"
+    operation["summary"] = operation["operationId"].replace("_", " ").title()
+    operation["parameters"] = [
+        parameter for parameter in operation["parameters"] if parameter["in"] != "path"
+    ]
+    _set_example_row(operation, example)
+    return operation
+
+
+def _name_example_model(operation: Json, model_name: str) -> None:
+    """Make this model the example for the parameter that names a model in the route's path."""
+    for parameter in operation.get("parameters", ()):
+        if parameter["name"] in ("model", "name"):
+            parameter["example"] = model_name

@@ -1,91 +1,66 @@
-"""Turn a live model's dials, or set its policy."""
+"""The routes that turn a live model's dials, or set its policy by hand."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
-from pydantic import Field
 
-from demur.app.api.dependencies import EditDep, ServiceDep, StrictModel
+from demur.app.api.dependencies import EditDep, JsonRoute, ServiceDep
 from demur.app.api.inference import check_count
-from demur.app.api.json_bodies import BoundedRoute
+from demur.app.schemas.models import ChangedModel
+from demur.app.schemas.policy import Calibration, PolicyChange
 from demur.app.serving.verdicts import refuse_as_evidence
-from demur.core.deciding.policy import Strategy
 from demur.core.errors import OptionError
 from demur.core.model import Model
-from demur.core.tasks.target import Label
 
-router = APIRouter(prefix="/v1/admin/models/{name}", tags=["policy"], route_class=BoundedRoute)
+router = APIRouter(prefix="/v1/admin/models/{name}", tags=["policy"], route_class=JsonRoute)
 
-T = TypeVar("T")
-Many = Annotated[list[T], Field(fail_fast=True)]  # or millions of bad items make as many errors
-
-
-class Calibration(StrictModel):
-    reject_rate: float | Literal["auto"] | None = None
-    max_error: float | None = None
-    max_miss: dict[str, float] | None = None
-    ensemble_reject_rate: float | dict[str, float] | None = None
-    rows: Many[dict[str, Any] | list[Any]] | None = None
-    labels: Many[Label] | None = None
-    groups: str | Many[str | int] | None = Field(None, description="Or a column of the rows.")
-    independent: bool = Field(
-        False, description="Nothing ties the rows, to each other or to training."
-    )
-    fresh: bool = Field(False, description="No ensemble was trained on them, whatever it seems.")
-    per_group: bool = Field(False, description="Turn the dial of decisions on groups.")
-
-
-class PolicyChange(StrictModel):
-    order: Many[str] | None = None
-    thresholds: dict[str, float] | None = None
-    floor: float | None = None
-    strategy: Strategy | None = None
-    costs: dict[str, float] | None = None
-    class_weights: dict[str, float] | None = None
-    ultimate: str | None = Field(None, description="null takes the ultimate ensemble away.")
-    guard: bool | None = None
-    priors: dict[str, float] | None = None
-    temperature: float | None = None
-
-
-def _summary(fields: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in fields.items())[:500]
+_MAX_SUMMARY_LENGTH = 500  # characters in the history; a policy can name a thousand classes
 
 
 @router.post("/calibrate")
 def calibrate(
     name: str,
-    given: Annotated[Calibration, Body(examples=[{"reject_rate": 0.1}])],
+    calibration: Annotated[Calibration, Body(examples=[{"reject_rate": 0.1}])],
     edit: EditDep,
     service: ServiceDep,
-) -> dict[str, Any]:
-    """Turn one dial. `max_error` and `max_miss` need fresh rows and their labels."""
-    check_count(len(given.rows or ()), service.settings.max_rows)
-    dials = given.model_dump(exclude={"rows", "labels", "groups"}, exclude_defaults=True)
-    change = f"calibrated: {_summary(dials)}" + (
-        f" on {len(given.rows)} rows" if given.rows else ""
-    )
+) -> ChangedModel:
+    """Turn one dial. A dial that certifies needs fresh rows and their labels."""
+    rows = calibration.rows
+    check_count(len(rows or ()), service.settings.max_rows)
+    # The dials, and switches such as `per_group`. Each is a keyword of `Model.calibrate`.
+    settings = calibration.model_dump(exclude={"rows", "labels", "groups"}, exclude_defaults=True)
+    change = f"calibrated: {_summary(settings)}"
+    if rows:
+        change += f" on {len(rows)} rows"
 
-    def compute(model: Model) -> Model:
-        if given.max_error is not None or given.max_miss:
-            refuse_as_evidence(service.database, name, model, given.rows)
-        rows, labels = given.rows, given.labels
-        return model.calibrate(rows, labels, groups=given.groups, ask=service.ask, **dials)
+    def calibrated(model: Model) -> Model:
+        """Return the base version with the dial turned."""
+        if calibration.dials().certifies:
+            refuse_as_evidence(service.database, name, model, rows)
+        return model.calibrate(
+            rows, calibration.labels, groups=calibration.groups, ask=service.ask, **settings
+        )
 
-    return service.change(name, edit._replace(change=change), compute)
+    return service.change(name, edit._replace(change=change), calibrated)
 
 
 @router.patch("/policy")
 def change_policy(
     name: str,
-    given: Annotated[PolicyChange, Body(examples=[{"strategy": "wta"}])],
+    policy_change: Annotated[PolicyChange, Body(examples=[{"strategy": "wta"}])],
     edit: EditDep,
     service: ServiceDep,
-) -> dict[str, Any]:
-    """Any of the policy's fields. It voids a certificate, and the answer says so."""
-    fields = given.model_dump(exclude_unset=True)
+) -> ChangedModel:
+    """Set any of the policy's fields. That voids a certificate, and the reply says so."""
+    fields = policy_change.model_dump(exclude_unset=True)
     for field, value in fields.items():
         if value is None and field != "ultimate":
             raise OptionError(f"{field} cannot be null. Leave it out to keep it as it is.")
     edit = edit._replace(change=f"policy: {_summary(fields)}")
     return service.change(name, edit, lambda model: model.with_policy(**fields))
+
+
+def _summary(fields: dict[str, Any]) -> str:
+    """Write a request's fields as name=value, for the model's history."""
+    text = ", ".join(f"{name}={value!r}" for name, value in fields.items())
+    return text[:_MAX_SUMMARY_LENGTH]

@@ -1,45 +1,92 @@
 """The options that several commands share."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
 from functools import wraps
+from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from demur.core.calibration.dials import Dial, Dials
 from demur.core.errors import OptionError
 
 if TYPE_CHECKING:
     from demur.app.batch.inputs import Inputs
 
 _FILES, WAVEFORMS = "Reading a table", "Waveforms"
+WHEN_TO_REJECT = "When to reject"
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Lets a dataclass of options be one parameter. Typer is shown its fields in its place."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    """Let a command take a dataclass of options as one parameter.
+
+    Typer is shown the dataclass's fields in its place, and the command gets them gathered again.
+    A parameter or a field of the type `Dials` stands for an option for each dial.
+    """
+    parameters = _parameters_of(command)
 
     @wraps(command)
-    def gather(**given: Any) -> None:
-        for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        command(**given)
+    def run_with_groups(**values: Any) -> None:
+        """Call the command with the values that Typer has parsed, by option."""
+        command(**{parameter.name: _gather(parameter, values) for parameter in parameters})
 
-    shown = [
-        one.replace(kind=one.KEYWORD_ONLY)
-        for name in own
-        for one in (_options_of(groups[name]) if name in groups else [own[name]])
-    ]
-    gather.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    gather.__annotations__ = {one.name: one.annotation for one in shown}
-    return gather
+    options = [option for parameter in parameters for option in _flatten(parameter)]
+    run_with_groups.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    run_with_groups.__annotations__ = {option.name: option.annotation for option in options}
+    return run_with_groups
 
 
-def _options_of(group: type) -> list[inspect.Parameter]:
-    return list(inspect.signature(group).parameters.values())
+def _parameters_of(function: Callable[..., Any]) -> list[Parameter]:
+    """Return the parameters of a function, or the fields of a dataclass as parameters."""
+    return list(inspect.signature(function).parameters.values())
+
+
+def _flatten(parameter: Parameter) -> list[Parameter]:
+    """Return the plain options that a parameter stands for: itself, unless it is a group."""
+    group: Any = parameter.annotation
+    if group is Dials:
+        return [_dial_option(dial) for dial in Dials.declared()]
+    if is_dataclass(parameter.annotation):
+        return [option for field in _parameters_of(group) for option in _flatten(field)]
+    # Keyword-only parameters may come in any order, whether they have defaults or not.
+    return [parameter.replace(kind=Parameter.KEYWORD_ONLY)]
+
+
+def _gather(parameter: Parameter, values: Mapping[str, Any]) -> Any:
+    """Return a parameter's value, given the `values` of the options that `_flatten` made of it."""
+    group: Any = parameter.annotation
+    if group is Dials:
+        return Dials(
+            **{dial.name: _read_dial(dial, values[dial.name]) for dial in Dials.declared()}
+        )
+    if is_dataclass(parameter.annotation):
+        return group(**{field.name: _gather(field, values) for field in _parameters_of(group)})
+    return values[parameter.name]
+
+
+def _dial_option(dial: Dial) -> Parameter:
+    """Return the option that sets a dial. One that may go by ensemble takes one number for all."""
+    annotation: Any
+    if dial.form == "by_class":
+        help_text = f"{dial.description} Repeatable."
+        annotation = Annotated[list[str] | None, option(WHEN_TO_REJECT, "CLASS=R", help_text)]
+    elif dial.form == "number_or_auto":
+        annotation = Annotated[str | None, option(WHEN_TO_REJECT, "R|auto", dial.description)]
+    else:
+        annotation = Annotated[float | None, option(WHEN_TO_REJECT, "R", dial.description)]
+    return Parameter(dial.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _read_dial(dial: Dial, value: Any) -> Any:
+    """Turn the value of a dial's option into the value that `Dials` takes."""
+    if dial.form == "by_class":
+        return named_numbers(f"--{dial.name.replace('_', '-')}", value)
+    if dial.form == "number_or_auto" and value not in (None, "auto"):
+        return number(value)
+    return value
 
 
 def option(panel: str, metavar: str, text: str) -> Any:

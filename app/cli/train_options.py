@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from demur.app.cli.shared_options import WAVEFORMS, named_numbers, option
+from demur.app.cli.shared_options import WAVEFORMS, WHEN_TO_REJECT, named_numbers, option
 from demur.core.calibration.dials import Dials
 from demur.core.errors import OptionError
 
@@ -13,11 +13,15 @@ if TYPE_CHECKING:
     from demur.app.batch.training_data import Roles
     from demur.core.training.plan import Plan
 
-_COLUMNS, _POLICY, _MODEL = "Columns", "When to reject", "The model"
+# The panels of `demur train --help`.
+_COLUMNS = "Columns"
+_MODEL = "The model"
 
 
 @dataclass(frozen=True)
 class RoleOptions:
+    """The options that say what to predict, and what part each column plays."""
+
     target: Annotated[str, typer.Option(metavar="COLUMN", help="What to predict.")] = "label"
     task: Annotated[
         Literal["classification", "regression"] | None,
@@ -63,12 +67,17 @@ class RoleOptions:
     ] = None
 
     def roles(self, plan: "Plan") -> "Roles":
+        """Return what these options ask of the reader of the training data."""
         from demur.app.batch.training_data import Roles
 
-        classes_meant = bool(plan.costs) or plan.dials.certifies
+        regression = None  # the reader then tells the task from the target
+        if self.task is not None:
+            regression = self.task == "regression"
+        elif plan.costs or plan.dials.certifies:  # only classes have these
+            regression = False
         return Roles(
             target=self.target,
-            regression=self.task == "regression" if self.task or classes_meant else None,
+            regression=regression,
             group=self.group,
             time=self.time,
             independent=self.independent,
@@ -85,27 +94,15 @@ class RoleOptions:
 
 @dataclass(frozen=True)
 class PlanOptions:
-    reject_rate: Annotated[
-        float | None,
-        option(_POLICY, "R", "The share to reject. By default twice the error, at most 0.2."),
-    ] = None
-    max_error: Annotated[
-        float | None,
-        option(_POLICY, "E", "Certify this error among accepted rows, on a quarter held out."),
-    ] = None
-    max_miss: Annotated[
-        list[str] | None,
-        option(_POLICY, "CLASS=R", "Certify that at most this share of it is missed. Repeatable."),
-    ] = None
-    ensemble_reject_rate: Annotated[
-        float | None, option(_POLICY, "R", "Each ensemble's own rate, as in the paper.")
-    ] = None
+    """The options that say what to train, and when the model is to reject."""
+
+    dials: Dials  # `grouped` makes an option of each
     cost: Annotated[
         list[str] | None,
-        option(_POLICY, "CLASS=N", "Missing this class costs N times more. Repeatable."),
+        option(WHEN_TO_REJECT, "CLASS=N", "Missing this class costs N times more. Repeatable."),
     ] = None
     strategy: Annotated[
-        str, option(_POLICY, "cra|wta|weighted", "Who answers. By default cra.")
+        str, option(WHEN_TO_REJECT, "cra|wta|weighted", "Who answers. By default cra.")
     ] = "cra"
     no_committee: Annotated[
         bool,
@@ -128,7 +125,7 @@ class PlanOptions:
         ),
     ] = None
     solver: Annotated[
-        str | None, option(_MODEL, "NAME", "For --ensemble: adam, ridge, trees or boosting.")
+        str | None, option(_MODEL, "NAME", "For --ensemble: adam, bfgs, ridge, trees or boosting.")
     ] = None
     members: Annotated[
         int | None, option(_MODEL, "N", "Members of each ensemble: 30, or 16 beyond 5,000 rows.")
@@ -147,6 +144,7 @@ class PlanOptions:
     ] = 0
 
     def plan(self) -> "Plan":
+        """Return the plan of training that these options ask for."""
         from demur.core.estimators.ensemble import EnsembleEstimator
         from demur.core.training.plan import Plan
         from demur.core.training.recipes import default_recipes
@@ -162,11 +160,6 @@ class PlanOptions:
             cascade=not self.no_cascade,
             strategy=self.strategy,
             costs=named_numbers("--cost", self.cost),
-            dials=Dials(
-                reject_rate=self.reject_rate,
-                max_error=self.max_error,
-                max_miss=named_numbers("--max-miss", self.max_miss),
-                ensemble_reject_rate=self.ensemble_reject_rate,
-            ),
+            dials=self.dials,
             seed=self.seed,
         )

@@ -66,11 +66,9 @@ def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
         base = split_reference(model)[1]
         edit = Edit(ctx.author, f"calibrated: reject_rate={rate:g}", base, merge_repeat=True)
         made = ctx.service.change(loaded.name, edit, turn)
-        shown = f"{loaded.name}@{made['version']}" if version_number(base) else model
+        shown = f"{loaded.name}@{made.version}" if version_number(base) else model
         state = "is not live" if version_number(base) else f"is {base}"
-        notice = (
-            f"Version {made['version']} {state}, and aims for a reject rate of {100 * rate:g}%."
-        )
-        notice += " It has no certificate." * made["certificate_voided"]
+        notice = f"Version {made.version} {state}, and aims for a reject rate of {100 * rate:g}%."
+        notice += " It has no certificate." * made.certificate_voided
         return ctx.redirect(f"{HOME}/models/{shown}/dial", notice)
     return dial_page(ctx, model, loaded)

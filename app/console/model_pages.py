@@ -43,7 +43,7 @@ def models_page(ctx: SignedIn) -> Response:
 
 @router.get("/models/{model}")
 def overview_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
-    about = describe(loaded.name, loaded.number, loaded.model)
+    about = describe(loaded.name, loaded.number, loaded.model).to_json()
     ctx.service.flush_counts()
     traffic = _traffic(ctx, loaded.name, loaded.number)
     return ctx.render(

@@ -5,8 +5,7 @@ from typing import Any
 
 from fastapi import Response
 
-from demur.app.api.decisions import LogChange
-from demur.app.api.models import Pointer, delete_shadow, set_shadow
+from demur.app.api.models import delete_shadow, set_shadow
 from demur.app.console.context import HOME, PageContext
 from demur.app.console.drawing import timeline
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
@@ -15,6 +14,8 @@ from demur.app.errors import NotFoundError
 from demur.app.formatting import figure
 from demur.app.registry import decision_logs
 from demur.app.registry.names import SHADOW
+from demur.app.schemas.decisions import LogChange
+from demur.app.schemas.versions import VersionChoice
 from demur.app.serving import monitor, shadow, wording
 
 router = page_router()
@@ -59,16 +60,16 @@ def _charts(report: dict[str, Any]) -> list[dict[str, Any]]:
 def monitor_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
     service, comparison = ctx.service, None
     service.flush_counts()
-    report = monitor.report(service.database, loaded).to_json()
+    report = monitor.report(service.database, loaded)
     if candidate := service.cache.aliases.get((loaded.name, SHADOW)):
         with suppress(NotFoundError):
-            comparison = shadow.results(service.database, loaded, candidate).to_json()
+            comparison = shadow.results(service.database, loaded, candidate)
     return ctx.render(
         "monitor.html",
         model=model,
         loaded=loaded,
         report=report,
-        charts=_charts(report),
+        charts=_charts(report.to_json()),
         candidate=candidate,
         comparison=comparison,
         log=decision_logs.state(service.database, loaded.name) if ctx.may("admin") else None,
@@ -102,8 +103,11 @@ def change_shadow(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
             delete_shadow(loaded.name, ctx.author, ctx.service)
             return _back(ctx, model, "The shadow is off.")
         version = set_shadow(
-            loaded.name, ctx.fields(Pointer, {"version": "Candidate"}), ctx.author, ctx.service
-        )["version"]
+            loaded.name,
+            ctx.fields(VersionChoice, {"version": "Candidate"}),
+            ctx.author,
+            ctx.service,
+        ).version
         return _back(ctx, model, f"Version {version} now scores in the shadow.")
     return monitor_page(ctx, model, loaded)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-from demur.app.api.reviews import QueueChange, export_verdicts
+from demur.app.api.reviews import export_verdicts
 from demur.app.console.context import HOME, PageContext
 from demur.app.console.review_pages import claimant
 from demur.app.console.routing import Admin, Reviewer, page_router
@@ -14,6 +14,7 @@ from demur.app.formatting import figure
 from demur.app.registry import claims, queues, reviews
 from demur.app.registry.names import split_reference
 from demur.app.registry.queues import PENDING, REVIEWED
+from demur.app.schemas.reviews import QueueChange
 
 router = page_router()
 
@@ -70,7 +71,7 @@ def _is_review(ctx: PageContext, text: str) -> bool:
 def change_queue(ctx: Admin, model: str) -> Response:
     database, here = ctx.service.database, f"{HOME}/models/{model}/queue"
     with ctx.catch_errors():
-        changes = ctx.fields(QueueChange, _LABELS).model_dump(exclude_none=True)
+        changes = ctx.fields(QueueChange, _LABELS).changes()
         days = None if ctx.text("confirmed") else changes.get("retention_days")
         if days and (erased := queues.erased_by(database, model, days)):
             lines = [

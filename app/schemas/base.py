@@ -1,6 +1,7 @@
 """The base classes of all requests and replies, and the types that several domains share."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -35,6 +36,15 @@ class RequestModel(BaseModel):
     """A request's body. A misspelt field is an error, not a change that silently does nothing."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
+
+
+def refusal_text(location: Sequence[int | str], problem: str) -> str:
+    """Say where a request breaks its model, and how. `location` leads from the top of the body.
+
+    Only its first two steps are named, and briefly, since the keys of an object may be huge.
+    """
+    where = ".".join(str(step)[:60] for step in location[:2]) or "The body"
+    return f"{where}: {problem}."
 
 
 class ReplyModel(BaseModel):

@@ -79,7 +79,7 @@ class EnsembleDescription(ReplyModel):
 class RuleDescription(ReplyModel):
     """A policy, with the figures that are expected under it and any certificate."""
 
-    name: str = Field(description="`groups` for decisions on groups. Any other is for rows.")
+    name: str = Field(description="`known`, `later` or `new` for single rows, or `groups`.")
     policy: Policy = Field(description="How decisions are made under this rule.")
     reject_rate: float | None = Field(description="Where its dial stands, if a rate set it.")
     quality: Quality | None = Field(description="The figures to expect on new rows or groups.")
@@ -114,7 +114,7 @@ class ModelDescription(ReplyModel):
     certificate: Certificate | None = Field(description="What has been certified for single rows.")
     per_group: GroupFigures | None = Field(description="The figures for groups, if it has any.")
     rules: dict[str, RuleDescription] = Field(
-        default_factory=dict, description="Every rule under which it decides, by name."
+        description="Each rule under which it decides, by name."
     )
     example: dict[str, Cell] = Field(description="A typical row.")
 
@@ -123,6 +123,4 @@ class ChangedModel(ModelDescription):
     """The version that a change has made."""
 
     certificate_voided: bool = Field(description="Whether any rule lost its certificate.")
-    voided_rules: list[str] = Field(
-        default_factory=list, description="The names of the rules that lost theirs."
-    )
+    voided_rules: list[str] = Field(description="The names of the rules that lost theirs.")

@@ -151,16 +151,21 @@ class PairedResults(ReplyModel):
     )
 
 
-class ShadowComparison(ReplyModel):
+class Comparison(ReplyModel):
+    """Two versions' decisions on the same rows, side by side."""
+
+    rows: int = Field(description="How many rows both versions decided on.")
+    task: TaskName = Field(description="What they predict: classes, or a number.")
+    first: ComparedVersion = Field(description="The first version, which answered any traffic.")
+    second: ComparedVersion = Field(description="The second version, or the shadow.")
+    counts: dict[str, int] = Field(description="How often they agree, disagree and reject.")
+    paired: PairedResults | None = Field(description="Null until some rows have an outcome.")
+
+
+class ShadowComparison(Comparison):
     """A version beside the one that decided on its traffic in the shadow.
 
     A group that got one decision counts as one row.
     """
 
-    rows: int = Field(description="How many rows both versions decided on.")
-    skipped: int = Field(description="How many more the shadow fell behind or failed on.")
-    task: TaskName = Field(description="What they predict: classes, or a number.")
-    first: ComparedVersion = Field(description="The version that answered.")
-    second: ComparedVersion = Field(description="The version in the shadow.")
-    counts: dict[str, int] = Field(description="How often they agree, disagree and reject.")
-    paired: PairedResults | None = Field(description="Null until some rows have an outcome.")
+    skipped: int = Field(description="How many more rows the shadow fell behind or failed on.")

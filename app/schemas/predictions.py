@@ -23,6 +23,16 @@ class RowsBody(BaseModel):
     )
 
 
+class PredictionQuery(BaseModel):
+    """The query parameters of a prediction, apart from those that say how to read a file."""
+
+    explain: bool = Field(default=False, description="Add each ensemble's answer.")
+    columns: bool = Field(default=False, description="Add the columns that weighed most.")
+    queue: bool = Field(default=True, description="False queues no row for review.")
+    log: bool = Field(default=True, description="False keeps a trial out of the monitor.")
+    per: str = Field(default="", description="A column. The rows that share it get one answer.")
+
+
 class Vote(ReplyModel):
     """One ensemble's answer to a row. Its figures are null unless it answered."""
 
@@ -109,6 +119,11 @@ class Prediction(ReplyModel):
     not_logged: Literal["log_full", "unavailable", "log_off", "relayed"] | None = Field(
         default=None, description="Why the row has no decision_id."
     )
+
+    @property
+    def answer(self) -> Label | None:
+        """The label or the value, whichever the model predicts."""
+        return self.value if self.label is None else self.label
 
 
 class Window(ReplyModel):

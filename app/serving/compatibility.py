@@ -1,63 +1,103 @@
-"""How a version differs from the live one in ways that would break its callers."""
+"""Find how a version differs from the live one in ways that would break its callers."""
 
 from collections.abc import Iterator, Sequence
 
 from demur.app.errors import ConflictError
 from demur.app.registry.storage import Outline
-from demur.core.data.schema import KINDS, Schema
+from demur.core.data.schema import Schema
 from demur.core.tasks import Target
 
-_NAMED = 8
+_MAX_NAMED = 8  # columns in one message; more would drown it
 
 
 class BreakingChangeError(ConflictError):
+    """A version may not go live unforced, because it reads or predicts something else.
+
+    `live` is the number of the live version, and `differences` has a sentence for each difference.
+    """
+
     code = "breaking_change"
 
     def __init__(self, name: str, live: int, differences: list[str]) -> None:
+        """Word the refusal for the model called `name`."""
         super().__init__(
             f"This would break the callers of {name!r}, whose live version is {live}. "
             f"{' '.join(differences)} To make it live all the same, pass force: ?force=true, or "
             "--force to demur push, promote or rollback."
         )
-        self.live, self.differences = live, differences
+        self.live = live
+        self.differences = differences
 
 
 def differences(old: Outline, new: Outline) -> list[str]:
-    return [*_of_inputs(old.schema, new.schema), *_of_answers(old.target, new.target)]
+    """Return a sentence for each way in which the new version would break the old one's callers."""
+    return [
+        *_input_differences(old.schema, new.schema),
+        *_answer_differences(old.target, new.target),
+    ]
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
-    return ", ".join(map(repr, names[:_NAMED])) + more
+def _input_differences(old: Schema, new: Schema) -> Iterator[str]:
+    """Yield the differences in what two versions read.
+
+    A signal of another shape is one difference, and not one for each of its samples.
+    """
+    if not old.signal or _signal_shape(old) == _signal_shape(new):
+        yield from _column_differences(old, new)
+        return
+    yield f"It reads {_signal_shape(new)}, and not {_signal_shape(old)}."
+    if new.signal:
+        yield from _column_differences(old.beside_trace, new.beside_trace)
 
 
-def _trace(schema: Schema) -> str:
-    if not schema.signal:
-        return "a table"
-    channels = f" in each of {_listed(schema.channels)}" * bool(schema.channels)
-    rate = f" at {schema.sample_rate:g} Hz" if schema.sample_rate else ""
-    return f"{schema.samples:,} samples{channels}{rate}"
-
-
-def _of_inputs(old: Schema, new: Schema) -> Iterator[str]:
-    if old.signal and _trace(old) != _trace(new):
-        yield f"It reads {_trace(new)}, and not {_trace(old)}."
-        if not new.signal:
-            return
-        old, new = old.beside_trace, new.beside_trace
-    before, after = (dict(zip(one.names, one.kinds.tolist(), strict=True)) for one in (old, new))
-    if added := [name for name in after if name not in before]:
-        yield f"It needs the column{'s' * (len(added) > 1)} {_listed(added)}."
-    if dropped := [name for name in before if name not in after]:
+def _column_differences(old: Schema, new: Schema) -> Iterator[str]:
+    """Yield the columns that were added, dropped, given another kind, or reordered."""
+    old_kinds = _kind_names(old)
+    new_kinds = _kind_names(new)
+    added = [name for name in new_kinds if name not in old_kinds]
+    dropped = [name for name in old_kinds if name not in new_kinds]
+    retyped = [name for name, kind in new_kinds.items() if old_kinds.get(name, kind) != kind]
+    if added:
+        noun = "column" if len(added) == 1 else "columns"
+        yield f"It needs the {noun} {_listed(added)}."
+    if dropped:
         yield f"It no longer reads {_listed(dropped)}."
-    retyped = [name for name in after if before.get(name, after[name]) != after[name]]
-    for name in retyped[:_NAMED]:
-        yield f"It reads {name!r} as {KINDS[after[name]]}, and not as {KINDS[before[name]]}."
-    if not (added or dropped) and old.names != new.names:
+    for name in retyped[:_MAX_NAMED]:
+        yield f"It reads {name!r} as {new_kinds[name]}, and not as {old_kinds[name]}."
+    if not added and not dropped and old.names != new.names:
         yield "Its columns are in another order, so rows sent as lists would be misread."
 
 
-def _of_answers(old: Target, new: Target) -> Iterator[str]:
-    """A class more or less is ordinary in retraining."""
-    if old.regression != new.regression or (old.keys and not {*old.keys} & {*new.keys}):
+def _answer_differences(old: Target, new: Target) -> Iterator[str]:
+    """Yield a sentence if the task differs, or if two classifiers have no class in common.
+
+    A class more or less is ordinary in retraining, so it is no difference.
+    """
+    lost_every_class = bool(old.keys) and set(old.keys).isdisjoint(new.keys)
+    if old.task != new.task or lost_every_class:
         yield f"It predicts {new.listed}, and not {old.listed}."
+
+
+def _kind_names(schema: Schema) -> dict[str, str]:
+    """Return the name of each column's kind, by column."""
+    return {name: kind.name for name, kind in zip(schema.names, schema.column_kinds, strict=True)}
+
+
+def _signal_shape(schema: Schema) -> str:
+    """Say in words how long a signal is, with its channels and rate, or that it is "a table"."""
+    if not schema.signal:
+        return "a table"
+    shape = f"{schema.samples:,} samples"
+    if schema.channels:
+        shape += f" in each of {_listed(schema.channels)}"
+    if schema.sample_rate:
+        shape += f" at {schema.sample_rate:g} Hz"
+    return shape
+
+
+def _listed(names: Sequence[str]) -> str:
+    """Quote the first few names, and count the rest."""
+    text = ", ".join(map(repr, names[:_MAX_NAMED]))
+    if len(names) > _MAX_NAMED:
+        text += f" and {len(names) - _MAX_NAMED:,} more"
+    return text

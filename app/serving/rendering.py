@@ -1,62 +1,123 @@
-"""Models as the JSON of the API."""
+"""Describe a version of a model, as the API and the console show it."""
 
 from dataclasses import asdict
 from typing import Any
 
-from demur.app.serving.prediction_json import limits_of
+from demur.app.schemas import policy as policy_schemas
+from demur.app.schemas import quality as quality_schemas
+from demur.app.schemas.models import (
+    Column,
+    Dependence,
+    EnsembleDescription,
+    GroupFigures,
+    InputSchema,
+    ModelDescription,
+    RuleDescription,
+)
 from demur.core.data.schema import Schema
-from demur.core.deciding.rule import Rule
-from demur.core.ensembles.base import Ensemble
+from demur.core.deciding.rule import GROUPS, Rule
 from demur.core.model import Model
 
 
-def describe(name: str, number: int, model: Model) -> dict[str, Any]:
-    schema, quality = model.schema, model.quality
-    columns: list[dict[str, Any]] = [
-        {"name": column, "type": kind.name}
-        | ({"categories": schema.categories[column]} if column in schema.categories else {})
-        | ({"prose": True} if column in schema.free_text else {})
-        for column, kind in zip(schema.names, schema.column_kinds, strict=True)
-    ]
-    return {
-        "model": name,
-        "version": number,
-        "task": "regression" if model.target.regression else "classification",
-        "target": model.target.name,
-        "grouped_by": model.dependence.grouped_by,
-        "dependence": asdict(model.dependence) | {"summary": model.dependence.sentences(schema)},
-        "classes": model.target.classes,
-        "schema": {"columns": columns} | signal_layout(schema),
-        "ensembles": [
-            {"name": one, "rank": rank, "early": one in model.policy.early}
-            | limits_of(model, one)
-            | _describe_ensemble(model, model.ensembles[one])
-            for rank, one in enumerate(model.policy.order, 1)
-        ],
-        "policy": asdict(model.policy),
-        "reject_rate": model.reject_rate,
-        "expected_reject_rate": quality and quality.reject_rate,
-        "quality": quality and asdict(quality),
-        "work_saved": model.work_saved,
-        "certificate": model.certificate and asdict(model.certificate),
-        "per_group": _per_group(model.per_group),
-        "example": schema.example(),
-    }
+def describe(name: str, number: int, model: Model) -> ModelDescription:
+    """Describe the model that is version `number` of `name`."""
+    rules = _describe_rules(model)
+    row_rule = rules[model.row_rule.name]
+    dependence = Dependence(
+        **asdict(model.dependence), summary=model.dependence.sentences(model.schema)
+    )
+    return ModelDescription(
+        model=name,
+        version=number,
+        task=model.target.task,
+        target=model.target.name,
+        grouped_by=model.dependence.grouped_by,
+        dependence=dependence,
+        classes=list(model.target.classes),
+        schema=InputSchema(columns=_describe_columns(model.schema), **signal_layout(model.schema)),
+        ensembles=_describe_ensembles(model),
+        policy=row_rule.policy,
+        reject_rate=row_rule.reject_rate,
+        expected_reject_rate=row_rule.quality.reject_rate if row_rule.quality else None,
+        quality=row_rule.quality,
+        work_saved=model.work_saved,
+        certificate=row_rule.certificate,
+        per_group=_group_figures(rules.get(GROUPS)),
+        rules=rules,
+        example=model.schema.example(),
+    )
 
 
 def signal_layout(schema: Schema) -> dict[str, Any]:
-    layout = {"signal": schema.signal, "sample_rate": schema.sample_rate}
-    return layout | {"channels": schema.channels, "extras": schema.extras}
+    """Return the JSON fields that say whether a row is a signal, and how it is laid out."""
+    return {
+        "signal": schema.signal,
+        "sample_rate": schema.sample_rate,
+        "channels": schema.channels,
+        "extras": schema.extras,
+    }
 
 
-def _per_group(grouped: Rule) -> dict[str, Any] | None:
-    if grouped.quality is None:
+def _describe_columns(schema: Schema) -> list[Column]:
+    """Describe each column. Only text has `categories`, and only free text has `prose`."""
+    columns = []
+    for name, kind in zip(schema.names, schema.column_kinds, strict=True):
+        column = Column(name=name, type=kind.name)
+        if name in schema.categories:
+            column.categories = list(schema.categories[name])
+        if name in schema.free_text:
+            column.prose = True
+        columns.append(column)
+    return columns
+
+
+def _describe_ensembles(model: Model) -> list[EnsembleDescription]:
+    """Describe each ensemble, in rank order, with what it needs to accept a single row."""
+    names_by_digest = {ensemble.digest: name for name, ensemble in model.ensembles.items()}
+    descriptions = []
+    for rank, name in enumerate(model.policy.order, 1):
+        ensemble = model.ensembles[name]
+        threshold, floor = model.policy.limits(name, model.target)
+        description = EnsembleDescription(
+            name=name,
+            rank=rank,
+            early=name in model.policy.early,
+            threshold=threshold,
+            floor=floor,
+            kind=ensemble.kind,
+            digest=ensemble.digest,
+            error=ensemble.profile.error,
+            **ensemble.describe(names_by_digest),
+        )
+        descriptions.append(description)
+    return descriptions
+
+
+def _describe_rules(model: Model) -> dict[str, RuleDescription]:
+    """Describe each rule, by name. That for groups comes last, in whatever order it was stored."""
+    rules = sorted(model.rules.values(), key=lambda rule: rule.name == GROUPS)
+    return {rule.name: _describe_rule(rule) for rule in rules}
+
+
+def _describe_rule(rule: Rule) -> RuleDescription:
+    """Describe a rule. The models of its parts have the same fields as core's records."""
+    quality = None
+    if rule.quality is not None:
+        quality = quality_schemas.Quality(**asdict(rule.quality))
+    certificate = None
+    if rule.certificate is not None:
+        certificate = quality_schemas.Certificate(**asdict(rule.certificate))
+    return RuleDescription(
+        name=rule.name,
+        policy=policy_schemas.Policy(**asdict(rule.policy)),
+        reject_rate=rule.reject_rate,
+        quality=quality,
+        certificate=certificate,
+    )
+
+
+def _group_figures(group_rule: RuleDescription | None) -> GroupFigures | None:
+    """Return the figures and certificate of the rule for groups, if the model has any."""
+    if group_rule is None or group_rule.quality is None:
         return None
-    certificate = grouped.certificate and asdict(grouped.certificate)
-    return {"quality": asdict(grouped.quality), "certificate": certificate}
-
-
-def _describe_ensemble(model: Model, ensemble: Ensemble) -> dict[str, Any]:
-    names = {one.digest: name for name, one in model.ensembles.items()}
-    common = {"kind": ensemble.kind, "digest": ensemble.digest, "error": ensemble.profile.error}
-    return common | ensemble.describe(names)
+    return GroupFigures(quality=group_rule.quality, certificate=group_rule.certificate)

@@ -1,4 +1,4 @@
-"""Everything that one worker's routes share."""
+"""The service: the state that one worker's routes share, and the changes that they can make."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from demur.app.registry.keys import admin_key
 from demur.app.registry.names import LIVE
 from demur.app.registry.storage import Outline
 from demur.app.registry.versions import Edit, Registry, Version
+from demur.app.schemas.models import ChangedModel
 from demur.app.serving.chores import Chore
 from demur.app.serving.compatibility import BreakingChangeError, differences
 from demur.app.serving.model_cache import ModelCache
@@ -32,18 +33,41 @@ from demur.core.model import Model
 
 T = TypeVar("T")
 
-COUNT_SECONDS, SHADOW_SECONDS, SWEEP_SECONDS = 2.0, 0.5, 60.0
+# How often each chore runs. Work is batched in between, so that requests do not wait for it.
+COUNT_SECONDS = 2.0  # each flush is a write to the registry, which other workers wait for
+SHADOW_SECONDS = 0.5  # shorter, since the rows wait in memory until they are scored
+SWEEP_SECONDS = 60.0  # no hurry: expired rows are never shown, even before they are erased
 
 
 class Service:
+    """One worker's registry, loaded models, thread pools and background chores.
+
+    Attributes
+    ----------
+    database, registry
+        The connection to the registry, and its versions and aliases.
+    cache
+        The models, keys and settings that this worker serves from memory.
+    writer
+        Stores rows in the review queue and the decision log.
+    ask
+        Reaches remote ensembles, on the hosts that are allowed.
+    scorer
+        Scores the rows of a request.
+    traffic, shadow
+        Count the rows that were answered, and score them again with a shadow version.
+    """
+
     def __init__(self, settings: Settings) -> None:
+        """Set up the parts. Nothing is loaded or run before `start`."""
         self.settings = settings
         self.database = Database(settings.url)
         self.registry = Registry(self.database)
         self.cache = ModelCache(self.registry, admin_key(settings), settings.cached_versions)
         self.writer = RegistryWriter(self.database)
         self.ask = RemoteAsker(settings.remote_hosts)
-        self.traffic, self.shadow = Traffic(self.database), Shadow(self.database, self.ask)
+        self.traffic = Traffic(self.database)
+        self.shadow = Shadow(self.database, self.ask)
         self._chores = (
             Chore("count traffic", COUNT_SECONDS, self.traffic.flush),
             Chore("score in shadow", SHADOW_SECONDS, self.shadow.flush),
@@ -54,6 +78,7 @@ class Service:
         self.scorer = RequestScorer(self._compute_pool, self.ask)
 
     def start(self) -> None:
+        """Bring the registry up to date, load the models, and start the background threads."""
         self.database.migrate()
         self.cache.start()
         self.writer.start()
@@ -61,6 +86,7 @@ class Service:
             chore.start()
 
     def stop(self) -> None:
+        """Stop the background threads, and close the connections."""
         self.cache.stop()
         self.writer.stop()
         for chore in self._chores:
@@ -69,66 +95,97 @@ class Service:
         self.database.close()
 
     def _sweep(self) -> bool:
+        """Erase expired reviews and some expired decisions. Return whether more may be left."""
         queues.sweep(self.database)
         return decision_logs.sweep(self.database)
 
     def flush_counts(self, shadow: bool = False) -> None:
-        """So that a report covers all that this worker has answered, if the registry lets it."""
+        """Write this worker's counts of traffic, or the shadow's, so that a report covers them.
+
+        If the registry refuses, the report goes without them.
+        """
         with suppress(DemurError):
-            (self.shadow if shadow else self.traffic).flush()
+            if shadow:
+                self.shadow.flush()
+            else:
+                self.traffic.flush()
 
     async def off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._compute_pool, function, *arguments
-        )
+        """Call a slow function on the thread for large requests, and return its result."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._compute_pool, function, *arguments)
 
-    def safe_model(self, data: bytes) -> Model:
-        """A .demur file that is sound, and safe to run here."""
-        model = read_model(data)
+    def safe_model(self, content: bytes) -> Model:
+        """Return the model in a .demur file, warmed up, if it is sound and safe to run here."""
+        model = read_model(content)
         for ensemble in model.ensembles.values():
             if isinstance(ensemble, Remote):
                 self.ask.check(ensemble)
         validate_graphs(model.schema, model.ensembles)
         return model.warm()
 
-    def upload(self, name: str, data: bytes, edit: Edit, force: bool = False) -> Version:
+    def upload(self, name: str, content: bytes, edit: Edit, force: bool = False) -> Version:
+        """Store a .demur file as the next version of `name`, and return that version.
+
+        If it is to go live, it takes `force` to break the callers of the live version.
+        """
         check_name(name)
-        model = self.safe_model(data)
+        model = self.safe_model(content)
         if edit.activate and edit.base == LIVE and not force:
-            self._check_callers(name, Outline(model.schema, model.target))
+            self._refuse_breaking_change(name, model)
         version = Version(name, self.registry.add(name, model, edit), model)
         self.refresh_cache()
         return version
 
     def promote(self, name: str, alias: str, number: int, author: str, force: bool = False) -> None:
+        """Point an alias at a version. It takes `force` to break the live version's callers."""
         if alias == LIVE and not force:
-            model = self.registry.load(name, str(number)).model
-            self._check_callers(name, Outline(model.schema, model.target))
+            self._refuse_breaking_change(name, self.registry.load(name, str(number)).model)
         self.registry.set_alias(name, alias, number, author)
         self.refresh_cache()
 
-    def _check_callers(self, name: str, new: Outline) -> None:
-        live = self.registry.index()[0].get((name, LIVE), 0)
-        if (old := self.registry.outlines(name, live).get(live)) and (
-            found := differences(old, new)
-        ):
-            raise BreakingChangeError(name, live, found)
+    def _refuse_breaking_change(self, name: str, model: Model) -> None:
+        """Raise an error if `model` reads or predicts something else than the live version."""
+        aliases, _ = self.registry.index()
+        live_number = aliases.get((name, LIVE))
+        if live_number is None:
+            return
+        live_outline = self.registry.outlines(name, live_number).get(live_number)
+        if live_outline is None:  # a damaged version has no callers to protect
+            return
+        sentences = differences(live_outline, Outline(model.schema, model.target))
+        if sentences:
+            raise BreakingChangeError(name, live_number, sentences)
 
-    def change(self, name: str, edit: Edit, compute: Callable[[Model], Model]) -> dict[str, Any]:
-        """Make a new version, and return its description."""
-        certified = False
+    def change(self, name: str, edit: Edit, compute: Callable[[Model], Model]) -> ChangedModel:
+        """Store `compute(base)` as a new version, and describe it with the certificates it lost.
 
-        def compute_and_note(model: Model) -> Model:
-            nonlocal certified
-            certified = model.certificate is not None
-            return compute(model)
+        `compute` is called again, on the newer base, if another change gets in first.
+        """
+        certified_before: list[str] = []
 
-        version = self.registry.change(name, edit, compute_and_note)
+        def compute_from(base: Model) -> Model:
+            """Note which of the base's rules have a certificate, and compute the new model."""
+            certified_before[:] = _certified_rules(base)
+            return compute(base)
+
+        version = self.registry.change(name, edit, compute_from)
         self.refresh_cache()
-        voided = certified and version.model.certificate is None
-        return describe(*version) | {"certificate_voided": voided}
+        certified_after = _certified_rules(version.model)
+        description = describe(version.name, version.number, version.model)
+        voided_rules = [rule for rule in certified_before if rule not in certified_after]
+        return ChangedModel(
+            **description.to_json(),
+            certificate_voided=bool(voided_rules),
+            voided_rules=voided_rules,
+        )
 
     def refresh_cache(self) -> None:
         """Serve committed changes here at once. Should that fail, the next poll will do it."""
         with suppress(UnavailableError):
             self.cache.refresh()
+
+
+def _certified_rules(model: Model) -> list[str]:
+    """Return the names of the model's rules that have a certificate."""
+    return [name for name, rule in model.rules.items() if rule.certificate is not None]

@@ -1,72 +1,132 @@
 """Export verdicts as training data, and refuse them for certificates, since they are biased."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.app.errors import NotFoundError
 from demur.app.registry import reviews
 from demur.app.registry.database import Database
+from demur.app.schemas.reviews import Review, Verdict
 from demur.core.data.encoding import encode
 from demur.core.errors import CertificateError
 from demur.core.model import Model
 
-_SAMPLED_CELLS = 500_000
+_SAMPLED_CELLS = 500_000  # bounds the work of looking for reviewed rows in a large request
+_MIN_SAMPLED_ROWS = 100  # however wide the rows are, so that a share can still be judged
+_ASSUMED_REJECT_RATE = 0.2  # of a model that has no figures: the most that `auto` rejects
+_STANDARD_DEVIATIONS = 3  # a random sample seldom has so many more matches than expected
 
 
-def export(database: Database, model: str, min_confidence: float, details: bool) -> bytes:
-    """The rows and their labels. `details` adds columns that must not be trained on."""
-    from demur.app.tables.writing import safe_csv
+class _LabelledRecord(NamedTuple):
+    """One row of the export, with the review and the verdict that label it."""
 
-    judged = list(reviews.verdicts(database, model, min_confidence))
-    if not judged:
-        sure = f" with a confidence of {min_confidence:g} or more" * (min_confidence > 0)
-        raise NotFoundError(f"The queue of {model!r} holds no reviewed rows{sure}.")
-    found, rows = zip(*((one, row) for one in judged for row in _records(one)), strict=True)
-    # Versions may differ in their columns: the latest one's come first.
-    names = dict.fromkeys(name for row in reversed(rows) for name in row)
-    columns = {name: _column([row.get(name) for row in rows]) for name in names}
-    added = {found[-1]["target"] or "label": [one["verdict"]["label"] for one in found]}
-    by = next((one["key_column"] for one in reversed(judged) if "group_rows" in one), None)
-    if by and by not in columns:  # so that training keeps a group's records together
-        added[by] = [one["key" if "group_rows" in one else "review_id"] for one in found]
+    values: dict[str, Any]
+    review: Review
+    verdict: Verdict
+
+
+def export(database: Database, model_name: str, min_confidence: float, details: bool) -> bytes:
+    """Return a model's reviewed rows and their labels as CSV.
+
+    `details` adds columns about the review, which must not be trained on.
+    """
+    from demur.app.tables.writing import safe_csv  # polars loads only when it is needed
+
+    records = _labelled_records(database, model_name, min_confidence)
+    if not records:
+        condition = f" with a confidence of {min_confidence:g} or more" if min_confidence else ""
+        raise NotFoundError(f"The queue of {model_name!r} holds no reviewed rows{condition}.")
+
+    # Versions may differ in their columns. Those of the latest row come first.
+    names = dict.fromkeys(name for record in reversed(records) for name in record.values)
+    columns = {name: [record.values.get(name) for record in records] for name in names}
+
+    label_column = records[-1].review.target or "label"
+    added: dict[str, list[Any]] = {label_column: [record.verdict.label for record in records]}
+    group_column = _group_column(records)
+    if group_column and group_column not in columns:  # so that training keeps a group together
+        added[group_column] = [_group_of(record.review) for record in records]
     if details:
-        fields = {"confidence": "confidence", "reviewer": "reviewer", "reviewed_at": "at"}
-        added["review_id"] = [one["review_id"] for one in found]
-        added |= {name: [one["verdict"][f] for one in found] for name, f in fields.items()}
+        added |= _detail_columns(records)
     for name, values in added.items():
         while name in columns:
             name += "_"
-        columns[name] = _column(values)
-    return safe_csv(columns)
+        columns[name] = values
+    return safe_csv({name: _numbers_as_array(values) for name, values in columns.items()})
+
+
+def _labelled_records(
+    database: Database, model_name: str, min_confidence: float
+) -> list[_LabelledRecord]:
+    """Return the rows that have a verdict, oldest first. A group gives each of its records."""
+    records = []
+    for stored in reviews.verdicts(database, model_name, min_confidence):
+        review = Review.model_validate(stored)
+        assert review.row is not None and review.verdict is not None
+        if review.group_rows is None:
+            rows = [review.row]
+        else:  # a record that was left out, such as a dead station's, should teach nothing
+            rows = review.group_rows[: counted_records(stored)]
+        records += [_LabelledRecord(row, review, review.verdict) for row in rows]
+    return records
 
 
 def counted_records(review: dict[str, Any]) -> int:
-    """How many of a group's records took part in its decision. They stand first."""
-    answer = review["prediction"]
-    return int(answer["rows"] - len(answer["left_out"]) if answer else len(review["group_rows"]))
+    """Return how many records of a queued group took part in its decision. They stand first."""
+    prediction = review["prediction"]
+    if prediction is None:  # an audit hides the answer, and with it what was left out
+        return len(review["group_rows"])
+    return int(prediction["rows"] - len(prediction["left_out"]))
 
 
-def _records(review: dict[str, Any]) -> list[dict[str, Any]]:
-    """A record that was left out of its group, such as a dead station's, should teach nothing."""
-    grouped = "group_rows" in review
-    return list(review["group_rows"][: counted_records(review)] if grouped else [review["row"]])
+def _group_column(records: Sequence[_LabelledRecord]) -> str | None:
+    """Return the column by which the latest reviewed group was formed, if there is any group."""
+    groups = [record.review for record in records if record.review.group_rows is not None]
+    return groups[-1].key_column if groups else None
 
 
-def _column(values: list[Any]) -> Any:
-    return np.array(values, np.float64) if {*map(type, values)} <= {float, type(None)} else values
+def _group_of(review: Review) -> Any:
+    """Return the name of a reviewed group. A single row is a group of its own, named by its id."""
+    return review.review_id if review.group_rows is None else review.key
 
 
-def refuse_as_evidence(database: Database, name: str, model: Model, given: Any) -> None:
-    """Refuse the rows if far more of them were reviewed than a random sample would explain."""
-    known = reviews.reviewed_fingerprints(database, name)
-    if not known or not given:
+def _detail_columns(records: Sequence[_LabelledRecord]) -> dict[str, list[Any]]:
+    """Return the columns that say who gave each verdict, when, and how surely."""
+    return {
+        "review_id": [record.review.review_id for record in records],
+        "confidence": [record.verdict.confidence for record in records],
+        "reviewer": [record.verdict.reviewer for record in records],
+        "reviewed_at": [record.verdict.at for record in records],
+    }
+
+
+def _numbers_as_array(values: list[Any]) -> Any:
+    """Return a column of floats and gaps as an array, so that it is written as numbers."""
+    if all(value is None or type(value) is float for value in values):
+        return np.array(values, np.float64)
+    return values
+
+
+def refuse_as_evidence(database: Database, model_name: str, model: Model, X: Any) -> None:
+    """Refuse to certify on the rows `X` if far more were reviewed than chance would explain.
+
+    Even a random sample of traffic has reviewed rows, but only about as many as are rejected.
+    """
+    reviewed = reviews.reviewed_fingerprints(database, model_name)
+    if not reviewed or not X:
         return
-    rows, most = encode(model.schema, given), max(100, _SAMPLED_CELLS // len(model.schema.names))
-    sample = rows[np.random.default_rng(0).permutation(len(rows))[:most]].records(model.schema)
-    matches = sum(reviews.fingerprint(row) in known for row in sample)
-    expected = len(sample) * (model.quality.reject_rate if model.quality else 0.2)
-    if matches == len(sample) or matches > expected + 3 * expected**0.5 + 1:
+    rows = encode(model.schema, X)
+    sample_size = max(_MIN_SAMPLED_ROWS, _SAMPLED_CELLS // len(model.schema.names))
+    sampled = np.random.default_rng(0).permutation(len(rows))[:sample_size]
+    sample = rows[sampled].records(model.schema)
+    matches = sum(reviews.fingerprint(row) in reviewed for row in sample)
+
+    reject_rate = model.quality.reject_rate if model.quality else _ASSUMED_REJECT_RATE
+    expected = len(sample) * reject_rate
+    plausible = expected + _STANDARD_DEVIATIONS * expected**0.5 + 1  # as for a Poisson count
+    if matches == len(sample) or matches > plausible:
         raise CertificateError(
             f"{matches / len(sample):.0%} of these rows came through the review queue. Verdicts "
             "cover rejected rows only, so they cannot certify an error rate. Label a random "

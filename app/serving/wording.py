@@ -1,11 +1,18 @@
-"""The monitor's and a comparison's figures in words, alike in the terminal and the console."""
+"""Put the monitor's and a comparison's figures into words, for the terminal and the console."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
-from demur.app.formatting import Show, figure, percent
-
-Json = dict[str, Any]
+from demur.app.formatting import Show, error_style, figure, percent
+from demur.app.schemas.base import TaskName
+from demur.app.schemas.monitor import (
+    Comparison,
+    Estimate,
+    JudgedEstimate,
+    PairedFigure,
+    RuleReport,
+    Status,
+)
 
 _AGREEMENTS = {
     "agree": "both answer alike",
@@ -16,49 +23,72 @@ _AGREEMENTS = {
 }
 
 
-def _error(reply: Json) -> tuple[str, Show]:
-    return ("RMSE", figure) if reply["task"] == "regression" else ("error", percent)
+class MonitoredFigure(NamedTuple):
+    """One line of the monitor's table."""
+
+    words: str
+    observed: Estimate
+    promised: float | None
+    status: Status | None  # None if the figure is not tested
+    show: Show  # writes its numbers
 
 
-def _names(comparison: Json) -> dict[str, str]:
-    return {side: comparison[side]["model"] for side in ("first", "second")}
+class ComparedFigure(NamedTuple):
+    """One line of the table that says which of two versions is better."""
+
+    words: str
+    paired: PairedFigure
+    show: Show  # writes its numbers
 
 
-def monitored_figures(report: Json) -> Iterator[tuple[str, Json, Show]]:
-    """Each one's name, its part of the report, and how to write its numbers."""
-    error, show = _error(report)
-    yield f"{error} among accepted rows", report["accepted_error"], show
-    if report["audits"]["rows"]:
-        yield f"{error} among audited rows", report["audits"], show
-    for key, own in report["misses"].items():
-        if own["rows"] or own["promised"]:
-            yield f"{key!r} rows missed", own, percent
-    if report["interval_coverage"]:
-        yield "outcomes inside their interval", report["interval_coverage"], percent
-    yield "reject rate", report["reject_rate"], percent
+def monitored_figures(rule: RuleReport, task: TaskName) -> Iterator[MonitoredFigure]:
+    """Yield the lines of one rule's table. Figures with nothing to show are left out."""
+    error = error_style(task)
+    yield _judged(f"{error.name} among accepted rows", rule.accepted_error, error.show)
+    if rule.audits.rows:
+        yield _judged(f"{error.name} among audited rows", rule.audits, error.show)
+    for label, misses in rule.misses.items():
+        if misses.rows or misses.promised:
+            yield _judged(f"{label!r} rows missed", misses, percent)
+    if rule.interval_coverage is not None:
+        yield _judged("outcomes inside their interval", rule.interval_coverage, percent)
+    yield MonitoredFigure("reject rate", rule.reject_rate, rule.reject_rate.expected, None, percent)
 
 
-def agreements(comparison: Json) -> list[tuple[str, int]]:
-    names = _names(comparison)
-    return [(_AGREEMENTS[kind].format(**names), n) for kind, n in comparison["counts"].items()]
+def _judged(words: str, estimate: JudgedEstimate, show: Show) -> MonitoredFigure:
+    """Return the line of a figure that is tested against a promise."""
+    return MonitoredFigure(words, estimate, estimate.promised, estimate.status, show)
 
 
-def paired_figures(comparison: Json) -> Iterator[tuple[str, Json, Show]]:
-    (error, show), coverage = _error(comparison), percent(comparison["paired"]["coverage"])
-    for one in comparison["paired"]["figures"]:
-        words, own = {
-            "error_at_equal_coverage": (f"{error} if both answer {coverage}", show),
-            "cost_at_equal_coverage": (f"cost of a row if both answer {coverage}", figure),
-            "miss_rate": (f"{one['class']!r} rows missed", percent),
-            "reject_rate": ("reject rate", percent),
-        }[one["figure"]]
-        yield words, one, own
+def agreements(comparison: Comparison) -> list[tuple[str, int]]:
+    """Return each way in which two versions can agree or differ, in words, with its rows."""
+    names = {"first": comparison.first.model, "second": comparison.second.model}
+    return [(_AGREEMENTS[kind].format(**names), rows) for kind, rows in comparison.counts.items()]
 
 
-def comparison_verdict(comparison: Json) -> str:
-    better = comparison["paired"]["better"]
+def paired_figures(comparison: Comparison) -> Iterator[ComparedFigure]:
+    """Yield a line for each figure on which two versions were compared. That takes labels."""
+    assert comparison.paired is not None
+    error = error_style(comparison.task)
+    coverage = percent(comparison.paired.coverage)
+    for paired in comparison.paired.figures:
+        if paired.figure == "error_at_equal_coverage":
+            yield ComparedFigure(f"{error.name} if both answer {coverage}", paired, error.show)
+        elif paired.figure == "cost_at_equal_coverage":
+            yield ComparedFigure(f"cost of a row if both answer {coverage}", paired, figure)
+        elif paired.figure == "miss_rate":
+            yield ComparedFigure(f"{paired.label!r} rows missed", paired, percent)
+        else:
+            yield ComparedFigure("reject rate", paired, percent)
+
+
+def comparison_verdict(comparison: Comparison) -> str:
+    """Say in a sentence which of two versions is better on the labelled rows, if either is."""
+    assert comparison.paired is not None
+    better = comparison.paired.better
     if better is None:
         return "These rows show no difference beyond noise."
     if better == "trade_off":
         return "Neither is better in all respects: each wins some figure by more than noise."
-    return f"{_names(comparison)[better]} is better, by more than noise."
+    winner = comparison.first if better == "first" else comparison.second
+    return f"{winner.model} is better, by more than noise."

@@ -61,6 +61,11 @@ class Dials:
         """Return the name of each dial."""
         return [dial.name for dial in fields(cls)]
 
+    def as_keywords(self) -> dict[str, Any]:
+        """Return the dials that are not None, by name."""
+        values = {name: getattr(self, name) for name in self.names()}
+        return {name: value for name, value in values.items() if value is not None}
+
     @property
     def any_set(self) -> bool:
         """Whether the user turned any dial."""

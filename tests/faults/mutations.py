@@ -122,7 +122,7 @@ def mutant(data, rng):
 def use(model):
     """As the service would: warm it, describe it, decide, and turn the dial."""
     model.warm()
-    orjson.dumps(describe("mutant", 1, model))
+    orjson.dumps(describe("mutant", 1, model).to_json())
     example = encode(model.schema, [model.schema.example()]).cells
     scales = np.array([1, 0, np.nan, 1e6, -3, 0.5] * 6)[:, None]
     rows = Rows(np.where(model.schema.kinds == 0, example * scales, example))

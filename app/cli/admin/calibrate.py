@@ -1,4 +1,4 @@
-"""`demur calibrate` and `demur policy`."""
+"""The commands `demur calibrate` and `demur policy`."""
 
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
@@ -7,15 +7,16 @@ import typer
 
 from demur.app.cli.admin.service_options import (
     PANEL,
-    Change,
+    ChangeOptions,
     Fresh,
     Name,
-    OwnRate,
     Rows,
     connect,
-    listed,
+    split_commas,
 )
-from demur.app.cli.shared_options import Group, InputOptions, Target, grouped, named_numbers, number
+from demur.app.cli.shared_options import Group, InputOptions, Target, grouped, named_numbers
+from demur.app.cli.terminal import say
+from demur.core.calibration.dials import Dials
 
 commands = typer.Typer()
 
@@ -27,19 +28,7 @@ Pairs = Annotated[list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Ma
 def calibrate(
     name: Name,
     *,
-    reject_rate: Annotated[
-        str | None, typer.Option(metavar="R", help="The share of rows to reject, or auto.")
-    ] = None,
-    max_error: Annotated[
-        float | None, typer.Option(help="The error to certify. It needs fresh labelled --rows.")
-    ] = None,
-    max_miss: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="CLASS=R", help="The share of a class to miss at most; certified too."
-        ),
-    ] = None,
-    ensemble_reject_rate: OwnRate = None,
+    dials: Dials,
     rows: Rows = None,
     target: Target = None,
     group: Group = None,
@@ -51,24 +40,28 @@ def calibrate(
     per: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Turn the dial of its groups' decisions.")
     ] = None,
-    change: Change,
+    change: ChangeOptions,
     reading: InputOptions,
 ) -> None:
-    """Turn one of a live model's dials."""
-    from demur.app.cli.terminal import say
-
-    dial: dict[str, Any] = {"max_error": max_error, "ensemble_reject_rate": ensemble_reject_rate}
-    dial |= {"max_miss": named_numbers("--max-miss", max_miss)}
-    dial |= {"independent": independent, "fresh": fresh, "per_group": bool(per) or None}
-    if reject_rate is not None:
-        dial["reject_rate"] = reject_rate if reject_rate == "auto" else number(reject_rate)
-    options = dial | {"target": target, "groups": per if per and rows else group} | asdict(reading)
-    notes: list[str] = []
+    """Turn one of a live model's dials. A certificate needs fresh labelled rows."""
+    reading_notes: list[str] = []
     try:
-        change.make(connect().calibrate, name, rows, notes=notes if rows else None, **options)
+        reply = connect().calibrate(
+            name,
+            rows,
+            target=target,
+            groups=per if per and rows else group,  # without rows, they are those of training
+            independent=independent,
+            fresh=fresh,
+            per_group=bool(per),
+            notes=reading_notes if rows else None,
+            **dials.as_keywords(),
+            **asdict(change),
+            **asdict(reading),
+        )
+        change.print_changed(reply)
     finally:  # how the file was read may also explain a refusal
-        if notes:
-            say(notes)
+        say(reading_notes)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -87,11 +80,11 @@ def policy(
     guard: Annotated[bool | None, typer.Option(help="Reject unfamiliar rows.")] = None,
     prior: Pairs = None,
     temperature: float | None = None,
-    change: Change,
+    change: ChangeOptions,
 ) -> None:
     """Change a live model's policy. This voids a certificate."""
-    fields = {
-        "order": listed(order),
+    fields: dict[str, Any] = {
+        "order": split_commas(order),
         "thresholds": named_numbers("--threshold", threshold),
         "floor": floor,
         "strategy": strategy,
@@ -100,7 +93,7 @@ def policy(
         "priors": named_numbers("--prior", prior),
         "temperature": temperature,
     }
-    given: dict[str, Any] = {field: value for field, value in fields.items() if value is not None}
+    changes = {field: value for field, value in fields.items() if value is not None}
     if ultimate is not None:
-        given["ultimate"] = ultimate or None
-    change.make(connect().set_policy, name, **given)
+        changes["ultimate"] = ultimate or None  # the one field for which None is a change
+    change.print_changed(connect().set_policy(name, **changes, **asdict(change)))

@@ -1,4 +1,4 @@
-"""`demur ensembles`."""
+"""The commands of `demur ensembles`, which change the ensembles of a live model."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -6,7 +6,14 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from demur.app.cli.admin.service_options import Change, Fresh, Name, OwnRate, Rows, connect, listed
+from demur.app.cli.admin.service_options import (
+    ChangeOptions,
+    Fresh,
+    Name,
+    Rows,
+    connect,
+    split_commas,
+)
 from demur.app.cli.shared_options import InputOptions, Target, grouped
 
 commands = typer.Typer(help="Add, replace, remove and rank ensembles.", no_args_is_help=True)
@@ -16,22 +23,31 @@ Ensemble = Annotated[str, typer.Argument(help="The ensemble's name.")]
 
 @dataclass(frozen=True)
 class EnsembleOptions:
+    """How an ensemble is to join, whether it comes from files or from another server."""
+
     target: Target = None
     rank: Annotated[
         int | None, typer.Option(min=1, help="1 is first. By default last, or as it was.")
     ] = None
-    ensemble_reject_rate: OwnRate = None
+    ensemble_reject_rate: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="The share that one ensemble rejects by CONF."),
+    ] = None
     fresh: Fresh = False
     columns: Annotated[str | None, typer.Option(help="What it reads, in its order: a,b,c.")] = None
     classes: Annotated[str | None, typer.Option(help="The classes, in its order: bad,good.")] = None
     output: Annotated[str | None, typer.Option(help="The output with the probabilities.")] = None
 
-    def fields(self) -> dict[str, Any]:
-        return asdict(self) | {"columns": listed(self.columns), "classes": listed(self.classes)}
+    def as_keywords(self) -> dict[str, Any]:
+        """Return the options as the client takes them, with the columns and classes as lists."""
+        lists = {"columns": split_commas(self.columns), "classes": split_commas(self.classes)}
+        return asdict(self) | lists
 
 
 @dataclass(frozen=True)
 class RemoteOptions:
+    """How the service is to ask another server."""
+
     protocol: Literal["demur", "oip"] = "demur"
     timeout: Annotated[float, typer.Option(help="Seconds for each exchange.")] = 2.0
     key_env: Annotated[
@@ -50,12 +66,12 @@ def add(
     *,
     rows: Rows = None,
     settings: EnsembleOptions,
-    change: Change,
+    change: ChangeOptions,
     reading: InputOptions,
 ) -> None:
     """Add an ensemble, or replace the one of that name. Nothing is retrained."""
-    options = settings.fields() | asdict(reading)
-    change.make(connect().add_ensemble, name, ensemble, files, rows, **options)
+    options = settings.as_keywords() | asdict(change) | asdict(reading)
+    change.print_added(connect().add_ensemble(name, ensemble, files, rows, **options))
 
 
 @commands.command()
@@ -68,19 +84,19 @@ def add_remote(
     rows: Annotated[Path, typer.Option(help="Rows to set its threshold on. They are sent to it.")],
     remote: RemoteOptions,
     settings: EnsembleOptions,
-    change: Change,
+    change: ChangeOptions,
     reading: InputOptions,
 ) -> None:
     """Add another server's model. Its host must be in the service's DEMUR_REMOTE_HOSTS."""
-    options = asdict(remote) | settings.fields() | asdict(reading)
-    change.make(connect().add_remote, name, ensemble, url, model, rows, **options)
+    options = asdict(remote) | settings.as_keywords() | asdict(change) | asdict(reading)
+    change.print_added(connect().add_remote(name, ensemble, url, model, rows, **options))
 
 
 @commands.command()
 @grouped
-def remove(name: Name, ensemble: Ensemble, change: Change) -> None:
+def remove(name: Name, ensemble: Ensemble, change: ChangeOptions) -> None:
     """Remove an ensemble."""
-    change.make(connect().remove_ensemble, name, ensemble)
+    change.print_changed(connect().remove_ensemble(name, ensemble, **asdict(change)))
 
 
 @commands.command()
@@ -89,7 +105,7 @@ def rank(
     name: Name,
     ensemble: Ensemble,
     rank: Annotated[int, typer.Argument(min=1, help="1 is first.")],
-    change: Change,
+    change: ChangeOptions,
 ) -> None:
     """Move an ensemble to another rank."""
-    change.make(connect().set_rank, name, ensemble, rank)
+    change.print_changed(connect().set_rank(name, ensemble, rank, **asdict(change)))

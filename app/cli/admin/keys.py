@@ -1,4 +1,4 @@
-"""`demur keys`."""
+"""The commands of `demur keys`, which list, make and revoke keys."""
 
 from typing import Literal
 
@@ -11,7 +11,8 @@ commands = typer.Typer(help="List, make and revoke keys.")
 
 
 @commands.callback(invoke_without_command=True)
-def _by_default(context: typer.Context) -> None:
+def _list_by_default(context: typer.Context) -> None:
+    """List the keys if no subcommand is named."""
     if context.invoked_subcommand is None:
         list_keys()
 
@@ -19,8 +20,11 @@ def _by_default(context: typer.Context) -> None:
 @commands.command("list")
 def list_keys() -> None:
     """List the keys' names and scopes."""
-    rows = [(key["name"], key["scope"], key["created_at"]) for key in connect().list_keys()]
-    table(("name", "scope", "made"), rows)
+    from demur.app.cli.admin.replies import parse_reply
+    from demur.app.schemas.keys import KeyList
+
+    keys = parse_reply(KeyList, {"keys": connect().list_keys()}).keys
+    table(("name", "scope", "made"), [(key.name, key.scope, key.created_at) for key in keys])
 
 
 @commands.command()

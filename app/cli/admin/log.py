@@ -1,4 +1,4 @@
-"""`demur log`: a model's decision log."""
+"""The commands of `demur log`, which set up and export a model's decision log."""
 
 from pathlib import Path
 from typing import Annotated
@@ -26,9 +26,17 @@ def on(
     max_mb: float | None = None,
 ) -> None:
     """Start giving each prediction a decision_id. Settings that are left out stay as they are."""
-    kept = {"key": key, "audit_rate": audit_rate, "store_rows": store_rows}
-    limits = {"max_rows": max_rows, "max_mb": max_mb, "retention_days": retention_days}
-    as_json(connect().log(name, enabled=True, **kept, **limits))
+    state = connect().log(
+        name,
+        enabled=True,
+        key=key,
+        audit_rate=audit_rate,
+        store_rows=store_rows,
+        max_rows=max_rows,
+        max_mb=max_mb,
+        retention_days=retention_days,
+    )
+    as_json(state)
 
 
 @commands.command()

@@ -1,4 +1,4 @@
-"""`demur reviews`: the review queue from a shell."""
+"""The commands of `demur reviews`, which set up and work the review queue."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -21,8 +21,10 @@ def on(
     retention_days: float | None = None,
 ) -> None:
     """Start storing the rows that a model rejects."""
-    limits = {"max_rows": max_rows, "max_mb": max_mb, "retention_days": retention_days}
-    as_json(connect().queue(name, enabled=True, **limits))
+    state = connect().queue(
+        name, enabled=True, max_rows=max_rows, max_mb=max_mb, retention_days=retention_days
+    )
+    as_json(state)
 
 
 @commands.command()
@@ -46,21 +48,24 @@ def list_reviews(
     search: Annotated[str | None, typer.Option(help="Only rows with this key or id.")] = None,
 ) -> None:
     """List pending rows, costliest first, or reviewed ones, latest first."""
-    page = connect().reviews(name, status, limit, offset, search)
+    from demur.app.cli.admin.replies import parse_reply
+    from demur.app.schemas.reviews import ReviewPage
+
+    page = parse_reply(ReviewPage, connect().reviews(name, status, limit, offset, search))
     rows = [
         (
-            r["review_id"],
-            r["model"],
-            r["version"],
-            r.get("key"),
-            "audit" if r.get("audit") else "rejected",
-            r["queued_at"],
-            (r["verdict"] or {}).get("label"),
+            review.review_id,
+            review.model,
+            review.version,
+            review.key,
+            "audit" if review.audit else "rejected",
+            review.queued_at,
+            review.verdict.label if review.verdict else None,
         )
-        for r in page["reviews"]
+        for review in page.reviews
     ]
     table(("id", "model", "version", "key", "why", "queued", "verdict"), rows)
-    typer.echo(f"{len(rows):,} of {page['total']:,} {status}")
+    typer.echo(f"{len(rows):,} of {page.total:,} {status}")
 
 
 @commands.command()

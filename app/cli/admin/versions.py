@@ -1,35 +1,32 @@
-"""Models, their versions and their aliases."""
+"""The commands that list, store, compare and delete versions, and that move aliases."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from demur.app.cli.admin.service_options import PANEL, Activate, Name, connect
+from demur.app.cli.admin.service_options import (
+    PANEL,
+    Activate,
+    AsJson,
+    Name,
+    Version,
+    connect,
+    resolve_version,
+)
 from demur.app.cli.shared_options import InputOptions, Target, grouped
 from demur.app.cli.terminal import as_json
 from demur.app.registry.names import split_reference
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
-if TYPE_CHECKING:
-    from demur.app.client import Client
-
 commands = typer.Typer()
 
-Version = Annotated[str, typer.Argument(help="Such as credit, credit@staging or credit@3.")]
 Alias = Annotated[str, typer.Option(help="The alias to move.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Go live even with other columns or another task.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the whole reply, as JSON.")]
-
-
-def resolved(client: "Client", model: str) -> tuple[str, int]:
-    """A number is taken as it is, so that a version which no longer loads can be deleted."""
-    name, selector = split_reference(model)
-    return name, int(selector) if selector.isdecimal() else client.describe(model)["version"]
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -41,10 +38,12 @@ def push(
     force: Force = False,
 ) -> None:
     """Register a file as a model's next version."""
-    from demur.app.cli.admin.replies import print_change
+    from demur.app.cli.admin.model_output import print_change
+    from demur.app.cli.admin.replies import parse_reply
+    from demur.app.schemas.models import ModelDescription
 
     reply = connect().push(name or file.stem, file, base=alias, activate=activate, force=force)
-    print_change(reply, alias, activate)
+    print_change(parse_reply(ModelDescription, reply), alias, activate)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -53,12 +52,17 @@ def models(
     json: AsJson = False,
 ) -> None:
     """List the models, or describe one."""
-    from demur.app.cli.admin.replies import print_model, print_models
+    from demur.app.cli.admin.model_output import print_model, print_models
+    from demur.app.cli.admin.replies import parse_reply
+    from demur.app.schemas.models import ModelDescription, ModelList
 
-    if model:
-        (as_json if json else print_model)(connect().describe(model))
+    client = connect()
+    if json:
+        as_json(client.describe(model) if model else client.models())
+    elif model:
+        print_model(parse_reply(ModelDescription, client.describe(model)))
     else:
-        (as_json if json else print_models)(connect().models())
+        print_models(parse_reply(ModelList, {"models": client.models()}))
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -70,13 +74,17 @@ def versions(
     json: AsJson = False,
 ) -> None:
     """Show who changed what, and when."""
-    from demur.app.cli.admin.replies import print_history
+    from demur.app.cli.admin.model_output import print_history
+    from demur.app.cli.admin.replies import parse_reply
+    from demur.app.schemas.versions import History
 
     reply = connect().versions(name)
     if json:
         as_json(reply)
+    elif history:
+        print_history(parse_reply(History, reply).history)
     else:
-        print_history(reply["history" if history else "versions"])
+        print_history(parse_reply(History, reply).versions)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -96,26 +104,34 @@ def compare(
     reading: InputOptions,
 ) -> None:
     """Compare two versions on the same rows: where they differ, and which is better."""
-    from demur.app.cli.admin import replies
+    from demur.app.cli.admin.comparison_output import print_comparison
+    from demur.app.cli.admin.replies import parse_reply
     from demur.app.client.comparison import as_columns
+    from demur.app.schemas.comparison import RowComparison
+    from demur.app.schemas.monitor import Comparison, ShadowComparison
     from demur.app.tables.writing import safe_csv
 
     if output and not file:
         raise OptionError("--output lists the rows of a file that differ. Give the file.")
     if output and file and output.exists() and output.samefile(file):
         raise OptionError(f"--output would overwrite {file}. Choose another name.")
-    result = connect().compare(first, second, file, target=target, **asdict(reading))
-    if output:
+    reply = connect().compare(first, second, file, target=target, **asdict(reading))
+    reply_type: type[Comparison] = RowComparison if file else ShadowComparison
+    comparison = parse_reply(reply_type, reply)
+    if output and isinstance(comparison, RowComparison):
         with write_whole(output) as draft:
-            draft.write_bytes(safe_csv(as_columns(result["differences"])))
-    (as_json if json else replies.print_comparison)(result)
+            draft.write_bytes(safe_csv(as_columns(comparison.differences)))
+    if json:
+        as_json(reply)
+    else:
+        print_comparison(comparison)
 
 
 @commands.command(rich_help_panel=PANEL)
 def promote(model: Version, alias: Alias = "live", force: Force = False) -> None:
     """Point an alias at a version."""
     client = connect()
-    name, number = resolved(client, model)
+    name, number = resolve_version(client, model)
     client.set_alias(name, alias, number, force=force)
     typer.echo(f"{name}@{number} is now {alias}.")
 
@@ -142,7 +158,7 @@ def export(
 ) -> None:
     """Save a version as a .demur file."""
     client = connect()
-    name, number = resolved(client, model)
+    name, number = resolve_version(client, model)
     path = output or Path(f"{name}-{number}.demur")
     client.export(name, number, path)
     typer.echo(f"Wrote {name}@{number} to {path}.", err=True)

@@ -1,0 +1,65 @@
+"""Print the monitor's report, and what became of some outcomes."""
+
+from demur.app.cli.terminal import say, table
+from demur.app.formatting import percent, span
+from demur.app.schemas.decisions import RecordedOutcomes
+from demur.app.schemas.monitor import MonitorReport, RuleReport
+from demur.app.serving.wording import monitored_figures
+from demur.core.deciding.rule import GROUPS
+
+_SHOWN = 10  # unknown ids or drifted columns; --json has the rest
+
+
+def print_outcomes(counts: RecordedOutcomes) -> None:
+    """Print how many outcomes had each effect, and the first ids that were unknown."""
+    effects = {
+        "recorded": counts.recorded,
+        "corrected": counts.corrected,
+        "known already": counts.unchanged,
+        "repeated in the file": counts.repeated,
+        "without a label": counts.without_label,
+        "for no decision that is held": counts.unknown,
+    }
+    summary = ", ".join(f"{count:,} {words}" for words, count in effects.items() if count)
+    say([f"Outcomes: {summary}."])
+    say(f"  unknown: {unknown_id}" for unknown_id in counts.unknown_ids[:_SHOWN])
+
+
+def print_report(report: MonitorReport) -> None:
+    """Print a version's status, the figures of each rule that has made decisions, and its drift."""
+    say([f"{report.model}@{report.version}: {report.status}", *report.notes])
+    for rule_name, rule in report.rules.items():
+        if rule_name == report.rule or rule.reject_rate.rows:
+            say([""])
+            _print_rule(rule, "for groups" if rule_name == GROUPS else "", report)
+    _print_drift(report)
+
+
+def _print_rule(rule: RuleReport, heading: str, report: MonitorReport) -> None:
+    """Print a table of one rule's figures beside their promises, and its share of outcomes."""
+    rows = []
+    for figure in monitored_figures(rule, report.task):
+        observed, show = figure.observed, figure.show
+        ends = span((observed.lower, observed.upper), show) if observed.rows else ""
+        estimate = f"{show(observed.estimate)} {ends}"
+        rows.append(
+            (figure.words, estimate, show(figure.promised), f"{observed.rows:,}", figure.status)
+        )
+    table((heading, "found (95% range)", "promised", "rows", "status"), rows)
+    counts = rule.decisions
+    if counts.logged:
+        say(["", f"{percent(counts.share)} of {counts.logged:,} decisions have an outcome."])
+
+
+def _print_drift(report: MonitorReport) -> None:
+    """Print how many columns have drifted, and a table of those that have drifted most."""
+    window = report.drift_window
+    drifted = [column for column in report.drift if column.drifted]
+    how_many = f"{len(drifted)} of {len(report.drift):,} columns" if drifted else "none"
+    say([window.note or f"Drift in the latest {window.rows:,} rows: {how_many}."])
+    if drifted:
+        rows = [
+            (column.column, f"{column.distance:.2f}", column.shift, percent(column.missing))
+            for column in drifted[:_SHOWN]
+        ]
+        table(("column", "distance", "values are", "missing"), rows)

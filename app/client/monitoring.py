@@ -1,0 +1,195 @@
+"""The client's methods for the decision log, the monitor, the shadow and the service's health."""
+
+from pathlib import Path
+from typing import Any
+
+from demur.app.client.payloads import as_query, as_rows, file_body, is_path
+from demur.app.client.transport import (
+    FilePath,
+    Json,
+    ServiceError,
+    Transport,
+    admin_route,
+    request_body,
+    route,
+    without_none,
+)
+from demur.app.schemas.decisions import LogChange
+from demur.app.schemas.versions import VersionChoice
+
+
+class MonitoringMethods(Transport):
+    """The part of `Client` that watches a model in production."""
+
+    def log(self, name: str, **settings: Any) -> Json:
+        """Show a model's decision log, after changing any of its settings.
+
+        Parameters
+        ----------
+        name : str
+            The model's name.
+        **settings
+            `enabled`, to log decisions; `key`, a column to keep with each, or "" for none;
+            `audit_rate`, the share of accepted rows to review too; `store_rows`; the caps
+            `max_rows` and `max_mb`; and `retention_days`. Those left out stay as they are.
+
+        Returns
+        -------
+        dict
+            The settings, and how many `decisions` are held.
+
+        Examples
+        --------
+        >>> client.log("credit", enabled=True, key="application")["decisions"]  # doctest: +SKIP
+        0
+        """
+        return self._settings(admin_route(name, "log"), LogChange, settings)
+
+    def export_log(
+        self, name: str, path: FilePath, *, labelled: bool = False, days: float | None = None
+    ) -> None:
+        """Save the logged decisions, with their outcomes and any stored rows.
+
+        Parameters
+        ----------
+        name : str
+            The model's name.
+        path : str or path
+            The file to write. It is Parquet if it ends in .parquet or .pq, and otherwise CSV.
+        labelled : bool, default=False
+            Whether to write only rows and their outcomes, as a file to train or calibrate on.
+        days : float, optional
+            How many of the latest days to write. By default, all that are held.
+
+        Examples
+        --------
+        >>> client.export_log("credit", "recent.csv", labelled=True, days=30)  # doctest: +SKIP
+        """
+        file_format = "parquet" if Path(path).suffix.lower() in (".parquet", ".pq") else "csv"
+        query = without_none({"format": file_format, "labelled": labelled, "days": days})
+        self._download(admin_route(name, "log", "export"), path, params=query)
+
+    def outcomes(self, name: str, outcomes: Any, **options: Any) -> Json:
+        """Tell the service what became of logged decisions.
+
+        Parameters
+        ----------
+        name : str
+            The model's name.
+        outcomes : list of dict, data frame or path
+            Each outcome has a `label`, and the `decision_id` or the `key` of its decision.
+        **options
+            For a file: `target` to name its column of labels, and file options.
+
+        Returns
+        -------
+        dict
+            How many were `recorded`, `corrected`, `unchanged`, `repeated`, `without_label` and
+            `unknown`, with the first `unknown_ids`.
+
+        Examples
+        --------
+        >>> client.outcomes("credit", [{"key": "A-17", "label": "bad"}])  # doctest: +SKIP
+        """
+        if is_path(outcomes):
+            body = file_body(outcomes)
+        else:
+            body = {"json": {"outcomes": as_rows(outcomes)}}
+        path = route("v1", "models", name, "outcomes")
+        return self._json("POST", path, params=as_query(options), **body)
+
+    def monitor(self, model: str) -> Json:
+        """Show whether a version keeps its promise, and whether its input has drifted.
+
+        Parameters
+        ----------
+        model : str
+            A name, name@alias or name@version.
+
+        Returns
+        -------
+        dict
+            The `status`, which is "holding", "broken" or "unknown", with `notes` that say why,
+            the observed and the promised figures, and each column's `drift`.
+
+        Examples
+        --------
+        >>> client.monitor("credit")["status"]  # doctest: +SKIP
+        'holding'
+        """
+        return self._json("GET", route("v1", "models", model, "monitor"))
+
+    def set_shadow(self, name: str, version: int) -> Json:
+        """Let a version score the live one's traffic without answering. `compare` has the result.
+
+        Parameters
+        ----------
+        name : str
+            The model's name.
+        version : int
+            The number of a version that is not live.
+
+        Returns
+        -------
+        dict
+            The `model`, the `alias` "shadow" and its `version`.
+
+        Examples
+        --------
+        >>> client.set_shadow("credit", 4)  # doctest: +SKIP
+        {'model': 'credit', 'alias': 'shadow', 'version': 4}
+        """
+        body = request_body(VersionChoice, version=version)
+        return self._json("PUT", admin_route(name, "shadow"), json=body)
+
+    def delete_shadow(self, name: str) -> Json:
+        """Stop a model's shadow. Its results stay.
+
+        Parameters
+        ----------
+        name : str
+            The model's name.
+
+        Returns
+        -------
+        dict
+            The `model`, and the alias that was `deleted`.
+
+        Examples
+        --------
+        >>> client.delete_shadow("credit")  # doctest: +SKIP
+        {'model': 'credit', 'deleted': 'shadow'}
+        """
+        return self._json("DELETE", admin_route(name, "shadow"))
+
+    def ready(self) -> bool:
+        """Say whether the service can answer predictions. This needs no key.
+
+        Returns
+        -------
+        bool
+            False if it cannot be reached, where other methods would raise an error.
+
+        Examples
+        --------
+        >>> client.ready()  # doctest: +SKIP
+        True
+        """
+        try:
+            return bool(self._json("GET", "/health/ready")["ready"])
+        except ServiceError:
+            return False
+
+    def metrics(self) -> str:
+        """Fetch the service's metrics.
+
+        Returns
+        -------
+        str
+            The metrics in Prometheus's text format.
+
+        Examples
+        --------
+        >>> print(client.metrics())  # doctest: +SKIP
+        """
+        return self.request("GET", "/metrics").text
