@@ -1,4 +1,7 @@
-"""Backups. A backup is a SQLite registry in one file, whichever engine it came from."""
+"""Backing up a registry, and restoring it.
+
+A backup is a SQLite registry in one file, whichever engine it came from.
+"""
 
 import shutil
 import tempfile
@@ -9,31 +12,31 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from demur.app.errors import ConflictError, NotFoundError, UnavailableError
+from demur.app.errors import NotFoundError, UnavailableError
 from demur.app.registry import tables as t
-from demur.app.registry.bulk import insert_many, upsert
-from demur.app.registry.database import Database, formats, spare_copy
-from demur.app.registry.queues import PENDING
+from demur.app.registry.copying import check_same_registry, replace_tables, restore_tables
+from demur.app.registry.database import Database, formats, spare_copy_path
 from demur.app.registry.versions import Edit, Registry, record_event
 from demur.app.settings import Settings
 from demur.core.errors import OptionError
 from demur.core.files import write_whole
 
-# A restore keeps these, so that no version number is reused and no sign-out is undone.
-_KEPT = (t.state, t.models, t.events, t.sign_ins, t.claims)
-# It merges these, so that every id that was handed out still answers, and no erased row comes back.
-_LOGGED = (t.logged_versions, t.decisions, t.tallies, t.sequences, t.windows)
-_MERGED = (t.queues, t.logs, t.reviews, t.audits, *_LOGGED)
+_SQLITE_HEADER = b"SQLite format 3\0"  # how every SQLite file starts
 
 
 class Restored(NamedTuple):
-    versions: int
+    """What a restore did."""
+
+    versions: int  # how many the backup holds
     keys: bool  # whether the backup's keys replaced the registry's
-    previous: Path | None  # a copy of what was there before
+    previous: Path | None  # a copy of the registry as it was, unless it was unused
 
 
 def back_up(settings: Settings, path: Path) -> int:
-    """Returns the number of versions. `path` is replaced only by a backup that would restore."""
+    """Write a backup of the registry to `path`, and return the number of versions in it.
+
+    An earlier backup at `path` is replaced only once the new one has passed a restore's checks.
+    """
     if isinstance(settings.url, Path) and not settings.url.is_file():
         raise NotFoundError(f"There is no registry in {settings.data_dir}. Give its --data-dir.")
     with closing(Database(settings.url)) as database:
@@ -41,78 +44,89 @@ def back_up(settings: Settings, path: Path) -> int:
             raise OptionError(f"{path} exists, and is no earlier backup. Name another file.")
         with write_whole(path) as draft:
             _export(database, draft)
-            with _opened(draft, path) as copy:
-                return len(Registry(copy).index()[1])
+            with _checked_copy(draft, shown_as=path) as copy:
+                return len(Registry(copy).index().versions)
 
 
 def restore(settings: Settings, path: Path, keys: bool = False) -> Restored:
-    """One transaction, which running workers follow like any other change.
+    """Restore the backup at `path`, after saving a copy of the registry as it is.
 
-    A registry in use keeps its own keys unless `keys` is set, so that a revoked one stays revoked.
+    It is one transaction, which running workers follow like any other change. A registry in use
+    keeps its API keys unless `keys` is set, so that a revoked one stays revoked.
     """
     path.open("rb").close()  # SQLite would make a missing file
-    with _opened(path, path) as backup, closing(Database(settings.url)) as database:
+    with _checked_copy(path, shown_as=path) as backup, closing(Database(settings.url)) as database:
         database.migrate()
         with backup.reading() as source, database.reading() as target:
-            _check_numbers(source, target)
-        # Before the transaction, which would hold everything up while a long log is copied.
-        revision, previous = database.revision(), None
+            check_same_registry(source, target)
+
+        # Saved before the transaction, which would hold everything up while a long log is copied.
+        revision = database.revision()
+        previous = None
         if revision:
-            _export(database, previous := spare_copy(settings.data_dir, "before-restore"))
+            previous = spare_copy_path(settings.data_dir, "before-restore")
+            _export(database, previous)
+
         with backup.reading() as source, database.changing() as target:
+            # This transaction counts as one revision. Any more means that the copy is out of date.
             if target.scalar(sa.select(t.state.c.revision)) != revision + 1:
-                _check_numbers(source, target)
-                previous = previous or spare_copy(settings.data_dir, "before-restore")
+                check_same_registry(source, target)
+                previous = previous or spare_copy_path(settings.data_dir, "before-restore")
                 _export(database, previous)
-            keys = keys or previous is None
-            kept = (*_KEPT, *_MERGED, *[t.keys] * (not keys))
-            _merge_history(source, target)
-            _replace(source, target, [one for one in t.metadata.sorted_tables if one not in kept])
-            _merge_traffic(source, target)
+            replace_keys = keys or previous is None
+            restore_tables(source, target, replace_keys)
             _record_restore(target, path)
-        return Restored(len(Registry(backup).index()[1]), keys, previous)
+        return Restored(len(Registry(backup).index().versions), replace_keys, previous)
 
 
 def _is_replaceable(path: Path, database: Database) -> bool:
+    """Return whether `path` is an empty file, or a SQLite file other than the registry itself."""
     if not path.is_file() or (database.path and database.path.samefile(path)):
         return False
     with path.open("rb") as file:
-        return file.read(16) in (b"", b"SQLite format 3\0")
+        return file.read(len(_SQLITE_HEADER)) in (b"", _SQLITE_HEADER)
 
 
 def _export(database: Database, path: Path) -> None:
+    """Write the whole registry to a SQLite file. From PostgreSQL it is copied table by table."""
     if database.path:
         database.copy_to(path)
         return
-    if (found := database.format()) != formats()[0]:
+    stored_format = database.format()
+    if stored_format != formats()[0]:
+        contents = f"format {stored_format}" if stored_format else "no registry"
         raise UnavailableError(
-            f"The database holds {f'format {found}' if found else 'no registry'}, and this demur "
+            f"The database holds {contents}, and this demur "
             f"writes format {formats()[0]}. Back it up with the release that serves it, or pg_dump."
         )
     with write_whole(path) as draft, closing(Database(draft)) as copy:
         copy.migrate()
         with database.reading() as source, copy.transaction(write=True) as target:
-            _replace(source, target, t.metadata.sorted_tables)
+            replace_tables(source, target, t.metadata.sorted_tables)
 
 
 @contextmanager
-def _opened(path: Path, name: Path) -> Iterator[Database]:
-    """A checked copy in today's format. The file itself is only read."""
-    with (
-        tempfile.TemporaryDirectory(prefix="demur-backup-") as folder,
-        closing(Database(Path(shutil.copyfile(path, Path(folder, "copy.db"))))) as copy,
-    ):
-        try:
-            _check(copy)
-        except UnavailableError as error:
-            # A driver's error comes with advice meant for a registry in use.
-            cause = getattr(error.__cause__, "orig", None)
-            reason = f"{cause}." if cause else error
-            raise OptionError(f"{name} is not a usable backup: {reason}") from error
-        yield copy
+def _checked_copy(path: Path, shown_as: Path) -> Iterator[Database]:
+    """Yield a temporary copy of a backup, checked and migrated to the newest format.
+
+    The file itself is only read. An error calls it `shown_as`.
+    """
+    with tempfile.TemporaryDirectory(prefix="demur-backup-") as folder:
+        copy_path = Path(folder, "copy.db")
+        shutil.copyfile(path, copy_path)
+        with closing(Database(copy_path)) as copy:
+            try:
+                _check_and_migrate(copy)
+            except UnavailableError as error:
+                # Quote the driver alone, since our advice is meant for a registry in use.
+                driver_error = getattr(error.__cause__, "orig", None)
+                reason = f"{driver_error}." if driver_error else error
+                raise OptionError(f"{shown_as} is not a usable backup: {reason}") from error
+            yield copy
 
 
-def _check(copy: Database) -> None:
+def _check_and_migrate(copy: Database) -> None:
+    """Migrate a backup's copy. Refuse it if it is damaged, or an aliased version does not load."""
     if copy.format() is None:
         raise UnavailableError("It holds no registry.")
     with copy.reading() as connection:
@@ -120,88 +134,13 @@ def _check(copy: Database) -> None:
             raise UnavailableError("It fails SQLite's integrity check.")
     copy.migrate()
     registry = Registry(copy)
-    for name, number in {(name, n) for (name, _), n in registry.index()[0].items()}:
+    aliased = {(name, number) for (name, _), number in registry.index().aliases.items()}
+    for name, number in aliased:
         registry.load(name, str(number))
 
 
-def _check_numbers(source: sa.Connection, target: sa.Connection) -> None:
-    """Workers and clients take a version's number to mean one model for good."""
-    made = sa.select(t.events.c.model, t.events.c.version, t.events.c.digest).where(
-        t.events.c.digest.is_not(None)
-    )
-    ours = {(name, number): digest for name, number, digest in target.execute(made)}
-    for name, number, digest in source.execute(made):
-        if ours.get((name, number), digest) != digest:
-            raise ConflictError(
-                f"The backup is of another registry: its version {number} of {name!r} is not the "
-                "one here. Restore it into an empty data folder or database."
-            )
-
-
-def _merge_history(source: sa.Connection, target: sa.Connection) -> None:
-    ours = {row.name: row.last_version for row in target.execute(sa.select(t.models))}
-    for name, last in source.execute(sa.select(t.models)):
-        if name not in ours:
-            target.execute(t.models.insert(), {"name": name, "last_version": last})
-        elif last > ours[name]:
-            target.execute(t.models.update().filter_by(name=name), {"last_version": last})
-    events = sa.select(*(c for c in t.events.c if c.name != "id")).order_by(t.events.c.id)
-    known = set(target.execute(events))
-    if new := [row._asdict() for row in source.execute(events) if row not in known]:
-        target.execute(t.events.insert(), new)
-
-
-def _merge_traffic(source: sa.Connection, target: sa.Connection) -> None:
-    """The settings are the backup's. Of a version's two logs, the one that changed later stays."""
-    for table in (t.queues, t.logs):
-        target.execute(table.update().values(enabled=False))
-        _copy(source, target, table, replacing=sa.true())
-    _copy(source, target, t.reviews, replacing=t.reviews.c.status == PENDING)
-    _copy(source, target, t.audits)
-    v = t.logged_versions.c
-    changes = sa.select(v.model, v.version, v.changed_at).order_by(v.model, v.version)
-    theirs = {(model, version): at for model, version, at in source.execute(changes)}
-    ours = {(m, version): at for m, version, at in target.execute(changes.with_for_update())}
-    older = [version for version, at in ours.items() if at < theirs.get(version, 0)]
-    for table in _LOGGED:
-        version = sa.tuple_(table.c.model, table.c.version)
-        if older:
-            target.execute(table.delete().where(version.in_(older)))
-        _copy(source, target, table, version.not_in(sorted(ours.keys() - older)))
-
-
-def _copy(
-    source: sa.Connection,
-    target: sa.Connection,
-    table: sa.Table,
-    *which: sa.ColumnElement[bool],
-    replacing: sa.ColumnElement[bool] | None = None,
-) -> None:
-    """Rows that the target has already stay as they are, except those that it is `replacing`."""
-    query = sa.select(table).where(*which)
-    query = query.execution_options(yield_per=1 if table is t.blobs else 1000)
-    columns = [c.name for c in table.c if not c.primary_key and replacing is not None]
-    for rows in source.execute(query).partitions():
-        if table is t.decisions:
-            insert_many(target, table, table.c.keys(), list(map(tuple, rows)))
-        else:
-            upsert(target, table, [row._asdict() for row in rows], columns, where=replacing)
-
-
-def _replace(source: sa.Connection, target: sa.Connection, tables: list[sa.Table]) -> None:
-    for table in reversed(tables):
-        target.execute(table.delete())
-    for table in tables:
-        _copy(source, target, table)
-        serial = table.autoincrement_column
-        if serial is not None and target.dialect.name == "postgresql":
-            sequence = sa.func.pg_get_serial_sequence(table.name, serial.name)
-            # Only forwards, since a rollback does not undo this.
-            highest = sa.func.greatest(sa.func.max(serial), sa.func.nextval(sequence))
-            target.execute(sa.select(sa.func.setval(sequence, highest)))
-
-
 def _record_restore(target: sa.Connection, path: Path) -> None:
+    """Note the restore in each model's history, under its newest version."""
     newest = sa.select(t.versions.c.model, sa.func.max(t.versions.c.number))
     for name, number in target.execute(newest.group_by(t.versions.c.model)).all():
         record_event(target, name, number, Edit("demur restore", f"restored from {path.name!r}"))

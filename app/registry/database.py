@@ -1,4 +1,7 @@
-"""Transactions and migrations."""
+"""The registry's database: its transactions, and its migrations.
+
+A registry's *format* is the id of the last Alembic migration that was run on it.
+"""
 
 import sqlite3
 from collections.abc import Iterator
@@ -13,34 +16,46 @@ import sqlalchemy as sa
 
 from demur.app.errors import UnavailableError
 from demur.app.registry import tables
-from demur.app.registry.engines import advice, connect, private_file
+from demur.app.registry.engines import connect, ensure_private_file, explain_error
 from demur.app.registry.version_table import claim_version_table, version_table
 from demur.core.files import write_whole
 
-_MIGRATION_LOCK = 0x64656D7572
+_MIGRATION_LOCK = 0x64656D7572  # "demur" in ASCII, as the id of a PostgreSQL advisory lock
 
 
 class Database:
-    def __init__(self, place: str | Path) -> None:
-        self.engine, self.path = connect(place)
+    """A SQLite or PostgreSQL database, given by its URL or by the path of a SQLite file.
+
+    `path` is the SQLite file, and is None for PostgreSQL.
+    """
+
+    def __init__(self, location: str | Path) -> None:
+        self.engine, self.path = connect(location)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """A read-only transaction that sees one consistent state."""
+        """Open a read-only transaction that sees one consistent state."""
         options = {} if self.path else {"isolation_level": "REPEATABLE READ"}
         with self.transaction(**options) as connection:
             yield connection
 
     @contextmanager
     def changing(self) -> Iterator[sa.Connection]:
-        """A write that makes the workers refresh their caches. Such writes run one at a time."""
+        """Open a write that raises the revision, which makes the workers refresh their caches.
+
+        Such writes run one at a time, since each begins by updating the same row.
+        """
         with self.transaction(write=True) as connection:
             connection.execute(tables.state.update().values(revision=tables.state.c.revision + 1))
             yield connection
 
     @contextmanager
     def transaction(self, **options: Any) -> Iterator[sa.Connection]:
-        """Pass `write=True` to write."""
+        """Open a transaction, which commits unless its block raises. Pass `write=True` to write.
+
+        `options` are SQLAlchemy's execution options. A failure of the database becomes an
+        `UnavailableError`, but a broken constraint is raised as it is.
+        """
         try:
             with (
                 self.engine.connect().execution_options(**options) as connection,
@@ -50,22 +65,27 @@ class Database:
         except sa.exc.IntegrityError:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            raise UnavailableError(advice(error)) from error
+            raise UnavailableError(explain_error(error)) from error
 
     def revision(self) -> int:
+        """Return how many `changing` transactions have been committed."""
         with self.transaction() as connection:
             return int(connection.execute(sa.select(tables.state.c.revision)).scalar_one())
 
     def format(self) -> str | None:
-        """The last migration that was run; None if there are no tables yet."""
+        """Return the registry's format, or None if there are no tables yet."""
         with self.reading() as connection:
             return _format_of(connection)
 
     def migrate(self) -> None:
-        """Bring the tables up to date, in one transaction that other starters wait for."""
+        """Bring the tables up to date, in one transaction that other starting processes wait for.
+
+        A SQLite registry is first copied into the folder `backups`.
+        """
         from alembic import command
 
-        if self.format() == formats()[0]:  # without a write, which a full disk would refuse
+        newest = formats()[0]
+        if self.format() == newest:  # checked without a write, which a full disk would refuse
             return
         with self.transaction(write=True, migrating=True) as connection:
             if not self.path:
@@ -73,17 +93,17 @@ class Database:
             current = _format_of(connection)
             if not self.path:
                 claim_version_table(connection, current)
-            elif current not in (None, formats()[0]):
-                self.copy_to(spare_copy(self.path.parent, f"format-{current}"))
+            elif current not in (None, newest):
+                self.copy_to(spare_copy_path(self.path.parent, f"format-{current}"))
             command.upgrade(_alembic(connection), "head")
 
     def copy_to(self, path: Path) -> None:
-        """A SQLite registry as it stands between two transactions."""
+        """Copy a SQLite registry to `path`, as it stands between two transactions."""
         try:
             with (
                 write_whole(path) as draft,
                 self.reading() as connection,
-                closing(sqlite3.connect(private_file(draft))) as copy,
+                closing(sqlite3.connect(ensure_private_file(draft))) as copy,
             ):
                 _format_of(connection)  # takes the lock, for which `backup` would wait for ever
                 cast(sqlite3.Connection, connection.connection.driver_connection).backup(copy)
@@ -93,27 +113,32 @@ class Database:
             ) from error
 
     def close(self) -> None:
+        """Close the pooled connections."""
         self.engine.dispose()
 
 
 def _alembic(connection: sa.Connection | None = None) -> Any:
+    """Return Alembic's configuration. Without a connection, it can only list the migrations."""
     from alembic.config import Config
 
-    table = connection and version_table(connection)
-    settings = Config(attributes={"connection": connection, "version_table": table})
-    settings.set_main_option("script_location", str(files("demur.migrations")).replace("%", "%%"))
-    return settings
+    table = None if connection is None else version_table(connection)
+    config = Config(attributes={"connection": connection, "version_table": table})
+    location = str(files("demur.migrations")).replace("%", "%%")  # Alembic interpolates at a %
+    config.set_main_option("script_location", location)
+    return config
 
 
 @cache
 def formats() -> tuple[str, ...]:
-    """The registry formats that this release can read, newest first."""
+    """Return the registry formats that this release can read, newest first."""
     from alembic.script import ScriptDirectory
 
-    return tuple(one.revision for one in ScriptDirectory.from_config(_alembic()).walk_revisions())
+    migrations = ScriptDirectory.from_config(_alembic()).walk_revisions()
+    return tuple(migration.revision for migration in migrations)
 
 
 def _format_of(connection: sa.Connection) -> str | None:
+    """Return the registry's format, or None if it has no tables. Refuse an unknown format."""
     from alembic.migration import MigrationContext
 
     options = {"version_table": version_table(connection)}
@@ -126,11 +151,13 @@ def _format_of(connection: sa.Connection) -> str | None:
     return current
 
 
-def spare_copy(folder: Path, label: str) -> Path:
-    """Where to keep the registry before a migration or a restore rewrites it."""
-    (folder / "backups").mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder / "backups" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{label}.db"
+def spare_copy_path(data_dir: Path, label: str) -> Path:
+    """Return a new path at which to save the registry before a migration or a restore."""
+    folder = data_dir / "backups"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{label}.db"
 
 
 def timestamp(seconds: float) -> str:
+    """Return a stored time, in seconds since 1970, as ISO 8601 text in UTC."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

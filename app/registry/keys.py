@@ -19,57 +19,72 @@ from demur.core.errors import OptionError
 Scope = Literal["predict", "review", "admin"]
 SCOPES = get_args(Scope)  # each allows all that those before it allow
 ADMIN = "admin"  # the name of the key that the service starts with
+_KEY_BYTES = 24  # of randomness, which is far too much to guess
+_MIN_KEY_LENGTH = 8  # a key file with less than this is taken to be damaged
 
 
 class Caller(NamedTuple):
-    name: str
+    """Whoever sent a request, as their API key identifies them."""
+
+    name: str  # of the key
     scope: str
 
     def may(self, scope: str) -> bool:
+        """Return whether this caller's key allows what a key of `scope` does."""
         return SCOPES.index(self.scope) >= SCOPES.index(scope)
 
     def require(self, scope: str) -> None:
+        """Raise a `ForbiddenError` unless this caller's key allows what a key of `scope` does."""
         if not self.may(scope):
             raise ForbiddenError(f"This needs a key of scope {scope}, not {self.scope}.")
 
 
 def key_hash(key: bytes) -> str:
+    """Return the hash by which a key, or a sign-in's token, is stored and looked up."""
     return hashlib.sha256(key).hexdigest()
 
 
 def _new_key() -> str:
-    return f"demur_{secrets.token_hex(24)}"
+    """Return a random key, whose prefix "demur_" makes it easy to recognise."""
+    return f"demur_{secrets.token_hex(_KEY_BYTES)}"
 
 
 def admin_key_file(settings: Settings) -> Path:
+    """Return the path of the file that holds the admin key, when none is configured."""
     return settings.data_dir / "admin.key"
 
 
 def admin_key(settings: Settings) -> str:
-    """The configured key, or the data folder's, which the first start makes."""
+    """Return the configured admin key, or else the data folder's, which is made on first use."""
     if settings.admin_key is not None:
         return settings.admin_key.get_secret_value()
     path = admin_key_file(settings)
     if not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_name(f".{secrets.token_hex(4)}.key")
-        draft.touch(mode=0o600)
-        try:
-            with draft.open("w") as file:
-                print(_new_key(), file=file, flush=True)
-                os.fsync(file.fileno())
-            path.hardlink_to(draft)  # unlike a rename, this cannot replace another starter's key
-        except FileExistsError:
-            pass
-        finally:
-            draft.unlink()
+        _write_new_key(path)
     key = path.read_text().strip()
-    if len(key) < 8:
+    if len(key) < _MIN_KEY_LENGTH:
         raise OptionError(f"{path} holds no usable key. Delete it, and a new one will be made.")
     return key
 
 
+def _write_new_key(path: Path) -> None:
+    """Write a new key to a private file. If another process gets there first, its key stays."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(4)}.key")
+    draft.touch(mode=0o600)
+    try:
+        with draft.open("w") as file:
+            print(_new_key(), file=file, flush=True)
+            os.fsync(file.fileno())
+        path.hardlink_to(draft)  # unlike a rename, this cannot replace an existing file
+    except FileExistsError:
+        pass
+    finally:
+        draft.unlink()
+
+
 def create_key(database: Database, name: str, scope: Scope) -> str:
+    """Make a key and return it. Only its hash is stored, so it cannot be shown again."""
     check_name(name, "a key")
     key = _new_key()
     with database.changing() as connection:
@@ -86,6 +101,7 @@ def create_key(database: Database, name: str, scope: Scope) -> str:
 
 
 def revoke_key(database: Database, name: str) -> None:
+    """Delete a key. The admin key is not in the registry, and so cannot be revoked."""
     check_name(name, "a key")
     with database.changing() as connection:
         if not connection.execute(t.keys.delete().filter_by(name=name)).rowcount:
@@ -93,15 +109,17 @@ def revoke_key(database: Database, name: str) -> None:
 
 
 def list_keys(database: Database) -> list[dict[str, Any]]:
+    """Return the name, scope and creation time of each stored key, in order of name."""
     with database.reading() as connection:
         rows = connection.execute(sa.select(t.keys).order_by(t.keys.c.name))
         return [
-            {"name": r.name, "scope": r.scope, "created_at": timestamp(r.created_at)} for r in rows
+            {"name": row.name, "scope": row.scope, "created_at": timestamp(row.created_at)}
+            for row in rows
         ]
 
 
 def callers(database: Database) -> dict[str, Caller]:
-    """By the hash of their key."""
+    """Return the caller for each stored key, by the key's hash."""
     with database.reading() as connection:
         return {
             row.hash: Caller(row.name, row.scope) for row in connection.execute(sa.select(t.keys))

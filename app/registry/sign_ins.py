@@ -1,4 +1,8 @@
-"""Sign-ins to the console: a random token stands for a key, for as long as that key is valid."""
+"""Sign-ins to the console: a random token stands for a key, for as long as that key is valid.
+
+The registry stores the token's hash, and the key's hash sealed with the token. So the table alone
+neither signs anyone in nor shows which key was used.
+"""
 
 import hmac
 import secrets
@@ -12,21 +16,25 @@ from demur.app.registry import tables as t
 from demur.app.registry.database import Database
 from demur.app.registry.keys import Caller, key_hash
 
-LIFETIME = 12 * 3600
+LIFETIME = 12 * 3600  # seconds, which covers a working day
 
 
 class SignIn(NamedTuple):
+    """A valid sign-in: the token in its cookie, and the caller whose key it stands for."""
+
     token: str
     caller: Caller
 
 
 def seal(token: str, text: str) -> str:
-    """An HMAC of `text`, keyed by `token`."""
+    """Return an HMAC of `text`, which only a holder of `token` can compute."""
     return hmac.new(token.encode(), text.encode(), "sha256").hexdigest()
 
 
 def begin(database: Database, hashed_key: str) -> str:
-    token, now = secrets.token_hex(32), time.time()
+    """Sign in with the key that has this hash, and return the token. Clear expired sign-ins."""
+    token = secrets.token_hex(32)
+    now = time.time()
     row = {"hash": key_hash(token.encode()), "seal": seal(token, hashed_key)}
     with database.transaction(write=True) as connection:
         connection.execute(t.sign_ins.delete().where(t.sign_ins.c.expires_at <= now))
@@ -35,20 +43,28 @@ def begin(database: Database, hashed_key: str) -> str:
 
 
 def find(database: Database, tokens: Iterable[str], callers: Mapping[str, Caller]) -> SignIn | None:
-    """The latest that one of these tokens stands for. `callers` are the valid keys, by hash."""
-    by_hash, c = {key_hash(token.encode()): token for token in tokens}, t.sign_ins.c
-    query = sa.select(c.hash, c.seal).where(c.hash.in_(by_hash), c.expires_at > time.time())
+    """Return the latest valid sign-in that has one of these tokens, or None.
+
+    `callers` are the valid keys, by hash. A sign-in whose key is not among them does not count.
+    """
+    tokens_by_hash = {key_hash(token.encode()): token for token in tokens}
+    columns = t.sign_ins.c
+    query = sa.select(columns.hash, columns.seal).where(
+        columns.hash.in_(tokens_by_hash), columns.expires_at > time.time()
+    )
     with database.reading() as connection:
-        found = connection.execute(query.order_by(c.expires_at.desc())).all()
-    for hashed, sealed in found:
-        for key, caller in callers.items():
-            if seal(by_hash[hashed], key) == sealed:
-                return SignIn(by_hash[hashed], caller)
+        rows = connection.execute(query.order_by(columns.expires_at.desc())).all()
+    for hashed_token, stored_seal in rows:
+        token = tokens_by_hash[hashed_token]
+        for hashed_key, caller in callers.items():
+            if seal(token, hashed_key) == stored_seal:
+                return SignIn(token, caller)
     return None
 
 
 def end(database: Database, token: str) -> None:
-    hashed = key_hash(token.encode())
+    """Sign out, and release the row that this sign-in had claimed for review."""
+    hashed_token = key_hash(token.encode())
     with database.transaction(write=True) as connection:
-        connection.execute(t.sign_ins.delete().filter_by(hash=hashed))
-        connection.execute(t.claims.delete().filter_by(sign_in=hashed))
+        connection.execute(t.sign_ins.delete().filter_by(hash=hashed_token))
+        connection.execute(t.claims.delete().filter_by(sign_in=hashed_token))

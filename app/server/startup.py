@@ -37,7 +37,7 @@ def register(
                 service.registry.add(name, model, edit, once=True)
         if demo is not None:
             _switch_demo(service.registry, demo)
-        aliases = service.registry.index()[0]
+        aliases = service.registry.index().aliases
     return {name: number for (name, alias), number in sorted(aliases.items()) if alias == LIVE}
 
 
