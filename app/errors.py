@@ -4,32 +4,44 @@ from demur.core.errors import DemurError, LimitError
 
 
 class MalformedError(DemurError):
-    """A body that is not what its type says."""
+    """The request's body is not what its content type says."""
 
     code = "malformed_request"
 
 
 class UnauthorizedError(DemurError):
+    """The request has no valid key."""
+
     code = "unauthorized"
 
 
 class ForbiddenError(DemurError):
+    """The caller is not allowed to do what the request asks."""
+
     code = "forbidden"
 
 
 class NotFoundError(DemurError):
+    """What the request names, such as a model or a version, does not exist."""
+
     code = "not_found"
 
 
 class SlowClientError(DemurError):
+    """The client took too long to send its request."""
+
     code = "request_timeout"
 
 
 class ConflictError(DemurError):
+    """The request cannot be carried out in the registry's present state."""
+
     code = "conflict"
 
 
 class MediaTypeError(DemurError):
+    """The route does not take a body of this type."""
+
     code = "unsupported_media_type"
 
 
@@ -40,10 +52,12 @@ class UnavailableError(DemurError):
 
 
 class OverloadedError(UnavailableError):
+    """The service has too much work in hand to take this request."""
+
     code = "overloaded"
 
 
-_STATUS: dict[type, int] = {
+_STATUS_BY_ERROR: dict[type, int] = {
     MalformedError: 400,
     UnauthorizedError: 401,
     ForbiddenError: 403,
@@ -57,5 +71,11 @@ _STATUS: dict[type, int] = {
 
 
 def status_of(error: DemurError) -> int:
-    """Anything else is well-formed input that cannot be used: 422."""
-    return next((_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS), 422)
+    """Return the HTTP status of an error, which is that of its nearest class that has one.
+
+    Any other error is about well-formed input that cannot be used, and gets 422.
+    """
+    for error_class in type(error).__mro__:
+        if error_class in _STATUS_BY_ERROR:
+            return _STATUS_BY_ERROR[error_class]
+    return 422

@@ -15,21 +15,26 @@ try:
 except ImportError:
     raise MissingExtraError("--cluster", "cluster") from None
 
-PATIENCE = 10  # seconds, for the scheduler and for its first worker
+PATIENCE = 10  # seconds to wait for the scheduler, and then for its first worker
 
 
 class OneThread(distributed.WorkerPlugin):
-    """The result must not depend on how many threads BLAS has. Later workers get this too."""
+    """Limits BLAS to one thread on every worker, including those that join later.
+
+    The number of threads changes how sums are rounded, and the model must not depend on it.
+    """
 
     name = "demur-one-thread"
 
     def setup(self, worker: object) -> None:
+        """Load the libraries that training uses, and limit their threads. Dask calls this."""
         import_module("demur.core.training.machine")  # only loaded libraries can be limited
         threadpool_limits(1)
 
 
 @contextmanager
 def on_cluster(address: str) -> Iterator[None]:
+    """Within this context, run joblib's tasks on the workers of the scheduler at `address`."""
     try:
         client = distributed.Client(address, timeout=PATIENCE)
     except (OSError, ValueError) as error:

@@ -12,6 +12,8 @@ from demur.app.cli.admin.service_options import PANEL
 from demur.app.cli.repeats import StrictGroup
 from demur.core.errors import DemurError
 
+_BROKEN_PIPE_STATUS = 141  # what a shell reports for a process that SIGPIPE ended
+
 cli = typer.Typer(
     name="demur",
     cls=StrictGroup,
@@ -20,16 +22,26 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (sample, serve, train, score, scan, backup, reproduce):
-    cli.add_typer(module.commands)
-for module in (versions, calibrate, monitoring):
+for module in (
+    sample,
+    serve,
+    train,
+    score,
+    scan,
+    backup,
+    reproduce,
+    versions,
+    calibrate,
+    monitoring,
+):
     cli.add_typer(module.commands)
 for name, module in {"ensembles": ensembles, "reviews": reviews, "log": log, "keys": keys}.items():
     cli.add_typer(module.commands, name=name, cls=StrictGroup, rich_help_panel=PANEL)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _print_version(requested: bool) -> None:
+    """Print the installed release and exit, if --version was given."""
+    if requested:
         from importlib.metadata import version
 
         typer.echo(f"demur {version('demur')}")
@@ -46,15 +58,15 @@ def _options(
 
 
 def main() -> None:
-    """Bad input ends in one line on standard error, not in a traceback."""
+    """Run the command line. Bad input ends in one line on standard error, not a traceback."""
     try:
         cli()
     except BrokenPipeError:  # as after `| head`; Python would complain again on its way out
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        sys.exit(_BROKEN_PIPE_STATUS)
     except OSError as error:
-        sys.exit(
-            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"
-        )
+        if error.filename:
+            sys.exit(f"Error: {error.filename}: {error.strerror}.")
+        sys.exit(f"Error: {error}")
     except DemurError as error:
         sys.exit(f"Error: {error}")

@@ -1,4 +1,4 @@
-"""`demur reproduce`."""
+"""`demur reproduce`, which runs the experiments of the papers."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -27,7 +27,7 @@ def spirals(output: Folder = Path("figures"), seed: Seed = 0, members: Members =
     """Two spirals with noise, weight decay and averaging: figures 4 and 5."""
     from demur.app.experiments.spirals import run
 
-    _show(lambda: run(seed, members), output)
+    _run_and_show(lambda: run(seed, members), output)
 
 
 @experiments.command()
@@ -44,7 +44,7 @@ def sunspots(
     from demur.app.experiments.sunspots import read_series, run
 
     series = read_series(data)
-    _show(lambda: run(series, seed, members), output)
+    _run_and_show(lambda: run(series, seed, members), output)
 
 
 @experiments.command()
@@ -62,17 +62,19 @@ def seismic(
     from demur.app.experiments.seismic import read_traces, run
 
     traces = read_traces(data, test, target, seed)
-    _show(lambda: run(*traces, seed, members), output)
+    _run_and_show(lambda: run(traces, seed, members), output)
 
 
-def _show(experiment: Callable[[], "Findings"], folder: Path) -> None:
+def _run_and_show(experiment: Callable[[], "Findings"], folder: Path) -> None:
+    """Run an experiment, print its notes and its table, and write its figures into `folder`."""
     from demur.app.cli.terminal import aligned, say, waiting
     from demur.core.files import write_whole
 
     folder.mkdir(parents=True, exist_ok=True)
     with waiting("Training"):
         findings = experiment()
-    say([*findings.notes, "", *aligned(findings.lines(), "<" + ">" * len(findings.header[1:])), ""])
+    sides = "<" + ">" * (len(findings.header) - 1)  # names to the left, numbers to the right
+    say([*findings.notes, "", *aligned(findings.lines(), sides), ""])
     for name, figure in findings.figures.items():
         with write_whole(folder / f"{name}.png") as draft:
             figure.savefig(draft, format="png", dpi=100)

@@ -1,4 +1,4 @@
-"""`demur sample`."""
+"""`demur sample`, which writes data to try the other commands on."""
 
 from pathlib import Path
 from typing import Annotated

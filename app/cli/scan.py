@@ -1,14 +1,16 @@
-"""`demur scan`."""
+"""`demur scan`, which runs a model file on continuous seismic records."""
 
-import sys
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from demur.app.cli.output import CsvOutput, open_output
 from demur.app.cli.shared_options import ModelFile, Report, option
 from demur.core.errors import OptionError
+
+if TYPE_CHECKING:
+    from demur.core.data.schema import Schema
 
 commands = typer.Typer()
 
@@ -20,10 +22,7 @@ def scan(
         list[Path], typer.Argument(metavar="RECORD...", help="miniSEED or SAC files, or folders.")
     ],
     *,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default, standard output."),
-    ] = None,
+    output: CsvOutput = None,
     channels: Annotated[
         str | None, option("Options", "NAMES", "Such as Z,1,2, in place of the model's own.")
     ] = None,
@@ -39,28 +38,31 @@ def scan(
     from demur.app.waveforms.records import stations_in
     from demur.app.waveforms.scanning import Scanner
     from demur.app.waveforms.window import channels_for
-    from demur.core.files import write_whole
     from demur.core.formats.model_file import load
 
     notes: list[str] = []
-    paths = [path for one in records for path in waveform_files(one, notes).values()]
+    paths = [path for record in records for path in waveform_files(record, notes).values()]
     for path in paths:
         Inputs(path).check_outputs(output, report, also=model_file)
     model = load(model_file)
     scanner = Scanner.of(model)
-    if unknown := set(model.schema.names[model.schema.trace_width :]) - {"station"}:
-        raise OptionError(
-            f"The model also reads {min(unknown)!r}, which a record does not hold. To scan, train "
-            "one with no --use but station."
-        )
+    _check_scannable(model.schema)
     stations = stations_in(paths, channels_for(model.schema, channels))
     drawing = Drawing(stations) if report else None
-    with ExitStack() as stack:
-        out = sys.stdout.buffer
-        if output:
-            out = stack.enter_context(stack.enter_context(write_whole(output)).open("wb"))
+    with open_output(output) as out:
         tally = write_events(model, scanner, stations, out, drawing.add if drawing else None)
-        out.flush()
+    lines = [*notes, *tally_lines(tally)]
     if report and drawing:
         write_record_report(report, drawing, model_file.name)
-    say([*notes, *tally_lines(tally), *[f"Wrote {report}."] * bool(report)], err=True)
+        lines.append(f"Wrote {report}.")
+    say(lines, err=True)
+
+
+def _check_scannable(schema: "Schema") -> None:
+    """Refuse a model that reads more than a record holds, which is a trace and its station."""
+    other_columns = set(schema.names[schema.trace_width :]) - {"station"}
+    if other_columns:
+        raise OptionError(
+            f"The model also reads {min(other_columns)!r}, which a record does not hold. To scan, "
+            "train one with no --use but station."
+        )

@@ -1,13 +1,10 @@
 """`demur predict` and `demur evaluate`, which run a model file on a file of rows."""
 
-import sys
-from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from demur.app.cli.output import CsvOutput, open_output
 from demur.app.cli.shared_options import (
     Data,
     Group,
@@ -32,10 +29,7 @@ def predict(
     model_file: ModelFile,
     data: Data,
     *,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default, standard output."),
-    ] = None,
+    output: CsvOutput = None,
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy it to the output. By default, the id columns."),
@@ -47,7 +41,6 @@ def predict(
     from demur.app.batch.scoring import score, score_groups
     from demur.app.cli.summary import remote_lines, tally_lines
     from demur.app.cli.terminal import progress_bar, say
-    from demur.core.files import write_whole
     from demur.core.formats.model_file import load
 
     if per and keep:
@@ -57,19 +50,17 @@ def predict(
     inputs = reading.of(data)
     inputs.check_outputs(output, also=model_file)
     model = load(model_file)
-    with ExitStack() as stack:
-        out = sys.stdout.buffer
-        if output:
-            out = stack.enter_context(stack.enter_context(write_whole(output)).open("wb"))
-        bar = stack.enter_context(progress_bar(hidden=out.isatty()))
+    with open_output(output) as out, progress_bar(hidden=out.isatty()) as bar:
         task = bar.add_task("Scoring", total=1)
-        run = (
-            partial(score_groups, model, inputs, per)
-            if per
-            else partial(score, model, inputs, keep or ())
-        )
-        tally = run(out, lambda done: bar.update(task, completed=done))
-        out.flush()
+
+        def show_progress(share_read: float) -> None:
+            """Move the bar to the share of the input that has been read."""
+            bar.update(task, completed=share_read)
+
+        if per:
+            tally = score_groups(model, inputs, per, out, show_progress)
+        else:
+            tally = score(model, inputs, keep or (), out, show_progress)
     say([*inputs.notes, *remote_lines(model), *tally_lines(tally)], err=True)
 
 
@@ -101,11 +92,11 @@ def evaluate(
     inputs.check_outputs(report, also=model_file)
     model = load(model_file)
     with waiting("Scoring"):
-        wanted = ColumnNames(target, per or group, model.dependence.grouped_by, tuple(by or ()))
-        rows, labels, groups, slices = read_labelled(inputs, model.schema, model.target, wanted)
+        columns = ColumnNames(target, per or group, model.dependence.grouped_by, tuple(by or ()))
+        rows, labels, groups, slices = read_labelled(inputs, model.schema, model.target, columns)
         quality = model.evaluate(rows, labels, groups=groups, by=slices, per_group=bool(per))
-    lines = evaluation_lines(model, model.per_group if per else model.row_rule, quality)
-    say([*inputs.notes, *remote_lines(model), *lines])
+    rule = model.per_group if per else model.row_rule
+    say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, rule, quality)])
     if report:
         from demur.app.report import write_report
 

@@ -1,4 +1,4 @@
-"""`demur serve` and `demur demo`."""
+"""`demur serve` and `demur demo`, which start the service."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,13 +21,14 @@ DemoOn = Annotated[
 ]
 
 
-_PORT = 8000
+_DEFAULT_PORT = 8000
 
 
-def _port(given: str | int) -> int:
-    text = str(given).strip()
+def _parse_port(value: str | int) -> int:
+    """Return the port that --port or DEMUR_PORT names, or fail with a usage error."""
+    text = str(value).strip()
     if text.startswith(("tcp://", "udp://")):  # Kubernetes sets that for a Service named demur
-        return _PORT
+        return _DEFAULT_PORT
     if not (text.isdecimal() and int(text) <= 65535):
         raise typer.BadParameter(f"{text!r} is not a number from 0 to 65535.")
     return int(text)
@@ -35,13 +36,17 @@ def _port(given: str | int) -> int:
 
 @dataclass(frozen=True)
 class ListenOptions:
+    """The options that say where the service listens, and with how many processes."""
+
     host: Annotated[str, typer.Option(envvar="DEMUR_HOST", help="The address to listen on.")] = (
         "127.0.0.1"
     )
     port: Annotated[
         int,
-        typer.Option(parser=_port, metavar="N", envvar="DEMUR_PORT", help="0 picks a free one."),
-    ] = _PORT
+        typer.Option(
+            parser=_parse_port, metavar="N", envvar="DEMUR_PORT", help="0 picks a free one."
+        ),
+    ] = _DEFAULT_PORT
     workers: Annotated[
         int, typer.Option(min=1, max=256, envvar="DEMUR_WORKERS", help="Processes.")
     ] = 1
@@ -49,19 +54,19 @@ class ListenOptions:
 
 @commands.command()
 @grouped
-def demo(at: ListenOptions, data_dir: DataDir = None, on: DemoOn = True) -> None:
+def demo(listen: ListenOptions, data_dir: DataDir = None, on: DemoOn = True) -> None:
     """Train on bundled data, serve it, and print requests to try."""
     from demur.app.cli import demo as examples
     from demur.app.server import launch
 
     settings = launch.configure(data_dir=data_dir)
-    with launch.listening(at.host, at.port, at.workers) as listener:
+    with launch.listening(listen.host, listen.port, listen.workers) as listener:
         url = launch.address_of(listener)
         files = examples.train(settings.data_dir / "demo") if on else {}
         _register_and_report(url, settings, files, demo=on)
         if on:
             typer.echo(examples.instructions(url, settings, files))
-        launch.run(listener, at.workers)
+        launch.run(listener, listen.workers)
 
 
 @commands.command()
@@ -71,32 +76,36 @@ def serve(
         list[Path] | None, typer.Argument(help="Models to register, each under its stem.")
     ] = None,
     *,
-    at: ListenOptions,
+    listen: ListenOptions,
     data_dir: DataDir = None,
     open_predictions: Open = False,
 ) -> None:
     """Serve the registry's models over HTTP."""
     from demur.app.server import launch
 
-    named = {path.stem: path for path in files or ()}
-    if len(named) < len(files or ()):
+    files_by_name = {path.stem: path for path in files or ()}
+    if len(files_by_name) < len(files or ()):
         raise OptionError("Two of the files have the same name. Rename one.")
     settings = launch.configure(data_dir=data_dir, open_predictions=open_predictions)
-    with launch.listening(at.host, at.port, at.workers) as listener:
-        _register_and_report(launch.address_of(listener), settings, named)
-        launch.run(listener, at.workers)
+    with launch.listening(listen.host, listen.port, listen.workers) as listener:
+        _register_and_report(launch.address_of(listener), settings, files_by_name)
+        launch.run(listener, listen.workers)
 
 
 def _register_and_report(
     url: str, settings: "Settings", files: dict[str, Path], demo: bool | None = None
 ) -> None:
-    # Only now: the metrics must not be imported before `listening` has given them their folder.
+    """Register model files under their names, and print what is served and where.
+
+    `demo` says whether the demonstration's models are to be served. It is None for `demur serve`.
+    """
+    # These import the metrics, which must wait until `launch.listening` has given them a folder.
     from demur.app.registry.keys import admin_key_file
     from demur.app.server.startup import register
 
-    live = register(settings, files, demo)
-    models = ", ".join(f"{name} (version {number})" for name, number in live.items())
-    key = "DEMUR_ADMIN_KEY" if settings.admin_key else admin_key_file(settings)
+    live_versions = register(settings, files, demo)
+    models = ", ".join(f"{name} (version {number})" for name, number in live_versions.items())
+    key_source = "DEMUR_ADMIN_KEY" if settings.admin_key else admin_key_file(settings)
     typer.echo(f"Serving {models or 'no models yet'} at {url}")
     typer.echo(f"Console: {url}/console   API: {url}/docs")
-    typer.echo(f"Admin key: in {key}")
+    typer.echo(f"Admin key: in {key_source}")

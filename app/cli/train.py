@@ -1,4 +1,4 @@
-"""`demur train`."""
+"""`demur train`, which makes a model file from labelled data."""
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -44,8 +44,10 @@ def train(
     from demur.app.cli.summary import print_summary, train_with_progress
     from demur.app.cli.terminal import say, waiting
 
-    inputs, plan = reading.of(data), training.plan()
-    output = output or (None if push else _default_output(data))
+    inputs = reading.of(data)
+    plan = training.plan()
+    if output is None and not push:
+        output = _default_output(data)
     inputs.check_outputs(output, report)
     service = _service(push) if push else None
     with waiting("Reading"):
@@ -56,34 +58,47 @@ def train(
     if output:
         model.save(output)
     print_summary(model)
-    say(["", f"Wrote {output}."] if output else [""])
+    say([""])
+    if output:
+        say([f"Wrote {output}."])
     if report:
         _write_report(report, model, examples, output.name if output else push, data.name)
         say([f"Wrote {report}."])
     if service and push:
-        say([f"Pushed as {push}, version {_push(service, push, model, output)}."])
+        version = _push(service, push, model, output)
+        say([f"Pushed as {push}, version {version}."])
 
 
 def _push(service: "Client", name: str, model: "Model", saved: Path | None) -> int:
+    """Upload the model under `name`, and return its version number.
+
+    `saved` is the file that it was written to, if any. If there is none and the upload fails, the
+    model is saved in the current folder, so that the training is not lost.
+    """
     try:
         return int(service.push(name, saved if saved and saved.is_file() else model)["version"])
     except DemurError as error:
         if saved:
             raise
-        rescue = Path(f"{name}-{model.digest[:8]}.demur")  # so that the training is not lost
+        rescue = Path(f"{name}-{model.digest[:8]}.demur")
         model.save(rescue)
         raise DemurError(f"{error} The model is in {rescue}; demur push can send it.") from error
 
 
 def _default_output(data: Path) -> Path:
-    path = Path(f"{data.resolve().stem if str(data) != '-' else 'model'}.demur")
+    """Return a file in the current folder that is named after the data, unless it exists."""
+    from_standard_input = str(data) == "-"
+    path = Path("model.demur" if from_standard_input else f"{data.resolve().stem}.demur")
     if path.exists():
         raise OptionError(f"{path} exists. Pass -o {path} to replace it, or -o with another name.")
     return path
 
 
 def _service(name: str) -> "Client":
-    """Check the name and the connection first, so that a mistake shows before training."""
+    """Return a client of the service that the model `name` will be pushed to.
+
+    The name and the connection are checked here, so that a mistake shows before training.
+    """
     from demur.app.cli.admin.service_options import connect
     from demur.core.data.validation import check_name
 
@@ -94,6 +109,7 @@ def _service(name: str) -> "Client":
 
 
 def _workers(cluster: str | None) -> AbstractContextManager[None]:
+    """Return a context in which training runs on this Dask cluster, or here if there is none."""
     if cluster is None:
         return nullcontext()
     from demur.app.batch.cluster import on_cluster
@@ -102,9 +118,12 @@ def _workers(cluster: str | None) -> AbstractContextManager[None]:
 
 
 def _write_report(
-    path: Path, model: "Model", data: "TrainingSet", name: str | None, source: str
+    path: Path, model: "Model", data: "TrainingSet", model_name: str | None, data_name: str
 ) -> None:
+    """Write the HTML report of a model on the rows that it was trained on."""
     from demur.app.report import write_report
 
-    y = data.y if data.target.regression else data.target.labels[data.y]
-    write_report(path, model, data.rows, y, trained_on=True, model_name=name, data_name=source)
+    labels = data.target.decode(data.y)
+    write_report(
+        path, model, data.rows, labels, trained_on=True, model_name=model_name, data_name=data_name
+    )

@@ -1,7 +1,12 @@
-"""Seismic traces (section 4): the ways to combine ensembles, side by side."""
+"""Seismic traces (section 4): the ways to combine ensembles, side by side.
+
+CONF is the paper's measure of how well an ensemble's members agree on a row. Under "CRA", the
+answer comes from the highest-ranked ensemble whose CONF accepts the row.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -26,108 +31,145 @@ from demur.core.training.machine import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.search import Recipe
 
-Risks = tuple[float, Floats]  # the error on all rows; points of (reject rate, accepted error)
+_REPRESENTATIONS = ("spectrum", "sonogram", "fine_sonogram", "envelope")  # one ensemble for each
+_TEST_SHARE = 1 / 3  # of the traces, when there is no file of test traces
+_ENSEMBLE_REJECT_RATE = 0.2  # the setting under which the error on all traces is measured
+_ENSEMBLE_REJECT_RATES = np.linspace(0, 0.9, 46)  # the settings that trace a curve, 2% apart
+_TABULATED_RATES = (0.1, 0.2, 0.3)  # the reject rates that get a column of the table
+_MOST_PLOTTED_RATE = 0.5  # the right edge of the plot
 
-_VIEWS = ("spectrum", "sonogram", "fine_sonogram", "envelope")
-_OWN_RATE, _OWN_RATES = 0.2, np.linspace(0, 0.9, 46)
-_SHOWN = (0.1, 0.2, 0.3)
+
+class Traces(NamedTuple):
+    """The traces to train on, and those to test on."""
+
+    training: TrainingSet
+    test_rows: Rows
+    test_y: Array  # [test rows], the position of each one's class
 
 
-def read_traces(
-    path: Path, test: Path | None, target: str, seed: int
-) -> tuple[TrainingSet, Rows, Array]:
-    """The training set, and the test rows with their classes: a third, if there is no `test`."""
+class Risks(NamedTuple):
+    """How one method does on the test traces."""
+
+    error: float  # on all of them
+    curve: Floats  # [points, 2]: a reject rate, and the error among the accepted traces
+
+
+def read_traces(path: Path, test: Path | None, target: str, seed: int) -> Traces:
+    """Read the traces, labelled by the column `target`. Without `test`, a third is held out."""
     data, _ = read_training_data(Inputs(path), Roles(target, regression=False, signal=True))
     if test is not None:
         rows, labels, *_ = read_labelled(
             Inputs(test), data.schema, data.target, ColumnNames(target)
         )
-        return data, rows, data.target.encode(labels, len(rows))
-    held = hold_out(data.groups, 1 / 3, np.random.default_rng(seed))
-    if not held.any() or len(np.unique(data.y[~held])) < 2:
+        return Traces(data, rows, data.target.encode(labels, len(rows)))
+    is_test = hold_out(data.groups, _TEST_SHARE, np.random.default_rng(seed))
+    if not is_test.any() or len(np.unique(data.y[~is_test])) < 2:
         raise InputError("There are too few traces to hold a third out. Give a test file too.")
-    return data.take(~held), Rows(data.cells[held]), data.y[held]
+    return Traces(data.take(~is_test), Rows(data.cells[is_test]), data.y[is_test])
 
 
-def _recipes(data: TrainingSet) -> dict[str, Recipe]:
-    """Section 4.1's networks: logistic units, squared error, five restarts."""
-    paper = EnsembleClassifier(hidden=(16,), activation="logistic", loss="squared", n_restarts=5)
-    return {view: paper.set_params(representation=view).recipe(data) for view in _VIEWS}
-
-
-def run(data: TrainingSet, rows: Rows, y: Array, seed: int = 0, members: int = 30) -> Findings:
-    machine = train_model(data, Plan(_recipes, members, seed=seed)).with_policy(guard=False)
-    parts = [name for name in machine.policy.order if name != COMMITTEE]
-    best = _only(machine, parts[:1])
+def run(traces: Traces, seed: int = 0, members: int = 30) -> Findings:
+    """Train the paper's ensembles and a default model, and measure each way to combine them."""
+    data, rows, y = traces
+    paper_model = train_model(data, Plan(_recipes, members, seed=seed)).with_policy(guard=False)
+    default_model = train_model(data, Plan(n_members=members, seed=seed)).with_policy(guard=False)
+    ranked = [name for name in paper_model.policy.order if name != COMMITTEE]
+    best_alone = _with_only(paper_model, ranked[:1])
+    without_committee = _with_only(paper_model, ranked)
     risks = {
-        "single net": _single_net(best, rows, y),
-        "best ensemble": _by_conf(best, rows, y),
-        "fixed weights": _by_conf(_only(machine, [COMMITTEE]), rows, y),
-        "winner takes all": _by_conf(_only(machine, parts).calibrate(strategy="wta"), rows, y),
-        "CRA": _by_conf(_only(machine, parts), rows, y),
-        "demur's default": _by_dial(train_model(data, Plan(n_members=members, seed=seed)), rows, y),
+        "single net": _risks_of_one_network(best_alone, rows, y),
+        "best ensemble": _risks_by_conf(best_alone, rows, y),
+        "fixed weights": _risks_by_conf(_with_only(paper_model, [COMMITTEE]), rows, y),
+        "winner takes all": _risks_by_conf(without_committee.calibrate(strategy="wta"), rows, y),
+        "CRA": _risks_by_conf(without_committee, rows, y),
+        "demur's default": _risks_by_dial(default_model, rows, y),
     }
-    table = {
-        name: [error, *np.interp(_SHOWN, points[:, 0], points[:, 1], np.nan, np.nan)]
-        for name, (error, points) in risks.items()
-    }
+    table = {}
+    for method, (error, curve) in risks.items():
+        errors = np.interp(_TABULATED_RATES, curve[:, 0], curve[:, 1], left=np.nan, right=np.nan)
+        table[method] = [error, *errors]
     notes = [
         f"Trained on {len(data)} traces and tested on {len(y)}. Out of bag, the ensembles rank "
-        f"{', '.join(parts)}.",
+        f"{', '.join(ranked)}.",
         "Error on all test traces, and on those accepted when a share is rejected.",
     ]
-    header = ["method", "all", *(f"{rate:.0%} rejected" for rate in _SHOWN)]
+    header = ["method", "all", *(f"{rate:.0%} rejected" for rate in _TABULATED_RATES)]
     return Findings(notes, header, table, {"seismic": _draw(risks)})
 
 
-def _only(model: Model, names: list[str]) -> Model:
+def _recipes(data: TrainingSet) -> dict[str, Recipe]:
+    """Return a recipe for each representation, with the networks of the paper's section 4.1."""
+    paper = EnsembleClassifier(hidden=(16,), activation="logistic", loss="squared", n_restarts=5)
+    return {name: paper.set_params(representation=name).recipe(data) for name in _REPRESENTATIONS}
+
+
+def _with_only(model: Model, names: list[str]) -> Model:
+    """Return the model with all its ensembles removed but those that are named."""
     for name in model.policy.order:
-        model = model if name in names else model.remove(name)
+        if name not in names:
+            model = model.remove(name)
     return model
 
 
-def _points(pairs: Iterable[tuple[float, float | None]]) -> Floats:
-    """One point for each reject rate, in rising order."""
-    first = dict(reversed([pair for pair in pairs if pair[1] is not None]))
-    return np.array(sorted(first.items()) or [(np.nan, np.nan)])
+def _curve(points: Iterable[tuple[float, float | None]]) -> Floats:
+    """Return (reject rate, error) pairs as [points, 2], in rising order of rate.
+
+    Each rate keeps the first error that is known for it. With none, the one point is NaN.
+    """
+    error_by_rate: dict[float, float] = {}
+    for rate, error in points:
+        if error is not None:
+            error_by_rate.setdefault(rate, error)
+    return np.array(sorted(error_by_rate.items()) or [(np.nan, np.nan)])
 
 
-def _single_net(model: Model, rows: Rows, y: Array) -> Risks:
-    """The mean over all its networks. One network has no CONF, so it rejects by probability."""
-    answers = np.concatenate(list(network_answers(model, rows)))
-    order = np.argsort(-answers.max(axis=2), axis=1, kind="stable")
-    wrong = np.take_along_axis(answers.argmax(axis=2) != y, order, axis=1).mean(axis=0)
-    kept = np.arange(1, len(y) + 1)
-    return float(wrong.mean()), _points(zip(1 - kept / len(y), wrong.cumsum() / kept, strict=True))
+def _risks_of_one_network(model: Model, rows: Rows, y: Array) -> Risks:
+    """Return the risks of a single network, averaged over all the networks of the model.
+
+    One network has no CONF, so it rejects the rows whose highest probability is lowest.
+    """
+    probabilities = np.concatenate(list(network_answers(model, rows)))  # [networks, rows, classes]
+    surest_first = np.argsort(-probabilities.max(axis=2), axis=1, kind="stable")
+    is_wrong = probabilities.argmax(axis=2) != y
+    error_by_rank = np.take_along_axis(is_wrong, surest_first, axis=1).mean(axis=0)
+    n_accepted = np.arange(1, len(y) + 1)
+    reject_rates = 1 - n_accepted / len(y)
+    accepted_errors = error_by_rank.cumsum() / n_accepted
+    curve = _curve(zip(reject_rates, accepted_errors, strict=True))
+    return Risks(float(error_by_rank.mean()), curve)
 
 
-def _by_conf(model: Model, rows: Rows, y: Array) -> Risks:
-    """The paper's rule: every ensemble rejects the same share by CONF, and there is no floor."""
+def _risks_by_conf(model: Model, rows: Rows, y: Array) -> Risks:
+    """Return the risks under the paper's rule: each ensemble rejects the same share by CONF."""
     answers = model.answers(rows)
-
-    def at(rate: float) -> tuple[float, float, float | None]:
+    points = []
+    for rate in _ENSEMBLE_REJECT_RATES:
         decision = model.calibrate(ensemble_reject_rate=rate).decider()(answers)
-        wrong, accepted = losses(decision, y, model.target), ~decision.rejected
-        kept = wrong[accepted].mean() if accepted.any() else None
-        return wrong.mean(), decision.rejected.mean(), kept
+        accepted_losses = losses(decision, y, model.target)[~decision.rejected]
+        if len(accepted_losses):
+            points.append((decision.rejected.mean(), accepted_losses.mean()))
+    decision = model.calibrate(ensemble_reject_rate=_ENSEMBLE_REJECT_RATE).decider()(answers)
+    return Risks(float(losses(decision, y, model.target).mean()), _curve(points))
 
-    return at(_OWN_RATE)[0], _points(at(rate)[1:] for rate in _OWN_RATES)
 
-
-def _by_dial(model: Model, rows: Rows, y: Array) -> Risks:
-    model = model.with_policy(guard=False)
+def _risks_by_dial(model: Model, rows: Rows, y: Array) -> Risks:
+    """Return the risks as the model's own dial, `reject_rate`, is turned."""
     answers = model.answers(rows)
     points = risk_coverage(model, RATES, Reference.of(model.policy.order, answers, y))
     error = float(losses(model.decider()(answers), y, model.target).mean())
-    return error, _points(p[1:] for p in points)
+    return Risks(error, _curve((rate, accepted_error) for _, rate, accepted_error in points))
 
 
 def _draw(risks: dict[str, Risks]) -> Figure:
+    """Draw the error among accepted traces against the reject rate, with a line for each method."""
     figure = Figure((7.5, 4), layout="constrained")
     axes = figure.subplots()
-    for name, (_, points) in risks.items():
-        axes.plot(*points[points[:, 0] <= 0.5].T, label=name)
-    axes.set(xlabel="Traces rejected", ylabel="Error among accepted traces", xlim=(0, 0.5))
+    for method, (_, curve) in risks.items():
+        visible = curve[curve[:, 0] <= _MOST_PLOTTED_RATE]
+        axes.plot(visible[:, 0], visible[:, 1], label=method)
+    axes.set(
+        xlabel="Traces rejected", ylabel="Error among accepted traces", xlim=(0, _MOST_PLOTTED_RATE)
+    )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right center", frameon=False)

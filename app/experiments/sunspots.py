@@ -1,4 +1,9 @@
-"""Yearly sunspots (sections 3.1 and 3.2): error against training time and ensemble size."""
+"""Yearly sunspots (sections 3.1 and 3.2): error against training time and ensemble size.
+
+As in the paper, Q is the number of networks in an ensemble, and the ARV (average relative
+variance) is the mean squared error divided by the variance of the record. The "1/Q law" says that
+an ensemble's squared error is a straight line in 1/Q, which an `Extrapolation` describes.
+"""
 
 from itertools import product
 from pathlib import Path
@@ -18,44 +23,119 @@ from demur.core.arrays import Floats
 from demur.core.errors import InputError, MissingExtraError
 from demur.core.estimators.ensemble import EnsembleRegressor
 
-FIRST, LAST_TRAINED, LAST, LAGS = 1700, 1920, 1955, 12
+# The customary split of this benchmark: train on 1700 to 1920, and test on 1921 to 1955.
+FIRST_YEAR = 1700
+LAST_TRAINING_YEAR = 1920
+LAST_YEAR = 1955
+LAGS = 12  # a year's count is predicted from those of so many years before it
 VARIANCE = 1535  # of the whole record, by custom
-EPOCHS = (50, 100, 200, 400, 800, 1600)
-_SIZES = (1, 2, 4, 10, 20)
-_TRAINED = LAST_TRAINED - FIRST + 1 - LAGS  # rows
-_CANDIDATES = tuple(product((1, 4, 8, 12), (0.0, 0.1)))  # recurrent steps, and noise
-_CYCLE = 11  # years that are left out together, since neighbouring rows share their lags
+EPOCHS = (50, 100, 200, 400, 800, 1600)  # the stopping times that are compared
+_PLOTTED_SIZES = (1, 2, 4, 10, 20)  # values of Q
+_TRAINING_ROWS = LAST_TRAINING_YEAR - FIRST_YEAR + 1 - LAGS
+_CANDIDATES = tuple(product((1, 4, 8, 12), (0.0, 0.1)))  # (recurrent steps, noise) to choose from
+_CYCLE_YEARS = 11  # are left out of a bag together, since neighbouring rows share their lags
+_TRAINING_PERIOD = f"{FIRST_YEAR}-{LAST_TRAINING_YEAR}"
+_TEST_PERIOD = f"{LAST_TRAINING_YEAR + 1}-{LAST_YEAR}"
 
 
 class Study(NamedTuple):
+    """The chosen settings, and how they did. Each list has an entry for each of EPOCHS."""
+
     chosen: EnsembleRegressor
-    stop: int  # a place in EPOCHS
-    validation: list[Extrapolation]
+    stop: int  # the position in EPOCHS of the best stopping time, out of bag
+    out_of_bag: list[Extrapolation]
     test: list[Extrapolation]
-    errors: list[Floats]  # [networks, test years], after each of EPOCHS
+    test_residuals: list[Floats]  # each is [networks, test years]
 
 
 def read_series(path: Path | None) -> Floats:
-    """The counts of 1700 to 1955, from a table of years and counts, or from statsmodels."""
-    if path is None:
-        try:
-            from statsmodels.datasets import sunspots
-        except ImportError:
-            raise MissingExtraError("Without a file of sunspots, this", "sunspots") from None
-        table = sunspots.load().data.to_numpy()
-    else:
-        sheet = Sheet.read(path, ReadOptions(), ())
-        if sheet.block.width < 2:
-            raise InputError(f"{path} needs two columns: the year, then the count.")
-        table = np.column_stack([sheet.numbers(name) for name in sheet.source.names[:2]])
+    """Return the counts of 1700 to 1955, from a table of years and counts or from statsmodels."""
+    table = _bundled_table() if path is None else _read_table(path)
     counts = {int(year): count for year, count in table if np.isfinite(year)}
-    for year in range(FIRST, LAST + 1):
-        if not 0 <= counts.get(year, -1) < np.inf:
-            raise InputError(f"{path} has no count for {year}. It needs {FIRST} to {LAST}.")
-    return np.array([counts[year] for year in range(FIRST, LAST + 1)])
+    years = range(FIRST_YEAR, LAST_YEAR + 1)
+    for year in years:
+        if year not in counts or not 0 <= counts[year] < np.inf:
+            raise InputError(
+                f"{path} has no count for {year}. It needs {FIRST_YEAR} to {LAST_YEAR}."
+            )
+    return np.array([counts[year] for year in years])
+
+
+def run(series: Floats, seed: int = 0, members: int = 40) -> Findings:
+    """Predict the yearly counts from earlier ones, and from their roots. Draw figures 1 and 2."""
+    lags = np.lib.stride_tricks.sliding_window_view(series[:-1], LAGS)
+    y = series[LAGS:]
+    studies = {
+        "counts": run_study(lags, y, members, seed),
+        "roots": run_study(lags**0.5, y, members, seed),
+    }
+    table = {"counts, linear": [np.nan, _linear_arv(lags, y)]}
+    notes = [
+        f"ARV is the mean squared error over {VARIANCE}. "
+        f"Q = {members} is measured; other sizes follow by the 1/Q law."
+    ]
+    for name, study in studies.items():
+        laws = (study.out_of_bag[study.stop], study.test[study.stop])
+        for size in (1, members, np.inf):
+            table[f"{name}, Q = {size}"] = [law.at(size) / VARIANCE for law in laws]
+        notes.append(
+            f"Chosen out of bag on {_TRAINING_PERIOD} for {name}: recurrent_steps "
+            f"{study.chosen.recurrent_steps}, noise {study.chosen.noise}, "
+            f"{EPOCHS[study.stop]} epochs."
+        )
+    figures = {
+        "sunspots-figure-1": _draw_against_time(studies["counts"]),
+        "sunspots-figure-2": _draw_against_size(studies["counts"]),
+    }
+    return Findings(notes, ["ARV", "out of bag", _TEST_PERIOD], table, figures)
+
+
+def run_study(lags: Floats, y: Floats, members: int, seed: int) -> Study:
+    """Choose the settings and the stopping time out of bag, and only then open the test years.
+
+    `lags` [years, LAGS] has the inputs from which each count in `y` [years] is predicted.
+    """
+    train_lags, test_lags = np.split(lags, [_TRAINING_ROWS])
+    train_y, test_y = np.split(y, [_TRAINING_ROWS])
+    cycles = np.arange(_TRAINING_ROWS) // _CYCLE_YEARS
+    candidates = [
+        _ensemble(steps, noise, members, seed).fit(train_lags, train_y, groups=cycles)
+        for steps, noise in _CANDIDATES
+    ]
+    chosen = min(candidates, key=lambda candidate: extrapolate(candidate).loss)
+    out_of_bag = training_curve(chosen, train_lags, train_y, EPOCHS, groups=cycles)
+    stop = int(np.argmin([law.loss for law in out_of_bag]))
+    # As in the paper, these networks share their rows and differ in their initial weights.
+    ensembles = [
+        clone(chosen).set_params(bootstrap=False, epochs=epochs).fit(train_lags, train_y)
+        for epochs in EPOCHS
+    ]
+    test = [extrapolate(ensemble, test_lags, test_y) for ensemble in ensembles]
+    residuals: list[Floats] = [
+        network_answers(ensemble, test_lags)[:, 0, :, 0] - test_y for ensemble in ensembles
+    ]
+    return Study(chosen, stop, out_of_bag, test, residuals)
+
+
+def _bundled_table() -> Floats:
+    """Return the record that comes with statsmodels, as rows of (year, count)."""
+    try:
+        from statsmodels.datasets import sunspots
+    except ImportError:
+        raise MissingExtraError("Without a file of sunspots, this", "sunspots") from None
+    return np.asarray(sunspots.load().data.to_numpy())
+
+
+def _read_table(path: Path) -> Floats:
+    """Return the first two columns of a file, as rows of (year, count)."""
+    sheet = Sheet.read(path, ReadOptions(), ())
+    if sheet.block.width < 2:
+        raise InputError(f"{path} needs two columns: the year, then the count.")
+    return np.column_stack([sheet.numbers(name) for name in sheet.source.names[:2]])
 
 
 def _ensemble(steps: int, noise: float, members: int, seed: int) -> EnsembleRegressor:
+    """Return an unfitted ensemble of networks with four hidden units and recurrent `steps`."""
     return EnsembleRegressor(
         representation="scaled",
         hidden=(4,),
@@ -72,75 +152,58 @@ def _ensemble(steps: int, noise: float, members: int, seed: int) -> EnsembleRegr
     )
 
 
-def study(lags: Floats, y: Floats, members: int, seed: int) -> Study:
-    """Choose the settings and the stopping time out of bag, and only then open the test years."""
-    (lags, new), (y, truth) = np.split(lags, [_TRAINED]), np.split(y, [_TRAINED])
-    cycles = np.arange(_TRAINED) // _CYCLE
-    candidates = [_ensemble(steps, noise, members, seed) for steps, noise in _CANDIDATES]
-    chosen = min(candidates, key=lambda one: extrapolate(one.fit(lags, y, groups=cycles)).loss)
-    validation = training_curve(chosen, lags, y, EPOCHS, groups=cycles)
-    stop = int(np.argmin([law.loss for law in validation]))
-    # As in the paper, these networks share their rows and differ in their initial weights.
-    fits = [clone(chosen).set_params(bootstrap=False, epochs=time).fit(lags, y) for time in EPOCHS]
-    test = [extrapolate(one, new, truth) for one in fits]
-    errors: list[Floats] = [network_answers(one, new)[:, 0, :, 0] - truth for one in fits]
-    return Study(chosen, stop, validation, test, errors)
+def _linear_arv(lags: Floats, y: Floats) -> float:
+    """Return the ARV on the test years of a linear model that is fitted to the training years."""
+    linear = LinearRegression().fit(lags[:_TRAINING_ROWS], y[:_TRAINING_ROWS])
+    residuals = linear.predict(lags[_TRAINING_ROWS:]) - y[_TRAINING_ROWS:]
+    return float(np.square(residuals).mean() / VARIANCE)
 
 
-def run(series: Floats, seed: int = 0, members: int = 40) -> Findings:
-    lags, y = np.lib.stride_tricks.sliding_window_view(series[:-1], LAGS), series[LAGS:]
-    studies = {"counts": study(lags, y, members, seed), "roots": study(lags**0.5, y, members, seed)}
-    linear = LinearRegression().fit(lags[:_TRAINED], y[:_TRAINED]).predict(lags[_TRAINED:])
-    table = {"counts, linear": [np.nan, np.square(linear - y[_TRAINED:]).mean() / VARIANCE]}
-    notes = [
-        f"ARV is the mean squared error over {VARIANCE}. "
-        f"Q = {members} is measured; other sizes follow by the 1/Q law."
-    ]
-    for name, (chosen, stop, validation, test, _) in studies.items():
-        for size in (1, members, np.inf):
-            laws = (validation[stop], test[stop])
-            table[f"{name}, Q = {size}"] = [law.at(size) / VARIANCE for law in laws]
-        notes.append(
-            f"Chosen out of bag on {FIRST}-{LAST_TRAINED} for {name}: recurrent_steps "
-            f"{chosen.recurrent_steps}, noise {chosen.noise}, {EPOCHS[stop]} epochs."
-        )
-    figures = {
-        "sunspots-figure-1": _against_time(studies["counts"]),
-        "sunspots-figure-2": _against_size(studies["counts"]),
-    }
-    return Findings(notes, ["ARV", "out of bag", f"{LAST_TRAINED + 1}-{LAST}"], table, figures)
-
-
-def _against_time(found: Study) -> Figure:
-    _, stop, validation, test, _ = found
+def _draw_against_time(study: Study) -> Figure:
+    """Draw the ARV against the epochs for each Q, both out of bag and on the test years."""
     figure = Figure((9, 3.8), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
-    titles = (f"Out of bag, {FIRST}-{LAST_TRAINED}", f"Test, {LAST_TRAINED + 1}-{LAST}")
-    for axes, curve, title in zip(panels, (validation, test), titles, strict=True):
-        for size in (*_SIZES, np.inf):
-            errors = [law.at(size) / VARIANCE for law in curve]
+    curves = {
+        f"Out of bag, {_TRAINING_PERIOD}": study.out_of_bag,
+        f"Test, {_TEST_PERIOD}": study.test,
+    }
+    for axes, (title, laws) in zip(panels, curves.items(), strict=True):
+        for size in (*_PLOTTED_SIZES, np.inf):
+            errors = [law.at(size) / VARIANCE for law in laws]
             axes.semilogx(EPOCHS, errors, "k--" if size == np.inf else ".-", label=f"Q = {size}")
-        axes.axvline(EPOCHS[stop], color="#9aa3ad", linewidth=1, label="chosen")
+        axes.axvline(EPOCHS[study.stop], color="#9aa3ad", linewidth=1, label="chosen")
         axes.set(title=title, xlabel="Epochs")
         axes.set_xticks(EPOCHS, map(str, EPOCHS))
         axes.minorticks_off()
     panels[0].set_ylabel("ARV")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside right center", frameon=False)
     return figure
 
 
-def _against_size(found: Study) -> Figure:
-    """Dots are measured on disjoint groups of networks; lines are the law."""
+def _draw_against_size(study: Study) -> Figure:
+    """Draw the test ARV against 1/Q, at the chosen stopping time and at a neighbouring one.
+
+    The dots are measured on disjoint groups of networks, and the lines are the 1/Q law.
+    """
     figure = Figure((6, 3.8), layout="constrained")
     axes = figure.subplots()
-    for k in (found.stop - 1, found.stop) if found.stop else (0, 1):
-        each = found.errors[k]
-        sizes = np.array([size for size in _SIZES if size <= len(each)])
-        groups = [each[: len(each) // q * q].reshape(-1, q, each.shape[1]) for q in sizes]
-        measured = [np.square(group.mean(axis=1)).mean() / VARIANCE for group in groups]
-        ends = found.test[k].at(np.array([np.inf, 1])) / VARIANCE
-        (line,) = axes.plot([0, 1], ends, label=f"{EPOCHS[k]} epochs")
+    earlier_stop = max(study.stop - 1, 0)
+    for stop in (earlier_stop, earlier_stop + 1):
+        residuals = study.test_residuals[stop]
+        sizes = np.array([size for size in _PLOTTED_SIZES if size <= len(residuals)])
+        measured = [_arv_of_groups(residuals, size) for size in sizes]
+        line_ends = study.test[stop].at(np.array([np.inf, 1])) / VARIANCE
+        (line,) = axes.plot([0, 1], line_ends, label=f"{EPOCHS[stop]} epochs")
         axes.plot(1 / sizes, measured, "o", color=line.get_color())
     axes.set(xlabel="1 / Q", ylabel="ARV on the test years", xlim=(0, None))
     axes.legend(frameon=False)
     return figure
+
+
+def _arv_of_groups(residuals: Floats, size: int) -> float:
+    """Return the mean ARV of disjoint ensembles of `size`, from residuals [networks, years]."""
+    n_networks, n_years = residuals.shape
+    n_groups = n_networks // size
+    grouped = residuals[: n_groups * size].reshape(n_groups, size, n_years)
+    return float(np.square(grouped.mean(axis=1)).mean() / VARIANCE)
