@@ -12,6 +12,7 @@ import pytest
 from demur import EnsembleClassifier
 from demur.app.client import ServiceError
 from demur.core.errors import InputError, OptionError
+from tests.altered import with_predictor
 from tests.files.recordings import wav
 from tests.samples import loans, waves, write_loans
 
@@ -80,7 +81,9 @@ def test_a_model_trained_on_groups_is_certified_on_groups(api):
 
 
 def test_a_folder_of_waveforms_certifies_a_model(api, wave_model):
-    api.push("waves", replace(wave_model, schema=replace(wave_model.schema, sample_rate=64.0)))
+    api.push(
+        "waves", with_predictor(wave_model, schema=replace(wave_model.schema, sample_rate=64.0))
+    )
     for n, (trace, label) in enumerate(zip(*waves(60, seed=3), strict=True)):
         Path("clips", label).mkdir(parents=True, exist_ok=True)
         Path("clips", label, f"{n}.wav").write_bytes(wav(trace, 64))

@@ -23,6 +23,7 @@ from demur.app.console import (
 )
 from demur.app.registry import claims, sign_ins
 from demur.core.records import to_bytes
+from tests.altered import with_predictor
 from tests.review.conftest import (
     HOSTILE_LABEL,
     event_rows,
@@ -219,7 +220,11 @@ def test_trying_a_file(console, loan_model):
 
 
 def test_trying_a_waveform(console, wave_model):
-    upload(console, "w", replace(wave_model, schema=replace(wave_model.schema, sample_rate=64.0)))
+    upload(
+        console,
+        "w",
+        with_predictor(wave_model, schema=replace(wave_model.schema, sample_rate=64.0)),
+    )
     file = io.BytesIO()
     wavfile.write(file, 64, waves(2)[0].ravel().astype(np.float32))
     assert "“Start”" in words(post(console, "/console/models/w/try-file", file.getvalue()))

@@ -1,4 +1,4 @@
-"""Every interface offers every dial, and reports what became of every rule's certificate."""
+"""Every interface offers every dial, and reports on every rule."""
 
 import inspect
 import subprocess
@@ -105,3 +105,14 @@ def test_a_certificate_for_groups_is_printed_and_its_loss_is_reported(api, demur
     out = demur("calibrate tubes --reject-rate 0.1").out
     assert "no certificate for groups: the change voided it" in out and promise not in out
     assert api.calibrate("tubes", reject_rate=0.2)["certificate_voided"] is False
+
+
+def test_the_monitor_prints_a_table_for_each_rule_that_has_decided(api, demur):
+    api.push("tubes", small(reject_rate=0.2).fit(X, VALUES > 0, groups="tube"))
+    api.predict("tubes", NEW[:20])
+    assert "for groups" not in demur("monitor tubes").out
+    api.predict("tubes", NEW[:20], per="tube")
+    api.log("tubes", enabled=True)
+    api.predict("tubes", NEW[:20])
+    out = demur("monitor tubes").out
+    assert "for groups" in out and out.count("found (95% range)") == 2

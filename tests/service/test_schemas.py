@@ -28,6 +28,7 @@ from demur.core.deciding import policy as core_policy
 from demur.core.errors import DemurError
 from demur.core.records import to_bytes
 from demur.core.tasks import target
+from tests.altered import with_predictor
 from tests.joining.conftest import api  # noqa: F401
 from tests.promises.samples import small
 from tests.samples import loans, records, reviews, waves
@@ -113,8 +114,8 @@ def test_hand_rendered_words_conform(client):
 
 
 def test_hand_rendered_signals_conform(client, wave_model):
-    predictor = replace(wave_model.predictor, schema=replace(wave_model.schema, sample_rate=100.0))
-    upload(client, "waves", replace(wave_model, predictor=predictor))
+    schema = replace(wave_model.schema, sample_rate=100.0)
+    upload(client, "waves", with_predictor(wave_model, schema=schema))
     trace = waves(1)[0][0]
     (prediction,) = predict(client, "waves", {"rows": [trace.tolist()]}, columns=True)
     assert prediction.columns[0].last is not None
