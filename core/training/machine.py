@@ -5,6 +5,8 @@ each situation's out-of-bag answers, and to set those rules' dials or certify th
 """
 
 from collections.abc import Mapping
+from demur.core.calibration.calibrate import turn_dials
+from demur.core.calibration.dials import Dials
 from dataclasses import replace
 
 import numpy as np
@@ -52,7 +54,7 @@ def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None)
     if plan.dials.certifies:
         return _train_and_certify(data, plan, rng, progress)
     predictor, rules = _train(data, data, plan, rng, progress)
-    return _set_reject_rate(predictor, rules, plan)
+    return Model.of(predictor, *_with_dials_set(predictor, rules, plan.dials))
 
 
 def _train(
@@ -183,24 +185,18 @@ def _with_cascade(predictor: Predictor, rules: list[Rule], reject_rate: float | 
     ]
 
 
-def _set_reject_rate(predictor: Predictor, rules: list[Rule], plan: Plan) -> Model:
-    """Return the model in which each rule rejects the plan's share of its out-of-bag answers."""
-    ensemble_rate = plan.dials.ensemble_reject_rate
-    if ensemble_rate is not None:
-        return Model.of(predictor, *rules).calibrate(ensemble_reject_rate=ensemble_rate)
-    rate = plan.dials.budget
-    if rules[0].out_of_bag is None and rate is not None:
+def _with_dials_set(predictor: Predictor, rules: list[Rule], dials: Dials) -> list[Rule]:
+    """Set each rule on its out-of-bag answers. With no dial given, the reject rate is automatic."""
+    if not dials.any_set:
+        dials = Dials(reject_rate="auto")
+    if dials.reject_rate is not None and rules[0].out_of_bag is None:
+        if dials.budget is None:  # nothing was asked for, so the model may reject nothing
+            return rules
         raise OptionError(
             "reject_rate is set on rows that two or more members left out, and there are none. "
             "Train more members, or calibrate the model on fresh rows."
         )
-    dialled = [
-        at_rate(predictor, rule, "auto" if rate is None else rate, rule.out_of_bag)
-        if rule.out_of_bag
-        else rule
-        for rule in rules
-    ]
-    return Model.of(predictor, *dialled)
+    return [turn_dials(predictor, rule, dials, rule.out_of_bag) for rule in rules]
 
 
 def _train_and_certify(
@@ -221,7 +217,7 @@ def _train_and_certify(
             labelled = LabelledRows(data.rows[rows], data.y[rows], clusters)
             samples[rule.name] = scored_sample(predictor, rule, labelled, plan.n_jobs)
     if len(rules) > 1:  # a rule that fails still needs thresholds, for its best guesses
-        rules = _set_reject_rate(predictor, rules, plan).row_rules
+        rules = _with_dials_set(predictor, rules, Dials(reject_rate=plan.dials.budget))
     goal = Goal(plan.dials.limits(data.target), plan.dials.budget)
     by_name: Rules = {rule.name: rule for rule in rules}
     return Model(predictor, certify_rules(predictor, by_name, samples, goal))
