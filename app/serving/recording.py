@@ -120,17 +120,19 @@ def _make_job(
 def _new_decisions(answered: Answered, log: Log) -> NewDecisions:
     """Return a request's decisions as the log takes them, each with the rule that made it."""
     loaded, rows, scored, keys, caller = answered
-    rule_name = scored.decision.rule
-    promises = loaded.promises(rule_name)
+    rule_names = scored.rule_names()
     group_column = scored.pooled.keys.column if scored.pooled else None
-    rule = LoggedRule(list(promises.misses), promises.largest_loss, group_column)
+    rules = {}
+    for name in set(rule_names):
+        promises = loaded.promises(name)
+        rules[name] = LoggedRule(list(promises.misses), promises.largest_loss, group_column)
     blanks = [None] * len(rows)
     return NewDecisions(
         version=loaded.number,
         metadata=loaded.metadata,
-        rules={rule_name: rule},
+        rules=rules,
         caller=caller,
-        rule_names=[rule_name] * len(rows),
+        rule_names=rule_names,
         answers=scored.answer_table(loaded.model.target),
         keys=keys.values if keys else blanks,
         contents=_contents(answered) if log.store_rows else blanks,

@@ -1,6 +1,7 @@
 """Make the review queue's entries: for rejected decisions, and for audits of accepted ones."""
 
 import secrets
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.rendering import signal_layout
 from demur.app.serving.scored import Keys, Scored
 from demur.app.settings import MB
-from demur.core.arrays import Floats, Ints
+from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.tasks import Regression
 
@@ -32,16 +33,28 @@ class Answered(NamedTuple):
     keys: Keys | None  # one for each of its decisions, if they are to be kept
     caller: str | None  # the name of its API key
 
-    @property
-    def costs(self) -> Floats:
-        """What missing each class costs, under the rule that decided."""
-        return self.loaded.model.decider(self.scored.decision.rule).costs
+    def costs(self, rule_name: str) -> Floats:
+        """Return what missing each class costs under one of the model's rules."""
+        return self.loaded.model.decider(rule_name).costs
+
+    def by_rule(self, positions: Ints) -> Iterator[tuple[str, Flags | slice]]:
+        """Yield each rule that decided at some of these positions, and which of them those are."""
+        decision = self.scored.decision
+        if decision.rule_of_row is None:
+            yield decision.rule, slice(None)
+            return
+        names = decision.rule_of_row[self.scored.span][positions]
+        for name in set(names):
+            yield name, names == name
 
 
 def rejected_entries(answered: Answered, queue: Queue, rejected: Ints) -> dict[int, Entry]:
     """Return an entry for each of the positions `rejected` in a request, the costliest first."""
     scored, target = answered.scored, answered.loaded.model.target
-    stakes = target.stakes(scored.decision, rejected + scored.span.start, answered.costs)
+    stakes = np.empty(len(rejected))
+    for name, of_rule in answered.by_rule(rejected):
+        in_decision = rejected[of_rule] + scored.span.start
+        stakes[of_rule] = target.stakes(scored.decision, in_decision, answered.costs(name))
     order = np.argsort(-stakes, kind="stable")
     return _entries(answered, queue, rejected[order], stakes[order], audit=False)
 
@@ -62,12 +75,14 @@ def audit_entries(answered: Answered, queue: Queue, audited: Ints) -> dict[int, 
     A stake is random, up to what a blind guess would cost. So neither it nor the order of review
     tells the reviewer anything of the answer.
     """
-    target, costs = answered.loaded.model.target, answered.costs
+    target = answered.loaded.model.target
+    stakes = _RANDOM.random(len(audited))
     if isinstance(target, Regression):
-        cost_of_guess = target.spread
+        stakes *= target.spread
     else:
-        cost_of_guess = costs.mean() * (1 - 1 / len(costs))
-    stakes = cost_of_guess * _RANDOM.random(len(audited))
+        for name, of_rule in answered.by_rule(audited):
+            costs = answered.costs(name)
+            stakes[of_rule] *= costs.mean() * (1 - 1 / len(costs))
     return _entries(answered, queue, audited, stakes, audit=True)
 
 

@@ -63,6 +63,12 @@ class Scored(NamedTuple):
             self.tabled.append(answer_table(self.decision, target))
         return self.tabled[0][self.span]
 
+    def rule_names(self) -> list[str]:
+        """Return the name of the rule under which each of the request's entries was decided."""
+        if self.decision.rule_of_row is None:
+            return [self.decision.rule] * (self.span.stop - self.span.start)
+        return list(self.decision.rule_of_row[self.span])
+
     def single_rows(self) -> Rows:
         """Return the rows that the request sent, which for groups are all their members."""
         return self.pooled.rows if self.pooled else self.rows[self.span]

@@ -37,11 +37,8 @@ class RequestScorer:
         With `every_ensemble`, the cascade stops no row early. Rows that are `counted` show in the
         metrics. Groups are always pooled from every local ensemble, and from no remote one.
         """
-        if groups is not None:
-            ask_remotes = False
-            every_ensemble = True
         # Requests can be merged only if they all want the same, which is the usual.
-        usual = counted and ask_remotes and not every_ensemble
+        usual = groups is None and counted and ask_remotes and not every_ensemble
         # A row with an unknown category is scored again for each value that it could stand for.
         if usual and len(rows.cells) <= loaded.loop_rows and rows.unseen is None:
             return loaded.score_soon(rows)
@@ -65,14 +62,20 @@ class RequestScorer:
             blocks = [rows]  # a remote ensemble is asked once for the whole request
         else:
             blocks = rows.blocks(loaded.block_rows)
+
+        def answer(block: Rows) -> Answers:
+            """Return the ensembles' answers to a block of the rows."""
+            if groups is None:
+                return loaded.answer(block, ask, every_ensemble)
+            return loaded.model.answers_to_pool(block)
+
         earlier_answers = [
-            await loop.run_in_executor(threads, loaded.answer, block, ask, every_ensemble)
-            for block in blocks[:-1]
+            await loop.run_in_executor(threads, answer, block) for block in blocks[:-1]
         ]
 
         def finish() -> Scored:
             """Score the last block and decide, which saves a small request a second hand-over."""
-            answers = loaded.answer(blocks[-1], ask, every_ensemble)
+            answers = answer(blocks[-1])
             if earlier_answers:
                 answers = Answers.join([*earlier_answers, answers])
             return loaded.decide(rows, answers, groups, counted)

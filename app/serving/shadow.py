@@ -42,7 +42,7 @@ class _Pairing(NamedTuple):
 
     live: LoadedModel
     candidate: LoadedModel
-    rule: str  # under which the live version decided
+    pooled: bool  # whether the decisions are on groups
 
 
 class _Request(NamedTuple):
@@ -110,7 +110,7 @@ class Shadow:
                 + _NUMBERS_PER_REQUEST
                 + body_size // _BYTES_PER_NUMBER
             )
-            pairing = _Pairing(live, candidate, scored.decision.rule)
+            pairing = _Pairing(live, candidate, scored.pooled is not None)
             self._waiting.append(_Request(pairing, scored, decision_ids or [None] * count))
 
     def flush(self) -> None:
@@ -133,7 +133,7 @@ class Shadow:
 
     def _compare(self, pairing: _Pairing, requests: list[_Request]) -> None:
         """Let the candidate decide, tally how the two agree, and log the candidate's answers."""
-        live, candidate, rule = pairing
+        live, candidate, _ = pairing
         decision_ids = [text for request in requests for text in request.decision_ids]
         # They count as skipped until the candidate has decided, in case that fails.
         self._skipped[_skip_key(live, candidate)] += len(decision_ids)
@@ -145,13 +145,19 @@ class Shadow:
             target, candidate.model.target, self._decide(pairing, requests)
         )
         agreements = agreement(live_side, candidate_side)
-        counts = {kind: int(flags.sum()) for kind, flags in agreements.items()}
-        counts[SKIPPED] = self._skipped.pop(_skip_key(live, candidate)) - len(decision_ids)
+        rule_names = np.array(
+            [name for request in requests for name in request.scored.rule_names()]
+        )
         hour = tallies.hour_of(time.time())
-        new_tallies = {
-            TallyKey(hour, rule, _figure(candidate.number, kind)): Tally(count)
-            for kind, count in counts.items()
-        }
+        new_tallies = {}
+        for rule in np.unique(rule_names).tolist():
+            of_rule = rule_names == rule
+            for kind, flags in agreements.items():
+                key = TallyKey(hour, rule, _figure(candidate.number, kind))
+                new_tallies[key] = Tally(int(flags[of_rule].sum()))
+        skipped = self._skipped.pop(_skip_key(live, candidate)) - len(decision_ids)
+        key = TallyKey(hour, logged_versions.UNNAMED_RULE, _figure(candidate.number, SKIPPED))
+        new_tallies[key] = Tally(skipped)
         with self._database.transaction(write=True) as connection:
             tallies.add(connection, live.name, live.number, new_tallies)
         if any(decision_ids):
@@ -169,7 +175,7 @@ class Shadow:
         if groups is None:
             answers = (candidate.answer(block, self._ask, every_ensemble=False) for block in blocks)
         else:  # a group may reach over several blocks, so they are decided on together
-            parts = [candidate.answer(block, None, every_ensemble=True) for block in blocks]
+            parts = [candidate.model.answers_to_pool(block) for block in blocks]
             answers = [Answers.join(parts)]
         tables = []
         for part in answers:

@@ -19,13 +19,11 @@ from demur.app.registry.tallies import Tallies, Tally, TallyKey
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.scored import Scored
 from demur.core.analysis.drift import measure_drift
-from demur.core.arrays import Flags, Floats, Ints
+from demur.core.arrays import Array, Flags, Floats, Ints
 from demur.core.data.histograms import rows_in
 from demur.core.model import Model
 
-WINDOW_ROWS = (
-    1500  # the fewest of the latest rows that drift is measured on, once there are so many
-)
+WINDOW_ROWS = 1500  # the fewest of the latest rows that drift is measured on, if there are so many
 BLOCK_ROWS = 500  # the window moves on by a block at a time, so a block is a fraction of it
 MICROSECONDS = 1e6  # in a second
 _WAITING_CELLS = 200_000  # wide rows are counted before they fill a block, to bound their memory
@@ -64,6 +62,8 @@ class _Unstored:
     waiting_rows: int = 0
     waiting_cells: list[Floats] = field(default_factory=list)
     waiting_rejections: dict[str, list[Flags]] = field(default_factory=lambda: defaultdict(list))
+    # Decisions whose rows each have a rule: the rules' names, and which rows were rejected.
+    waiting_by_row: list[tuple[Array, Flags]] = field(default_factory=list)
     # What has been counted.
     blocks: list[Ints] = field(default_factory=list)
     new_tallies: Tallies = field(default_factory=dict)
@@ -73,6 +73,7 @@ class _Unstored:
         if not self.waiting_rows:
             return
         now = time.time()
+        self._sort_by_rule()
         for rule, flags in self.waiting_rejections.items():
             rejected = np.concatenate(flags)
             total = float(rejected.sum())
@@ -85,6 +86,15 @@ class _Unstored:
         self.waiting_rows = 0
         self.waiting_cells.clear()
         self.waiting_rejections.clear()
+
+    def _sort_by_rule(self) -> None:
+        """Move each row of `waiting_by_row` to the waiting rejections of its own rule."""
+        if not self.waiting_by_row:
+            return
+        names, rejected = map(np.concatenate, zip(*self.waiting_by_row, strict=True))
+        for name in set(names):
+            self.waiting_rejections[name].append(rejected[names == name])
+        self.waiting_by_row.clear()
 
 
 class Traffic:
@@ -108,12 +118,16 @@ class Traffic:
         if rows > BLOCK_ROWS:
             cells = _sample(cells)
         version = (loaded.name, loaded.number)
+        decision = scored.decision
         with self._counting:
             unstored = self._unstored.get(version)
             if unstored is None:
                 unstored = self._unstored[version] = _Unstored(loaded.model)
             unstored.waiting_cells.append(cells)
-            unstored.waiting_rejections[scored.decision.rule].append(scored.decision.rejected)
+            if decision.rule_of_row is None:
+                unstored.waiting_rejections[decision.rule].append(decision.rejected)
+            else:
+                unstored.waiting_by_row.append((decision.rule_of_row, decision.rejected))
             unstored.waiting_rows += rows
             waiting_rows = unstored.waiting_rows
             if waiting_rows >= BLOCK_ROWS or waiting_rows * loaded.columns >= _WAITING_CELLS:
