@@ -191,5 +191,5 @@ def _dependence_lines(data: TrainingSet) -> list[str]:
     """Say what ties the rows together, and how to overrule any tie that was not asked for."""
     lines = data.dependence.sentences(data.schema)
     if data.dependence.found:
-        lines.append("If new rows come from the same entities and period, pass --independent.")
+        lines.append("To take the rows as independent, pass --independent.")
     return lines

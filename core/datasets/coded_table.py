@@ -8,14 +8,11 @@ from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.rows import UNSEEN, Rows
 from demur.core.data.schema import Schema
 from demur.core.datasets.identifiers import (
-    has_fractions,
     is_identifier,
     is_named_like_one,
     names_an_entity,
 )
 
-_MOST_UNEVENNESS = 0.15  # of their range; serial numbers are spread evenly, and amounts bunch up
-_STEPS_PER_VALUE = 30  # on a scale with so many steps to each value, strangers seldom share one
 _FIRST_ROWS = 32  # whole numbers in these rows make a column worth a closer look
 _MOST_SUSPECTS = 256  # bounds the time that a very wide table takes
 
@@ -62,29 +59,6 @@ class CodedTable(NamedTuple):
         """Say whether a column is named like an identifier or an entity."""
         name = self.names[column]
         return is_named_like_one(name) or names_an_entity(name)
-
-    def may_hold_names(self, column: int) -> bool:
-        """Say whether a column's values can be names, and not amounts.
-
-        Text can. Whole numbers can if the column's name says so, if they are spread like serial
-        numbers, if they stand first in the table, or if the table is sorted by them.
-        """
-        if self.is_text[column]:
-            return True
-        values = self.present_values(column)
-        if not len(values) or has_fractions(values):
-            return False
-        distinct = np.unique(values)
-        evenly_spread = np.linspace(distinct[0], distinct[-1], len(distinct))
-        are_serial = np.abs(distinct - evenly_spread).max() <= _MOST_UNEVENNESS * np.ptp(distinct)
-        are_sorted = (np.diff(values) >= 0).all()
-        return bool(self.has_identifier_name(column) or are_serial or column == 0 or are_sorted)
-
-    def is_finely_measured(self, column: int) -> bool:
-        """Say whether strangers seldom share a column's value, as with dates of birth."""
-        distinct = np.unique(self.present_values(column))
-        finest_step = np.diff(distinct).min()
-        return bool(np.ptp(distinct) > _STEPS_PER_VALUE * len(distinct) * finest_step)
 
     def describing_columns(self) -> list[int]:
         """Return the columns other than row numbers and the like, in which even copies differ."""

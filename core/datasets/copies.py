@@ -67,9 +67,9 @@ def with_copied_texts(groups: Ints, text_hashes: Floats, y: Array) -> Ints:
     return groups
 
 
-def first_of_equal(cells: Floats) -> Ints:
-    """Return, in order, the positions of the rows that do not equal an earlier row."""
-    return np.sort(np.unique(_block_hashes(cells).sum(axis=0), return_index=True)[1])
+def row_hashes(cells: Floats) -> Array:
+    """Return a hash of each row, which equal rows share."""
+    return np.asarray(_block_hashes(cells).sum(axis=0))
 
 
 def nearest_rows(cells: Floats, is_text: Flags) -> Ints:

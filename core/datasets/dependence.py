@@ -20,13 +20,15 @@ _FARTHEST_DATE = 1e7  # days from 1970; a date within so many can still be writt
 
 @dataclass(frozen=True)
 class Dependence(Record):
-    """What tied a model's training rows together. Its figures are for rows with no such tie."""
+    """What tied a model's training rows together. A new row's figures depend on its own ties."""
 
     grouped_by: str | None = None  # the column whose values mark the groups
     copies: bool = False  # whether many rows were copies or near copies of others
     time: str | None = None  # the column that says when each row happened
     until: float | None = None  # the last time, as a cell
     found: bool = False  # whether demur took any of this from the rows, unasked
+    runs: tuple[str, ...] = ()  # the columns that mark the groups together, if no one column does
+    knows_entities: bool = False  # whether a new row's cells show if its entity was trained on
 
     @property
     def ties(self) -> list[str]:
@@ -41,7 +43,8 @@ class Dependence(Record):
         return ties
 
     def check(self, schema: Schema) -> None:
-        """Refuse a time from a file that the model's schema cannot have."""
+        """Refuse runs or a time from a file that the model's schema cannot have."""
+        require(set(self.runs) <= set(schema.names), "runs need their columns")
         if self.time is None:
             return
         require(self.time in schema.names and self.until is not None, "a time needs a column")
@@ -58,10 +61,7 @@ class Dependence(Record):
         """Return a sentence for each tie, which tells the user what the figures are for."""
         sentences = []
         if self.grouped_by:
-            sentences.append(
-                f"Rows that share {self.grouped_by!r} are kept together, so the figures are for "
-                f"rows with a new {self.grouped_by!r}."
-            )
+            sentences.append(self._groups_sentence(schema))
         if self.copies:
             sentences.append(
                 "Many rows are copies or near copies of others. They are kept together, so the "
@@ -69,10 +69,27 @@ class Dependence(Record):
             )
         if self.time:
             sentences.append(
-                f"{self.time!r} is the rows' time, so the figures are for the period after "
-                f"{self.last_time(schema)}."
+                f"{self.time!r} is the rows' time. Those after {self.last_time(schema)} get the "
+                "figures of forecasts."
             )
         return sentences
+
+    def _groups_sentence(self, schema: Schema) -> str:
+        """Say what the groups are, and whether known ones have figures of their own."""
+        if self.runs:
+            shared = f"{', '.join(map(repr, self.runs[:-1]))} and {self.runs[-1]!r}"
+        elif self.grouped_by in schema.stems:
+            shared = f"the stem of {self.grouped_by!r}"
+        else:
+            shared = repr(self.grouped_by)
+        subject = "Consecutive rows" if self.runs and not self.knows_entities else "Rows"
+        if self.knows_entities:
+            outcome = "Each row gets the figures of its situation: a new one, or a known one."
+            return f"{subject} that share {shared} are kept together, as one entity. {outcome}"
+        return (
+            f"{subject} that share {shared} are kept together, so the figures are for rows of "
+            "new groups."
+        )
 
     def _time_kind(self, schema: Schema) -> ColumnKind:
         """Return the kind of the time's column."""

@@ -1,7 +1,7 @@
 """Tell an identifier, which names a row or whom it is about, from a column that describes it.
 
-This module judges a column by its name and its own values. `entities` compares the rows that share
-a value.
+This module judges a column by its name and its own values. `entity_search` compares the rows that
+share a value.
 """
 
 import re
@@ -20,10 +20,6 @@ _ENTITIES = (
 )
 _ENTITY_NAME = re.compile(
     rf"(id|uuid|guid|{_ENTITIES})[_ .-]?(id|code|key|nr|no|num|number)?\.?", re.IGNORECASE
-)
-_PLACE_OR_KIND = re.compile(
-    r"(^|[^a-z])(zip(code)?|post(al)?[_ .-]?code|postal|plz|cep|fips|region|district|county|city|"
-    r"town|state|country|area|zone|location|category|type|class|brand)(id)?([^a-z]|$)"
 )
 _FEWEST_VALUES = 20  # fewer may all differ by chance
 _UNIQUE_SHARE = 0.95  # text is still unique if a few rows were entered twice
@@ -49,11 +45,6 @@ def is_named_like_one(name: str) -> bool:
 def names_an_entity(name: str) -> bool:
     """Say whether a name says whom the rows are about, such as `patient` or `customer_no`."""
     return bool(_ENTITY_NAME.fullmatch(name.strip()))
-
-
-def names_a_place_or_kind(name: str) -> bool:
-    """Say whether a name, such as `postcode`, is of something whose values new rows will share."""
-    return bool(_PLACE_OR_KIND.search(words_of(name)))
 
 
 def is_identifier(name: str, values: Array) -> bool:

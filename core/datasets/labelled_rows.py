@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Ints
-from demur.core.data.cells import as_text, fold
+from demur.core.data.cells import as_text, fold, is_missing
 from demur.core.data.encoding import encode
 from demur.core.data.groups import checked_groups, group_codes, joined, own_groups
+from demur.core.data.identifiers import identifier_text, stem_of
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import as_table
 from demur.core.data.traces import nested_traces
+from demur.core.datasets.copies import row_hashes
 from demur.core.datasets.dependence import Dependence
+from demur.core.datasets.entity_candidates import run_numbers
 from demur.core.datasets.identifiers import names_an_entity
 from demur.core.datasets.ties import copies_among
 from demur.core.datasets.timeline import periods
@@ -64,8 +67,8 @@ def read_labelled_rows(
     """Encode a user's rows and any labels for a model, and find what ties the rows together.
 
     `groups` has a value for each row, or names a column of X. By default the groups are in the
-    column that training went by, or else in one that is named like an entity. With `independent`,
-    nothing is looked for.
+    column, stem or runs that training went by, or else in one that is named like an entity. With
+    `independent`, nothing is looked for.
     """
     rows = encode(schema, X)
     if not len(rows):
@@ -77,12 +80,19 @@ def read_labelled_rows(
         grouped_by, group_values = groups, _UserColumns(schema, X, rows).values(groups)
     elif groups is not None:
         grouped_by, group_values = name_of(groups), checked_groups(groups, len(rows))
+    elif dependence.runs and not independent:
+        grouped_by, group_values = dependence.grouped_by, _runs_of(schema, rows, dependence)
     elif not independent:
         columns = _UserColumns(schema, X, rows)
         label_names = [target.column, *columns.holding_labels(y)]
         grouped_by = groups_column(dependence.grouped_by, schema, columns.names, label_names)
         if grouped_by is not None:
             group_values = columns.values(grouped_by)
+        is_unsent = group_values is not None and all(map(is_missing, group_values.tolist()))
+        if is_unsent and grouped_by in schema.identifier_names:
+            grouped_by, group_values = None, None
+    if group_values is not None and grouped_by in schema.stems:
+        group_values = _stems_of(group_values, schema.stems[grouped_by])
 
     codes = own_groups(len(rows)) if group_values is None else group_codes(group_values)
     if outcomes is not None and not independent:
@@ -135,6 +145,20 @@ def columns_by(schema: Schema, X: Any, rows: Rows, by: Any) -> dict[str, list[An
         if np.shape(values) != (len(rows),):
             raise InputError(f"{name!r} needs one value for each of the {len(rows):,} rows.")
     return {str(name): list(np.asarray(values)) for name, values in columns.items()}
+
+
+def _runs_of(schema: Schema, rows: Rows, dependence: Dependence) -> Ints:
+    """Return each row's group, from the columns that stayed constant together in training."""
+    cells = rows.cells[:, [schema.names.index(name) for name in dependence.runs]]
+    if dependence.knows_entities:
+        return np.unique(row_hashes(cells), return_inverse=True)[1]
+    return run_numbers(cells)
+
+
+def _stems_of(names: Array, tokens: tuple[int, ...]) -> Array:
+    """Return the stem of each name, or None where it is missing."""
+    texts = map(identifier_text, names.tolist())
+    return np.array([text and stem_of(text, tokens) for text in texts], object)
 
 
 def _periods_of(schema: Schema, rows: Rows, time: str | None) -> Ints | None:

@@ -11,7 +11,7 @@ def reading_remarks(data: TrainingSet, groups_given: bool) -> list[str]:
     remarks = []
     if data.dependence.found:
         remarks += data.dependence.sentences(data.schema)
-        remarks.append("If new rows come from the same entities and period, pass independent=True.")
+        remarks.append("To take the rows as independent, pass independent=True.")
     left_out = {
         name: role
         for name, role in data.left_out.items()

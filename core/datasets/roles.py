@@ -14,6 +14,7 @@ import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.data.frames import is_row_names
+from demur.core.data.identifiers import parts_of
 from demur.core.data.kinds.free_text import is_free_text
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
@@ -90,6 +91,8 @@ class ColumnRoles:
     removed: Mapping[str, int] = field(default_factory=dict)
     # The columns that look like identifiers, and stay because the table has no names.
     suspects: tuple[str, ...] = ()
+    # The columns as they were given, since to an identifier "007" is not 7.
+    as_written: Mapping[str, Array] = field(default_factory=dict)
 
 
 class AssignedTable(NamedTuple):
@@ -102,9 +105,10 @@ class AssignedTable(NamedTuple):
 def needs_values(name: str, declared: Role | None) -> bool:
     """Say whether `assign_roles` needs the values of a column, given any role that the user gave.
 
-    An identifier that is ignored as an input still ties its rows together.
+    An identifier that is ignored as an input still ties its rows together, and the groups' column
+    stays to tell a row's situation.
     """
-    return declared is None or (declared is Role.IGNORED and names_an_entity(name))
+    return declared in (None, Role.GROUPS) or (declared is Role.IGNORED and names_an_entity(name))
 
 
 def assign_roles(table: Table, options: ColumnOptions, notes: list[str]) -> AssignedTable:
@@ -140,9 +144,11 @@ def assign_roles(table: Table, options: ColumnOptions, notes: list[str]) -> Assi
     remaining = [position for position, name in enumerate(names) if name not in removed]
     texts = _tidy_texts(columns, roles, notes)
     free_text = tuple(name for name, role in roles.items() if role is Role.FREE_TEXT)
+    as_written = {} if options.from_file else dict(zip(names, table.columns, strict=True))
+    places = _places_in_rows(removed, names, options)
     return AssignedTable(
         _rebuilt(table, remaining, texts),
-        ColumnRoles(left_out, free_text, _places_in_rows(removed, names, options), suspects),
+        ColumnRoles(left_out, free_text, places, suspects, as_written),
     )
 
 
@@ -198,12 +204,18 @@ def _role_beside_samples(column: TypedColumn) -> Role:
 
 def _may_mark_groups(column: TypedColumn, role: Role, options: ColumnOptions) -> bool:
     """Say whether a column that is no input may still be where the rows' groups are found."""
+    if role is Role.GROUPS and not options.signal:
+        return column.has_repeats() and not column.is_empty()
     if not options.find_groups or column.is_empty():
         return False
     if options.signal and not names_an_entity(column.name):
         return False
     if role is Role.INDEX and column.values.dtype.kind == "M":  # dates name no entity
         return False
+    if role is Role.IDENTIFIER and column.is_text and not options.signal:
+        first_name = next(name for name in column.values if name)
+        if len(parts_of(first_name)) > 1:  # its stem may repeat
+            return True
     return column.has_repeats()
 
 

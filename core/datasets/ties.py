@@ -1,18 +1,26 @@
 """Detect what ties rows together: the groups of one entity, copies, and a time."""
 
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.groups import are_shared, checked_groups, group_codes, joined, own_groups
+from demur.core.data.identifiers import stem_of
+from demur.core.data.kinds import NUMBER
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
+from demur.core.datasets import column_names, entity_candidates
 from demur.core.datasets.coded_table import CodedTable
-from demur.core.datasets.copies import find_copies, first_of_equal, with_copied_texts
+from demur.core.datasets.copies import find_copies, with_copied_texts
 from demur.core.datasets.dependence import UNNAMED, Dependence, SplitOptions, find_column
-from demur.core.datasets.entities import find_entity_columns
-from demur.core.datasets.timeline import find_time
+from demur.core.datasets.entity_candidates import Candidate, Source
+from demur.core.datasets.entity_search import find_entity, names_the_copies, only_names
+from demur.core.datasets.identifiers import has_fractions
+from demur.core.datasets.probe import Probe
+from demur.core.datasets.time_search import find_time
 from demur.core.errors import OptionError
 from demur.core.tasks import Regression, Target
 from demur.core.tasks.target import name_of
@@ -25,53 +33,83 @@ _MOST_GROUPS_PER_ALIAS = 1.02  # leaves room for a few slips in another name for
 _FIRST_ROWS = 8  # a fraction among these spares a closer look at a column
 
 
+class Entities(NamedTuple):
+    """Whom the rows are about. The default says that no two rows are about the same."""
+
+    name: str | None = None  # of their column, or of several
+    values: Array | None = None  # for each row
+    columns: tuple[int, ...] = ()  # whose cells tell a row's entity; empty if none do
+    is_input: bool = False  # whether those columns describe the entity, or only name it
+    tokens: tuple[int, ...] | None = None  # the parts of a name that make its stem
+    runs: tuple[str, ...] = ()  # the columns that stay constant together, if they are several
+    from_user: bool = False
+
+
 class DetectedTies(NamedTuple):
     """What ties the rows of a training table together."""
 
     dependence: Dependence
+    entities: Entities
     groups: Ints  # for each row; copies share a group too
     copy_groups: Ints  # for each row, from copies alone
-    group_names: Array | None  # each row's value of the column that the groups come from
     identifiers: list[int]  # the columns that only name the groups, and so are no inputs
 
-
-class _Entities(NamedTuple):
-    """Whom the rows are about."""
-
-    name: str | None = None  # of the column; None unless some rows share a value
-    values: Array | None = None  # for each row
-    from_user: bool = False
+    @property
+    def group_names(self) -> Array | None:
+        """Each row's value of the column that the groups come from, if there is one."""
+        has_column = self.entities.name != UNNAMED and not self.entities.runs
+        return self.entities.values if has_column else None
 
 
 def detect_ties(
-    schema: Schema, rows: Rows, y: Array, target: Target, options: SplitOptions
+    schema: Schema,
+    rows: Rows,
+    y: Array,
+    target: Target,
+    options: SplitOptions,
+    left_out: Collection[str],
 ) -> DetectedTies:
-    """Take the groups and the time that `options` name, and look for the ties that they do not."""
-    table = CodedTable.of(schema, rows)
-    time = _time_column(schema, rows, options)
-    fixed_inputs = {j for j, name in enumerate(schema.names) if name in options.inputs}
-    fixed_inputs |= set(schema.free_text_columns)
-    if time is not None:
-        fixed_inputs.add(time)
-    compared = [] if options.independent else [j for j in table.describing_columns() if j != time]
+    """Take the groups and the time that `options` name, and look for the ties that they do not.
 
-    entities = _Entities()
-    if options.groups is not None:
-        entities = _entities_from_user(schema, rows, options)
-    elif not options.independent and not schema.signal:
-        column = _entity_column(table, y, target, compared, fixed_inputs)
-        if column is not None:
-            entities = _Entities(schema.names[column], _values(schema, rows, column))
+    The `left_out` columns are no inputs, and are there only because they may mark the groups.
+    """
+    table = CodedTable.of(schema, rows)
+    entities = Entities() if options.groups is None else _entities_from_user(schema, rows, options)
+    inputs = []
+    if not options.independent:
+        inputs = [j for j in table.describing_columns() if schema.names[j] not in left_out]
+    probe = cache(lambda: Probe(table, inputs, y, target))
+    time = _time_column(schema, rows, options, entities, probe)
+
+    compared = [
+        j
+        for j in inputs
+        if j != time
+        and schema.names[j] != entities.name
+        and not column_names.names_an_id(schema.names[j])
+    ]
+    copy_groups = _copy_groups(table, compared, rows.cells[:, schema.free_text_columns], y, target)
+    found = None
+    if options.groups is None and not options.independent and not schema.signal:
+        candidates = [
+            candidate
+            for candidate in _candidates(schema, rows, table, compared, time, y, left_out)
+            if _can_hold_entities(candidate, copy_groups, y, target)
+        ]
+        found = find_entity(table, candidates, copy_groups, probe)
+    if found is not None:
+        entities = _as_entities(found, schema, rows, not only_names(table, found, probe))
     entity_groups = (
         own_groups(len(rows)) if entities.values is None else group_codes(entities.values)
     )
     if not are_shared(entity_groups):
-        entities = _Entities(from_user=entities.from_user)
+        entities = Entities(from_user=entities.from_user)
 
-    compared = [j for j in compared if schema.names[j] != entities.name]
-    copy_groups = _copy_groups(table, compared, rows.cells[:, schema.free_text_columns], y, target)
     groups = joined(entity_groups, copy_groups)
     copies_matter = groups.max() < _MOST_GROUPS_LEFT * entity_groups.max()
+    if found is not None and entities.is_input and not names_the_copies(found, copy_groups):
+        # Copies lie within a category, but its new rows will not be copies of these.
+        copies_matter = copy_groups.max() < _MOST_GROUPS_LEFT * (len(rows) - 1)
     has_copies = bool(copies_matter and _can_resample(groups, y, target))
     if not has_copies:
         groups = entity_groups
@@ -81,37 +119,41 @@ def detect_ties(
         identifiers = [j for j, name in enumerate(schema.names) if name == entities.name]
     else:
         identifiers = _columns_naming(table, entity_groups if entities.name else groups, entities)
-    found_entities = bool(entities.name) and not entities.from_user
-    found_time = time is not None and options.time is None
+    wanted = {j for j, name in enumerate(schema.names) if name in options.inputs}
+    identifiers = [j for j in identifiers if j not in {*wanted, *schema.free_text_columns, time}]
     dependence = Dependence(
         grouped_by=entities.name,
         copies=has_copies,
         time=None if time is None else schema.names[time],
         until=None if time is None else float(np.nanmax(rows.cells[:, time])),
-        found=has_copies or found_entities or found_time,
+        found=has_copies or found is not None or (time is not None and options.time is None),
+        runs=entities.runs,
     )
-    group_names = None if entities.name == UNNAMED else entities.values
-    return DetectedTies(
-        dependence,
-        groups,
-        copy_groups,
-        group_names,
-        [j for j in identifiers if j not in fixed_inputs],
-    )
+    return DetectedTies(dependence, entities, groups, copy_groups, identifiers)
 
 
 def copies_among(schema: Schema, cells: Floats, y: Array, target: Target, time: str | None) -> Ints:
     """Return a group for each of the rows that are given to a model, which copies share."""
     table = CodedTable.as_encoded(schema, cells)
-    compared = [j for j in table.describing_columns() if schema.names[j] != time]
+    skipped = {time, *schema.identifier_names}
+    compared = [j for j in table.describing_columns() if schema.names[j] not in skipped]
     groups = _copy_groups(table, compared, cells[:, schema.free_text_columns], y, target)
     return groups if _can_resample(groups, y, target) else own_groups(len(cells))
 
 
-def _time_column(schema: Schema, rows: Rows, options: SplitOptions) -> int | None:
+def _time_column(
+    schema: Schema,
+    rows: Rows,
+    options: SplitOptions,
+    entities: Entities,
+    probe: Callable[[], Probe],
+) -> int | None:
     """Return the position of the time that the user named, or of one that the table shows."""
     if options.time is None:
-        return None if options.independent else find_time(schema, rows.cells)
+        if options.independent:
+            return None
+        columns = [j for j, name in enumerate(schema.names) if name != entities.name]
+        return find_time(schema, rows.cells, columns, probe)
     column = find_column(schema.names, "time", options.time)
     times = rows.cells[~np.isnan(rows.cells[:, column]), column]
     if schema.signal or schema.column_kinds[column].is_text or len(np.unique(times)) < 2:
@@ -122,32 +164,85 @@ def _time_column(schema: Schema, rows: Rows, options: SplitOptions) -> int | Non
     return column
 
 
-def _entities_from_user(schema: Schema, rows: Rows, options: SplitOptions) -> _Entities:
+def _entities_from_user(schema: Schema, rows: Rows, options: SplitOptions) -> Entities:
     """Read the groups that the user gave, as values or as the name of a column."""
     if isinstance(options.groups, str):
         column = find_column(schema.names, "groups", options.groups)
         name = schema.names[column]
-        values = _values(schema, rows, column)
+        values = checked_groups(_values(schema, rows, column), len(rows))
     else:
         name = options.grouped_by or name_of(options.groups) or UNNAMED
-        values = options.groups
-    return _Entities(name, checked_groups(values, len(rows)), from_user=True)
+        values = checked_groups(options.groups, len(rows))
+    columns: tuple[int, ...] = ()
+    if name in schema.names and name not in schema.free_text and not schema.signal:
+        column = schema.names.index(name)
+        if np.array_equal(group_codes(_values(schema, rows, column)), group_codes(values)):
+            columns = (column,)
+    return Entities(name, values, columns, from_user=True)
 
 
-def _entity_column(
-    table: CodedTable, y: Array, target: Target, compared: list[int], fixed_inputs: set[int]
-) -> int | None:
-    """Return the likeliest column to mark entities by which the rows can be resampled, if any.
+def _candidates(
+    schema: Schema,
+    rows: Rows,
+    table: CodedTable,
+    compared: list[int],
+    time: int | None,
+    y: Array,
+    left_out: Collection[str],
+) -> list[Candidate]:
+    """List all that may mark the rows' entities. What only follows the calendar does not."""
+    columns = [
+        j
+        for j, (name, kind) in enumerate(zip(schema.names, schema.column_kinds, strict=True))
+        if j != time
+        and name not in schema.free_text
+        and (kind.is_text or kind is NUMBER or kind.is_timestamp)
+        and not column_names.names_the_calendar(name)
+    ]
+    candidates = list(entity_candidates.repeating_columns(table, columns))
+    repeating = {candidate.columns[0] for candidate in candidates}
+    for j in schema.text_columns:
+        if schema.names[j] in left_out and j not in repeating:
+            candidates += entity_candidates.stems(j, rows.values(schema, j))
+    candidates += entity_candidates.runs(table, sorted({*columns} & {*compared}), y)
+    if time is None:
+        return candidates
+    times = table.codes(time)
+    return [candidate for candidate in candidates if not _follows(candidate, times)]
 
-    Rows that are equal in the `compared` columns count once.
+
+def _follows(candidate: Candidate, times: Ints) -> bool:
+    """Say whether a candidate is a matter of time, as a price that holds for a month is.
+
+    Then two entities never have rows at one time. An id may be so, if its times are fine.
     """
-    distinct_rows = first_of_equal(table.cells[:, compared or [0]])
-    for column in find_entity_columns(table, y, target, distinct_rows):
-        if column in fixed_inputs:
-            continue
-        if _can_resample(group_codes(table.cells[:, column]), y, target):
-            return column
-    return None
+    if candidate.source not in (Source.AMOUNT, Source.RUNS):
+        return False
+    if not candidate.is_shown:
+        return True
+    pair_count = len(np.unique(candidate.codes * len(times) + times))
+    time_count = int(times.max()) + 1
+    return time_count < len(times) / 2 and pair_count <= _MOST_GROUPS_PER_ALIAS * time_count
+
+
+def _can_hold_entities(candidate: Candidate, copy_groups: Ints, y: Array, target: Target) -> bool:
+    """Say whether rows can be resampled by a candidate. Only an id may do so by parting copies."""
+    groups = candidate.codes
+    if candidate.source is not Source.ID and are_shared(copy_groups):
+        groups = joined(groups, copy_groups)
+    return _can_resample(groups, y, target)
+
+
+def _as_entities(found: Candidate, schema: Schema, rows: Rows, is_input: bool) -> Entities:
+    """Describe the entities that a candidate marks."""
+    names = tuple(schema.names[j] for j in found.columns)
+    if found.source is Source.RUNS:
+        columns = found.columns if found.is_shown else ()
+        return Entities(" + ".join(names), found.codes, columns, is_input, runs=names)
+    values = _values(schema, rows, found.columns[0])
+    if found.tokens:
+        values = np.array([name and stem_of(name, found.tokens) for name in values], object)
+    return Entities(names[0], values, found.columns, is_input, found.tokens)
 
 
 def _values(schema: Schema, rows: Rows, column: int) -> Array:
@@ -163,28 +258,27 @@ def _copy_groups(
     return with_copied_texts(groups, text_hashes, y)
 
 
-def _columns_naming(table: CodedTable, groups: Ints, entities: _Entities) -> list[int]:
+def _columns_naming(table: CodedTable, groups: Ints, entities: Entities) -> list[int]:
     """Return the column that the groups come from, and any column that is another name for them.
 
-    A measurement that happens to mark the groups, such as a date of birth, is not among them.
+    There are none if the entities' own columns describe them, as a town or a date of birth does.
     """
-    if not are_shared(groups):
+    if not are_shared(groups) or entities.is_input:
         return []
     columns = []
     for column, name in enumerate(table.names):
-        is_source = name == entities.name and (entities.from_user or table.may_hold_names(column))
         is_copy = entities.from_user and _equals_groups(table, column, groups)
-        if is_source or is_copy or _is_alias(table, column, groups):
+        if name == entities.name or is_copy or _is_alias(table, column, groups):
             columns.append(column)
     return columns
 
 
 def _equals_groups(table: CodedTable, column: int, groups: Ints) -> bool:
-    """Say whether a column holds names that part the rows exactly as `groups` do."""
-    starts_whole = (table.cells[:_FIRST_ROWS, column] % 1 == 0).all()
-    if not (starts_whole and _are_many(groups) and table.may_hold_names(column)):
+    """Say whether a column holds text or whole numbers that part the rows as `groups` do."""
+    cells = table.cells[:, column]
+    if has_fractions(cells[:_FIRST_ROWS]) or has_fractions(cells) or not _are_many(groups):
         return False
-    return bool((group_codes(table.cells[:, column]) == groups).all())
+    return bool((group_codes(cells) == groups).all())
 
 
 def _is_alias(table: CodedTable, column: int, groups: Ints) -> bool:

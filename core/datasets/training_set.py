@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
+from demur.core.data.identifiers import as_identifier
 from demur.core.data.inference import infer_schema, infer_signal_schema
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table, as_table
+from demur.core.datasets.column_names import names_a_person
 from demur.core.datasets.dependence import Dependence, SplitOptions, find_column
 from demur.core.datasets.provenance import Provenance
 from demur.core.datasets.roles import (
@@ -21,7 +23,7 @@ from demur.core.datasets.roles import (
     settle_roles,
 )
 from demur.core.datasets.spellings import one_spelling
-from demur.core.datasets.ties import detect_ties
+from demur.core.datasets.ties import DetectedTies, detect_ties
 from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.typed_values import column_names
 from demur.core.errors import InputError, OptionError
@@ -70,7 +72,10 @@ class TrainingSet:
     def provenance(self) -> Provenance:
         """The fingerprints by which these rows and their groups can be recognised later."""
         dependence = self.dependence
-        return Provenance.of(self.cells, dependence.copies, dependence.grouped_by, self.group_names)
+        cells = self.cells
+        if self.schema.identifier_columns:  # a row is the same whether or not it has them
+            cells = cells[:, self.schema.input_columns]
+        return Provenance.of(cells, dependence.copies, dependence.grouped_by, self.group_names)
 
     def take(self, rows: Array) -> "TrainingSet":
         """Return the rows at these positions, or under this mask, as a set of their own.
@@ -96,7 +101,7 @@ class TrainingSet:
 
     def without(self, columns: list[int]) -> "TrainingSet":
         """Return the set without the columns at these positions, which its schema calls unused."""
-        if len(columns) == len(self.schema.names):
+        if set(self.schema.input_columns) <= set(columns):
             names = ", ".join(map(repr, self.schema.names[:_LISTED_COLUMNS]))
             raise InputError(f"No column is left to learn from, without the identifier {names}.")
         if not columns:
@@ -163,7 +168,7 @@ def training_set(
         f"{name!r} looks like an identifier, but is an input, since the columns have no names. "
         "If it only numbers the rows, leave it out."
         for name in roles.suspects
-        if name not in data.left_out and name != data.dependence.time
+        if name in data.schema.input_names and name != data.dependence.time
     ]
     return replace(data, target=replace(data.target, name=name_of(y)), notes=tuple(notes))
 
@@ -187,7 +192,17 @@ def assemble_training_set(
     schema, rows = _encoded(X, roles, signal, channels)
     target, outcomes = task.infer(y, len(rows))
     weights = _row_weights(sample_weight, len(rows))
-    ties = detect_ties(schema, rows, outcomes, target, hints)
+    ties = detect_ties(schema, rows, outcomes, target, hints, roles.left_out)
+    left_out = settle_roles(roles, schema, ties, hints)
+    entity_columns = _entity_columns(schema, ties, roles)
+    entity_names = [schema.names[j] for j in entity_columns]
+    if entity_names and entity_names[0] in left_out:
+        column = entity_columns[0]
+        values = roles.as_written.get(entity_names[0])
+        if values is None:
+            values = np.array(rows.values(schema, column), object)
+        schema, rows = as_identifier(schema, rows, column, values, ties.entities.tokens)
+        del left_out[entity_names[0]]
     timeline = None
     if ties.dependence.time is not None and ties.dependence.until is not None:
         timeline = Timeline(schema.names.index(ties.dependence.time), ties.dependence.until)
@@ -199,13 +214,14 @@ def assemble_training_set(
         weights,
         ties.groups,
         ties.copy_groups,
-        dependence=ties.dependence,
+        dependence=replace(ties.dependence, knows_entities=bool(entity_columns)),
         group_names=ties.group_names,
         timeline=timeline,
         unseen=rows.unseen,
-        left_out=settle_roles(roles, schema, ties, hints),
-        entity_columns=tuple(
-            j for j, name in enumerate(schema.names) if name == ties.dependence.grouped_by
+        left_out=left_out,
+        entity_columns=entity_columns,
+        entity_is_person=any(
+            names_a_person(name) and name not in hints.inputs for name in entity_names
         ),
     )
     data = data.without([j for j, name in enumerate(schema.names) if name in data.left_out])
@@ -216,6 +232,14 @@ def assemble_training_set(
     if isinstance(target, Classification) and data.y.min() == data.y.max():
         raise InputError("Only one class has rows with any weight, so there is nothing to learn.")
     return data
+
+
+def _entity_columns(schema: Schema, ties: DetectedTies, roles: ColumnRoles) -> tuple[int, ...]:
+    """Return the columns that tell a new row's entity. An ignored column or an index does not."""
+    columns = ties.entities.columns
+    if any(roles.left_out.get(schema.names[j]) in (Role.IGNORED, Role.INDEX) for j in columns):
+        return ()
+    return columns
 
 
 def _options_for(

@@ -10,14 +10,14 @@ from demur.core.ensembles.predictors import Forest
 from demur.core.ensembles.steps import Step
 from demur.core.ensembles.trained import Link
 from demur.core.kernels.jit import generator_state
-from demur.core.kernels.trees import NEVER, Growth, Nodes, Scratch, grow_forest
+from demur.core.kernels.tree_memory import allocate_nodes, allocate_scratch
+from demur.core.kernels.trees import NEVER, Growth, Nodes, grow_forest
 from demur.core.learners.base import Learner, Replica
 from demur.core.tasks import Classification, Target
 
 _LEAF_VALUES = 1 << 15  # in a tree, so that files stay small whatever the rows and classes
 _LEAST_VALUES_PER_LEAF = 8  # its nodes take room too, so a leaf counts as at least so many values
 _LEAST_LEAF_BUDGET = 64  # however many classes there are, a tree may have so many leaves
-_USEFUL_SPLITS = 4096  # bounds the list of earlier splits whose features boosting tries again
 
 
 class _GrownForest(NamedTuple):
@@ -100,8 +100,8 @@ class Trees(Learner):
         )
 
         nodes_per_tree = 2 * most_leaves
-        nodes = _allocate_nodes(self.trees, nodes_per_tree, outputs)
-        scratch = _allocate_scratch(len(rows), replica.features.shape[1], nodes_per_tree, outputs)
+        nodes = allocate_nodes(self.trees, nodes_per_tree, outputs)
+        scratch = allocate_scratch(len(rows), replica.features.shape[1], nodes_per_tree, outputs)
         node_count = grow_forest(
             np.ascontiguousarray(replica.features[rows].T),
             np.ascontiguousarray(targets.T),
@@ -139,29 +139,3 @@ def _depth(roots: Ints, child: Ints, is_leaf: Flags) -> int:
         level = np.concatenate([left_children, left_children + 1])
         depth += 1
     return depth
-
-
-def _allocate_nodes(trees: int, nodes_per_tree: int, outputs: int) -> Nodes:
-    """Return room for the nodes of a whole forest."""
-    count = trees * nodes_per_tree
-    return Nodes(
-        feature=np.empty(count, np.int32),
-        threshold=np.empty(count, np.float32),
-        child=np.empty(count, np.int32),
-        value=np.empty((count, outputs), np.float32),
-        roots=np.empty(trees, np.int32),
-    )
-
-
-def _allocate_scratch(rows: int, features: int, nodes_per_tree: int, outputs: int) -> Scratch:
-    """Return the working memory that `grow_forest` needs."""
-    return Scratch(
-        order=np.empty(rows, np.int32),
-        residuals=np.empty((outputs + 1, rows), np.float32),
-        totals=np.empty(outputs + 1, np.float32),
-        per_row=np.empty(rows, np.float32),
-        scores=np.zeros((outputs, rows), np.float32),
-        spans=np.empty((nodes_per_tree, 3), np.int64),
-        gains=np.zeros(features),
-        useful=np.zeros(_USEFUL_SPLITS, np.int64),
-    )

@@ -30,6 +30,7 @@ LAYOUTS = {
     ),
     "Classification": Layout("Target"),
     "EarlierGuard": Layout("Guard", optional=("closed", "decisive", "known_words", "traits")),
+    "Dependence": Layout("Dependence", optional=("runs", "knows_entities")),
     "EarlierModel": Layout("Model", optional=("tied_by", "histograms", "group_policy")),
     "Ensemble": Layout("Ensemble", optional=("provenance",)),
     "EnsembleQuality": Layout("EnsembleQuality", optional=("ranges",)),
