@@ -7,7 +7,7 @@ with a role. Blobs go by the hash of their content, so versions share what they 
 from collections.abc import MutableMapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import sqlalchemy as sa
 
@@ -19,7 +19,7 @@ from demur.core.datasets.provenance import Provenance
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import GROUPS, Rule, row_rule_of
+from demur.core.deciding.rule import GROUPS, Rule, RuleName, row_rule_of
 from demur.core.deciding.situations import Situations
 from demur.core.ensembles.base import Ensemble
 from demur.core.errors import DemurError
@@ -45,6 +45,9 @@ _PREDICTOR_PIECES: dict[str, type[Record]] = {
 # A rule's references are large and seldom change, so they are pieces apart, such as "known.sample".
 _REFERENCES = ("out_of_bag", "sample")
 _RULE, _PART, _QUALITY = "rule", "parts", "quality"
+_ROLES = {*_PREDICTOR_PIECES, _RULE, _PART, _QUALITY} | {
+    f"{name}.{field}" for name in get_args(RuleName) for field in _REFERENCES
+}
 _INCOMPLETE = "some of its rows are missing"
 
 Cache = MutableMapping[str, Record]  # by digest
@@ -142,6 +145,7 @@ class _StoredVersion:
 
     def model(self) -> Model:
         """Return the version's model, still unchecked."""
+        require(self.roles.keys() <= _ROLES, _INCOMPLETE)
         fields: dict[str, Any] = {
             role: self._pieces(role, expected)[0]
             for role, expected in _PREDICTOR_PIECES.items()
