@@ -13,7 +13,7 @@ def counts(rows, seed):
 
 
 def test_intervals_of_a_count_stay_positive_lean_upwards_and_cover_at_every_level(tmp_path):
-    ICMRegressor(n_members=12, random_state=0).fit(*counts(1500, 0)).save(tmp_path / "m")
+    ICMRegressor(n_members=12, random_state=0).fit(*counts(3000, 0)).save(tmp_path / "m")
     X, y = counts(6000, 1)
     d = load(tmp_path / "m").decide(X)
     assert d.lower.min() == 0 and (d.lower <= d.value).all() and (d.value <= d.upper).all()
