@@ -1,4 +1,4 @@
-"""How many predictions a worker holds at once, and the end of work whose client has left."""
+"""Limiting how many predictions a worker holds at once, and ending those whose client has left."""
 
 import asyncio
 from types import TracebackType
@@ -14,52 +14,83 @@ _FULL = "The service has more requests than it can hold. Retry shortly."
 
 
 class Load:
-    """A worker's predictions in progress."""
+    """How many prediction requests a worker has in progress, and how many it may have.
+
+    Only the event loop changes the counts, so they need no lock.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.most, self.most_large = settings.max_requests, settings.max_large_requests
-        self.running = self.large = 0
+        self.max_running = settings.max_requests
+        self.max_large = settings.max_large_requests
+        self.running = 0
+        self.large = 0  # how many of those running are large
 
 
 class Admission:
-    """One request's part in the load. It is large by its body, or later by its work."""
+    """A context manager that counts one request in the worker's load while it is served.
+
+    Making one raises an `OverloadedError` if the worker is full. Large requests have a limit of
+    their own. A request is large by its body, or turns out to be by the work that it asks for.
+    """
 
     __slots__ = ("_load", "_receive", "_watcher", "large")
 
     def __init__(self, load: Load, receive: Receive, large: bool) -> None:
-        if load.running >= load.most or (large and load.large >= load.most_large):
+        if load.running >= load.max_running or (large and load.large >= load.max_large):
             raise OverloadedError(_FULL)
-        self._load, self._receive, self.large = load, receive, large
+        self._load = load
+        self._receive = receive
+        self.large = large
         self._watcher: asyncio.Task[None] | None = None
 
     def __enter__(self) -> Self:
+        """Add the request to the load."""
         self._load.running += 1
-        self._load.large += self.large
+        if self.large:
+            self._load.large += 1
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
+        self,
+        error_type: type[BaseException] | None,
+        _: BaseException | None,
+        __: TracebackType | None,
     ) -> None:
+        """Take the request off the load. If its client has left, raise `ClientDisconnect`."""
         self._load.running -= 1
-        self._load.large -= self.large
+        if self.large:
+            self._load.large -= 1
         if self._watcher is None or self._watcher.cancel():
-            return
+            return  # a watcher that can be cancelled was still waiting, so the client is there
+        # `uncancel` takes back the watcher's cancellation, and returns how many others remain.
         task = asyncio.current_task()
-        if kind is asyncio.CancelledError and task and not task.uncancel():
+        if error_type is asyncio.CancelledError and task and not task.uncancel():
             raise ClientDisconnect
 
     def count_as_large(self) -> None:
+        """Count the request as large from here on, or raise an `OverloadedError` if it cannot be.
+
+        Its work is then cancelled if the client leaves.
+        """
         if not self.large:
-            if self._load.large >= self._load.most_large:
+            if self._load.large >= self._load.max_large:
                 raise OverloadedError(_FULL)
-            self._load.large, self.large = self._load.large + 1, True
+            self._load.large += 1
+            self.large = True
         self.stop_if_client_leaves()
 
     def stop_if_client_leaves(self) -> None:
-        """Call it only once the body has been read. A small request is not worth the watching."""
-        if self._watcher is None and (task := asyncio.current_task()):
+        """Arrange for the request's task to be cancelled if its client disconnects.
+
+        Call it only once the body has been read. A small request is not worth the watching.
+        """
+        if self._watcher is not None:
+            return
+        task = asyncio.current_task()
+        if task is not None:
             self._watcher = asyncio.create_task(self._watch(task))
 
     async def _watch(self, task: asyncio.Task[object]) -> None:
+        """Wait for the next ASGI message, and cancel `task` if it says that the client has left."""
         if (await self._receive())["type"] == "http.disconnect":
             task.cancel()

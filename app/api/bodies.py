@@ -12,33 +12,46 @@ from demur.app.errors import MalformedError, MediaTypeError, SlowClientError
 from demur.app.settings import MB
 from demur.core.errors import LimitError
 
-_SLOWEST = 50_000  # bytes a second; receiving this many extends the deadline by a second
+_MIN_BYTES_PER_SECOND = 50_000  # a client that sends more slowly uses up its timeout
+_MANY_CHUNKS = 8  # so many are joined in a thread, since copying them would stall the event loop
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32  # makes zlib tell the two formats apart by their headers
 
 
 def _too_large(limit: int) -> LimitError:
+    """Return the error for a body of more than `limit` bytes."""
     return LimitError(f"The body is over the limit of {limit / MB:g} MB. Send it in parts.")
 
 
 class LimitedBody:
-    """Wraps ASGI's `receive`, to enforce the size limit and the deadline, and to decompress."""
+    """A wrapper of ASGI's `receive` that decompresses the body, and limits its size and its time.
 
-    __slots__ = ("_deadline", "_inflater", "_limit", "_patience", "_receive", "_size", "complete")
+    The body may have `limit` bytes, before and after decompression. The client starts with
+    `timeout` seconds, and earns more time by sending, but never has more than `timeout` in hand.
+    """
+
+    __slots__ = ("_deadline", "_inflater", "_limit", "_receive", "_size", "_timeout", "complete")
 
     def __init__(
-        self, receive: Receive, headers: dict[bytes, bytes], limit: int, patience: float
+        self, receive: Receive, headers: dict[bytes, bytes], limit: int, timeout: float
     ) -> None:
-        self._receive, self._limit, self._size = receive, limit, 0
-        self._deadline, self.complete = time.monotonic() + patience, False
-        self._inflater, self._patience = None, patience
+        self._receive = receive
+        self._limit = limit
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._size = 0  # bytes so far
+        self._inflater = None
+        self.complete = False  # whether the last chunk has arrived
         if int(headers.get(b"content-length", 0)) > limit:
             raise _too_large(limit)
-        if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
+        encoding = headers.get(b"content-encoding", b"identity").lower()
+        if encoding != b"identity":
             if encoding not in (b"gzip", b"deflate"):
                 raise MediaTypeError("Content-Encoding may be gzip or deflate, or absent.")
-            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+            self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     async def __call__(self) -> Message:
-        if self.complete:
+        """Return the next ASGI message, with its chunk of the body decompressed."""
+        if self.complete:  # only a disconnection can follow, and that has no deadline
             return await self._receive()
         try:
             async with asyncio.timeout(self._deadline - time.monotonic()):
@@ -47,8 +60,8 @@ class LimitedBody:
             raise SlowClientError("The body arrived too slowly. Send it again.") from None
         chunk = message.get("body", b"")
         # The cap keeps a client from sending fast at first and then stalling for long.
-        earned = self._deadline + len(chunk) / _SLOWEST
-        self._deadline = min(earned, time.monotonic() + self._patience)
+        extended_deadline = self._deadline + len(chunk) / _MIN_BYTES_PER_SECOND
+        self._deadline = min(extended_deadline, time.monotonic() + self._timeout)
         self.complete = not message.get("more_body")
         if self._inflater is not None and message["type"] == "http.request":
             message["body"] = await asyncio.to_thread(self._inflate, self._inflater, chunk)
@@ -58,17 +71,20 @@ class LimitedBody:
         return message
 
     def _inflate(self, inflater: Any, chunk: bytes) -> bytes:
+        """Decompress a chunk. Stop one byte past the limit, which is enough to show it passed."""
+        room = self._limit - self._size
         try:
-            plain: bytes = inflater.decompress(chunk, self._limit - self._size + 1)
+            plain: bytes = inflater.decompress(chunk, room + 1)
         except zlib.error as error:
             raise MalformedError(f"The body cannot be inflated: {error}.") from None
-        cut = self.complete and not inflater.eof and not inflater.unconsumed_tail
-        if inflater.unused_data or (cut and len(plain) <= self._limit - self._size):
+        ends_early = self.complete and not inflater.eof and not inflater.unconsumed_tail
+        if inflater.unused_data or (ends_early and len(plain) <= room):
             raise MalformedError("The compressed body is cut short, or has bytes after its end.")
         return plain
 
 
 async def read_all(receive: Receive) -> bytes:
+    """Return a request's whole body. Raise `ClientDisconnect` if the client leaves first."""
     chunks = []
     while True:
         message = await receive()
@@ -77,4 +93,6 @@ async def read_all(receive: Receive) -> bytes:
         chunks.append(message["body"])
         if not message.get("more_body"):
             break
-    return b"".join(chunks) if len(chunks) < 8 else await asyncio.to_thread(b"".join, chunks)
+    if len(chunks) < _MANY_CHUNKS:
+        return b"".join(chunks)
+    return await asyncio.to_thread(b"".join, chunks)

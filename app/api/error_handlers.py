@@ -19,12 +19,14 @@ _EXTRA_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after"
 
 
 def error_reply(status: int, code: str, message: str) -> Reply:
-    text = message.encode(errors="replace").decode()
+    """Return the reply for an error, with any headers that its status calls for."""
+    text = message.encode(errors="replace").decode()  # orjson refuses a lone surrogate
     body = orjson.dumps({"error": text, "code": code})
     return Reply([body], JSON + _EXTRA_HEADERS.get(status, []), status)
 
 
 def reply_for_exception(error: Exception) -> Reply:
+    """Return the reply for an exception. An unexpected one is logged, and is not disclosed."""
     if isinstance(error, DemurError):
         return error_reply(status_of(error), error.code, str(error))
     log.exception("request failed", exc_info=error)
@@ -34,7 +36,7 @@ def reply_for_exception(error: Exception) -> Reply:
 
 
 async def handle_error(request: Request, error: Any) -> Response:
-    """FastAPI's exception handler."""
+    """Answer an exception that a route or FastAPI raised, in the API's form of an error."""
     if isinstance(error, HTTPException) and isinstance(error.__cause__, DemurError):
         error = error.__cause__  # FastAPI wraps what goes wrong while it reads
     if isinstance(error, RequestValidationError):
@@ -44,16 +46,23 @@ async def handle_error(request: Request, error: Any) -> Response:
         message = (
             f"{error.detail}: {request.method} {request.url.path[:200]}. /docs lists the routes."
         )
-        reply, extra = error_reply(error.status_code, code, message), dict(error.headers or {})
+        reply = error_reply(error.status_code, code, message)
+        extra_headers = dict(error.headers or {})
     else:
-        reply, extra = reply_for_exception(error), {}
+        reply = reply_for_exception(error)
+        extra_headers = {}
     headers = {name.decode(): value.decode() for name, value in reply.headers}
-    return Response(reply.chunks[0], reply.status, headers | extra)
+    return Response(reply.chunks[0], reply.status, headers | extra_headers)
 
 
 def _validation_error(problem: dict[str, Any]) -> DemurError:
-    """Says where and what, and never echoes the input, which may be huge or not even JSON."""
+    """Turn one of pydantic's problems with a request into an error that says where and what.
+
+    It never echoes the input, which may be huge or not even JSON.
+    """
     if problem["type"] == "json_invalid":
         return MalformedError(f"The body is not valid JSON, near character {problem['loc'][-1]}.")
-    hint = " Send a JSON object, as application/json." * (problem["loc"] == ("body",))
-    return InputError(refusal_text(problem["loc"][1:], problem["msg"]) + hint)
+    message = refusal_text(problem["loc"][1:], problem["msg"])
+    if problem["loc"] == ("body",):
+        message += " Send a JSON object, as application/json."
+    return InputError(message)

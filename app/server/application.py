@@ -43,6 +43,12 @@ from demur.app.serving.service import Service
 from demur.app.settings import Settings, read_settings
 from demur.core.errors import DemurError
 
+# Allocations between two collections of the youngest objects. Parsing a request makes many
+# short-lived objects, and Python's default would pause it again and again.
+_GC_THRESHOLD = 20_000
+_SWITCH_SECONDS = 0.0005  # how long a thread may hold the GIL, and so keep the event loop waiting
+
+# The first route that matches is used, so the console's fallback comes last.
 _ROUTERS = (
     models.router,
     models.admin_router,
@@ -66,10 +72,15 @@ _ROUTERS = (
 
 
 def create_app(settings: Settings | None = None) -> RequestMiddleware:
+    """Return the ASGI application: FastAPI with all the routes, behind `RequestMiddleware`.
+
+    Without `settings`, they are read from the environment.
+    """
     service = Service(settings or read_settings())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        """Load the models before the first request, and stop the service after the last."""
         await asyncio.to_thread(service.start)
         yield
         service.stop()
@@ -93,16 +104,18 @@ def create_app(settings: Settings | None = None) -> RequestMiddleware:
 
 
 def create_worker() -> RequestMiddleware:
-    if parent := multiprocessing.parent_process():
+    """Return the application, and tune this process for serving it."""
+    parent = multiprocessing.parent_process()
+    if parent is not None:
         threading.Thread(target=_exit_with, args=[parent], name="parent", daemon=True).start()
     app = create_app()
     gc.freeze()  # collections then skip the libraries' objects, and pause requests far less
-    gc.set_threshold(20_000)
-    sys.setswitchinterval(0.0005)  # how long a thread may keep the event loop waiting
+    gc.set_threshold(_GC_THRESHOLD)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return app
 
 
 def _exit_with(parent: BaseProcess) -> None:
-    """A worker whose parent is killed stops too, or it would keep the port from the next start."""
+    """Stop this worker when its parent ends, or it would keep the port from the next start."""
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Claim the port, and run the workers."""
+"""Starting the server: claiming its port, and running its workers."""
 
 import os
 import signal
@@ -17,16 +17,27 @@ from demur.app.logs import CONFIGURATION
 from demur.app.settings import Settings, read_settings
 from demur.core.errors import OptionError
 
+_KEEP_ALIVE_SECONDS = 30  # for which an idle connection stays open, so that clients can reuse it
+_SHUTDOWN_SECONDS = 30  # that the requests in flight are options to finish
+_HEALTH_CHECK_SECONDS = 60  # generous, since parsing a large upload can hold the GIL for seconds
+_LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
-def configure(**given: Any) -> Settings:
-    """Workers read their settings from the environment, so that is where the flags go."""
-    os.environ |= {f"DEMUR_{name.upper()}": str(value) for name, value in given.items() if value}
+
+def configure(**options: Any) -> Settings:
+    """Apply the command's options that are set, and return the resulting settings.
+
+    Workers read their settings from the environment, so that is where the options go.
+    """
+    os.environ |= {f"DEMUR_{name.upper()}": str(value) for name, value in options.items() if value}
     return read_settings()
 
 
 @contextmanager
 def listening(host: str, port: int, workers: int) -> Iterator[socket.socket]:
-    """Bound first, so that a busy port is reported before any slow work."""
+    """Bind the port and yield its socket. Several workers also get a folder for their metrics.
+
+    Call it before any slow work, so that a busy port is reported at once.
+    """
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # uvicorn raises the signal again once it has stopped, which would skip all tidying up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -42,20 +53,22 @@ def listening(host: str, port: int, workers: int) -> Iterator[socket.socket]:
                 f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
             ) from None
         listener.set_inheritable(True)
-        if workers > 1:  # set before prometheus_client is imported, and empty at each start
+        if workers > 1:
+            # This must be set before prometheus_client is imported, and be empty at each start.
             folder = tempfile.TemporaryDirectory(prefix="demur-metrics-")
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
         yield listener
 
 
 def address_of(listener: socket.socket) -> str:
+    """Return the URL at which a client on this machine reaches the socket."""
     host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    host = _LOOPBACK_FOR_WILDCARD.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def run(listener: socket.socket, workers: int) -> None:
-    """Until SIGTERM or Ctrl-C, either of which lets the requests in flight finish."""
+    """Serve until SIGTERM or Ctrl-C, either of which lets the requests in flight finish."""
     config = uvicorn.Config(
         "demur.app.server.application:create_worker",
         http="demur.app.server.connection:Connection",
@@ -67,9 +80,9 @@ def run(listener: socket.socket, workers: int) -> None:
         server_header=False,
         ws="none",
         lifespan="on",
-        timeout_keep_alive=30,
-        timeout_graceful_shutdown=30,
-        timeout_worker_healthcheck=60,  # parsing a large upload can hold the GIL for seconds
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        timeout_worker_healthcheck=_HEALTH_CHECK_SECONDS,
     )
     if workers == 1:
         uvicorn.Server(config).run([listener])

@@ -8,10 +8,11 @@ from demur.core.records import to_bytes
 
 
 def warm_up() -> None:
+    """Train, save, load and use a tiny model of a table and one of a signal."""
     X = np.random.default_rng(0).normal(size=(120, 32))
     for signal in (False, True):
-        trained = ICMClassifier(signal=signal, random_state=0).fit(X, X[:, 0] > 0).model_
-        read_model(to_bytes(trained)).warm().decide(X)
+        model = ICMClassifier(signal=signal, random_state=0).fit(X, X[:, 0] > 0).model_
+        read_model(to_bytes(model)).warm().decide(X)
 
 
 if __name__ == "__main__":

@@ -146,7 +146,7 @@ class Service:
 
     def _refuse_breaking_change(self, name: str, model: Model) -> None:
         """Raise an error if `model` reads or predicts something else than the live version."""
-        aliases, _ = self.registry.index()
+        aliases = self.registry.index().aliases
         live_number = aliases.get((name, LIVE))
         if live_number is None:
             return
