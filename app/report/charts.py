@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,67 +13,100 @@ from matplotlib.ticker import PercentFormatter
 from demur.core.analysis.curves import Bin, RiskPoint
 from demur.core.analysis.members import Extrapolation
 from demur.core.deciding.quality import Quality
+from demur.core.tasks import Target
 
-_INK, _MARK, _FAINT = "#1f5fa8", "#c2410c", "#9aa3ad"
+BLUE = "#1f5fa8"
+ORANGE = "#c2410c"
+_GREY = "#9aa3ad"
+_GRID = "#eceff2"
+_INCHES = (5.2, 3.2)  # two charts of this size stand side by side on the page
+_LEAST_TOP_SHARE = 0.01  # gives the axis a height even if no row is wrong
 
 
-def _axes(across: str, up: str) -> Axes:
-    axes = Figure((5.2, 3.2), layout="constrained").subplots()
-    axes.set(xlabel=across, ylabel=up)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#eceff2")
-    return axes
+class _TaskAxes(NamedTuple):
+    """What the axes are called for one task, and whether its error is a share."""
+
+    error: str
+    predicted: str
+    observed: str
+    loss: str
+    error_is_share: bool
+
+
+_AXES = {
+    "classification": _TaskAxes("Error", "Stated probability", "Share right", "Brier loss", True),
+    "regression": _TaskAxes("RMSE", "Predicted", "Observed", "Squared error", False),
+}
+
+
+def risk(points: Sequence[RiskPoint], quality: Quality, target: Target) -> str:
+    """Draw the error among accepted rows against the reject rate, with a dot for `quality`."""
+    axes = _new_axes("Reject rate", f"{_AXES[target.task].error} among accepted rows")
+    _, rates, errors = np.array(points, np.float64).T
+    axes.plot(rates, errors, ".-", color=BLUE, label="other reject rates", clip_on=False)
+    if quality.accepted_error is not None:
+        position = (quality.reject_rate, quality.accepted_error)
+        axes.plot(*position, "o", color=ORANGE, label="this model", clip_on=False)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False)
+    _scale_error_axis(axes, target)
+    return as_url(axes)
+
+
+def calibration(bins: Sequence[Bin], target: Target) -> str:
+    """Draw what was observed in each bin against what was predicted, over the diagonal."""
+    axes = _new_axes(_AXES[target.task].predicted, _AXES[target.task].observed)
+    _, predicted, observed = np.array(bins).T
+    diagonal = [min(predicted.min(), observed.min()), max(predicted.max(), observed.max())]
+    axes.plot(diagonal, diagonal, "--", color=_GREY)
+    axes.plot(predicted, observed, "o-", color=BLUE)
+    return as_url(axes)
+
+
+def conf(bins: Sequence[Bin], target: Target) -> str:
+    """Draw each bin's error against its CONF, on a scale of whole powers of ten."""
+    axes = _new_axes("CONF", _AXES[target.task].error)
+    _, levels, errors = np.array(bins).T
+    axes.semilogx(levels, errors, "o-", color=BLUE, clip_on=False)
+    axes.set_xlim(10 ** np.floor(np.log10(levels[0])), 10 ** np.floor(np.log10(levels[-1]) + 1))
+    axes.minorticks_off()
+    _scale_error_axis(axes, target)
+    return as_url(axes)
+
+
+def members(law: Extrapolation, target: Target) -> str:
+    """Draw the expected loss of an ensemble of Q members, which is a straight line in 1/Q."""
+    axes = _new_axes("Members Q, on a scale of 1/Q", _AXES[target.task].loss)
+    sizes = np.array([np.inf, 10, 5, 3, 2, 1])
+    axes.plot(1 / sizes, law.at(sizes), color=BLUE, label="expected")
+    axes.plot(1 / law.members, law.loss, "o", color=ORANGE, label="this model")
+    axes.set_xticks(1 / sizes, ["∞", *(f"{size:.0f}" for size in sizes[1:])])
+    axes.legend(frameon=False)
+    return as_url(axes)
 
 
 def as_url(axes: Axes) -> str:
-    figure, buffer = axes.get_figure(root=True), io.BytesIO()
+    """Return the whole figure that `axes` belongs to as the data URL of an SVG image."""
+    figure = axes.get_figure(root=True)
     assert figure is not None
+    buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _error_scale(axes: Axes, regression: bool) -> None:
-    axes.set_ylim(0, None if regression else max(axes.get_ylim()[1], 0.01))
-    if not regression:
+def _new_axes(x_label: str, y_label: str) -> Axes:
+    """Return the empty axes of a new figure, in the report's style."""
+    axes = Figure(_INCHES, layout="constrained").subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color=_GRID)
+    return axes
+
+
+def _scale_error_axis(axes: Axes, target: Target) -> None:
+    """Start the y axis at 0, and label it in percent if the error is a share."""
+    if _AXES[target.task].error_is_share:
+        axes.set_ylim(0, max(axes.get_ylim()[1], _LEAST_TOP_SHARE))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def risk(points: Sequence[RiskPoint], quality: Quality, regression: bool) -> str:
-    axes = _axes("Reject rate", f"{'RMSE' if regression else 'Error'} among accepted rows")
-    _, rates, errors = np.array(points, np.float64).T
-    axes.plot(rates, errors, ".-", color=_INK, label="other reject rates", clip_on=False)
-    if quality.accepted_error is not None:
-        here = (quality.reject_rate, quality.accepted_error)
-        axes.plot(*here, "o", color=_MARK, label="this model", clip_on=False)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False)
-    _error_scale(axes, regression)
-    return as_url(axes)
-
-
-def calibration(bins: Sequence[Bin], regression: bool) -> str:
-    labels = ("Predicted", "Observed") if regression else ("Stated probability", "Share right")
-    axes, (_, said, found) = _axes(*labels), np.array(bins).T
-    ends = [min(said.min(), found.min()), max(said.max(), found.max())]
-    axes.plot(ends, ends, "--", color=_FAINT)
-    axes.plot(said, found, "o-", color=_INK)
-    return as_url(axes)
-
-
-def conf(bins: Sequence[Bin], regression: bool) -> str:
-    axes, (_, levels, errors) = _axes("CONF", "RMSE" if regression else "Error"), np.array(bins).T
-    axes.semilogx(levels, errors, "o-", color=_INK, clip_on=False)
-    axes.set_xlim(10 ** np.floor(np.log10(levels[0])), 10 ** np.floor(np.log10(levels[-1]) + 1))
-    axes.minorticks_off()
-    _error_scale(axes, regression)
-    return as_url(axes)
-
-
-def members(law: Extrapolation, regression: bool) -> str:
-    axes = _axes("Members Q, on a scale of 1/Q", "Squared error" if regression else "Brier loss")
-    sizes = np.array([np.inf, 10, 5, 3, 2, 1])
-    axes.plot(1 / sizes, law.at(sizes), color=_INK, label="expected")
-    axes.plot(1 / law.members, law.loss, "o", color=_MARK, label="this model")
-    axes.set_xticks(1 / sizes, ["∞", *(f"{size:.0f}" for size in sizes[1:])])
-    axes.legend(frameon=False)
-    return as_url(axes)
+    else:
+        axes.set_ylim(0, None)

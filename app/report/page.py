@@ -1,19 +1,18 @@
-"""Gather a model's figures and fill the page."""
+"""The report on how a model does: gather its figures and charts, and fill `page.html`."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from demur.app.formatting import error_span, figure, percent, span
+from demur.app.formatting import error_style
 from demur.app.report import charts
+from demur.app.report.writing import write_page
 from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
-from demur.core.analysis.members import extrapolate_from
+from demur.core.analysis.members import Extrapolation, extrapolate_from
 from demur.core.arrays import Array
 from demur.core.data.encoding import encode
-from demur.core.data.rows import Rows
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.cases import Cases
 from demur.core.deciding.quality import Quality
@@ -21,12 +20,35 @@ from demur.core.deciding.reference import Reference
 from demur.core.deciding.slices import watched_classes
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError
-from demur.core.files import write_whole
 from demur.core.model import Model
+from demur.core.tasks import Classification, Target
 from demur.core.tasks.decision import Decision
 
-_GRID_CLASSES = 12  # past this, a list of the commonest mistakes reads better than a matrix
-_MISTAKES = 15
+_MOST_MATRIX_CLASSES = 12  # past this, a list of the commonest mistakes reads better than a matrix
+_LISTED_MISTAKES = 15  # about as many lines as the largest matrix has
+
+
+class _Mistake(NamedTuple):
+    """How many accepted rows of one class were given a certain other label."""
+
+    rows: int
+    actual: str
+    answer: str
+
+
+class _Confusion(NamedTuple):
+    """Which classes are taken for which, among accepted rows."""
+
+    matrix: list[list[int]] | None  # [true class, answer], or None if there are too many classes
+    mistakes: list[_Mistake]  # the commonest first
+
+
+class _MoreMembers(NamedTuple):
+    """What more members would do for one ensemble."""
+
+    ensemble: str
+    law: Extrapolation
+    chart: str
 
 
 def write_report(
@@ -41,18 +63,30 @@ def write_report(
     model_name: str | None = None,
     data_name: str | None = None,
 ) -> None:
-    """With `trained_on`, the figures are out of bag and X only shows which columns matter."""
+    """Write a self-contained HTML page on how `model` does on the rows `X`, with the labels `y`.
+
+    If the model was `trained_on` these rows, the figures come from its stored out-of-bag answers,
+    and `X` only shows which columns matter. Otherwise `ask`, `groups` and `by` are as for
+    `Model.evaluate`. The two names are only shown in the heading.
+    """
     rows = encode(model.schema, X)
     if not len(rows):
         raise InputError("There are no rows to report on.")
-    reference, answers = _out_of_bag(model) if trained_on else _on_rows(model, rows, y, ask)
-    if trained_on and by is not None:
-        raise InputError("Slices need rows that the model was not trained on.")
     if trained_on:
-        quality = model.predictor.measure(
-            model.row_rule, Cases(answers, reference.y, reference.clusters)
-        )
+        reference = _out_of_bag(model)
+        if by is not None:
+            raise InputError("Slices need rows that the model was not trained on.")
+        answers = reference.answers(model.policy.order)
+        cases = Cases(answers, reference.y, reference.clusters)
+        quality = model.predictor.measure(model.row_rule, cases)
     else:
+        if y is None:
+            raise InputError(
+                "A report needs the true outcomes: give rows with their target column."
+            )
+        outcomes = model.target.encode(y, len(rows))
+        answers = model.answers(rows, ask, n_jobs=-1)
+        reference = Reference.of(model.policy.order, answers, outcomes)
         quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
     write_page(
         path,
@@ -60,80 +94,69 @@ def write_report(
         model=model,
         model_name=model_name,
         data_name="standard input" if data_name == "-" else data_name,
-        regression=model.target.regression,
+        error=error_style(model.target.task),
         trained_on=trained_on,
-        watched=watched_classes(quality),
+        quality=quality,
+        watched_classes=watched_classes(quality),
         influences=influences(model, rows),
-        members={name: model.member_count(name) for name in model.policy.order},
-        **_findings(model, reference, answers, quality),
+        more_members=_more_members(model, reference),
+        **_curves(model, reference, answers, quality),
     )
 
 
-def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
-    environment = Environment(
-        loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters |= {
-        "percent": percent,
-        "figure": figure,
-        "span": span,
-        "error_span": error_span,
-    }
-    with write_whole(path) as draft:
-        draft.write_text(environment.get_template(template).render(**values), encoding="utf-8")
-
-
-def _out_of_bag(model: Model) -> tuple[Reference, Answers]:
-    stored, order = model.row_rule.out_of_bag, model.policy.order
-    if stored is None or not stored.covers(order):
+def _out_of_bag(model: Model) -> Reference:
+    """Return the model's out-of-bag answers, or raise an error if any ensemble has none."""
+    reference = model.row_rule.out_of_bag
+    if reference is None or not reference.covers(model.policy.order):
         raise InputError(
             "The model has no out-of-bag answers to report: run demur evaluate --report "
             "on rows that it was not trained on."
         )
-    return stored, stored.answers(order)
+    return reference
 
 
-def _on_rows(model: Model, rows: Rows, y: Any, ask: AskRemote | None) -> tuple[Reference, Answers]:
-    if y is None:
-        raise InputError("A report needs the true outcomes: give rows with their target column.")
-    outcomes, answers = model.target.encode(y, len(rows)), model.answers(rows, ask, -1)
-    return Reference.of(model.policy.order, answers, outcomes), answers
-
-
-def _findings(
+def _curves(
     model: Model, reference: Reference, answers: Answers, quality: Quality
 ) -> dict[str, Any]:
-    order, regression, y = model.policy.order, model.target.regression, reference.y
-    decision = model.decider()(answers)
-    answered = ~np.isnan(decision.conf)  # a foreign ensemble at rank 1 may fail on a row
-    decision, y = model.decider()(answers.take(answered)), y[answered]
-    points = curves.risk_coverage(model, rows=reference)
-    trained = next(
-        (name for name in (model.policy.leader, *order) if model.member_count(name) > 1), None
-    )
-    law = extrapolate_from(model, reference, trained) if trained else None
+    """Return the template's values for risk, calibration, CONF and confusion, by their names."""
+    target = model.target
+    decide = model.decider()
+    answered = ~np.isnan(decide(answers).conf)  # a foreign ensemble at rank 1 may fail on a row
+    decision = decide(answers.take(answered))
+    y = reference.y[answered]
+    risk_points = curves.risk_coverage(model, rows=reference)
     return {
-        "quality": quality,
-        "risk_chart": charts.risk(points, quality, regression),
-        "points": points,
-        "calibration_chart": charts.calibration(
-            curves.calibration(decision, y, model.target), regression
-        ),
-        "conf_chart": charts.conf(curves.error_by_conf(decision, y, model.target), regression),
-        "correlation": curves.conf_correlation(decision, y, model.target),
-        "law": law,
-        "law_of": trained,
-        "law_chart": law and charts.members(law, regression),
-        **(_confusion(model, decision, y) if not decision.regression else {}),
+        "risk_points": risk_points,
+        "risk_chart": charts.risk(risk_points, quality, target),
+        "calibration_chart": charts.calibration(curves.calibration(decision, y, target), target),
+        "conf_chart": charts.conf(curves.error_by_conf(decision, y, target), target),
+        "correlation": curves.conf_correlation(decision, y, target),
+        "confusion": _confusion(target, decision, y),
     }
 
 
-def _confusion(model: Model, decision: Decision, y: Array) -> dict[str, Any]:
-    keys, accepted = model.target.keys, ~decision.rejected
-    counts = np.zeros((len(keys), len(keys)), np.int64)
+def _more_members(model: Model, reference: Reference) -> _MoreMembers | None:
+    """Apply the 1/Q law to the first ensemble that has several members, trying the leader first."""
+    for name in (model.policy.leader, *model.policy.order):
+        if model.member_count(name) > 1:
+            law = extrapolate_from(model, reference, name)
+            return _MoreMembers(name, law, charts.members(law, model.target)) if law else None
+    return None
+
+
+def _confusion(target: Target, decision: Decision, y: Array) -> _Confusion | None:
+    """Count the accepted rows by true class and answer. Return None if there are no classes."""
+    if not isinstance(target, Classification):
+        return None
+    classes = target.keys
+    accepted = ~decision.rejected
+    counts = np.zeros((len(classes), len(classes)), np.int64)
     np.add.at(counts, (y[accepted].astype(np.int64), decision.label_index[accepted]), 1)
-    wrong = [(int(counts[i, j]), keys[i], keys[j]) for i, j in np.argwhere(counts) if i != j]
-    return {
-        "confusion": counts.tolist() if len(keys) <= _GRID_CLASSES else None,
-        "mistakes": sorted(wrong, key=lambda mistake: -mistake[0])[:_MISTAKES],
-    }
+    mistakes = [
+        _Mistake(int(counts[actual, answer]), classes[actual], classes[answer])
+        for actual, answer in np.argwhere(counts)
+        if actual != answer
+    ]
+    mistakes.sort(key=lambda mistake: -mistake.rows)
+    matrix = counts.tolist() if len(classes) <= _MOST_MATRIX_CLASSES else None
+    return _Confusion(matrix, mistakes[:_LISTED_MISTAKES])

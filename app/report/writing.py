@@ -1,0 +1,20 @@
+"""Fill one of the reports' templates, and write it to a file."""
+
+import os
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from demur.app.formatting import figure, percent, span
+from demur.core.files import write_whole
+
+
+def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
+    """Render `template` with these values, and write it to `path`, whole or not at all."""
+    environment = Environment(
+        loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters |= {"percent": percent, "figure": figure, "span": span}
+    environment.globals["figure"] = figure  # for ranges that are not shares
+    with write_whole(path) as draft:
+        draft.write_text(environment.get_template(template).render(**values), encoding="utf-8")
