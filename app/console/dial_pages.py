@@ -8,67 +8,97 @@ from demur.app.console import drawing
 from demur.app.console.context import HOME, PageContext
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
 from demur.app.errors import ConflictError
+from demur.app.formatting import error_style
 from demur.app.registry.names import split_reference, version_number
 from demur.app.registry.versions import Edit
+from demur.app.schemas.versions import History
 from demur.core.analysis.curves import RiskPoint, risk_coverage
 from demur.core.model import Model
 
 router = page_router()
 
-_curves: WeakKeyDictionary[Model, list[RiskPoint]] = WeakKeyDictionary()
+_USUAL_LAST_PERCENT = 60  # leaves most of the slider to the rates that are of use
+_PERCENT_BEYOND_DIAL = 10  # so that a dial which stands high can still be turned up
+_HIGHEST_PERCENT = 99  # a reject rate must be under 1
 
-
-def _points(model: Model) -> list[RiskPoint]:
-    """One for each percent, up to 60 or a little past where the dial stands."""
-    if model not in _curves:
-        last = min(99, max(60, round(100 * (model.reject_rate or 0)) + 10))
-        _curves[model] = risk_coverage(model, [step / 100 for step in range(last + 1)])
-    return _curves[model]
+# A model never changes, so its curve is computed once and lasts as long as it stays loaded.
+_points_by_model: WeakKeyDictionary[Model, list[RiskPoint]] = WeakKeyDictionary()
 
 
 @router.get("/models/{model}/dial")
 def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
-    shown, curve, start = loaded.model, None, 0
-    if (stored := shown.row_rule.reference) is not None:
-        # On the curve's own rows: the model's expected quality may come from others.
-        quality = shown.predictor.measure(shown.row_rule, stored.cases(shown.policy.order))
-        now, points = RiskPoint(0, quality.reject_rate, quality.accepted_error), _points(shown)
-        curve = drawing.curve(points, now, shown.target.regression)
-        rate = now.reject_rate if shown.reject_rate is None else shown.reject_rate
-        start = min(round(100 * rate), len(points) - 1)
-    base = split_reference(model)[1]
-    alias = None if version_number(base) else base
+    """Show the curve with its slider at the present rate, if the version has answers to draw."""
+    rule = loaded.model.row_rule
+    curve = None
+    start_percent = 0
+    if rule.reference is not None:
+        # Measured on the curve's own rows, since the expected quality may come from others.
+        quality = loaded.model.predictor.measure(rule, rule.reference.cases(rule.policy.order))
+        now = RiskPoint(0, quality.reject_rate, quality.accepted_error)
+        points = _risk_points(loaded.model)
+        curve = drawing.risk_curve(points, now, error_style(loaded.model.target.task).show)
+        rate = now.reject_rate if rule.reject_rate is None else rule.reject_rate
+        start_percent = min(round(100 * rate), len(points) - 1)
     return ctx.render(
-        "dial.html", model=model, loaded=loaded, curve=curve, start=start, alias=alias
+        "dial.html",
+        model=model,
+        loaded=loaded,
+        curve=curve,
+        stops_for_script=[stop._asdict() for stop in curve.stops] if curve else [],
+        start_percent=start_percent,
+        alias=_alias_in(model),
     )
-
-
-def _was_just_applied(ctx: PageContext, name: str, edit: Edit) -> bool:
-    newest = ctx.service.registry.history(name)["versions"][0]
-    return (newest["author"], newest["change"], newest["alias"]) == edit[:3]
 
 
 @router.post("/models/{model}/dial")
 def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
+    """Make a version with the form's reject rate, and move any alias that the URL names to it."""
     with ctx.catch_errors():
         rate = ctx.number("percent", "Reject rate") / 100
+        _, selector = split_reference(model)
+        edit = Edit(ctx.author, f"calibrated: reject_rate={rate:g}", selector, merge_repeat=True)
 
-        def turn(base: Model) -> Model:
-            if base.digest != ctx.text("digest"):
-                if base.reject_rate == rate and _was_just_applied(ctx, loaded.name, edit):
-                    return base
-                raise ConflictError(
-                    "The model has changed since that curve was drawn, so nothing was applied. "
-                    "This is its curve now."
-                )
-            return base.calibrate(reject_rate=rate)
+        def turn_dial(base: Model) -> Model:
+            """Calibrate `base`, provided that it is the model whose curve the user saw."""
+            if base.digest == ctx.text("digest"):
+                return base.calibrate(reject_rate=rate)
+            if base.reject_rate == rate and _made_newest_version(ctx, loaded.name, edit):
+                return base  # the form was sent twice
+            raise ConflictError(
+                "The model has changed since that curve was drawn, so nothing was applied. "
+                "This is its curve now."
+            )
 
-        base = split_reference(model)[1]
-        edit = Edit(ctx.author, f"calibrated: reject_rate={rate:g}", base, merge_repeat=True)
-        made = ctx.service.change(loaded.name, edit, turn)
-        shown = f"{loaded.name}@{made.version}" if version_number(base) else model
-        state = "is not live" if version_number(base) else f"is {base}"
-        notice = f"Version {made.version} {state}, and aims for a reject rate of {100 * rate:g}%."
-        notice += " It has no certificate." * made.certificate_voided
-        return ctx.redirect(f"{HOME}/models/{shown}/dial", notice)
+        changed = ctx.service.change(loaded.name, edit, turn_dial)
+        alias = _alias_in(model)
+        state = f"is {alias}" if alias else "is not live"
+        notice = (
+            f"Version {changed.version} {state}, and aims for a reject rate of {100 * rate:g}%."
+        )
+        if changed.certificate_voided:
+            notice += " It has no certificate."
+        reference = model if alias else f"{loaded.name}@{changed.version}"
+        return ctx.redirect(f"{HOME}/models/{reference}/dial", notice)
     return dial_page(ctx, model, loaded)
+
+
+def _risk_points(model: Model) -> list[RiskPoint]:
+    """Return what the dial would do at each whole percent that the slider offers, from 0 up."""
+    if model not in _points_by_model:
+        beyond_dial = round(100 * (model.reject_rate or 0)) + _PERCENT_BEYOND_DIAL
+        last = min(_HIGHEST_PERCENT, max(_USUAL_LAST_PERCENT, beyond_dial))
+        rates = [percent / 100 for percent in range(last + 1)]
+        _points_by_model[model] = risk_coverage(model, rates)
+    return _points_by_model[model]
+
+
+def _alias_in(reference: str) -> str | None:
+    """Return the alias that a reference names ("live" for `credit`), or None for `credit@3`."""
+    _, selector = split_reference(reference)
+    return None if version_number(selector) else selector
+
+
+def _made_newest_version(ctx: PageContext, name: str, edit: Edit) -> bool:
+    """Return whether the newest version of a model came from the very same edit."""
+    newest = History.model_validate(ctx.service.registry.history(name)).versions[0]
+    return (newest.author, newest.change, newest.alias) == (edit.author, edit.change, edit.base)

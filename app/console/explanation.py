@@ -1,10 +1,11 @@
 """One row's decision, with the reasons for it in words."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from demur.app.formatting import figure, percent
+from demur.app.schemas.predictions import Prediction, Vote, Weight
 from demur.app.serving import prediction_json
 from demur.app.serving.scored import Scored
 from demur.core.data.rows import Rows
@@ -12,90 +13,131 @@ from demur.core.deciding.policy import CLOSED
 from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
 
-_PICKED = {
-    "cra": "{} answered: it is the first in rank order to accept the row.",
-    "wta": "{} answered: of those that accept the row, its CONF is the highest for its own range.",
+_NAMED_COLUMNS = 8  # of an unfamiliar row; more would not read as a sentence
+_WHY_ACCEPTED = {
+    "cra": "The ensemble “{winner}” answered: it is the first in rank order to accept the row.",
+    "wta": "The ensemble “{winner}” answered: of those that accept the row, its CONF is the "
+    "highest for its own range.",
     "weighted": "The answer is a blend of the ensembles that accept the row.",
 }
 
 
-def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> dict[str, Any]:
-    """The API's explanation, with sentences added. The row is neither counted nor queued."""
-    answers, whole = model.answers(row, ask), slice(0, 1)
-    scored = Scored(row, answers, model.decider()(answers), whole, [], [])
-    (item,) = items = prediction_json.predictions(model, scored.decision, whole)
+class Ballot(NamedTuple):
+    """An ensemble's vote, and what came of it."""
+
+    vote: Vote
+    closed: bool  # its threshold is one that no row can reach
+    won: bool  # it gave the answer, or a part of a blend
+    outcome: str  # in a few words
+
+
+class Explanation(NamedTuple):
+    """All that a page shows of one row's decision."""
+
+    prediction: Prediction
+    why: str | None  # None if the decision could not be made again
+    ballots: list[Ballot]  # in rank order
+    weights: list[Weight]  # what weighed most, the strongest first
+    remote: bool  # a remote ensemble answered, so that there are no weights
+
+
+def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> Explanation:
+    """Decide one row and explain it as the API does, with sentences added. Nothing is recorded."""
+    answers = model.answers(row, ask)
+    decision = model.decider()(answers)
+    scored = Scored.alone(row, answers, decision)
+    items = prediction_json.predictions(model, decision, scored.span)
     prediction_json.add_unknown_categories(model, row, items)
     prediction_json.explain(model, row, scored, items)
-    for vote, share in zip(item["ensembles"], scored.decision.shares[0], strict=True):
-        vote["closed"] = vote["threshold"] >= CLOSED
-        vote["won"] = not item["rejected"] and (share > 0 or vote["name"] == item["winner"])
-        vote["outcome"] = _outcome(vote, share, ask is not None, vote["name"] in model.policy.early)
-    columns = prediction_json.weights(model, row, scored.decision, 0)
-    remote = item["winner"] in model.ensembles and model.ensembles[item["winner"]].remote
-    return item | {"why": _why(model, item), "columns": columns, "remote": remote}
+    prediction = Prediction.model_validate(items[0])
+    votes = prediction.ensembles or []
+
+    ballots = []
+    for vote, share in zip(votes, decision.shares[0].tolist(), strict=True):
+        won = not prediction.rejected and (share > 0 or vote.name == prediction.winner)
+        if not won:
+            outcome = _why_passed_over(model, vote, remotes_asked=ask is not None)
+        elif 0 < share < 1:
+            outcome = f"{share:.0%} of the blend"
+        else:
+            outcome = "Answered"
+        ballots.append(Ballot(vote, vote.threshold >= CLOSED, won, outcome))
+
+    if prediction.rejected:
+        why = _why_rejected(model, prediction, votes[model.policy.order.index(model.policy.leader)])
+    else:
+        why = _why_accepted(model, prediction)
+    weights = [Weight(**weight) for weight in prediction_json.weights(model, row, decision, 0)]
+    winner = model.ensembles.get(prediction.winner)  # a blend is no ensemble
+    return Explanation(prediction, why, ballots, weights, winner is not None and winner.remote)
 
 
-def explain_again(model: Model, row: Rows, stored: dict[str, Any]) -> dict[str, Any]:
-    """For a row that was rejected with the prediction `stored`. No remote is asked again."""
-    found = explain_row(model, row, None)
+def explain_again(model: Model, row: Rows, stored: Prediction) -> Explanation:
+    """Explain a row that was rejected with the prediction `stored`, without asking any remote.
+
+    If the local ensembles alone decide otherwise, only their votes are added to `stored`.
+    """
+    explanation = explain_row(model, row, None)
     if not model.scorer.remote:
-        return found
-    for vote in found["ensembles"]:
-        vote["won"] = False
-        if vote["status"] != "answered":
-            vote["outcome"] = "Not asked again"
-    same = all(found.get(field) == stored.get(field) for field in ("winner", "label", "reason"))
-    if same:
-        return found | stored
-    return stored | {"ensembles": found["ensembles"], "columns": [], "remote": True}
+        return explanation
+    ballots = []
+    for ballot in explanation.ballots:
+        outcome = ballot.outcome if ballot.vote.status == "answered" else "Not asked again"
+        ballots.append(ballot._replace(won=False, outcome=outcome))
+    local = explanation.prediction
+    if (local.winner, local.label, local.reason) != (stored.winner, stored.label, stored.reason):
+        return Explanation(stored, why=None, ballots=ballots, weights=[], remote=True)
+    merged = Prediction.model_validate(local.to_json() | stored.to_json())
+    return explanation._replace(prediction=merged, ballots=ballots)
 
 
-def _outcome(vote: dict[str, Any], share: float, asking: bool, early: bool) -> str:
-    if vote["won"]:
-        return f"{share:.0%} of the blend" if 0 < share < 1 else "Answered"
-    if vote["status"] != "answered":
-        return "No reply" if asking and vote["status"] == "failed" else "Not asked"
-    if vote["accepted"]:
+def _why_passed_over(model: Model, vote: Vote, remotes_asked: bool) -> str:
+    """Say in a few words why an ensemble did not give the answer."""
+    if vote.status != "answered":
+        return "No reply" if remotes_asked and vote.status == "failed" else "Not asked"
+    if vote.accepted:
         return "Would accept"
-    if vote["closed"]:
+    if vote.threshold >= CLOSED:
         return "Takes no rows"
-    if vote["conf"] != vote["conf"]:
+    if vote.conf is None:
         return "Declined"
-    if early:
+    if vote.name in model.policy.early:
         return "Passed it on"
-    return "Under the floor" if vote["conf"] >= vote["threshold"] else "CONF too low"
+    return "Under the floor" if vote.conf >= vote.threshold else "CONF too low"
 
 
-def _why(model: Model, item: dict[str, Any]) -> str:
-    first, reason = item["ensembles"][model.policy.order.index(model.policy.leader)], item["reason"]
-    if reason is None and item["winner"] in model.policy.early and model.policy.strategy == "cra":
+def _why_accepted(model: Model, prediction: Prediction) -> str:
+    """Say in a sentence which ensemble answered an accepted row, and why that one."""
+    winner = prediction.winner
+    if prediction.reason == "ultimate":
+        return f"No ensemble accepts the row, so the ultimate one, “{winner}”, answered."
+    if winner in model.policy.early and model.policy.strategy == "cra":
+        return f"The ensemble “{winner}” answered: it is sure enough to spare the committee."
+    return _WHY_ACCEPTED[model.policy.strategy].format(winner=winner)
+
+
+def _why_rejected(model: Model, prediction: Prediction, leader: Vote) -> str:
+    """Say why a row was rejected: by the guard, or else as the leading ensemble saw it."""
+    if prediction.reason == "unfamiliar":
+        why = "The row is unlike the training data, whatever the ensembles say."
+        if prediction.unfamiliar_columns:
+            columns = ", ".join(prediction.unfamiliar_columns[:_NAMED_COLUMNS])
+            why += f" What stands out: {columns}."
+        return why
+    if leader.status != "answered":
+        return f"No ensemble accepts the row, and “{leader.name}” gave no answer."
+    opening = f"No ensemble accepts the row. The members of “{leader.name}”"
+    if prediction.reason == "low_conf":
         return (
-            f"The ensemble “{item['winner']}” answered: it is sure enough to spare the committee."
+            f"{opening} disagree: its CONF of {figure(leader.conf)} is under its threshold of "
+            f"{figure(leader.threshold)}."
         )
-    if reason is None:
-        return _PICKED[model.policy.strategy].format(f"The ensemble “{item['winner']}”")
-    if reason == "ultimate":
-        return f"No ensemble accepts the row, so the ultimate one, “{item['winner']}”, answered."
-    if reason == "unfamiliar":
-        columns = ", ".join(item.get("unfamiliar_columns", ())[:8])
-        return "The row is unlike the training data, whatever the ensembles say." + (
-            f" What stands out: {columns}." if columns else ""
-        )
-    if first["status"] != "answered":
-        return f"No ensemble accepts the row, and “{first['name']}” gave no answer."
-    opening = f"No ensemble accepts the row. The members of “{first['name']}”"
-    if reason == "low_conf":
-        return (
-            f"{opening} disagree: its CONF of {figure(first['conf'])} is under its threshold of "
-            f"{figure(first['threshold'])}."
-        )
-    weighted = np.array(list(first["probabilities"].values())) * model.decider().costs
-    top = (
-        "top probability, weighted by cost,"
-        if model.policy.costs or model.policy.class_weights
-        else "top probability"
-    )
+    assert leader.probabilities is not None  # only classes can be too close to call
+    weighted = np.array(list(leader.probabilities.values()), np.float64) * model.decider().costs
+    measure = "top probability"
+    if model.policy.costs or model.policy.class_weights:
+        measure += ", weighted by cost,"
     return (
-        f"{opening} agree, but its {top} is {percent(weighted.max() / weighted.sum())}, "
+        f"{opening} agree, but its {measure} is {percent(weighted.max() / weighted.sum())}, "
         f"under the floor of {percent(model.policy.floor)}."
     )

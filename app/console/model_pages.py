@@ -1,6 +1,6 @@
-"""The models, their versions and their history."""
+"""The list of models, and each one's overview, versions and history."""
 
-from typing import Any
+from typing import NamedTuple
 
 from fastapi import Response
 
@@ -10,90 +10,124 @@ from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_rout
 from demur.app.registry import queues, tallies
 from demur.app.registry.names import LIVE, split_reference
 from demur.app.registry.versions import Edit
+from demur.app.schemas.reviews import QueueState
+from demur.app.schemas.versions import History
 from demur.app.serving.compatibility import BreakingChangeError
+from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.rendering import describe
 from demur.core.deciding.policy import CLOSED
 
 router = page_router()
 
-_OUTLINED = 200  # the latest so many versions show their task and error
+_OUTLINED_VERSIONS = 200  # only the latest show their figures, since each costs a query
 
 
-def _traffic(ctx: PageContext, name: str, number: int) -> dict[str, Any]:
-    with ctx.service.database.reading() as connection:
-        rows, rejected, _ = tallies.totals(tallies.periods(connection, name, number))[
-            tallies.REJECTED
-        ]
-    queue = queues.state(ctx.service.database, name) if ctx.may("review") else None
-    return {"rows": rows, "rate": rejected / rows if rows else None, "queue": queue}
+class _Traffic(NamedTuple):
+    """How many rows a version has answered on all workers, and what became of them."""
+
+    rows: int
+    reject_rate: float | None  # None until there are rows
+    queue: QueueState | None  # None unless the caller may review
+
+
+class _ListedModel(NamedTuple):
+    """A model's line on the first page. Its traffic is the live version's, or else the latest's."""
+
+    name: str
+    latest_number: int
+    live: LoadedModel | None
+    traffic: _Traffic
 
 
 @router.get("")
 def models_page(ctx: SignedIn) -> Response:
+    """List the models by name, each with its observed and its expected reject rate."""
     cache = ctx.service.cache
     ctx.service.flush_counts()
-    latest = dict(sorted(cache.versions))
-    listed = [
-        {"name": name, "latest": number, "live": cache.ready.get(name)}
-        | _traffic(ctx, name, cache.aliases.get((name, LIVE), number))
-        for name, number in latest.items()
-    ]
-    return ctx.render("models.html", models=listed)
+    latest_numbers = dict(sorted(cache.versions))  # a name's highest number comes last, and stays
+    models = []
+    for name, latest_number in latest_numbers.items():
+        traffic = _traffic(ctx, name, cache.aliases.get((name, LIVE), latest_number))
+        models.append(_ListedModel(name, latest_number, cache.ready.get(name), traffic))
+    return ctx.render("models.html", models=models)
 
 
 @router.get("/models/{model}")
 def overview_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
-    about = describe(loaded.name, loaded.number, loaded.model).to_json()
+    """Show a version's rules, traffic, policy, ensembles and inputs."""
     ctx.service.flush_counts()
-    traffic = _traffic(ctx, loaded.name, loaded.number)
     return ctx.render(
-        "overview.html", model=model, loaded=loaded, about=about, traffic=traffic, closed=CLOSED
+        "overview.html",
+        model=model,
+        loaded=loaded,
+        description=describe(loaded.name, loaded.number, loaded.model),
+        traffic=_traffic(ctx, loaded.name, loaded.number),
+        closed_threshold=CLOSED,
     )
+
+
+def _traffic(ctx: PageContext, name: str, number: int) -> _Traffic:
+    """Read a version's counts, and the state of its model's queue, from the registry."""
+    database = ctx.service.database
+    with database.reading() as connection:
+        periods = tallies.periods(connection, name, number)
+    rows, rejected, _ = tallies.totals(periods)[tallies.REJECTED]
+    queue = QueueState.model_validate(queues.state(database, name)) if ctx.may("review") else None
+    return _Traffic(rows, rejected / rows if rows else None, queue)
 
 
 @router.get("/models/{model}/versions")
 def versions_page(ctx: Admin, model: str) -> Response:
-    name, registry = split_reference(model)[0], ctx.service.registry
-    history = registry.history(name)
-    outlines = registry.outlines(name, *(one["version"] for one in history["versions"][:_OUTLINED]))
+    """List a model's versions with their figures, and its history."""
+    name, _ = split_reference(model)
+    history = History.model_validate(ctx.service.registry.history(name))
+    numbers = [version.version for version in history.versions[:_OUTLINED_VERSIONS]]
+    outlines = ctx.service.registry.outlines(name, *numbers)
     return ctx.render("versions.html", model=model, history=history, outlines=outlines)
 
 
 @router.post("/models/{model}/versions/{number}/live")
 def make_live(ctx: Admin, model: str, number: VersionNumber) -> Response:
+    """Make a version live, but ask first if that would break the live one's callers."""
     with ctx.catch_errors():
         try:
-            ctx.service.promote(model, LIVE, number, ctx.author, bool(ctx.text("confirmed")))
+            ctx.service.promote(model, LIVE, number, ctx.author, force=bool(ctx.text("confirmed")))
         except BreakingChangeError as error:
             return _confirm_live(ctx, model, number, error)
         return ctx.redirect(f"{HOME}/models/{model}/versions", f"Version {number} is live.")
     return versions_page(ctx, model)
 
 
-def _confirm_live(ctx: PageContext, name: str, number: int, why: BreakingChangeError) -> Response:
-    versions = f"{HOME}/models/{name}/versions"
+@router.post("/upload")
+def upload(ctx: Admin) -> Response:
+    """Store the form's file as a model's next version, and make it live if the form says so."""
+    name = ctx.text("name").strip()
+    service = ctx.service
+    with ctx.catch_errors():
+        content, file_name = ctx.file()
+        activate = bool(ctx.text("live"))
+        edit = Edit(ctx.author, "uploaded", activate=activate, file=file_name, merge_repeat=True)
+        try:
+            number = service.upload(name, content, edit).number
+        except BreakingChangeError as error:  # store it anyway, so that it need not be sent again
+            number = service.upload(name, content, edit._replace(activate=False)).number
+            return _confirm_live(ctx, name, number, error)
+        is_live = service.cache.aliases.get((name, LIVE)) == number
+        outcome = "is live" if is_live else "is uploaded, and not live until you promote it"
+        return ctx.redirect(f"{HOME}/models/{name}/versions", f"Version {number} {outcome}.")
+    if any(name == stored_name for stored_name, _ in service.cache.versions):
+        return versions_page(ctx, name)
+    return models_page(ctx)
+
+
+def _confirm_live(ctx: PageContext, name: str, number: int, error: BreakingChangeError) -> Response:
+    """Say how a version differs from the live one, and ask whether to make it live even so."""
+    versions_url = f"{HOME}/models/{name}/versions"
     lines = [
-        f"Version {number} is stored, and differs from version {why.live}, which is live.",
-        *why.differences,
+        f"Version {number} is stored, and differs from version {error.live}, which is live.",
+        *error.differences,
         "Callers that are not ready for this will get errors or wrong answers at once.",
     ]
     title = f"Make version {number} of {name} live?"
-    return ctx.confirm(title, lines, "Make it live", versions, f"{versions}/{number}/live")
-
-
-@router.post("/upload")
-def upload(ctx: Admin) -> Response:
-    name, service = ctx.text("name").strip(), ctx.service
-    with ctx.catch_errors():
-        data, file = ctx.file()
-        edit = Edit(ctx.author, "uploaded", LIVE, bool(ctx.text("live")), file, merge_repeat=True)
-        try:
-            number = service.upload(name, data, edit).number
-        except BreakingChangeError as error:  # it is stored, so that it need not be sent again
-            number = service.upload(name, data, edit._replace(activate=False)).number
-            return _confirm_live(ctx, name, number, error)
-        live = service.cache.aliases.get((name, LIVE)) == number
-        outcome = "is live" if live else "is uploaded, and not live until you promote it"
-        return ctx.redirect(f"{HOME}/models/{name}/versions", f"Version {number} {outcome}.")
-    known = any(name == one for one, _ in service.cache.versions)
-    return versions_page(ctx, name) if known else models_page(ctx)
+    action = f"{versions_url}/{number}/live"
+    return ctx.confirm(title, lines, "Make it live", versions_url, action)

@@ -1,22 +1,24 @@
-"""The Monitor page: the promise, drift and the shadow, over time."""
+"""The Monitor page: each rule's promise, drift and the shadow, over time."""
 
 from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
 
 from fastapi import Response
 
 from demur.app.api.models import delete_shadow, set_shadow
 from demur.app.console.context import HOME, PageContext
-from demur.app.console.drawing import timeline
+from demur.app.console.drawing import Timeline
+from demur.app.console.monitor_charts import drift_chart, rule_charts
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
-from demur.app.console.template_filters import counted
 from demur.app.errors import NotFoundError
-from demur.app.formatting import figure
+from demur.app.formatting import counted, error_style, figure
 from demur.app.registry import decision_logs
 from demur.app.registry.names import SHADOW
-from demur.app.schemas.decisions import LogChange
+from demur.app.schemas.decisions import LogChange, LogState
+from demur.app.schemas.monitor import MonitorReport, RuleReport
 from demur.app.schemas.versions import VersionChoice
 from demur.app.serving import monitor, shadow, wording
+from demur.core.model import Model
 
 router = page_router()
 
@@ -27,90 +29,97 @@ _LABELS = {
     "retention_days": "Days a decision is kept",
     "store_rows": "Store the rows' values",
 }
-_MOST_CLASSES = 4  # that get a chart: the certified ones, and then the most often missed
 
 
-def _charts(report: dict[str, Any]) -> list[dict[str, Any]]:
-    history, regression = report["history"], report["task"] == "regression"
-    times, error = [one["from"] for one in history], "RMSE" if regression else "Error"
+class _MonitoredRule(NamedTuple):
+    """One rule's part of the page."""
 
-    def chart(title: str, field: str, key: str | None = None, share: bool = True) -> dict[str, Any]:
-        own, *points = (
-            one[field] if key is None else one[field][key] for one in [report, *history]
-        )
-        promised = own.get("promised", own.get("expected"))
-        return {"title": title} | timeline(times, points, promised, share)
-
-    misses = report["misses"]
-    worst = sorted(misses, key=lambda k: (not misses[k]["promised"], -(misses[k]["estimate"] or 0)))
-    charts = [
-        chart(f"{error} among accepted rows", "accepted_error", share=not regression),
-        chart("Reject rate", "reject_rate"),
-        chart(f"{error} among audited rows", "audits", share=not regression),
-        *(chart(f"“{key}” rows missed", "misses", key) for key in worst[:_MOST_CLASSES]),
-    ]
-    if regression:
-        charts.append(chart("Outcomes inside their interval", "interval_coverage"))
-    drifted = [dict.fromkeys(("estimate", "lower", "upper"), p["drifted_columns"]) for p in history]
-    charts.append({"title": "Columns drifted, on average"} | timeline(times, drifted, None, False))
-    return [one for one in charts if one["points"]]
+    name: str
+    unit: str  # "row" or "group"
+    report: RuleReport
+    charts: list[Timeline]
 
 
 @router.get("/models/{model}/monitor")
 def monitor_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
-    service, comparison = ctx.service, None
+    """Show the monitor's report on a version and its shadow, and to an admin the log's settings."""
+    service = ctx.service
     service.flush_counts()
     report = monitor.report(service.database, loaded)
-    if candidate := service.cache.aliases.get((loaded.name, SHADOW)):
-        with suppress(NotFoundError):
-            comparison = shadow.results(service.database, loaded, candidate)
+    shadow_number = service.cache.aliases.get((loaded.name, SHADOW))
+    comparison = None
+    if shadow_number:
+        with suppress(NotFoundError):  # it has scored none of this version's rows
+            comparison = shadow.results(service.database, loaded, shadow_number)
+    log = None
+    if ctx.may("admin"):
+        log = LogState.model_validate(decision_logs.state(service.database, loaded.name))
     return ctx.render(
         "monitor.html",
         model=model,
         loaded=loaded,
         report=report,
-        charts=_charts(report.to_json()),
-        candidate=candidate,
+        rules=_rules_to_show(loaded.model, report),
+        drift_chart=drift_chart(report),
+        shadow_number=shadow_number,
         comparison=comparison,
-        log=decision_logs.state(service.database, loaded.name) if ctx.may("admin") else None,
+        log=log,
         wording=wording,
         labels=_LABELS,
     )
 
 
+def _rules_to_show(model: Model, report: MonitorReport) -> list[_MonitoredRule]:
+    """Return each rule that has made decisions, or the report's own rule if none has."""
+    rules = []
+    for name, rule_report in report.rules.items():
+        if name == report.rule or rule_report.reject_rate.rows or rule_report.decisions.logged:
+            unit = model.rule_named(name).unit
+            charts = rule_charts(rule_report, unit, error_style(report.task))
+            rules.append(_MonitoredRule(name, unit, rule_report, charts))
+    return rules
+
+
 @router.post("/models/{model}/log")
 def change_log(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
+    """Save the log's settings, but ask first if a shorter retention time would erase decisions."""
     with ctx.catch_errors():
-        changes = ctx.fields(LogChange, _LABELS).changes()
-        days = None if ctx.text("confirmed") else changes.get("retention_days")
-        if days and (count := decision_logs.erased_by(ctx.service.database, loaded.name, days)):
-            lines = [
-                f"Keeping decisions for {figure(days)} days erases the older ones at once, with "
-                "their outcomes. They cannot be brought back."
-            ]
-            erase = f"Erase {counted(count, 'decision')}"
-            return ctx.confirm(f"{erase}?", lines, erase, f"{HOME}/models/{model}/monitor")
+        changes = ctx.form_as(LogChange, _LABELS).changes()
+        days = changes.get("retention_days")
+        if days and not ctx.text("confirmed"):
+            erased = decision_logs.erased_by(ctx.service.database, loaded.name, days)
+            if erased:
+                return _confirm_erasing(ctx, model, days, erased)
         decision_logs.configure(ctx.service.database, loaded.name, ctx.author, **changes)
         ctx.service.refresh_cache()
-        return _back(ctx, model, "The log's settings are saved.")
+        return ctx.redirect(_monitor_url(model), "The log's settings are saved.")
     return monitor_page(ctx, model, loaded)
+
+
+def _confirm_erasing(ctx: PageContext, model: str, days: float, erased: int) -> Response:
+    """Ask whether to erase the decisions that are older than `days`. `erased` counts them."""
+    warning = (
+        f"Keeping decisions for {figure(days)} days erases the older ones at once, with "
+        "their outcomes. They cannot be brought back."
+    )
+    button = f"Erase {counted(erased, 'decision')}"
+    return ctx.confirm(f"{button}?", [warning], button, _monitor_url(model))
 
 
 @router.post("/models/{model}/shadow")
 def change_shadow(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
+    """Start a shadow with the form's version, or stop the shadow."""
     with ctx.catch_errors():
         if ctx.text("off"):
             delete_shadow(loaded.name, ctx.author, ctx.service)
-            return _back(ctx, model, "The shadow is off.")
-        version = set_shadow(
-            loaded.name,
-            ctx.fields(VersionChoice, {"version": "Candidate"}),
-            ctx.author,
-            ctx.service,
-        ).version
-        return _back(ctx, model, f"Version {version} now scores in the shadow.")
+            return ctx.redirect(_monitor_url(model), "The shadow is off.")
+        choice = ctx.form_as(VersionChoice, {"version": "Candidate"})
+        set_shadow(loaded.name, choice, ctx.author, ctx.service)
+        notice = f"Version {choice.version} now scores in the shadow."
+        return ctx.redirect(_monitor_url(model), notice)
     return monitor_page(ctx, model, loaded)
 
 
-def _back(ctx: PageContext, model: str, notice: str) -> Response:
-    return ctx.redirect(f"{HOME}/models/{model}/monitor", notice)
+def _monitor_url(model: str) -> str:
+    """Return the path of the Monitor page for a reference such as credit or credit@3."""
+    return f"{HOME}/models/{model}/monitor"

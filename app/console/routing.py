@@ -21,7 +21,7 @@ from demur.app.serving.loaded_model import LoadedModel
 from demur.app.settings import MB
 from demur.core.errors import DemurError
 
-_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
     "frame-ancestors 'none'",
@@ -29,22 +29,23 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_MOST_FIELD_BYTES = 8 * MB  # one field may hold a whole pasted signal
 
 
-def _check_origin(request: Request) -> None:
-    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    own = origin is None or origin.partition("://")[2] == request.headers.get("host")
-    if not (site in ("same-origin", "none") if site else own):
-        raise ForbiddenError("This form was sent from another site, so nothing was done.")
+def page_router() -> APIRouter:
+    """Return a new router for pages. They stay out of the API's description."""
+    return APIRouter(prefix=HOME, route_class=_PageRoute, include_in_schema=False)
 
 
 class _PageRoute(APIRoute):
-    """Checks a form's origin, adds the security headers, and renders errors as HTML."""
+    """A route that checks a form's origin, adds the security headers, and shows errors as HTML."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Return FastAPI's handler, wrapped in those steps."""
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
+            """Answer a request with its page, or with a page that says why not."""
             try:
                 if request.method != "GET":
                     _check_origin(request)
@@ -53,36 +54,56 @@ class _PageRoute(APIRoute):
                 response = _error_page(request, NotFoundError("There is no such page."))
             except HTTPException as error:
                 response = _error_page(request, MalformedError(f"Unreadable form: {error.detail}"))
+            except UnauthorizedError:
+                response = _redirect_to_sign_in(request)
             except DemurError as error:
                 response = _error_page(request, error)
-            response.headers.update(_HEADERS)
+            response.headers.update(_SECURITY_HEADERS)
             return response
 
         return guarded
 
 
+def _check_origin(request: Request) -> None:
+    """Refuse a form that the browser says was sent from another site."""
+    if fetch_site := request.headers.get("sec-fetch-site"):
+        same_origin = fetch_site in ("same-origin", "none")
+    else:  # browsers leave that header out over plain HTTP
+        origin = request.headers.get("origin")
+        same_origin = origin is None or origin.partition("://")[2] == request.headers.get("host")
+    if not same_origin:
+        raise ForbiddenError("This form was sent from another site, so nothing was done.")
+
+
 def _error_page(request: Request, error: DemurError) -> Response:
+    """Return a page that shows the error, with the error's HTTP status."""
     ctx = PageContext(request)
-    if isinstance(error, UnauthorizedError):
-        page, notice = request.scope["path"], ""
-        if page == f"{HOME}/sign-out":
-            page = HOME
-        elif request.method != "GET" or page.endswith("/verdicts.csv"):  # back to its form
-            referrer = request.headers.get("referer", "").partition("?")[0]
-            page = "".join(referrer.partition(ctx.home)[1:]).replace(ctx.home, HOME, 1) or HOME
-            notice = "Your sign-in had ended, so nothing was saved. Sign in, and send it again."
-        back = f"?{urlencode({'next': page})}" * (page != HOME)
-        return ctx.redirect(f"{HOME}/sign-in{back}", notice)
     ctx.error = error
     return ctx.render("error.html")
 
 
-def page_router() -> APIRouter:
-    return APIRouter(prefix=HOME, route_class=_PageRoute, include_in_schema=False)
+def _redirect_to_sign_in(request: Request) -> Response:
+    """Redirect to the sign-in page, which then leads back to the page or the form in question."""
+    ctx = PageContext(request)
+    next_page = request.scope["path"]
+    notice = ""
+    if next_page == f"{HOME}/sign-out":
+        next_page = HOME
+    elif request.method != "GET" or next_page.endswith("/verdicts.csv"):  # both come from a form
+        referrer = request.headers.get("referer", "").partition("?")[0]
+        next_page = HOME + referrer.partition(ctx.home)[2]
+        notice = "Your sign-in had ended, so nothing was saved. Sign in, and send it again."
+    url = f"{HOME}/sign-in"
+    if next_page != HOME:
+        url += f"?{urlencode({'next': next_page})}"
+    return ctx.redirect(url, notice)
 
 
 def _require_scope(scope: str) -> Any:
+    """Return a dependency that gives a page its context, if the caller's key has this scope."""
+
     async def admit(request: Request) -> AsyncIterator[PageContext]:
+        """Check the sign-in, and only then read any form and check its token."""
         ctx = PageContext(request)
         await run_in_threadpool(ctx.find_sign_in)
         if ctx.caller is None:
@@ -91,9 +112,10 @@ def _require_scope(scope: str) -> Any:
         if request.method == "GET":
             yield ctx
             return
-        async with request.form(max_files=1, max_part_size=8 * MB) as ctx.form:
-            sent = ctx.text("token").encode(errors="replace")
-            if not hmac.compare_digest(sent, ctx.form_token.encode()):
+        async with request.form(max_files=1, max_part_size=_MOST_FIELD_BYTES) as form:
+            ctx.form = form
+            sent_token = ctx.text("token").encode(errors="replace")
+            if not hmac.compare_digest(sent_token, ctx.form_token.encode()):
                 raise ForbiddenError("This form is out of date. Reload its page, and try again.")
             yield ctx
 
@@ -101,6 +123,7 @@ def _require_scope(scope: str) -> Any:
 
 
 async def _loaded_model(model: str, service: ServiceDep) -> LoadedModel:
+    """Return the version that the URL names, such as credit or credit@3."""
     return await service.cache.find(model)
 
 

@@ -1,7 +1,7 @@
 """The Try page's two forms: a typed or pasted row, and a file with the options to read it."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from demur.app.api.json_bodies import parse_json
 from demur.app.api.predict import Upload, read_file
@@ -9,94 +9,151 @@ from demur.app.console.context import PageContext
 from demur.app.console.template_filters import cell
 from demur.app.console.typed_values import read_cell, read_numbers, split_cells
 from demur.app.tables.read_options import WAVEFORM_OPTIONS
-from demur.core.data.schema import NUMBER, Schema
+from demur.core.data.kinds import NUMBER
+from demur.core.data.schema import Schema
 from demur.core.errors import DemurError
 
 _MOST_FIELDS = 64  # a wider row is pasted whole
-_JSON = re.compile(r'\s*(\{|\[\s*[\["])')
-# Each option's label, and the choices where there are few.
-OPTIONS: dict[str, tuple[str, dict[str, str]]] = {
-    "start": ("Start", {}),
-    "channel": ("Channels", {}),
-    "sheet": ("Sheet", {}),
-    "header_row": ("Header row", {}),
-    "decimal": ("Decimal mark", {"point": "point", "comma": "comma"}),
-    "date_order": ("Dates", {"dmy": "day first", "mdy": "month first"}),
-    "delimiter": ("Delimiter", {}),
-    "encoding": ("Encoding", {}),
-    "missing": ("Word for missing", {}),
+_JSON_START = re.compile(r'\s*(\{|\[\s*[\["])')  # an object, or a list of lists or of strings
+_NEEDS_QUOTES = re.compile(r'[,;"\s\[{]')  # these could pass for a separator, or for JSON
+
+
+class FileOption(NamedTuple):
+    """An option for reading a file, as the page shows it."""
+
+    label: str
+    choices: dict[str, str]  # each value's wording; empty if the value is typed
+
+
+class PastedField(NamedTuple):
+    """A field into which the values of several columns are pasted."""
+
+    name: str  # in the form
+    label: str
+    columns: range
+
+
+OPTIONS = {
+    "start": FileOption("Start", {}),
+    "channel": FileOption("Channels", {}),
+    "sheet": FileOption("Sheet", {}),
+    "header_row": FileOption("Header row", {}),
+    "decimal": FileOption("Decimal mark", {"point": "point", "comma": "comma"}),
+    "date_order": FileOption("Dates", {"dmy": "day first", "mdy": "month first"}),
+    "delimiter": FileOption("Delimiter", {}),
+    "encoding": FileOption("Encoding", {}),
+    "missing": FileOption("Word for missing", {}),
 }
 
 
-def own_fields(schema: Schema) -> range:
-    """The columns that get a field each. The others are pasted."""
+def typed_columns(schema: Schema) -> range:
+    """Return the positions of the columns that get a field each. The others are pasted."""
     count = len(schema.names)
-    return range(schema.trace_width if schema.signal else count * (count > _MOST_FIELDS), count)
+    if schema.signal:
+        return range(schema.trace_width, count)
+    return range(count) if count <= _MOST_FIELDS else range(0)
 
 
-def pasted_fields(schema: Schema) -> dict[str, tuple[str, range]]:
-    """Each one's label and columns, by its name in the form."""
+def pasted_fields(schema: Schema) -> list[PastedField]:
+    """Return a field for each channel of a signal, one for a wide row, or none for a narrow one."""
     if not schema.signal:
-        return {} if own_fields(schema) else {"row": ("The row", range(len(schema.names)))}
+        if typed_columns(schema):
+            return []
+        return [PastedField("row", "The row", range(len(schema.names)))]
     if schema.channel_count == 1:
-        return {"row": ("The trace", range(schema.samples))}
-    return {
-        f"channel{k}": (f"Channel {name}", range(k * schema.samples, (k + 1) * schema.samples))
-        for k, name in enumerate(schema.channels)
-    }
+        return [PastedField("row", "The trace", range(schema.samples))]
+    fields = []
+    for position, channel in enumerate(schema.channels):
+        columns = range(position * schema.samples, (position + 1) * schema.samples)
+        fields.append(PastedField(f"channel{position}", f"Channel {channel}", columns))
+    return fields
 
 
 def as_pasted(values: list[Any]) -> str:
-    """Text that `read_row` reads back as these values."""
-    texts = ["NA" if value is None else cell(value) for value in values]
-    return ", ".join(
-        '"{}"'.format(text.replace('"', '""')) if re.search(r'[,;"\s\[{]', text) else text
-        for text in texts
-    )
+    """Return a line of CSV that `read_row` reads back as these values."""
+    texts = []
+    for value in values:
+        text = "NA" if value is None else cell(value)
+        if _NEEDS_QUOTES.search(text):
+            text = '"' + text.replace('"', '""') + '"'
+        texts.append(text)
+    return ", ".join(texts)
 
 
 def read_row(ctx: PageContext, schema: Schema) -> Any:
-    """`cells` comes from a file's listing. A pasted row may also be the API's JSON."""
-    if whole := ctx.text("cells") or (_JSON.match(ctx.text("row")) and ctx.text("row")):
-        return parse_json(whole.encode(errors="replace"))
+    """Return the form's row, as the API would take it in JSON.
+
+    It is JSON already if it comes from a file's listing, as `cells`, or if JSON was pasted.
+    """
+    if ctx.text("cells"):
+        return _read_json(ctx.text("cells"))
+    if _JSON_START.match(ctx.text("row")):
+        return _read_json(ctx.text("row"))
     row: list[Any] = []
-    for field, (label, columns) in pasted_fields(schema).items():
-        numbers = bool((schema.kinds[columns.start : columns.stop] == NUMBER).all())
-        text = ctx.text(field)
-        if not numbers and text.lstrip().startswith("["):
-            return parse_json(text.encode(errors="replace"))
-        texts = split_cells(text, len(columns), label, numbers)
-        row += (
-            read_numbers(texts, label)
-            if numbers
-            else [_cell(schema, j, own) for j, own in zip(columns, texts, strict=True)]
-        )
-    return row + [_cell(schema, j, ctx.text(f"c{j}")) for j in own_fields(schema)]
+    for field in pasted_fields(schema):
+        text = ctx.text(field.name)
+        all_numbers = all(schema.column_kinds[column] is NUMBER for column in field.columns)
+        if not all_numbers and text.lstrip().startswith("["):
+            return _read_json(text)
+        texts = split_cells(text, len(field.columns), field.label, all_numbers)
+        if all_numbers:
+            row += read_numbers(texts, field.label)
+        else:
+            for column, cell_text in zip(field.columns, texts, strict=True):
+                row.append(_read_column(schema, column, cell_text))
+    for column in typed_columns(schema):
+        row.append(_read_column(schema, column, ctx.text(f"c{column}")))
+    return row
 
 
-def _cell(schema: Schema, j: int, text: str) -> Any:
-    return read_cell(text, int(schema.kinds[j]), schema.names[j])
+def _read_json(text: str) -> Any:
+    """Parse a field's text as the API parses a body."""
+    return parse_json(text.encode(errors="replace"))
 
 
-def read_upload(ctx: PageContext, schema: Schema, most: int) -> Upload:
+def _read_column(schema: Schema, column: int, text: str) -> Any:
+    """Read a text as a value of the column at this position."""
+    return read_cell(text, schema.column_kinds[column], schema.names[column])
+
+
+def read_upload(ctx: PageContext, schema: Schema, most_rows: int) -> Upload:
+    """Read the form's file with the form's options, as the predict route would."""
+    # Imported here, so that a worker which gets no files never loads the readers' libraries.
     from demur.app.waveforms.trace import format_of
 
-    data = ctx.file()[0]
-    waveform = bool(schema.signal and format_of(data))
-    suitable = (name for name in OPTIONS if (name in WAVEFORM_OPTIONS) == waveform)
-    options = {name: text for name in suitable if (text := ctx.text(name).strip())}
-    if re.fullmatch("[0-9,]+", options.get("start", "")):  # or else it may be a time
-        options["start"] = str(ctx.number("start", OPTIONS["start"][0]))
-    for j in own_fields(schema) if waveform else ():
-        value = _cell(schema, j, ctx.text(f"beside{j}"))
-        options[schema.names[j]] = "" if value is None else str(value)
+    content, _ = ctx.file()
+    if schema.signal and format_of(content):
+        options = _waveform_options(ctx, schema)
+    else:
+        options = _filled_in(ctx, [name for name in OPTIONS if name not in WAVEFORM_OPTIONS])
     try:
-        return read_file(data, schema, most, options)
+        return read_file(content, schema, most_rows, options)
     except DemurError as error:  # its advice is in the words of the API's query
         error.args = (re.sub(rf"\?({'|'.join(OPTIONS)})=(\w+)", _as_on_page, str(error)),)
         raise
 
 
-def _as_on_page(found: re.Match[str]) -> str:
-    (label, choices), value = OPTIONS[found[1]], found[2]
-    return f"“{label}”" if value.isupper() else f"“{label}: {choices.get(value, value)}”"
+def _filled_in(ctx: PageContext, names: list[str]) -> dict[str, str]:
+    """Return the text of those of the named fields that are not blank."""
+    texts = {name: ctx.text(name).strip() for name in names}
+    return {name: text for name, text in texts.items() if text}
+
+
+def _waveform_options(ctx: PageContext, schema: Schema) -> dict[str, str]:
+    """Return the options for a waveform, with the values of the columns that go beside it."""
+    options = _filled_in(ctx, [name for name in OPTIONS if name in WAVEFORM_OPTIONS])
+    if re.fullmatch("[0-9,]+", options.get("start", "")):  # seconds, perhaps with a decimal comma
+        options["start"] = str(ctx.number("start", OPTIONS["start"].label))
+    for column in typed_columns(schema):
+        value = _read_column(schema, column, ctx.text(f"beside{column}"))
+        options[schema.names[column]] = "" if value is None else str(value)
+    return options
+
+
+def _as_on_page(parameter: re.Match[str]) -> str:
+    """Reword a matched parameter such as `?date_order=dmy` as “Dates: day first”."""
+    name, value = parameter.groups()
+    option = OPTIONS[name]
+    if value.isupper():  # a placeholder, as in ?sheet=NAME
+        return f"“{option.label}”"
+    return f"“{option.label}: {option.choices.get(value, value)}”"

@@ -16,10 +16,11 @@ from demur.core.data.histograms import Histograms
 from demur.core.data.schema import Schema
 from demur.core.datasets.dependence import Dependence
 from demur.core.datasets.provenance import Provenance
+from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import GROUPS, Rule, row_rule_of
+from demur.core.deciding.rule import GROUPS, SITUATIONS, Rule, row_rule_of
 from demur.core.ensembles.base import Ensemble
 from demur.core.ensembles.trained import Trained
 from demur.core.errors import DemurError
@@ -50,12 +51,20 @@ Cache = MutableMapping[str, Record]  # by digest
 RecordT = TypeVar("RecordT", bound=Record)
 
 
+class RuleOutline(NamedTuple):
+    """What a version promises under one of its rules."""
+
+    name: str
+    quality: Quality | None
+    certificate: Certificate | None = None
+
+
 class Outline(NamedTuple):
     """What a version reads and predicts, and how well. It is quick to read."""
 
     schema: Schema
     target: Target
-    quality: Quality | None = None
+    rules: tuple[RuleOutline, ...] = ()  # that for groups comes last
 
 
 def _pieces(model: Model) -> list[tuple[str, Record]]:
@@ -211,20 +220,36 @@ class _StoredVersion:
 
 def select_outlines(connection: sa.Connection, ids: dict[int, int]) -> dict[int, Outline]:
     """Return the outlines of versions, whose ids are given by number. Damaged ones are left out."""
-    classes = _PREDICTOR_PIECES | {_QUALITY: Quality}
+    classes: dict[str, type[Record]] = {**_PREDICTOR_PIECES, _QUALITY: Quality, _RULE: Rule}
+    roles = ("schema", "target", _QUALITY, _RULE)
     pieces = tables.pieces
-    query = sa.select(pieces.c.role, pieces.c.digest).where(pieces.c.role.in_(Outline._fields))
-    records: dict[str, Any] = {}
+    query = sa.select(pieces.c.role, pieces.c.digest).where(pieces.c.role.in_(roles))
+    by_digest: dict[str, Any] = {}
     outlines = {}
     for number, version_id in ids.items():
-        digests = dict(connection.execute(query.filter_by(version_id=version_id)).all())
+        by_role: dict[str, list[Any]] = {role: [] for role in roles}
         with suppress(DemurError):
-            require({"schema", "target"} <= digests.keys(), _INCOMPLETE)
-            for role, digest in digests.items():
-                if digest not in records:
-                    records[digest] = from_bytes(_blob(connection, digest), classes[role])
-            outlines[number] = Outline(**{role: records[digests[role]] for role in digests})
+            for role, digest in connection.execute(query.filter_by(version_id=version_id)).all():
+                if digest not in by_digest:
+                    by_digest[digest] = from_bytes(_blob(connection, digest), classes[role])
+                by_role[role].append(by_digest[digest])
+            require(by_role["schema"] and by_role["target"], _INCOMPLETE)
+            rules = _outline_rules(by_role[_RULE], next(iter(by_role[_QUALITY]), None))
+            outlines[number] = Outline(by_role["schema"][0], by_role["target"][0], rules)
     return outlines
+
+
+def _outline_rules(rules: list[Rule], row_quality: Quality | None) -> tuple[RuleOutline, ...]:
+    """Return the outlines of stored rules. The quality of the rule for rows is a piece apart."""
+    by_name: dict[str, Rule] = {rule.name: rule for rule in rules}
+    if not by_name.keys() - {GROUPS}:  # the version was stored without rules
+        return (RuleOutline("known", row_quality),)
+    row_rule = row_rule_of(by_name)
+    return tuple(
+        RuleOutline(rule.name, row_quality if rule is row_rule else rule.quality, rule.certificate)
+        for name in (*SITUATIONS, GROUPS)
+        if (rule := by_name.get(name))
+    )
 
 
 def delete_unused_blobs(connection: sa.Connection) -> None:

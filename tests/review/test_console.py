@@ -22,8 +22,9 @@ from demur.app.console import (
     try_pages,
 )
 from demur.app.registry import claims, sign_ins
+from demur.core.deciding.certificate import Certificate
 from demur.core.records import to_bytes
-from tests.altered import with_predictor
+from tests.altered import with_predictor, with_row_rule
 from tests.review.conftest import (
     HOSTILE_LABEL,
     event_rows,
@@ -361,3 +362,26 @@ def test_a_group_is_shown_whole_and_its_export_trains(console, event_model, tmp_
     assert len(data.y) == sum(one["rows"] - len(one["left_out"]) for one in queued)
     overview = words(console.get("/console/models/m"))
     assert "among accepted groups" in overview and "64 samples at 32 Hz, in 2 channels" in overview
+
+
+def test_every_rule_shows_its_figures_and_its_certificate(console, event_model):
+    certificate = Certificate(
+        max_error=0.07, confidence=0.9, rows=72, coverage=0.8, quality=event_model.quality
+    )
+    upload(console, "m", with_row_rule(event_model, certificate=certificate))
+    for path in ("/console/models/m", "/console/models/m/versions"):
+        text = words(console.get(path))
+        assert text.count("at most 7% of accepted rows are wrong") == 1
+        for rule in event_model.rules.values():
+            assert f"among accepted {rule.unit}s {rule.quality.accepted_error:.1%}" in text
+        assert "With one decision for each" in text
+
+
+def test_the_monitor_shows_each_rule_that_has_decided(console, event_model):
+    upload(console, "m", event_model)
+    rows = [row | {"event": "E"} for row in event_rows(1)]
+    predict(console, rows, "m")
+    assert "among accepted groups" not in words(console.get("/console/models/m/monitor"))
+    predict(console, rows, "m", per="event")
+    text = words(console.get("/console/models/m/monitor"))
+    assert "among accepted rows" in text and "among accepted groups" in text

@@ -4,7 +4,8 @@ const curve = document.getElementById("curve");
 const slider = form.elements.percent;
 const stops = JSON.parse(form.dataset.stops);
 
-function show() {
+// Moves the handle to the slider's stop, and writes that stop's figures.
+function showStop() {
   const stop = stops[slider.value];
   const handle = document.getElementById("handle");
   const rule = document.getElementById("rule");
@@ -18,20 +19,21 @@ function show() {
   slider.setAttribute("aria-valuetext", `reject rate ${stop.rejected}, error ${stop.error}`);
 }
 
-function follow(event) {
+// Moves the slider to the stop that is nearest to the pointer.
+function followPointer(event) {
   const box = curve.getBoundingClientRect();
   const x = (100 * (event.clientX - box.left)) / box.width;
   const distances = stops.map((stop) => Math.abs(stop.x - x));
   slider.value = distances.indexOf(Math.min(...distances));
-  show();
+  showStop();
 }
 
 curve.addEventListener("pointerdown", (event) => {
   curve.setPointerCapture(event.pointerId);
-  follow(event);
+  followPointer(event);
 });
 curve.addEventListener("pointermove", (event) => {
-  if (curve.hasPointerCapture(event.pointerId)) follow(event);
+  if (curve.hasPointerCapture(event.pointerId)) followPointer(event);
 });
-slider.addEventListener("input", show);
-show();
+slider.addEventListener("input", showStop);
+showStop();

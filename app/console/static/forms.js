@@ -2,9 +2,12 @@
 // typed or chosen is lost. A form that is on its way is not sent again.
 const dialog = document.getElementById("sign-in-again");
 const signIn = dialog.querySelector("form");
+// A user may stop a page from loading, and must then be able to send its form again.
+const RESEND_MILLISECONDS = 3000;
 let busy = false;
-let cleared = null;
+let checkedForm = null; // the form whose submit event is to go through
 
+// Returns the token for forms, or null if the sign-in has ended.
 async function currentToken() {
   const reply = await fetch(dialog.dataset.tokenUrl, { redirect: "manual" });
   if (reply.type === "opaqueredirect") return null;
@@ -12,6 +15,7 @@ async function currentToken() {
   return reply.text();
 }
 
+// Opens the dialog, and resolves to whether the user signed in.
 function askForKey() {
   dialog.returnValue = "";
   dialog.showModal();
@@ -31,6 +35,7 @@ signIn.addEventListener("submit", async (event) => {
   if (accepted) dialog.close("in");
 });
 
+// Shows an error at the top of the page, in place of any other message.
 export function showFault(text) {
   const message = Object.assign(document.createElement("p"), { className: "message bad", textContent: text });
   message.setAttribute("role", "alert");
@@ -38,12 +43,13 @@ export function showFault(text) {
   message.scrollIntoView({ block: "nearest" });
 }
 
-// Returns whether `send` was called.
+// Calls `send` once the user is signed in and the forms have a valid token. Returns whether it did.
 export async function whenSignedIn(send) {
   if (busy) return false;
   busy = true;
   try {
-    const token = (await currentToken()) ?? ((await askForKey()) ? await currentToken() : null);
+    let token = await currentToken();
+    if (token === null && (await askForKey())) token = await currentToken();
     if (token === null) return false;
     for (const field of document.getElementsByName("token")) field.value = token;
     await send();
@@ -58,17 +64,16 @@ export async function whenSignedIn(send) {
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  if (event.defaultPrevented || form === cleared || !form.matches("main [method=post]")) return;
+  if (event.defaultPrevented || form === checkedForm || !form.matches("main [method=post]")) return;
   event.preventDefault();
   const sent = await whenSignedIn(() => {
-    cleared = form;
+    checkedForm = form;
     form.requestSubmit(event.submitter);
-    cleared = null;
+    checkedForm = null;
   });
   if (sent) {
-    // A user may stop the page from loading, and must then be able to send it again.
     busy = true;
-    setTimeout(() => (busy = false), 3000);
+    setTimeout(() => (busy = false), RESEND_MILLISECONDS);
   }
 });
 addEventListener("pageshow", () => (busy = false));

@@ -9,7 +9,7 @@ document.addEventListener("keydown", (event) => {
     form.requestSubmit();
   }
   const choices = [...form.querySelectorAll("[aria-keyshortcuts]")];
-  const choice = choices.find((one) => one.getAttribute("aria-keyshortcuts") === event.key.toLowerCase());
+  const choice = choices.find((input) => input.getAttribute("aria-keyshortcuts") === event.key.toLowerCase());
   choice?.click();
   choice?.focus();
 });

@@ -4,13 +4,17 @@ import { showFault, whenSignedIn } from "./forms.js";
 
 const PARTS = ["messages", "answer", "typed"];
 const partsOf = (page) => PARTS.map((id) => page.getElementById(id));
-const first = partsOf(document);
-const views = new Map();
+const initialParts = partsOf(document);
+const views = new Map(); // the parts of each answer, by its entry in the browser's history
 
+// Puts these elements in the place of the page's parts.
 function show(parts) {
-  partsOf(document).forEach((part, k) => part === parts[k] || part.replaceWith(parts[k]));
+  partsOf(document).forEach((part, position) => {
+    if (part !== parts[position]) part.replaceWith(parts[position]);
+  });
 }
 
+// Posts a form, and shows the answer as a new entry of the history, or else the error.
 async function send(form, submitter) {
   const reply = await fetch(form.action, { method: "POST", body: new FormData(form, submitter) });
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
@@ -34,7 +38,7 @@ document.querySelector("main").addEventListener("submit", (event) => {
 });
 addEventListener("popstate", (event) => {
   if (location.hash) return;
-  show(views.get(event.state) ?? first);
+  show(views.get(event.state) ?? initialParts);
   document.getElementById("answer").hidden = false;
   document.getElementById("messages").replaceChildren();
 });
