@@ -5,16 +5,15 @@ each situation's out-of-bag answers, and to set those rules' dials or certify th
 """
 
 from collections.abc import Mapping
-from demur.core.calibration.calibrate import turn_dials
-from demur.core.calibration.dials import Dials
 from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Flags
+from demur.core.calibration.calibrate import turn_dials
 from demur.core.calibration.certification import Goal, Sample, certify_rules, scored_sample
-from demur.core.calibration.setting import at_rate
+from demur.core.calibration.dials import Dials
 from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.answers import Answers
