@@ -20,12 +20,8 @@ from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
-<<<<<<< HEAD
 from demur.core.deciding.rule import GROUPS, Rule, RuleName, row_rule_of
-from demur.core.deciding.situations import Situations
-=======
-from demur.core.deciding.rule import GROUPS, SITUATIONS, Rule, row_rule_of
->>>>>>> main
+from demur.core.deciding.situations import SITUATIONS, Situations
 from demur.core.ensembles.base import Ensemble
 from demur.core.errors import DemurError
 from demur.core.formats.earlier import EarlierModel
