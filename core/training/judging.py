@@ -200,7 +200,7 @@ class Judge:
         """Return the learner of the served levels, and the out-of-bag answers that it has."""
         assert self.situations is not None
         rows = self._answered(self.trained, lineup).take(_has_votes(self.trained))
-        return LevelLearner(self.data.target, self.situations, rows, self._span), rows
+        return self._learner_on(self.situations, rows), rows
 
     def _origin(self, lineup: Lineup, forecast: Forecast) -> Origin:
         """Return the learner of levels that an origin's earlier rows give, and its later rows."""
@@ -213,8 +213,7 @@ class Judge:
         )
         rows = self._answered(forecast.round, lineup)
         earlier = rows.take(~forecast.scores_later & _has_votes(forecast.round))
-        learner = LevelLearner(self.data.target, situations, earlier, self._span)
-        return Origin(learner, rows.take(forecast.scores_later))
+        return Origin(self._learner_on(situations, earlier), rows.take(forecast.scores_later))
 
     def _answered(self, judged: Round, lineup: Lineup) -> Answered:
         """Return a round's scored rows, with the leader's answers."""
@@ -227,11 +226,12 @@ class Judge:
         spread[_has_votes(self.trained)] = offsets
         return spread
 
-    @property
-    def _span(self) -> float:
-        """The length of the training period, or 1 if there is none."""
-        times = self.data.times
-        return 1.0 if times is None else float(np.nanmax(times) - np.nanmin(times)) or 1.0
+    def _learner_on(self, situations: Situations, rows: Answered) -> LevelLearner:
+        """Return a learner of levels on some rows, which measures time by the whole period."""
+        times, timeline = self.data.times, self.trained.data.timeline
+        span = 1.0 if times is None else float(np.nanmax(times) - np.nanmin(times))
+        time_is_input = timeline is None or timeline.trend
+        return LevelLearner(self.data.target, situations, rows, span or 1.0, time_is_input)
 
 
 def _means_of(judged: Round, lineup: Lineup) -> Floats:

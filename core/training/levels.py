@@ -50,12 +50,14 @@ class LevelSettings:
 class LevelLearner:
     """Fits levels under any settings to the out-of-bag answers on one set of training rows.
 
-    `span` is the length of time that the settings' shares refer to.
+    `span` is the length of time that the settings' shares refer to. If the time is an input, the
+    answers follow any trend and leave none in the residuals, so the outcomes must show it.
     """
 
-    def __init__(self, target: Target, situations: Situations, rows: Answered, span: float) -> None:
+    def __init__(self, target: Target, situations: Situations, rows: Answered, span: float, time_is_input: bool) -> None:
         self.target, self.situations, self._span = target, situations, span
         self._observed, self._expected = target.as_means(rows.y), rows.means
+        self._time_is_input = time_is_input
         self._entities, self._is_known = situations.find_entities(rows.cells)
         self._ages = np.zeros(len(rows.y))
         self.period_levels: Floats = np.zeros(rows.means.shape)  # that of each row's period
@@ -85,10 +87,14 @@ class LevelLearner:
         # The weighted line through the residuals, read at the end of the period.
         mean_age = np.average(self._ages, weights=weights)
         leverage = weights * (mean_age - self._ages)
-        slope = leverage @ (self._observed - self._expected) / (leverage @ -self._ages + 1e-12)
+        leverage /= leverage @ -self._ages + 1e-12
+        slope = leverage @ (self._observed - self._expected)
+        recent = recent + slope * mean_age
+        if self._time_is_input:
+            slope = leverage @ self._observed
         return replace(
             levels,
-            recent=recent + slope * mean_age,
+            recent=recent,
             slope=slope / self._span,
             reach=settings.trend_reach * self._span,
         )

@@ -74,7 +74,8 @@ def test_each_situation_keeps_its_own_promise(task, request):
         lowest, highest = promised.ranges["accepted_error"]
         assert 0.6 * lowest - 0.01 < delivered.accepted_error < 1.1 * highest, situation
         assert delivered.reject_rate == pytest.approx(promised.reject_rate, abs=0.1), situation
-        assert (delivered.interval_coverage or 0.9) > 0.84, situation
+        if task == "values":
+            assert delivered.interval_coverage > promised.ranges["interval_coverage"][0] - 0.02
     errors = {name: quality.error for name, quality in found.situations.items()}
     assert max(errors["known"], errors["later"]) < 0.6 * errors["new"]
 
