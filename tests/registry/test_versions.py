@@ -11,6 +11,7 @@ from demur.app.registry.versions import Registry
 from demur.app.server.startup import register
 from demur.core.errors import ModelFileError
 from demur.core.model import Model
+from demur.core.predictor import Predictor
 from demur.core.records import to_bytes
 from tests.registry.states import EDIT, everything, execute, flip_a_bit, rows, serving
 from tests.samples import loans, records
@@ -198,5 +199,6 @@ def test_damaged_rows_are_reported_as_damage(registry, extra_model, damage):
 
 
 def test_every_field_of_a_model_is_stored():
-    in_other_tables = {"ensembles", "policy", "parts", "reject_rate"}
-    assert {field.name for field in fields(Model)} == {*storage._PIECES, *in_other_tables}
+    assert {field.name for field in fields(Model)} == {"predictor", "rules"}
+    stored = {*storage._PREDICTOR_PIECES, "ensembles", "parts"}
+    assert {field.name for field in fields(Predictor)} == stored
