@@ -15,6 +15,7 @@ import numpy as np
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.rule import situation_of
 from demur.core.deciding.situations import Situation, Situations
+from demur.core.learners.trees import Trees
 from demur.core.tasks import Regression
 from demur.core.training.backtest import forecasts_of
 from demur.core.training.judging import Judge, Verdict
@@ -22,7 +23,7 @@ from demur.core.training.lineup import Lineup
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 from demur.core.training.rounds import Round, fit_round, settled_recipes
-from demur.core.training.search import Progress
+from demur.core.training.search import Progress, Recipe
 from demur.core.training.trend import with_time_chosen
 
 _FEWEST_ROWS = 30  # a situation with fewer rows to judge it on falls back on a more cautious one
@@ -87,7 +88,7 @@ def fit_situations(
         )
         recipes = None
         if situation == "later" and fits and plan.recipes is default_recipes:
-            recipes = settled_recipes(fits[0].trained)  # the inputs are nearly those of `known`
+            recipes = _recipes_for_later(fits[0])
         trained = fit_round(rows, plan, rng, progress, recipes, score_every_row=has_levels)
         forecasts = forecasts_of(trained, plan, rng, progress) if rows.timeline else []
         judge = Judge(situation, data, situations, trained, forecasts, has_levels)
@@ -97,6 +98,20 @@ def fit_situations(
     ranked_names = [list(cautious.trained.recipes)[k] for k in cautious.verdict.lineup.ranked]
     others = [fit for fit in reversed(fits) if len(fit.verdict.rows) >= _FEWEST_ROWS]
     return [cautious, *(_also_ranking(fit, ranked_names) for fit in others)]
+
+
+def _recipes_for_later(known: SituationFit) -> dict[str, Recipe]:
+    """Return the recipes that did well on known rows, with the settings that they chose there.
+
+    Later rows have nearly the same inputs, so a second search would find little. Trees always stay,
+    since they do not extrapolate.
+    """
+    recipes = settled_recipes(known.trained)
+    return {
+        name: recipe
+        for position, (name, recipe) in enumerate(recipes.items())
+        if position in known.verdict.lineup.ranked or isinstance(recipe.learner, Trees)
+    }
 
 
 def _least_cautious_first(data: TrainingSet, situations: Situations | None) -> Iterator[Situation]:
