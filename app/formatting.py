@@ -69,16 +69,6 @@ def error_style(task: str) -> ErrorStyle:
     return _ERROR_STYLES[task]
 
 
-def error(amount: float | None, regression: bool) -> str:
-    """Write a root mean squared error, or a share of wrong labels."""
-    return figure(amount) if regression else percent(amount)
-
-
-def error_span(ends: Sequence[float] | None, regression: bool) -> str:
-    """Write the range of a root mean squared error, or of a share of wrong labels."""
-    return span(ends, figure if regression else percent)
-
-
 def certified(max_error: float | None, max_miss: Mapping[str, float], confidence: float) -> str:
     """Return the sentence that states a certificate's claims. `max_miss` has a limit by class."""
     claims = []

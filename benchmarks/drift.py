@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.protocol import data_folder, print_row, read
 from demur.core.analysis.drift import measure_drift
 from demur.core.data.groups import hold_out
-from demur.core.data.schema import NUMBER
+from demur.core.data.kinds import NUMBER
 from demur.core.datasets.training_set import training_set
 from demur.core.training.histograms import fit_histograms
 
@@ -36,7 +36,7 @@ def trial(data, rng):
     once = data.cells[held][order[:ROWS]]
     repeated = once if len(once) == ROWS else once[rng.integers(len(once), size=ROWS)]
     spreads = np.nanstd(data.cells[:, reference.columns], axis=0)
-    numbers = np.flatnonzero((schema.kinds[reference.columns] == NUMBER) & (spreads > 0))
+    numbers = np.flatnonzero((schema.kinds[reference.columns] == NUMBER.code) & (spreads > 0))
     named = np.nan
     if len(numbers):
         k, shifted = rng.choice(numbers), repeated.copy()

@@ -64,7 +64,7 @@ class Scorer:
                 self._needed.append((rank if policy.strategy == "cra" else 0, host.stage(rank)))
         self._closed = [host.stage(rank) for rank in ranked if rank in host.waiting]
 
-        self._votes_per_row = host.kept_width
+        self._votes_per_row = host.votes_width
         fitting_rows = _MOST_BLOCK_VOTES // max(self._votes_per_row, 1)
         self._block_rows = int(np.clip(fitting_rows, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS))
         self._tries_unknown_cells = bool(guard and policy.guard and guard.stand_ins)

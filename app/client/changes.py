@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from demur.app.client.payloads import Source, model_bytes
-from demur.app.client.transport import Json, admin_route, request_body, without_none
+from demur.app.schemas.base import Json
+from demur.app.client.transport import admin_route, request_body, without_none
 from demur.app.client.versions import VersionMethods
 from demur.app.schemas.ensembles import NewRemoteEnsemble
 from demur.app.schemas.policy import Calibration, PolicyChange

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur.app.client.payloads import as_list, as_rows, is_path
-from demur.app.client.transport import Json
+from demur.app.schemas.base import Json
 from demur.app.tables.read_options import TABLE_OPTIONS, WAVEFORM_OPTIONS
 from demur.core.data.kinds import kind_named
 from demur.core.data.schema import Schema

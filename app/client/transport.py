@@ -12,7 +12,7 @@ import httpx
 from pydantic import ValidationError
 
 from demur.app.schemas.base import Error, RequestModel, refusal_text
-from demur.app.schemas.base import Json as Json
+from demur.app.schemas.base import Json
 from demur.core.errors import DemurError, InputError, OptionError
 from demur.core.files import write_whole
 

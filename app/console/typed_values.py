@@ -18,10 +18,8 @@ _LARGEST_NUMBER = 1e100  # the model refuses any beyond this
 _QUOTED_TEXT = re.compile('"[^"]*"')
 
 
-def read_cell(text: str, kind: ColumnKind | int, column: str) -> Any:
+def read_cell(text: str, kind: ColumnKind, column: str) -> Any:
     """Return what was typed for a column of this kind, as the API would take it in JSON."""
-    if isinstance(kind, int):
-        kind = kind_with_code(kind)
     label = f"“{column}”"
     if not isinstance(kind, QuantityKind) or is_missing(text):
         return text or None

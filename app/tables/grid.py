@@ -16,7 +16,6 @@ from demur.core.errors import LimitError
 T = TypeVar("T")
 Row = Sequence[str]
 
-LONG_INTEGER = 10**15  # the first with 16 digits, of which a float may lose some
 _UNLIMITED = 2**62  # more than any file holds, and still a 64-bit integer
 _FEWEST_BLOCK_ROWS = 128  # each block has a fixed cost, which a wide table must spread too
 _MOST_BATCH_CELLS = 2**20  # cells that are Python objects take far more memory than in a block

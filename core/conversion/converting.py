@@ -25,7 +25,7 @@ from demur.core.deciding.reference import Reference
 from demur.core.deciding.rule import Rule
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.errors import InputError, OptionError
-from demur.core.guard.fitting import closed_columns, fit_guard
+from demur.core.guard.fitting import guard_for_rows
 from demur.core.guard.guard import Guard
 from demur.core.model import Model
 from demur.core.predictor import Predictor
@@ -140,7 +140,7 @@ def from_sklearn(
             ensemble = replace(ensemble, error_model=error_model)
     ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))
 
-    predictor = Predictor(schema, target, {name: ensemble}, _guard_for(schema, rows))
+    predictor = Predictor(schema, target, {name: ensemble}, guard_for_rows(schema, rows.cells))
     rule = Rule("known", Policy((name,), {name: 0.0}))
     model = Model.of(predictor, rule)
     if ensemble.error_model is None:
@@ -242,10 +242,3 @@ def _target_of(
         raise OptionError(f"classes must name each of the {len(estimator.classes_)} classes once.")
     target, _ = Classification.infer(labels, len(labels))
     return replace(target, name=name_of(y)), labels
-
-
-def _guard_for(schema: Schema, rows: Rows) -> Guard:
-    """Return a guard that takes these rows as the familiar ones. Each row counts as independent."""
-    groups = np.arange(len(rows))
-    guard, _ = fit_guard(schema, rows.cells, groups, np.random.default_rng(0))
-    return replace(guard, closed=closed_columns(schema, rows.cells, groups))

@@ -60,20 +60,6 @@ def as_number(cell: object) -> float | None:
         return None
 
 
-def as_days(cell: object) -> float | None:
-    """Call the function of this name in `kinds.date`."""
-    from demur.core.data.kinds import date
-
-    return date.as_days(cell)
-
-
-def date_text(days: float) -> str:
-    """Call the function of this name in `kinds.date`."""
-    from demur.core.data.kinds import date
-
-    return date.date_text(days)
-
-
 def as_text(cell: object) -> str:
     """Return a value as text. It is spelled as in JSON, except that 1.0 becomes "1"."""
     if isinstance(cell, bool | np.bool_):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.data.kinds.category import UNSEEN as UNSEEN
+from demur.core.data.kinds.category import UNSEEN
 from demur.core.data.schema import Schema
 
 

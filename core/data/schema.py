@@ -15,17 +15,12 @@ from demur.core.data.kinds import (
     COLUMN_KINDS,
     FREE_TEXT,
     IDENTIFIER,
+    NUMBER,
     ColumnKind,
     kind_with_code,
-    number,
 )
 from demur.core.errors import MismatchError
 from demur.core.records import F64, I32, Record, require
-
-# The stored codes, for code that does not ask the kinds themselves.
-NUMBER, TEXT, DATE, DURATION, CLOCK = range(5)
-KINDS = ("number", "text", "date", "duration", "time of day", "identifier")
-AMOUNTS = (NUMBER, DURATION)
 
 MAX_COLUMNS = 100_000  # bounds the memory that a table, a request or a model file can ask for
 _FARTHEST_DATE = 1e7  # days from 1970, some 27,000 years; it can still be written as a date
@@ -106,7 +101,7 @@ class Schema(Record):
             divides = 0 <= self.extras < count and self.trace_width % self.channel_count == 0
             require(divides, "channels must be equally long")
             trace_codes = self.kinds[: self.trace_width]
-            require((trace_codes == number.NUMBER.code).all(), "a signal is all numbers")
+            require((trace_codes == NUMBER.code).all(), "a signal is all numbers")
         require(self.sample_rate is None or self.sample_rate > 0, "a sample rate is positive")
         valid_places = set(self.unused.values()) & set(range(self.full_width))
         require(len(valid_places) == len(self.unused), "bad unused columns")
@@ -131,10 +126,6 @@ class Schema(Record):
     def columns_of(self, kind: ColumnKind) -> list[int]:
         """Return the positions of the columns of one kind. Free text is not a `CATEGORY`."""
         return [j for j, column_kind in enumerate(self.column_kinds) if column_kind is kind]
-
-    def of_kind(self, kind: int) -> Ints:
-        """Return the positions of the columns whose kind has this code."""
-        return np.flatnonzero(self.kinds == kind)
 
     @property
     def is_text(self) -> Flags:
@@ -174,7 +165,7 @@ class Schema(Record):
     @cached_property
     def all_numbers(self) -> bool:
         """Whether every column is of the kind `NUMBER`."""
-        return bool((self.kinds == number.NUMBER.code).all())
+        return bool((self.kinds == NUMBER.code).all())
 
     @cached_property
     def needs_parsing(self) -> bool:

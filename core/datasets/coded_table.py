@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.rows import UNSEEN, Rows
+from demur.core.data.kinds.category import UNSEEN
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.datasets.identifiers import (
     is_identifier,

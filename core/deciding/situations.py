@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.rows import UNSEEN
+from demur.core.data.kinds.category import UNSEEN
 from demur.core.data.schema import Schema
 from demur.core.records import I64, Record, require
 

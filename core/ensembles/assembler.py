@@ -19,6 +19,7 @@ from demur.core.ensembles.program import Code, Program, Source
 from demur.core.ensembles.steps import INSTRUCTION_LENGTH, Member, Packed, Step, end_to_end
 from demur.core.errors import ModelFileError
 from demur.core.kernels import program as op
+from demur.core.kernels.votes import LINKS
 from demur.core.tasks import Target
 
 _MAX_SCRATCH = 1 << 22  # float32 values for a row; a tile of 64 rows then takes 1 GiB
@@ -113,7 +114,7 @@ class Assembler:
         restarts = len(members[0].restarts)
         self._most_chains = max(self._most_chains, len(members) * restarts)
         factor = np.array([inverse_temperature], np.float32)
-        numbers = (len(members), restarts, op.LINKS.index(link))
+        numbers = (len(members), restarts, LINKS.index(link))
         self._emit(Packed(op.LINK, floats=(factor,), numbers=numbers))
 
     def keep(self, offset: int) -> None:

@@ -157,7 +157,7 @@ class Batch(NamedTuple):
     rows: Rows
     means: Floats  # [rows, ensembles, outputs]
     variance: Floats  # [rows, ensembles]
-    votes: Floats  # float32 [rows, `Host.kept_width`]: members' votes, left for a later stage
+    votes: Floats  # float32 [rows, `Host.votes_width`]: members' votes, left for a later stage
     # For each view whose output is shared: the positions of the rows that it has read, and that
     # output. It starts empty, and `Source.read_once` fills it.
     view_outputs: dict[object, tuple[Ints, Floats]]
@@ -189,7 +189,7 @@ class Host:
         self.parts = parts
         self.waiting = dict(ranked)  # by rank, the ensembles that no stage answers for yet
         self.vote_offsets: dict[str, int] = {}  # by digest, where a part starts in `Batch.votes`
-        self.kept_width = 0  # the number of columns that `Batch.votes` needs
+        self.votes_width = 0  # the number of columns that `Batch.votes` needs
 
     def stage(self, rank: int) -> Stage:
         """Make the stage of the ensemble at that rank, which then stops waiting."""
@@ -208,9 +208,9 @@ class Host:
 
     def reserve(self, digest: str, width: int) -> int:
         """Set aside `width` columns of `Batch.votes` for that ensemble, and return the first."""
-        offset = self.kept_width
+        offset = self.votes_width
         self.vote_offsets[digest] = offset
-        self.kept_width += width
+        self.votes_width += width
         return offset
 
 

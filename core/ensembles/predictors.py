@@ -14,7 +14,7 @@ from demur.core.arrays import Floats, Ints
 from demur.core.ensembles.steps import MAX_WIDTH, SCALAR_COST, Packed, Step, within
 from demur.core.ensembles.transforms import Affine
 from demur.core.kernels import forests, program
-from demur.core.kernels.forests import TILE
+from demur.core.kernels.chunk_scan import TILE
 from demur.core.kernels.network import ACTIVATIONS, count_weights
 from demur.core.kernels.recurrent import history_space
 from demur.core.kernels.trees import NEVER

@@ -14,7 +14,7 @@ from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
 from demur.core.ensembles.base import Batch, Stage
 from demur.core.ensembles.views import View
-from demur.core.kernels.forests import TILE
+from demur.core.kernels.chunk_scan import TILE
 from demur.core.kernels.program import run
 
 _SUMS_PER_ROW = 3  # the running sums from which the kernel makes a mean and a variance

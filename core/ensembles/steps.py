@@ -13,7 +13,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, aligned
 from demur.core.kernels import program
-from demur.core.kernels.forests import TILE
+from demur.core.kernels.chunk_scan import TILE
 from demur.core.records import Record, require
 
 MAX_WIDTH = 1 << 17  # features of one step or view; it bounds the memory that a file can ask for

@@ -11,10 +11,7 @@ import numpy as np
 
 from demur.core.arrays import Floats, Ints
 from demur.core.data.kinds.free_text import Texts
-from demur.core.ensembles.traces import TRAITS, centred_traces, pool_last, trace_traits
 from demur.core.records import Record
-
-__all__ = ["TRAITS", "TextOf", "View", "centred_traces", "pool_last", "trace_traits"]
 
 # Takes a column and the positions of some rows, and returns the text that was sent in those cells.
 TextOf = Callable[[int, Ints], Texts]

@@ -15,7 +15,7 @@ from demur.core.guard.fitting_joint import fit_joint, with_surprise_bounds
 from demur.core.guard.fitting_known_words import with_known_words
 from demur.core.guard.fitting_ranges import UNBOUNDED, fit_ranges
 from demur.core.guard.fitting_traits import fit_traits
-from demur.core.guard.fitting_unknowns import closed_columns as closed_columns
+from demur.core.guard.fitting_unknowns import closed_columns
 from demur.core.guard.fitting_unknowns import decisive_values
 from demur.core.guard.guard import Guard
 from demur.core.guard.traits import Traits
@@ -50,19 +50,19 @@ class _Treatment(NamedTuple):
 
 def guard_for_training_set(data: TrainingSet, rng: np.random.Generator) -> FittedGuard:
     """Fit every part of the guard to a training set."""
-    guard, unfamiliar = fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
-    guard, strange_text = with_known_words(with_unknowns(guard, data), data)
+    guard, unfamiliar = _fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
+    guard, strange_text = with_known_words(_with_unknowns(guard, data), data)
     return FittedGuard(guard, unfamiliar | strange_text)
 
 
 def guard_for_rows(schema: Schema, cells: Floats) -> Guard:
     """Fit a guard to independent rows [rows, columns] that have no labels and no free text."""
     groups = np.arange(len(cells))
-    guard, _ = fit_guard(schema, cells, groups, np.random.default_rng(0))
+    guard, _ = _fit_guard(schema, cells, groups, np.random.default_rng(0))
     return replace(guard, closed=closed_columns(schema, cells, groups))
 
 
-def with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
+def _with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
     """Return the guard with the columns in which an unknown cell is no ordinary event."""
     if data.schema.signal:
         return guard
@@ -70,7 +70,7 @@ def with_unknowns(guard: Guard, data: TrainingSet) -> Guard:
     return replace(guard, closed=closed, decisive=decisive_values(data))
 
 
-def fit_guard(
+def _fit_guard(
     schema: Schema,
     cells: Floats,
     groups: Ints,

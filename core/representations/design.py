@@ -6,7 +6,6 @@ import numpy as np
 
 from demur.core.arrays import Floats, Ints
 from demur.core.data.kinds import Feature, TrainingColumn
-from demur.core.data.kinds.category import FLAGGED_CATEGORIES as FLAGGED_CATEGORIES
 from demur.core.data.kinds.category import count_flags
 from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.training_set import TrainingSet

@@ -14,10 +14,7 @@ from demur.core.errors import InputError
 from demur.core.kernels.steps import NUMBER
 from demur.core.representations.base import Represented
 from demur.core.representations.design import design_step
-from demur.core.representations.projections import nystroem as nystroem
-from demur.core.representations.projections import principal, sample_rows
-from demur.core.representations.projections import row_span as row_span
-from demur.core.representations.projections import similarities as similarities
+from demur.core.representations.projections import nystroem, principal, sample_rows, similarities
 from demur.core.representations.supervised import select, with_encodings
 
 _RANK_KNOTS = 33  # the two extremes and 31 quantiles, between which ranks are interpolated

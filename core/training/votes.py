@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Flags, Floats
 from demur.core.ensembles.trained import Link
-from demur.core.kernels.program import LINKS, apply_link
+from demur.core.kernels.votes import LINKS, apply_link
 
 _FEWEST_VOTERS = 2  # a variance takes two votes
 _LEAST_TOTAL_WEIGHT = 1e-9  # makes the loss 0 where no row has two votes

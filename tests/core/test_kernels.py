@@ -13,7 +13,7 @@ from demur.core.ensembles.predictors import Forest, Network
 from demur.core.ensembles.transforms import Curves, Ramps, Similarities, SoftClip
 from demur.core.formats.responses import Responses
 from demur.core.kernels import network
-from demur.core.kernels.forests import TILE
+from demur.core.kernels.chunk_scan import TILE
 from demur.core.kernels.jit import exp, log
 from demur.core.kernels.products import matmul, matmul_transposed
 from demur.core.kernels.trees import NEVER

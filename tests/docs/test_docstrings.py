@@ -13,12 +13,6 @@ ESTIMATORS = [name for name in demur.__all__ if hasattr(getattr(demur, name), "f
 NOT_BUILT_BY_USERS = {"Model", "DemurError", "DependenceWarning"}
 
 
-@pytest.fixture(autouse=True)
-def expect_no_docstring_of_the_client(name):
-    if name == "Client" and ">>>" not in demur.Client.__doc__:
-        pytest.xfail("Client has no NumPy-style docstring")
-
-
 def public_methods(exported):
     """Return, by name, the public methods that a class has from demur and not from elsewhere."""
     if not inspect.isclass(exported):

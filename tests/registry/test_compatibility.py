@@ -4,7 +4,7 @@ import pytest
 
 from demur.app.registry.storage import Outline
 from demur.app.serving.compatibility import differences
-from demur.core.data.schema import DATE
+from demur.core.data.kinds import DATE
 from demur.core.records import to_bytes
 from tests.servers import upload
 
@@ -14,7 +14,7 @@ ADMIN = "/v1/admin/models/loans"
 def test_each_difference_is_named(loan_model, price_model, wave_model):
     old = Outline(loan_model.schema, loan_model.target)
     names, kinds = old.schema.names, old.schema.kinds.copy()
-    kinds[0] = DATE
+    kinds[0] = DATE.code
     for changes, why in [
         ({"names": ("years", *names[1:])}, "needs the column 'years'. It no longer reads 'age'."),
         ({"names": (names[1], names[0], *names[2:])}, "another order"),
