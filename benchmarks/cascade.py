@@ -25,7 +25,7 @@ def sets(folder):
 def figures(model, X, y):
     """Accepted error, AURC and Brier score. For values: accepted RMSE, nothing, squared error."""
     decision = model.decide(X)
-    if model.target.regression:
+    if model.target.task == "regression":
         squares = np.square(decision.value - y)
         return [squares[~decision.rejected].mean() ** 0.5, np.nan, squares.mean()]
     wrong, shares = decision.label != y, decision.probabilities
@@ -54,7 +54,7 @@ def seconds(calls, inputs):
 
 def speeds(model, X, y, X_test):
     """Seconds for ours and for CatBoost's, on many rows of a frame and then on one."""
-    regression = model.target.regression
+    regression = model.target.task == "regression"
     peer, _, filled = catboost(
         CatBoostRegressor if regression else CatBoostClassifier, X, y, X_test
     )

@@ -17,6 +17,7 @@ from demur.core.analysis.drift import measure_drift
 from demur.core.data.groups import hold_out
 from demur.core.data.kinds import NUMBER
 from demur.core.datasets.training_set import training_set
+from demur.core.tasks import Classification, Regression
 from demur.core.training.histograms import fit_histograms
 
 FOLDERS = ("tabular", "extreme", "regression", "business", "dependent")
@@ -51,7 +52,8 @@ def main():
     print_row("table", "rows", "columns", "quiet", "quiet with repeats", "shift named")
     for path in (path for name in FOLDERS for path in sorted(data_folder().glob(f"{name}/*.csv"))):
         X, y = read(path, 20_000)
-        data = training_set(X, y, regression=y.dtype.kind in "fi" and len(np.unique(y)) > 8)
+        is_amount = y.dtype.kind in "fi" and len(np.unique(y)) > 8
+        data = training_set(X, y, task=Regression if is_amount else Classification)
         if fit_histograms(data) is None:
             continue
         rng = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from demur import EnsembleClassifier
 from demur.core.datasets.training_set import training_set
 from demur.core.kernels.indices import INDICES
 from demur.core.learners.networks import Networks
-from demur.core.training.machine import train_model
+from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 

@@ -11,6 +11,7 @@ import pandas as pd
 from benchmarks.protocol import data_folder, print_row, read
 from demur import DependenceWarning, ICMClassifier, ICMRegressor
 from demur.core.datasets.training_set import training_set
+from demur.core.tasks import Classification, Regression
 from demur.core.errors import CertificateError
 
 
@@ -117,8 +118,8 @@ def structure(folder):
     for kind in ("tabular", "business", "regression", "extreme"):
         for path in sorted(folder.glob(f"{kind}/*.csv")):
             frame = pd.read_csv(path)
-            regression = frame.columns[-1] == "target"
-            data = training_set(frame.iloc[:, :-1], frame.iloc[:, -1], regression=regression)
+            task = Regression if frame.columns[-1] == "target" else Classification
+            data = training_set(frame.iloc[:, :-1], frame.iloc[:, -1], task=task)
             if ties := data.dependence.ties:
                 print_row(f"{kind}/{path.stem}", ", ".join(ties), len(data), data.groups.max() + 1)
 

@@ -24,7 +24,7 @@ from demur.app.schemas.versions import (
     MovedAlias,
     VersionChoice,
 )
-from demur.app.serving.rendering import describe
+from demur.app.serving.description import describe
 from demur.app.serving.shadow import check_candidate
 from demur.core.records import to_bytes
 

@@ -28,7 +28,7 @@ class OneThread(distributed.WorkerPlugin):
 
     def setup(self, worker: object) -> None:
         """Load the libraries that training uses, and limit their threads. Dask calls this."""
-        import_module("demur.core.training.machine")  # only loaded libraries can be limited
+        import_module("demur.core.training.train")  # only loaded libraries can be limited
         threadpool_limits(1)
 
 

@@ -18,7 +18,7 @@ from demur.core.arrays import Ints
 from demur.core.data.cells import fold
 from demur.core.data.groups import checked_groups
 from demur.core.data.rows import Rows
-from demur.core.datasets.identifiers import is_named_like_one
+from demur.core.datasets.identifiers import is_named_like_identifier
 from demur.core.deciding.answers import Answers
 from demur.core.ensembles.base import BLEND
 from demur.core.errors import OptionError
@@ -229,7 +229,7 @@ def _identifier_positions(source: Source, block: Block, model: Model) -> list[in
         cells = block.column(position)
         has_fractions = cells.str.contains(_DECIMAL_FRACTION).any()
         is_unique = not has_fractions and cells.drop_nulls().n_unique() == block.height > 0
-        if position == 0 or is_named_like_one(name) or is_unique:
+        if position == 0 or is_named_like_identifier(name) or is_unique:
             positions.append(position)
     return positions
 

@@ -54,11 +54,11 @@ _LARGEST_SETTING = 1e9  # of either; it only has to be finite
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnChoices:
     """What the options of `demur train` say about the columns, which they may name loosely."""
 
     target: str = "label"
-    regression: bool | None = None  # None leaves it to the labels
+    task: type[Target] | None = None  # None leaves it to the labels
     group: str | None = None
     time: str | None = None
     independent: bool = False
@@ -70,13 +70,6 @@ class Roles:
     signal: bool = False
     sample_rate: float | None = None
     window: float | None = None  # seconds
-
-    @property
-    def task(self) -> type[Target] | None:
-        """The task that the user chose, or None if the labels are to show it."""
-        if self.regression is None:
-            return None
-        return Regression if self.regression else Classification
 
 
 class _Examples(NamedTuple):
@@ -102,15 +95,15 @@ class _Examples(NamedTuple):
         )
 
 
-def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, Mapping[str, Role]]:
+def read_training_data(inputs: Inputs, choices: ColumnChoices) -> tuple[TrainingSet, Mapping[str, Role]]:
     """Return the training set, and the role of each column that is not among its inputs."""
-    for option, value in (("--sample-rate", roles.sample_rate), ("--window", roles.window)):
+    for option, value in (("--sample-rate", choices.sample_rate), ("--window", choices.window)):
         if value is not None:
             in_range(option, value, _SMALLEST_SETTING, _LARGEST_SETTING)
     if holds_waveforms(inputs.path):
-        examples = _from_waveforms(inputs, roles)
+        examples = _from_waveforms(inputs, choices)
     else:
-        examples = _from_table(inputs, roles)
+        examples = _from_table(inputs, choices)
     with errors_prefixed(inputs.path):
         labelled = has_label(examples.labels.values, examples.target_name, inputs.notes)
         if not labelled.all():
@@ -129,32 +122,32 @@ def read_training_data(inputs: Inputs, roles: Roles) -> tuple[TrainingSet, Mappi
     return replace(data, schema=schema, target=target), data.left_out
 
 
-def _from_table(inputs: Inputs, roles: Roles) -> _Examples:
+def _from_table(inputs: Inputs, choices: ColumnChoices) -> _Examples:
     """Read a table, whose labels, groups and weights may be in a meta file."""
-    signal = roles.signal or ".ts" in inputs.path.suffixes
-    has_signal_options = roles.sample_rate or inputs.channel
-    if roles.window or inputs.start or (has_signal_options and not signal):
+    signal = choices.signal or ".ts" in inputs.path.suffixes
+    has_signal_options = choices.sample_rate or inputs.channel
+    if choices.window or inputs.start or (has_signal_options and not signal):
         raise OptionError(
             "--window and --start are for waveform files; --sample-rate and --channels for "
             "those or --signal."
         )
-    sheet, meta = inputs.sheets([roles.target, *roles.ignore], roles.target)
-    target_name, labels = _read_labels(sheet_with(roles.target, sheet, meta), roles)
-    grouped_by = roles.group
+    sheet, meta = inputs.sheets([choices.target, *choices.ignore], choices.target)
+    target_name, labels = _read_labels(sheet_with(choices.target, sheet, meta), choices)
+    grouped_by = choices.group
     if not grouped_by and meta and meta.has(GROUP_COLUMN):
         grouped_by = GROUP_COLUMN
     groups = sheet_with(grouped_by, sheet, meta).groups(grouped_by) if grouped_by else None
-    weights = sheet_with(roles.weight, sheet, meta).weights(roles.weight) if roles.weight else None
+    weights = sheet_with(choices.weight, sheet, meta).weights(choices.weight) if choices.weight else None
 
-    declared = _declared_roles(sheet, roles, grouped_by)
-    use = sheet.exact_names(roles.use)
+    declared = _declared_roles(sheet, choices, grouped_by)
+    use = sheet.exact_names(choices.use)
     options = replace(
-        _column_options(sheet, roles),
+        _column_options(sheet, choices),
         declared=declared,
-        find_groups=groups is None and not roles.independent,
+        find_groups=groups is None and not choices.independent,
         signal=signal,
     )
-    target_position = sheet.find(roles.target) if sheet.has(roles.target) else None
+    target_position = sheet.find(choices.target) if sheet.has(choices.target) else None
     positions = [
         position
         for position, name in enumerate(sheet.source.names)
@@ -167,28 +160,28 @@ def _from_table(inputs: Inputs, roles: Roles) -> _Examples:
     inputs.collect_notes(sheet, meta)
 
     traces = flat_traces(table, channel_list(inputs.channel), use) if signal else None
-    hints = SplitOptions(groups, roles.time, roles.independent, use, grouped_by)
+    hints = SplitOptions(groups, choices.time, choices.independent, use, grouped_by)
     X = table if traces is None else traces
     return _Examples(
-        X, column_roles, target_name, labels, hints, weights, signal, roles.sample_rate
+        X, column_roles, target_name, labels, hints, weights, signal, choices.sample_rate
     )
 
 
-def _declared_roles(sheet: Sheet, roles: Roles, grouped_by: str | None) -> dict[str, Role]:
+def _declared_roles(sheet: Sheet, choices: ColumnChoices, grouped_by: str | None) -> dict[str, Role]:
     """Return the sheet's columns, other than the target, that the user said are no inputs."""
-    declared = dict.fromkeys(sheet.exact_names(roles.ignore), Role.IGNORED)
-    for name, role in ((grouped_by, Role.GROUPS), (roles.weight, Role.WEIGHTS)):
+    declared = dict.fromkeys(sheet.exact_names(choices.ignore), Role.IGNORED)
+    for name, role in ((grouped_by, Role.GROUPS), (choices.weight, Role.WEIGHTS)):
         if name and sheet.has(name):
             declared[sheet.exact_name(name)] = role
-    if sheet.has(roles.target):
-        declared.pop(sheet.exact_name(roles.target), None)
+    if sheet.has(choices.target):
+        declared.pop(sheet.exact_name(choices.target), None)
     return declared
 
 
-def _column_options(sheet: Sheet, roles: Roles) -> ColumnOptions:
+def _column_options(sheet: Sheet, choices: ColumnChoices) -> ColumnOptions:
     """Return what the user and the file say about the inputs, under the sheet's own names."""
-    categories = sheet.exact_names(roles.text)
-    free_text = sheet.exact_names(roles.prose)
+    categories = sheet.exact_names(choices.text)
+    free_text = sheet.exact_names(choices.prose)
     for name in categories:
         if name in free_text:
             raise OptionError(f"{name!r} has both --text and --prose. Choose one.")
@@ -196,7 +189,7 @@ def _column_options(sheet: Sheet, roles: Roles) -> ColumnOptions:
     saved_index = {names[position] for position in sheet.source.row_names}
     blank_headers = {name for number, name in enumerate(names, 1) if name == f"column {number}"}
     return ColumnOptions(
-        inputs=sheet.exact_names([*roles.use, roles.time] if roles.time else roles.use),
+        inputs=sheet.exact_names([*choices.use, choices.time] if choices.time else choices.use),
         categories=categories,
         free_text=free_text,
         saved_index=saved_index,
@@ -216,44 +209,44 @@ def _read_columns(sheet: Sheet, positions: list[int], options: ColumnOptions) ->
         return assign_roles(table, options, sheet.source.notes)
 
 
-def _read_labels(sheet: Sheet, roles: Roles) -> tuple[str, Labels]:
+def _read_labels(sheet: Sheet, choices: ColumnChoices) -> tuple[str, Labels]:
     """Return the target's name as the sheet spells it, and its labels."""
-    position = sheet.find_target(roles.target)
-    as_text = any(sheet.has(name) and sheet.find(name) == position for name in roles.text)
-    return sheet.source.names[position], sheet.labels(roles.target, roles.task, as_text)
+    position = sheet.find_target(choices.target)
+    as_text = any(sheet.has(name) and sheet.find(name) == position for name in choices.text)
+    return sheet.source.names[position], sheet.labels(choices.target, choices.task, as_text)
 
 
-def _from_waveforms(inputs: Inputs, roles: Roles) -> _Examples:
+def _from_waveforms(inputs: Inputs, choices: ColumnChoices) -> _Examples:
     """Read a window of each recording. Its label is in a meta file, or is its subfolder's name."""
-    recordings, meta = inputs.recordings(roles.target)
+    recordings, meta = inputs.recordings(choices.target)
     meta_rows = np.array([recording.meta_row for recording in recordings])
-    if meta and (meta.has(roles.target) or roles.target != Roles.target):
-        target_name, labels = _read_labels(meta, roles)
+    if meta and (meta.has(choices.target) or choices.target != ColumnChoices.target):
+        target_name, labels = _read_labels(meta, choices)
         labels = labels._replace(values=labels.values[meta_rows])
     else:
-        target_name = roles.target
+        target_name = choices.target
         folder_names = typed_classes(np.array(subfolder_labels(recordings), object))
-        labels = Labels(folder_names, roles.task or Classification)
-    if meta is None and (roles.group or roles.weight):
+        labels = Labels(folder_names, choices.task or Classification)
+    if meta is None and (choices.group or choices.weight):
         raise OptionError("For waveforms, --group and --weight name columns of a --meta file.")
-    groups, grouped_by = waveform_groups(recordings, meta, roles.group)
-    weights = meta.weights(roles.weight)[meta_rows] if meta and roles.weight else None
+    groups, grouped_by = waveform_groups(recordings, meta, choices.group)
+    weights = meta.weights(choices.weight)[meta_rows] if meta and choices.weight else None
 
     channels = common_channels(recordings, channel_list(inputs.channel))
-    rate, length = common_window(recordings, roles.sample_rate, roles.window, channels)
+    rate, length = common_window(recordings, choices.sample_rate, choices.window, channels)
     samples, cuts = _read_windows(recordings, channels, rate, length)
     extras, column_roles = Table([], [], len(recordings)), ColumnRoles()
-    if roles.use:
+    if choices.use:
         if meta is None:
             raise OptionError("For waveforms, --use names columns of a --meta file.")
-        options = _column_options(meta, Roles(use=roles.use, text=roles.text))
+        options = _column_options(meta, ColumnChoices(use=choices.use, text=choices.text))
         positions = [meta.find(name) for name in dict.fromkeys(options.inputs)]
         extras, column_roles = _read_columns(meta, positions, options)
         extras = extras.take(meta_rows)
     inputs.notes.extend(_resampling_notes(cuts, rate))
     inputs.collect_notes(meta)
 
-    hints = SplitOptions(groups, roles.time, roles.independent, grouped_by=grouped_by)
+    hints = SplitOptions(groups, choices.time, choices.independent, grouped_by=grouped_by)
     traces = Traces(samples, channels, extras)
     return _Examples(
         traces, column_roles, target_name, labels, hints, weights, signal=True, sample_rate=rate

@@ -40,7 +40,7 @@ _SOURCES = {
 
 def train_with_progress(data: "TrainingSet", plan: "Plan") -> Model:
     """Train and return a model, showing a progress bar meanwhile."""
-    from demur.core.training.machine import train_model
+    from demur.core.training.train import train_model
 
     with progress_bar() as bar:
         task = bar.add_task("Training", total=None)

@@ -51,7 +51,7 @@ def train(
     inputs.check_outputs(output, report)
     service = _service(push) if push else None
     with waiting("Reading"):
-        examples, left_out = read_training_data(inputs, columns.roles(plan))
+        examples, left_out = read_training_data(inputs, columns.choices(plan))
     say(reading_lines(examples, left_out, inputs.notes, task_given=columns.task is not None))
     with _workers(cluster):
         model = train_with_progress(examples, plan)

@@ -10,7 +10,7 @@ from demur.core.calibration.dials import Dials
 from demur.core.errors import OptionError
 
 if TYPE_CHECKING:
-    from demur.app.batch.training_data import Roles
+    from demur.app.batch.training_data import ColumnChoices
     from demur.core.training.plan import Plan
 
 # The panels of `demur train --help`.
@@ -66,18 +66,19 @@ class RoleOptions:
         float | None, option(WAVEFORMS, "HZ", "By default the lowest among the files.")
     ] = None
 
-    def roles(self, plan: "Plan") -> "Roles":
+    def choices(self, plan: "Plan") -> "ColumnChoices":
         """Return what these options ask of the reader of the training data."""
-        from demur.app.batch.training_data import Roles
+        from demur.app.batch.training_data import ColumnChoices
+        from demur.core.tasks import Classification, Regression, Target
 
-        regression = None  # the reader then tells the task from the target
+        task: type[Target] | None = None  # the reader then tells it from the labels
         if self.task is not None:
-            regression = self.task == "regression"
+            task = Regression if self.task == "regression" else Classification
         elif plan.costs or plan.dials.certifies:  # only classes have these
-            regression = False
-        return Roles(
+            task = Classification
+        return ColumnChoices(
             target=self.target,
-            regression=regression,
+            task=task,
             group=self.group,
             time=self.time,
             independent=self.independent,

@@ -260,10 +260,10 @@ class ChangeMethods(VersionMethods):
 
         A file is read here, with the columns of `model`. If `certifying`, it must have labels.
         """
-        from demur.app.client.labelled_rows import evidence
+        from demur.app.client.labelled_rows import request_rows
 
         if rows is not None:
-            return without_none(evidence(self.describe(model), rows, labels, options, certifying))
+            return without_none(request_rows(self.describe(model), rows, labels, options, certifying))
         unused = without_none(options | {"labels": labels})
         if unused:
             raise OptionError(f"{next(iter(unused))} goes with rows, and there are none.")

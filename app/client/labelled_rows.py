@@ -19,7 +19,7 @@ _OPTIONS_IN_MEMORY = ("target", "groups")
 OPTIONS = (*_OPTIONS_IN_MEMORY, *TABLE_OPTIONS, *WAVEFORM_OPTIONS, "meta", "notes")
 
 
-def evidence(described: Json, rows: Any, labels: Any, options: Json, certifying: bool) -> Json:
+def request_rows(described: Json, rows: Any, labels: Any, options: Json, certifying: bool) -> Json:
     """Return the fields `rows`, `labels` and `groups` of a request about the `described` model.
 
     `rows` is a file's path, or rows in memory. When `certifying`, a file must have labels.

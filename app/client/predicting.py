@@ -124,7 +124,7 @@ class PredictionMethods(VersionMethods):
         """Have both versions predict the rows, and compare their answers here."""
         # These need NumPy, which the client does not load until it must.
         from demur.app.client.comparison import compare, reading_key, score
-        from demur.app.client.labelled_rows import evidence
+        from demur.app.client.labelled_rows import request_rows
 
         scored_versions = []
         rows_by_reading: dict[object, Json] = {}  # a pipe can be read only once
@@ -133,7 +133,7 @@ class PredictionMethods(VersionMethods):
             description = ModelDescription.model_validate(reply)
             reading = reading_key(description)
             if reading not in rows_by_reading:
-                rows_by_reading[reading] = evidence(reply, rows, labels, options, False)
+                rows_by_reading[reading] = request_rows(reply, rows, labels, options, False)
             pinned = f"{description.model}@{description.version}"  # an alias may move meanwhile
             predict = partial(self.predict, pinned, queue=False, log=False)
             scored_versions.append(score(predict, description, rows_by_reading[reading]))

@@ -112,7 +112,7 @@ def judge(ctx: Reviewer, review: ReviewDep, version: VersionDep) -> Response:
             confidence,
             ctx.author,
             replace=True,
-            seen=verdict_tag,
+            shown_tag=verdict_tag,
         )
         notice = f"Verdict saved: “{cell(label)[:_LABEL_CHARACTERS]}”, {confidence:.0%} sure."
         return _go_to_next(ctx, review, notice)

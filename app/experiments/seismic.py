@@ -14,7 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 from demur.app.batch.evaluation_data import ColumnNames, read_labelled
 from demur.app.batch.inputs import Inputs
-from demur.app.batch.training_data import Roles, read_training_data
+from demur.app.batch.training_data import ColumnChoices, read_training_data
 from demur.app.experiments.findings import Findings
 from demur.core.analysis.curves import RATES, losses, risk_coverage
 from demur.core.analysis.variance import network_answers
@@ -27,7 +27,8 @@ from demur.core.ensembles.base import COMMITTEE
 from demur.core.errors import InputError
 from demur.core.estimators.ensemble import EnsembleClassifier
 from demur.core.model import Model
-from demur.core.training.machine import train_model
+from demur.core.tasks import Classification
+from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.search import Recipe
 
@@ -56,7 +57,7 @@ class Risks(NamedTuple):
 
 def read_traces(path: Path, test: Path | None, target: str, seed: int) -> Traces:
     """Read the traces, labelled by the column `target`. Without `test`, a third is held out."""
-    data, _ = read_training_data(Inputs(path), Roles(target, regression=False, signal=True))
+    data, _ = read_training_data(Inputs(path), ColumnChoices(target, task=Classification, signal=True))
     if test is not None:
         rows, labels, *_ = read_labelled(
             Inputs(test), data.schema, data.target, ColumnNames(target)

@@ -198,13 +198,13 @@ def give_verdict(
     confidence: float,
     reviewer: str,
     replace: bool = False,
-    seen: str | None = None,
+    shown_tag: str | None = None,
 ) -> dict[str, Any]:
     """Store a verdict, and return the review without its content.
 
-    The first verdict stands, unless a later one says `replace`. A repeat changes nothing. `seen` is
-    the `verdict_tag` of the verdict that the reviewer was shown, and no other is replaced. A
-    verdict starts the row's retention time afresh.
+    The first verdict stands, unless a later one says `replace`. A repeat changes nothing.
+    `shown_tag` is the `verdict_tag` of the verdict that the reviewer was shown, and no other is
+    replaced. A verdict starts the row's retention time afresh.
     """
     confidence = in_range("confidence", confidence, 0, 1)
     with database.transaction(write=True) as connection:
@@ -220,7 +220,7 @@ def give_verdict(
         is_repeat = all(getattr(record, field) == value for field, value in verdict.items())
         if is_repeat:
             return _as_json(record, content=False)
-        _check_verdict_unchanged(record, seen)
+        _check_verdict_unchanged(record, shown_tag)
         if record.status == REVIEWED and not replace:
             raise ConflictError(
                 f"{record.reviewer} has already given this row the verdict {record.label}. "
@@ -242,14 +242,15 @@ def _count_audit(connection: sa.Connection, record: sa.Row[Any], outcome: float)
         outcomes.apply(connection, record.model, record.version, "verdict", {decision_id: outcome})
 
 
-def dismiss(database: Database, review_id: str, seen: str | None = None) -> dict[str, Any]:
+def dismiss(database: Database, review_id: str, shown_tag: str | None = None) -> dict[str, Any]:
     """Erase a row's content at once, and return the review, which keeps its id and any verdict.
 
-    If `seen` is not the `verdict_tag` of the present verdict, nothing is erased. None skips that.
+    If `shown_tag` is not the `verdict_tag` of the present verdict, nothing is erased. None skips
+    that check.
     """
     with database.transaction(write=True) as connection:
         record = find(connection, review_id, lock=True)
-        _check_verdict_unchanged(record, seen)
+        _check_verdict_unchanged(record, shown_tag)
         status = DISMISSED if _is_retained(record) else EXPIRED
         queues.erase(connection, _review.id == review_id, status)
         return _as_json(find(connection, review_id))

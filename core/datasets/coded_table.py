@@ -10,7 +10,7 @@ from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.datasets.identifiers import (
     is_identifier,
-    is_named_like_one,
+    is_named_like_identifier,
     names_an_entity,
 )
 
@@ -59,7 +59,7 @@ class CodedTable(NamedTuple):
     def has_identifier_name(self, column: int) -> bool:
         """Say whether a column is named like an identifier or an entity."""
         name = self.names[column]
-        return is_named_like_one(name) or names_an_entity(name)
+        return is_named_like_identifier(name) or names_an_entity(name)
 
     def describing_columns(self) -> list[int]:
         """Return the columns other than row numbers and the like, in which even copies differ."""

@@ -37,7 +37,7 @@ def is_named_id(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
-def is_named_like_one(name: str) -> bool:
+def is_named_like_identifier(name: str) -> bool:
     """Say whether a name may be an identifier's, such as `order_id`, `key` or `invoice_no`."""
     return is_named_id(name) or bool(_KEY_NAME.search(name))
 
@@ -69,7 +69,7 @@ def is_identifier(name: str, values: Array) -> bool:
         distinct = len(np.unique(values))
         if distinct == len(values) >= _FEWEST_VALUES:
             counts_the_rows = np.ptp(values) == distinct - 1
-            if counts_the_rows or is_named_like_one(name):
+            if counts_the_rows or is_named_like_identifier(name):
                 return True
     return is_named_id(name) and distinct > max(len(values) / _MOST_ROWS_PER_ID, 2)
 

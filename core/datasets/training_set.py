@@ -133,7 +133,7 @@ def training_set(
     X: Any,
     y: Any,
     *,
-    regression: bool = False,
+    task: type[Target] = Classification,
     signal: bool = False,
     sample_weight: Any = None,
     hints: SplitOptions | None = None,
@@ -153,13 +153,13 @@ def training_set(
         if X.rows and len(X.columns):  # the schema refuses any other
             options, hints = _options_for(X, hints, prose)
             X, roles = assign_roles(X, options, notes)
-    labels = y if regression else _respelt_labels(y, notes)
+    labels = _respelt_labels(y, notes) if task is Classification else y
     data = assemble_training_set(
         X,
         labels,
         roles,
         hints,
-        task=Regression if regression else Classification,
+        task=task,
         signal=signal,
         sample_weight=sample_weight,
         channels=channels,

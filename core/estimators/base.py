@@ -22,6 +22,7 @@ from demur.core.datasets.remarks import reading_remarks
 from demur.core.datasets.training_set import TrainingSet, training_set
 from demur.core.errors import DependenceWarning
 from demur.core.model import Model
+from demur.core.tasks import Classification, Regression
 from demur.core.tasks.decision import Decision
 
 Columns = Collection[str | int] | str | int  # one column or several, by name or position
@@ -130,7 +131,8 @@ class ModelEstimator(BaseEstimator):
             independent=bool(self.independent),
             inputs=() if use is None else tuple(use),
         )
-        data = training_set(X, y, regression=is_regressor(self), hints=hints, **options)
+        task = Regression if is_regressor(self) else Classification
+        data = training_set(X, y, task=task, hints=hints, **options)
         if remarks := reading_remarks(data, groups_given=groups is not None):
             warnings.warn(" ".join(remarks), DependenceWarning, stacklevel=3)
         return data

@@ -22,7 +22,7 @@ from demur.core.estimators.shared_docs import (
 from demur.core.representations.base import Representation
 from demur.core.tasks import Regression
 from demur.core.training.bootstraps import RESIDUAL
-from demur.core.training.machine import train_model
+from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.representations import REPRESENTATIONS
 from demur.core.training.search import Recipe, Stage

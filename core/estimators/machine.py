@@ -14,7 +14,7 @@ from demur.core.estimators.shared_docs import (
     COMMON_ATTRIBUTES,
     COMMON_PARAMETERS,
 )
-from demur.core.training.machine import train_model
+from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Recipe

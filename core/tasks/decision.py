@@ -77,7 +77,3 @@ class Decision:
         if self.rule_of_row is None:
             return np.full(len(self), self.rule, object)
         return self.rule_of_row
-
-    @property
-    def regression(self) -> bool:
-        return bool(self.means.shape[1] == 1)

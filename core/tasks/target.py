@@ -77,10 +77,6 @@ class Target(Record, ABC):
         require(self.range[0] < self.range[1], "the target's range must not be empty")
 
     @property
-    def regression(self) -> bool:
-        return not self.classes
-
-    @property
     def column(self) -> str:
         """The name of the column in which a file is expected to have the labels."""
         return self.name or "label"

@@ -7,7 +7,7 @@ import pytest
 
 from demur import ICMClassifier, load
 from demur.app.batch.inputs import Inputs
-from demur.app.batch.training_data import Roles, read_training_data
+from demur.app.batch.training_data import ColumnChoices, read_training_data
 from demur.core.errors import DemurError
 from tests.samples import loans, prices, write_loans
 
@@ -58,7 +58,7 @@ def test_regression_is_inferred_and_can_be_overruled(demur):
     assert "pass --task regression" in demur(f"train p.csv --target grade -o a {QUICK}").out
     assert load("a").target.classes == (0, 1, 2, 3, 4)
     demur(f"train p.csv --target grade --task regression -o a {QUICK}")
-    assert load("a").target.regression
+    assert load("a").target.task == "regression"
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_regression_is_inferred_and_can_be_overruled(demur):
 )
 def test_labels_keep_their_type(labels, classes, tmp_path):
     write_loans(tmp_path / "t.csv", 64, label=np.resize(labels, 64))
-    found = read_training_data(Inputs(tmp_path / "t.csv"), Roles())[0].target.classes
+    found = read_training_data(Inputs(tmp_path / "t.csv"), ColumnChoices())[0].target.classes
     assert repr(found) == repr(classes)
 
 
@@ -86,7 +86,7 @@ def test_groups_and_weights_come_from_columns_or_a_meta_file(tmp_path):
     pd.DataFrame(roles | {"label": y}).to_csv(tmp_path / "meta.csv", index=False)
     apart = Inputs(tmp_path / "X.csv", meta=tmp_path / "meta.csv")
     for inputs in (Inputs(tmp_path / "one.csv"), apart):
-        data, _ = read_training_data(inputs, Roles(group="who", weight="w"))
+        data, _ = read_training_data(inputs, ColumnChoices(group="who", weight="w"))
         assert data.schema.names == tuple(X.columns)
         np.testing.assert_array_equal(data.groups, roles["who"])
         assert data.dependence.grouped_by == "who"
@@ -101,7 +101,7 @@ def test_one_code_among_numbers_is_mentioned(tmp_path):
         price_index=np.arange(100) // 2,
     )
     inputs = Inputs(tmp_path / "t.csv")
-    data, left_out = read_training_data(inputs, Roles())
+    data, left_out = read_training_data(inputs, ColumnChoices())
     assert "01067" in data.schema.categories["zip"]
     assert inputs.notes == ["Row 1, column 'zip': '01067' is a code, so the column is text."]
     assert not left_out
@@ -112,7 +112,7 @@ def test_a_total_row_is_no_example(tmp_path):
     table = X.assign(label=y)
     table.loc[50] = {"home": "Total", "label": y.sum()}
     table.to_csv(tmp_path / "t.csv", index=False)
-    assert len(read_training_data(Inputs(tmp_path / "t.csv"), Roles())[0]) == 50
+    assert len(read_training_data(Inputs(tmp_path / "t.csv"), ColumnChoices())[0]) == 50
 
 
 def test_the_cost_advised_for_a_class_never_predicted_helps(demur):

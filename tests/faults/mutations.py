@@ -20,7 +20,7 @@ import orjson
 import safetensors.numpy
 
 from demur.app.serving.prediction_json import predictions
-from demur.app.serving.rendering import describe
+from demur.app.serving.description import describe
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.errors import DemurError

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from demur.app.batch.inputs import Inputs
-from demur.app.batch.training_data import Roles, read_training_data
+from demur.app.batch.training_data import ColumnChoices, read_training_data
 from demur.app.tables.reading import open_upload, read_upload
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import InputError, LimitError
@@ -112,7 +112,7 @@ def test_every_form_equals_the_frame(form, rows, tmp_path):
     expected = training_set(table.drop(columns="label"), table.label)
     data = saved_as(form, table)
     (tmp_path / "loans").write_bytes(data)
-    found, _ = read_training_data(Inputs(tmp_path / "loans"), Roles())
+    found, _ = read_training_data(Inputs(tmp_path / "loans"), ColumnChoices())
     assert found.schema.digest == expected.schema.digest
     assert found.target.digest == expected.target.digest
     np.testing.assert_array_equal(found.y, expected.y)

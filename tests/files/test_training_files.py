@@ -12,11 +12,12 @@ import pytest
 
 from demur import EnsembleClassifier
 from demur.app.batch.inputs import Inputs
-from demur.app.batch.training_data import Roles, read_training_data
+from demur.app.batch.training_data import ColumnChoices, read_training_data
 from demur.app.tables.reading import read_upload
 from demur.core.data.encoding import encode
 from demur.core.data.kinds import CATEGORY, DATE, NUMBER, TIME_OF_DAY
 from demur.core.datasets.training_set import training_set
+from demur.core.tasks import Classification, Regression
 from demur.core.errors import InputError
 from tests.files.test_types import saved
 
@@ -33,7 +34,7 @@ def read(tmp_path):
 
     def read(content, options=None, **roles):
         (tmp_path / "file").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_training_data(Inputs.of(tmp_path / "file", options or {}), Roles(**roles))[0]
+        return read_training_data(Inputs.of(tmp_path / "file", options or {}), ColumnChoices(**roles))[0]
 
     return read
 
@@ -167,10 +168,10 @@ def test_a_file_without_a_header_is_never_read_as_if_it_had_one(read, mark, firs
 def test_durations_alone_and_as_the_target_are_seconds(read, unit):
     seconds = np.arange(40) * 7.0 + 3
     X = pd.DataFrame({"took": pd.to_timedelta(seconds, "s").as_unit(unit)})
-    data = training_set(X, X.took, regression=True)
+    data = training_set(X, X.took, task=Regression)
     assert data.y.tolist() == encode(data.schema, X).cells[:, 0].tolist() == seconds.tolist()
     with pytest.raises(InputError, match=r"column 'took'.* is not a number"):
         encode(training_set(X.assign(took=seconds), seconds > 9).schema, X)
-    for regression in (None, True):
+    for task in (None, Regression):
         labelled = X.assign(label=X.took).to_csv(index=False)
-        assert read(labelled, regression=regression).y.tolist() == seconds.tolist()
+        assert read(labelled, task=task).y.tolist() == seconds.tolist()

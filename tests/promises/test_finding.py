@@ -6,6 +6,7 @@ import pytest
 
 from demur.core.datasets.dependence import SplitOptions
 from demur.core.datasets.training_set import training_set
+from demur.core.tasks import Classification, Regression
 from demur.core.errors import InputError, OptionError
 from demur.core.training.trend import with_trend_chosen
 from tests.promises.samples import dated, replicates, visits
@@ -20,7 +21,7 @@ def draws():
 
 def ties(X, y, **hints):
     return training_set(
-        X, y, regression=y.dtype.kind == "f", hints=SplitOptions(**hints)
+        X, y, task=Regression if y.dtype.kind == "f" else Classification, hints=SplitOptions(**hints)
     ).dependence.ties
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from demur import DependenceWarning, EnsembleClassifier, EnsembleRegressor, ICMClassifier, load
 from demur.app.batch.inputs import Inputs
-from demur.app.batch.training_data import Roles, read_training_data
+from demur.app.batch.training_data import ColumnChoices, read_training_data
 from demur.core.datasets.dependence import SplitOptions
 from demur.core.datasets.roles import Role
 from demur.core.datasets.training_set import training_set
@@ -42,7 +42,7 @@ def quick(**options):
 def test_a_frame_and_its_file_give_one_training_set(name, tmp_path):
     values, role = COLUMNS[name]
     NOISE.assign(**{name: values}, label=SORTED).to_csv(tmp_path / "t.csv", index=False)
-    from_file, _ = read_training_data(Inputs(tmp_path / "t.csv"), Roles())
+    from_file, _ = read_training_data(Inputs(tmp_path / "t.csv"), ColumnChoices())
     frame = pd.read_csv(tmp_path / "t.csv")
     from_frame = training_set(frame.drop(columns="label"), frame.label)
     assert from_frame.left_out == from_file.left_out == ({name: role} if role else {})

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
-from demur.app.batch.training_data import Roles, read_training_data
+from demur.app.batch.training_data import ColumnChoices, read_training_data
 from demur.app.cli.shared_options import InputOptions
 from demur.app.console import (
     dial_pages,
@@ -356,7 +356,7 @@ def test_a_group_is_shown_whole_and_its_export_trains(console, event_model, tmp_
     for k, one in enumerate(queued):
         judge(console, one["review_id"], ["low", "high"][k % 2])
     (tmp_path / "v.csv").write_bytes(console.get("/console/models/m/verdicts.csv").content)
-    roles = Roles(signal=True, use=("station",), group="event")
+    roles = ColumnChoices(signal=True, use=("station",), group="event")
     data, _ = read_training_data(InputOptions().of(tmp_path / "v.csv"), roles)
     assert (data.schema.names, data.schema.channels) == (event_model.schema.names, ("Z", "N"))
     assert len(data.y) == sum(one["rows"] - len(one["left_out"]) for one in queued)
