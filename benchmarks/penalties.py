@@ -16,9 +16,9 @@ from demur import EnsembleClassifier
 from demur.core.datasets.training_set import training_set
 from demur.core.kernels.indices import INDICES
 from demur.core.learners.networks import Networks
-from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
+from demur.core.training.train import train_model
 
 SETS = ("extreme/khan", "tabular/pd_speech", "tabular/sonar", "tabular/dna")
 # The indices differ in scale: on a logistic unit, BCM and the additive ones stay below 1.

@@ -11,8 +11,8 @@ import pandas as pd
 from benchmarks.protocol import data_folder, print_row, read
 from demur import DependenceWarning, ICMClassifier, ICMRegressor
 from demur.core.datasets.training_set import training_set
-from demur.core.tasks import Classification, Regression
 from demur.core.errors import CertificateError
+from demur.core.tasks import Classification, Regression
 
 
 def pair(train, test):

@@ -11,7 +11,7 @@ from demur.core.arrays import Array, Floats
 from demur.core.calibration import membership
 from demur.core.calibration.admission import Effect, admit, effect_of
 from demur.core.calibration.calibrate import calibrate_groups, calibrate_rows
-from demur.core.calibration.dials import Dials
+from demur.core.calibration.dials import Dials, documents_dials
 from demur.core.calibration.group_rule import derive_group_rule, rules_from
 from demur.core.calibration.policy_fields import change_policy
 from demur.core.data.encoding import encode
@@ -215,6 +215,7 @@ class Model(Record):
         rules = {GROUPS: self.per_group}
         return evaluate(self.predictor, rules, self.decider(GROUPS), labelled, cases, columns)
 
+    @documents_dials
     def calibrate(
         self,
         X: Any = None,
@@ -235,14 +236,7 @@ class Model(Record):
         X, y : optional
             Rows that are new to the model, and their labels. A certificate needs both. A reject
             rate is set on the stored out-of-bag answers if there are no rows.
-        reject_rate : float or "auto", optional
-            The share of rows to reject. Beside `max_miss`, it is the most that may be rejected.
-        max_error : float, optional
-            Certify that at most this share of the accepted rows is wrong.
-        max_miss : dict of label to float, optional
-            Certify that at most this share of a class's rows is accepted under another label.
-        ensemble_reject_rate : float or dict of str to float, optional
-            The share that each ensemble rejects by its own CONF, as in the paper.
+        {dials}
         strategy : {"cra", "wta", "weighted"}, optional
             Change how the answer is chosen among the ensembles that accept a row.
         groups : array of shape (n_rows,) or str, optional

@@ -47,7 +47,7 @@ from demur.core.datasets.roles import (
 )
 from demur.core.datasets.training_set import TrainingSet, assemble_training_set
 from demur.core.errors import OptionError
-from demur.core.tasks import Classification, Regression, Target
+from demur.core.tasks import Classification, Target
 
 _SMALLEST_SETTING = 1e-9  # of a sample rate or a window; it only has to be positive
 _LARGEST_SETTING = 1e9  # of either; it only has to be finite
@@ -95,7 +95,9 @@ class _Examples(NamedTuple):
         )
 
 
-def read_training_data(inputs: Inputs, choices: ColumnChoices) -> tuple[TrainingSet, Mapping[str, Role]]:
+def read_training_data(
+    inputs: Inputs, choices: ColumnChoices
+) -> tuple[TrainingSet, Mapping[str, Role]]:
     """Return the training set, and the role of each column that is not among its inputs."""
     for option, value in (("--sample-rate", choices.sample_rate), ("--window", choices.window)):
         if value is not None:
@@ -137,7 +139,9 @@ def _from_table(inputs: Inputs, choices: ColumnChoices) -> _Examples:
     if not grouped_by and meta and meta.has(GROUP_COLUMN):
         grouped_by = GROUP_COLUMN
     groups = sheet_with(grouped_by, sheet, meta).groups(grouped_by) if grouped_by else None
-    weights = sheet_with(choices.weight, sheet, meta).weights(choices.weight) if choices.weight else None
+    weights = (
+        sheet_with(choices.weight, sheet, meta).weights(choices.weight) if choices.weight else None
+    )
 
     declared = _declared_roles(sheet, choices, grouped_by)
     use = sheet.exact_names(choices.use)
@@ -167,7 +171,9 @@ def _from_table(inputs: Inputs, choices: ColumnChoices) -> _Examples:
     )
 
 
-def _declared_roles(sheet: Sheet, choices: ColumnChoices, grouped_by: str | None) -> dict[str, Role]:
+def _declared_roles(
+    sheet: Sheet, choices: ColumnChoices, grouped_by: str | None
+) -> dict[str, Role]:
     """Return the sheet's columns, other than the target, that the user said are no inputs."""
     declared = dict.fromkeys(sheet.exact_names(choices.ignore), Role.IGNORED)
     for name, role in ((grouped_by, Role.GROUPS), (choices.weight, Role.WEIGHTS)):

@@ -126,7 +126,12 @@ class PlanOptions:
         ),
     ] = None
     solver: Annotated[
-        str | None, option(_MODEL, "NAME", "For --ensemble: adam, bfgs, ridge, trees or boosting.")
+        str | None,
+        option(
+            _MODEL,
+            "NAME",
+            "For --ensemble: a learner, such as adam, bfgs, ridge, trees or boosting.",
+        ),
     ] = None
     members: Annotated[
         int | None, option(_MODEL, "N", "Members of each ensemble: 30, or 16 beyond 5,000 rows.")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from demur.app.client.payloads import Source, model_bytes
-from demur.app.schemas.base import Json
 from demur.app.client.transport import admin_route, request_body, without_none
 from demur.app.client.versions import VersionMethods
+from demur.app.schemas.base import Json
 from demur.app.schemas.ensembles import NewRemoteEnsemble
 from demur.app.schemas.policy import Calibration, PolicyChange
 from demur.core.calibration.dials import Dials
@@ -263,7 +263,9 @@ class ChangeMethods(VersionMethods):
         from demur.app.client.labelled_rows import request_rows
 
         if rows is not None:
-            return without_none(request_rows(self.describe(model), rows, labels, options, certifying))
+            return without_none(
+                request_rows(self.describe(model), rows, labels, options, certifying)
+            )
         unused = without_none(options | {"labels": labels})
         if unused:
             raise OptionError(f"{next(iter(unused))} goes with rows, and there are none.")

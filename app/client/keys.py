@@ -1,7 +1,7 @@
 """The client's methods for keys."""
 
-from demur.app.schemas.base import Json
 from demur.app.client.transport import Transport, request_body, route
+from demur.app.schemas.base import Json
 from demur.app.schemas.keys import NewKey
 
 

@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from demur.app.client.payloads import as_list, as_query, as_rows, file_body, is_path
-from demur.app.schemas.base import Json
 from demur.app.client.transport import route, without_none
 from demur.app.client.versions import VersionMethods
+from demur.app.schemas.base import Json
 from demur.app.schemas.models import ModelDescription
 from demur.core.errors import OptionError
 

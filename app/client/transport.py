@@ -11,8 +11,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import ValidationError
 
-from demur.app.schemas.base import Error, RequestModel, refusal_text
-from demur.app.schemas.base import Json
+from demur.app.schemas.base import Error, Json, RequestModel, refusal_text
 from demur.core.errors import DemurError, InputError, OptionError
 from demur.core.files import write_whole
 

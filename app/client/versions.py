@@ -5,8 +5,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from demur.app.client.payloads import Source, is_path, model_bytes
-from demur.app.schemas.base import Json
 from demur.app.client.transport import FilePath, Transport, admin_route, request_body, route
+from demur.app.schemas.base import Json
 from demur.app.schemas.versions import VersionChoice
 
 

@@ -13,8 +13,8 @@ from demur.app.registry.versions import Edit
 from demur.app.schemas.reviews import QueueState
 from demur.app.schemas.versions import History
 from demur.app.serving.compatibility import BreakingChangeError
-from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.description import describe
+from demur.app.serving.loaded_model import LoadedModel
 from demur.core.deciding.policy import CLOSED
 
 router = page_router()

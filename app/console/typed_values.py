@@ -11,7 +11,7 @@ from demur.app.tables import dates
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Flags, Floats
 from demur.core.data.cells import as_number, is_missing, quoted
-from demur.core.data.kinds import DATE, NUMBER, ColumnKind, QuantityKind, kind_with_code
+from demur.core.data.kinds import DATE, NUMBER, ColumnKind, QuantityKind
 from demur.core.errors import InputError
 
 _LARGEST_NUMBER = 1e100  # the model refuses any beyond this

@@ -28,9 +28,9 @@ from demur.core.errors import InputError
 from demur.core.estimators.ensemble import EnsembleClassifier
 from demur.core.model import Model
 from demur.core.tasks import Classification
-from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.search import Recipe
+from demur.core.training.train import train_model
 
 _REPRESENTATIONS = ("spectrum", "sonogram", "fine_sonogram", "envelope")  # one ensemble for each
 _TEST_SHARE = 1 / 3  # of the traces, when there is no file of test traces
@@ -57,7 +57,9 @@ class Risks(NamedTuple):
 
 def read_traces(path: Path, test: Path | None, target: str, seed: int) -> Traces:
     """Read the traces, labelled by the column `target`. Without `test`, a third is held out."""
-    data, _ = read_training_data(Inputs(path), ColumnChoices(target, task=Classification, signal=True))
+    data, _ = read_training_data(
+        Inputs(path), ColumnChoices(target, task=Classification, signal=True)
+    )
     if test is not None:
         rows, labels, *_ = read_labelled(
             Inputs(test), data.schema, data.target, ColumnNames(target)

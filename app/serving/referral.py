@@ -10,8 +10,8 @@ import orjson
 from demur.app.registry.queues import Entry, Queue
 from demur.app.registry.reviews import fingerprint
 from demur.app.serving import prediction_json
-from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.description import signal_layout
+from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.scored import Keys, Scored
 from demur.app.settings import MB
 from demur.core.arrays import Flags, Floats, Ints

@@ -16,10 +16,10 @@ from demur.app.registry.versions import Edit, Registry, Version
 from demur.app.schemas.models import ChangedModel
 from demur.app.serving.chores import Chore
 from demur.app.serving.compatibility import BreakingChangeError, differences
+from demur.app.serving.description import describe
 from demur.app.serving.model_cache import ModelCache
 from demur.app.serving.registry_writer import RegistryWriter
 from demur.app.serving.remote import RemoteAsker
-from demur.app.serving.description import describe
 from demur.app.serving.scoring import RequestScorer
 from demur.app.serving.shadow import Shadow
 from demur.app.serving.traffic import Traffic

@@ -12,11 +12,10 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
 
 from demur.app.tables import header
-from demur.core.data.cells import LONG_INTEGER
 from demur.app.tables.grid import Block, Fault, Grid, Request, batches
 from demur.app.tables.packing import unpacks_too_far
 from demur.app.tables.workbook_parts import CheckedArchive
-from demur.core.data.cells import as_text
+from demur.core.data.cells import LONG_INTEGER, as_text
 from demur.core.data.kinds.duration import duration_text
 from demur.core.errors import DemurError, InputError
 

@@ -16,8 +16,6 @@ from demur.core.conversion.boosters.libraries import as_estimator
 from demur.core.conversion.error_model import fit_error_model
 from demur.core.data.cells import LONG_INTEGER, as_number, has_long_integers, is_missing
 from demur.core.data.inference import infer_schema
-from demur.core.data.rows import Rows
-from demur.core.data.schema import Schema
 from demur.core.data.table import Table, as_table
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.profiles import profile_of
@@ -26,7 +24,6 @@ from demur.core.deciding.rule import Rule
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.errors import InputError, OptionError
 from demur.core.guard.fitting import guard_for_rows
-from demur.core.guard.guard import Guard
 from demur.core.model import Model
 from demur.core.predictor import Predictor
 from demur.core.tasks import Classification, Regression, Target

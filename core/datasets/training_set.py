@@ -27,7 +27,7 @@ from demur.core.datasets.ties import DetectedTies, detect_ties
 from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.typed_values import column_names
 from demur.core.errors import InputError, OptionError
-from demur.core.tasks import Classification, Regression, Target
+from demur.core.tasks import Classification, Target
 from demur.core.tasks.target import name_of
 
 _LISTED_COLUMNS = 8  # more would drown the message that lists them

@@ -22,12 +22,12 @@ from demur.core.estimators.shared_docs import (
 from demur.core.representations.base import Representation
 from demur.core.tasks import Regression
 from demur.core.training.bootstraps import RESIDUAL
-from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.representations import REPRESENTATIONS
 from demur.core.training.search import Recipe, Stage
 from demur.core.training.shape import Shape
 from demur.core.training.solvers import SOLVERS, stage
+from demur.core.training.train import train_model
 
 _BOOTSTRAPS = (True, False, "subsample", "smoothed", *RESIDUAL)
 _PENALTY_WEIGHT_STAGE = stage("penalty_weight", 0.01, 0.1, 1.0)  # the indices differ in scale

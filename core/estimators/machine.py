@@ -1,8 +1,10 @@
 """The Integrated Classification Machine, and its twin for regression."""
 
 from collections.abc import Collection, Mapping, Sequence
+from inspect import signature
 from typing import Any, Self
 
+from demur.core.calibration.dials import dial_entries
 from demur.core.data.validation import is_auto, one_of
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import check_ensemble_name
@@ -14,50 +16,10 @@ from demur.core.estimators.shared_docs import (
     COMMON_ATTRIBUTES,
     COMMON_PARAMETERS,
 )
-from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Recipe
-
-_PARAMETERS = f"""signal : bool, default=False
-        Read each row as one waveform, so that `X` is [rows, samples] or [rows, channels, samples].
-    reject_rate : float or "auto", default="auto"
-        The share of ordinary rows to reject. With "auto", a classifier rejects twice its error
-        rate, up to 20%, and a regressor 10%. Beside `max_miss`, it is the most to reject.
-    max_error : float, optional
-        Certify, at 90% confidence, that at most this share of the accepted rows is wrong. A
-        quarter of the rows is held out for that. It is for classification, and replaces
-        `reject_rate`.
-    max_miss : dict of label to float, optional
-        Certify in the same way that at most this share of a class's rows is accepted under another
-        label. It is for classification, and suits a rare class.
-    costs : dict of label to float, optional
-        How many times more it costs to miss a class. It is for classification, where it moves the
-        labels and leaves the probabilities alone.
-    strategy : {{"cra", "wta", "weighted"}}, default="cra"
-        Which of the ensembles that accept a row answers it: the first in rank order, the most
-        confident by its own standards, or a blend of them all.
-    ensembles : "auto" or list of (str, estimator), default="auto"
-        The ensembles to train. "auto" chooses networks, trees and ridge regressions to suit the
-        data. Otherwise list your own by name, as unfitted `EnsembleClassifier`, `EnsembleRegressor`
-        or `ProjectionPursuitRegressor`. They all get this estimator's members and resamples.
-    committee : bool, default=True
-        Add a weighted blend of the ensembles, which ranks before them.
-    cascade : bool, default=True
-        Let cheap ensembles answer first, on rows where the committee would agree, which saves
-        time. It needs the committee and the strategy "cra".
-    n_members : int or "auto", default="auto"
-        The number of members in each ensemble, each trained on its own resample of the rows.
-        "auto" is 30, or 16 beyond 5,000 rows.
-    bootstrap : {{"auto", True, "subsample"}}, default="auto"
-        Whether members draw their rows with replacement (True) or without ("subsample"). "auto"
-        subsamples beyond 5,000 rows, and for a classifier under 1,200 rows or groups.
-    prose : list of str or "auto", default="auto"
-        The columns that hold free text. "auto" takes those whose cells mostly differ and hold
-        several words.
-    channels : list of str, optional
-        With `signal`, the name of each channel.
-    {COMMON_PARAMETERS}"""
+from demur.core.training.train import train_model
 
 
 class MachineEstimator(ModelEstimator):
@@ -190,6 +152,39 @@ class MachineEstimator(ModelEstimator):
         for name in by_name:
             check_ensemble_name(name)
         return {name: estimator.recipe(data) for name, estimator in by_name.items()}
+
+
+_DIAL_PARAMETERS = dial_entries(signature(MachineEstimator).parameters).replace("\n", "\n    ")
+_PARAMETERS = f"""signal : bool, default=False
+        Read each row as one waveform, so that `X` is [rows, samples] or [rows, channels, samples].
+    {_DIAL_PARAMETERS}
+    costs : dict of label to float, optional
+        How many times more it costs to miss a class. It is for classification, where it moves the
+        labels and leaves the probabilities alone.
+    strategy : {{"cra", "wta", "weighted"}}, default="cra"
+        Which of the ensembles that accept a row answers it: the first in rank order, the most
+        confident by its own standards, or a blend of them all.
+    ensembles : "auto" or list of (str, estimator), default="auto"
+        The ensembles to train. "auto" chooses networks, trees and ridge regressions to suit the
+        data. Otherwise list your own by name, as unfitted `EnsembleClassifier`, `EnsembleRegressor`
+        or `ProjectionPursuitRegressor`. They all get this estimator's members and resamples.
+    committee : bool, default=True
+        Add a weighted blend of the ensembles, which ranks before them.
+    cascade : bool, default=True
+        Let cheap ensembles answer first, on rows where the committee would agree, which saves
+        time. It needs the committee and the strategy "cra".
+    n_members : int or "auto", default="auto"
+        The number of members in each ensemble, each trained on its own resample of the rows.
+        "auto" is 30, or 16 beyond 5,000 rows.
+    bootstrap : {{"auto", True, "subsample"}}, default="auto"
+        Whether members draw their rows with replacement (True) or without ("subsample"). "auto"
+        subsamples beyond 5,000 rows, and for a classifier under 1,200 rows or groups.
+    prose : list of str or "auto", default="auto"
+        The columns that hold free text. "auto" takes those whose cells mostly differ and hold
+        several words.
+    channels : list of str, optional
+        With `signal`, the name of each channel.
+    {COMMON_PARAMETERS}"""
 
 
 class ICMClassifier(Classifier, MachineEstimator):

@@ -15,8 +15,7 @@ from demur.core.guard.fitting_joint import fit_joint, with_surprise_bounds
 from demur.core.guard.fitting_known_words import with_known_words
 from demur.core.guard.fitting_ranges import UNBOUNDED, fit_ranges
 from demur.core.guard.fitting_traits import fit_traits
-from demur.core.guard.fitting_unknowns import closed_columns
-from demur.core.guard.fitting_unknowns import decisive_values
+from demur.core.guard.fitting_unknowns import closed_columns, decisive_values
 from demur.core.guard.guard import Guard
 from demur.core.guard.traits import Traits
 from demur.core.kernels import guard as kernels

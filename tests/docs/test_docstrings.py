@@ -7,6 +7,7 @@ import re
 import pytest
 
 import demur
+from demur.core.calibration.dials import Dials
 
 ESTIMATORS = [name for name in demur.__all__ if hasattr(getattr(demur, name), "fit")]
 # Users get a model from training or from a file, and an error takes only its message.
@@ -82,3 +83,8 @@ def test_every_parameter_of_a_method_for_users_is_described(name):
         else:
             continue
         assert parameters_of(method) <= described, f"{name}.{method_name}"
+
+
+@pytest.mark.parametrize("name", Dials.names())
+def test_calibrate_describes_each_dial(name):
+    assert name in entries(demur.Model.calibrate, "Parameters")

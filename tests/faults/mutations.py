@@ -19,8 +19,8 @@ import numpy as np
 import orjson
 import safetensors.numpy
 
-from demur.app.serving.prediction_json import predictions
 from demur.app.serving.description import describe
+from demur.app.serving.prediction_json import predictions
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.errors import DemurError

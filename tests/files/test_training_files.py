@@ -17,8 +17,8 @@ from demur.app.tables.reading import read_upload
 from demur.core.data.encoding import encode
 from demur.core.data.kinds import CATEGORY, DATE, NUMBER, TIME_OF_DAY
 from demur.core.datasets.training_set import training_set
-from demur.core.tasks import Classification, Regression
 from demur.core.errors import InputError
+from demur.core.tasks import Regression
 from tests.files.test_types import saved
 
 rng = np.random.default_rng(0)
@@ -34,7 +34,9 @@ def read(tmp_path):
 
     def read(content, options=None, **roles):
         (tmp_path / "file").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_training_data(Inputs.of(tmp_path / "file", options or {}), ColumnChoices(**roles))[0]
+        return read_training_data(
+            Inputs.of(tmp_path / "file", options or {}), ColumnChoices(**roles)
+        )[0]
 
     return read
 

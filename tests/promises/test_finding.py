@@ -6,8 +6,8 @@ import pytest
 
 from demur.core.datasets.dependence import SplitOptions
 from demur.core.datasets.training_set import training_set
-from demur.core.tasks import Classification, Regression
 from demur.core.errors import InputError, OptionError
+from demur.core.tasks import Classification, Regression
 from demur.core.training.trend import with_trend_chosen
 from tests.promises.samples import dated, replicates, visits
 from tests.samples import loans
@@ -21,7 +21,10 @@ def draws():
 
 def ties(X, y, **hints):
     return training_set(
-        X, y, task=Regression if y.dtype.kind == "f" else Classification, hints=SplitOptions(**hints)
+        X,
+        y,
+        task=Regression if y.dtype.kind == "f" else Classification,
+        hints=SplitOptions(**hints),
     ).dependence.ties
 
 

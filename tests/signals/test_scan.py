@@ -12,8 +12,8 @@ import pytest
 from demur import ICMClassifier, load
 from demur.app.batch.inputs import Inputs
 from demur.app.batch.training_data import ColumnChoices, read_training_data
-from demur.core.training.train import train_model
 from demur.core.training.plan import Plan
+from demur.core.training.train import train_model
 from tests.cli.conftest import demur  # noqa: F401
 from tests.files.recordings import (
     BEGAN,
@@ -33,7 +33,9 @@ def folder(tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("network")):
         write_network()
         inputs = Inputs(Path("network"), meta=Path("picks.csv"))
-        data, _ = read_training_data(inputs, ColumnChoices(group="event", use=("station",), window=20))
+        data, _ = read_training_data(
+            inputs, ColumnChoices(group="event", use=("station",), window=20)
+        )
         train_model(data, Plan(n_members=10, seed=0)).save("m")
         return Path.cwd()
 
