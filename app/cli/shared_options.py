@@ -90,10 +90,12 @@ def _read_dial(dial: Dial, value: Any) -> Any:
 
 
 def option(panel: str, metavar: str, text: str) -> Any:
+    """Declare an option that `--help` explains with `text`, in the named panel."""
     return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
 
 
 def number(text: str) -> float:
+    """Read an option's value as a number, and refuse one that is infinite or no number."""
     from demur.core.data.cells import as_number
 
     value = as_number(text)
@@ -103,6 +105,7 @@ def number(text: str) -> float:
 
 
 def named_numbers(flag: str, pairs: Sequence[str] | None) -> dict[str, float] | None:
+    """Read the NAME=NUMBER values of the repeated option `flag`. Return None if there are none."""
     parts = [pair.rpartition("=") for pair in pairs or ()]
     if not all(name for name, _, _ in parts):
         raise OptionError(f"{flag} takes NAME=NUMBER, such as bad=10.")
@@ -134,6 +137,8 @@ DataDir = Annotated[
 
 @dataclass(frozen=True)
 class InputOptions:
+    """The options that say how to read a table, or files of waveforms."""
+
     encoding: Annotated[
         str | None, option(_FILES, "NAME", "Such as cp1252. Detected by default.")
     ] = None
@@ -167,6 +172,7 @@ class InputOptions:
     ] = None
 
     def of(self, data: Path) -> "Inputs":
+        """Return the file or folder `data`, to be read with these options."""
         from demur.app.batch.inputs import Inputs
 
         return Inputs.of(data, asdict(self))

@@ -6,7 +6,6 @@ from typing import Any
 from demur.app.client.payloads import as_query, as_rows, file_body, is_path
 from demur.app.client.transport import (
     FilePath,
-    Json,
     ServiceError,
     Transport,
     admin_route,
@@ -14,6 +13,7 @@ from demur.app.client.transport import (
     route,
     without_none,
 )
+from demur.app.schemas.base import Json
 from demur.app.schemas.decisions import LogChange
 from demur.app.schemas.versions import VersionChoice
 

@@ -5,13 +5,13 @@ from typing import Any
 from demur.app.client.payloads import plain
 from demur.app.client.transport import (
     FilePath,
-    Json,
     Transport,
     admin_route,
     request_body,
     route,
     without_none,
 )
+from demur.app.schemas.base import Json
 from demur.app.schemas.reviews import NewVerdict, QueueChange
 
 

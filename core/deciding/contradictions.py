@@ -44,6 +44,7 @@ def _against_expectations(measured: Quality, expected: Quality, target: Target) 
     """Yield a sentence for a higher error, another reject rate, or intervals that cover less."""
 
     def sentence(figure: str, description: str, number_format: str) -> str:
+        """Set the measured value of a `Quality`'s attribute against the expected one."""
         return (
             f"These rows contradict the expected {description}: it is "
             f"{getattr(measured, figure):{number_format}} here, and "

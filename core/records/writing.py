@@ -27,6 +27,7 @@ def describe(record: object) -> tuple[str, dict[str, Array]]:
     tensors: dict[str, Array] = {}
 
     def as_json_value(value: object) -> object:
+        """Return a record's stored fields, or add an array to `tensors` and return its name."""
         if not isinstance(value, np.ndarray):
             return _stored_fields(value)
         array = np.ascontiguousarray(value)
