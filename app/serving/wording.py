@@ -41,15 +41,18 @@ class ComparedFigure(NamedTuple):
     show: Show  # writes its numbers
 
 
-def monitored_figures(rule: RuleReport, task: TaskName) -> Iterator[MonitoredFigure]:
-    """Yield the lines of one rule's table. Figures with nothing to show are left out."""
+def monitored_figures(rule: RuleReport, task: TaskName, unit: str) -> Iterator[MonitoredFigure]:
+    """Yield the lines of one rule's table. Figures with nothing to show are left out.
+
+    `unit` is what the rule decides on, a "row" or a "group".
+    """
     error = error_style(task)
-    yield _judged(f"{error.name} among accepted rows", rule.accepted_error, error.show)
+    yield _judged(f"{error.name} among accepted {unit}s", rule.accepted_error, error.show)
     if rule.audits.rows:
-        yield _judged(f"{error.name} among audited rows", rule.audits, error.show)
+        yield _judged(f"{error.name} among audited {unit}s", rule.audits, error.show)
     for label, misses in rule.misses.items():
         if misses.rows or misses.promised:
-            yield _judged(f"{label!r} rows missed", misses, percent)
+            yield _judged(f"{label!r} {unit}s missed", misses, percent)
     if rule.interval_coverage is not None:
         yield _judged("outcomes inside their interval", rule.interval_coverage, percent)
     yield MonitoredFigure("reject rate", rule.reject_rate, rule.reject_rate.expected, None, percent)

@@ -31,21 +31,22 @@ def print_report(report: MonitorReport) -> None:
     for rule_name, rule in report.rules.items():
         if rule_name == report.rule or rule.reject_rate.rows:
             say([""])
-            _print_rule(rule, "for groups" if rule_name == GROUPS else "", report)
+            _print_rule(rule_name, rule, report)
     _print_drift(report)
 
 
-def _print_rule(rule: RuleReport, heading: str, report: MonitorReport) -> None:
+def _print_rule(name: str, rule: RuleReport, report: MonitorReport) -> None:
     """Print a table of one rule's figures beside their promises, and its share of outcomes."""
+    heading, unit = ("for groups", "group") if name == GROUPS else ("", "row")
     rows = []
-    for figure in monitored_figures(rule, report.task):
+    for figure in monitored_figures(rule, report.task, unit):
         observed, show = figure.observed, figure.show
         ends = span((observed.lower, observed.upper), show) if observed.rows else ""
         estimate = f"{show(observed.estimate)} {ends}"
         rows.append(
             (figure.words, estimate, show(figure.promised), f"{observed.rows:,}", figure.status)
         )
-    table((heading, "found (95% range)", "promised", "rows", "status"), rows)
+    table((heading, "found (95% range)", "promised", f"{unit}s", "status"), rows)
     counts = rule.decisions
     if counts.logged:
         say(["", f"{percent(counts.share)} of {counts.logged:,} decisions have an outcome."])
