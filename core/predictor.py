@@ -120,13 +120,14 @@ class Predictor(Record):
 
     @cached_property
     def _training_sets(self) -> list[tuple[Provenance, Translation]]:
-        """The record of each distinct training set, with the translation into its columns."""
+        """The record of each distinct training set, with the translation into its inputs."""
         distinct = {}
         holders: list[Predictor | Ensemble] = [self, *self.ensembles.values(), *self.parts]
         for holder in holders:
             if holder.provenance:
                 key = (holder.provenance.digest, holder.schema.digest)
-                distinct[key] = (holder.provenance, Translation(self.schema, holder.schema))
+                inputs = holder.schema.without(holder.schema.identifier_columns)
+                distinct[key] = (holder.provenance, Translation(self.schema, inputs))
         return list(distinct.values())
 
     def check_rule(self, rule: Rule) -> None:

@@ -52,6 +52,12 @@ class Dependence(ReplyModel):
     time: str | None = Field(description="The column by which new rows come later.")
     until: Figure = Field(description="The last time in training. A date is in days since 1970.")
     found: bool = Field(description="Whether demur took any of this from the rows, unasked.")
+    runs: list[str] = Field(
+        default=[], description="The columns that mark the groups together, if no one column does."
+    )
+    knows_entities: bool = Field(
+        default=False, description="Whether a row's cells show if its entity was trained on."
+    )
     summary: list[str] = Field(description="The same in sentences.")
 
 

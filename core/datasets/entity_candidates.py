@@ -22,7 +22,10 @@ _LARGEST_VALUE = 0.25  # of the rows; a member that left out a larger one would 
 _STEPS_PER_VALUE = 30  # on a scale with so many steps to each value, strangers seldom share one
 _MOST_PARTS = 6  # of a name; bounds the number of its stems
 _MOST_CHANGES = 0.6  # of those in a shuffled file; runs of two rows have half
-_LEAST_AGREEMENT = 0.95  # leaves room for a few slips in what should always hold
+_LEAST_MARKED = 0.7  # of the runs' ends, by one column; a flag marks too few to go by
+_LEAST_COINCIDING = 0.85  # of the changes that should fall together; the rest is left to chance
+_LEAST_DISTINCT = 0.95  # of the runs; if more tuples recur, a stranger may pass for known
+_MOST_SIZE_SPREAD = 1.2  # deviation over mean; the values of an amount bunch up more
 _MOST_PLANNED_VARIANCE = 0.5  # of the mean size; sizes left to chance vary as much as their mean
 _OUTCOME_BINS = 16  # enough to keep what sorting by the outcome does to the other columns
 
@@ -99,7 +102,7 @@ def runs(table: CodedTable, columns: list[int], y: Array) -> Iterator[Candidate]
     cells = table.cells[:, constant]
     run_codes = run_numbers(cells)
     tuple_codes = np.unique(row_hashes(cells), return_inverse=True)[1]
-    is_shown = bool(tuple_codes.max() >= _LEAST_AGREEMENT * run_codes.max())
+    is_shown = bool(tuple_codes.max() >= _LEAST_DISTINCT * run_codes.max())
     codes = tuple_codes if is_shown else run_codes
     # Otherwise one column says it all, and is a candidate by itself.
     is_finer = all(len(np.unique(column)) <= tuple_codes.max() for column in cells.T)
@@ -128,8 +131,12 @@ def _constant_together(cells: Floats, y: Array) -> list[int]:
     steady = np.flatnonzero((counts >= _FEWEST_IDS) & (counts < _MOST_CHANGES * by_chance))
     together: list[int] = []
     for leader in steady[np.argsort(-counts[steady], kind="stable")]:
+        # Two entities may happen to agree in the leader, so it marks only this share of the runs.
+        marked_share = by_chance[leader] / len(changes)
+        if marked_share < _LEAST_MARKED:
+            continue
         shared_changes = changes[changes[:, leader]][:, steady].sum(axis=0)
-        followers = steady[shared_changes >= _LEAST_AGREEMENT * counts[steady]]
+        followers = steady[shared_changes >= _LEAST_COINCIDING * marked_share * counts[steady]]
         if len(followers) > len(together):
             together = followers.tolist()
     return together
@@ -146,6 +153,8 @@ def _repeat_enough(sizes: Ints, rows: int, source: Source) -> bool:
     fewest_values = _FEWEST_IDS if source is Source.ID else _FEWEST_VALUES
     least_shared = _LEAST_SHARED_IDS if source is Source.ID else _LEAST_SHARED
     if len(sizes) < fewest_values or sizes.max() > _LARGEST_VALUE * rows:
+        return False
+    if source is Source.AMOUNT and sizes.std() > _MOST_SIZE_SPREAD * sizes.mean():
         return False
     return bool(sizes[sizes > 1].sum() >= least_shared * rows)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Ints
+from demur.core.data.groups import first_rows
 from demur.core.datasets import column_names
 from demur.core.datasets.coded_table import CodedTable
 from demur.core.datasets.entity_candidates import Candidate, Source, are_planned
@@ -16,20 +17,22 @@ _MOST_MEASURED = 5  # candidates; bounds the time that the search takes
 _ALWAYS_MEASURED = 2  # of them, since a strong input can hide that outcomes are alike
 _LEAST_LIKENESS = 2  # standard errors by which the outcomes of any further one must be alike
 _STANDARD_ERRORS = 3  # a wide margin, since few columns of numbers mark entities
-_STANDARD_ERRORS_OF_TEXT = 2.5  # text more often does
-_STANDARD_ERRORS_IF_LIKELY = 1.5  # its name, or a panel's equal sizes, speak for it
+_STANDARD_ERRORS_IF_LIKELY = 2.5  # text more often does, as do the equal sizes of a panel
+_STANDARD_ERRORS_IF_NAMED = 1.5  # its name speaks for it
+_MOST_USE_OF_AN_ID = 2  # standard errors; a column that helps more with new values is an input
 _LEAST_COST = 0.05  # of the squared error; less would hardly bend a figure
 _MANY_ENTITIES = 30  # with so many values, the name of an id is enough by itself
 _MOST_ROWS_PER_ID = 20  # with more, a column such as `store_id` may be a mere category
-_MOST_SIZE_SPREAD = 1.0  # deviation over mean; categories differ in size more than entities do
+_MOST_SIZE_SPREAD = 0.75  # deviation over mean; categories differ in size more than entities do
 _MOST_UNEVENNESS = 0.15  # of their range; serial numbers are spread evenly, and amounts bunch up
+_FEWEST_ATTRIBUTES = 2  # any category may have one, as a town has its state
 _FEWEST_ROWS_LEFT = 3  # to a value, once its near copies count as one
 
 
 class _Merit(NamedTuple):
     """What speaks for a candidate, weightiest first, so that merits compare."""
 
-    is_measured: bool  # False if it passes on its name alone
+    is_measured: bool  # False if it passes without evidence
     is_id: bool
     is_shown: bool
     cost: float
@@ -39,12 +42,12 @@ def find_entity(
     table: CodedTable, candidates: list[Candidate], copy_groups: Ints, probe: Callable[[], Probe]
 ) -> Candidate | None:
     """Return the candidate that matters most, or None. `probe` is called only if it is needed."""
-    if len(candidates) == 1 and _name_is_enough(table, candidates[0]):
+    if len(candidates) == 1 and _is_plain(table, candidates[0]):
         return candidates[0]
     rows = [_rows_to_measure(candidate, copy_groups, probe()) for candidate in candidates]
     likeness = [
         np.inf
-        if candidate.source is Source.ID
+        if candidate.source is Source.ID or _is_plain(table, candidate)
         else probe().likeness(candidate.codes, its_rows, candidate.source is Source.AMOUNT)
         for candidate, its_rows in zip(candidates, rows, strict=True)
     ]
@@ -58,7 +61,7 @@ def find_entity(
         hidden = () if candidate.source in (Source.AMOUNT, Source.RUNS) else candidate.columns
         cost = probe().cost_of_new_values(candidate.codes, rows[index], hidden, is_amount)
         is_measured = _is_evidence(cost, candidate, table.names[candidate.columns[0]])
-        if is_measured or _name_is_enough(table, candidate):
+        if is_measured or _is_plain(table, candidate):
             is_id = candidate.source in (Source.ID, Source.STEM)
             merits[index] = _Merit(is_measured, is_id, candidate.is_shown, cost.share)
     return candidates[max(merits, key=lambda index: merits[index])] if merits else None
@@ -76,14 +79,14 @@ def only_names(table: CodedTable, entity: Candidate, probe: Callable[[], Probe])
     if entity.source is Source.RUNS or column_names.names_a_place_or_kind(table.names[column]):
         return False
     values, sizes = np.unique(table.present_values(column), return_counts=True)
-    if sizes.mean() > _MOST_ROWS_PER_ID or sizes.std() > _MOST_SIZE_SPREAD * sizes.mean():
+    if not _are_sized_like_ids(sizes):
         return False
     if entity.source is Source.CATEGORY:
         return True
     unevenness = np.abs(values - np.linspace(values[0], values[-1], len(values))).max()
     if (values % 1).any() or unevenness > _MOST_UNEVENNESS * np.ptp(values):
         return False
-    return probe().cost_of_hiding(column).standard_errors < _STANDARD_ERRORS
+    return probe().cost_of_shuffling(column).standard_errors < _MOST_USE_OF_AN_ID
 
 
 def names_the_copies(candidate: Candidate, copy_groups: Ints) -> bool:
@@ -108,21 +111,37 @@ def _rows_to_measure(candidate: Candidate, copy_groups: Ints, probe: Probe) -> I
 def _is_evidence(cost: Cost, candidate: Candidate, name: str) -> bool:
     """Say whether leaving a candidate out costs enough to believe in it."""
     if candidate.source is Source.ID:
-        return cost.standard_errors > _STANDARD_ERRORS_IF_LIKELY
-    if column_names.names_an_organisation(name) or are_planned(np.bincount(candidate.codes)):
+        return cost.standard_errors > _STANDARD_ERRORS_IF_NAMED
+    if column_names.names_an_organisation(name):
+        margin = _STANDARD_ERRORS_IF_NAMED
+    elif candidate.source in (Source.CATEGORY, Source.STEM) or are_planned(np.bincount(candidate.codes)):
         margin = _STANDARD_ERRORS_IF_LIKELY
-    elif candidate.source in (Source.CATEGORY, Source.STEM):
-        margin = _STANDARD_ERRORS_OF_TEXT
     else:
         margin = _STANDARD_ERRORS
     return cost.standard_errors > margin and cost.share > _LEAST_COST
 
 
-def _name_is_enough(table: CodedTable, candidate: Candidate) -> bool:
-    """Say whether a candidate is so plainly an id that it needs no evidence."""
-    if candidate.source is not Source.ID:
-        return False
-    name = table.names[candidate.columns[0]]
+def _is_plain(table: CodedTable, candidate: Candidate) -> bool:
+    """Say whether a candidate is so plainly an entity that it needs no evidence.
+
+    That takes many values, and the name of an id. Text may instead be shaped like an id and have
+    attributes: other columns that never vary within one of its values.
+    """
     sizes = np.bincount(candidate.codes)
-    has_many_values = len(sizes) >= min(_MANY_ENTITIES, sizes.sum() ** 0.5)
-    return bool(has_many_values and (names_an_entity(name) or sizes.mean() <= _MOST_ROWS_PER_ID))
+    if len(sizes) < min(_MANY_ENTITIES, sizes.sum() ** 0.5):
+        return False
+    if candidate.source is Source.ID:
+        name = table.names[candidate.columns[0]]
+        return bool(names_an_entity(name) or sizes.mean() <= _MOST_ROWS_PER_ID)
+    if candidate.source is not Source.CATEGORY or not _are_sized_like_ids(sizes):
+        return False
+    cells = np.delete(table.cells, candidate.columns, axis=1)
+    is_fixed = (cells == cells[first_rows(candidate.codes)[candidate.codes]]).all(axis=0)
+    varies = (cells != cells[0]).any(axis=0)
+    return bool((is_fixed & varies).sum() >= _FEWEST_ATTRIBUTES)
+
+
+def _are_sized_like_ids(sizes: Ints) -> bool:
+    """Say whether values have few rows each, and similar numbers of them."""
+    is_regular = sizes.std() <= _MOST_SIZE_SPREAD * sizes.mean()
+    return bool(is_regular and sizes.mean() <= _MOST_ROWS_PER_ID)

@@ -104,16 +104,17 @@ class Probe:
             left_out -= _neighbouring_levels(left_out, values)
         return _cost(_squares(left_out), _squares(at_random), values)
 
-    def cost_of_hiding(self, column: int) -> Cost:
-        """Measure what it costs not to read a column, in rows whose value of it is new."""
+    def cost_of_shuffling(self, column: int) -> Cost:
+        """Measure what it costs to shuffle a column's values, in rows whose value is new."""
         codes = self._table.codes(column)
         rows = _sample(codes, self.distinct_rows)
         values = np.unique(codes[rows], return_inverse=True)[1]
-        others = [j for j in self._inputs if j != column]
+        features = self._features(rows, [*(j for j in self._inputs if j != column), column])
         outcomes = self._outcomes[rows]
-        hidden = _residuals(self._features(rows, others), outcomes, values)
-        shown = _residuals(self._features(rows, [*others, column]), outcomes, values)
-        return _cost(_squares(hidden), _squares(shown), values)
+        in_order = _residuals(features, outcomes, values)
+        features[-1] = np.random.default_rng(1).permutation(values.max() + 1)[values]
+        shuffled = _residuals(features, outcomes, values)
+        return _cost(_squares(shuffled), _squares(in_order), values)
 
     def cost_of_forecasting(self, column: int) -> Cost:
         """Measure what it costs to predict the latest rows by this column from the earlier ones."""
