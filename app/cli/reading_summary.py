@@ -9,7 +9,7 @@ import numpy as np
 from demur.app.cli.terminal import aligned
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number
-from demur.core.data.kinds import FREE_TEXT, NUMBER
+from demur.core.data.kinds import FREE_TEXT, IDENTIFIER, NUMBER
 from demur.core.datasets.leaks import leaks
 from demur.core.datasets.roles import Role
 from demur.core.datasets.training_set import TrainingSet
@@ -109,6 +109,9 @@ def _column_line(data: TrainingSet, column: int) -> _Line:
     if kind is FREE_TEXT:
         lengths = [len(text.split()) for text in data.rows.values(data.schema, column) if text]
         detail = f"about {np.median(lengths):.0f} words a row; --text reads it as categories"
+    elif kind is IDENTIFIER:
+        values = "stems" if name in data.schema.stems else "values"
+        detail = f"{len(np.unique(present)):,} {values}; no input, but tells who is known"
     elif kind.is_text:
         categories = data.schema.categories[name]
         detail = f"{len(categories):,} categories: {_first_few(categories)}"

@@ -69,8 +69,8 @@ class Dependence(Record):
             )
         if self.time:
             sentences.append(
-                f"{self.time!r} is the rows' time. Those after {self.last_time(schema)} get the "
-                "figures of forecasts."
+                f"{self.time!r} is the rows' time. Rows of the period after "
+                f"{self.last_time(schema)} get the figures of forecasts."
             )
         return sentences
 

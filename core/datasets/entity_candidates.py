@@ -63,8 +63,13 @@ def repeating_columns(table: CodedTable, columns: list[int]) -> Iterator[Candida
             source = Source.CATEGORY
         else:
             source = Source.AMOUNT
-        if _repeat_enough(sizes, len(table.cells), source) and (are_whole or _are_fine(values)):
-            yield Candidate(source, (column,), table.codes(column))
+        if not _repeat_enough(sizes, len(table.cells), source):
+            continue
+        if source is Source.AMOUNT and not column_names.names_a_place_or_kind(table.names[column]):
+            is_bunched = sizes.std() > _MOST_SIZE_SPREAD * sizes.mean()
+            if is_bunched or not (are_whole or _are_fine(values)):
+                continue
+        yield Candidate(source, (column,), table.codes(column))
 
 
 def stems(column: int, names: list[str | None]) -> Iterator[Candidate]:
@@ -153,8 +158,6 @@ def _repeat_enough(sizes: Ints, rows: int, source: Source) -> bool:
     fewest_values = _FEWEST_IDS if source is Source.ID else _FEWEST_VALUES
     least_shared = _LEAST_SHARED_IDS if source is Source.ID else _LEAST_SHARED
     if len(sizes) < fewest_values or sizes.max() > _LARGEST_VALUE * rows:
-        return False
-    if source is Source.AMOUNT and sizes.std() > _MOST_SIZE_SPREAD * sizes.mean():
         return False
     return bool(sizes[sizes > 1].sum() >= least_shared * rows)
 

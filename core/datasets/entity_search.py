@@ -114,7 +114,9 @@ def _is_evidence(cost: Cost, candidate: Candidate, name: str) -> bool:
         return cost.standard_errors > _STANDARD_ERRORS_IF_NAMED
     if column_names.names_an_organisation(name):
         margin = _STANDARD_ERRORS_IF_NAMED
-    elif candidate.source in (Source.CATEGORY, Source.STEM) or are_planned(np.bincount(candidate.codes)):
+    elif candidate.source in (Source.CATEGORY, Source.STEM) or are_planned(
+        np.bincount(candidate.codes)
+    ):
         margin = _STANDARD_ERRORS_IF_LIKELY
     else:
         margin = _STANDARD_ERRORS

@@ -54,7 +54,14 @@ class LevelLearner:
     answers follow any trend and leave none in the residuals, so the outcomes must show it.
     """
 
-    def __init__(self, target: Target, situations: Situations, rows: Answered, span: float, time_is_input: bool) -> None:
+    def __init__(
+        self,
+        target: Target,
+        situations: Situations,
+        rows: Answered,
+        span: float,
+        time_is_input: bool,
+    ) -> None:
         self.target, self.situations, self._span = target, situations, span
         self._observed, self._expected = target.as_means(rows.y), rows.means
         self._time_is_input = time_is_input

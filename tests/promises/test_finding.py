@@ -80,10 +80,9 @@ def postcodes(name):
     return X.assign(**{name: 10_000 + 37 * code, "state": [f"s{n // 20}" for n in code]}), labels
 
 
-@pytest.mark.parametrize("name", ["postcode", "k"])
-def test_a_category_that_matters_is_an_entity_and_stays_an_input(name):
-    data = training_set(*postcodes(name))
-    assert data.entity_columns == (data.schema.names.index(name),)
+def test_a_category_that_matters_is_an_entity_and_stays_an_input():
+    data = training_set(*postcodes("postcode"))
+    assert data.entity_columns == (data.schema.names.index("postcode"),)
     assert data.schema.identifier_columns == []
 
 
@@ -100,6 +99,7 @@ def births(name):
         (pd.get_dummies(pd.DataFrame(draws().integers(4, size=(1000, 4))).astype(str)), y),
         (bits := draws().integers(2, size=(1000, 6)), bits.sum(axis=1) % 2),
         (draws().normal(size=(1000, 2)).round(1), y),
+        postcodes("k"),
         births("date_of_birth"),
         births("d"),
         (
@@ -114,6 +114,7 @@ def births(name):
         "one-hot",
         "parity",
         "rounded",
+        "code",
         "born",
         "date",
         "classes",
