@@ -118,7 +118,8 @@ def remote_lines(model: Model) -> list[str]:
 def _heading(model: Model, rule: Rule, quality: Quality) -> str:
     """Return the line that says what a rule's figures are for, and where they come from."""
     if rule.name == GROUPS:
-        column = shlex.quote(model.dependence.grouped_by or "COLUMN")
+        grouped_by = None if model.dependence.runs else model.dependence.grouped_by
+        column = shlex.quote(grouped_by or "COLUMN")
         return f"With one answer for each group (--per {column}), from {quality.rows:,} groups:"
     source = _SOURCES[quality.source]
     return f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"

@@ -24,6 +24,7 @@ _LEAST_COST = 0.05  # of the squared error; less would hardly bend a figure
 _MANY_ENTITIES = 30  # with so many values, the name of an id is enough by itself
 _MOST_ROWS_PER_ID = 20  # with more, a column such as `store_id` may be a mere category
 _MOST_SIZE_SPREAD = 0.75  # deviation over mean; categories differ in size more than entities do
+_MOST_SIZE_VARIANCE = 1.5  # over the mean size; chance gives 1, and a count's common values more
 _MOST_UNEVENNESS = 0.15  # of their range; serial numbers are spread evenly, and amounts bunch up
 _FEWEST_ATTRIBUTES = 2  # any category may have one, as a town has its state
 _FEWEST_ROWS_LEFT = 3  # to a value, once its near copies count as one
@@ -85,6 +86,8 @@ def only_names(table: CodedTable, entity: Candidate, probe: Callable[[], Probe])
         return True
     unevenness = np.abs(values - np.linspace(values[0], values[-1], len(values))).max()
     if (values % 1).any() or unevenness > _MOST_UNEVENNESS * np.ptp(values):
+        return False
+    if sizes.var() > _MOST_SIZE_VARIANCE * sizes.mean():
         return False
     return probe().cost_of_shuffling(column).standard_errors < _MOST_USE_OF_AN_ID
 

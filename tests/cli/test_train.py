@@ -39,13 +39,13 @@ def test_identifiers_are_left_out_and_a_leak_is_called_out(demur):
         late=(y == "bad") * X.age,
     )
     out = demur(f"train loans.csv {QUICK}").out
-    assert load("loans.demur").schema.names == (*X.columns, "late")
+    assert load("loans.demur").schema.input_names == (*X.columns, "late")
     assert re.findall(r"(\w+) +left out +looks like", out) == ["code", "row"]
-    assert re.search("userId +left out +names the groups", out)
+    assert re.search("userId +identifier +70 values; no input", out)
     assert re.findall(r"'(\w+)' alone gives 'label' away", out) == ["late"]
     demur(f"train loans.csv {QUICK} -o other.demur --use row --ignore LATE --text age")
     schema = load("other.demur").schema
-    assert schema.names == (*X.columns, "row")
+    assert schema.input_names == (*X.columns, "row")
     assert "age" in schema.categories
 
 
@@ -87,7 +87,7 @@ def test_groups_and_weights_come_from_columns_or_a_meta_file(tmp_path):
     apart = Inputs(tmp_path / "X.csv", meta=tmp_path / "meta.csv")
     for inputs in (Inputs(tmp_path / "one.csv"), apart):
         data, _ = read_training_data(inputs, ColumnChoices(group="who", weight="w"))
-        assert data.schema.names == tuple(X.columns)
+        assert data.schema.input_names == tuple(X.columns)
         np.testing.assert_array_equal(data.groups, roles["who"])
         assert data.dependence.grouped_by == "who"
         np.testing.assert_allclose(data.weights, roles["w"] / 1.5, rtol=1e-6)

@@ -169,16 +169,16 @@ def panel(name, entities=100, each=8):
 
 def test_a_panel_has_its_entity_and_its_year():
     rows, values = panel("unit")
-    data = training_set(rows.assign(year=np.tile(range(1990, 1998), 100)), values, regression=True)
+    data = training_set(rows.assign(year=np.tile(range(1990, 1998), 100)), values, task=Regression)
     assert data.dependence.ties == ["groups by 'unit'", "time by 'year'"]
     assert (data.schema.identifier_names, data.entity_is_person) == (("unit",), False)
 
 
 def test_a_person_only_picks_the_situation_unless_used():
     rows, values = panel("customer_id")
-    data = training_set(rows, values, regression=True)
+    data = training_set(rows, values, task=Regression)
     assert (data.schema.input_names, data.entity_is_person) == (("a",), True)
-    used = training_set(rows, values, regression=True, hints=SplitOptions(inputs=["customer_id"]))
+    used = training_set(rows, values, task=Regression, hints=SplitOptions(inputs=["customer_id"]))
     assert used.schema.input_names == ("customer_id", "a")
     assert (used.entity_columns, used.entity_is_person) == ((0,), False)
 
@@ -205,7 +205,7 @@ def test_the_stem_of_a_unique_name_is_the_entity():
     rows, values = panel("take")
     who = rows["take"].to_numpy()
     rows["take"] = [f"lab2_P{n:03d}_{row % 8}" for row, n in enumerate(who)]
-    data = training_set(rows, values, regression=True)
+    data = training_set(rows, values, task=Regression)
     assert np.array_equal(data.groups, who)
     assert data.schema.stems == {"take": (0, 1)}
     assert "the stem of 'take'" in data.dependence.sentences(data.schema)[0]
@@ -217,7 +217,7 @@ def test_runs_are_groups_and_a_new_row_shows_them_if_they_never_recur(levels, en
     rows, values = panel("who")
     who = rows.pop("who").to_numpy()
     rows[["b", "c", "d"]] = draws().integers(levels, size=(100, 3))[who]
-    data = training_set(rows, values, regression=True)
+    data = training_set(rows, values, task=Regression)
     assert data.dependence.runs == ("b", "c", "d")
     assert data.entity_columns == entity_columns
     assert data.groups.max() == pytest.approx(99, abs=5)

@@ -63,8 +63,9 @@ def test_the_service_finds_the_groups_in_a_file_and_knows_its_own(api, demur):
     demur(f"train v.csv {QUICK} --push visits")
     assert api.calibrate("visits", "new.csv", max_error=0.45)["certificate"]["rows"] == 200
     again = pd.read_csv("v.csv").assign(a=lambda rows: rows.a + 0.01)
+    # Known people certify a rule of their own, unless their rows pass for those of new ones.
     with pytest.raises(ServiceError, match="their groups, were trained on"):
-        api.calibrate("visits", again, max_error=0.45)
+        api.calibrate("visits", again.drop(columns="ref"), groups=[*again.ref], max_error=0.45)
 
 
 def test_the_report_speaks_of_the_file_that_it_was_given(demur, loan_model):

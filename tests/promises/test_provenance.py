@@ -76,12 +76,13 @@ def test_a_file_of_format_1_keeps_its_fingerprints_when_it_joins():
     assert host.add("old", old).evaluate(X).warnings[0].startswith("About 100%")
 
 
-def test_further_rows_of_people_trained_on_certify_nothing():
+def test_further_rows_of_people_trained_on_certify_nothing_for_new_people():
     (X, y), new = visits(300), visits(300, seed=1, first=1000)
     model = small().fit(X[::2], y[::2]).model_
     met = X.ref[1::2].isin(X.ref[::2]).to_numpy()
-    with pytest.raises(InputError, match="their groups, were trained on"):
-        model.calibrate(X[1::2][met], y[1::2][met], max_error=0.4)
+    assert (
+        model.calibrate(X[1::2][met], y[1::2][met], max_error=0.4).rules["new"].certificate is None
+    )
     mixed = pd.concat([X[1::2][met], new[0]]), np.concatenate([y[1::2][met], new[1]])
     assert model.calibrate(*mixed, max_error=0.4).certificate.rows == 300
 
@@ -149,6 +150,10 @@ def test_further_visits_of_exactly_the_trained_patients_certify_nothing(as_array
     model = EnsembleClassifier(solver="ridge", n_members=8).fit(X[:400], y[:400]).model_
     later = X[400:].drop(columns="patient") if as_array else X[400:]
     groups = patient[400:] if as_array else None
+    if not as_array:  # they show that they are known, and so certify that rule alone
+        rules = model.calibrate(later, y[400:], max_error=0.3).rules
+        assert rules["known"].certificate and not rules["new"].certificate
+        return
     with pytest.raises(InputError, match="their groups, were trained on"):
         model.calibrate(later, y[400:], groups=groups, max_error=0.3)
     assert model.evaluate(later, y[400:], groups=groups).warnings[0].startswith("About 100%")
