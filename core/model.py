@@ -432,6 +432,8 @@ class Model(Record):
         example = encode(self.schema, [self.schema.example()])
         for lazy in (False, True):
             self.decide_answers(self.answers(example, lazy=lazy))
+            for scorer in self.scorers.values():  # the example is in only one of the situations
+                scorer.decider(scorer.answers(example, lazy=lazy))
         return self
 
     def check(self) -> None:
@@ -478,6 +480,11 @@ class Model(Record):
             return None
         return Router(self.predictor, self.rules, self.scorer)
 
+    @property
+    def has_situations(self) -> bool:
+        """Whether its decisions on single rows say which situation each row is in."""
+        return self._router is not None
+
     @cached_property
     def per_group(self) -> Rule:
         """The rule for groups. A model that has met none keeps the rows' thresholds for them."""
@@ -487,6 +494,11 @@ class Model(Record):
     def scorer(self) -> Scorer:
         """The ensembles for the most cautious situation, laid out for scoring."""
         return self.predictor.scorer(self.row_rule)
+
+    @cached_property
+    def scorers(self) -> dict[str, Scorer]:
+        """The same for each rule under which a single row may be decided, by the rule's name."""
+        return self._router.scorers if self._router else {self.row_rule.name: self.scorer}
 
     @cached_property
     def _deciders(self) -> dict[str, Decider]:

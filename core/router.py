@@ -57,6 +57,11 @@ class Router:
         for code in {*self._rule_codes.tolist()} - self._scorers.keys():
             self._scorers[code] = predictor.scorer(rules[SITUATIONS[code]])
 
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        """The scorer of each rule that may be given rows, by the rule's name."""
+        return {SITUATIONS[code]: scorer for code, scorer in self._scorers.items()}
+
     def answers(self, rows: Rows, ask: AskRemote | None, n_jobs: int | None, lazy: bool) -> Answers:
         """Return each row's situation, and its answers from the ensembles of its rule."""
         situations = self._predictor.situations_of(rows.cells)

@@ -57,6 +57,8 @@ class Tally:
         How many of those there were.
     reasons : Counter
         How many were rejected for each reason.
+    situations : Counter
+        How many rows were in each situation, if the model has any.
     unknown : Counter
         For each column, how many cells held a category that the model does not know.
     examples : dict
@@ -66,6 +68,7 @@ class Tally:
     unit: str = "rows"
     rows: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
+    situations: Counter[str] = field(default_factory=Counter)
     unknown: Counter[str] = field(default_factory=Counter)
     examples: dict[str, dict[str, int]] = field(default_factory=dict)
 
@@ -79,6 +82,8 @@ class Tally:
                     examples.setdefault(text, self.rows + row + 1)
         self.rows += len(decision)
         self.reasons.update(decision.reason[decision.rejected].tolist())
+        if decision.situation is not None:
+            self.situations.update(decision.situation.tolist())
 
 
 def score(
@@ -127,7 +132,7 @@ def score_groups(
     groups: list[str | None] = []
     file_names: list[str] = []
     for batch in batches:
-        answers.append(model.scorer.local(batch.rows, n_jobs=-1))
+        answers.append(model.answers_to_pool(batch.rows, n_jobs=-1))
         if are_waveforms:
             group_column = batch.copied_columns[per]
             file_names += batch.copied_columns["file"]
@@ -151,6 +156,14 @@ def score_groups(
 
 def decision_columns(model: Model, decision: Decision) -> dict[str, Any]:
     """Return a decision as the output's columns, by name and in their order."""
+    columns = _answer_columns(model, decision)
+    if decision.situation is not None:
+        columns["situation"] = pl.Series(decision.situation.tolist(), dtype=pl.String)
+    return columns
+
+
+def _answer_columns(model: Model, decision: Decision) -> dict[str, Any]:
+    """Return the columns that every model of a task writes: the answer, and the verdict on it."""
     winners = [*model.rule_named(decision.rule).policy.order, BLEND]
     verdict = {
         "rejected": decision.rejected,

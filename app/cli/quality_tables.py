@@ -114,7 +114,10 @@ def slice_table(quality: Quality, column: str, target: Target) -> list[str]:
 
 
 def constant_answer(quality: Quality) -> str:
-    """Name the answer behind the baseline: the commonest class, in quotes, or "the mean"."""
-    if not quality.classes:
-        return "the mean"
-    return repr(max(quality.classes, key=lambda label: quality.classes[label].rows))
+    """Name the answer behind the baseline: the commonest class, in quotes, or a mean.
+
+    A forecast is set against the mean of the rows before it, since no other could have been known.
+    """
+    if quality.classes:
+        return repr(max(quality.classes, key=lambda label: quality.classes[label].rows))
+    return "the earlier rows' mean" if quality.source == "backtest" else "the mean"

@@ -14,14 +14,17 @@ from demur.app.cli.quality_tables import (
     slice_table,
     totals_table,
 )
+from demur.app.cli.situation_output import expected_table, measured_table, note_lines, status_lines
 from demur.app.cli.terminal import progress_bar, say
 from demur.app.formatting import certified, percent
+from demur.app.serving.rendering import describe
 from demur.core.data.cells import quoted
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.rule import GROUPS, Rule
 from demur.core.model import Model
 from demur.core.tasks import Target
+from demur.core.tasks.decision import UNCERTIFIED
 
 if TYPE_CHECKING:
     from demur.app.batch.scoring import Tally
@@ -51,9 +54,36 @@ def train_with_progress(data: "TrainingSet", plan: "Plan") -> Model:
 
 def print_summary(model: Model) -> None:
     """Print what to expect of a model on new rows, and on whole groups if it was given any."""
-    say(rule_lines(model, model.row_rule))
+    if model.predictor.situations:
+        say(_situation_lines(model))
+    else:
+        say(rule_lines(model, model.row_rule))
     if model.dependence.grouped_by and model.per_group.quality is not None:
         say(rule_lines(model, model.per_group))
+
+
+def _situation_lines(model: Model) -> list[str]:
+    """Describe each situation briefly, and in full the most cautious one that accepts rows."""
+    description = describe("", 0, model)
+    lines = [
+        "",
+        "A new row's own cells say which situation it is in. Expected in each, with 95% ranges:",
+        "",
+        *expected_table(description),
+        "",
+        *status_lines(description),
+        *note_lines(description),
+    ]
+    in_use = [
+        model.rules[name]
+        for name, situation in description.situations.items()
+        if situation.rule == name and not situation.uncertified
+    ]
+    lines += rule_lines(model.under(in_use[0].name), in_use[0])
+    for rule in in_use[1:]:
+        if rule.quality is not None:
+            lines += _no_better_lines(model, rule, rule.quality)
+    return lines
 
 
 def rule_lines(model: Model, rule: Rule) -> list[str]:
@@ -70,7 +100,7 @@ def rule_lines(model: Model, rule: Rule) -> list[str]:
         else:
             lines += _quality_lines(rule.quality, model.target)
             lines += _cascade_lines(model, rule, rule.quality)
-            lines += _no_better_lines(rule.quality)
+            lines += _no_better_lines(model, rule, rule.quality)
     if rule.certificate is not None:
         lines += _certificate_lines(rule.certificate, brief)
     elif rule.name == GROUPS and model.certificate is not None:
@@ -84,7 +114,12 @@ def evaluation_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
     lines += _quality_lines(quality, model.target)
     for column in quality.slices:
         lines += ["", *slice_table(quality, column, model.target)]
-    if rule.certificate is not None:
+    if model.predictor.situations and quality.situations:
+        description = describe("", 0, model)
+        lines += ["", *measured_table(description, quality.situations)]
+        if statuses := status_lines(description):
+            lines += ["", *statuses]
+    elif rule.certificate is not None:
         lines += ["", _claim(rule.certificate)]
     if quality.warnings:
         lines += ["", *(f"Warning: {warning}" for warning in quality.warnings)]
@@ -92,13 +127,24 @@ def evaluation_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
 
 
 def tally_lines(tally: "Tally") -> list[str]:
-    """Say which categories in a scored file were unknown, and how much of it was rejected."""
+    """Say which categories in a scored file were unknown, and how much of it was rejected.
+
+    If the rows have situations, say how many were in each.
+    """
     lines = []
     for column, count in tally.unknown.most_common(_LISTED_COLUMNS):
         examples = [f"{quoted(text)} (row {row:,})" for text, row in tally.examples[column].items()]
         lines.append(
             f"{column!r} has a category that the model does not know in {count:,} of the rows, "
             f"such as {', '.join(examples)}."
+        )
+    if tally.situations:
+        counts = ", ".join(f"{count:,} {name}" for name, count in tally.situations.most_common())
+        lines.append(f"Situations: {counts}.")
+    if tally.reasons[UNCERTIFIED]:
+        lines.append(
+            "No certificate covers the situation of the uncertified rows. To have them answered, "
+            "certify the model on labelled rows of that situation too."
         )
     rejected = tally.reasons.total()
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.reasons.most_common())
@@ -122,6 +168,8 @@ def _heading(model: Model, rule: Rule, quality: Quality) -> str:
         column = shlex.quote(grouped_by or "COLUMN")
         return f"With one answer for each group (--per {column}), from {quality.rows:,} groups:"
     source = _SOURCES[quality.source]
+    if model.predictor.situations:
+        return f"In full for the situation {rule.name!r}, from {quality.rows:,} {source}:"
     return f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"
 
 
@@ -172,7 +220,7 @@ def _cascade_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
     ]
 
 
-def _no_better_lines(quality: Quality) -> list[str]:
+def _no_better_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
     """Warn if the range of the error, or of the cost if any, reaches a constant answer's."""
     if quality.cost is None:
         measure, baseline = "error", quality.baseline
@@ -190,7 +238,8 @@ def _no_better_lines(quality: Quality) -> list[str]:
         advice = "It does tell likelier rows from others, which --max-miss or --cost can use."
     else:
         advice = "The columns may not tell the outcome, or the rows may be too few."
-    return ["", f"Warning: the model is {degree} better than {rival}. {advice}"]
+    scope = f"in the situation {rule.name!r}, " if model.predictor.situations else ""
+    return ["", f"Warning: {scope}the model is {degree} better than {rival}. {advice}"]
 
 
 def _claim(certificate: Certificate) -> str:

@@ -42,7 +42,8 @@ class PredictionMethods(VersionMethods):
         -------
         dict
             The `model`, the `version` that answered, and its `predictions`. Check each one's
-            `rejected`, since the answer to a rejected row is only a guess.
+            `rejected`, since the answer to a rejected row is only a guess. Each has a `situation`
+            too, if the model's training rows had entities or a time.
 
         Examples
         --------

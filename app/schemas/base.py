@@ -8,9 +8,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Json = dict[str, Any]
 
-# These two repeat types of `core`, whose modules import NumPy. A test keeps them the same.
+# These three repeat types of `core`, whose modules import NumPy. A test keeps them the same.
 Label = str | bool | int | float
 TaskName = Literal["classification", "regression"]
+Situation = Literal["new", "later", "known"]
 
 Cell = str | bool | int | float | None  # one value of a row; None is a missing value
 

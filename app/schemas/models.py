@@ -90,6 +90,19 @@ class RuleDescription(ReplyModel):
     reject_rate: float | None = Field(description="Where its dial stands, if a rate set it.")
     quality: Quality | None = Field(description="The figures to expect on new rows or groups.")
     certificate: Certificate | None = Field(description="What has been certified of it.")
+    notes: list[str] = Field(
+        default_factory=list, description="What training did for it, in sentences."
+    )
+
+
+class SituationDescription(ReplyModel):
+    """A situation that a row can be in, and how such a row is decided."""
+
+    rows: str = Field(description="Which rows are in it, in a few words.")
+    rule: str = Field(description="The rule that decides them: its own, or a more cautious one.")
+    uncertified: bool = Field(
+        description="Whether they are all rejected, since only other situations are certified."
+    )
 
 
 class GroupFigures(ReplyModel):
@@ -121,6 +134,10 @@ class ModelDescription(ReplyModel):
     per_group: GroupFigures | None = Field(description="The figures for groups, if it has any.")
     rules: dict[str, RuleDescription] = Field(
         description="Each rule under which it decides, by name."
+    )
+    situations: dict[str, SituationDescription] = Field(
+        default_factory=dict,
+        description="Only if its predictions have a `situation`: each one, most cautious first.",
     )
     example: dict[str, Cell] = Field(description="A typical row.")
 

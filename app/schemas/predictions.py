@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from demur.app.schemas.base import Cell, Figure, Label, ReplyModel
+from demur.app.schemas.base import Cell, Figure, Label, ReplyModel, Situation
 
 Samples = list[float | None]  # one channel of a signal
 Row = dict[str, Cell | Samples | list[Samples]] | list[Cell] | list[Samples]
@@ -89,8 +89,11 @@ class Prediction(ReplyModel):
     conf: Figure = Field(description="CONF, the inverse of that variance.")
     winner: str = Field(description="The ensemble that answered.")
     rejected: bool = Field(description="Whether the row should go to a person.")
-    reason: Literal["low_conf", "ambiguous", "unfamiliar", "ultimate"] | None = Field(
-        description="Why it was rejected, or `ultimate` if the ultimate ensemble answered."
+    reason: Literal["low_conf", "ambiguous", "unfamiliar", "uncertified", "ultimate"] | None = (
+        Field(description="Why it was rejected, or `ultimate` if the ultimate ensemble answered.")
+    )
+    situation: Situation | None = Field(
+        default=None, description="For a row, if the model's training rows had entities or a time."
     )
     group: Cell = Field(default=None, description="For a group: its name.")
     rows: int | None = Field(default=None, description="For a group: how many rows it has.")

@@ -63,6 +63,9 @@ class Quality(ReplyModel):
     slices: dict[str, dict[str, "Quality"]] = Field(
         description="The same figures by column and value, if they were asked for."
     )
+    situations: dict[str, "Quality"] = Field(
+        default_factory=dict, description="The same figures by situation, for evaluated rows."
+    )
 
 
 class Certificate(ReplyModel):

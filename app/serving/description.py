@@ -13,10 +13,12 @@ from demur.app.schemas.models import (
     InputSchema,
     ModelDescription,
     RuleDescription,
+    SituationDescription,
 )
 from demur.core.data.schema import Schema
 from demur.core.deciding.rule import GROUPS, Rule
 from demur.core.model import Model
+from demur.core.router import deciding_rule
 
 
 def describe(name: str, number: int, model: Model) -> ModelDescription:
@@ -26,7 +28,7 @@ def describe(name: str, number: int, model: Model) -> ModelDescription:
     dependence = Dependence(
         **asdict(model.dependence), summary=model.dependence.sentences(model.schema)
     )
-    return ModelDescription(
+    description = ModelDescription(
         model=name,
         version=number,
         task=model.target.task,
@@ -46,6 +48,37 @@ def describe(name: str, number: int, model: Model) -> ModelDescription:
         rules=rules,
         example=model.schema.example(),
     )
+    if model.has_situations:
+        description.situations = describe_situations(model)
+    return description
+
+
+def describe_situations(model: Model) -> dict[str, SituationDescription]:
+    """Describe each situation that a row can be in, by name and the most cautious first."""
+    descriptions = {}
+    for situation, rows in _rows_by_situation(model).items():
+        rule_name, may_accept = deciding_rule(model.rules, situation)
+        descriptions[situation] = SituationDescription(
+            rows=rows, rule=rule_name, uncertified=not may_accept
+        )
+    return descriptions
+
+
+def _rows_by_situation(model: Model) -> dict[str, str]:
+    """Say in a few words which rows are in each situation, the most cautious first."""
+    situations, dependence = model.predictor.situations, model.dependence
+    if situations is None:
+        return {model.row_rule.name: "any row"}
+    new = f"a new {dependence.grouped_by!r}"
+    known = f"a known {dependence.grouped_by!r}"
+    if situations.time_column is None:
+        return {"new": new, "known": known}
+    last_time = dependence.last_time(model.schema)
+    after = f"{dependence.time!r} after {last_time}"
+    within = f"{dependence.time!r} up to {last_time}"
+    if not situations.entity_columns:
+        return {"later": after, "known": within}
+    return {"new": new, "later": f"{known}, {after}", "known": f"{known}, {within}"}
 
 
 def signal_layout(schema: Schema) -> dict[str, Any]:
@@ -94,8 +127,10 @@ def _describe_ensembles(model: Model) -> list[EnsembleDescription]:
 
 
 def _describe_rules(model: Model) -> dict[str, RuleDescription]:
-    """Describe each rule, by name. That for groups comes last, in whatever order it was stored."""
-    rules = sorted(model.rules.values(), key=lambda rule: rule.name == GROUPS)
+    """Describe each rule, by name. The most cautious comes first, and that for groups last."""
+    rules = model.row_rules
+    if GROUPS in model.rules:
+        rules.append(model.per_group)
     return {rule.name: _describe_rule(rule) for rule in rules}
 
 
@@ -113,6 +148,7 @@ def _describe_rule(rule: Rule) -> RuleDescription:
         reject_rate=rule.reject_rate,
         quality=quality,
         certificate=certificate,
+        notes=list(rule.notes),
     )
 
 

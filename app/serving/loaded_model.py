@@ -54,12 +54,15 @@ class LoadedModel:
             model.histograms.count(model.schema, np.empty((0, self.columns)))
 
     def _seconds_per_row(self) -> float:
-        """Time the local ensembles on copies of an example row."""
+        """Time each rule's local ensembles on copies of an example row. Return the slowest."""
         example = encode(self.model.schema, [self.model.schema.example()])
         rows = Rows(np.repeat(example.cells, _TIMED_ROWS, axis=0))
-        start = time.thread_time()
-        self.model.scorer.local(rows)
-        return max(time.thread_time() - start, _SHORTEST_TIME) / len(rows)
+        slowest = _SHORTEST_TIME
+        for scorer in self.model.scorers.values():
+            start = time.thread_time()
+            scorer.local(rows)
+            slowest = max(slowest, time.thread_time() - start)
+        return slowest / len(rows)
 
     def promises(self, rule_name: str) -> Promises:
         """Return what the rule of this name promises. That is worked out on first use."""

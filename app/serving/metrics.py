@@ -15,7 +15,7 @@ from demur.app.schemas.monitor import MonitorReport
 from demur.core.arrays import Ints
 from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
-from demur.core.tasks.decision import REASONS, Decision
+from demur.core.tasks.decision import REASONS, UNCERTIFIED, Decision
 
 _REGISTRY = prometheus.CollectorRegistry()
 _VERSION_LABELS = ["model", "version"]
@@ -83,10 +83,13 @@ class ModelMetrics:
         self._wins = {
             rank: _WINS.labels(name, number, winner) for rank, winner in enumerate(winners)
         }
+        never_counted = [None, "ultimate"]
+        if not model.has_situations:
+            never_counted.append(UNCERTIFIED)
         self._rejections = {
             position: _REJECTIONS.labels(name, number, reason)
             for position, reason in enumerate(REASONS)
-            if reason not in (None, "ultimate")
+            if reason not in never_counted
         }
 
     def count(self, decision: Decision) -> None:

@@ -25,6 +25,9 @@ Json = dict[str, Any]
 def predictions(model: Model, decision: Decision, span: slice | Ints) -> list[Json]:
     """Return a JSON object for each of the decision's rows, or groups, that `span` selects."""
     items = _RENDERERS[model.target.task](model.target, decision, span)
+    if decision.situation is not None:
+        for item, situation in zip(items, decision.situation[span].tolist(), strict=True):
+            item["situation"] = situation
     if decision.rule == GROUPS:
         positions = np.arange(len(decision))[span].tolist()
         for item, position in zip(items, positions, strict=True):
@@ -99,9 +102,12 @@ def add_unfamiliar_columns(model: Model, cells: Floats, item: Json) -> None:
 
 
 def explain(model: Model, rows: Rows, scored: Scored, items: list[Json]) -> None:
-    """Add each ensemble's answer to `items`, which are the predictions for `rows`."""
-    rule = model.rule_named(scored.decision.rule)
-    limits = {name: limits_of(model, name, rule) for name in rule.policy.order}
+    """Add each ensemble's answer to `items`, which are the predictions for `rows`.
+
+    The thresholds are those of the rule that decided the row.
+    """
+    rule_names = scored.rule_names()
+    limits = {name: _limits(model.rule_named(name), model.target) for name in set(rule_names)}
     answers = scored.answers.take(scored.span)
     # Each of these lists is indexed by the row, and then by the ensemble's rank.
     means = answers.means.tolist()
@@ -116,20 +122,22 @@ def explain(model: Model, rows: Rows, scored: Scored, items: list[Json]) -> None
                 **_answer_of_ensemble(model.target, means[row][rank], statuses[row][rank]),
                 "variance": variances[row][rank],
                 "conf": confs[row][rank],
-                **limits[name],
+                **ensemble_limits,
                 "accepted": accepted[row][rank],
                 "status": statuses[row][rank],
             }
-            for rank, name in enumerate(rule.policy.order)
+            for rank, (name, ensemble_limits) in enumerate(limits[rule_names[row]].items())
         ]
         add_unfamiliar_columns(model, rows.cells[row], item)
 
 
-def limits_of(model: Model, name: str, rule: Rule | None = None) -> dict[str, float]:
-    """Return the CONF and top probability that an ensemble needs, by default for single rows."""
-    policy = rule.policy if rule else model.policy
-    threshold, floor = policy.limits(name, model.target)
-    return {"threshold": threshold, "floor": floor}
+def _limits(rule: Rule, target: Target) -> dict[str, Json]:
+    """Return the CONF and the top probability that each ensemble needs, by name in rank order."""
+    limits = {}
+    for name in rule.policy.order:
+        threshold, floor = rule.policy.limits(name, target)
+        limits[name] = {"threshold": threshold, "floor": floor}
+    return limits
 
 
 def _statuses(answers: Answers) -> Array:

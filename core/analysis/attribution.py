@@ -67,7 +67,8 @@ class _Trials:
     """Scores altered copies of one row, and tells how far its answer falls.
 
     The answer is the value, or the probability of the row's label. The ensembles that gave it are
-    held fixed, so that a change of winner is not taken for a column's effect.
+    held fixed, and so is the row's rule, so that a change of either is not taken for a column's
+    effect.
     """
 
     def __init__(self, model: Model, row: Rows, decision: Decision, position: int) -> None:
@@ -76,6 +77,8 @@ class _Trials:
         self._output = decision.label_index[position]
         self._ranks = np.flatnonzero(decision.shares[position])
         self._shares = decision.shares[position, self._ranks]
+        rule_name = decision.rule_names()[position]
+        self._scorer = model.scorers.get(rule_name, model.scorer)  # groups have none of their own
         order = model.policy.order
         if len(self._ranks) == 1 and order[self._ranks[0]] in model.policy.early:
             # An early ensemble only stands in for the committee, so that is weighed.
@@ -112,7 +115,7 @@ class _Trials:
 
     def _answers(self, rows: Rows) -> Floats:
         """Return the answer to each of the rows, by the ensembles that answered the original."""
-        means = self._model.scorer.local(rows).means
+        means = self._scorer.local(rows).means
         return np.asarray(means[:, self._ranks, self._output] @ self._shares)
 
 

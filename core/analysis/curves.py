@@ -47,6 +47,8 @@ def risk_coverage(
 
     By default the rows are the model's own reference. The labels of any others never choose a
     threshold. Raises `OptionError` if there are no rows of either kind.
+
+    The curve is that of the most cautious situation. For another, pass `model.under(name)`.
     """
     order = model.policy.order
     setting_rows = model.row_rule.reference

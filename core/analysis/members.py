@@ -55,7 +55,8 @@ def extrapolate(fitted: Any, X: Any = None, y: Any = None, name: str = "") -> Ex
     ----------
     fitted : fitted demur estimator or Model
     X, y : optional
-        Fresh rows and their labels. By default the out-of-bag answers are used.
+        Fresh rows and their labels, each answered as its situation asks. By default the out-of-bag
+        answers of the most cautious situation are used, and `model.under(name)` picks another.
     name : str, optional
         The ensemble. By default it is the first in rank, or the committee of a cascade.
     """

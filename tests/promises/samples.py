@@ -49,3 +49,14 @@ def rare(rows, seed=0):
     X = rng.normal(size=(rows, 3))
     chance = 1 / (1 + np.exp(3.6 - 1.6 * X[:, 0] - 0.5 * X[:, 1]))
     return X, np.where(rng.random(rows) < chance, "bad", "good"), chance
+
+
+def panel(weeks=range(40), shops=range(30), seed=0):
+    """Return the shops' weekly rows and their sales. Each shop has a lasting level of its own."""
+    rng = np.random.default_rng(seed)
+    week, shop = (grid.ravel() for grid in np.meshgrid(weeks, shops, indexing="ij"))
+    X = pd.DataFrame(rng.normal(size=(len(week), 2)).round(3), columns=["price", "ads"])
+    X["shop"] = [f"S{number:02d}" for number in shop]
+    X["date"] = (np.datetime64("2024-01-01") + 7 * week).astype(str)
+    levels = np.random.default_rng(99).normal(0, 2, 100)
+    return X, 20 - 3 * X.price + X.ads + levels[shop] + rng.normal(0, 0.5, len(X))

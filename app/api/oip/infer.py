@@ -54,6 +54,8 @@ def output_types(model: Model, queued: bool, unknown: bool, logged: bool) -> dic
     The flags add the outputs of the review queue, of unknown categories and of the decision log.
     """
     types = _TASK_OUTPUTS[model.target.task] | _SHARED_OUTPUTS
+    if model.has_situations:
+        types["situation"] = "BYTES"
     if queued:
         types |= _REVIEW_OUTPUTS
     if logged:
@@ -135,6 +137,7 @@ def _requested_outputs(
     )
     if pooled:
         available |= _GROUP_OUTPUTS
+        available.pop("situation", None)  # a group's rows may be in several
     if not named:
         return dict.fromkeys(available, bool(all_binary))
     outputs = {}

@@ -2,6 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from demur.app.cli.situation_output import (
+    expected_table,
+    false_alarm_sentences,
+    note_lines,
+    status_lines,
+)
 from demur.app.cli.terminal import say, table
 from demur.app.formatting import certified, change_in_full, error_style, percent, span
 from demur.app.schemas.base import TaskName
@@ -35,7 +41,11 @@ def print_history(events: Sequence[Event]) -> None:
 
 def print_model(model: ModelDescription) -> None:
     """Print what each of a version's rules expects and certifies, and a table of its ensembles."""
-    for rule in model.rules.values():
+    rules = list(model.rules.values())
+    if len(model.situations) > 1:
+        _print_situations(model)
+        rules = [rule for rule in rules if rule.name == GROUPS]
+    for rule in rules:
         if rule.name == GROUPS:
             heading = f"With one decision for each {model.grouped_by or 'group'}:"
         else:
@@ -43,7 +53,15 @@ def print_model(model: ModelDescription) -> None:
         say([f"{heading} expected {_expectation(rule.quality, model.task)}"])
         if rule.certificate:
             say(_certificate_lines(rule.certificate, rule.name))
+    if len(model.situations) > 1:
+        say([f"The ensembles in the situation {next(iter(model.situations))!r}:"])
     _print_ensembles(model)
+
+
+def _print_situations(model: ModelDescription) -> None:
+    """Print what is expected and certified in each situation, and what training did for it."""
+    say([f"{model.model}@{model.version}: {model.policy.strategy}, expected in each situation:"])
+    say([*expected_table(model), *status_lines(model), *note_lines(model)])
 
 
 def _expectation(quality: Quality | None, task: TaskName) -> str:
@@ -62,10 +80,7 @@ def _certificate_lines(certificate: Certificate, rule_name: str) -> Iterator[str
     """Yield what a rule's certificate promises, and the false alarms that each class costs."""
     promise = certified(certificate.max_error, certificate.max_miss, certificate.confidence)
     yield f"{promise} Here a group counts as one row." if rule_name == GROUPS else promise
-    quality = certificate.quality
-    for label in certificate.max_miss:
-        alarms = quality.classes[label].false_alarms
-        yield f"The target for {label!r} costs {alarms:,} false alarms in {quality.rows:,} rows."
+    yield from false_alarm_sentences(certificate)
 
 
 def _print_ensembles(model: ModelDescription) -> None:
@@ -85,7 +100,7 @@ def print_change(model: ModelDescription, base: str, activate: bool) -> None:
     if isinstance(model, AddedEnsemble):
         _print_addition(model)
     if isinstance(model, ChangedModel):
-        say(_voided_line(rule_name) for rule_name in model.voided_rules)
+        say(_voided_line(model, rule_name) for rule_name in model.voided_rules)
     version = f"{model.model}@{model.version}"
     if activate and not base.isdecimal():
         say([f"{version} is now {base}."])
@@ -103,9 +118,13 @@ def _print_addition(model: AddedEnsemble) -> None:
     say(f"Note: {note}" for note in model.notes)
 
 
-def _voided_line(rule_name: str) -> str:
+def _voided_line(model: ModelDescription, rule_name: str) -> str:
     """Say that a change has cost a rule its certificate."""
-    scope = " for groups" if rule_name == GROUPS else ""
+    scope = ""
+    if rule_name == GROUPS:
+        scope = " for groups"
+    elif len(model.situations) > 1:
+        scope = f" for the situation {rule_name!r}"
     return f"This version has no certificate{scope}: the change voided it. Calibrate it again."
 
 
