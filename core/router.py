@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Array, Ints
 from demur.core.data.rows import Rows
 from demur.core.deciding.answers import Answers
-from demur.core.deciding.rule import Rule, row_rule_of
+from demur.core.deciding.rule import Rule, row_rule_of, row_rules_of
 from demur.core.deciding.situations import SITUATIONS
 from demur.core.ensembles.base import AskRemote
 from demur.core.predictor import Predictor
@@ -38,6 +38,13 @@ def deciding_rule(rules: Mapping[str, Rule], situation: str) -> tuple[str, bool]
     if certified:
         return certified[0], True
     return nearest_first[0], not any(rules[name].certificate for name in available)
+
+
+def rules_in_use(rules: Mapping[str, Rule]) -> list[Rule]:
+    """Return the rules that may accept their own situation's rows, the most cautious first."""
+    return [
+        rule for rule in row_rules_of(rules) if deciding_rule(rules, rule.name) == (rule.name, True)
+    ]
 
 
 class Router:

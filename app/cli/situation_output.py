@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 from demur.app.cli.terminal import aligned
 from demur.app.formatting import NOTHING, certified, error_style, percent, span
-from demur.app.schemas.models import ModelDescription
-from demur.app.schemas.quality import Certificate, Quality
 
 if TYPE_CHECKING:
+    from demur.app.schemas.models import ModelDescription
+    from demur.app.schemas.quality import Certificate, Quality
     from demur.core.deciding.quality import Quality as MeasuredQuality
 
 _SOURCES = {"out_of_bag": "rows out of bag", "backtest": "forecasts", "rows": "given rows"}
 
 
-def expected_table(model: ModelDescription) -> list[str]:
+def expected_table(model: "ModelDescription") -> list[str]:
     """List each situation's rows, what is expected of them, and where those figures come from."""
     error = error_style(model.task)
     rows = [["situation", "its rows", "reject rate", "", f"accepted {error.name}", "", "from"]]
@@ -36,7 +36,9 @@ def expected_table(model: ModelDescription) -> list[str]:
     return aligned(rows, "<<><><<")
 
 
-def measured_table(model: ModelDescription, measured: Mapping[str, "MeasuredQuality"]) -> list[str]:
+def measured_table(
+    model: "ModelDescription", measured: Mapping[str, "MeasuredQuality"]
+) -> list[str]:
     """List the figures that were `measured` in each situation, each beside the expected one."""
     error = error_style(model.task)
     header = ["situation", "rows", "reject rate", "", "expected"]
@@ -73,7 +75,7 @@ def _error_cells(quality: "Quality | MeasuredQuality", task: str) -> tuple[str, 
     return error.show(quality.accepted_error), error.span(quality.ranges.get("accepted_error"))
 
 
-def status_lines(model: ModelDescription) -> list[str]:
+def status_lines(model: "ModelDescription") -> list[str]:
     """Say which situations are certified, decided under another's rule, or rejected whole."""
     lines = []
     for name, situation in model.situations.items():
@@ -99,7 +101,7 @@ def status_lines(model: ModelDescription) -> list[str]:
     return lines
 
 
-def false_alarm_sentences(certificate: Certificate) -> list[str]:
+def false_alarm_sentences(certificate: "Certificate") -> list[str]:
     """Return a sentence on the false alarms that each of a certificate's class limits costs."""
     quality = certificate.quality
     return [
@@ -109,7 +111,7 @@ def false_alarm_sentences(certificate: Certificate) -> list[str]:
     ]
 
 
-def note_lines(model: ModelDescription) -> list[str]:
+def note_lines(model: "ModelDescription") -> list[str]:
     """Say what training did for each situation whose rows are decided under its own rule."""
     return [
         f"{name}: {' '.join(model.rules[name].notes)}"

@@ -17,17 +17,18 @@ from demur.app.cli.quality_tables import (
 from demur.app.cli.situation_output import expected_table, measured_table, note_lines, status_lines
 from demur.app.cli.terminal import progress_bar, say
 from demur.app.formatting import certified, percent
-from demur.app.serving.rendering import describe
 from demur.core.data.cells import quoted
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.rule import GROUPS, Rule
 from demur.core.model import Model
+from demur.core.router import rules_in_use
 from demur.core.tasks import Target
 from demur.core.tasks.decision import UNCERTIFIED
 
 if TYPE_CHECKING:
     from demur.app.batch.scoring import Tally
+    from demur.app.schemas.models import ModelDescription
     from demur.core.datasets.training_set import TrainingSet
     from demur.core.training.plan import Plan
 
@@ -64,7 +65,7 @@ def print_summary(model: Model) -> None:
 
 def _situation_lines(model: Model) -> list[str]:
     """Describe each situation briefly, and in full the most cautious one that accepts rows."""
-    description = describe("", 0, model)
+    description = _description(model)
     lines = [
         "",
         "A new row's own cells say which situation it is in. Expected in each, with 95% ranges:",
@@ -74,16 +75,19 @@ def _situation_lines(model: Model) -> list[str]:
         *status_lines(description),
         *note_lines(description),
     ]
-    in_use = [
-        model.rules[name]
-        for name, situation in description.situations.items()
-        if situation.rule == name and not situation.uncertified
-    ]
+    in_use = rules_in_use(model.rules)
     lines += rule_lines(model.under(in_use[0].name), in_use[0])
     for rule in in_use[1:]:
         if rule.quality is not None:
             lines += _no_better_lines(model, rule, rule.quality)
     return lines
+
+
+def _description(model: Model) -> "ModelDescription":
+    """Describe a model that has no name or version, as the service would."""
+    from demur.app.serving.description import describe  # `demur predict` need not load pydantic
+
+    return describe("", 0, model)
 
 
 def rule_lines(model: Model, rule: Rule) -> list[str]:
@@ -115,7 +119,7 @@ def evaluation_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
     for column in quality.slices:
         lines += ["", *slice_table(quality, column, model.target)]
     if model.predictor.situations and quality.situations:
-        description = describe("", 0, model)
+        description = _description(model)
         lines += ["", *measured_table(description, quality.situations)]
         if statuses := status_lines(description):
             lines += ["", *statuses]

@@ -13,6 +13,8 @@ from demur.app.registry.names import split_reference, version_number
 from demur.app.registry.versions import Edit
 from demur.app.schemas.versions import History
 from demur.core.analysis.curves import RiskPoint, risk_coverage
+from demur.core.deciding.rule import Rule, Rules
+from demur.core.deciding.situations import SITUATIONS
 from demur.core.model import Model
 
 router = page_router()
@@ -21,21 +23,25 @@ _USUAL_LAST_PERCENT = 60  # leaves most of the slider to the rates that are of u
 _PERCENT_BEYOND_DIAL = 10  # so that a dial which stands high can still be turned up
 _HIGHEST_PERCENT = 99  # a reject rate must be under 1
 
-# A model never changes, so its curve is computed once and lasts as long as it stays loaded.
-_points_by_model: WeakKeyDictionary[Model, list[RiskPoint]] = WeakKeyDictionary()
+# A model never changes, so each rule's curve is computed once and lasts while it stays loaded.
+_points_by_model: WeakKeyDictionary[Model, dict[str, list[RiskPoint]]] = WeakKeyDictionary()
 
 
 @router.get("/models/{model}/dial")
-def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
-    """Show the curve with its slider at the present rate, if the version has answers to draw."""
-    rule = loaded.model.row_rule
+def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep, situation: str = "") -> Response:
+    """Show the curve with its slider at the present rate, if the version has answers to draw.
+
+    The curve is for the rule of `situation`, or for the most cautious if the model has no such.
+    """
+    row_rules: Rules = {rule.name: rule for rule in loaded.model.row_rules}
+    rule = row_rules.get(situation, loaded.model.row_rule)
     curve = None
     start_percent = 0
     if rule.reference is not None:
         # Measured on the curve's own rows, since the expected quality may come from others.
         quality = loaded.model.predictor.measure(rule, rule.reference.cases(rule.policy.order))
         now = RiskPoint(0, quality.reject_rate, quality.accepted_error)
-        points = _risk_points(loaded.model)
+        points = _risk_points(loaded.model, rule)
         curve = drawing.risk_curve(points, now, error_style(loaded.model.target.task).show)
         rate = now.reject_rate if rule.reject_rate is None else rule.reject_rate
         start_percent = min(round(100 * rate), len(points) - 1)
@@ -43,6 +49,7 @@ def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
         "dial.html",
         model=model,
         loaded=loaded,
+        rule=rule,
         curve=curve,
         stops_for_script=[stop._asdict() for stop in curve.stops] if curve else [],
         start_percent=start_percent,
@@ -53,6 +60,8 @@ def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
 @router.post("/models/{model}/dial")
 def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
     """Make a version with the form's reject rate, and move any alias that the URL names to it."""
+    situation = ctx.text("situation")  # whose curve was shown; the rate is set for all
+    query = f"?situation={situation}" if situation in SITUATIONS else ""
     with ctx.catch_errors():
         rate = ctx.number("percent", "Reject rate") / 100
         _, selector = split_reference(model)
@@ -78,18 +87,19 @@ def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
         if changed.certificate_voided:
             notice += " It has no certificate."
         reference = model if alias else f"{loaded.name}@{changed.version}"
-        return ctx.redirect(f"{HOME}/models/{reference}/dial", notice)
-    return dial_page(ctx, model, loaded)
+        return ctx.redirect(f"{HOME}/models/{reference}/dial{query}", notice)
+    return dial_page(ctx, model, loaded, situation)
 
 
-def _risk_points(model: Model) -> list[RiskPoint]:
-    """Return what the dial would do at each whole percent that the slider offers, from 0 up."""
-    if model not in _points_by_model:
-        beyond_dial = round(100 * (model.reject_rate or 0)) + _PERCENT_BEYOND_DIAL
+def _risk_points(model: Model, rule: Rule) -> list[RiskPoint]:
+    """Return what a rule's dial would do at each whole percent on the slider, from 0 up."""
+    points_by_rule = _points_by_model.setdefault(model, {})
+    if rule.name not in points_by_rule:
+        beyond_dial = round(100 * (rule.reject_rate or 0)) + _PERCENT_BEYOND_DIAL
         last = min(_HIGHEST_PERCENT, max(_USUAL_LAST_PERCENT, beyond_dial))
         rates = [percent / 100 for percent in range(last + 1)]
-        _points_by_model[model] = risk_coverage(model, rates)
-    return _points_by_model[model]
+        points_by_rule[rule.name] = risk_coverage(model.under(rule.name), rates)
+    return points_by_rule[rule.name]
 
 
 def _alias_in(reference: str) -> str | None:

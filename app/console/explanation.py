@@ -9,9 +9,10 @@ from demur.app.schemas.predictions import Prediction, Vote, Weight
 from demur.app.serving import prediction_json
 from demur.app.serving.scored import Scored
 from demur.core.data.rows import Rows
-from demur.core.deciding.policy import CLOSED
+from demur.core.deciding.policy import CLOSED, Policy
 from demur.core.ensembles.base import AskRemote
 from demur.core.model import Model
+from demur.core.tasks.decision import UNCERTIFIED
 
 _NAMED_COLUMNS = 8  # of an unfamiliar row; more would not read as a sentence
 _WHY_ACCEPTED = {
@@ -43,8 +44,9 @@ class Explanation(NamedTuple):
 
 def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> Explanation:
     """Decide one row and explain it as the API does, with sentences added. Nothing is recorded."""
-    answers = model.answers(row, ask)
-    decision = model.decider()(answers)
+    answers, decision = model.decide_answers(model.answers(row, ask))
+    (rule_name,) = decision.rule_names()
+    policy = model.rules[rule_name].policy
     scored = Scored.alone(row, answers, decision)
     items = prediction_json.predictions(model, decision, scored.span)
     prediction_json.add_unknown_categories(model, row, items)
@@ -56,7 +58,7 @@ def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> Explanation:
     for vote, share in zip(votes, decision.shares[0].tolist(), strict=True):
         won = not prediction.rejected and (share > 0 or vote.name == prediction.winner)
         if not won:
-            outcome = _why_passed_over(model, vote, remotes_asked=ask is not None)
+            outcome = _why_passed_over(policy, vote, remotes_asked=ask is not None)
         elif 0 < share < 1:
             outcome = f"{share:.0%} of the blend"
         else:
@@ -64,9 +66,9 @@ def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> Explanation:
         ballots.append(Ballot(vote, vote.threshold >= CLOSED, won, outcome))
 
     if prediction.rejected:
-        why = _why_rejected(model, prediction, votes[model.policy.order.index(model.policy.leader)])
+        why = _why_rejected(model, rule_name, prediction, votes[policy.order.index(policy.leader)])
     else:
-        why = _why_accepted(model, prediction)
+        why = _why_accepted(policy, prediction)
     weights = [Weight(**weight) for weight in prediction_json.weights(model, row, decision, 0)]
     winner = model.ensembles.get(prediction.winner)  # a blend is no ensemble
     return Explanation(prediction, why, ballots, weights, winner is not None and winner.remote)
@@ -91,7 +93,7 @@ def explain_again(model: Model, row: Rows, stored: Prediction) -> Explanation:
     return explanation._replace(prediction=merged, ballots=ballots)
 
 
-def _why_passed_over(model: Model, vote: Vote, remotes_asked: bool) -> str:
+def _why_passed_over(policy: Policy, vote: Vote, remotes_asked: bool) -> str:
     """Say in a few words why an ensemble did not give the answer."""
     if vote.status != "answered":
         return "No reply" if remotes_asked and vote.status == "failed" else "Not asked"
@@ -101,23 +103,29 @@ def _why_passed_over(model: Model, vote: Vote, remotes_asked: bool) -> str:
         return "Takes no rows"
     if vote.conf is None:
         return "Declined"
-    if vote.name in model.policy.early:
+    if vote.name in policy.early:
         return "Passed it on"
     return "Under the floor" if vote.conf >= vote.threshold else "CONF too low"
 
 
-def _why_accepted(model: Model, prediction: Prediction) -> str:
+def _why_accepted(policy: Policy, prediction: Prediction) -> str:
     """Say in a sentence which ensemble answered an accepted row, and why that one."""
     winner = prediction.winner
     if prediction.reason == "ultimate":
         return f"No ensemble accepts the row, so the ultimate one, “{winner}”, answered."
-    if winner in model.policy.early and model.policy.strategy == "cra":
+    if winner in policy.early and policy.strategy == "cra":
         return f"The ensemble “{winner}” answered: it is sure enough to spare the committee."
-    return _WHY_ACCEPTED[model.policy.strategy].format(winner=winner)
+    return _WHY_ACCEPTED[policy.strategy].format(winner=winner)
 
 
-def _why_rejected(model: Model, prediction: Prediction, leader: Vote) -> str:
-    """Say why a row was rejected: by the guard, or else as the leading ensemble saw it."""
+def _why_rejected(model: Model, rule_name: str, prediction: Prediction, leader: Vote) -> str:
+    """Say why a rule rejected a row: for its situation, by the guard, or as the leader saw it."""
+    policy = model.rules[rule_name].policy
+    if prediction.reason == UNCERTIFIED:
+        return (
+            "The model is certified, but not for rows in this situation, so it rejects them "
+            "whatever the ensembles say."
+        )
     if prediction.reason == "unfamiliar":
         why = "The row is unlike the training data, whatever the ensembles say."
         if prediction.unfamiliar_columns:
@@ -133,11 +141,12 @@ def _why_rejected(model: Model, prediction: Prediction, leader: Vote) -> str:
             f"{figure(leader.threshold)}."
         )
     assert leader.probabilities is not None  # only classes can be too close to call
-    weighted = np.array(list(leader.probabilities.values()), np.float64) * model.decider().costs
+    costs = model.decider(rule_name).costs
+    weighted = np.array(list(leader.probabilities.values()), np.float64) * costs
     measure = "top probability"
-    if model.policy.costs or model.policy.class_weights:
+    if policy.costs or policy.class_weights:
         measure += ", weighted by cost,"
     return (
         f"{opening} agree, but its {measure} is {percent(weighted.max() / weighted.sum())}, "
-        f"under the floor of {percent(model.policy.floor)}."
+        f"under the floor of {percent(policy.floor)}."
     )

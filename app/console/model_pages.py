@@ -1,5 +1,6 @@
 """The list of models, and each one's overview, versions and history."""
 
+from statistics import fmean
 from typing import NamedTuple
 
 from fastapi import Response
@@ -16,6 +17,8 @@ from demur.app.serving.compatibility import BreakingChangeError
 from demur.app.serving.description import describe
 from demur.app.serving.loaded_model import LoadedModel
 from demur.core.deciding.policy import CLOSED
+from demur.core.model import Model
+from demur.core.router import deciding_rule
 
 router = page_router()
 
@@ -27,6 +30,7 @@ class _Traffic(NamedTuple):
 
     rows: int
     reject_rate: float | None  # None until there are rows
+    expected_rate: float | None  # None if it is not known
     queue: QueueState | None  # None unless the caller may review
 
 
@@ -47,8 +51,10 @@ def models_page(ctx: SignedIn) -> Response:
     latest_numbers = dict(sorted(cache.versions))  # a name's highest number comes last, and stays
     models = []
     for name, latest_number in latest_numbers.items():
-        traffic = _traffic(ctx, name, cache.aliases.get((name, LIVE), latest_number))
-        models.append(_ListedModel(name, latest_number, cache.ready.get(name), traffic))
+        live = cache.ready.get(name)
+        number = cache.aliases.get((name, LIVE), latest_number)
+        traffic = _traffic(ctx, name, number, live.model if live else None)
+        models.append(_ListedModel(name, latest_number, live, traffic))
     return ctx.render("models.html", models=models)
 
 
@@ -61,19 +67,42 @@ def overview_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response
         model=model,
         loaded=loaded,
         description=describe(loaded.name, loaded.number, loaded.model),
-        traffic=_traffic(ctx, loaded.name, loaded.number),
+        traffic=_traffic(ctx, loaded.name, loaded.number, loaded.model),
         closed_threshold=CLOSED,
     )
 
 
-def _traffic(ctx: PageContext, name: str, number: int) -> _Traffic:
-    """Read a version's counts, and the state of its model's queue, from the registry."""
+def _traffic(ctx: PageContext, name: str, number: int, model: Model | None) -> _Traffic:
+    """Read a version's counts, and the state of its model's queue, from the registry.
+
+    `model` is that version, if it is loaded.
+    """
     database = ctx.service.database
     with database.reading() as connection:
-        periods = tallies.periods(connection, name, number)
-    rows, rejected, _ = tallies.totals(periods)[tallies.REJECTED]
+        periods_by_rule = tallies.periods_by_rule(connection, name, number)
+    rows, rejected, _ = tallies.totals(tallies.merge(periods_by_rule.values()))[tallies.REJECTED]
+    rows_by_rule = {
+        rule_name: tallies.totals(periods)[tallies.REJECTED].rows
+        for rule_name, periods in periods_by_rule.items()
+    }
+    expected_rate = _expected_rate(model, rows_by_rule) if model else None
     queue = QueueState.model_validate(queues.state(database, name)) if ctx.may("review") else None
-    return _Traffic(rows, rejected / rows if rows else None, queue)
+    return _Traffic(rows, rejected / rows if rows else None, expected_rate, queue)
+
+
+def _expected_rate(model: Model, rows_by_rule: dict[str, int]) -> float | None:
+    """Return the reject rate to expect, given how many rows each rule for rows has decided.
+
+    Until there are any, it is that of the most cautious situation.
+    """
+    rules = [rule for rule in model.row_rules if rows_by_rule.get(rule.name)] or [model.row_rule]
+    rates = []
+    for rule in rules:
+        _, may_accept = deciding_rule(model.rules, rule.name)
+        if rule.quality is None:
+            return None
+        rates.append(rule.quality.reject_rate if may_accept else 1.0)
+    return fmean(rates, weights=[rows_by_rule.get(rule.name) or 1 for rule in rules])
 
 
 @router.get("/models/{model}/versions")

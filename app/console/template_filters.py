@@ -16,6 +16,7 @@ _REASONS = {
     "low_conf": "Members disagree",
     "ambiguous": "Too close to call",
     "unfamiliar": "Unfamiliar row",
+    "uncertified": "Uncertified situation",
     "ultimate": "Last resort",
 }
 

@@ -1,6 +1,7 @@
 """The report on how a model does: gather its figures and charts, and fill `page.html`."""
 
 import os
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,19 +9,22 @@ import numpy as np
 from demur.app.formatting import error_style
 from demur.app.report import charts
 from demur.app.report.writing import write_page
+from demur.app.serving.description import describe_situations
 from demur.core.analysis import curves
 from demur.core.analysis.columns import influences
 from demur.core.analysis.members import Extrapolation, extrapolate_from
-from demur.core.arrays import Array
+from demur.core.arrays import Array, Flags
 from demur.core.data.encoding import encode
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.cases import Cases
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
+from demur.core.deciding.situations import SITUATIONS
 from demur.core.deciding.slices import watched_classes
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import InputError
 from demur.core.model import Model
+from demur.core.router import deciding_rule, rules_in_use
 from demur.core.tasks import Classification, Target
 from demur.core.tasks.decision import Decision
 
@@ -68,17 +72,26 @@ def write_report(
     If the model was `trained_on` these rows, the figures come from its stored out-of-bag answers,
     and `X` only shows which columns matter. Otherwise `ask`, `groups` and `by` are as for
     `Model.evaluate`. The two names are only shown in the heading.
+
+    Each situation gets a line, and the charts are for one. It is the most cautious that accepts
+    rows if the model was `trained_on` them, and otherwise the one that most of them are in.
     """
     rows = encode(model.schema, X)
     if not len(rows):
         raise InputError("There are no rows to report on.")
     if trained_on:
-        reference = _out_of_bag(model)
+        charted_rule = rules_in_use(model.rules)[0].name
+        charted_situation: str = charted_rule
+        view = model.under(charted_rule)
+        reference = _out_of_bag(view)
         if by is not None:
             raise InputError("Slices need rows that the model was not trained on.")
         answers = reference.answers(model.policy.order)
         cases = Cases(answers, reference.y, reference.clusters)
-        quality = model.predictor.measure(model.row_rule, cases)
+        quality = view.predictor.measure(view.row_rule, cases)
+        if reference.naive_error is not None:
+            quality = replace(quality, baseline=reference.naive_error)
+        charted_quality = quality
     else:
         if y is None:
             raise InputError(
@@ -86,8 +99,12 @@ def write_report(
             )
         outcomes = model.target.encode(y, len(rows))
         answers = model.answers(rows, ask, n_jobs=-1)
-        reference = Reference.of(model.policy.order, answers, outcomes)
         quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
+        charted_situation, in_situation = _commonest_situation(answers)
+        view = model.under(deciding_rule(model.rules, charted_situation)[0])
+        answers = answers.take(in_situation)
+        reference = Reference.of(model.policy.order, answers, outcomes[in_situation])
+        charted_quality = quality.situations.get(charted_situation, quality)
     write_page(
         path,
         "page.html",
@@ -99,9 +116,20 @@ def write_report(
         quality=quality,
         watched_classes=watched_classes(quality),
         influences=influences(model, rows),
-        more_members=_more_members(model, reference),
-        **_curves(model, reference, answers, quality),
+        situations=describe_situations(model) if model.predictor.situations else {},
+        charted_situation=charted_situation,
+        reference=reference,
+        more_members=_more_members(view, reference),
+        **_curves(view, reference, answers, charted_quality),
     )
+
+
+def _commonest_situation(answers: Answers) -> tuple[str, Flags]:
+    """Return the situation that most of the answered rows are in, and a mask of those rows."""
+    if answers.situations is None:
+        return "known", np.ones(len(answers.unfamiliar), np.bool_)
+    commonest = int(np.bincount(answers.situations).argmax())
+    return SITUATIONS[commonest], answers.situations == commonest
 
 
 def _out_of_bag(model: Model) -> Reference:

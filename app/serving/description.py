@@ -69,8 +69,13 @@ def _rows_by_situation(model: Model) -> dict[str, str]:
     situations, dependence = model.predictor.situations, model.dependence
     if situations is None:
         return {model.row_rule.name: "any row"}
-    new = f"a new {dependence.grouped_by!r}"
-    known = f"a known {dependence.grouped_by!r}"
+    entity = repr(dependence.grouped_by)
+    if dependence.runs:
+        entity = "entity"
+    elif dependence.grouped_by in model.schema.stems:
+        entity = f"stem of {entity}"
+    new = f"a new {entity}"
+    known = f"a known {entity}"
     if situations.time_column is None:
         return {"new": new, "known": known}
     last_time = dependence.last_time(model.schema)

@@ -1,6 +1,7 @@
 """Every interface names a row's situation, and shows what is promised in it."""
 
 import io
+import json
 import re
 from dataclasses import replace
 
@@ -11,14 +12,17 @@ import pytest
 from demur import load
 from demur.app.cli.admin.model_output import print_model
 from demur.app.cli.summary import print_summary
+from demur.app.formatting import figure
+from demur.app.report import write_report
 from demur.app.schemas.models import ModelDescription
 from demur.app.schemas.predictions import Predictions
-from demur.app.serving.rendering import describe
+from demur.app.serving.description import describe
 from demur.core.analysis.attribution import weigh
 from demur.core.data.encoding import encode
 from tests.cli.conftest import demur  # noqa: F401
 from tests.monitoring.test_situations import orders
 from tests.promises.samples import panel, small
+from tests.review.test_console import field, post, sign_in, words
 from tests.samples import loans, records
 from tests.servers import upload
 from tests.service.test_schemas import conforming
@@ -185,3 +189,53 @@ def test_a_situation_under_a_more_cautious_certificate_is_announced(half_certifi
     text = capsys.readouterr().out
     assert "known: Its rows are decided under the certified rule for 'later'." in text
     assert line_of("known", text).endswith("the rule for 'later'")
+
+
+def test_the_console_shows_each_situation(shops, sales_model):
+    sign_in(shops)
+    predict(shops, rows=ROWS[:1])
+    overview = words(shops.get("/console/models/sales"))
+    assert "new Rows with a new 'shop'. Nothing that was learned" in overview
+    assert f"Expected {sales_model.rules['known'].quality.reject_rate:.1%}" in overview
+    for row, name in zip(ROWS, SITUATIONS, strict=True):
+        page = post(shops, "/console/models/sales/try", cells=json.dumps(list(row.values())))
+        assert f"Its situation is “{name}”" in words(page)
+        (served,) = predict(shops, rows=[row], explain=True)
+        assert f"Threshold Outcome {served.ensembles[0].name}" in words(page)
+        assert f"{figure(served.lower)} to {figure(served.upper)}" in words(page)
+
+
+def test_the_dial_page_draws_the_situation_that_is_chosen(shops):
+    sign_in(shops)
+    url = "/console/models/sales/dial"
+    assert "For rows of new entities" in words(shops.get(url, params={"situation": "odd"}))
+    page = shops.get(url, params={"situation": "known"})
+    applied = post(shops, url, percent="35", situation="known", digest=field(page, "digest"))
+    assert "For rows like the training rows" in words(applied)
+    quality = shops.get("/v1/models/sales").json()["rules"]["known"]["quality"]
+    stop = re.search(r'\{[^{]*"dial": 0.35,[^}]*', page.text)[0]
+    assert f'"error": "{figure(quality["accepted_error"])}"' in stop
+
+
+def test_the_console_says_why_a_row_is_uncertified(client, half_certified):
+    upload(client, "orders", half_certified)
+    client.put("/v1/admin/models/orders/queue", json={"enabled": True}).raise_for_status()
+    (prediction,) = predict(client, "orders", [{"a": 1, "b": 1, "c": 0, "date": "2025-01-01"}])
+    sign_in(client)
+    overview = words(client.get("/console/models/orders"))
+    assert "all rejected as uncertified" in overview and "Expected 100.0%" in overview
+    assert "Uncertified situation" in words(client.get("/console/models/orders/queue"))
+    review = words(client.get(f"/console/reviews/{prediction.review_id}"))
+    assert "not for rows in this situation" in review and "Its situation is “later”" in review
+
+
+@pytest.mark.parametrize(("trained_on", "charted"), [(True, "new"), (False, "later")])
+def test_the_report_lists_them_and_charts_one(tmp_path, sales_model, trained_on, charted):
+    X, y = panel(range(38, 48), range(20, 33), seed=1)
+    write_report(tmp_path / "report.html", sales_model, X, y, trained_on)
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert f"below are for “{charted}”" in text
+    for name, measured in sales_model.evaluate(X, y).situations.items():
+        (line,) = re.findall(f"<tr><th>{name}</th>.*?</tr>", text, re.DOTALL)
+        assert figure(sales_model.rules[name].quality.accepted_error) in line
+        assert trained_on or figure(measured.accepted_error) in line

@@ -25,6 +25,7 @@ from demur.app.schemas.predictions import PredictionQuery, Predictions
 from demur.app.schemas.reviews import QueueState, Review, ReviewPage
 from demur.app.schemas.versions import History
 from demur.core.deciding import policy as core_policy
+from demur.core.deciding.situations import Situation
 from demur.core.errors import DemurError
 from demur.core.records import to_bytes
 from demur.core.tasks import target
@@ -187,6 +188,7 @@ def test_the_document_describes_every_reply_and_every_field(client):
 
 def test_the_types_that_are_repeated_to_spare_numpy_are_the_same():
     assert (base.Label, base.TaskName) == (target.Label, target.TaskName)
+    assert base.Situation == Situation
     assert (policy.Strategy, keys.Scope) == (core_policy.Strategy, stored_keys.Scope)
     assert list(policy.Policy.model_fields) == [field.name for field in fields(core_policy.Policy)]
     query = {name: field.default for name, field in PredictionQuery.model_fields.items()}
