@@ -15,8 +15,9 @@ import numpy as np
 from benchmarks.protocol import data_folder, print_row, read
 from demur.core.analysis.drift import measure_drift
 from demur.core.data.groups import hold_out
-from demur.core.data.schema import NUMBER
+from demur.core.data.kinds import NUMBER
 from demur.core.datasets.training_set import training_set
+from demur.core.tasks import Classification, Regression
 from demur.core.training.histograms import fit_histograms
 
 FOLDERS = ("tabular", "extreme", "regression", "business", "dependent")
@@ -36,7 +37,7 @@ def trial(data, rng):
     once = data.cells[held][order[:ROWS]]
     repeated = once if len(once) == ROWS else once[rng.integers(len(once), size=ROWS)]
     spreads = np.nanstd(data.cells[:, reference.columns], axis=0)
-    numbers = np.flatnonzero((schema.kinds[reference.columns] == NUMBER) & (spreads > 0))
+    numbers = np.flatnonzero((schema.kinds[reference.columns] == NUMBER.code) & (spreads > 0))
     named = np.nan
     if len(numbers):
         k, shifted = rng.choice(numbers), repeated.copy()
@@ -51,7 +52,8 @@ def main():
     print_row("table", "rows", "columns", "quiet", "quiet with repeats", "shift named")
     for path in (path for name in FOLDERS for path in sorted(data_folder().glob(f"{name}/*.csv"))):
         X, y = read(path, 20_000)
-        data = training_set(X, y, regression=y.dtype.kind in "fi" and len(np.unique(y)) > 8)
+        is_amount = y.dtype.kind in "fi" and len(np.unique(y)) > 8
+        data = training_set(X, y, task=Regression if is_amount else Classification)
         if fit_histograms(data) is None:
             continue
         rng = np.random.default_rng(0)

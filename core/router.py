@@ -8,7 +8,7 @@ import numpy as np
 from demur.core.arrays import Array, Ints
 from demur.core.data.rows import Rows
 from demur.core.deciding.answers import Answers
-from demur.core.deciding.rule import Rule, row_rule_of
+from demur.core.deciding.rule import Rule, row_rule_of, row_rules_of
 from demur.core.deciding.situations import SITUATIONS
 from demur.core.ensembles.base import AskRemote
 from demur.core.predictor import Predictor
@@ -40,6 +40,13 @@ def deciding_rule(rules: Mapping[str, Rule], situation: str) -> tuple[str, bool]
     return nearest_first[0], not any(rules[name].certificate for name in available)
 
 
+def rules_in_use(rules: Mapping[str, Rule]) -> list[Rule]:
+    """Return the rules that may accept their own situation's rows, the most cautious first."""
+    return [
+        rule for rule in row_rules_of(rules) if deciding_rule(rules, rule.name) == (rule.name, True)
+    ]
+
+
 class Router:
     """Scores and decides the rows of a model whose training rows were tied.
 
@@ -56,6 +63,11 @@ class Router:
         self._scorers = {SITUATIONS.index(row_rule_of(rules).name): cautious}
         for code in {*self._rule_codes.tolist()} - self._scorers.keys():
             self._scorers[code] = predictor.scorer(rules[SITUATIONS[code]])
+
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        """The scorer of each rule that may be given rows, by the rule's name."""
+        return {SITUATIONS[code]: scorer for code, scorer in self._scorers.items()}
 
     def answers(self, rows: Rows, ask: AskRemote | None, n_jobs: int | None, lazy: bool) -> Answers:
         """Return each row's situation, and its answers from the ensembles of its rule."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur.app.client.payloads import as_list, as_rows, is_path
-from demur.app.client.transport import Json
+from demur.app.schemas.base import Json
 from demur.app.tables.read_options import TABLE_OPTIONS, WAVEFORM_OPTIONS
 from demur.core.data.kinds import kind_named
 from demur.core.data.schema import Schema
@@ -19,7 +19,7 @@ _OPTIONS_IN_MEMORY = ("target", "groups")
 OPTIONS = (*_OPTIONS_IN_MEMORY, *TABLE_OPTIONS, *WAVEFORM_OPTIONS, "meta", "notes")
 
 
-def evidence(described: Json, rows: Any, labels: Any, options: Json, certifying: bool) -> Json:
+def request_rows(described: Json, rows: Any, labels: Any, options: Json, certifying: bool) -> Json:
     """Return the fields `rows`, `labels` and `groups` of a request about the `described` model.
 
     `rows` is a file's path, or rows in memory. When `certifying`, a file must have labels.

@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 from demur.app.client.payloads import as_list, as_query, as_rows, file_body, is_path
-from demur.app.client.transport import Json, route, without_none
+from demur.app.client.transport import route, without_none
 from demur.app.client.versions import VersionMethods
+from demur.app.schemas.base import Json
 from demur.app.schemas.models import ModelDescription
 from demur.core.errors import OptionError
 
@@ -41,7 +42,8 @@ class PredictionMethods(VersionMethods):
         -------
         dict
             The `model`, the `version` that answered, and its `predictions`. Check each one's
-            `rejected`, since the answer to a rejected row is only a guess.
+            `rejected`, since the answer to a rejected row is only a guess. Each has a `situation`
+            too, if the model's training rows had entities or a time.
 
         Examples
         --------
@@ -123,7 +125,7 @@ class PredictionMethods(VersionMethods):
         """Have both versions predict the rows, and compare their answers here."""
         # These need NumPy, which the client does not load until it must.
         from demur.app.client.comparison import compare, reading_key, score
-        from demur.app.client.labelled_rows import evidence
+        from demur.app.client.labelled_rows import request_rows
 
         scored_versions = []
         rows_by_reading: dict[object, Json] = {}  # a pipe can be read only once
@@ -132,7 +134,7 @@ class PredictionMethods(VersionMethods):
             description = ModelDescription.model_validate(reply)
             reading = reading_key(description)
             if reading not in rows_by_reading:
-                rows_by_reading[reading] = evidence(reply, rows, labels, options, False)
+                rows_by_reading[reading] = request_rows(reply, rows, labels, options, False)
             pinned = f"{description.model}@{description.version}"  # an alias may move meanwhile
             predict = partial(self.predict, pinned, queue=False, log=False)
             scored_versions.append(score(predict, description, rows_by_reading[reading]))

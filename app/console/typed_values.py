@@ -11,17 +11,15 @@ from demur.app.tables import dates
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Flags, Floats
 from demur.core.data.cells import as_number, is_missing, quoted
-from demur.core.data.kinds import DATE, NUMBER, ColumnKind, QuantityKind, kind_with_code
+from demur.core.data.kinds import DATE, NUMBER, ColumnKind, QuantityKind
 from demur.core.errors import InputError
 
 _LARGEST_NUMBER = 1e100  # the model refuses any beyond this
 _QUOTED_TEXT = re.compile('"[^"]*"')
 
 
-def read_cell(text: str, kind: ColumnKind | int, column: str) -> Any:
+def read_cell(text: str, kind: ColumnKind, column: str) -> Any:
     """Return what was typed for a column of this kind, as the API would take it in JSON."""
-    if isinstance(kind, int):
-        kind = kind_with_code(kind)
     label = f"“{column}”"
     if not isinstance(kind, QuantityKind) or is_missing(text):
         return text or None

@@ -27,7 +27,7 @@ from demur.core.datasets.ties import DetectedTies, detect_ties
 from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.typed_values import column_names
 from demur.core.errors import InputError, OptionError
-from demur.core.tasks import Classification, Regression, Target
+from demur.core.tasks import Classification, Target
 from demur.core.tasks.target import name_of
 
 _LISTED_COLUMNS = 8  # more would drown the message that lists them
@@ -133,7 +133,7 @@ def training_set(
     X: Any,
     y: Any,
     *,
-    regression: bool = False,
+    task: type[Target] = Classification,
     signal: bool = False,
     sample_weight: Any = None,
     hints: SplitOptions | None = None,
@@ -153,13 +153,13 @@ def training_set(
         if X.rows and len(X.columns):  # the schema refuses any other
             options, hints = _options_for(X, hints, prose)
             X, roles = assign_roles(X, options, notes)
-    labels = y if regression else _respelt_labels(y, notes)
+    labels = _respelt_labels(y, notes) if task is Classification else y
     data = assemble_training_set(
         X,
         labels,
         roles,
         hints,
-        task=Regression if regression else Classification,
+        task=task,
         signal=signal,
         sample_weight=sample_weight,
         channels=channels,

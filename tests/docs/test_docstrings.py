@@ -7,16 +7,11 @@ import re
 import pytest
 
 import demur
+from demur.core.calibration.dials import Dials
 
 ESTIMATORS = [name for name in demur.__all__ if hasattr(getattr(demur, name), "fit")]
 # Users get a model from training or from a file, and an error takes only its message.
 NOT_BUILT_BY_USERS = {"Model", "DemurError", "DependenceWarning"}
-
-
-@pytest.fixture(autouse=True)
-def expect_no_docstring_of_the_client(name):
-    if name == "Client" and ">>>" not in demur.Client.__doc__:
-        pytest.xfail("Client has no NumPy-style docstring")
 
 
 def public_methods(exported):
@@ -88,3 +83,8 @@ def test_every_parameter_of_a_method_for_users_is_described(name):
         else:
             continue
         assert parameters_of(method) <= described, f"{name}.{method_name}"
+
+
+@pytest.mark.parametrize("name", Dials.names())
+def test_calibrate_describes_each_dial(name):
+    assert name in entries(demur.Model.calibrate, "Parameters")
