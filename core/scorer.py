@@ -54,6 +54,7 @@ class Scorer:
         self._ensemble_count, self._outputs = len(policy.order), target.outputs
 
         ranked = {rank: ensembles[name] for rank, name in enumerate(policy.order)}
+        self._schema = schema
         host = Host(schema, target, ranked, parts)
         self.remote = {rank: host.stage(rank) for rank in ranked if ranked[rank].remote}
         # The stages that a decision may need. Each skips the rows that an ensemble before the rank
@@ -140,7 +141,7 @@ class Scorer:
             unfamiliar = answers.unfamiliar
             _inspect(guard, rows, unfamiliar)
             if self._tries_unknown_cells and (
-                rows.unseen is not None or self._any_row_may_be_unknown
+                self._any_row_may_be_unknown or rows.has_unlisted_text(self._schema)
             ):
                 unfamiliar |= depends_on_unknown(guard, rows, self._target, self._decide_trial)
         self._run_stages(rows, answers, lazy)

@@ -10,6 +10,7 @@ from demur.app.cli.terminal import aligned
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number
 from demur.core.data.kinds import FREE_TEXT, IDENTIFIER, NUMBER
+from demur.core.data.words import are_gaps, notes_on_words
 from demur.core.datasets.leaks import leaks
 from demur.core.datasets.roles import Role
 from demur.core.datasets.training_set import TrainingSet
@@ -51,6 +52,7 @@ def reading_lines(
         *aligned([*_input_lines(data), *_cut_short(omitted)], "<<<"),
         "",
         task_line,
+        *notes_on_words(data.schema.words),
         *notes,
         *label_remarks,
         *_leak_lines(data),
@@ -124,7 +126,7 @@ def _column_line(data: TrainingSet, column: int) -> _Line:
 
 def _gaps_note(cells: Floats) -> str:
     """Return the end of a line that counts the missing cells, or nothing if there are none."""
-    count = int(np.isnan(cells).sum())
+    count = int(are_gaps(cells).sum())
     return f"; {count:,} missing" if count else ""
 
 

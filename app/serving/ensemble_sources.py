@@ -94,7 +94,7 @@ def from_address(
     def build(model: Model, X: Any) -> tuple[Ensemble, list[str]]:
         """Describe the remote ensemble, try it on a few rows of `X`, and return it with notes."""
         notes = []
-        schema = model.schema
+        schema = model.schema.of_inputs
         sent_columns = schema.names if columns is None else select_columns(schema, columns).names
         if fields["input"] and columns is None:
             notes.append("The matrix holds all columns in the model's order; `columns` changes it.")

@@ -16,7 +16,7 @@ from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import LONG_INTEGER
 from demur.core.data.detection import CODE, detect_kind
-from demur.core.data.kinds import DATE, DURATION, NUMBER, ColumnKind, quantity_kinds
+from demur.core.data.kinds import DATE, DURATION, NUMBER, ColumnKind, QuantityKind, quantity_kinds
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
 
@@ -44,34 +44,45 @@ class ColumnReader:
         """Return an array [rows] for each of the schema's columns, which stand at `places`.
 
         Numbers become floats and dates `datetime64`. The rest stay text, for their kinds to encode.
-        A column whose place is None is missing in every row.
+        A column whose place is None is missing in every row. One that has any of the schema's
+        words among its numbers or dates becomes objects.
         """
         kinds = [
             (j, kind) for j, kind in zip(places, schema.column_kinds, strict=True) if j is not None
         ]
         self._refuse_faults(block, [j for j, _ in kinds])
+        whole_block = block
+        word_rows = self._rows_of_words(block, schema, places)
+        for j, rows in word_rows.items():
+            block = block.emptied(j, rows)
         numeric = [j for j, kind in kinds if self._is_written_as_numbers(block, j, kind)]
         typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
         date_columns = {j: self._column(block, j) for j, kind in kinds if kind is DATE}
         self._learn_date_order(date_columns.values())
         for j, column in date_columns.items():
             typed[j] = column.checked_dates(column.read_dates(self._date_order))
-        typed |= {j: self._as_text(block, j) for j, _ in kinds if j not in typed}
+        for j in word_rows.keys() & typed.keys():
+            typed[j] = typed[j].astype(object)
+            typed[j][word_rows[j]] = self.tidy_text(whole_block, j)[word_rows[j]]
+        typed |= {j: self._as_text(whole_block, j) for j, _ in kinds if j not in typed}
         return [np.full(block.height, np.nan) if j is None else typed[j] for j in places]
 
     def by_content(
-        self, block: Block, columns: Sequence[int], text: Collection[int]
+        self, block: Block, columns: Sequence[int], text: Collection[int], keep_words: bool = True
     ) -> list[Array]:
         """Return an array [rows] for each of `columns`, of the kind that its cells show.
 
         Numbers become floats, dates `datetime64` and durations `timedelta64`. Other quantities,
         such as times of day, become NumPy strings, and text becomes objects. `text` lists the
         columns that the user declared to be text.
+
+        A quantity with words among its values becomes NumPy strings too, in which the values are
+        spelled plainly. Without `keep_words`, it is refused.
         """
         self._refuse_faults(block, columns)
         declared = {*text, *self._declared_categories}
         undeclared = [j for j in columns if j not in declared]
-        typed = self._read_quantities(block, undeclared) if undeclared else {}
+        typed = self._read_quantities(block, undeclared, keep_words) if undeclared else {}
         return [typed[j] if j in typed else self.tidy_text(block, j) for j in columns]
 
     def as_numbers(self, block: Block, columns: Sequence[int]) -> Floats:
@@ -88,7 +99,7 @@ class ColumnReader:
     def as_amounts(self, block: Block, j: int) -> Floats:
         """Return a column of numbers, or one of durations in seconds, as floats [rows]."""
         if any(map(DURATION.resembles, sample_of(block.column(j)))):
-            (values,) = self.by_content(block, [j], text=())
+            (values,) = self.by_content(block, [j], text=(), keep_words=False)
             if values.dtype.kind == "m":
                 return np.asarray(values / np.timedelta64(1, "s"))
         return np.asarray(self.as_numbers(block, [j])[0])
@@ -111,7 +122,35 @@ class ColumnReader:
             return self.tidy_text(block, j)
         return np.array(block.column(j).to_list(), object)
 
-    def _read_quantities(self, block: Block, columns: list[int]) -> dict[int, Array]:
+    def _rows_of_words(
+        self, block: Block, schema: Schema, places: Sequence[int | None]
+    ) -> dict[int, Flags]:
+        """Return a mask [rows] of the schema's words, by the place of each column that has any."""
+        masks = {}
+        for column, words in schema.word_vocabularies.items():
+            j = places[column]
+            assert j is not None  # only an identifier may be absent
+            rows = self._column(block, j).rows_of_words(words)
+            if rows.any():
+                masks[j] = rows
+        return masks
+
+    def _as_strings(self, block: Block, j: int, kind: QuantityKind, word_rows: Flags) -> Array:
+        """Return a column that has words as NumPy strings, with numbers and dates made plain."""
+        texts = np.array(self._column(block, j).texts.fill_null("").to_list())
+        without_words = block.emptied(j, word_rows)
+        if kind is NUMBER:
+            values = self.as_numbers(without_words, [j])[0]
+        elif kind is DATE:
+            column = self._column(without_words, j)
+            values = column.checked_dates(column.read_dates(self._date_order))
+        else:
+            return texts
+        return np.where(np.isnan(values), texts, values.astype(str))
+
+    def _read_quantities(
+        self, block: Block, columns: list[int], keep_words: bool
+    ) -> dict[int, Array]:
         """Find the kind of each column, and return the arrays of all but text, by position."""
         codes = _code_cells(block)
         self._note_rare_codes(block, columns, codes)
@@ -122,8 +161,12 @@ class ColumnReader:
         for k, j in enumerate(columns):
             column = self._column(block, j)
             raw = RawFileColumn(column, codes[j], numbers.unparseable[k], self._date_order)
-            kind = detect_kind(raw)
-            if kind is NUMBER:
+            kind, word_rows = detect_kind(raw)
+            if word_rows is not None and isinstance(kind, QuantityKind):
+                if not keep_words:
+                    raise raw.slip_error(kind, word_rows)
+                typed[j] = self._as_strings(block, j, kind, word_rows)
+            elif kind is NUMBER:
                 column.check_numbers(numbers.unparseable[k], numbers.ambiguous[k])
                 typed[j] = np.asarray(numbers.values[k])
             elif kind is DATE:

@@ -2,7 +2,7 @@
 
 import shlex
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from demur.app.tables.grid import Block
 from demur.app.tables.numbers import is_missing
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
-from demur.core.data.cells import BOOLEAN_WORDS, DAY, DEFUSED, quoted
+from demur.core.data.cells import BOOLEAN_WORDS, DAY, DEFUSED, Vocabulary, quoted
 from demur.core.data.detection import RawColumn, ValueCounts
 from demur.core.data.kinds import DATE, NUMBER, QuantityKind
 from demur.core.errors import InputError
@@ -76,6 +76,13 @@ class FileColumn:
     def _without_missing_words(self, texts: pl.Series) -> pl.Series:
         """Return the texts with null in place of each word that marks a missing value."""
         return texts.set(pl.Series(is_missing(texts, self._options)), None)
+
+    def rows_of_words(self, words: Vocabulary) -> Flags:
+        """Return a mask [rows] of the cells that are among `words`. A plain number never is."""
+        distinct = self.texts.drop_nulls().unique()
+        not_numbers = distinct.filter(distinct.cast(pl.Float64, strict=False).is_null())
+        listed = [text for text in not_numbers if words.find(text) is not None]
+        return self.texts.is_in(listed).fill_null(False).to_numpy()
 
     def looks_like_dates(self) -> bool:
         """Return whether any cell of the sample is a date, in either order of day and month."""
@@ -200,6 +207,10 @@ class RawFileColumn(RawColumn):
         texts = self._column.texts.filter(rows)
         counts = texts.unique_counts().to_numpy().astype(np.int64)
         return ValueCounts(texts.unique(maintain_order=True).to_list(), counts)
+
+    def rows_with(self, values: list[Any]) -> Flags:
+        """Return a mask of the rows that hold one of these texts."""
+        return self._column.texts.is_in(values).fill_null(False).to_numpy()
 
     def cite(self, rows: Flags) -> str:
         """Return the number, the column and the cell of the first selected row."""

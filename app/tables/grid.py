@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import polars as pl
 
 from demur.app.tables.read_options import ReadOptions
+from demur.core.arrays import Flags
 from demur.core.errors import LimitError
 
 T = TypeVar("T")
@@ -73,6 +75,11 @@ class Block:
     stored: Mapping[int, pl.Series] = field(default_factory=dict)
     spell: Callable[[pl.Series], pl.Series] = _spell_as_csv
     faults: Mapping[int, Fault] = field(default_factory=dict)
+
+    def emptied(self, j: int, rows: Flags) -> "Block":
+        """Return a copy in which column `j` has no text in the rows that a mask selects."""
+        places = j * self.height + np.flatnonzero(rows)
+        return replace(self, cells=self.cells.clone().scatter(places, None))
 
     @classmethod
     def of_rows(cls, rows: Sequence[Row], width: int) -> "Block":

@@ -182,7 +182,7 @@ class Source:
     def inputs(self, block: Block, schema: Schema, labels_at: int | None = None) -> Table:
         """Return the schema's columns of a block, in the schema's order and of its types."""
         places = self.places(schema, labels_at)
-        if schema.all_numbers:
+        if schema.all_numbers and not schema.words:
             columns = [j for j in places if j is not None]
             return Table(None, self.reader.as_numbers(block, columns), block.height)
         return Table(None, self.reader.by_schema(block, schema, places), block.height)

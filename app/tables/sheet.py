@@ -113,10 +113,10 @@ class Sheet:
         return recurring >= max(len(checked) * _LEAST_RECURRING, fewest)
 
     def values(self, name: str) -> Array:
-        """Return a column in the type that its cells show."""
+        """Return a column in the type that its cells show. A word among numbers is an error."""
         position = self.find(name)
         with errors_prefixed(self.path):
-            return self.source.reader.by_content(self.block, [position], ())[0]
+            return self.source.reader.by_content(self.block, [position], (), keep_words=False)[0]
 
     def text(self, name: str, missing_words: bool = True) -> Array:
         """Return a column as text, with None for a gap. With `missing_words`, NA is a gap too."""

@@ -25,7 +25,7 @@ def strongest_blocks(
     if schema.signal:
         blocks = _signal_blocks(schema)
     else:
-        blocks = _split(np.arange(len(schema.names)), first_blocks)
+        blocks = _split(np.array(schema.input_columns), first_blocks)
     while True:
         effects = effects_of(blocks)
         strongest = np.argsort(-np.abs(effects), kind="stable")[:count]
@@ -38,7 +38,7 @@ def most_blocks_tried(schema: Schema, first_blocks: int, count: int) -> int:
     """Return a bound on the blocks that `strongest_blocks` tries, logarithmic in the width."""
     if schema.signal:
         return len(_signal_blocks(schema))
-    width = len(schema.names)
+    width = len(schema.input_columns)
     if width <= first_blocks:
         return width
     rounds = int(np.ceil(np.log(width / first_blocks) / np.log(_PARTS_PER_SPLIT)))
@@ -49,7 +49,7 @@ def _signal_blocks(schema: Schema) -> list[Ints]:
     """Return a block for each stretch of time in all the channels, and for each further column."""
     channel_starts = schema.samples * np.arange(schema.channel_count)[:, None]
     stretches = _split(np.arange(schema.samples), STRETCHES)
-    further_columns = np.arange(schema.trace_width, len(schema.names))[:, None]
+    further_columns = np.array(schema.input_columns[schema.trace_width :], np.int64)[:, None]
     return [*((channel_starts + stretch).ravel() for stretch in stretches), *further_columns]
 
 

@@ -13,7 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Ints
-from demur.core.data.cells import LONG_INTEGER, has_long_integers, is_missing, quoted
+from demur.core.data.cells import (
+    LONG_INTEGER,
+    as_number,
+    as_text,
+    fold,
+    has_long_integers,
+    is_missing,
+    quoted,
+)
 from demur.core.data.kinds import CATEGORY, NUMBER, ColumnKind, QuantityKind, quantity_kinds
 from demur.core.data.table import factorise
 from demur.core.errors import InputError
@@ -24,11 +32,12 @@ CODE = r"^\s*[+-]?(0[0-9]+|[0-9]{16,})\s*$"
 _CODE = re.compile(CODE)
 _LARGEST_CODE = 10**100  # a whole number beyond this is a mistake, which encoding reports
 
-# Telling slips among numbers or dates from categories such as 1, 2 and "more"
-_RARE_SHARE = 0.01  # of the rows; words that are this rare are slips among any values
+# Telling words among numbers or dates from categories such as 1, 2 and "more"
+_RARE_SHARE = 0.01  # of the rows; words that are this rare make no categories of any values
 _SMALL_SHARE = 1 - 0.9  # of the rows, so that over nine in ten are values
 _VARIED = 4  # values are varied if there are more than so many for each word, and so many besides
 _VERY_VARIED = 32  # distinct values for each word; so many are no categories, even beside "none"
+_MOST_WORDS = 32  # each gets a feature; more are remarks, and new rows would bring yet others
 
 # Numbers with a unit: 12 kg, 20°C or EUR 12
 _WITH_UNIT = re.compile(
@@ -46,6 +55,13 @@ class ValueCounts(NamedTuple):
 
     values: list[Any]
     counts: Ints
+
+
+class DetectedKind(NamedTuple):
+    """A column's kind, with a mask [rows] of the words among its values if there are any."""
+
+    kind: ColumnKind
+    word_rows: Flags | None = None
 
 
 class RawColumn(ABC):
@@ -73,6 +89,10 @@ class RawColumn(ABC):
         """Count the distinct values in the rows that the mask selects."""
 
     @abstractmethod
+    def rows_with(self, values: list[Any]) -> Flags:
+        """Return a mask of the rows that hold one of these values, which `count_values` gave."""
+
+    @abstractmethod
     def cite(self, rows: Flags) -> str:
         """Return the start of an error about the first selected row: Row 3, column 'a': 'x'."""
 
@@ -81,7 +101,7 @@ class RawColumn(ABC):
         return InputError(message)
 
     def slip_error(self, kind: QuantityKind, rows: Flags) -> InputError:
-        """Return the error for rows that hold words, in a column that is otherwise of one kind."""
+        """Return the error for rows that hold slips, in a column that is otherwise of one kind."""
         return self.refusal(
             f"{self.cite(rows)} stands among {kind.plural}. Correct it or leave it empty, "
             "or declare the column as categories."
@@ -95,26 +115,28 @@ class RawColumn(ABC):
         )
 
 
-def detect_kind(column: RawColumn) -> ColumnKind:
-    """Return the first kind that can read all of a column's values, or else `CATEGORY`.
+def detect_kind(column: RawColumn) -> DetectedKind:
+    """Return the first kind that can read all of a column's values, or all but a few words.
 
-    A column that was plainly meant to be a quantity is refused rather than read as categories,
-    since a model would then learn next to nothing from it, and nobody would notice.
+    Any other column is a `CATEGORY`. But one that was plainly meant to be a quantity is refused,
+    since a model would learn next to nothing from it as categories, and nobody would notice.
     """
     if column.holds_codes():
-        return CATEGORY
+        return DetectedKind(CATEGORY)
     unreadable_by_kind: dict[QuantityKind, Flags] = {}
     for kind in quantity_kinds():
         unreadable = column.unreadable_rows(kind)
         if unreadable is None:
             continue
         if not unreadable.any():
-            return kind
+            return DetectedKind(kind)
         unreadable_by_kind[kind] = unreadable
     _refuse_unclear(column, list(unreadable_by_kind))
-    _refuse_slips(column, unreadable_by_kind)
+    if main_kind := _main_kind(column, unreadable_by_kind):
+        _refuse_slips(column, main_kind, unreadable_by_kind[main_kind])
+        return DetectedKind(main_kind, unreadable_by_kind[main_kind])
     _refuse_units(column, unreadable_by_kind[NUMBER])
-    return CATEGORY
+    return DetectedKind(CATEGORY)
 
 
 def _refuse_unclear(column: RawColumn, kinds: list[QuantityKind]) -> None:
@@ -127,18 +149,45 @@ def _refuse_unclear(column: RawColumn, kinds: list[QuantityKind]) -> None:
             )
 
 
-def _refuse_slips(column: RawColumn, unreadable_by_kind: dict[QuantityKind, Flags]) -> None:
-    """Raise an error if the column is of one kind, apart from a few slips."""
-    for kind, unreadable in unreadable_by_kind.items():
+def _main_kind(
+    column: RawColumn, unreadable_by_kind: dict[QuantityKind, Flags]
+) -> QuantityKind | None:
+    """Return the kind that reads the most of a column, if it leaves only a few words."""
+    for kind, unreadable in sorted(unreadable_by_kind.items(), key=lambda item: item[1].sum()):
         readable = column.present_rows() & ~unreadable
         if not readable.any():
             continue
-        if _are_slips(column.count_values(readable).counts, column.count_values(unreadable).counts):
-            raise column.slip_error(kind, unreadable)
+        if _are_few(column.count_values(readable).counts, column.count_values(unreadable).counts):
+            return kind
+    return None
 
 
-def _are_slips(value_counts: Ints, word_counts: Ints) -> bool:
-    """Return whether the words among numbers or dates are slips, and not further categories.
+def _refuse_slips(column: RawColumn, kind: QuantityKind, word_rows: Flags) -> None:
+    """Raise an error if the words in the rows of a mask are mistakes, and no values of their own.
+
+    Those are miswritten values, a row of units, a repeated header, and very many different words.
+    """
+    words, counts = column.count_values(word_rows)
+    if len(words) > _MOST_WORDS:
+        raise column.slip_error(kind, word_rows)
+    slips = [word for word in words if _is_slip(word, kind, column.name)]
+    # If the first row has a word, that is the first to appear. A unit is in no other row.
+    if word_rows[0] and counts[0] == 1 and not as_text(words[0]).lstrip().startswith(("<", ">")):
+        slips.append(words[0])
+    if slips:
+        raise column.slip_error(kind, column.rows_with(slips))
+
+
+def _is_slip(word: object, kind: QuantityKind, column_name: str) -> bool:
+    """Return whether a word is a miswritten value, the column's name, or an object of no kind."""
+    if not isinstance(word, str) and as_number(word) is None:
+        return True
+    text = as_text(word).strip()
+    return kind.is_miswritten(text) or fold(text) == fold(column_name)
+
+
+def _are_few(value_counts: Ints, word_counts: Ints) -> bool:
+    """Return whether some words are few beside the values, so that not all are categories.
 
     The arguments say how often each distinct value and each distinct word occurs.
     """
@@ -197,6 +246,12 @@ class ArrayColumn(RawColumn):
         counts = np.bincount(self._places[rows])
         places = np.flatnonzero(counts)
         return ValueCounts([self._distinct[place] for place in places.tolist()], counts[places])
+
+    def rows_with(self, values: list[Any]) -> Flags:
+        """Return a mask of the rows that hold one of these values, which `count_values` gave."""
+        # The values are compared by identity, since True equals 1.
+        wanted = set(map(id, values))
+        return np.asarray(np.array([id(value) in wanted for value in self._distinct])[self._places])
 
     def cite(self, rows: Flags) -> str:
         """Return the number, the column and the value of the first selected row."""

@@ -214,7 +214,8 @@ def _encode_column(schema: Schema, column: int, values: Array, first_row: int) -
     kind = schema.column_kinds[column]
     if kind is IDENTIFIER:
         return _encode_identifier(schema, column, values.tolist(), first_row)
-    categories = schema.vocabularies.get(column, _NO_CATEGORIES)
+    vocabularies = schema.vocabularies if kind.is_text else schema.word_vocabularies
+    categories = vocabularies.get(column, _NO_CATEGORIES)
     return kind.encode(values, schema.names[column], categories, first_row)
 
 

@@ -42,6 +42,7 @@ def as_identifier(
         categories={other: texts for other, texts in schema.categories.items() if other != name},
         free_text=tuple(other for other in schema.free_text if other != name),
         stems=stems,
+        words={other: words for other, words in schema.words.items() if other != name},
     )
     encoded = encode_identifiers(values.tolist(), name, stems.get(name))
     cells = rows.cells.copy()

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,18 @@ from demur.core.data.rows import Rows
 from demur.core.data.schema import MAX_COLUMNS, Schema
 from demur.core.data.table import Table, as_table, check_distinct
 from demur.core.data.traces import Traces, flat_traces, named_channels, nested_traces, sample_names
+from demur.core.data.words import list_words
 from demur.core.errors import InputError, LimitError, OptionError
 
 _ROWS_FOR_MEDIANS = 10_000  # a sample of this size is quick to sort, and gives a typical value
+
+
+class ColumnReading(NamedTuple):
+    """What a column's values show it to be."""
+
+    kind: ColumnKind
+    categories: tuple[str, ...] = ()  # of text, commonest first
+    words: tuple[str, ...] = ()  # that stand among a quantity's values, commonest first
 
 
 def infer_schema(
@@ -35,16 +44,19 @@ def infer_schema(
     free_text = () if signal else _free_text_names(table, names, prose)
     codes = np.full(width, NUMBER.code, np.int32)
     categories: dict[str, tuple[str, ...]] = {}
+    words: dict[str, tuple[str, ...]] = {}
     if not signal:
         for j, (name, values) in enumerate(zip(names, table.columns, strict=True)):
             if name in free_text:
                 codes[j] = FREE_TEXT.code
                 categories[name] = ()
                 continue
-            kind, column_categories = read_column(name, values, declared=j in table.categorical)
-            codes[j] = kind.code
-            if kind.is_text:
-                categories[name] = column_categories
+            reading = read_column(name, values, declared=j in table.categorical)
+            codes[j] = reading.kind.code
+            if reading.kind.is_text:
+                categories[name] = reading.categories
+            if reading.words:
+                words[name] = reading.words
     schema = Schema(
         names=tuple(names),
         kinds=codes,
@@ -53,6 +65,7 @@ def infer_schema(
         named=table.names is not None,
         signal=signal,
         free_text=free_text,
+        words=words,
     )
     rows = encode(schema, table)
     return _with_typical_cells(schema, rows.cells), rows
@@ -75,10 +88,12 @@ def infer_signal_schema(X: Any, channels: Sequence[str] = ()) -> tuple[Schema, R
         raise LimitError(f"A row has {len(names):,} values, and the limit is {MAX_COLUMNS:,}.")
     codes = np.full(len(names), NUMBER.code, np.int32)
     categories: dict[str, tuple[str, ...]] = {}
+    words: dict[str, tuple[str, ...]] = {}
     if extra_names:
         extras_schema, _ = infer_schema(traces.extras)
         codes[-len(extra_names) :] = extras_schema.kinds
         categories = extras_schema.categories
+        words = extras_schema.words
     schema = Schema(
         names=names,
         kinds=codes,
@@ -88,26 +103,28 @@ def infer_signal_schema(X: Any, channels: Sequence[str] = ()) -> tuple[Schema, R
         signal=True,
         channels=channels,
         extras=len(traces.extras.columns),
+        words=words,
     )
     rows = encode_traces(schema, traces)
     return _with_typical_cells(schema, rows.cells), rows
 
 
-def read_column(
-    name: str, values: Array, declared: bool = False
-) -> tuple[ColumnKind, tuple[str, ...]]:
-    """Return the kind of a column that is not free text, and its categories, commonest first.
+def read_column(name: str, values: Array, declared: bool = False) -> ColumnReading:
+    """Return the kind of a column that is not free text, with its categories or its words.
 
     `declared` says that the column's owner marked it as categories, whatever it holds.
     """
     if not declared and (typed_kind := kind_of_dtype(values)):
-        return typed_kind, ()
+        return ColumnReading(typed_kind)
     column = ArrayColumn(name, values)
-    kind = CATEGORY if declared else detect_kind(column)
-    if kind is not CATEGORY:
-        return kind, ()
+    if not declared:
+        kind, word_rows = detect_kind(column)
+        if word_rows is not None:
+            return ColumnReading(kind, words=list_words(*column.count_values(word_rows)))
+        if kind is not CATEGORY:
+            return ColumnReading(kind)
     distinct, counts = column.count_values(column.present_rows())
-    return kind, list_categories(distinct, counts)
+    return ColumnReading(CATEGORY, list_categories(distinct, counts))
 
 
 def _check_size(table: Table) -> None:

@@ -19,6 +19,7 @@ from demur.core.data.kinds import (
     ColumnKind,
     kind_with_code,
 )
+from demur.core.data.words import word_in
 from demur.core.errors import MismatchError
 from demur.core.records import F64, I32, Record, require
 
@@ -65,6 +66,8 @@ class Schema(Record):
         The number of ordinary columns that follow a signal's trace.
     stems : dict
         For an identifier of which only some parts name the entity, the positions of those parts.
+    words : dict
+        For a column of numbers, dates or times, the words that stood among them in training.
     """
 
     names: tuple[str, ...]
@@ -79,6 +82,7 @@ class Schema(Record):
     channels: tuple[str, ...] = ()
     extras: int = 0
     stems: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    words: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def check(self) -> None:
         """Refuse a schema from a file if its fields contradict each other."""
@@ -94,6 +98,8 @@ class Schema(Record):
         require(self.is_text[self.free_text_columns].all(), "only text is free text")
         require(self.input_columns, "some column must be an input")
         require(self.stems.keys() <= set(self.identifier_names), "only an identifier has a stem")
+        quantity_names = set(self.input_names) - text_names
+        require(self.words.keys() <= quantity_names, "only quantities have words among them")
         dates = self.typical[self.mask(lambda kind: kind.is_timestamp)]
         require((np.abs(dates) < _FARTHEST_DATE).all(), "dates must be real")
         require(self.signal or not (self.channels or self.extras), "only a signal has channels")
@@ -202,6 +208,7 @@ class Schema(Record):
             named=True,
             free_text=self.free_text,
             stems=self.stems,
+            words=self.words,
         )
 
     # Finding the columns in a user's rows
@@ -241,6 +248,11 @@ class Schema(Record):
         return {j: Vocabulary(self.categories[self.names[j]]) for j in self.text_columns}
 
     @cached_property
+    def word_vocabularies(self) -> dict[int, Vocabulary]:
+        """The words of each column that has some among its values, by the column's position."""
+        return {self.positions.exact[name]: Vocabulary(words) for name, words in self.words.items()}
+
+    @cached_property
     def pick(self) -> Callable[[Any], Any]:
         """A function that takes a row as a dict, and returns a tuple of its values in order."""
         if len(self.names) > 1:
@@ -257,7 +269,8 @@ class Schema(Record):
     def value(self, column: int, cell: float) -> Any:
         """Return a cell of the column at this position as a user would send it in JSON."""
         if np.isnan(cell):
-            return None
+            words = self.words.get(self.names[column])
+            return word_in(cell, words) if words else None
         return self.column_kinds[column].decode(cell, self.categories.get(self.names[column], ()))
 
     def example(self) -> dict[str, Any]:
@@ -265,6 +278,11 @@ class Schema(Record):
         return {self.names[j]: self.value(j, self.typical[j]) for j in self.input_columns}
 
     # Other schemas
+
+    @cached_property
+    def of_inputs(self) -> "Schema":
+        """The schema in which the identifiers are unused, as they are to every ensemble."""
+        return self.without(self.identifier_columns) if self.identifier_columns else self
 
     def without(self, columns: list[int]) -> "Schema":
         """Return a copy in which the columns at these positions are unused."""
@@ -280,6 +298,7 @@ class Schema(Record):
             free_text=tuple(name for name in self.free_text if name in names),
             unused=self.unused | {self.names[j]: self._training_places[j] for j in columns},
             stems={name: tokens for name, tokens in self.stems.items() if name in names},
+            words={name: words for name, words in self.words.items() if name in names},
         )
 
     def locate(self, other: "Schema") -> Ints:
@@ -315,12 +334,18 @@ class Schema(Record):
         return np.array(positions, np.int64)
 
     def widened(self, other: "Schema") -> "Schema":
-        """Return a copy that also lists the categories that only an ensemble's schema has.
+        """Return a copy that also lists the categories and words that only an ensemble's schema has.
 
         They are appended, so that every existing cell keeps its meaning.
         """
         categories = dict(self.categories)
+        words = dict(self.words)
         for name, position in zip(other.names, self.locate(other), strict=True):
+            if name in other.words:
+                listed = words.get(self.names[position], ())
+                vocabulary = Vocabulary(listed)
+                unlisted = [word for word in other.words[name] if vocabulary.find(word) is None]
+                words[self.names[position]] = (*listed, *unlisted)
             if name in other.categories:
                 vocabulary = self.vocabularies[int(position)]
                 categories[self.names[position]] += tuple(
@@ -328,4 +353,4 @@ class Schema(Record):
                     for category in other.categories[name]
                     if vocabulary.find(category) is None
                 )
-        return replace(self, categories=categories)
+        return replace(self, categories=categories, words=words)

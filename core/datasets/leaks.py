@@ -40,7 +40,8 @@ def leaks(data: TrainingSet) -> list[str]:
         losses = data.target.loss(outcomes[:, 1:], outcomes[:, :-1]).sum(axis=1)
         is_leak = losses - scale.least <= _MOST_LEFT * scale.to_predict
         leaking += (start + np.flatnonzero(is_leak)).tolist()
-    return [data.schema.names[j] for j in leaking if j not in data.schema.free_text_columns]
+    hashed = {*data.schema.free_text_columns, *data.schema.identifier_columns}
+    return [data.schema.names[j] for j in leaking if j not in hashed]
 
 
 def _scale_of(y: Array, target: Target) -> _Scale:

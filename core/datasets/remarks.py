@@ -1,5 +1,6 @@
 """What an estimator's `fit` tells its caller about how it read the rows."""
 
+from demur.core.data.words import notes_on_words
 from demur.core.datasets.roles import Role
 from demur.core.datasets.training_set import TrainingSet
 
@@ -17,7 +18,8 @@ def reading_remarks(data: TrainingSet, groups_given: bool) -> list[str]:
         for name, role in data.left_out.items()
         if not (groups_given and role is Role.GROUPS)
     }
-    return [*remarks, *_left_out_sentences(left_out), *data.notes]
+    remarks += _left_out_sentences(left_out)
+    return [*remarks, *notes_on_words(data.schema.words), *data.notes]
 
 
 def _left_out_sentences(left_out: dict[str, Role]) -> list[str]:

@@ -45,11 +45,15 @@ def column_names(table: Table) -> list[str]:
 
 
 def typed_columns(table: Table, free_text: Collection[str], from_file: bool) -> list[TypedColumn]:
-    """Return a table's columns, typed. Those that are `from_file` already have their types."""
+    """Return a table's columns, typed. Those that are `from_file` already have their types.
+
+    Only a file's strings, such as times of day or numbers with words among them, are still parsed.
+    """
     columns = []
     for position, (name, values) in enumerate(zip(column_names(table), table.columns, strict=True)):
         if from_file:
-            columns.append(TypedColumn(name, values))
+            typed = _typed(name, values) if values.dtype.kind == "U" else values
+            columns.append(TypedColumn(name, typed))
         elif position in table.categorical or name in free_text:
             columns.append(TypedColumn(name, _as_texts(name, values), is_categorical=True))
         else:

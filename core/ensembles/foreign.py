@@ -69,12 +69,14 @@ def select_columns(schema: Schema, columns: Sequence[str]) -> Schema:
         position = schema.positions.find(as_text(column))
         if position is None:
             raise MismatchError(f"The ensemble reads the column {column!r}, which the model lacks.")
+        if position in schema.identifier_columns:
+            raise MismatchError(f"{column!r} only identifies a row, so no ensemble may read it.")
         positions.append(position)
     if not positions or len(set(positions)) < len(positions):
         raise MismatchError("`columns` must name at least one column, and each only once.")
     names = tuple(schema.names[position] for position in positions)
     # The positions of the unused columns only make sense among all the others.
-    unused = schema.unused if len(names) == len(schema.names) else {}
+    unused = schema.of_inputs.unused if len(names) == len(schema.input_names) else {}
     return replace(
         schema,
         names=names,
@@ -82,6 +84,8 @@ def select_columns(schema: Schema, columns: Sequence[str]) -> Schema:
         categories={name: schema.categories[name] for name in names if name in schema.categories},
         typical=schema.typical[positions],
         unused=unused,
+        stems={},
+        words={name: schema.words[name] for name in names if name in schema.words},
     )
 
 

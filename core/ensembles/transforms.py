@@ -11,7 +11,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.ensembles.steps import SCALAR_COST, Packed, Step, within
 from demur.core.kernels import program
-from demur.core.kernels.steps import UNTIL
+from demur.core.kernels.steps import WORD
 from demur.core.kernels.trees import NEVER
 from demur.core.records import F32, F64, I32, require
 
@@ -39,8 +39,10 @@ class Design(Step):
     - EQUALS: scale if the cell equals centre, which is a category's code, and else 0.
     - CYCLE: sin((cell - centre) * scale), the phase of a date or a time of day.
     - UNTIL: as NUMBER for cells below centre, and 0 for the rest.
+    - WORD: scale if the cell holds the word whose code is centre, and else 0.
 
-    In every mode but MISSING, a gap gives 0. All four arrays have the shape [features].
+    In every mode but MISSING, a gap gives 0. In every mode but WORD, a word among numbers is a gap.
+    All four arrays have the shape [features].
     """
 
     source: I32
@@ -53,7 +55,7 @@ class Design(Step):
         shapes = {array.shape for array in (self.source, self.mode, self.centre, self.scale)}
         require(shapes == {(self.source.size,)}, "a design's arrays must be equally long")
         require(within(self.source, columns), "a design must read the schema's columns")
-        require(within(self.mode, UNTIL + 1), "a design's modes must be known")
+        require(within(self.mode, WORD + 1), "a design's modes must be known")
 
     def width(self, inputs: int) -> int:
         """Return the number of features, which is one for each entry of `source`."""

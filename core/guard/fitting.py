@@ -8,6 +8,7 @@ import numpy as np
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.kinds import CATEGORY
 from demur.core.data.schema import Schema
+from demur.core.data.words import are_gaps
 from demur.core.datasets.timeline import BACKTESTED, Timeline, latest
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.guard.features import GuardFeatures, TableCells
@@ -93,7 +94,7 @@ def _fit_guard(
         guard.limits[kernels.LOW, traits.envelope_column] = noise_cut
         unfamiliar |= features[:, traits.envelope_column] < noise_cut
     # With as many blanks as a table may have, one missing channel among many would pass.
-    most_blanks = min(guard.most_blanks, schema.extras + 1)
+    most_blanks = min(guard.most_blanks, schema.extras - len(schema.identifier_columns) + 1)
     return FittedGuard(replace(guard, most_blanks=most_blanks), unfamiliar)
 
 
@@ -103,6 +104,7 @@ def _treatment_of_cells(schema: Schema, timeline: Timeline | None) -> _Treatment
     category_counts = np.full(width, _NO_CATEGORIES)
     for column in schema.columns_of(CATEGORY):
         category_counts[column] = len(schema.categories[schema.names[column]])
+    category_counts[schema.identifier_columns] = kernels.IGNORED
     has_range = schema.mask(lambda kind: kind.has_range)
     if timeline:
         has_range[timeline.column] = False  # the future is always out of range
@@ -191,6 +193,7 @@ def _limits(ordered: Floats, is_continuous: Flags, treatment: _Treatment) -> Flo
 def _most_blanks(features: Floats, category_counts: Floats) -> int:
     """Return how many blanks a row may have: half its features, or more if training rows do."""
     is_new_category = (category_counts >= 0) & (features < 0)
-    blanks = (np.isnan(features) | is_new_category).sum(axis=1)
+    is_counted = category_counts != kernels.IGNORED
+    blanks = ((are_gaps(features) & is_counted) | is_new_category).sum(axis=1)
     usual = int(np.quantile(blanks, _USUAL_BLANKS_QUANTILE, method="higher"))
-    return max(1, features.shape[1] // 2, usual)
+    return max(1, int(is_counted.sum()) // 2, usual)

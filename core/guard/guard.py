@@ -14,6 +14,7 @@ import numpy as np
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
+from demur.core.data.words import are_gaps
 from demur.core.free_text.known_words import KnownWords
 from demur.core.guard.features import GuardFeatures
 from demur.core.guard.traits import Traits
@@ -51,7 +52,8 @@ class Guard(Record):
         What it looks at in a row.
     limits : ndarray of shape (4, features)
         Each feature's lowest, highest and smallest positive familiar value, and its number of
-        categories, which is -1 if it has none. `kernels.guard` names these rows.
+        categories, which is -1 if it has none, and -2 for an identifier. `kernels.guard` names
+        these rows.
     joint : ndarray of shape (joint,)
         The positions of the continuous features, which are also judged together.
     scaling : ndarray of shape (6, joint)
@@ -196,7 +198,8 @@ class Guard(Record):
             return self.joint[np.argsort(-np.abs(surprises))[:_BLAMED_FOR_DISTANCE]]
 
         new_category = (category_counts >= 0) & ((features < 0) | (features >= category_counts))
-        blanks = np.flatnonzero(np.isnan(features) | new_category)
+        is_gap = are_gaps(features) & (category_counts != kernels.IGNORED)
+        blanks = np.flatnonzero(is_gap | new_category)
         if len(blanks) > self.most_blanks:
             return blanks
         unknown = np.flatnonzero(self.unknown(features[None])[0])

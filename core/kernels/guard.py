@@ -14,12 +14,15 @@ import numpy as np
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.kernels.jit import elementwise, kernel, log, matrix, vector
 from demur.core.kernels.products import matmul, matmul_transposed, squared_length
+from demur.core.kernels.word_cells import word_code
 
 # The rows of `limits`.
 LOW = 0  # the lowest familiar value
 HIGH = 1  # the highest familiar value
 SMALLEST = 2  # the smallest familiar value above zero
 CATEGORIES = 3  # the number of known categories; negative where they are not counted
+
+IGNORED = -2.0  # in the row CATEGORIES, it marks a column that is never a blank
 
 # The rows of `scaling`.
 LOGGED = 0  # 1 if the column's logarithm is used
@@ -151,15 +154,17 @@ def inspect(
         for i in range(len(tile)):
             row = vector(tile, i * width, width)
             row_surprises = vector(tile_surprises, i * count, count)
-            outliers = missing = unseen = 0
+            outliers = missing = unseen = counted = 0
             for j in range(width):
                 value = row[j]
                 outliers += out_of_range(value, low[j], high[j], smallest[j])
-                missing += np.isnan(value)
+                is_counted = categories[j] != IGNORED
+                counted += is_counted
+                missing += is_counted & np.isnan(value) & (word_code(value) == 0)
                 unseen += (categories[j] >= 0) & ((value < 0) | (value >= categories[j]))
             for j in range(count):
                 outliers += (row_surprises[j] < below[j]) | (row_surprises[j] > above[j])
-            too_blank = missing == width or missing + unseen > most_blanks
+            too_blank = missing == counted or missing + unseen > most_blanks
             unfamiliar[first + i] = outliers > 0 or too_blank or tile_distances[i] > most_distance
             if len(distances):
                 distances[first + i] = tile_distances[i]

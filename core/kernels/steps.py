@@ -9,6 +9,7 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.kernels.jit import exp, kernel, vector
 from demur.core.kernels.products import squared_length
+from demur.core.kernels.word_cells import word_code
 
 # The modes in which `design` makes a feature of a cell.
 NUMBER = 0  # (cell - centre) x scale
@@ -16,6 +17,7 @@ MISSING = 1  # 1 if the cell is missing, else 0
 EQUALS = 2  # scale if the cell equals centre, else 0
 CYCLE = 3  # sin((cell - centre) x scale)
 UNTIL = 4  # as NUMBER, but level from centre on
+WORD = 5  # scale if the cell holds the word whose code is centre, else 0
 
 _FAR = 1e6  # standard deviations; keeps float32 finite whatever the input
 _SOFT_LIMIT = 3  # standard deviations; leaves most values of a standardised feature nearly as is
@@ -29,7 +31,7 @@ def design(
 ) -> None:
     """Make each feature j from the column `source[j]`, by its `mode`, `centre` and `scale`.
 
-    A missing cell gives 0 in every mode but MISSING.
+    A missing cell gives 0 in every mode but MISSING. A word counts as missing, but in WORD.
     """
     for i in range(len(out)):
         row = vector(cells, i * cells.shape[1] + base, cells.shape[1] - base)
@@ -38,15 +40,17 @@ def design(
             if mode[j] == MISSING:
                 value = 1.0 if np.isnan(cell) else 0.0
             elif np.isnan(cell):
-                value = 0.0
+                value = scale[j] if mode[j] == WORD and word_code(cell) == centre[j] else 0.0
             elif mode[j] == NUMBER:
                 value = min(max((cell - centre[j]) * scale[j], -_FAR), _FAR)
             elif mode[j] == UNTIL:
                 value = max(min(cell - centre[j], 0.0) * scale[j], -_FAR)
             elif mode[j] == EQUALS:
                 value = scale[j] if cell == centre[j] else 0.0
-            else:
+            elif mode[j] == CYCLE:
                 value = np.sin((cell - centre[j]) * scale[j])
+            else:
+                value = 0.0
             out[i, j] = value
 
 

@@ -60,7 +60,7 @@ LAYOUTS = {
     "Schema": Layout(
         "Schema",
         {"free_text": "prose"},
-        optional=("unused", "free_text", "channels", "extras", "stems"),
+        optional=("unused", "free_text", "channels", "extras", "stems", "words"),
     ),
     "Similarities": Layout("Similarities", {"gamma": "sharpness"}),
     "Sonogram": Layout("Sonogram", optional=("absolute",)),

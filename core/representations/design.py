@@ -7,6 +7,8 @@ import numpy as np
 from demur.core.arrays import Floats, Ints
 from demur.core.data.kinds import Feature, TrainingColumn
 from demur.core.data.kinds.category import count_flags
+from demur.core.data.schema import Schema
+from demur.core.data.words import code_of_word
 from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.transforms import Design
@@ -27,13 +29,15 @@ def fit_design(data: TrainingSet) -> Represented:
     """Return the training rows as the design matrix, with the step that makes it.
 
     Its features are the standardised quantities, then flags for gaps, and then those that the
-    kinds of column add, such as flags for categories and the phases of dates.
+    kinds of column add, such as flags for categories and the phases of dates. Flags for words
+    among numbers come last.
     """
     features = standardise(data.cells, np.flatnonzero(~data.schema.is_text))
     if data.timeline:
         features = _without_extrapolation(features, data.timeline)
     features += _gap_flags(data.cells)
     features += _features_of_kinds(data)
+    features += _word_flags(data.schema)
     return designed(data.cells, design_of(features))
 
 
@@ -69,6 +73,15 @@ def _features_of_kinds(data: TrainingSet) -> list[Feature]:
         column = TrainingColumn(j, data.cells[:, j], categories, is_time=j == time_column)
         features += schema.column_kinds[j].features(column)
     return features
+
+
+def _word_flags(schema: Schema) -> list[Feature]:
+    """Return a flag for each word that stands among a column's numbers, dates or times."""
+    return [
+        Feature(j, steps.WORD, float(code_of_word(word)), 1.0)
+        for j, name in enumerate(schema.names)
+        for word in schema.words.get(name, ())
+    ]
 
 
 def flag_count(data: TrainingSet, j: int) -> int:

@@ -12,6 +12,7 @@ from demur.core.data.identifiers import as_identifier, stem_of
 from demur.core.data.inference import infer_schema
 from demur.core.data.table import as_table
 from demur.core.errors import InputError
+from demur.core.guard.fitting import guard_for_rows
 
 FRAME = pd.DataFrame(
     {
@@ -104,3 +105,14 @@ def test_an_identifier_is_no_input():
         encode(schema, [{"plan": "gold"}])
     with pytest.raises(InputError, match="the model takes 2"):
         encode(schema, [[1]])
+
+
+def test_the_guard_takes_no_notice_of_an_identifier():
+    rng = np.random.default_rng(0)
+    frame = FRAME.sample(90, replace=True, random_state=0).assign(age=rng.normal(40, 5, 90))
+    schema, cells = with_identifier(frame)
+    guard = guard_for_rows(schema, cells)
+    rows = [[40, 99, "gold"], [None, None, "gold"], [None, 7, None]]
+    cells = encode(schema, rows).cells
+    assert guard.inspect(cells).tolist() == [False, False, True]
+    assert guard.blame(schema, encode(schema, [[None, None]]).cells[0]) == ["age", "plan"]

@@ -98,8 +98,9 @@ def test_a_new_kind_is_read_from_files_and_forms(winds):
     assert schema.column_kinds == (BEARING, NUMBER)
     np.testing.assert_array_equal(rows.cells, encode(schema, X).cells)
     np.testing.assert_array_equal(rows.cells, read_upload(csv.encode(), schema, 999).cells)
-    with pytest.raises(InputError, match=r"Row 301, column 'wind': 'calm' stands among bearings"):
-        from_file(csv + "calm,0\n")
+    assert from_file(csv + "calm,0\n")[0].words == {"wind": ("calm",)}
+    with pytest.raises(InputError, match=r"Row 301, column 'wind': 'wind' stands among bearings"):
+        from_file(csv + "wind,0\n")
     assert read_cell("10°", BEARING, "wind") == "10°"
     with pytest.raises(InputError, match="must be a bearing such as 270°"):
         read_cell("calm", BEARING, "wind")
@@ -170,9 +171,9 @@ def test_a_frame_and_its_file_get_the_same_kind_and_values(cells, kind):
 @pytest.mark.parametrize(
     ("cells", "complaint"),
     [
-        ([*range(100), "about 7"], "Row 101, column 'it': 'about 7'"),
-        ([*(f"2024-01-{day}" for day in range(10, 30)), "soon"], "Row 21, column 'it': 'soon'"),
-        ([*(f"13:{minute}" for minute in range(10, 30)), "noon"], "'noon' stands among times"),
+        ([*range(100), "1O5"], "Row 101, column 'it': '1O5'"),
+        ([*(f"2024-01-{day}" for day in range(10, 30)), "2024-02-30"], "Row 21, column 'it'"),
+        (["UTC", *(f"13:{minute}" for minute in range(10, 30))], "'UTC' stands among times"),
         ([f"{minutes}:10" for minutes in range(15, 59)], "hours and minutes, or minutes and"),
         ([f"{n} kg" for n in range(30)], "Row 1, column 'it': '0 kg' is a number with a unit"),
         ([f"EUR {n}" for n in range(30)], "'EUR 0' is a number with a unit"),

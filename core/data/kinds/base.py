@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Floats
-from demur.core.data.cells import Vocabulary, as_number, is_missing, quoted
+from demur.core.data.cells import Vocabulary, as_number, as_text, is_missing, quoted
 from demur.core.data.table import factorise
+from demur.core.data.words import cell_of_word
 from demur.core.errors import InputError
 from demur.core.kernels import steps
 
@@ -85,8 +86,8 @@ class ColumnKind(ABC):
     ) -> EncodedColumn:
         """Turn the values [rows] of the column called `name` into cells.
 
-        `categories` are those that the schema lists for the column. An error names the row at
-        fault, counting from `first_row`.
+        `categories` are those that the schema lists for the column, or for a quantity the words
+        among its values. An error names the row at fault, counting from `first_row`.
         """
 
     @abstractmethod
@@ -155,6 +156,13 @@ class QuantityKind(ColumnKind):
         """Return whether a text suggests that its column may be of this kind."""
         return self.parse(text) is not None
 
+    def is_miswritten(self, text: str) -> bool:
+        """Return whether a text that `parse` refuses was plainly meant as a value of this kind.
+
+        Training refuses such a text, and keeps any other as a word.
+        """
+        return self.read(text) is not None
+
     def describe_unclear(self, distinct_values: Collection[object]) -> str | None:
         """Say what to mend, if values that no kind can parse were surely meant to be of this kind.
 
@@ -165,14 +173,14 @@ class QuantityKind(ColumnKind):
     def encode(
         self, values: Array, name: str, categories: Vocabulary, first_row: int
     ) -> EncodedColumn:
-        """Read each distinct value once, and refuse the first that is not of this kind."""
+        """Read each distinct value once, and refuse the first that is no such value or word."""
         cells = self.read_array(values)
         if cells is not None:
             return EncodedColumn(cells)
         # `tolist` would turn NumPy's finer times into counts of their own unit.
         items = list(values) if values.dtype.kind in "Mm" else values.tolist()
         distinct, places = factorise(items, name, first_row)
-        distinct_cells = [np.nan if is_missing(value) else self.read(value) for value in distinct]
+        distinct_cells = [self._cell_of(value, categories) for value in distinct]
         if None in distinct_cells:
             unreadable = distinct_cells.index(None)
             raise InputError(
@@ -181,6 +189,15 @@ class QuantityKind(ColumnKind):
                 "Correct it, or leave it empty."
             )
         return EncodedColumn(np.array(distinct_cells)[places])
+
+    def _cell_of(self, value: object, words: Vocabulary) -> float | None:
+        """Return the cell for a gap, a value of this kind or one of the `words`, or else None."""
+        if is_missing(value):
+            return np.nan
+        cell = self.read(value)
+        if cell is None and words.exact and words.find(as_text(value)) is not None:
+            return cell_of_word(as_text(value))
+        return cell
 
     def decode(self, cell: float, categories: Sequence[str]) -> Any:
         """Return the cell as `write` does. A quantity has no categories."""

@@ -56,6 +56,10 @@ class Date(QuantityKind):
             return days_of_written_date(value.strip(), day_first=False)
         return days
 
+    def is_miswritten(self, text: str) -> bool:
+        """Return whether a text has a digit, as 2024-02-30 has and "never" has not."""
+        return any(map(str.isdigit, text))
+
     def read_array(self, values: Array) -> Array | None:
         """Return the days since 1970 for an array of `datetime64`, and None for any other."""
         if values.dtype.kind != "M":

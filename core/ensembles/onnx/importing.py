@@ -43,6 +43,7 @@ def import_graphs(
     """
     if not 0 < len(files) <= MAX_GRAPHS:
         raise OptionError(f"Give 1 to {MAX_GRAPHS} ONNX files, not {len(files)}.")
+    schema = schema.of_inputs
     graphs = []
     notes: list[str] = []
     encoder_categories: set[str] = set()
