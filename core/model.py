@@ -90,7 +90,7 @@ class Model(Record):
 
     def __repr__(self) -> str:
         facts = [
-            f"{len(self.schema.names)} columns",
+            f"{len(self.schema.input_names)} columns",
             f"predicts {self.target.listed}",
             f"{self.policy.strategy} over {', '.join(self.policy.order)}",
             *self.dependence.ties,

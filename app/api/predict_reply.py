@@ -40,7 +40,7 @@ def render(
     if switches.explain:
         chunk_rows //= _EXPLAINED_FACTOR
     chunk_rows = chunk_rows or 1
-    has_extras = switches.explain or switches.columns or rows.unseen is not None
+    has_extras = switches.explain or switches.columns or rows.has_unlisted_text(loaded.model.schema)
     if has_extras or len(rows.cells) > chunk_rows:
         return _render_in_chunks(
             service, loaded.model, rows, scored, ids, switches, body, chunk_rows

@@ -231,10 +231,11 @@ def _block_cells(model: Model) -> int:
 def _identifier_positions(source: Source, block: Block, model: Model) -> list[int]:
     """Return the positions of the columns that seem to identify a row, judging by one block.
 
-    Such a column is neither an input nor the target. It comes first in the table, is named like
-    an identifier, or has a different value in every row and no fractions.
+    Such a column is neither an input nor the target. It comes first in the table, is the model's
+    identifier or named like one, or has a different value in every row and no fractions.
     """
-    input_positions = set(source.places(model.schema))
+    places = source.places(model.schema)
+    input_positions = {places[column] for column in model.schema.input_columns}
     positions = []
     for position, name in enumerate(source.names):
         if position in input_positions or fold(name) == fold(model.target.column):
@@ -242,7 +243,7 @@ def _identifier_positions(source: Source, block: Block, model: Model) -> list[in
         cells = block.column(position)
         has_fractions = cells.str.contains(_DECIMAL_FRACTION).any()
         is_unique = not has_fractions and cells.drop_nulls().n_unique() == block.height > 0
-        if position == 0 or is_named_like_identifier(name) or is_unique:
+        if position == 0 or position in places or is_named_like_identifier(name) or is_unique:
             positions.append(position)
     return positions
 

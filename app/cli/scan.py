@@ -60,7 +60,7 @@ def scan(
 
 def _check_scannable(schema: "Schema") -> None:
     """Refuse a model that reads more than a record holds, which is a trace and its station."""
-    other_columns = set(schema.names[schema.trace_width :]) - {"station"}
+    other_columns = set(schema.input_names[schema.trace_width :]) - {"station"}
     if other_columns:
         raise OptionError(
             f"The model also reads {min(other_columns)!r}, which a record does not hold. To scan, "

@@ -8,7 +8,7 @@ import numpy as np
 from demur.app.client.payloads import as_list, as_rows, is_path
 from demur.app.schemas.base import Json
 from demur.app.tables.read_options import TABLE_OPTIONS, WAVEFORM_OPTIONS
-from demur.core.data.kinds import kind_named
+from demur.core.data.kinds import IDENTIFIER, kind_named
 from demur.core.data.schema import Schema
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError, OptionError
@@ -104,7 +104,15 @@ def _request_fields(records: list[Any], labels: Any, groups: Any) -> Json:
 
 def _schema_of(described: Json) -> Schema:
     """Rebuild a schema from the API's description, as far as reading rows needs it."""
-    columns = described["columns"]
+    columns = list(described["columns"])
+    identifiers = described.get("identifiers", ())
+    for identifier in identifiers:
+        columns.insert(
+            identifier["position"], {"name": identifier["name"], "type": IDENTIFIER.name}
+        )
+    extras = described.get("extras", 0)
+    if described["signal"]:
+        extras += len(identifiers)
     names = tuple(column["name"] for column in columns)
     return Schema(
         names=names,
@@ -119,5 +127,6 @@ def _schema_of(described: Json) -> Schema:
         signal=described["signal"],
         sample_rate=described["sample_rate"],
         channels=tuple(described.get("channels", ())),
-        extras=described.get("extras", 0),
+        extras=extras,
+        words={column["name"]: tuple(column["words"]) for column in columns if "words" in column},
     )

@@ -1,6 +1,7 @@
 """The Try page's two forms: a typed or pasted row, and a file with the options to read it."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from demur.app.api.json_bodies import parse_json
@@ -30,7 +31,7 @@ class PastedField(NamedTuple):
 
     name: str  # in the form
     label: str
-    columns: range
+    columns: Sequence[int]
 
 
 OPTIONS = {
@@ -46,20 +47,20 @@ OPTIONS = {
 }
 
 
-def typed_columns(schema: Schema) -> range:
+def typed_columns(schema: Schema) -> Sequence[int]:
     """Return the positions of the columns that get a field each. The others are pasted."""
     count = len(schema.names)
     if schema.signal:
         return range(schema.trace_width, count)
-    return range(count) if count <= _MOST_FIELDS else range(0)
+    return range(count) if count <= _MOST_FIELDS else schema.identifier_columns
 
 
 def pasted_fields(schema: Schema) -> list[PastedField]:
     """Return a field for each channel of a signal, one for a wide row, or none for a narrow one."""
     if not schema.signal:
-        if typed_columns(schema):
+        if len(schema.names) <= _MOST_FIELDS:
             return []
-        return [PastedField("row", "The row", range(len(schema.names)))]
+        return [PastedField("row", "The row", schema.input_columns)]
     if schema.channel_count == 1:
         return [PastedField("row", "The trace", range(schema.samples))]
     fields = []
@@ -67,6 +68,16 @@ def pasted_fields(schema: Schema) -> list[PastedField]:
         columns = range(position * schema.samples, (position + 1) * schema.samples)
         fields.append(PastedField(f"channel{position}", f"Channel {channel}", columns))
     return fields
+
+
+def in_column_order(schema: Schema, row: dict[str, Any]) -> list[Any]:
+    """Return a row's value in each of the schema's columns, with None for an absent identifier."""
+    return [row.get(name) for name in schema.names]
+
+
+def values_at(values: list[Any], columns: Sequence[int]) -> list[Any]:
+    """Return those of a row's values that stand at these positions."""
+    return [values[column] for column in columns]
 
 
 def as_pasted(values: list[Any]) -> str:
@@ -89,20 +100,24 @@ def read_row(ctx: PageContext, schema: Schema) -> Any:
         return _read_json(ctx.text("cells"))
     if _JSON_START.match(ctx.text("row")):
         return _read_json(ctx.text("row"))
-    row: list[Any] = []
+    row: list[Any] = [None] * len(schema.names)
     for field in pasted_fields(schema):
         text = ctx.text(field.name)
-        all_numbers = all(schema.column_kinds[column] is NUMBER for column in field.columns)
+        all_numbers = all(
+            schema.column_kinds[column] is NUMBER and column not in schema.word_vocabularies
+            for column in field.columns
+        )
         if not all_numbers and text.lstrip().startswith("["):
             return _read_json(text)
         texts = split_cells(text, len(field.columns), field.label, all_numbers)
         if all_numbers:
-            row += read_numbers(texts, field.label)
+            for column, number in zip(field.columns, read_numbers(texts, field.label), strict=True):
+                row[column] = number
         else:
             for column, cell_text in zip(field.columns, texts, strict=True):
-                row.append(_read_column(schema, column, cell_text))
+                row[column] = _read_column(schema, column, cell_text)
     for column in typed_columns(schema):
-        row.append(_read_column(schema, column, ctx.text(f"c{column}")))
+        row[column] = _read_column(schema, column, ctx.text(f"c{column}"))
     return row
 
 
@@ -112,7 +127,10 @@ def _read_json(text: str) -> Any:
 
 
 def _read_column(schema: Schema, column: int, text: str) -> Any:
-    """Read a text as a value of the column at this position."""
+    """Read a text as a value of the column at this position, or as one of its words."""
+    words = schema.word_vocabularies.get(column)
+    if words and words.find(text) is not None:
+        return text
     return read_cell(text, schema.column_kinds[column], schema.names[column])
 
 

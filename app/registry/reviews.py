@@ -37,8 +37,13 @@ class VerdictChangedError(ConflictError):
     """The row's verdict is not the one that the request was made in view of."""
 
 
-def fingerprint(row: dict[str, Any]) -> int:
-    """Return a 32-bit hash of a row: enough to count matches, too little to give the row away."""
+def fingerprint(row: dict[str, Any], identifiers: tuple[str, ...] = ()) -> int:
+    """Return a 32-bit hash of a row: enough to count matches, too little to give the row away.
+
+    The columns named in `identifiers` do not count, since the same row may come without them.
+    """
+    if identifiers:
+        row = {name: value for name, value in row.items() if name not in identifiers}
     return zlib.crc32(orjson.dumps(row, option=orjson.OPT_SORT_KEYS))
 
 

@@ -32,12 +32,25 @@ class Column(ReplyModel):
         default=None, description="Only for text: the values that the model knows."
     )
     prose: bool = Field(default=False, description="Present only if the column is free text.")
+    words: list[str] | None = Field(
+        default=None, description="Present only if these words may stand among the column's values."
+    )
+
+
+class Identifier(ReplyModel):
+    """A column that is no input, and only tells whether a row's entity is known."""
+
+    name: str = Field(description="The column's name.")
+    position: int = Field(description="Its place, from 0, in a list of columns and identifiers.")
 
 
 class InputSchema(ReplyModel):
     """The rows that a model reads."""
 
     columns: list[Column] = Field(description="The columns, in training order.")
+    identifiers: list[Identifier] | None = Field(
+        default=None, description="Present only if there are any. Rows may have them or lack them."
+    )
     signal: bool = Field(description="Whether the columns are the samples of a waveform.")
     sample_rate: float | None = Field(description="A signal's samples per second, if known.")
     channels: list[str] = Field(description="A signal's channels, if they have names.")

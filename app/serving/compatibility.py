@@ -32,7 +32,7 @@ class BreakingChangeError(ConflictError):
 def differences(old: Outline, new: Outline) -> list[str]:
     """Return a sentence for each way in which the new version would break the old one's callers."""
     return [
-        *_input_differences(old.schema, new.schema),
+        *_input_differences(old.schema.of_inputs, new.schema.of_inputs),
         *_answer_differences(old.target, new.target),
     ]
 

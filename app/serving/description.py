@@ -10,6 +10,7 @@ from demur.app.schemas.models import (
     Dependence,
     EnsembleDescription,
     GroupFigures,
+    Identifier,
     InputSchema,
     ModelDescription,
     RuleDescription,
@@ -36,7 +37,7 @@ def describe(name: str, number: int, model: Model) -> ModelDescription:
         grouped_by=model.dependence.grouped_by,
         dependence=dependence,
         classes=list(model.target.classes),
-        schema=InputSchema(columns=_describe_columns(model.schema), **signal_layout(model.schema)),
+        schema=_describe_inputs(model.schema),
         ensembles=_describe_ensembles(model),
         policy=row_rule.policy,
         reject_rate=row_rule.reject_rate,
@@ -96,6 +97,17 @@ def signal_layout(schema: Schema) -> dict[str, Any]:
     }
 
 
+def _describe_inputs(schema: Schema) -> InputSchema:
+    """Describe the columns that every row needs, and apart from them any identifiers."""
+    inputs = schema.of_inputs
+    description = InputSchema(columns=_describe_columns(inputs), **signal_layout(inputs))
+    if schema.identifier_columns:
+        description.identifiers = [
+            Identifier(name=schema.names[j], position=j) for j in schema.identifier_columns
+        ]
+    return description
+
+
 def _describe_columns(schema: Schema) -> list[Column]:
     """Describe each column. Only text has `categories`, and only free text has `prose`."""
     columns = []
@@ -105,6 +117,8 @@ def _describe_columns(schema: Schema) -> list[Column]:
             column.categories = list(schema.categories[name])
         if name in schema.free_text:
             column.prose = True
+        if name in schema.words:
+            column.words = list(schema.words[name])
         columns.append(column)
     return columns
 

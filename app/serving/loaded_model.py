@@ -79,7 +79,10 @@ class LoadedModel:
             classes=list(target.classes),
             spread=target.spread,
             columns=list(schema.names),
-            numeric=[kind.is_plain_number for kind in schema.column_kinds],
+            numeric=[
+                kind.is_plain_number and name not in schema.words
+                for name, kind in zip(schema.names, schema.column_kinds, strict=True)
+            ],
             grouped_by=self.model.dependence.grouped_by,
         )
 

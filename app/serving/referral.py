@@ -112,7 +112,8 @@ def _entries(
             fields = {"row": record, "prediction": prediction} | shared
             content = orjson.dumps(fields | _identity(answered, position))
             review_id = secrets.token_hex(_REVIEW_ID_BYTES)
-            entries[position] = Entry(review_id, loaded.number, stake, fingerprint(record), content)
+            row_hash = fingerprint(record, schema.identifier_names)
+            entries[position] = Entry(review_id, loaded.number, stake, row_hash, content)
             room -= len(content)
             if room <= 0:
                 return entries

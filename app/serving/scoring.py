@@ -40,7 +40,8 @@ class RequestScorer:
         # Requests can be merged only if they all want the same, which is the usual.
         usual = groups is None and counted and ask_remotes and not every_ensemble
         # A row with an unknown category is scored again for each value that it could stand for.
-        if usual and len(rows.cells) <= loaded.loop_rows and rows.unseen is None:
+        is_quick = len(rows.cells) <= loaded.loop_rows
+        if usual and is_quick and not rows.has_unlisted_text(loaded.model.schema):
             return loaded.score_soon(rows)
         ask = self._ask if ask_remotes else None
         return self._score_on_thread(loaded, rows, groups, ask, every_ensemble, counted)

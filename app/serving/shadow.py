@@ -60,7 +60,7 @@ def check_candidate(live: Model, candidate: Model) -> None:
             "One predicts classes and the other a number, so they cannot be paired."
         )
     try:
-        live.schema.locate(candidate.schema)
+        live.schema.locate(candidate.schema.of_inputs)
     except MismatchError as error:
         raise MismatchError(
             f"A shadow gets the rows as the live version read them, and this one cannot: {error}"
@@ -225,15 +225,15 @@ def _joined_groups(requests: list[_Request]) -> Ints | None:
 
 def _translated_blocks(rows: Rows, live: Schema, candidate: Schema, size: int) -> Iterator[Rows]:
     """Yield rows that were read with the `live` schema in the `candidate`'s, `size` at a time."""
-    translate = Translation(live, candidate)
+    translate = Translation(live, candidate.of_inputs)
     for block in rows.blocks(size):
-        if block.unseen is None:
+        if block.unseen is None and not candidate.identifier_columns:
             cells = np.ascontiguousarray(translate(block.cells))
             has_unknown_text = (cells[:, list(candidate.vocabularies)] < 0).any()
             if not has_unknown_text:
                 yield Rows(cells)
                 continue
-        # One of the two has no code for some text, so the candidate must read the text itself.
+        # Some text is an identifier, or has no code in one of the two, so it is read again.
         yield encode_records(candidate, block.records(live))
 
 

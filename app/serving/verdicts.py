@@ -121,7 +121,8 @@ def refuse_as_evidence(database: Database, model_name: str, model: Model, X: Any
     sample_size = max(_MIN_SAMPLED_ROWS, _SAMPLED_CELLS // len(model.schema.names))
     sampled = np.random.default_rng(0).permutation(len(rows))[:sample_size]
     sample = rows[sampled].records(model.schema)
-    matches = sum(reviews.fingerprint(row) in reviewed for row in sample)
+    identifiers = model.schema.identifier_names
+    matches = sum(reviews.fingerprint(row, identifiers) in reviewed for row in sample)
 
     reject_rate = model.quality.reject_rate if model.quality else _ASSUMED_REJECT_RATE
     expected = len(sample) * reject_rate

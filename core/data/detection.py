@@ -38,6 +38,7 @@ _SMALL_SHARE = 1 - 0.9  # of the rows, so that over nine in ten are values
 _VARIED = 4  # values are varied if there are more than so many for each word, and so many besides
 _VERY_VARIED = 32  # distinct values for each word; so many are no categories, even beside "none"
 _MOST_WORDS = 32  # each gets a feature; more are remarks, and new rows would bring yet others
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # #DIV/0! or #NAME?
 
 # Numbers with a unit: 12 kg, 20°C or EUR 12
 _WITH_UNIT = re.compile(
@@ -179,10 +180,12 @@ def _refuse_slips(column: RawColumn, kind: QuantityKind, word_rows: Flags) -> No
 
 
 def _is_slip(word: object, kind: QuantityKind, column_name: str) -> bool:
-    """Return whether a word is a miswritten value, the column's name, or an object of no kind."""
+    """Return whether a word is a miswritten value, a failed formula, the header, or no text."""
     if not isinstance(word, str) and as_number(word) is None:
         return True
     text = as_text(word).strip()
+    if _SPREADSHEET_ERROR.fullmatch(text):
+        return True
     return kind.is_miswritten(text) or fold(text) == fold(column_name)
 
 

@@ -334,7 +334,7 @@ class Schema(Record):
         return np.array(positions, np.int64)
 
     def widened(self, other: "Schema") -> "Schema":
-        """Return a copy that also lists the categories and words that only an ensemble's schema has.
+        """Return a copy that also lists the categories and words that only an ensemble has.
 
         They are appended, so that every existing cell keeps its meaning.
         """

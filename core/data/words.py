@@ -1,8 +1,8 @@
 """Words that stand among numbers, dates or times, such as "T", "other" or "<7".
 
 Each is a value of its own. Its cell is a missing number that carries the word's code, as
-`demur.core.kernels.word_cells` describes. The code comes from the spelling alone, so it is the same in
-every schema.
+`demur.core.kernels.word_cells` describes. The code comes from the spelling alone, so it is the same
+in every schema.
 """
 
 import zlib

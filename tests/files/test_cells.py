@@ -64,16 +64,15 @@ def test_another_column_settles_the_decimal_mark():
 
 
 @pytest.mark.parametrize("numbers", [range(100), [0, 1] * 20])
-@pytest.mark.parametrize("word", ["about 7", "#DIV/0!", "inf", "1.2.3"])
+@pytest.mark.parametrize("word", ["1O5", "#DIV/0!", "inf", "1.2.3"])
 def test_an_unparseable_word_is_reported(numbers, word):
     with pytest.raises(InputError, match=f"Row {len(numbers) + 1}, column 'a': '{word}' is not"):
         column([*numbers, word])
 
 
-def test_a_common_word_among_many_numbers_is_reported_until_it_is_called_missing():
+def test_a_common_word_among_many_numbers_is_kept_until_it_is_called_missing():
     cells = [*range(60), *["none"] * 40, "-999"]
-    with pytest.raises(InputError, match=r"\?missing=WORD"):
-        column(cells)
+    assert column(cells)[59:61].tolist() == ["59.0", "none"]
     assert np.isnan(column(cells, missing="None,-999")).sum() == 41
 
 

@@ -91,7 +91,7 @@ def _outputs(
     outputs = []
     for name, binary in options.outputs.items():
         if name == UNKNOWN_CATEGORIES:  # sent only if it is asked for, or may have something to say
-            if rows.unseen is not None or options.request.get("outputs"):
+            if rows.has_unlisted_text(model.schema) or options.request.get("outputs"):
                 outputs.append((name, _unknown_categories(model, rows), binary))
             continue
         values = _values(model.target, scored, name, ids)

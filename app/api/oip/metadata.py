@@ -31,22 +31,26 @@ async def model_metadata(model: ModelReference, service: ServiceDep) -> dict[str
     """Describe a model's versions, and its input and output tensors.
 
     An all-numeric model lists one matrix, and others list one input for each column. Both take
-    either form.
+    either form. An identifier may be sent as one more input, and `parameters` names any.
     """
     loaded = await service.cache.find(model)
+    schema = loaded.model.schema
     target = loaded.model.target
     log = service.cache.logs.get(loaded.name)
     datatypes = output_types(
         loaded.model, queued=bool(loaded.queue), unknown=False, logged=bool(log and log.enabled)
     )
     numbers = sorted(number for name, number in service.cache.versions if name == loaded.name)
+    parameters = {"classes": orjson.dumps(target.keys).decode()}
+    if schema.identifier_names:
+        parameters["identifiers"] = orjson.dumps(schema.identifier_names).decode()
     return {
         "name": loaded.name,
         "versions": list(map(str, numbers)),
         "platform": "demur",
-        "inputs": _inputs(loaded.model.schema),
+        "inputs": _inputs(schema.of_inputs),
         "outputs": _outputs(datatypes, target),
-        "parameters": {"classes": orjson.dumps(target.keys).decode()},
+        "parameters": parameters,
     }
 
 

@@ -102,12 +102,23 @@ def _as_traces(arrays: dict[str, Array], schema: Schema) -> dict[str, Array] | N
 def _as_table(arrays: dict[str, Array], schema: Schema, max_rows: int) -> Table:
     """Return one matrix [rows, columns], or one array for each column, as a table.
 
-    A lone flat array is one row, unless the model has only one column.
+    A lone flat array is one row, unless the model has only one input. Identifiers may stand beside
+    a matrix, as arrays of their own.
     """
+    input_names = [name for name in arrays if name not in schema.identifier_names]
+    if len(input_names) == 1:
+        lone_array = arrays[input_names[0]]
+        is_column = lone_array.ndim == 1 and len(schema.input_names) == 1
+        matrix = lone_array[:, None] if is_column else np.atleast_2d(lone_array)
+        places = schema.places(matrix.shape[1]) if len(arrays) > 1 else None
+        if places is None:
+            if is_column:
+                check_count(len(matrix), max_rows)
+            return Table(None, matrix.T, len(matrix))
+        identifiers = {name: arrays[name] for name in arrays if name not in input_names}
+        named_places = zip(schema.names, places, strict=True)
+        arrays = {name: matrix[:, j] for name, j in named_places if j is not None} | identifiers
     first = next(iter(arrays.values()))
-    if len(arrays) == 1 and (len(schema.names) > 1 or first.ndim == 2):
-        matrix = np.atleast_2d(first)
-        return Table(None, matrix.T, len(matrix))
     for name, array in arrays.items():
         if not array.size == len(array) == len(first):
             raise InputError(
@@ -115,8 +126,7 @@ def _as_table(arrays: dict[str, Array], schema: Schema, max_rows: int) -> Table:
                 f"With one input for each column, all must be [{len(first)}, 1]."
             )
     check_count(len(first), max_rows)
-    names = list(arrays) if len(arrays) > 1 else None
-    return Table(names, [array.ravel() for array in arrays.values()], len(first))
+    return Table(list(arrays), [array.ravel() for array in arrays.values()], len(first))
 
 
 def _name_shape_dtype(
