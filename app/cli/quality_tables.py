@@ -1,4 +1,7 @@
-"""The figures of a `Quality` as tables for the terminal. Each function returns a list of lines."""
+"""The figures of a `Quality` as tables for the terminal. Each function returns a list of lines.
+
+`unit` is what the figures count, a "row" or a "group".
+"""
 
 from demur.app.cli.terminal import aligned
 from demur.app.formatting import NOTHING, Show, error_style, figure, percent, span
@@ -9,17 +12,17 @@ from demur.core.tasks import Regression, Target
 _LISTED_CLASSES = 30  # a longer table would push the other figures off the screen
 
 
-def ensemble_table(quality: Quality, target: Target) -> list[str]:
+def ensemble_table(quality: Quality, target: Target, unit: str) -> list[str]:
     """List each ensemble's error when it answers alone, and the share of rows that it wins."""
     error = error_style(target.task)
-    rows = [("ensemble", f"{error.name} alone", "", "rows won")]
+    rows = [("ensemble", f"{error.name} alone", "", f"{unit}s won")]
     for name, ensemble in quality.ensembles.items():
         error_range = error.span(ensemble.ranges.get("error"))
         rows.append((name, error.show(ensemble.error), error_range, percent(ensemble.wins)))
     return aligned(rows, "<><>")
 
 
-def totals_table(quality: Quality, target: Target) -> list[str]:
+def totals_table(quality: Quality, target: Target, unit: str) -> list[str]:
     """List the reject rate, the errors and any costs, with those of a constant answer."""
     error = error_style(target.task)
 
@@ -31,8 +34,8 @@ def totals_table(quality: Quality, target: Target) -> list[str]:
     reasons = [f"{reason} {percent(share)}" for reason, share in quality.reasons.items() if share]
     rows = [
         row("reject rate", "reject_rate", percent, ", ".join(reasons)),
-        row(f"{error.name} among accepted rows", "accepted_error", error.show),
-        row(f"{error.name} on all rows", "error", error.show),
+        row(f"{error.name} among accepted {unit}s", "accepted_error", error.show),
+        row(f"{error.name} on all {unit}s", "error", error.show),
         row(f"{error.name} of always answering {constant_answer(quality)}", "baseline", error.show),
     ]
     if isinstance(target, Regression):
@@ -41,14 +44,14 @@ def totals_table(quality: Quality, target: Target) -> list[str]:
         rows.append(("AUC", f"{quality.auc:.3f}", "", ""))
     if quality.cost is not None:
         rows += [
-            row("mean cost among accepted rows", "accepted_cost", figure),
-            row("mean cost on all rows", "cost", figure),
+            row(f"mean cost among accepted {unit}s", "accepted_cost", figure),
+            row(f"mean cost on all {unit}s", "cost", figure),
             row("mean cost of the cheapest constant answer", "baseline_cost", figure),
         ]
     return aligned(rows, "<><<")
 
 
-def class_table(quality: Quality) -> list[str]:
+def class_table(quality: Quality, unit: str) -> list[str]:
     """List the figures of the classes with the most misses, after an empty line.
 
     A regression has no classes, and gets no lines.
@@ -57,7 +60,7 @@ def class_table(quality: Quality) -> list[str]:
     if not classes:
         return []
     most_missed = sorted(classes, key=lambda label: -classes[label].missed)[:_LISTED_CLASSES]
-    header = ["class", "rows", "reject rate", "", "accepted but missed", "", "given this label"]
+    header = ["class", f"{unit}s", "reject rate", "", "accepted but missed", "", "given this label"]
     rows = [[*header, "false alarms", "precision", "recall"]]
     for label, figures in classes.items():
         if label not in most_missed:
@@ -82,7 +85,7 @@ def class_table(quality: Quality) -> list[str]:
     return lines
 
 
-def slice_table(quality: Quality, column: str, target: Target) -> list[str]:
+def slice_table(quality: Quality, column: str, target: Target, unit: str) -> list[str]:
     """List the figures for each value of a column that the rows were sliced by.
 
     A regression's table ends with its intervals' coverage, and a classification's with the misses
@@ -95,7 +98,7 @@ def slice_table(quality: Quality, column: str, target: Target) -> list[str]:
         task_header = ["inside the interval"]
     else:
         task_header = [f"{label} missed" for label in watched_labels]
-    rows = [[column, "rows", "reject rate", "", f"accepted {error.name}", "", *task_header]]
+    rows = [[column, f"{unit}s", "reject rate", "", f"accepted {error.name}", "", *task_header]]
     for value, figures in quality.slices[column].items():
         cells = [
             value,

@@ -100,13 +100,13 @@ def rule_lines(model: Model, rule: Rule) -> list[str]:
     if rule.quality is not None:
         lines += ["", _heading(model, rule, rule.quality)]
         if brief:
-            lines += totals_table(rule.quality, model.target)
+            lines += totals_table(rule.quality, model.target, rule.unit)
         else:
-            lines += _quality_lines(rule.quality, model.target)
+            lines += _quality_lines(rule.quality, model.target, rule.unit)
             lines += _cascade_lines(model, rule, rule.quality)
             lines += _no_better_lines(model, rule, rule.quality)
     if rule.certificate is not None:
-        lines += _certificate_lines(rule.certificate, brief)
+        lines += _certificate_lines(rule.certificate, rule.unit, brief)
     elif rule.name == GROUPS and model.certificate is not None:
         lines += ["", "The certificate is for rows. The groups were too few or too hard for one."]
     return lines
@@ -115,9 +115,9 @@ def rule_lines(model: Model, rule: Rule) -> list[str]:
 def evaluation_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
     """Describe the figures that were measured under a rule, with its claim and any warnings."""
     lines = [f"On {quality.rows:,} {rule.unit}s, with 95% ranges:"]
-    lines += _quality_lines(quality, model.target)
+    lines += _quality_lines(quality, model.target, rule.unit)
     for column in quality.slices:
-        lines += ["", *slice_table(quality, column, model.target)]
+        lines += ["", *slice_table(quality, column, model.target, rule.unit)]
     if model.predictor.situations and quality.situations:
         description = _description(model)
         lines += ["", *measured_table(description, quality.situations)]
@@ -177,19 +177,19 @@ def _heading(model: Model, rule: Rule, quality: Quality) -> str:
     return f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"
 
 
-def _quality_lines(quality: Quality, target: Target) -> list[str]:
+def _quality_lines(quality: Quality, target: Target, unit: str) -> list[str]:
     """Give the figures in full: for each ensemble, in total, and for each class."""
     return [
         "",
-        *ensemble_table(quality, target),
+        *ensemble_table(quality, target, unit),
         "",
-        *totals_table(quality, target),
-        *class_table(quality),
-        *_never_answered_lines(quality),
+        *totals_table(quality, target, unit),
+        *class_table(quality, unit),
+        *_never_answered_lines(quality, unit),
     ]
 
 
-def _never_answered_lines(quality: Quality) -> list[str]:
+def _never_answered_lines(quality: Quality, unit: str) -> list[str]:
     """Point out classes that are never the answer, which a low error can hide, with advice."""
     classes = quality.classes
     labels = [label for label in classes if classes[label].missed and not classes[label].predicted]
@@ -203,8 +203,8 @@ def _never_answered_lines(quality: Quality) -> list[str]:
     cost = max(round(commonest_rows / classes[largest].rows), 2)
     return [
         "",
-        f"No accepted row is labelled {largest!r}{aside}: each of its {classes[largest].rows:,} "
-        "rows is missed or rejected.",
+        f"No accepted {unit} is labelled {largest!r}{aside}: each of its "
+        f"{classes[largest].rows:,} {unit}s is missed or rejected.",
         f"--max-miss {shlex.quote(f'{largest}=0.2')} bounds its misses, and --cost "
         f"{shlex.quote(f'{largest}={cost}')} weighs them. Either catches more, for more false "
         "alarms.",
@@ -251,19 +251,19 @@ def _claim(certificate: Certificate) -> str:
     return certified(certificate.max_error, certificate.max_miss, certificate.confidence)
 
 
-def _certificate_lines(certificate: Certificate, brief: bool) -> list[str]:
-    """State a certificate and how the held-out rows fared: by class too, unless `brief`."""
+def _certificate_lines(certificate: Certificate, unit: str, brief: bool) -> list[str]:
+    """State a certificate and how the held-out rows or groups fared: by class, unless `brief`."""
     held_out = certificate.quality
     lines = [
         "",
         _claim(certificate),
-        f"Of {held_out.rows:,} held-out rows, {certificate.coverage:.1%} were accepted, and "
+        f"Of {held_out.rows:,} held-out {unit}s, {certificate.coverage:.1%} were accepted, and "
         f"{percent(held_out.accepted_error)} of those were wrong. Always answering "
         f"{constant_answer(held_out)} gets {percent(held_out.baseline)} wrong.",
     ]
     if not brief:
         lines += [_false_alarms(held_out, label) for label in certificate.max_miss]
-        lines += class_table(held_out)
+        lines += class_table(held_out, unit)
     return lines
 
 

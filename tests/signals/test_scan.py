@@ -94,7 +94,8 @@ def test_a_folder_gets_one_verdict_an_event_and_names_a_dead_station(demur, fold
     demur("predict m network --meta picks.csv --per event -o out.csv")
     found = pd.read_csv("out.csv")
     assert found.label.tolist() == ["quake", "blast"] * 15 and found.left_out[0] == "0.BBB.mseed"
-    assert "On 30 groups" in demur("evaluate m network --meta picks.csv --per event").out
+    out = demur("evaluate m network --meta picks.csv --per event").out
+    assert "On 30 groups" in out and "among accepted groups" in out and "rows won" not in out
 
 
 def test_a_file_is_served_with_its_further_inputs(folder, tmp_path):
