@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from demur.app.batch.inputs import Inputs, waveform_rows
-from demur.app.tables.grid import Block, Request
+from demur.app.tables.grid import Block, ReadRequest
 from demur.app.tables.reading import Source, open_table
 from demur.app.tables.writing import safe_csv
 from demur.core.arrays import Ints
@@ -205,7 +205,7 @@ def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterato
     """
     if inputs.meta:
         raise OptionError("In predict, --meta gives the starts of waveforms; a table needs none.")
-    request = Request(inputs.options, model.schema.names, _block_cells(model))
+    request = ReadRequest(inputs.options, model.schema.names, _block_cells(model))
     with open_table(inputs.path, request) as source:
         inputs.notes.extend(source.notes)
         blocks = source.blocks()

@@ -59,7 +59,7 @@ def _read_formatted_numbers(texts: Sequence[str]) -> tuple[Floats, Flags, Flags]
     from demur.app.tables.numbers import NumberReader
 
     block = Block.of_rows([[text.strip()] for text in texts], 1)
-    numbers = NumberReader(ReadOptions(), points=True).read(block, [0])
+    numbers = NumberReader(ReadOptions(), decimal_point=True).read(block, [0])
     return numbers.values[0], numbers.unparseable[0], numbers.ambiguous[0]
 
 

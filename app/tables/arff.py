@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from demur.app.tables.grid import Grid, Request, Row, text_blocks
+from demur.app.tables.grid import Grid, ReadRequest, Row, text_blocks
 from demur.app.tables.header import checked_names
 from demur.core.data.cells import as_text
 from demur.core.data.schema import MAX_COLUMNS
@@ -29,7 +29,7 @@ def is_arff(text: IO[str]) -> bool:
     return first[: len(_FIRST_TAG)].lower() == _FIRST_TAG
 
 
-def open_arff(text: IO[str], request: Request) -> Grid:
+def open_arff(text: IO[str], request: ReadRequest) -> Grid:
     """Read an ARFF file's declarations, and return its grid. Nominal attributes are categories."""
     import arff
 
@@ -92,7 +92,7 @@ def _adapted_declaration(line: str) -> str:
     return " ".join(line.split(None, 1))
 
 
-def _text_rows(records: Iterator[list[Any]], lines: _Lines, request: Request) -> Iterator[Row]:
+def _text_rows(records: Iterator[list[Any]], lines: _Lines, request: ReadRequest) -> Iterator[Row]:
     """Yield the library's records as rows of text, within the request's limit on cells."""
     with lines.damage_reported():
         for count, record in enumerate(records, 1):

@@ -33,7 +33,7 @@ class ColumnReader:
     def __init__(self, grid: Grid, options: ReadOptions) -> None:
         self.names = grid.names
         self.options = options
-        self.numbers = NumberReader(options, grid.points)
+        self.numbers = NumberReader(options, grid.decimal_point)
         self.first_row = 1
         self._notes = grid.notes
         self._declared_categories = grid.categories

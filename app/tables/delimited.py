@@ -15,7 +15,7 @@ from typing import IO
 import polars as pl
 
 from demur.app.tables import header
-from demur.app.tables.grid import Block, Grid, Request, Row
+from demur.app.tables.grid import Block, Grid, ReadRequest, Row
 from demur.core.data.schema import MAX_COLUMNS
 from demur.core.errors import InputError, LimitError
 
@@ -31,7 +31,7 @@ _PADDING_AFTER_QUOTE = re.compile(r'" +(?=[,;\t|]|$)')
 _EMPTY_LINES = re.compile(rb"\n\n+")
 
 
-def open_delimited(text: IO[str], request: Request) -> Grid:
+def open_delimited(text: IO[str], request: ReadRequest) -> Grid:
     """Find the delimiter and the header of a text file, and return its grid."""
     lines = list(islice(text, header.head_length(request)))
     delimiter = request.options.delimiter or _guess_delimiter(lines)
@@ -49,7 +49,7 @@ def open_delimited(text: IO[str], request: Request) -> Grid:
     return Grid(
         names,
         body.blocks(read_ahead="".join(lines[splitter.lines_used :])),
-        points=delimiter == ",",
+        decimal_point=delimiter == ",",
         notes=header.skipped_rows_notes(place),
         row_names=header.index_columns(head, place),
     )
@@ -75,7 +75,7 @@ def _guess_delimiter(lines: list[str]) -> str:
     return candidates[0]
 
 
-def _locate_header(lines: list[str], delimiter: str, request: Request) -> tuple[list[Row], int]:
+def _locate_header(lines: list[str], delimiter: str, request: ReadRequest) -> tuple[list[Row], int]:
     """Split as many of the first lines as it takes. Return them, and the header's place."""
     head = [_split_line(line, delimiter) for line in lines[:1]]
     if head and header.is_surely_header(head[0], request):
@@ -138,7 +138,7 @@ class _Body:
     splitter: _Splitter
     width: int  # the cells of the header
     named_width: int  # the same, without any blank cells at its end
-    request: Request
+    request: ReadRequest
     rows_read: int = 0
     first_row_width: int = 0  # the cells of the first row under the header, once it is read
 

@@ -11,7 +11,7 @@ import chardet
 
 from demur.app.tables.arff import is_arff, open_arff
 from demur.app.tables.delimited import open_delimited
-from demur.app.tables.grid import Block, Grid, Request
+from demur.app.tables.grid import Block, Grid, ReadRequest
 from demur.app.tables.json_lines import COMMENT_MARKS, open_json
 from demur.app.tables.packing import MB
 from demur.app.tables.parquet import open_parquet
@@ -34,7 +34,7 @@ _LEADING_COMMENTS = re.compile(rf"\A(\s*({'|'.join(COMMENT_MARKS)}).*\n)+")
 _JSON_ARRAY_START = re.compile(r"\[\s*[{\]]")
 
 
-def open_grid(file: IO[bytes], request: Request) -> Grid:
+def open_grid(file: IO[bytes], request: ReadRequest) -> Grid:
     """Read the header of a table in any supported format, and return its grid."""
     start = file.read(_SIGNATURE_BYTES)
     file.seek(0)
@@ -59,7 +59,7 @@ def _is_parquet(start: bytes) -> bool:
     return not next_byte.isalnum() and next_byte not in b",;\t_"
 
 
-def _open_text(file: IO[bytes], request: Request) -> Grid:
+def _open_text(file: IO[bytes], request: ReadRequest) -> Grid:
     """Decode a text file and return its grid, with a note if an encoding had to be guessed."""
     encoding = request.options.encoding or _guess_encoding(file)
     if encoding.lower() in ("ascii", "utf-8", "utf8"):
@@ -76,7 +76,7 @@ def _open_text(file: IO[bytes], request: Request) -> Grid:
     return replace(grid, blocks=_decoded_blocks(grid.blocks, text, request))
 
 
-def _open_text_format(text: IO[str], request: Request) -> Grid:
+def _open_text_format(text: IO[str], request: ReadRequest) -> Grid:
     """Return the grid of JSON, a .ts file or ARFF, if the text begins so, and otherwise of CSV."""
     start = _LEADING_COMMENTS.sub("", text.read(_FORMAT_SAMPLE)).lstrip()
     text.seek(0)
@@ -108,7 +108,7 @@ def _guess_encoding(file: IO[bytes]) -> str:
 
 
 @contextmanager
-def _decoding_errors_reported(encoding: str, request: Request) -> Iterator[None]:
+def _decoding_errors_reported(encoding: str, request: ReadRequest) -> Iterator[None]:
     """Turn a UnicodeError into an InputError that says how to name another encoding."""
     try:
         yield
@@ -120,7 +120,7 @@ def _decoding_errors_reported(encoding: str, request: Request) -> Iterator[None]
 
 
 def _decoded_blocks(
-    blocks: Iterator[Block], text: io.TextIOWrapper, request: Request
+    blocks: Iterator[Block], text: io.TextIOWrapper, request: ReadRequest
 ) -> Iterator[Block]:
     """Yield the blocks that are read from `text`, and report any bytes that cannot be decoded."""
     with _decoding_errors_reported(text.encoding, request):

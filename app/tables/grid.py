@@ -1,6 +1,6 @@
 """What the reader of every format takes and returns.
 
-A reader takes a `Request`, and returns a `Grid`: the column names, and the cells in `Block`s.
+A reader takes a `ReadRequest`, and returns a `Grid`: the column names, and the cells in `Block`s.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -151,7 +151,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     """What a caller asks of a format's reader: the user's options, and the limits to hold.
 
     The limits are for uploads, since a small file can unpack to very much. By default there are
@@ -190,7 +190,7 @@ class Grid:
         The column names.
     blocks
         The rows, a block at a time. They can be read once.
-    points
+    decimal_point
         Whether 1.234 is a fraction, and not a thousand or so, unless the file shows otherwise.
     notes
         Choices that were made in reading, to report to the user.
@@ -208,7 +208,7 @@ class Grid:
 
     names: list[str]
     blocks: Iterator[Block]
-    points: bool = True
+    decimal_point: bool = True
     notes: list[str] = field(default_factory=list)
     rows: int | None = None
     row_names: Collection[int] = ()
@@ -217,7 +217,7 @@ class Grid:
     blocks_of: Callable[[Sequence[int]], Iterator[Block]] | None = None
 
 
-def batches(rows: Iterable[T], width: int, request: Request) -> Iterator[list[T]]:
+def batches(rows: Iterable[T], width: int, request: ReadRequest) -> Iterator[list[T]]:
     """Split rows of `width` cells into lists, each of which is to become one block."""
     most_in_memory = max(_MOST_BATCH_CELLS // width, _FEWEST_BLOCK_ROWS)
     size = min(request.block_rows(width), most_in_memory)
@@ -226,7 +226,7 @@ def batches(rows: Iterable[T], width: int, request: Request) -> Iterator[list[T]
         yield batch
 
 
-def text_blocks(rows: Iterable[Row], width: int, request: Request) -> Iterator[Block]:
+def text_blocks(rows: Iterable[Row], width: int, request: ReadRequest) -> Iterator[Block]:
     """Gather rows of `width` strings into blocks."""
     for batch in batches(rows, width, request):
         yield Block.of_rows(batch, width)

@@ -7,7 +7,7 @@ People put titles and remarks above a table, so the header need not be the first
 from collections.abc import Sequence
 from itertools import pairwise
 
-from demur.app.tables.grid import Request, Row
+from demur.app.tables.grid import ReadRequest, Row
 from demur.core.data.cells import Vocabulary, as_number
 from demur.core.data.schema import MAX_COLUMNS
 from demur.core.data.table import check_distinct
@@ -18,7 +18,7 @@ HEAD_ROWS = 50  # how far down a header is looked for; titles and remarks are sh
 _COMPARED_CELLS = 50  # enough to recognise a row, which may have thousands of cells
 
 
-def head_length(request: Request) -> int:
+def head_length(request: ReadRequest) -> int:
     """Return how many of the first rows must be read to find the header."""
     return max(HEAD_ROWS, request.options.header_row or 0)
 
@@ -34,13 +34,13 @@ def count_expected(row: Row, expected: Sequence[str]) -> int:
     return sum(cells.find(name) is not None for name in expected[:_COMPARED_CELLS])
 
 
-def is_surely_header(first_row: Row, request: Request) -> bool:
+def is_surely_header(first_row: Row, request: ReadRequest) -> bool:
     """Say whether the first row holds all expected names, which saves looking further down."""
     expected = set(request.expected)
     return request.options.header_row is None and len(expected) > 1 and expected.issubset(first_row)
 
 
-def find_header(head: Sequence[Row], request: Request) -> int:
+def find_header(head: Sequence[Row], request: ReadRequest) -> int:
     """Return the header's place among the first rows, or `NO_HEADER` if the user says so."""
     if not any(map(count_filled, head)):
         raise InputError("The file is empty. It needs a row of column names, then the rows.")
@@ -91,7 +91,7 @@ def _index_width(row: Row, next_row: Row) -> int:
     return count_filled(next_row[:blank])
 
 
-def column_names(head: Sequence[Row], place: int, request: Request) -> list[str]:
+def column_names(head: Sequence[Row], place: int, request: ReadRequest) -> list[str]:
     """Return the names in the header, or x0, x1 and so on if there is no header.
 
     A guessed header that looks like data is refused, since taking it would silently lose a row.

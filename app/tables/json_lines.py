@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
-from demur.app.tables.grid import Block, Fault, Grid, Request, batches, unreadable
+from demur.app.tables.grid import Block, Fault, Grid, ReadRequest, batches, unreadable
 from demur.app.tables.header import checked_names, unnamed_first_columns
 from demur.core.data.cells import as_text, fold, quoted
 from demur.core.errors import InputError, LimitError
@@ -27,7 +27,7 @@ _decode = json.JSONDecoder(
 ).decode
 
 
-def open_json(text: IO[str], is_array: bool, request: Request) -> Grid:
+def open_json(text: IO[str], is_array: bool, request: ReadRequest) -> Grid:
     """Return the grid of a JSON array, or of a file with one JSON object on each line.
 
     The file is read twice, first for its columns, since any row may bring a new one.
@@ -71,7 +71,7 @@ class _Columns:
             self.keys.append(key)
 
 
-def _records(text: IO[str], is_array: bool, request: Request) -> Iterator[dict[str, Any]]:
+def _records(text: IO[str], is_array: bool, request: ReadRequest) -> Iterator[dict[str, Any]]:
     """Yield the object of each row, from the start of the file."""
     text.seek(0)
     # A comment becomes an empty line, so that the lines after it keep their numbers.
@@ -91,7 +91,7 @@ def _records(text: IO[str], is_array: bool, request: Request) -> Iterator[dict[s
         yield item
 
 
-def _parse(text: str, line_number: int, request: Request) -> Any:
+def _parse(text: str, line_number: int, request: ReadRequest) -> Any:
     """Return the JSON value of a text that begins on that line, unless it is too large to parse."""
     most_values = request.max_cells // _CELLS_PER_VALUE
     # Every value inside an array or an object follows a comma or an opening bracket.

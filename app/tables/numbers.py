@@ -34,14 +34,14 @@ def is_missing(cells: pl.Series, options: ReadOptions) -> Flags:
 class NumberReader:
     """Reads the numbers of one file, and remembers which decimal mark its blocks have shown.
 
-    `points` says whether 1.234 is a fraction as long as the file shows nothing else. `mark` is "."
-    or "," once the user has named it or the file has shown it, and None until then.
+    `decimal_point` says whether 1.234 is a fraction as long as the file shows nothing else. `mark`
+    is "." or "," once the user has named it or the file has shown it, and None until then.
     """
 
-    def __init__(self, options: ReadOptions, points: bool) -> None:
+    def __init__(self, options: ReadOptions, decimal_point: bool) -> None:
         self.mark = options.decimal
         self._options = options
-        self._assumes_points = points
+        self._assumes_points = decimal_point
         self._has_plain_fractions = False  # whether a number like 2.5 has been seen
 
     def read(self, block: Block, columns: Sequence[int], words: bool = False) -> Numbers:

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from demur.app.tables.grid import Block, Fault, Grid, Request, null_texts, unreadable
+from demur.app.tables.grid import Block, Fault, Grid, ReadRequest, null_texts, unreadable
 from demur.app.tables.header import checked_names
 from demur.app.tables.packing import unpacks_too_far
 from demur.app.tables.parquet_pages import Footer
@@ -37,7 +37,7 @@ _UUID_BYTES = 16
 _UUID_PARTS = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"  # of its hexadecimal digits
 
 
-def open_parquet(file: IO[bytes], request: Request) -> Grid:
+def open_parquet(file: IO[bytes], request: ReadRequest) -> Grid:
     """Read a Parquet file's description, and return a grid that can read chosen columns alone."""
     # Given a path, polars reads only the parts of the file that it needs.
     file_name = getattr(file, "name", None)
@@ -85,7 +85,7 @@ class _ParquetTable:
     types: pl.Schema
     row_count: int
     footer: Footer | None  # None if there are no limits to hold
-    request: Request
+    request: ReadRequest
 
     def blocks(self, places: Sequence[int]) -> Iterator[Block]:
         """Yield blocks of the columns at `places`, in that order, within the request's limits."""

@@ -15,7 +15,7 @@ from typing import IO
 
 from demur.app.tables.columns import ColumnReader
 from demur.app.tables.formats import open_grid
-from demur.app.tables.grid import Block, Grid, Request
+from demur.app.tables.grid import Block, Grid, ReadRequest
 from demur.app.tables.packing import MB, unpacked
 from demur.app.tables.read_options import TABLE_OPTIONS, ReadOptions
 from demur.core.data.cells import Vocabulary
@@ -55,7 +55,7 @@ class Source:
         How many rows have been read so far.
     """
 
-    def __init__(self, file: IO[bytes], request: Request) -> None:
+    def __init__(self, file: IO[bytes], request: ReadRequest) -> None:
         self._file = file
         self._file_size = file.seek(0, os.SEEK_END)
         file.seek(0)
@@ -216,7 +216,7 @@ def errors_prefixed(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def open_table(path: str | os.PathLike[str], request: Request) -> Iterator[Source]:
+def open_table(path: str | os.PathLike[str], request: ReadRequest) -> Iterator[Source]:
     """Open the table at `path`, or standard input for `-`. Errors inside name the path."""
     with errors_prefixed(path), ExitStack() as stack:
         is_stdin = str(path) == "-"
@@ -241,7 +241,7 @@ def open_upload(
     query parameters. `max_rows` only bounds the lines here: pass it to `Source.whole` as well.
     """
     check_options(options or (), TABLE_OPTIONS)
-    request = Request(
+    request = ReadRequest(
         ReadOptions.of(options, in_url=True) if options else ReadOptions(in_url=True),
         expected,
         block_cells=_UPLOAD_BLOCK_CELLS,

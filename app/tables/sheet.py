@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.app.tables.grid import Block, Request
+from demur.app.tables.grid import Block, ReadRequest
 from demur.app.tables.labels import is_quantity, typed_classes
 from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import Source, errors_prefixed, open_table, open_upload
@@ -49,7 +49,7 @@ class Sheet:
         cls, path: str | os.PathLike[str], options: ReadOptions, expected: Sequence[str]
     ) -> "Sheet":
         """Read a file. The `expected` names of columns help to find its header."""
-        with open_table(path, Request(options, expected)) as source:
+        with open_table(path, ReadRequest(options, expected)) as source:
             return cls._of_block(path, source, source.whole())
 
     @classmethod

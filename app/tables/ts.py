@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO
 
-from demur.app.tables.grid import Grid, Request, Row, text_blocks
+from demur.app.tables.grid import Grid, ReadRequest, Row, text_blocks
 from demur.app.tables.header import checked_names
 from demur.core.data.traces import sample_names
 from demur.core.errors import InputError
@@ -23,7 +23,7 @@ def is_ts(text: IO[str]) -> bool:
     return first.lower().startswith("@problemname")
 
 
-def open_ts(text: IO[str], request: Request) -> Grid:
+def open_ts(text: IO[str], request: ReadRequest) -> Grid:
     """Read a .ts file's tags, and return its grid. The first row sets the shape of all rows."""
     lines = _content_lines(text)
     is_true = _read_tags(lines)

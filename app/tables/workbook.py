@@ -12,7 +12,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
 
 from demur.app.tables import header
-from demur.app.tables.grid import Block, Fault, Grid, Request, batches
+from demur.app.tables.grid import Block, Fault, Grid, ReadRequest, batches
 from demur.app.tables.packing import unpacks_too_far
 from demur.app.tables.workbook_parts import CheckedArchive
 from demur.core.data.cells import LONG_INTEGER, as_text
@@ -31,7 +31,7 @@ _NO_TABLE = -1  # the score of a sheet with under two rows, which any table beat
 class _WorkbookReader(ExcelReader):
     """openpyxl's reader of saved values, which opens every part through a `CheckedArchive`."""
 
-    def __init__(self, file: IO[bytes], request: Request) -> None:
+    def __init__(self, file: IO[bytes], request: ReadRequest) -> None:
         super().__init__(file, read_only=True, data_only=True, keep_links=False)
         self.archive = CheckedArchive(file, request)
         self.read()
@@ -40,7 +40,7 @@ class _WorkbookReader(ExcelReader):
         """Skip a sheet that is a chart, since it holds no table."""
 
 
-def open_workbook(file: IO[bytes], request: Request) -> Grid:
+def open_workbook(file: IO[bytes], request: ReadRequest) -> Grid:
     """Choose a workbook's sheet, find its header, and return its grid."""
     with _damage_reported():
         book = _WorkbookReader(file, request).wb
@@ -57,7 +57,7 @@ def open_workbook(file: IO[bytes], request: Request) -> Grid:
     return Grid(
         names,
         map(_as_block, batches(body, len(names), request)),
-        points=False,
+        decimal_point=False,
         notes=notes,
         row_names=header.index_columns(head, place),
         counts_days=True,
@@ -78,7 +78,7 @@ def _damage_reported() -> Iterator[None]:
         ) from error
 
 
-def _choose_sheet(sheets: list[Any], request: Request) -> Any:
+def _choose_sheet(sheets: list[Any], request: ReadRequest) -> Any:
     """Return the sheet that the user named, or else the only one that best fits the request."""
     title = request.options.sheet
     if title is None:
@@ -92,7 +92,7 @@ def _choose_sheet(sheets: list[Any], request: Request) -> Any:
     raise InputError(f"{cause}. Pass {request.options.flag('sheet', 'NAME')}: {titles}.")
 
 
-def _likeliest_sheets(sheets: list[Any], request: Request) -> list[Any]:
+def _likeliest_sheets(sheets: list[Any], request: ReadRequest) -> list[Any]:
     """Return the sheets that have the most expected names. Hidden ones count only if all are."""
     candidates = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
     if len(candidates) < 2:
@@ -102,7 +102,7 @@ def _likeliest_sheets(sheets: list[Any], request: Request) -> list[Any]:
     return [sheet for sheet, score in zip(candidates, scores, strict=True) if score == best]
 
 
-def _sheet_score(sheet: Any, request: Request) -> int:
+def _sheet_score(sheet: Any, request: ReadRequest) -> int:
     """Return the most expected names that any of a sheet's first rows has, or `_NO_TABLE`."""
     first_rows = islice(_sheet_rows(sheet, request), header.HEAD_ROWS)
     head = [list(map(_cell_text, row)) for row in first_rows if row]
@@ -111,7 +111,7 @@ def _sheet_score(sheet: Any, request: Request) -> int:
     return max(header.count_expected(row, request.expected) for row in head)
 
 
-def _sheet_rows(sheet: Any, request: Request) -> Iterator[_Values]:
+def _sheet_rows(sheet: Any, request: ReadRequest) -> Iterator[_Values]:
     """Yield each row of a sheet without the empty cells at its end, within the request's limits.
 
     A formula that has no saved value becomes a `Fault`.

@@ -13,7 +13,7 @@ from xml.parsers import expat
 
 from openpyxl.utils.cell import coordinate_to_tuple
 
-from demur.app.tables.grid import Request
+from demur.app.tables.grid import ReadRequest
 from demur.app.tables.packing import MB, unpacks_too_far
 from demur.core.errors import LimitError
 
@@ -41,7 +41,7 @@ _TEXT_TYPES = ("str", "inlineStr")  # the types of cell whose saved value may be
 class CheckedArchive(zipfile.ZipFile):
     """A workbook's zip archive, which refuses to open what would pass the request's limits."""
 
-    def __init__(self, file: IO[bytes], request: Request) -> None:
+    def __init__(self, file: IO[bytes], request: ReadRequest) -> None:
         super().__init__(file)
         unpacked_size = sum(part.file_size for part in self.infolist())
         if unpacked_size > _XML_BYTES_PER_CELL * request.max_cells:
@@ -98,7 +98,7 @@ class _Survey:
         Whether the part asks for all formulas to be calculated when the workbook is opened.
     """
 
-    def __init__(self, request: Request, part: IO[bytes]) -> None:
+    def __init__(self, request: ReadRequest, part: IO[bytes]) -> None:
         self.text_bytes = 0
         self.formulas_without_value: list[tuple[int, int]] = []
         self.formulas_with_zero: list[tuple[int, int]] = []

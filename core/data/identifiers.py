@@ -9,14 +9,9 @@ from demur.core.arrays import Array
 from demur.core.data.kinds.identifier import (
     IDENTIFIER,
     encode_identifiers,
-    identifier_text,
-    parts_of,
-    stem_of,
 )
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-
-__all__ = ["as_identifier", "identifier_text", "parts_of", "stem_of"]
 
 
 def as_identifier(

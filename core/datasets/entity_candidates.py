@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Array, Flags, Floats, Ints
-from demur.core.data.identifiers import parts_of
+from demur.core.data.kinds.identifier import parts_of
 from demur.core.datasets import column_names
 from demur.core.datasets.coded_table import CodedTable
 from demur.core.datasets.copies import row_hashes

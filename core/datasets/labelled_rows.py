@@ -10,7 +10,7 @@ from demur.core.arrays import Array, Ints
 from demur.core.data.cells import as_text, fold, is_missing
 from demur.core.data.encoding import encode
 from demur.core.data.groups import checked_groups, group_codes, joined, own_groups
-from demur.core.data.identifiers import identifier_text, stem_of
+from demur.core.data.kinds.identifier import identifier_text, stem_of
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import as_table

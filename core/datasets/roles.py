@@ -14,8 +14,8 @@ import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.data.frames import is_row_names
-from demur.core.data.identifiers import parts_of
 from demur.core.data.kinds.free_text import is_free_text
+from demur.core.data.kinds.identifier import parts_of
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table
 from demur.core.datasets.dependence import SplitOptions

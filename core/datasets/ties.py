@@ -8,8 +8,8 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.groups import are_shared, checked_groups, group_codes, joined, own_groups
-from demur.core.data.identifiers import stem_of
 from demur.core.data.kinds import NUMBER
+from demur.core.data.kinds.identifier import stem_of
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.datasets import column_names, entity_candidates
@@ -89,16 +89,16 @@ def detect_ties(
         and not column_names.names_an_id(schema.names[j])
     ]
     copy_groups = _copy_groups(table, compared, rows.cells[:, schema.free_text_columns], y, target)
-    found = None
+    chosen = None
     if options.groups is None and not options.independent and not schema.signal:
         candidates = [
             candidate
             for candidate in _candidates(schema, rows, table, compared, time, y, left_out)
             if _can_hold_entities(candidate, copy_groups, y, target)
         ]
-        found = find_entity(table, candidates, copy_groups, probe)
-    if found is not None:
-        entities = _as_entities(found, schema, rows, not only_names(table, found, probe))
+        chosen = find_entity(table, candidates, copy_groups, probe)
+    if chosen is not None:
+        entities = _as_entities(chosen, schema, rows, not only_names(table, chosen, probe))
     entity_groups = (
         own_groups(len(rows)) if entities.values is None else group_codes(entities.values)
     )
@@ -107,7 +107,7 @@ def detect_ties(
 
     groups = joined(entity_groups, copy_groups)
     copies_matter = groups.max() < _MOST_GROUPS_LEFT * entity_groups.max()
-    if found is not None and entities.is_input and not names_the_copies(found, copy_groups):
+    if chosen is not None and entities.is_input and not names_the_copies(chosen, copy_groups):
         # Copies lie within a category, but its new rows will not be copies of these.
         copies_matter = copy_groups.max() < _MOST_GROUPS_LEFT * (len(rows) - 1)
     has_copies = bool(copies_matter and _can_resample(groups, y, target))
@@ -126,7 +126,7 @@ def detect_ties(
         copies=has_copies,
         time=None if time is None else schema.names[time],
         until=None if time is None else float(np.nanmax(rows.cells[:, time])),
-        found=has_copies or found is not None or (time is not None and options.time is None),
+        found=has_copies or chosen is not None or (time is not None and options.time is None),
         runs=entities.runs,
     )
     return DetectedTies(dependence, entities, groups, copy_groups, identifiers)
@@ -233,16 +233,16 @@ def _can_hold_entities(candidate: Candidate, copy_groups: Ints, y: Array, target
     return _can_resample(groups, y, target)
 
 
-def _as_entities(found: Candidate, schema: Schema, rows: Rows, is_input: bool) -> Entities:
+def _as_entities(chosen: Candidate, schema: Schema, rows: Rows, is_input: bool) -> Entities:
     """Describe the entities that a candidate marks."""
-    names = tuple(schema.names[j] for j in found.columns)
-    if found.source is Source.RUNS:
-        columns = found.columns if found.is_shown else ()
-        return Entities(" + ".join(names), found.codes, columns, is_input, runs=names)
-    values = _values(schema, rows, found.columns[0])
-    if found.tokens:
-        values = np.array([name and stem_of(name, found.tokens) for name in values], object)
-    return Entities(names[0], values, found.columns, is_input, found.tokens)
+    names = tuple(schema.names[j] for j in chosen.columns)
+    if chosen.source is Source.RUNS:
+        columns = chosen.columns if chosen.is_shown else ()
+        return Entities(" + ".join(names), chosen.codes, columns, is_input, runs=names)
+    values = _values(schema, rows, chosen.columns[0])
+    if chosen.tokens:
+        values = np.array([name and stem_of(name, chosen.tokens) for name in values], object)
+    return Entities(names[0], values, chosen.columns, is_input, chosen.tokens)
 
 
 def _values(schema: Schema, rows: Rows, column: int) -> Array:

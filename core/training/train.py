@@ -58,14 +58,14 @@ def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None)
 
 def _train(
     data: TrainingSet,
-    seen: TrainingSet,
+    all_rows: TrainingSet,
     plan: Plan,
     rng: np.random.Generator,
     progress: Progress | None,
 ) -> tuple[Predictor, list[Rule]]:
     """Fit the ensembles and the guard. Return them, with rules whose dials are still to be set.
 
-    `seen` has all the rows that must not later pass as fresh, which include those of `data`.
+    `all_rows` has all the rows that must not later pass as fresh, which include those of `data`.
     """
     situations = learn_situations(data)
     with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
@@ -77,7 +77,7 @@ def _train(
                 fit.verdict.lineup,
                 fit.trained,
                 out_of_bag,
-                rows_for(seen, fit.situation).provenance,
+                rows_for(all_rows, fit.situation).provenance,
             )
             for fit, out_of_bag in zip(fits, answers, strict=True)
         ]
@@ -91,7 +91,7 @@ def _train(
         guard,
         parts=unranked_parts(ranked, stand_ins, available),
         dependence=data.dependence,
-        provenance=seen.provenance,
+        provenance=all_rows.provenance,
         histograms=fit_histograms(data),
         situations=situations,
     )

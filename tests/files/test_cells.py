@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.app.tables.grid import Request
+from demur.app.tables.grid import ReadRequest
 from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
@@ -114,7 +114,7 @@ def test_blocks_hold_what_the_csv_module_wrote(rows):
     rows = [["x", *row] for row in rows] * (3000 // len(rows) + 1)
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows([list("abcd"), *rows])
-    request = Request(ReadOptions(delimiter=","), list("abcd"), block_cells=1200)
+    request = ReadRequest(ReadOptions(delimiter=","), list("abcd"), block_cells=1200)
     block = Source(io.BytesIO(out.getvalue().encode()), request).whole()
     columns = [block.column(j).fill_null("").to_list() for j in range(4)]
     assert columns == [list(cells) for cells in zip(*rows, strict=True)]

@@ -8,8 +8,9 @@ import pytest
 from demur.app.tables.reading import read_upload
 from demur.core.data.encoding import encode
 from demur.core.data.histograms import histograms_of
-from demur.core.data.identifiers import as_identifier, stem_of
+from demur.core.data.identifiers import as_identifier
 from demur.core.data.inference import infer_schema
+from demur.core.data.kinds.identifier import stem_of
 from demur.core.data.table import as_table
 from demur.core.errors import InputError
 from demur.core.guard.fitting import guard_for_rows

@@ -10,7 +10,7 @@ import pytest
 
 from demur.app.batch.inputs import Inputs
 from demur.app.batch.scoring import score
-from demur.app.tables.grid import Block, Request
+from demur.app.tables.grid import Block, ReadRequest
 from demur.app.tables.read_options import ReadOptions
 from demur.app.tables.reading import Source, read_upload
 from demur.app.tables.sheet import Sheet
@@ -151,7 +151,7 @@ def test_labels_keep_their_values(save, labels, amounts):
 @in_both_formats
 def test_blocks_join_and_a_total_is_left_out(save):
     frame = pl.DataFrame({"name": ["x"] * 300 + ["Total"], "a": [*range(300), sum(range(300))]})
-    source = Source(io.BytesIO(save(frame)), Request(ReadOptions(), block_cells=2))
+    source = Source(io.BytesIO(save(frame)), ReadRequest(ReadOptions(), block_cells=2))
     assert source.reader.as_numbers(source.whole(), [1])[0].tolist() == frame["a"].to_list()
     assert Sheet.of_upload("rows", save(frame), (), 999, {}).numbers("a").tolist() == [*range(300)]
 
