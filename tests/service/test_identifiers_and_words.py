@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from demur.app.client.labelled_rows import evidence
+from demur.app.client.labelled_rows import request_rows
 from demur.app.registry.reviews import fingerprint
 from demur.app.serving.compatibility import differences
 from demur.app.serving.loaded_model import LoadedModel
@@ -138,7 +138,7 @@ def test_the_client_sends_both_from_a_file(client, tmp_path):
     described = client.get("/v1/models/shops").json()
     path = tmp_path / "rows.csv"
     path.write_text("x,shop_id,rain\n0.5,7,T\n")
-    fields = evidence(described, path, None, {}, certifying=False)
+    fields = request_rows(described, path, None, {}, certifying=False)
     assert fields["rows"] == [{"x": 0.5, "shop_id": "7", "rain": "T"}]
 
 
