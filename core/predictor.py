@@ -155,7 +155,7 @@ class Predictor(Record):
         self.dependence.check(self.schema)
         if self.provenance:
             require(
-                set(self.provenance.constant) <= set(range(len(self.schema.names))),
+                set(self.provenance.constant) <= set(range(len(self.schema.input_names))),
                 "bad provenance",
             )
         if self.situations:
