@@ -93,7 +93,8 @@ def test_a_certificate_for_groups_is_printed_and_its_loss_is_reported(api, demur
     assert promise in out and "With one decision for each tube: expected" in out
     assert "voided" not in out and promise in demur("models tubes").out
     certified = api.describe("tubes")
-    assert list(certified["rules"]) == ["new", "groups"] and certified["certificate"] is None
+    assert list(certified["rules"]) == ["new", "known", "groups"]
+    assert certified["certificate"] is None
     assert certified["rules"]["groups"]["certificate"] == certified["per_group"]["certificate"]
 
     for change in (
