@@ -36,10 +36,16 @@ groups:
           / (sum by (model, version) (increase(demur_rows_total[1h])) >= 500)
 
       # From 500 rows, chance moves a rate by at most 2.2 points (one standard deviation).
+      # Each situation has an expected rate, and mixed traffic may lie anywhere between them.
       - alert: DemurRejectRateDrift
         expr: |
-          abs(model_version:demur_reject_rate:1h - max by (model, version) (demur_expected_reject_rate))
-          > 0.03 + 0.25 * max by (model, version) (demur_expected_reject_rate)
+          (
+            model_version:demur_reject_rate:1h - max by (model, version) (demur_expected_reject_rate)
+            > 0.03 + 0.25 * max by (model, version) (demur_expected_reject_rate)
+          ) or (
+            min by (model, version) (demur_expected_reject_rate) - model_version:demur_reject_rate:1h
+            > 0.03 + 0.25 * min by (model, version) (demur_expected_reject_rate)
+          )
         for: 30m
         labels:
           severity: warning

@@ -15,6 +15,7 @@ from demur.app.schemas.monitor import MonitorReport
 from demur.core.arrays import Ints
 from demur.core.ensembles.base import BLEND
 from demur.core.model import Model
+from demur.core.router import deciding_rule
 from demur.core.tasks.decision import REASONS, UNCERTIFIED, Decision
 
 _REGISTRY = prometheus.CollectorRegistry()
@@ -151,9 +152,22 @@ def _version_gauges(live: Iterable[Version]) -> list[GaugeMetricFamily]:
     for name, number, model in live:
         version.add_metric([name], number)
         if model.quality is not None:
-            reject_rate.add_metric([name, str(number)], model.quality.reject_rate)
+            for labels, rate in _expected_reject_rates(model):
+                labels |= {"model": name, "version": str(number)}
+                reject_rate.add_sample(reject_rate.name, labels, rate)
             work_saved.add_metric([name, str(number)], model.work_saved or 0)
     return [version, reject_rate, work_saved]
+
+
+def _expected_reject_rates(model: Model) -> Iterator[tuple[dict[str, str], float]]:
+    """Yield the rate that each situation should have, with its label. Untied rows have no label."""
+    for situation_rule in model.row_rules:
+        name, may_accept = deciding_rule(model.rules, situation_rule.name)
+        labels: dict[str, str] = {"situation": situation_rule.name} if model.has_situations else {}
+        if not may_accept:
+            yield labels, 1.0
+        elif quality := model.rules[name].quality:
+            yield labels, quality.reject_rate
 
 
 def _monitor_gauges(reports: Iterable[MonitorReport]) -> list[GaugeMetricFamily]:

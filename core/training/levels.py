@@ -109,10 +109,10 @@ class LevelLearner:
     def left_out_offsets(self, prior_rows: float, copies: Ints) -> Floats:
         """Return each row's entity level, as its entity's rows other than its `copies` show it."""
         weights = self._is_known.astype(np.float64)
-        own = np.unique(self._entities * len(copies) + copies, return_inverse=True)[1]
+        copy_sets = np.unique(self._entities * len(copies) + copies, return_inverse=True)[1]
         observed, expected, rows = (
             _sums(values * weights[:, None], self._entities)[self._entities]
-            - _sums(values * weights[:, None], own)[own]
+            - _sums(values * weights[:, None], copy_sets)[copy_sets]
             for values in (self._observed, self._expected_in_period, np.ones((len(weights), 1)))
         )
         return self.target.level(observed, expected, rows[:, 0], prior_rows) * weights[:, None]

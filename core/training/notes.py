@@ -43,14 +43,14 @@ def _on_time(fit: SituationFit, data: TrainingSet) -> list[str]:
             f"{name} is an input, and a later one is read as the last that was trained on."
         ]
     else:
-        sentences = [f"{name} is no input beyond any seasons, since it did not improve forecasts."]
+        sentences = [f"{name} is no input to the ensembles, apart from any seasons."]
     if timeline.half_life is not None:
         sentences.append("Recent rows weigh more.")
     settings = fit.verdict.settings
     if settings and settings.trend_reach is not None:
-        sentences.append("The latest trend is continued, and dies away.")
+        sentences.append("The latest trend is continued on top of their answers, and dies away.")
     elif settings and settings.recent_half_life is not None:
-        sentences.append("The latest level is held.")
+        sentences.append("The latest level is added to their answers.")
     if fit.verdict.levels and fit.verdict.levels.widening:
         sentences.append("Intervals widen the further ahead a row lies.")
     return sentences
