@@ -111,7 +111,7 @@ class Scorer:
         count = len(rows.cells)
         answers = self._blank_answers(count)
         if self._levels and self._levels.widening and self._situations:
-            horizons = self._situations.horizons(rows.cells)
+            horizons = self._situations.horizons(rows.cells, self._levels.usual_horizon)
             answers = answers._replace(stretch=self._levels.stretch(horizons))
         if count < 2 * _FEWEST_ROWS_PER_THREAD and count <= self._block_rows:
             self._score_block(rows, answers, lazy)

@@ -96,7 +96,7 @@ def turn_dials(predictor: Predictor, rule: Rule, dials: Dials, reference: Refere
     """Set a rule's thresholds on a reference, at the rate that `dials` has or else at its own."""
     if reference:
         rule = with_profiles(predictor, rule, reference)
-        if not (rule.out_of_bag and rule.out_of_bag.covers(rule.policy.order)):
+        if rule.out_of_bag is None or rule.reference is not rule.out_of_bag:
             rule = replace(rule, sample=reference)  # so that the next change needs no rows
     if dials.ensemble_reject_rate is not None:
         return _at_ensemble_rates(predictor, rule, dials.ensemble_reject_rate, reference)

@@ -25,7 +25,8 @@ class Levels(Record):
     recent: F64  # [outputs]
     slope: F64  # [outputs]
     reach: float = 1.0
-    # Intervals have their profile's width at `usual_horizon`, and grow as this power of it.
+    # Intervals have their profile's width at `usual_horizon`, and grow as this power of it. A row
+    # with no time is taken to lie so far ahead.
     widening: float = 0.0
     usual_horizon: float = 1.0
 
@@ -52,7 +53,7 @@ class Levels(Record):
 
     def offsets(self, situations: Situations, cells: Floats) -> Floats:
         """Return each row's offset, as [rows, outputs]."""
-        horizons = situations.horizons(cells)[:, None]
+        horizons = situations.horizons(cells, self.usual_horizon)[:, None]
         damped_horizons = -self.reach * np.expm1(-horizons / self.reach)
         offsets = (horizons > 0) * self.recent + damped_horizons * self.slope
         if len(self.by_entity):

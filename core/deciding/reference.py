@@ -81,6 +81,10 @@ class Reference(Record):
         """Say whether it has the answers of all these ensembles."""
         return set(names) <= set(self.names)
 
+    def has_answers_of(self, name: str) -> bool:
+        """Say whether one of its ensembles answered any row at all."""
+        return bool((self.variance[:, self.names.index(name)] != _SILENT).any())
+
     def answers(self, names: Sequence[str]) -> Answers:
         """Return the answers of these ensembles in this order, with NaN where they gave none."""
         means, variance = self._stored(names)

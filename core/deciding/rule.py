@@ -66,7 +66,11 @@ class Rule(Record):
     def reference(self) -> Reference | None:
         """The stored answers of all the policy's ensembles on common rows, if there are any."""
         for reference in (self.out_of_bag, self.sample):
-            if reference and reference.covers(self.policy.order):
+            if reference is None or not reference.covers(self.policy.order):
+                continue
+            # These two answer whatever their thresholds, so their answers must be known.
+            answering = (self.policy.leader, self.policy.ultimate or self.policy.leader)
+            if self.name == GROUPS or all(map(reference.has_answers_of, answering)):
                 return reference
         return None
 

@@ -70,11 +70,15 @@ class Situations(Record):
         positions = np.minimum(self.entities.searchsorted(keys), len(self.entities) - 1)
         return positions, self.entities[positions] == keys
 
-    def horizons(self, cells: Floats) -> Floats:
-        """Return how far each row lies after the training period, or 0 if it does not."""
+    def horizons(self, cells: Floats, if_missing: float = 0.0) -> Floats:
+        """Return how far each row lies after the training period, or 0 if it does not.
+
+        A row with no time gets `if_missing`.
+        """
         if self.time_column is None:
             return np.zeros(len(cells))
-        return np.asarray(np.fmax(cells[:, self.time_column] - self.until, 0.0))
+        times = cells[:, self.time_column]
+        return np.where(np.isnan(times), if_missing, np.maximum(times - self.until, 0.0))
 
 
 def entity_keys(key_cells: Floats) -> Ints:

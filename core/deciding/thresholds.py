@@ -107,6 +107,9 @@ class ThresholdSearch(ABC):
         """
         budget = self._budget(rate)
         thresholds = self._thresholds(budget)
+        for rank, name in enumerate(self._names[1:], 1):
+            if not self._reference.has_answers_of(name):  # nothing shows what it would do
+                thresholds[rank] = CLOSED
         by_name = dict.fromkeys(self._policy.order, 0.0)
         by_name |= zip(self._names, thresholds.tolist(), strict=True)
         floor = self._floor(thresholds, budget, at_most)

@@ -146,6 +146,8 @@ def test_a_newcomer_earns_rows_only_in_the_situations_that_it_was_tried_in(value
     for name in ("later", "known"):
         assert wider.rules[name].policy.thresholds["line"] == CLOSED
         assert wider.rules[name].quality.error == values.rules[name].quality.error
+    assert wider.calibrate(strategy="wta").rules["known"].policy.thresholds["line"] == CLOSED
+    assert wider.with_policy(ultimate="line").rules["known"].quality is None
     rows = mixture(11)[0]
     narrower = read_model(to_bytes(wider.remove("line")))
     assert narrower.predict(rows).tolist() == values.predict(rows).tolist()
@@ -167,6 +169,8 @@ def test_intervals_widen_with_the_horizon_of_a_random_walk():
     walks = rng.normal(size=(60, 30)).cumsum(axis=1).ravel()
     model = small(True, n_members=12).fit(X, walks).model_
     near, far = (model.decide(panel(range(60), [year], 1)[0]) for year in (2031, 2042))
+    undated = model.decide(panel(range(60), [np.nan], 1)[0])
+    assert np.median((undated.upper - undated.lower) / (near.upper - near.lower)) > 1.2
     assert np.median((far.upper - far.lower) / (near.upper - near.lower)) > 1.5
 
 
