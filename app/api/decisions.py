@@ -9,10 +9,22 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
 from demur.app.api.dependencies import AuthorDep, JsonRoute, ServiceDep
-from demur.app.api.outcome_requests import outcomes_body, read_outcomes
-from demur.app.registry import decision_logs, outcomes
+from demur.app.api.outcome_requests import (
+    outcome_options,
+    outcome_parameters,
+    outcomes_body,
+    read_outcomes,
+    scope_of,
+)
+from demur.app.registry import decision_logs, outcome_uploads, outcomes
 from demur.app.schemas.base import MAX_RETENTION_DAYS
-from demur.app.schemas.decisions import LogChange, LogState, RecordedOutcomes
+from demur.app.schemas.decisions import (
+    LogChange,
+    LogState,
+    OutcomeUploads,
+    RecordedOutcomes,
+    WithdrawnUpload,
+)
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
 
@@ -65,9 +77,42 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
             yield chunk
 
 
-@router.post("/v1/models/{name}/outcomes", openapi_extra=outcomes_body())
-async def give_outcomes(name: str, request: Request, service: ServiceDep) -> RecordedOutcomes:
-    """Record true labels, by decision_id or by key. Send JSON, or a table with those columns."""
+@router.post(
+    "/v1/models/{name}/outcomes",
+    openapi_extra=outcomes_body() | {"parameters": outcome_parameters()},
+)
+async def give_outcomes(
+    name: str, request: Request, author: AuthorDep, service: ServiceDep
+) -> RecordedOutcomes:
+    """Record true labels, by decision_id or by key. Send JSON, or a table with those columns.
+
+    If keys are ambiguous, the query can say which decisions they mean.
+    """
+    options = outcome_options(request.query_params)
     new_outcomes = await read_outcomes(service, name, request)
-    counts = await asyncio.to_thread(outcomes.record, service.database, name, new_outcomes)
+    source = outcome_uploads.Source(author, options.file)
+    counts = await asyncio.to_thread(
+        outcomes.record, service.database, name, new_outcomes, source, scope_of(options)
+    )
     return RecordedOutcomes.model_validate(counts)
+
+
+@router.get("/v1/models/{name}/outcomes")
+def list_outcome_uploads(
+    name: str,
+    service: ServiceDep,
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most to list.")] = 100,
+    skip: Annotated[int, Query(ge=0, le=10**9, description="How many newer ones to omit.")] = 0,
+) -> OutcomeUploads:
+    """List the latest requests that gave outcomes, with who sent each."""
+    uploads = outcome_uploads.latest(service.database, name, limit, skip)
+    return OutcomeUploads.model_validate({"model": name, "uploads": uploads})
+
+
+@router.delete("/v1/admin/models/{name}/outcomes/{upload_id}")
+def withdraw_outcomes(
+    name: str, upload_id: str, author: AuthorDep, service: ServiceDep
+) -> WithdrawnUpload:
+    """Take back one upload's outcomes, as if it had never been sent."""
+    withdrawn = outcome_uploads.withdraw(service.database, name, upload_id, author)
+    return WithdrawnUpload.model_validate(withdrawn)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Request
@@ -11,9 +12,10 @@ from demur.app.api.inference import check_count
 from demur.app.api.json_bodies import parse_json
 from demur.app.api.predict import is_json
 from demur.app.registry import decision_logs, outcomes
+from demur.app.registry.cases import Scope
 from demur.app.registry.decisions import key_text
 from demur.app.registry.outcomes import Outcome
-from demur.app.schemas.decisions import NewOutcomes
+from demur.app.schemas.decisions import NewOutcomes, OutcomeOptions
 from demur.app.serving.service import Service
 from demur.core.data.validation import check_options
 from demur.core.errors import InputError
@@ -33,12 +35,45 @@ def outcomes_body() -> dict[str, Any]:
     return {"requestBody": {"content": content}}
 
 
+def outcome_parameters() -> list[dict[str, Any]]:
+    """Describe the fields of `OutcomeOptions` as query parameters, for the OpenAPI document."""
+    return [
+        {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+        for name, schema in OutcomeOptions.model_json_schema()["properties"].items()
+    ]
+
+
+def outcome_options(query: Mapping[str, str]) -> OutcomeOptions:
+    """Return the options in a query that are not about how to read a table."""
+    values = {name: query[name] for name in OutcomeOptions.model_fields if name in query}
+    return validated(OutcomeOptions, values)
+
+
+def scope_of(options: OutcomeOptions) -> Scope:
+    """Return which decisions a request's keys refer to."""
+    scope = Scope(options.caller, options.version, options.unit)
+    if options.decided_after:
+        scope = scope._replace(decided_after=_seconds(options.decided_after))
+    if options.decided_before:
+        scope = scope._replace(decided_before=_seconds(options.decided_before))
+    return scope
+
+
+def _seconds(moment: datetime) -> float:
+    """Return a time in seconds since 1970. One with no zone is in UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 async def read_outcomes(service: Service, model_name: str, request: Request) -> list[Outcome]:
     """Return the outcomes in a request. If any label names no decision, all are refused."""
     body = await request.body()
-    query = dict(request.query_params)
+    query = {
+        name: value
+        for name, value in request.query_params.items()
+        if name not in OutcomeOptions.model_fields
+    }
     if is_json(request.headers.get("content-type", "").encode("latin-1"), body):
-        check_options(query, ())
+        check_options(query, list(OutcomeOptions.model_fields))
         new_outcomes = await asyncio.to_thread(_from_json, body, service.settings.max_rows)
     else:
         new_outcomes = await asyncio.to_thread(_from_table, service, model_name, body, query)

@@ -79,13 +79,16 @@ class MonitoringMethods(Transport):
         outcomes : list of dict, data frame or path
             Each outcome has a `label`, and the `decision_id` or the `key` of its decision.
         **options
-            For a file: `target` to name its column of labels, and file options.
+            For a file: `target` to name its column of labels, and file options. For keys that are
+            ambiguous, which decisions they mean: `caller`, `version`, `unit` ("row" or "group"),
+            and the ISO dates or times `decided_after` and `decided_before`.
 
         Returns
         -------
         dict
-            How many were `recorded`, `corrected`, `unchanged`, `repeated`, `without_label` and
-            `unknown`, with the first `unknown_ids`.
+            How many were `recorded`, `corrected`, `unchanged`, `repeated`, `without_label`,
+            `unknown` and `ambiguous`, with the first `unknown_ids` and `ambiguous_keys`, and the
+            `upload_id` to withdraw them by.
 
         Examples
         --------
@@ -93,10 +96,60 @@ class MonitoringMethods(Transport):
         """
         if is_path(outcomes):
             body = file_body(outcomes)
+            options.setdefault("file", Path(outcomes).name)
         else:
             body = {"json": {"outcomes": as_rows(outcomes)}}
         path = route("v1", "models", name, "outcomes")
         return self._json("POST", path, params=as_query(options), **body)
+
+    def outcome_uploads(self, name: str, *, limit: int = 100, skip: int = 0) -> list[Json]:
+        """List the latest requests that gave a model outcomes, newest first.
+
+        Parameters
+        ----------
+        name : str
+            The model's name.
+        limit : int, default=100
+            The most to list, up to 1,000.
+        skip : int, default=0
+            How many newer ones to leave out.
+
+        Returns
+        -------
+        list of dict
+            Each one's `upload_id`, `sent_at`, `sender`, `file` and number of `outcomes`, with
+            `withdrawn_at` and `withdrawn_by`.
+
+        Examples
+        --------
+        >>> client.outcome_uploads("credit")[0]["file"]  # doctest: +SKIP
+        'june-outcomes.csv'
+        """
+        path = route("v1", "models", name, "outcomes")
+        return list(self._json("GET", path, params={"limit": limit, "skip": skip})["uploads"])
+
+    def withdraw_outcomes(self, name: str, upload_id: str) -> Json:
+        """Take back one upload's outcomes, as if it had never been sent.
+
+        Parameters
+        ----------
+        name : str
+            The model's name.
+        upload_id : str
+            As `outcomes` or `outcome_uploads` gave it.
+
+        Returns
+        -------
+        dict
+            The upload, and how many decisions have `changed`.
+
+        Examples
+        --------
+        >>> sent = client.outcomes("credit", "wrong.csv")  # doctest: +SKIP
+        >>> client.withdraw_outcomes("credit", sent["upload_id"])["changed"]  # doctest: +SKIP
+        1200
+        """
+        return self._json("DELETE", admin_route(name, "outcomes", upload_id))
 
     def monitor(self, model: str) -> Json:
         """Show whether a version keeps its promise, and whether its input has drifted.

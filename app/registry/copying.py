@@ -15,7 +15,7 @@ _PRESERVED = (t.state, t.models, t.events, t.sign_ins, t.claims)
 # The decision log, in which every row belongs to one version of a model.
 _LOG_TABLES = (t.logged_versions, t.decisions, t.tallies, t.sequences, t.windows)
 # It merges these, so that every id that was handed out still answers, and no erased row comes back.
-_MERGED = (t.queues, t.logs, t.reviews, t.audits, *_LOG_TABLES)
+_MERGED = (t.queues, t.logs, t.reviews, t.audits, t.outcome_uploads, *_LOG_TABLES)
 
 _BATCH_ROWS = 1000  # copied at a time, so that a long log is never in memory whole
 
@@ -115,6 +115,8 @@ def _merge_decision_logs(source: sa.Connection, target: sa.Connection) -> None:
         if outdated:
             target.execute(table.delete().where(version_key.in_(outdated)))
         _copy_rows(source, target, table, version_key.not_in(up_to_date))
+    uploads = t.outcome_uploads
+    _copy_rows(source, target, uploads, replacing=uploads.c.withdrawn_at.is_(None))
 
 
 def _copy_rows(

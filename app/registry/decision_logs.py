@@ -1,13 +1,15 @@
 """Each model's decision log: its settings, its caps and its retention time."""
 
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from demur.app.registry import logged_versions, queues, tables
+from demur.app.registry import logged_versions, queues, tables, tallies
 from demur.app.registry.bulk import overwrite_deleted, taking_turns, upsert
 from demur.app.registry.database import Database
+from demur.app.registry.tallies import Tallies, Tally, TallyKey
 from demur.app.settings import MB
 from demur.core.data.cells import DAY
 
@@ -117,12 +119,26 @@ def state(database: Database, model: str) -> dict[str, Any]:
 
 
 def sweep(database: Database) -> bool:
-    """Delete some of each version's expired decisions, and return whether there were any."""
+    """Delete some of the expired decisions and uploads, and return whether there were any."""
     versions = _versions_with_expired_decisions(database)
     for model, version in versions:
         with taking_turns(database) as connection:
             _delete_expired(connection, model, version)
-    return bool(versions)
+    models = _models_with_expired_uploads(database)
+    for model in models:
+        with taking_turns(database) as connection:
+            _delete_expired_uploads(connection, model)
+    return bool(versions or models)
+
+
+def _models_with_expired_uploads(database: Database) -> list[str]:
+    """Return the names of the models whose first upload of outcomes has expired."""
+    upload, log = tables.outcome_uploads.c, tables.logs.c
+    first_time = sa.select(sa.func.min(upload.at)).where(upload.model == log.model)
+    cutoff = time.time() - log.retention_days * DAY
+    with database.reading() as connection:
+        query = sa.select(log.model).where(first_time.scalar_subquery() < cutoff)
+        return list(connection.scalars(query))
 
 
 def _versions_with_expired_decisions(database: Database) -> list[tuple[str, int]]:
@@ -154,7 +170,8 @@ def _delete_expired(connection: sa.Connection, model: str, version: int) -> None
     cutoff = settings_of(connection, model).cutoff
     of_version = sa.and_(_DECISION.model == model, _DECISION.version == version)
     first_decisions = (
-        sa.select(_DECISION.number, _DECISION.at, _DECISION.size)
+        sa.select(_DECISION.number, _DECISION.at, _DECISION.size, _DECISION.rule)
+        .add_columns(sa.func.coalesce(_DECISION.outcome, _DECISION.verdict).label("label"))
         .where(of_version)
         .order_by(_DECISION.number)
         .limit(_SWEPT_ROWS)
@@ -173,5 +190,29 @@ def _delete_expired(connection: sa.Connection, model: str, version: int) -> None
         .values(
             held_rows=_VERSION.held_rows - len(expired),
             held_bytes=_VERSION.held_bytes - sum(row.size for row in expired),
+        )
+    )
+    tallies.add(connection, model, version, _tallies_of_expired(expired))
+
+
+def _tallies_of_expired(expired: Sequence[sa.Row[Any]]) -> Tallies:
+    """Count decisions that expire now, and those of them that never got a label, by rule."""
+    hour = tallies.hour_of(time.time())
+    counts: Tallies = {}
+    for row in expired:
+        unlabelled = float(row.label is None)
+        key = TallyKey(hour, row.rule, tallies.EXPIRED)
+        tallies.count_into(counts, key, Tally(1, unlabelled, unlabelled))
+    return counts
+
+
+def _delete_expired_uploads(connection: sa.Connection, model: str) -> None:
+    """Delete some of the records of a model's uploads of outcomes whose decisions have expired."""
+    upload = tables.outcome_uploads.c
+    cutoff = settings_of(connection, model).cutoff
+    expired = sa.select(upload.id).where(upload.model == model, upload.at <= cutoff)
+    connection.execute(
+        tables.outcome_uploads.delete().where(
+            upload.model == model, upload.id.in_(expired.limit(_SWEPT_ROWS))
         )
     )

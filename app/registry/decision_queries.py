@@ -70,19 +70,20 @@ def shadowed(
         *(_DECISION.shadow_answer, _DECISION.shadow_score, _DECISION.shadow_rejected),
     )
     latest = (
-        sa.select(*columns)
+        sa.select(*columns, _DECISION.key, _DECISION.fingerprint, _DECISION.is_repeat)
         .where(_DECISION.model == model, _DECISION.version == version, _DECISION.shadow == shadow)
         .where(_DECISION.outcome.is_not(None), _DECISION.at > cutoff)
         .order_by(_DECISION.number.desc())
         .limit(_READ_ROWS)
     )
     newest_first: list[tuple[Any, ...]] = []
+    repeated: set[tuple[str, int | None]] = set()
     while len(newest_first) < most:
         with database.reading() as connection:
             rows = connection.execute(latest.where(_DECISION.number < before)).all()
         if not rows:
             break
-        newest_first += map(tuple, rows)
+        newest_first += [row[: len(columns)] for row in _once_for_each_case(rows, repeated)]
         before = rows[-1].number
     table = np.array(newest_first[::-1], np.float64).reshape(-1, len(columns))
     _, outcomes, answer, score, reason, shadow_answer, shadow_score, shadow_rejected = table.T
@@ -91,6 +92,24 @@ def shadowed(
         live=Side(answer, score, is_rejection(reason)),
         shadow=Side(shadow_answer, shadow_score, shadow_rejected > 0),
     )
+
+
+def _once_for_each_case(
+    newest_first: Sequence[Any], repeated: set[tuple[str, int | None]]
+) -> Iterator[Any]:
+    """Yield the newest decision of each case.
+
+    `repeated` lasts from page to page. It has the key and fingerprint of each case whose first
+    decision is yet to come.
+    """
+    for row in newest_first:
+        case = (row.key, row.fingerprint)
+        if case not in repeated:
+            yield row
+        if row.is_repeat:
+            repeated.add(case)
+        else:
+            repeated.discard(case)
 
 
 def _next_number(connection: sa.Connection, model: str, version: int) -> int:

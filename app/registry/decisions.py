@@ -1,5 +1,6 @@
 """Write decisions to the log, and give them their ids."""
 
+import hashlib
 import re
 import secrets
 import time
@@ -19,6 +20,9 @@ from demur.core.arrays import Floats
 from demur.core.data.cells import as_text
 
 LONGEST_KEY = 200  # characters; keys are indexed, and PostgreSQL limits an index entry's size
+_HASHED_DIGITS = 32  # of a longer key's hash, which take the place of its end
+_POINT_ZERO = re.compile(r"(-?[0-9]+)\.0+")  # a whole number that was saved as a float
+_EXPONENT_FORM = re.compile(r"[1-9](\.[0-9]+)?e\+(0[0-9]|1[0-4])")  # R writes 100000 as 1e+05
 _DECISION_BYTES = 100  # what a decision counts for against the cap, beside its key and its row
 _TOKEN_BITS = 44  # the eleven hexadecimal digits that an id has for it
 # The version's first digit is at most 7, so that its number fits a 32-bit column.
@@ -27,7 +31,8 @@ _ID = re.compile(r"d([0-9a-f]{11})([0-7][0-9a-f]{7})([0-9a-f]{12})")
 # The columns of a new decision: those that a request's decisions share, and then the others.
 _SHARED_COLUMNS = ("model", "version", "token", "at", "caller")
 _ANSWER_COLUMNS = ("answer", "score", "lower", "upper", "reason")
-_NEW_COLUMNS = (*_SHARED_COLUMNS, "number", "rule", "key", "size", "content", *_ANSWER_COLUMNS)
+_CASE_COLUMNS = ("number", "rule", "key", "fingerprint", "size", "content")
+_NEW_COLUMNS = (*_SHARED_COLUMNS, *_CASE_COLUMNS, *_ANSWER_COLUMNS)
 
 # These statements are built once, because every commit of decisions runs them.
 _VERSION = tables.logged_versions.c
@@ -78,11 +83,20 @@ def _id_prefix(token: int, version: int) -> str:
 def key_text(value: object) -> str | None:
     """Return a caller's key as it is stored, or None if it is missing or blank.
 
-    17, 17.0 and " 17" give the same text. NUL is dropped, since PostgreSQL cannot hold it.
+    17, 17.0, "17.0" and " 17" give the same text. NUL is dropped, since PostgreSQL cannot hold it.
+    A key that is too long ends in a hash of the whole, so that it still differs from all others.
     """
     if value is None or value != value:  # only NaN differs from itself
         return None
-    return as_text(value).replace("\0", "").strip()[:LONGEST_KEY] or None
+    text = as_text(value).replace("\0", "").strip()
+    if "." in text and (whole_number := _POINT_ZERO.fullmatch(text)):
+        text = whole_number[1]
+    elif "+" in text and _EXPONENT_FORM.fullmatch(text):
+        text = as_text(float(text))
+    if len(text) > LONGEST_KEY:
+        digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_HASHED_DIGITS]
+        text = f"{text[: LONGEST_KEY - _HASHED_DIGITS - 1]}~{digest}"
+    return text or None
 
 
 class NewDecisions(NamedTuple):
@@ -95,6 +109,7 @@ class NewDecisions(NamedTuple):
     rule_names: Sequence[str]
     answers: Floats  # [decisions, 5], as `core.analysis.paired.answer_table` gives them
     keys: Sequence[str | None]
+    fingerprints: Sequence[int | None]  # a hash of the inputs, for each that has a key
     contents: Sequence[bytes | None]  # the inputs as JSON, if the log stores rows
 
 
@@ -205,6 +220,7 @@ def _column_values(request: NewDecisions, numbers: range, sizes: list[int]) -> T
                 number,
                 request.rule_names[position],
                 request.keys[position],
+                request.fingerprints[position],
                 sizes[position],
                 request.contents[position],
                 *[figure if figure == figure else None for figure in figures],  # NaN is NULL

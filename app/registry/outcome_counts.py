@@ -33,6 +33,7 @@ class DecisionColumns(NamedTuple):
     reason: Floats
     outcome: Floats
     verdict: Floats
+    is_repeat: Floats  # 1 or 0
 
     @property
     def label(self) -> Floats:
@@ -100,7 +101,16 @@ class Recount:
 def _figure_losses(
     metadata: VersionMetadata, decisions: DecisionColumns
 ) -> Iterator[_FigureLosses]:
-    """Yield what the decisions contribute to each figure that rests on outcomes or verdicts."""
+    """Yield what the decisions contribute to each figure that rests on outcomes or verdicts.
+
+    A repeat counts only as that, since another decision counts for its case.
+    """
+    is_repeat = decisions.is_repeat > 0
+    yield _FigureLosses(tallies.REPEAT, is_repeat, np.zeros(len(is_repeat)))
+    decisions = decisions._replace(
+        outcome=np.where(is_repeat, np.nan, decisions.outcome),
+        verdict=np.where(is_repeat, np.nan, decisions.verdict),
+    )
     label = decisions.label
     if metadata.classes:
         losses = (decisions.answer != label).astype(np.float64)

@@ -1,31 +1,44 @@
-"""Join true outcomes, and the verdicts of audits, to their logged decisions."""
+"""Give true outcomes, and the verdicts of audits, to the logged decisions of their cases."""
 
+import hashlib
+import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
-import numpy as np
 import sqlalchemy as sa
 
 from demur.app.errors import ConflictError
-from demur.app.registry import decision_logs, decisions, logged_versions, tables
-from demur.app.registry.bulk import select_many, taking_turns
+from demur.app.registry import labels, logged_versions, outcome_uploads
+from demur.app.registry.bulk import taking_turns
+from demur.app.registry.cases import Case, CaseFinder, Decided, Scope, case_named
 from demur.app.registry.database import Database
 from demur.app.registry.decisions import DecisionId
-from demur.app.registry.outcome_counts import DecisionColumns, Recount
+from demur.app.registry.labels import Change, Labels
+from demur.app.registry.logged_versions import LoggedVersion
+from demur.app.registry.outcome_uploads import Source
 from demur.core.data import cells
 from demur.core.errors import InputError
 from demur.core.tasks import Regression
 from demur.core.tasks.target import Label, Target
 
-_CHUNK = 500  # outcomes in one transaction, so that other writers do not wait long
-_LISTED_UNKNOWN = 100  # enough ids to find the cause, in a reply that stays short
+_LISTED = 100  # enough unknown or ambiguous ones to find the cause, in a reply that stays short
 _LARGEST_VALUE = 1e100  # its square is still far from overflowing
+_FEWEST_IN_A_FILE = 50  # fewer outcomes may well be all the same as last time, and yet be new
+_ALL_DECISIONS = Scope()
 
-_DECISION = tables.decisions.c
+Item = TypeVar("Item")
+Effect = Literal["recorded", "corrected", "unchanged"]  # what an outcome did to its case
+Match = Case | Literal["unknown", "ambiguous", "without_label"]  # its case, or why it has none
 
-Effect = Literal["recorded", "corrected", "unchanged"]  # what a label did to its decision
-LabelColumn = Literal["outcome", "verdict"]
+
+class _NewOutcome(NamedTuple):
+    """What one decision is to get."""
+
+    label: float
+    is_repeat: bool  # an earlier decision of its version counts for its case
+    row: int  # of the request, from 1
 
 
 class Outcome(NamedTuple):
@@ -51,171 +64,231 @@ def encode_label(label: Label, target: Target) -> float:
 
 def targets_of(connection: sa.Connection, model: str) -> dict[int, Target]:
     """Return the target of each version that has logged decisions, oldest first, or refuse."""
+    versions = _logged_versions(connection, model)
+    return {number: version.metadata.target for number, version in versions.items()}
+
+
+def _logged_versions(connection: sa.Connection, model: str) -> dict[int, LoggedVersion]:
+    """Return the versions that have logged decisions, by number. Refuse if there are none."""
     versions = logged_versions.of_model(connection, model)
     if not versions:
         raise ConflictError(
             f"{model!r} has logged no decisions to give outcomes to. A prediction is logged after "
             f"`demur log on {model}`."
         )
-    return {number: version.metadata.target for number, version in versions.items()}
+    return versions
 
 
-def record(database: Database, model: str, outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Store outcomes with their decisions, and return how many had each effect.
+def record(
+    database: Database,
+    model: str,
+    outcomes: Sequence[Outcome],
+    source: Source,
+    scope: Scope = _ALL_DECISIONS,
+) -> dict[str, Any]:
+    """Give each outcome to every decision of its case, and return how many had each effect.
 
-    One bad label refuses them all. Of two outcomes for one decision, the later counts, and the
-    earlier is `repeated`. An outcome whose decision is not in the log is `unknown`.
+    One bad label refuses them all. Of two outcomes for one case, the later counts, and the earlier
+    is `repeated`. An outcome is `unknown` if the log has no case for it, and `ambiguous` if its key
+    could mean several within `scope`. Neither is stored.
     """
+    digest = hashlib.sha256(repr((scope, list(map(tuple, outcomes)))).encode()).hexdigest()
+    sent_before = None
     with database.reading() as connection:
-        targets = targets_of(connection, model)
-    ids = _decision_ids(database, model, outcomes)
-    effects = _store_in_chunks(database, model, _encode_labels(outcomes, ids, targets))
-    without_label = sum(outcome.label is None for outcome in outcomes)
-    unknown = [
-        outcome.decision_id or outcome.key
-        for outcome, decision_id in zip(outcomes, ids, strict=True)
-        if outcome.label is not None and decision_id not in effects
-    ]
-    counts = Counter(effects.values())
+        versions = _logged_versions(connection, model)
+        if len(outcomes) >= _FEWEST_IN_A_FILE:
+            sent_before = outcome_uploads.first_sent(connection, model, digest)
+    matcher = _Matcher(database, model, versions)
+    matches = matcher.match(outcomes, scope, sent_before or math.inf)
+    new_outcomes = _encode(outcomes, matches, matcher.targets)
+
+    upload_id = None
+    effects: Counter[str] = Counter()
+    if new_outcomes:
+        case_count = len({new.row for new in new_outcomes.values()})
+        upload = outcome_uploads.add(database, model, source, digest, case_count, new_outcomes)
+        effects = _count_effects(new_outcomes, _store(database, model, upload, new_outcomes))
+        upload_id = outcome_uploads.id_text(upload)
+
+    unmatched: dict[str, list[str | None]] = defaultdict(list)
+    for outcome, match in zip(outcomes, matches, strict=True):
+        if isinstance(match, str):
+            unmatched[match].append(outcome.decision_id or outcome.key)
     return {
         "model": model,
-        "recorded": counts["recorded"],
-        "corrected": counts["corrected"],
-        "unchanged": counts["unchanged"],
-        "repeated": len(outcomes) - without_label - len(unknown) - len(effects),
-        "without_label": without_label,
-        "unknown": len(unknown),
-        "unknown_ids": unknown[:_LISTED_UNKNOWN],
+        "upload_id": upload_id,
+        "recorded": effects["recorded"],
+        "corrected": effects["corrected"],
+        "unchanged": effects["unchanged"],
+        "repeated": len(outcomes) - sum(map(len, unmatched.values())) - effects.total(),
+        "without_label": len(unmatched["without_label"]),
+        "unknown": len(unmatched["unknown"]),
+        "unknown_ids": unmatched["unknown"][:_LISTED],
+        "ambiguous": len(unmatched["ambiguous"]),
+        "ambiguous_keys": list(dict.fromkeys(unmatched["ambiguous"]))[:_LISTED],
     }
 
 
-def _decision_ids(
-    database: Database, model: str, outcomes: Sequence[Outcome]
-) -> list[DecisionId | None]:
-    """Return the id that each outcome names, or None for a malformed id or an unknown key."""
-    keys = [
-        outcome.key
-        for outcome in outcomes
-        if outcome.key and not outcome.decision_id and outcome.label is not None
-    ]
-    by_key = _latest_by_key(database, model, keys)
-    return [
-        DecisionId.parse(decision_id) if decision_id else by_key.get(key or "")
-        for decision_id, key, _ in outcomes
-    ]
+class _Matcher:
+    """Finds the cases that a request's outcomes name, in short transactions."""
+
+    def __init__(
+        self, database: Database, model: str, versions: Mapping[int, LoggedVersion]
+    ) -> None:
+        """Look in the log of `model`, whose logged versions are `versions`, by number."""
+        self._database = database
+        self._finder = partial(CaseFinder, model=model, versions=versions)
+        self.targets = {number: version.metadata.target for number, version in versions.items()}
+
+    def match(self, outcomes: Sequence[Outcome], scope: Scope, sent_before: float) -> list[Match]:
+        """Return each outcome's case, or why it has none. `sent_before` is as in `case_named`."""
+        labelled = [outcome for outcome in outcomes if outcome.label is not None]
+        by_id = self._cases_by_id([outcome.decision_id for outcome in labelled])
+        by_key = self._cases_by_key([key for text, key, _ in labelled if not text], scope)
+        matches: list[Match] = []
+        for decision_id, key, label in outcomes:
+            if label is None:
+                matches.append("without_label")
+            elif decision_id:
+                matches.append(by_id.get(decision_id, "unknown"))
+            elif cases := by_key.get(key or ""):
+                case = case_named(cases, partial(self._has_label, label), sent_before)
+                matches.append(case or "ambiguous")
+            else:
+                matches.append("unknown")
+        return matches
+
+    def _cases_by_id(self, texts: Sequence[str | None]) -> dict[str, Case]:
+        """Return the case of each of these ids that is well formed and in the log."""
+        ids_by_version: dict[int, set[DecisionId]] = defaultdict(set)
+        for text in texts:
+            if decision_id := DecisionId.parse(text or ""):
+                ids_by_version[decision_id.version].add(decision_id)
+        decisions: list[Decided] = []
+        for version, ids in ids_by_version.items():
+            for chunk in _chunks(sorted(ids)):
+                with self._database.reading() as connection:
+                    decisions += self._finder(connection).decisions(version, set(chunk))
+        cases = {decided.id: [decided] for decided in decisions}
+        hashed = [decided for decided in decisions if decided.fingerprint is not None]
+        hashed.sort(key=lambda decided: (decided.key, decided.fingerprint))
+        for neighbours in _chunks(hashed):
+            with self._database.reading() as connection:
+                cases |= self._finder(connection).of_decisions(neighbours)
+        return {str(decision_id): case for decision_id, case in cases.items()}
+
+    def _cases_by_key(self, keys: Sequence[str | None], scope: Scope) -> dict[str, list[Case]]:
+        """Return each key's cases that have a decision within `scope`, oldest first."""
+        by_key = {}
+        for chunk in _chunks([key for key in dict.fromkeys(keys) if key]):
+            with self._database.reading() as connection:
+                all_cases = self._finder(connection).of_keys(chunk)
+            for key, cases in all_cases.items():
+                by_key[key] = [case for case in cases if any(map(scope.covers, case))]
+        return by_key
+
+    def _has_label(self, label: Label, case: Case) -> bool:
+        """Say whether a case has this label as its outcome already."""
+        decision = next(decided for decided in case if decided.outcome is not None)
+        try:
+            return decision.outcome == encode_label(label, self.targets[decision.id.version])
+        except InputError:
+            return False
 
 
-def _latest_by_key(database: Database, model: str, keys: list[str]) -> dict[str, DecisionId]:
-    """Return the id of the latest decision for each of these keys that the log has.
-
-    A row that was sent twice has one outcome, which must not count twice.
-    """
-    query = sa.select(
-        _DECISION.at, _DECISION.number, _DECISION.version, _DECISION.token, _DECISION.key
-    ).where(_DECISION.model == model)
-    distinct = list(dict.fromkeys(keys))
-    latest = {}
-    for start in range(0, len(distinct), _CHUNK):
-        with database.reading() as connection:
-            rows = select_many(connection, query, _DECISION.key, distinct[start : start + _CHUNK])
-        for _, number, version, token, key in sorted(map(tuple, rows)):  # oldest first
-            latest[key] = DecisionId(token, version, number)
-    return latest
+def _chunks(items: list[Item]) -> Iterator[list[Item]]:
+    """Yield a list in parts, each of which is short enough for one transaction."""
+    for start in range(0, len(items), labels.CHUNK):
+        yield items[start : start + labels.CHUNK]
 
 
-def _encode_labels(
-    outcomes: Sequence[Outcome], ids: Sequence[DecisionId | None], targets: Mapping[int, Target]
-) -> dict[int, dict[DecisionId, float]]:
-    """Return the labels as they are stored, by version and then by id, or name a bad one.
-
-    `ids` has each outcome's decision, and `targets` has each logged version's target.
-    """
-    labels: dict[int, dict[DecisionId, float]] = defaultdict(dict)
-    for row, (outcome, decision_id) in enumerate(zip(outcomes, ids, strict=True), 1):
-        if outcome.label is None or decision_id is None or decision_id.version not in targets:
+def _encode(
+    outcomes: Sequence[Outcome], matches: Sequence[Match], targets: Mapping[int, Target]
+) -> dict[DecisionId, _NewOutcome]:
+    """Return what each decision of the matched cases is to get, or name a bad label."""
+    new_outcomes = {}
+    for row, (outcome, case) in enumerate(zip(outcomes, matches, strict=True), 1):
+        if isinstance(case, str) or outcome.label is None:
             continue
         try:
-            label = encode_label(outcome.label, targets[decision_id.version])
+            by_version = _encode_for_case(outcome.label, case, targets)
         except InputError as error:
             raise InputError(f"Outcome {row}: {error} None was recorded.") from None
-        labels[decision_id.version][decision_id] = label
-    return labels
+        counted_versions = set()
+        for decision in case:
+            version = decision.id.version
+            if version in by_version:
+                is_repeat = version in counted_versions
+                new_outcomes[decision.id] = _NewOutcome(by_version[version], is_repeat, row)
+                counted_versions.add(version)
+    return new_outcomes
 
 
-def _store_in_chunks(
-    database: Database, model: str, labels_by_version: Mapping[int, Mapping[DecisionId, float]]
-) -> dict[DecisionId, Effect]:
-    """Store encoded outcomes, in short transactions. Return the effect on each decision found."""
-    effects = {}
-    for version, labels in labels_by_version.items():
-        ids = sorted(labels, key=lambda decision_id: decision_id.number)
-        for start in range(0, len(ids), _CHUNK):
-            chunk = {
-                decision_id: labels[decision_id] for decision_id in ids[start : start + _CHUNK]
-            }
+def _encode_for_case(label: Label, case: Case, targets: Mapping[int, Target]) -> dict[int, float]:
+    """Return a label as each version that decided a case stores it, by the version's number.
+
+    A version that has no such label is left out. The label is refused if that is all of them.
+    """
+    by_version = {}
+    refusals = []
+    for version in {decision.id.version for decision in case}:
+        try:
+            by_version[version] = float(encode_label(label, targets[version]))
+        except InputError as error:
+            refusals.append(error)
+    if not by_version:
+        raise refusals[0]
+    return by_version
+
+
+def _store(
+    database: Database, model: str, upload: int, new_outcomes: Mapping[DecisionId, _NewOutcome]
+) -> dict[DecisionId, Change]:
+    """Store an upload's outcomes in short transactions, and return each decision's change."""
+
+    def relabel(decision_id: DecisionId, old: Labels) -> Labels:
+        """Give a decision its new outcome, unless a restore has put another in its place."""
+        new = new_outcomes.get(decision_id)
+        return old.with_outcome(upload, new.label, new.is_repeat) if new else old
+
+    numbers_by_version = defaultdict(list)
+    for _, version, number in new_outcomes:
+        numbers_by_version[version].append(number)
+    changes = {}
+    for version, numbers in numbers_by_version.items():
+        for chunk in _chunks(sorted(numbers)):
             with taking_turns(database) as connection:
-                effects.update(apply(connection, model, version, "outcome", chunk))
-    return effects
+                changes.update(labels.change(connection, model, version, chunk, relabel))
+    return changes
 
 
-def apply(
-    connection: sa.Connection,
-    model: str,
-    version: int,
-    column: LabelColumn,
-    labels: Mapping[DecisionId, float],
-) -> dict[DecisionId, Effect]:
-    """Store encoded labels in `column` of a version's decisions, and update the monitor's counts.
-
-    Return the effect on each decision that the log holds. Other labels are passed over.
-    """
-    entry = logged_versions.find(connection, model, version, lock=True)
-    if entry is None:
-        return {}
-    effects: dict[DecisionId, Effect] = {}
-    changes_by_rule: dict[str, list[tuple[sa.Row[Any], float]]] = defaultdict(list)
-    for decision_id, row in _read_decisions(connection, model, version, labels).items():
-        label = float(labels[decision_id])
-        effects[decision_id] = _effect(getattr(row, column), label)
-        if effects[decision_id] != "unchanged":
-            changes_by_rule[row.rule].append((row, label))
-    for rule_name, changes in sorted(changes_by_rule.items()):
-        numbered_labels = [(row.number, label) for row, label in changes]
-        decisions.update_each(connection, model, version, [column], numbered_labels)
-        before = _as_columns([row for row, _ in changes])
-        after = before._replace(**{column: np.array([label for _, label in changes])})
-        recount = Recount(entry.metadata, rule_name, entry.rules[rule_name])
-        recount.replace(before, after)
-        recount.store(connection, model, version)
-    return effects
+def _count_effects(
+    new_outcomes: Mapping[DecisionId, _NewOutcome], changes: Mapping[DecisionId, Change]
+) -> Counter[str]:
+    """Count the outcomes by their effect on their cases. Reaching a repeat is nothing new."""
+    effects: dict[int, Effect] = {}  # by the row of the request
+    for decision_id, new in new_outcomes.items():
+        if decision_id not in changes:  # it has expired since it was looked up
+            continue
+        earlier_label = changes[decision_id].before.outcome
+        effects.setdefault(new.row, "unchanged")
+        if earlier_label not in (None, new.label):
+            effects[new.row] = "corrected"
+        elif earlier_label is None and not new.is_repeat and effects[new.row] == "unchanged":
+            effects[new.row] = "recorded"
+    return Counter(effects.values())
 
 
-def _read_decisions(
-    connection: sa.Connection, model: str, version: int, ids: Collection[DecisionId]
-) -> dict[DecisionId, sa.Row[Any]]:
-    """Return those of a version's decisions that have these ids and have not expired.
-
-    Each row has the fields of `DecisionColumns`, and then the token and the rule.
-    """
-    columns = [_DECISION[name] for name in (*DecisionColumns._fields, "token", "rule")]
-    cutoff = decision_logs.settings_of(connection, model).cutoff
-    query = sa.select(*columns).where(
-        _DECISION.model == model, _DECISION.version == version, _DECISION.at > cutoff
-    )
-    numbers = [decision_id.number for decision_id in ids]
-    rows = select_many(connection, query, _DECISION.number, numbers)
-    by_id = {DecisionId(row.token, version, row.number): row for row in rows}
-    return {decision_id: row for decision_id, row in by_id.items() if decision_id in ids}
-
-
-def _as_columns(rows: Sequence[sa.Row[Any]]) -> DecisionColumns:
-    """Turn rows from `_read_decisions` into arrays, in which NULL is NaN."""
-    width = len(DecisionColumns._fields)
-    return DecisionColumns(*np.array([row[:width] for row in rows], np.float64).T)
-
-
-def _effect(stored: float | None, label: float) -> Effect:
-    """Say what storing a label does to a decision that has the label `stored`, or none yet."""
-    if stored is None:
-        return "recorded"
-    return "unchanged" if stored == label else "corrected"
+def record_verdict(
+    connection: sa.Connection, model: str, audited: DecisionId, label: float
+) -> None:
+    """Give an audit's encoded verdict to the decision that counts for the audited one's case."""
+    versions = logged_versions.of_model(connection, model)
+    if audited.version not in versions:
+        return
+    finder = CaseFinder(connection, model, versions)
+    for case in finder.of_decisions(finder.decisions(audited.version, [audited])).values():
+        number = min(decided.id.number for decided in case if decided.id.version == audited.version)
+        labels.change(
+            connection, model, audited.version, [number], lambda _, old: old._replace(verdict=label)
+        )

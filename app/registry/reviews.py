@@ -244,7 +244,7 @@ def _count_audit(connection: sa.Connection, record: sa.Row[Any], outcome: float)
     query = sa.select(t.audits.c.decision_id).filter_by(review_id=record.id)
     decision_id = DecisionId.parse(connection.scalar(query) or "")
     if decision_id:
-        outcomes.apply(connection, record.model, record.version, "verdict", {decision_id: outcome})
+        outcomes.record_verdict(connection, record.model, decision_id, outcome)
 
 
 def dismiss(database: Database, review_id: str, shown_tag: str | None = None) -> dict[str, Any]:

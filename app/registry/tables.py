@@ -256,11 +256,33 @@ decisions = _by_version(
     sa.Column("shadow_rejected", sa.Boolean),
     sa.Column("content", sa.LargeBinary),  # as JSON: a row's values, or a list of a group's rows
     _rule(in_key=False),
-    _partial_index("key IS NOT NULL", "model", "key"),
+    sa.Column("fingerprint", sa.Integer),  # a hash of its inputs, if it has a key
+    # Whether an earlier decision of its version counts for its case. An outcome settles that.
+    sa.Column("is_repeat", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("outcome_history", sa.LargeBinary),  # as `labels.Labels` packs it
+    _partial_index("key IS NOT NULL", "model", "key", "fingerprint"),
     _partial_index(
         "shadow IS NOT NULL AND outcome IS NOT NULL", "model", "version", "shadow", "number"
     ),
     sqlite_with_rowid=False,
+)
+
+# Each request that gave outcomes to some decisions. It expires as they do.
+outcome_uploads = sa.Table(
+    "outcome_uploads",
+    metadata,
+    sa.Column("model", sa.String(64), primary_key=True),
+    sa.Column("id", sa.BigInteger, primary_key=True),  # random, so that a restore reuses none
+    _required("at", sa.Double),
+    _required("sender", sa.String(64)),
+    sa.Column("file", sa.Text),
+    _required("digest", sa.String(64)),  # of its outcomes, to know a file that is sent again
+    _required("outcomes", sa.Integer),  # how many of them found their case
+    sa.Column("withdrawn_at", sa.Double),
+    sa.Column("withdrawn_by", sa.String(64)),
+    _required("decisions", sa.LargeBinary),  # the version and number of each that it reached
+    sa.Index(None, "model", "at"),
+    sa.Index(None, "model", "digest"),
 )
 
 # The monitor reads its counts from these three, so that it never walks the decisions.

@@ -25,6 +25,9 @@ HOUR = 3600
 
 # The figures' stored names. Each figure counts some decisions, and sums a loss over them.
 REJECTED = "rejected"  # all decisions, logged or not; the loss is 1 for a rejection
+LOGGED = "logged"  # those of them that were logged; there is no loss
+REPEAT = "repeat"  # decisions whose outcome counts for an earlier one on the same case; no loss
+EXPIRED = "expired"  # decisions, in the hour of their expiry; the loss is 1 if they had no label
 OUTCOME = "outcome"  # decisions with an outcome or an audit's verdict; there is no loss
 ERROR = "error"  # those of them that were accepted
 AUDIT = "audit"  # decisions with an audit's verdict
@@ -182,21 +185,20 @@ def sequence(
 ) -> Floats:
     """Return one figure's sequence, summed over these rules, as [blocks, 2].
 
-    A block is `BLOCK` decisions in the order in which they were made. It has the number of those
-    that count for the figure, and the sum of their losses.
+    A block is `BLOCK` decisions in the order in which they were made, from the version's first.
+    It has the number of those that count for the figure, and the sum of their losses.
     """
     query = (
         sa.select(_SEQUENCE.page, _SEQUENCE.counts)
         .filter_by(model=model, version=version, figure=figure)
         .where(_SEQUENCE.rule.in_(rules))
     )
-    pages: dict[int, Floats] = {}
-    for page, data in connection.execute(query):
-        content = _read_page(data)
-        pages[page] = pages[page] + content if page in pages else content
-    if not pages:
-        return np.empty((0, 2))
-    return np.concatenate([pages[page] for page in sorted(pages)])
+    stored = connection.execute(query).all()
+    page_count = max((page for page, _ in stored), default=-1) + 1
+    pages = np.zeros((page_count, _PAGE, 2), np.float32)
+    for page, data in stored:
+        pages[page] += _read_page(data)
+    return pages.reshape(-1, 2)
 
 
 def _read_page(data: bytes) -> Floats:

@@ -1,10 +1,12 @@
 """The decision log's settings, and the true outcomes that are given for its decisions."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from pydantic import Field
 
 from demur.app.schemas.base import MAX_RETENTION_DAYS, Label, LongList, ReplyModel, RequestModel
+from demur.app.schemas.versions import MAX_VERSION
 
 # A log's settings are described and changed under the same names.
 _ENABLED = "Whether decisions are logged."
@@ -66,7 +68,7 @@ class NewOutcome(RequestModel):
 
     decision_id: str | None = Field(default=None, description="As its prediction gave it.")
     key: str | int | float | None = Field(
-        default=None, description="Names the latest decision that was logged with this key."
+        default=None, description="Names the case that was logged with this key."
     )
     label: Label | None = Field(description="A class or a number. null is passed over.")
 
@@ -74,17 +76,71 @@ class NewOutcome(RequestModel):
 class NewOutcomes(RequestModel):
     """True labels for logged decisions."""
 
-    outcomes: LongList[NewOutcome] = Field(description="Of two for one decision, the later counts.")
+    outcomes: LongList[NewOutcome] = Field(description="Of two for one case, the later counts.")
+
+
+class OutcomeOptions(RequestModel):
+    """The query of a request that gives outcomes: its file, and which decisions its keys mean."""
+
+    model_config = RequestModel.model_config | {"strict": False}  # a query's values are texts
+
+    file: str | None = Field(
+        default=None,
+        max_length=255,
+        pattern=r"^[^\x00]*$",
+        description="The name to list this upload under.",
+    )
+    caller: str | None = Field(default=None, description="Those that this API key asked for.")
+    version: int | None = Field(
+        default=None, ge=1, le=MAX_VERSION, description="Those that this version made."
+    )
+    unit: Literal["row", "group"] | None = Field(
+        default=None, description="Those on single rows, or those on groups."
+    )
+    decided_after: datetime | None = Field(
+        default=None, description="Those made from this date or time on. It is UTC unless it says."
+    )
+    decided_before: datetime | None = Field(
+        default=None, description="Those made before this date or time."
+    )
 
 
 class RecordedOutcomes(ReplyModel):
     """How many of a request's outcomes had each effect."""
 
     model: str = Field(description="The model's name.")
-    recorded: int = Field(description="Those for a decision that had no outcome.")
+    upload_id: str | None = Field(description="To withdraw them by. Null if none was stored.")
+    recorded: int = Field(description="Those for a case that some version had no outcome for.")
     corrected: int = Field(description="Those that replaced another outcome.")
     unchanged: int = Field(description="Those that were known already.")
-    repeated: int = Field(description="Those whose decision came again later in the request.")
+    repeated: int = Field(description="Those whose case came again later in the request.")
     without_label: int = Field(description="Those that had no label, and were passed over.")
     unknown: int = Field(description="Those for no decision that is held.")
     unknown_ids: list[str] = Field(description="The ids or keys of the first unknown ones.")
+    ambiguous: int = Field(description="Those whose key could mean several cases. None is stored.")
+    ambiguous_keys: list[str] = Field(description="The first of those keys.")
+
+
+class OutcomeUpload(ReplyModel):
+    """One request that gave outcomes."""
+
+    upload_id: str = Field(description="What it is withdrawn by.")
+    sent_at: str = Field(description="When it came.")
+    sender: str = Field(description="The name of the API key that sent it.")
+    file: str | None = Field(description="The name of its file, if the sender gave one.")
+    outcomes: int = Field(description="How many cases it gave an outcome.")
+    withdrawn_at: str | None = Field(description="When it was withdrawn, if it was.")
+    withdrawn_by: str | None = Field(description="The name of the API key that withdrew it.")
+
+
+class OutcomeUploads(ReplyModel):
+    """The latest requests that gave a model outcomes."""
+
+    model: str = Field(description="The model's name.")
+    uploads: list[OutcomeUpload] = Field(description="The newest comes first.")
+
+
+class WithdrawnUpload(OutcomeUpload):
+    """An upload whose outcomes have been taken back."""
+
+    changed: int = Field(description="The decisions that lost their outcome, or got another.")

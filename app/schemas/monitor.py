@@ -29,6 +29,9 @@ class JudgedEstimate(Estimate):
         description="Where the promise comes from."
     )
     status: Status | None = Field(description="Whether this promise is kept.")
+    recent: Estimate | None = Field(
+        description="The same figure on the latest 500 or so decisions that count for it."
+    )
     evidence: Figure = Field(description="Against the promise, from 0 to 1. The alarm is at 1.")
     alarm_after: int | None = Field(description="How many outcomes it took to raise the alarm.")
 
@@ -43,8 +46,8 @@ class DecisionCounts(ReplyModel):
     """How many decisions were logged, and how many of them can be judged."""
 
     logged: int = Field(description="All that were ever logged, expired ones included.")
-    with_outcome: int = Field(description="Those with an outcome or an audit's verdict.")
-    share: Figure = Field(description="Their share of the logged ones.")
+    with_outcome: int = Field(description="The cases with an outcome or an audit's verdict.")
+    share: Figure = Field(description="Their share of the logged ones, less known retries.")
 
 
 class Period(ReplyModel):

@@ -9,6 +9,7 @@ import numpy as np
 from demur.app.registry.logged_versions import VersionMetadata
 from demur.app.registry.names import SHADOW
 from demur.app.registry.queues import Queue
+from demur.app.serving.fingerprints import Fingerprinter
 from demur.app.serving.metrics import ModelMetrics
 from demur.app.serving.pooling import pool
 from demur.app.serving.scored import Groups, Scored
@@ -69,6 +70,11 @@ class LoadedModel:
         if rule_name not in self._promises:
             self._promises[rule_name] = promises_of(self.model, self.model.rule_named(rule_name))
         return self._promises[rule_name]
+
+    @cached_property
+    def fingerprinter(self) -> Fingerprinter:
+        """What hashes this version's rows for the decision log."""
+        return Fingerprinter(self.model.schema)
 
     @cached_property
     def metadata(self) -> VersionMetadata:

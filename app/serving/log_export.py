@@ -88,9 +88,30 @@ def _frames(database: Database, model: str, labelled: bool, since: float) -> Ite
     layout = _layout(list(reversed(versions.values())), key)
     size = max(1, min(_PAGE_ROWS, _PAGE_CELLS // max(len(layout.inputs), 1)))
     make_frame = _labelled_frame if labelled else _decision_frame
+    exported: dict[int, int] = {}
     for number, version in versions.items():
         for page in decision_queries.pages(database, model, number, since, labelled, size):
-            yield make_frame(page, version.metadata, layout)
+            if labelled:
+                page = _new_cases(page, exported)
+            if page:
+                yield make_frame(page, version.metadata, layout)
+
+
+def _new_cases(page: Page, exported: dict[int, int]) -> Page:
+    """Return the decisions whose cases are not in the export yet, and add those to `exported`.
+
+    That has the version that gave each case, by a hash of the case's key and inputs.
+    """
+    new_cases = []
+    for decision in page:
+        if decision.key is not None:
+            case = hash((decision.key, decision.fingerprint or decision.content))
+            version = exported.get(case)
+            if version is not None and (decision.is_repeat or version != decision.version):
+                continue
+            exported[case] = decision.version
+        new_cases.append(decision)
+    return new_cases
 
 
 def _layout(latest_first: Sequence[LoggedVersion], key: str | None) -> _Layout:

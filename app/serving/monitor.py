@@ -10,6 +10,7 @@ from demur.app.registry.database import Database, timestamp
 from demur.app.registry.logged_versions import UNNAMED_RULE
 from demur.app.registry.tallies import Periods
 from demur.app.schemas.monitor import ColumnDrift, DriftWindow, MonitorReport, RuleReport, Status
+from demur.app.serving.coverage import blind_spots
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.rule_monitor import RuleCounts, RuleMonitor, promises_by_figure
 from demur.app.serving.traffic import MICROSECONDS, blocks_of
@@ -20,10 +21,8 @@ from demur.core.data.schema import Schema
 from demur.core.model import Model
 
 _WORST_FIRST: tuple[Status, ...] = ("broken", "unknown", "holding")
-_SHIFTS: dict[int, Literal["higher", "lower"]] = {
-    1: "higher",
-    -1: "lower",
-}  # by a drift's direction
+_RARE = 0.05  # of the answers; a rule that gives fewer may never get enough outcomes to be judged
+_SHIFTS: dict[int, Literal["higher", "lower"]] = {1: "higher", -1: "lower"}  # by the direction
 
 
 def report(database: Database, loaded: LoadedModel) -> MonitorReport:
@@ -44,6 +43,13 @@ def report(database: Database, loaded: LoadedModel) -> MonitorReport:
         reports[name] = rule_monitor.report(of_rule, drift_checks)
     in_use = _rules_in_use(reports)
     status, notes = _overall_status_and_notes(in_use)
+    if any(report.decisions.logged for report in in_use.values()):
+        audited = any(report.audits.status == "holding" for report in in_use.values())
+        unseen = blind_spots(all_periods, audited)
+        if unseen and status == "holding":
+            status, notes = "unknown", unseen
+        else:
+            notes = [*notes, *unseen]
     main_rule = next(iter(in_use))
     summary = reports[main_rule].model_copy(update={"status": status, "notes": notes})
     drift, drift_window = _drift(model, window)
@@ -102,13 +108,36 @@ def _rules_in_use(reports: Mapping[str, RuleReport]) -> dict[str, RuleReport]:
 
 
 def _overall_status_and_notes(reports: Mapping[str, RuleReport]) -> tuple[Status, list[str]]:
-    """Return the worst status of some rules, and all their notes, with the worst rule's first."""
-    names = sorted(reports, key=lambda name: _WORST_FIRST.index(reports[name].status))
-    worst = reports[names[0]]
-    if len(names) == 1:
-        return worst.status, worst.notes
+    """Return the worst status of some rules, and all their notes, with the worst rule's first.
+
+    A rule that gives few of the answers, and shows no sign of trouble, does not set the status.
+    """
+    if len(reports) == 1:
+        (only,) = reports.values()
+        return only.status, only.notes
+    all_answers = sum(map(_answers_given, reports.values()))
+
+    def precedence(name: str) -> tuple[bool, int]:
+        """Return what sorts the rule that sets the status first."""
+        report = reports[name]
+        is_rare = _answers_given(report) < _RARE * all_answers
+        return is_rare and not _shows_trouble(report), _WORST_FIRST.index(report.status)
+
+    names = sorted(reports, key=precedence)
     notes = [f"Rule {name!r}: {note}" for name in names for note in reports[name].notes]
-    return worst.status, notes
+    return reports[names[0]].status, notes
+
+
+def _answers_given(report: RuleReport) -> float:
+    """Return how many of a rule's decisions were accepted."""
+    return report.reject_rate.rows * (1 - (report.reject_rate.estimate or 0))
+
+
+def _shows_trouble(report: RuleReport) -> bool:
+    """Say whether a rule is broken, or its observed error lies above its limit."""
+    error = report.accepted_error
+    is_above = error.limit is not None and (error.estimate or 0) > error.limit
+    return report.status == "broken" or is_above
 
 
 def _drift(model: Model, window: Ints) -> tuple[list[ColumnDrift], DriftWindow]:

@@ -14,6 +14,7 @@ from demur.app.serving import metrics, referral
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.referral import Answered
 from demur.app.serving.registry_writer import LOG_OFF, QUEUE_OFF, Job, Stored
+from demur.app.serving.scored import Keys
 from demur.app.serving.service import Service
 from demur.core.arrays import Ints
 from demur.core.data.rows import Rows
@@ -87,7 +88,7 @@ async def _store(
     if log and log.audit_rate and audits:
         audited = referral.draw_audits(answered.scored, log.audit_rate)
     serialised_rows = len(queued) + len(audited)
-    if log and log.store_rows:
+    if log and (log.store_rows or answered.keys):  # their values are serialised, or hashed
         serialised_rows += len(answered.rows)
     # A group is stored with its rows, of which there may be any number.
     is_small = serialised_rows * (loaded.columns + _CELLS_PER_ENTRY) <= _LOOP_CELLS
@@ -96,6 +97,8 @@ async def _store(
     else:
         job = await service.off_loop(_make_job, answered, queue, log, queued, audited)
     stored = await service.writer.write(loaded.name, job)
+    if job.decisions and stored.decision_ids:
+        service.traffic.see_logged(loaded, job.decisions.rule_names[: len(stored.decision_ids)])
     if queue is None:
         stored = stored._replace(not_queued=QUEUE_OFF)
     if log is None:
@@ -135,8 +138,19 @@ def _new_decisions(answered: Answered, log: Log) -> NewDecisions:
         rule_names=rule_names,
         answers=scored.answer_table(loaded.model.target),
         keys=keys.values if keys else blanks,
+        fingerprints=_fingerprints(answered, keys) if keys and len(rows) else blanks,
         contents=_contents(answered) if log.store_rows else blanks,
     )
+
+
+def _fingerprints(answered: Answered, keys: Keys) -> list[int | None]:
+    """Return a hash of each decision's inputs, or None for one that has no key."""
+    fingerprinter, pooled = answered.loaded.fingerprinter, answered.scored.pooled
+    if pooled:
+        hashes = fingerprinter.of_groups(pooled.rows, pooled.codes)
+    else:
+        hashes = fingerprinter.of_rows(answered.rows)
+    return [value if key else None for key, value in zip(keys.values, hashes.tolist(), strict=True)]
 
 
 def _contents(answered: Answered) -> list[bytes]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from demur.app import formatting
 from demur.app.registry import tallies
 from demur.app.registry.database import timestamp
@@ -28,6 +30,8 @@ from demur.core.ranges import binomial_range, gamma_range
 from demur.core.tasks import Regression, Target
 
 _NEARLY_ALL = 0.9  # with outcomes for fewer of the decisions, how they were chosen can matter
+_RECENT_ROWS = 500  # about what the test needs to see a doubled error, so they show what it saw
+_ROUNDING = 1e-9  # by which a figure that equals its limit may seem to lie above it
 _LIMIT_MARGIN = 1e-6  # the sequential test needs a limit strictly between 0 and 1
 _TINY = 1e-300  # stands in for a divisor of 0
 # Each field of a share's complement, and the field of the share that it is 1 minus.
@@ -109,7 +113,8 @@ class RuleMonitor:
             for name, figure in self._figures.items()
         }
         with_outcome = totals[tallies.OUTCOME].rows
-        share = with_outcome / counts.logged if counts.logged else None
+        cases = counts.logged - totals[tallies.REPEAT].rows
+        share = with_outcome / cases if cases else None
         status, notes = self._status_and_notes(judged, share)
         expected_rate = self.rule.quality.reject_rate if self.rule.quality else None
         observed_rate = self._estimate(totals[tallies.REJECTED])
@@ -151,7 +156,8 @@ class RuleMonitor:
         """Estimate a figure, and test any promise on its `sequence` of [blocks, 2].
 
         A promise is broken once the sequential test raises its alarm. It holds only on enough rows
-        to have shown otherwise, and not while the figure's whole range lies above the limit.
+        to have shown otherwise, and not while the figure lies above the limit, or the whole range
+        of its recent rows does.
         """
         estimate = self._estimate(tally, figure.unit)
         if promise is None or sequence is None:
@@ -160,11 +166,14 @@ class RuleMonitor:
         limit = self._limit_of_sequence(figure, promise)
         design_effect = self.promises.design_effect
         alarm = watch(sequence[:, 0], sequence[:, 1], limit, design_effect)
-        enough_rows = estimate.rows >= max(rows_needed(limit) * design_effect, FEWEST_ROWS)
+        recent = self._recent(figure, sequence, estimate)
+        looks_high = _exceeds(estimate.estimate, promise.limit) or _exceeds(
+            recent.lower, promise.limit
+        )
         status: Status = "unknown"
         if alarm.after:
             status = "broken"
-        elif enough_rows and not _lies_above(estimate, promise.limit):
+        elif estimate.rows >= self._rows_needed(figure, promise) and not looks_high:
             status = "holding"
         return JudgedEstimate(
             **dict(estimate),
@@ -172,9 +181,26 @@ class RuleMonitor:
             limit=promise.limit,
             source=promise.source,
             status=status,
+            recent=recent,
             evidence=alarm.evidence,
             alarm_after=alarm.after,
         )
+
+    def _rows_needed(self, figure: _Figure, promise: Promise) -> float:
+        """Return the fewest outcomes on which a promise can be said to hold."""
+        independent_rows = rows_needed(self._limit_of_sequence(figure, promise))
+        return max(independent_rows * self.promises.design_effect, FEWEST_ROWS)
+
+    def _recent(self, figure: _Figure, sequence: Floats, overall: Estimate) -> Estimate:
+        """Estimate a figure on the fewest of the last blocks that hold _RECENT_ROWS."""
+        if overall.rows <= _RECENT_ROWS:
+            return overall
+        latest_first = sequence[::-1]
+        blocks = latest_first[:, 0].cumsum(dtype=np.float64).searchsorted(_RECENT_ROWS) + 1
+        rows, total = latest_first[:blocks].sum(axis=0, dtype=np.float64).tolist()
+        if figure.unit is not None:
+            total *= self.promises.largest_loss
+        return self._estimate(Tally(round(rows), total), figure.unit)
 
     def _limit_of_sequence(self, figure: _Figure, promise: Promise) -> float:
         """Return a promise's limit on the scale of its sequence, whose losses go from 0 to 1."""
@@ -207,8 +233,9 @@ class RuleMonitor:
     def _broken_promises(self, judged: Mapping[str, JudgedEstimate]) -> list[str]:
         """Return a sentence for each figure whose test has raised the alarm."""
         return [
-            f"{figure.description} rose above {_limit_text(figure, judged[name])}. "
-            f"That showed after {judged[name].alarm_after:,} outcomes."
+            f"{figure.description} {_level_text(figure, judged[name])}. It rose above "
+            f"{_written(figure, judged[name].limit)}, which showed after "
+            f"{judged[name].alarm_after:,} outcomes."
             for name, figure in self._figures.items()
             if judged[name].status == "broken"
         ]
@@ -216,16 +243,17 @@ class RuleMonitor:
     def _doubts(self, judged: Mapping[str, JudgedEstimate]) -> list[str]:
         """Return a sentence for each reason why the promise cannot yet be said to hold."""
         doubts = []
-        for name, figure in self._figures.items():
-            estimate = judged[name]
+        for name, promise in promises_by_figure(self.promises).items():
+            figure, estimate = self._figures[name], judged[name]
             if estimate.status != "unknown":
                 continue
             # The error and certified misses must be judged. Audits and the rest may lack rows.
             is_certified = estimate.source == "certificate" and name != tallies.AUDIT
-            if _lies_above(estimate, estimate.limit):
+            has_enough_rows = estimate.rows >= self._rows_needed(figure, promise)
+            if has_enough_rows or _exceeds(estimate.lower, promise.limit):
                 doubts.append(
-                    f"{figure.description} looks higher than {_limit_text(figure, estimate)}, "
-                    "but that is not yet proved."
+                    f"{figure.description} {_level_text(figure, estimate)}. It looks higher than "
+                    f"{_written(figure, promise.limit)}, but that is not yet proved."
                 )
             elif name == tallies.ERROR or is_certified:
                 doubts.append(
@@ -264,23 +292,34 @@ class RuleMonitor:
         }
 
 
-def _lies_above(estimate: Estimate, limit: float | None) -> bool:
-    """Say whether an estimate's whole range lies above a limit. Without either, it does not."""
-    return estimate.lower is not None and limit is not None and estimate.lower > limit
+def _exceeds(value: float | None, limit: float) -> bool:
+    """Say whether there is a value, and it lies above a limit."""
+    return value is not None and value > limit * (1 + _ROUNDING)
 
 
-def _limit_text(figure: _Figure, estimate: JudgedEstimate) -> str:
-    """Write a figure's limit for a sentence: as a percentage, or in the target's unit."""
-    if figure.unit is None:
-        return formatting.percent(estimate.limit)
-    return formatting.figure(estimate.limit)
+def _written(figure: _Figure, value: float | None) -> str:
+    """Write a value of a figure for a sentence: as a percentage, or in the target's unit."""
+    return formatting.percent(value) if figure.unit is None else formatting.figure(value)
+
+
+def _level_text(figure: _Figure, estimate: JudgedEstimate) -> str:
+    """Go on with a sentence about a figure: say what it is lately, and what it is over all."""
+    overall, recent = _written(figure, estimate.estimate), estimate.recent
+    if recent is None or recent.rows == estimate.rows:
+        return f"is {overall}"
+    return (
+        f"is {_written(figure, recent.estimate)} in the latest {recent.rows:,} outcomes, "
+        f"and {overall} in all {estimate.rows:,}"
+    )
 
 
 def _as_coverage(outside: Estimate) -> Estimate:
     """Turn the share of outcomes outside their interval into the share inside, with any promise."""
-    complements = {
+    complements: dict[str, float | Estimate] = {
         field: 1 - value
         for field, source in _COMPLEMENTED_FIELDS.items()
         if (value := getattr(outside, source, None)) is not None
     }
+    if isinstance(outside, JudgedEstimate) and outside.recent:
+        complements["recent"] = _as_coverage(outside.recent)
     return outside.model_copy(update=complements)

@@ -1,9 +1,10 @@
-"""The rule of each logged decision, and of each of the monitor's counts.
+"""The rule and the case of each logged decision, and the uploads that give outcomes.
 
 What is there already gets the empty name, which stands for its version's rule for single rows.
 That rule's own name is in the model, which a migration does not read, and which may be deleted.
 """
 
+import re
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -14,7 +15,7 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
-    """Add the rules to the decisions, the counts and the logged versions."""
+    """Add the rules to the decisions, the counts and the logged versions, and then the cases."""
     op.add_column("decisions", _rule_column())
     _add_rule_to_key("tallies", ["hour", "rule", "figure"], sqlite_with_rowid=False)
     _add_rule_to_key("sequences", ["rule", "figure", "page"])
@@ -23,6 +24,10 @@ def upgrade() -> None:
         "logged_versions", sa.Column("rules", sa.JSON(), nullable=False, server_default="{}")
     )
     _move_promises_into_rules()
+    _add_cases()
+    _create_outcome_uploads()
+    _respell_keys()
+    _tally_logged_decisions()
 
 
 def _rule_column() -> sa.Column[Any]:
@@ -63,3 +68,68 @@ def _move_promises_into_rules() -> None:
         }
         update = versions.update().filter_by(model=row.model, version=row.version)
         connection.execute(update.values(version_metadata=metadata, rules={"": rule}))
+
+
+def _add_cases() -> None:
+    """Add what tells a decision's case, and the history of its outcome."""
+    op.add_column("decisions", sa.Column("fingerprint", sa.Integer()))
+    op.add_column(
+        "decisions", sa.Column("is_repeat", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    op.add_column("decisions", sa.Column("outcome_history", sa.LargeBinary()))
+    has_key = sa.text("key IS NOT NULL")
+    op.drop_index(op.f("ix_decisions_model_key"), "decisions")
+    op.create_index(
+        op.f("ix_decisions_model_key_fingerprint"),
+        "decisions",
+        ["model", "key", "fingerprint"],
+        sqlite_where=has_key,
+        postgresql_where=has_key,
+    )
+
+
+def _create_outcome_uploads() -> None:
+    """Create the table of the requests that gave outcomes."""
+    table = "outcome_uploads"
+    op.create_table(
+        table,
+        sa.Column("model", sa.String(64), nullable=False),
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("sender", sa.String(64), nullable=False),
+        sa.Column("file", sa.Text()),
+        sa.Column("digest", sa.String(64), nullable=False),
+        sa.Column("outcomes", sa.Integer(), nullable=False),
+        sa.Column("withdrawn_at", sa.Double()),
+        sa.Column("withdrawn_by", sa.String(64)),
+        sa.Column("decisions", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "id", name=op.f(f"pk_{table}")),
+    )
+    for column in ("at", "digest"):
+        op.create_index(op.f(f"ix_{table}_model_{column}"), table, ["model", column])
+
+
+def _respell_keys() -> None:
+    """Turn stored keys such as "5001.0" into "5001", which is how outcomes look them up."""
+    decisions = sa.table("decisions", sa.column("model"), sa.column("key", sa.Text()))
+    connection = op.get_bind()
+    candidates = sa.select(decisions).where(decisions.c.key.like("%.%0")).distinct()
+    changes = [
+        {"name": model, "old": key, "new": whole_number[1]}
+        for model, key in connection.execute(candidates)
+        if (whole_number := re.fullmatch(r"(-?[0-9]+)\.0+", key))
+    ]
+    if changes:
+        update = decisions.update().filter_by(model=sa.bindparam("name"), key=sa.bindparam("old"))
+        connection.execute(update.values(key=sa.bindparam("new")), changes)
+
+
+def _tally_logged_decisions() -> None:
+    """Count the decisions that are held by their hour, or the monitor would call them unlogged."""
+    on_sqlite = op.get_bind().dialect.name == "sqlite"
+    hour = "CAST(at / 3600 AS INTEGER)" if on_sqlite else "CAST(floor(at / 3600) AS INTEGER)"
+    op.execute(
+        'INSERT INTO tallies (model, version, hour, rule, figure, "rows", total, squares) '
+        f"SELECT model, version, {hour}, '', 'logged', count(*), 0, 0 "
+        "FROM decisions GROUP BY 1, 2, 3"
+    )

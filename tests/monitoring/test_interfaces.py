@@ -46,7 +46,10 @@ def test_the_commands(api, extra_model, tmp_path, monkeypatch):  # noqa: F811
         pd.DataFrame({"number": X.index, "label": labels}).to_csv(f"{name}.csv", index=False)
     pd.DataFrame({"number": [-1], "label": "bad"}).to_csv("none.csv", index=False)
     assert "unknown: -1" in demur("outcomes loans none.csv", 1)
-    assert "500 recorded" in demur("outcomes loans worse.csv")
+    sent = demur("outcomes loans worse.csv")
+    assert "500 recorded" in sent and "worse.csv" in demur("outcomes loans")
+    assert "changed: 500" in demur(re.search("outcomes loans --withdraw .*", sent)[0])
+    assert "500 recorded" in demur("outcomes loans worse.csv --caller admin --version 1")
     assert "loans@1: broken" in demur("monitor loans", 1)
     assert "corrected" in demur("outcomes loans true.csv")
     assert "loans@1: holding" in demur("monitor loans")
@@ -61,6 +64,13 @@ def test_the_commands(api, extra_model, tmp_path, monkeypatch):  # noqa: F811
     expected = load("first.demur").calibrate(X, y, max_error=0.15).certificate
     found = api.calibrate("loans", "recent.parquet", max_error=0.15)["certificate"]
     assert found["coverage"] == pytest.approx(expected.coverage)
+
+
+def test_the_command_fails_on_an_ambiguous_key(api, tmp_path):  # noqa: F811
+    api.log("loans", enabled=True, key="number")
+    api.predict("loans", loans(2, seed=8)[0].assign(number="A-17"))
+    (file := tmp_path / "outcomes.csv").write_text("number,label\nA-17,bad\n")
+    assert "ambiguous: A-17" in demur(f"outcomes loans {file}", 1)
 
 
 def sign_in(client, key=KEY):

@@ -51,6 +51,7 @@ def test_the_figures_are_those_of_evaluate_in_whatever_order_outcomes_come(servi
 def test_each_case_has_its_answer(service):
     set_log(service, key="number")
     rows = [row | {"number": n} for n, row in zip([1, 2, 3, 3], applications(4), strict=True)]
+    rows[3] = rows[2]  # a retry
     a, b, _, d = (one["decision_id"] for one in predict(service, rows))
     forged = f"d{int(a[1:12], 16) ^ 1:011x}{a[12:]}"
     strangers = ["nonsense", forged, f"{a[:12]}7{a[13:]}", f"{a[:-12]}{'f' * 12}", "\0"]
@@ -66,6 +67,7 @@ def test_each_case_has_its_answer(service):
         ],
     )
     counts = {"recorded": 2, "corrected": 0, "unchanged": 0, "repeated": 1, "without_label": 1}
+    counts |= {"ambiguous": 0, "ambiguous_keys": [], "upload_id": first["upload_id"]}
     assert first == {"model": "loans", "unknown": 6, "unknown_ids": ["4", *strangers]} | counts
     second = give(service, [{"decision_id": one, "label": "good"} for one in (a, d)])
     assert (second["unchanged"], second["corrected"]) == (1, 1)
@@ -157,6 +159,8 @@ def test_regression_is_watched_by_its_rmse_and_its_intervals(service, price_mode
         found["accepted_error"]["lower"] < quality.accepted_error < found["accepted_error"]["upper"]
     )
     assert found["interval_coverage"]["estimate"] == pytest.approx(quality.interval_coverage)
+    for figure in (found["accepted_error"], found["interval_coverage"]):
+        assert figure["recent"]["estimate"] == pytest.approx(figure["estimate"], rel=0.1)
     give(service, labelled(answers, y + 8), "prices")
     found = monitor(service, "prices")
     assert found["accepted_error"]["status"] == found["interval_coverage"]["status"] == "broken"

@@ -99,7 +99,7 @@ def test_each_rule_has_its_own_figures_and_the_status_covers_them_all(lab, tube_
     give(lab, wrong_every(group_answers, 5), "tubes")
     report, row_rule = monitor(lab, "tubes"), tube_model.row_rule.name
     statuses = {name: rule["status"] for name, rule in report["rules"].items()}
-    assert statuses == {row_rule: "holding", "groups": "broken"}
+    assert statuses == {row_rule: "holding", "known": "unknown", "groups": "broken"}
     assert (report["status"], report["rule"]) == ("broken", row_rule)
     assert report["notes"][0].startswith("Rule 'groups': ")
     for field in ("accepted_error", "misses", "reject_rate", "decisions"):
@@ -139,7 +139,7 @@ def test_a_shadow_pools_the_same_groups(lab, tube_model, logged):
         assert comparison[side]["reject_rate"] == pytest.approx(quality.reject_rate)
         if logged:
             assert comparison[side]["accepted_error"] == pytest.approx(quality.accepted_error)
-            assert comparison["paired"]["rows"] == 300
+            assert comparison["paired"]["rows"] == 150  # each tube was sent twice
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
@@ -155,9 +155,18 @@ def test_the_labelled_export_has_every_record_of_a_group(lab, kind):
         X.assign(label=y).sort_values("a", ignore_index=True),
         check_dtype=False,
     )
-    single_rows = predict(lab, records(X[:2]), "tubes")
-    give(lab, labelled(single_rows, y[:2]), "tubes")
-    assert labelled_rows().tube[180:].tolist() == [row["decision_id"] for row in single_rows]
+    give(lab, labelled(predict(lab, records(X[:2]), "tubes"), y[:2]), "tubes")
+    assert labelled_rows().tube[180:].tolist() == X.tube[:2].tolist()
+
+
+def test_an_exported_row_of_no_known_group_is_a_group_by_itself(service):
+    set_log(service, store_rows=True)
+    body = {"rows": applications(2), "groups": ["A", "A"]}
+    (group,) = service.post("/v1/models/loans/predict", json=body).json()["predictions"]
+    (row,) = predict(service, applications(1, seed=6))
+    give(service, labelled([group, row], ["bad", "good"]))
+    table = pd.read_csv(io.BytesIO(exported(service, labelled=True)))
+    assert table.iloc[:, -2].tolist() == ["A", "A", row["decision_id"]]
 
 
 def test_a_backup_keeps_the_rules_apart(lab, settings, tmp_path):
@@ -183,7 +192,10 @@ def copy_without_rules(source, settings):
         for name, rows in contents.items():
             for row in rows:
                 values = row._asdict()
-                values.pop("rule", None)
+                if name == "outcome_uploads" or values.get("figure") == "logged":
+                    continue
+                if name in ("decisions", "tallies", "sequences"):
+                    values = {column: values[column] for column in stored.tables[name].c.keys()}  # noqa: SIM118
                 if name == "logged_versions":
                     (rule,) = values.pop("rules").values()
                     promises = {field: rule[field] for field in ("certified", "largest_loss")}

@@ -62,6 +62,15 @@ def test_each_situation_is_held_to_its_own_promise(shop, dated_model):
         assert of_rule["accepted_error"]["promised"] == quality.accepted_error
 
 
+def test_a_rare_situation_with_no_outcomes_leaves_the_status_to_the_others(shop):
+    X = orders(600, 600, 1)[0]
+    predict(shop, records(X[:3]), "orders")
+    give(shop, wrong_every(predict(shop, records(X[-250:]), "orders"), 50), "orders")
+    report = monitor(shop, "orders")
+    assert (report["status"], report["rules"]["known"]["status"]) == ("holding", "unknown")
+    assert "Rule 'known': " in report["notes"][-1]
+
+
 def test_rows_of_several_situations_are_queued_audited_and_shadowed(shop, dated_model):
     shop.put("/v1/admin/models/orders/queue", json={"enabled": True}).raise_for_status()
     set_log(shop, "orders", audit_rate=0.1)

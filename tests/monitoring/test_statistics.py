@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
-from benchmarks.alarms import delays, false_alarms
+from benchmarks.alarms import delays, false_alarms, late_delays, late_false_alarms
 from demur.core.analysis.paired import Side, paired_results
-from demur.core.analysis.sequential import watch
+from demur.core.analysis.sequential import BLOCK, watch, wealth_along
 from demur.core.tasks import Target
 
 TARGET = Target.of(None, ("bad", "good"))
@@ -19,16 +19,45 @@ def test_false_alarms_are_rare_and_a_doubled_error_is_soon_seen():
         assert np.median(delays(100, good, 0.1, rng)) <= 450
 
 
+def test_late_outcomes_raise_no_more_false_alarms_and_are_seen_as_soon():
+    rng = np.random.default_rng(1)
+    assert late_false_alarms(100, 8000, rng, looks=30) <= 0.05
+    assert np.median(late_delays(30, 4000, 0.1, rng)) <= 450
+
+
 def test_the_alarm_is_where_a_plain_recursion_puts_it():
     wrong = np.random.default_rng(0).random(3000) < np.repeat([0.04, 0.12], 1500)
-    odds, wealth, horizon = np.array([1.3, 2.1, 5]), np.zeros(3), 12_000
+    odds, horizons = np.array([1.3, 2.1, 5]), np.array([600, 20_000, 600_000]) / 0.05
     raised = odds * 0.05 / (0.95 + odds * 0.05)
-    for n, one in enumerate(wrong, 1):
-        wealth += horizon / (horizon + n - 1) - horizon / (horizon + n)
-        wealth *= raised / 0.05 if one else (1 - raised) / 0.95
-        if wealth @ [0.1, 0.8, 0.1] + horizon / (horizon + n) >= 20:
+    bets, unstaked, ended, running = np.zeros(3), 1.0, 0.0, 1.0
+    for n, is_wrong in enumerate(wrong, 1):  # each outcome is alone in its block
+        stake = unstaked - horizons / (horizons + n * BLOCK) @ [0.88, 0.09, 0.03]
+        unstaked -= stake
+        ended += stake * running
+        bets = (bets + stake) * (raised / 0.05 if is_wrong else (1 - raised) / 0.95)
+        running = bets @ [0.1, 0.8, 0.1] + unstaked
+        if 0.98 * running + 0.02 * (ended + unstaked * running) >= 20:
             break
     assert 1500 < n == watch(np.ones(3000), wrong, 0.05).after
+
+
+def test_an_outcome_at_the_limit_is_a_fair_bet_wherever_it_arrives():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(3, size=400) * (rng.random(400) < 0.5)
+    losses = rng.binomial(rows, 0.12)
+    before = wealth_along(rows, losses, 0.05).amounts[-1]
+    for arriving in np.eye(400)[::7]:
+        right, wrong = (
+            wealth_along(rows + arriving, losses + loss * arriving, 0.05).amounts[-1]
+            for loss in (0, 1)
+        )
+        assert 0.95 * right + 0.05 * wrong == pytest.approx(before)
+
+
+def test_an_alarm_stays_up_after_the_error_falls_back():
+    rates = np.repeat([0.02, 0.2, 0.02], [1000, 100, 20_000])
+    losses = np.random.default_rng(0).binomial(BLOCK, rates)
+    assert 8000 < watch(np.full(len(rates), BLOCK), losses, 0.05).after < 8300
 
 
 def test_errors_that_come_in_groups_need_their_design_effect():

@@ -2,8 +2,8 @@
 
 from demur.app.cli.terminal import say, table
 from demur.app.formatting import percent, span
-from demur.app.schemas.decisions import RecordedOutcomes
-from demur.app.schemas.monitor import MonitorReport, RuleReport
+from demur.app.schemas.decisions import OutcomeUploads, RecordedOutcomes
+from demur.app.schemas.monitor import JudgedEstimate, MonitorReport, RuleReport
 from demur.app.serving.wording import monitored_figures
 from demur.core.deciding.rule import GROUPS
 
@@ -11,7 +11,7 @@ _SHOWN = 10  # unknown ids or drifted columns; --json has the rest
 
 
 def print_outcomes(counts: RecordedOutcomes) -> None:
-    """Print how many outcomes had each effect, and the first ids that were unknown."""
+    """Print how many outcomes had each effect, and the first that were unknown or ambiguous."""
     effects = {
         "recorded": counts.recorded,
         "corrected": counts.corrected,
@@ -19,10 +19,39 @@ def print_outcomes(counts: RecordedOutcomes) -> None:
         "repeated in the file": counts.repeated,
         "without a label": counts.without_label,
         "for no decision that is held": counts.unknown,
+        "with an ambiguous key": counts.ambiguous,
     }
     summary = ", ".join(f"{count:,} {words}" for words, count in effects.items() if count)
     say([f"Outcomes: {summary}."])
     say(f"  unknown: {unknown_id}" for unknown_id in counts.unknown_ids[:_SHOWN])
+    say(f"  ambiguous: {key}" for key in counts.ambiguous_keys[:_SHOWN])
+    if counts.ambiguous:
+        advice = (
+            "Each of those keys names several cases, so its outcome was not stored. Say which with "
+            "--caller, --version, --unit, --decided-after or --decided-before, or send decision_id."
+        )
+        say([advice])
+    if counts.upload_id:
+        say([f"To take them back: demur outcomes {counts.model} --withdraw {counts.upload_id}"])
+
+
+def print_uploads(listing: OutcomeUploads) -> None:
+    """Print a table of the uploads that gave a model outcomes."""
+    if not listing.uploads:
+        say([f"{listing.model} holds no uploads of outcomes."])
+        return
+    rows = [
+        (
+            upload.upload_id,
+            upload.sent_at,
+            upload.sender,
+            upload.file or "",
+            f"{upload.outcomes:,}",
+            upload.withdrawn_by or "",
+        )
+        for upload in listing.uploads
+    ]
+    table(("upload", "sent", "by", "file", "outcomes", "withdrawn by"), rows)
 
 
 def print_report(report: MonitorReport) -> None:
@@ -35,18 +64,27 @@ def print_report(report: MonitorReport) -> None:
     _print_drift(report)
 
 
+def _heading(rule_name: str, report: MonitorReport) -> str:
+    """Say which decisions a rule's table is about. A version's only rule for rows needs nothing."""
+    if rule_name == GROUPS:
+        return "for groups"
+    return f"for {rule_name} rows" if len(report.rules.keys() - {GROUPS}) > 1 else ""
+
+
 def _print_rule(name: str, rule: RuleReport, report: MonitorReport) -> None:
     """Print a table of one rule's figures beside their promises, and its share of outcomes."""
-    heading, unit = ("for groups", "group") if name == GROUPS else ("", "row")
+    unit = "group" if name == GROUPS else "row"
     rows = []
     for figure in monitored_figures(rule, report.task, unit):
         observed, show = figure.observed, figure.show
         ends = span((observed.lower, observed.upper), show) if observed.rows else ""
         estimate = f"{show(observed.estimate)} {ends}"
-        rows.append(
-            (figure.words, estimate, show(figure.promised), f"{observed.rows:,}", figure.status)
-        )
-    table((heading, "found (95% range)", "promised", f"{unit}s", "status"), rows)
+        recent = observed.recent if isinstance(observed, JudgedEstimate) else None
+        lately = show(recent.estimate) if recent else ""
+        promised = show(figure.promised)
+        rows.append((figure.words, lately, estimate, promised, f"{observed.rows:,}", figure.status))
+    columns = ("lately", "found (95% range)", "promised", f"{unit}s", "status")
+    table((_heading(name, report), *columns), rows)
     counts = rule.decisions
     if counts.logged:
         say(["", f"{percent(counts.share)} of {counts.logged:,} decisions have an outcome."])
