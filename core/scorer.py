@@ -125,7 +125,7 @@ class Scorer:
         return answers
 
     def _even_blocks(self, count: int, threads: int) -> list[slice]:
-        """Cut so many rows into equal blocks, of which each thread gets equally many."""
+        """Cut so many rows into equal slices, of which each thread gets equally many."""
         block_count = threads * math.ceil(count / (threads * self._block_rows))
         size = min(max(math.ceil(count / block_count), _FEWEST_ROWS_PER_THREAD), self._block_rows)
         return [slice(start, start + size) for start in range(0, count, size)]
@@ -136,7 +136,7 @@ class Scorer:
         return Answers(means, np.empty((count, self._ensemble_count)), np.zeros(count, np.bool_))
 
     def _score_block(self, rows: Rows, answers: Answers, lazy: bool) -> None:
-        """Fill in the guard's verdict on a block of rows, and then the ensembles' answers."""
+        """Fill in the guard's verdict on some rows, and then the ensembles' answers."""
         if guard := self._guard:
             unfamiliar = answers.unfamiliar
             _inspect(guard, rows, unfamiliar)

@@ -130,7 +130,7 @@ async def _form_parts(service: Service, request: Request) -> list[_FormPart]:
             if isinstance(value, UploadFile):
                 parts.append(_FormPart(field, await value.read(), value.content_type))
             else:
-                parts.append(_FormPart(field, value.encode(), None))
+                parts.append(_FormPart(field=field, content=value.encode(), media_type=None))
     finally:
         await form.close()
     return parts
@@ -172,7 +172,7 @@ async def _uploaded_rows(
 def _json_rows(service: Service, body: ThresholdRows) -> RowReader:
     """Return a reader of rows that came as JSON, which are the same for any model."""
     check_count(len(body.rows or ()), service.settings.max_rows)
-    return lambda model: ThresholdData(body.rows, body.labels, body.groups)
+    return lambda model: ThresholdData(X=body.rows, y=body.labels, groups=body.groups)
 
 
 def _table_rows(

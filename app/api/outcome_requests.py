@@ -94,7 +94,7 @@ def _from_table(
     keys = _texts(sheet, key_column)
     labels = sheet.labels_for(label_column, latest_target).tolist()
     return [
-        Outcome(decision_id, key_text(key), None if label != label else label)  # NaN is a gap
+        Outcome(decision_id, key_text(key), None if label != label else label)  # NaN: missing
         for decision_id, key, label in zip(ids, keys, labels, strict=True)
     ]
 
@@ -105,7 +105,7 @@ def _first_present(sheet: "Sheet", names: Iterable[str]) -> str | None:
 
 
 def _texts(sheet: "Sheet", column: str | None) -> Iterable[str | None]:
-    """Return a column as text, in which "NA" is no gap. Without a column, every cell is None."""
+    """Return a column as text, in which "NA" is not missing. With no column, all are None."""
     if column is None:
         return [None] * sheet.block.height
     return list(sheet.text(column, missing_words=False))

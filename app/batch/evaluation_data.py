@@ -134,7 +134,7 @@ def _slice_values(sheet: Sheet, name: str) -> Array:
 def _from_waveforms(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
 ) -> LabelledFile:
-    """Read a window of each recording. Its label is in a meta file, or is its subfolder's name."""
+    """Read a stretch of each recording. Its label is in a meta file, or is its folder's name."""
     label_name = wanted.labels or target.column
     recordings, meta = inputs.recordings(label_name, schema)
     meta_rows = [recording.meta_row for recording in recordings]

@@ -40,7 +40,7 @@ def write_events(
 
 
 def _decide_events(model: Model, station: Station, events: Sequence[Event]) -> Decision:
-    """Decide each event from its window, and from the station's code if the model reads that."""
+    """Decide each event from the samples around it, and the station's code if that is read."""
     station_code = station.name.split(".")[1]  # the name starts with NETWORK.STATION
     windows = [event.window for event in events]
     return model.decide({TRACE: windows, "station": [station_code] * len(events)})

@@ -141,7 +141,7 @@ def waveform_groups(
 ) -> tuple[Array, str]:
     """Return each recording's group, and the name of the column that the groups come from.
 
-    Unless the meta file has groups, the windows of one file form a group.
+    Unless the meta file has groups, the stretches cut from one file form a group.
     """
     if meta and (column or meta.has(GROUP_COLUMN)):
         column = column or GROUP_COLUMN
@@ -154,12 +154,12 @@ def waveform_groups(
 def waveform_rows(
     recordings: Sequence[Recording], meta: Sheet | None, schema: Schema, channel: str | None
 ) -> tuple[Rows, Sequence[dict[str, Any]]]:
-    """Encode a window of each recording for a model, and say how each window was cut.
+    """Encode the stretch of each recording that a model reads, and say where each was cut.
 
     Any columns that the model reads beside the trace come from the meta file.
     """
     samples, cuts = zip(*windows(recordings, schema, channel), strict=True)
-    extras = Table([], [], len(recordings))
+    extras = Table(names=[], columns=[], rows=len(recordings))
     if schema.extras:
         names = schema.beside_trace.names
         if meta is None:
@@ -170,4 +170,4 @@ def waveform_rows(
             table = meta.source.inputs(meta.block, schema.beside_trace, None)
         meta_rows = np.array([recording.meta_row for recording in recordings])
         extras = replace(table.take(meta_rows), names=list(names))
-    return encode_traces(schema, Traces(np.array(samples), (), extras)), cuts
+    return encode_traces(schema, Traces(values=np.array(samples), channels=(), extras=extras)), cuts

@@ -1,4 +1,4 @@
-"""Score a file of any length a block at a time, so that memory stays bounded."""
+"""Score a file of any length a batch of rows at a time, so that memory stays bounded."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -229,7 +229,7 @@ def _block_cells(model: Model) -> int:
 
 
 def _identifier_positions(source: Source, block: Block, model: Model) -> list[int]:
-    """Return the positions of the columns that seem to identify a row, judging by one block.
+    """Return the positions of the columns that seem to identify a row, judging by some rows.
 
     Such a column is neither an input nor the target. It comes first in the table, is the model's
     identifier or named like one, or has a different value in every row and no fractions.

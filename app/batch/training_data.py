@@ -211,7 +211,9 @@ def _read_columns(sheet: Sheet, positions: list[int], options: ColumnOptions) ->
     with errors_prefixed(sheet.path):
         columns = sheet.source.reader.by_content(sheet.block, positions, as_text)
         text_columns = frozenset(j for j, values in enumerate(columns) if values.dtype.kind == "O")
-        table = Table(names, columns, sheet.block.height, text_columns)
+        table = Table(
+            names=names, columns=columns, rows=sheet.block.height, categorical=text_columns
+        )
         return assign_roles(table, options, sheet.source.notes)
 
 
@@ -223,7 +225,7 @@ def _read_labels(sheet: Sheet, choices: ColumnChoices) -> tuple[str, Labels]:
 
 
 def _from_waveforms(inputs: Inputs, choices: ColumnChoices) -> _Examples:
-    """Read a window of each recording. Its label is in a meta file, or is its subfolder's name."""
+    """Read a stretch of each recording. Its label is in a meta file, or is its folder's name."""
     recordings, meta = inputs.recordings(choices.target)
     meta_rows = np.array([recording.meta_row for recording in recordings])
     if meta and (meta.has(choices.target) or choices.target != ColumnChoices.target):
@@ -241,7 +243,7 @@ def _from_waveforms(inputs: Inputs, choices: ColumnChoices) -> _Examples:
     channels = common_channels(recordings, channel_list(inputs.channel))
     rate, length = common_window(recordings, choices.sample_rate, choices.window, channels)
     samples, cuts = _read_windows(recordings, channels, rate, length)
-    extras, column_roles = Table([], [], len(recordings)), ColumnRoles()
+    extras, column_roles = Table(names=[], columns=[], rows=len(recordings)), ColumnRoles()
     if choices.use:
         if meta is None:
             raise OptionError("For waveforms, --use names columns of a --meta file.")
@@ -262,7 +264,7 @@ def _from_waveforms(inputs: Inputs, choices: ColumnChoices) -> _Examples:
 def _read_windows(
     recordings: list[Recording], channels: tuple[str, ...], rate: float, length: int
 ) -> tuple[Floats, Sequence[dict[str, Any]]]:
-    """Return the samples [recordings, channels, length], and how each window was cut."""
+    """Return the samples [recordings, channels, length], and where in its file each was cut."""
     names = sample_names(channels, length)
     schema = Schema(
         names=names,

@@ -40,7 +40,10 @@ def reading_lines(
     """
     group_count = int(data.groups.max()) + 1
     in_groups = f" in {group_count:,} groups" if group_count < len(data) else ""
-    omitted = [_Line(name, "left out", _why_left_out(role)) for name, role in left_out.items()]
+    omitted = [
+        _Line(name=name, kind="left out", detail=_why_left_out(role))
+        for name, role in left_out.items()
+    ]
     if isinstance(data.target, Regression):
         task_line = _regression_line(data, task_given)
         label_remarks = []
@@ -82,7 +85,7 @@ def _input_lines(data: TrainingSet) -> list[_Line]:
     numbers = schema.columns_of(NUMBER)
     if numbers:
         detail = _first_few(schema.names[j] for j in numbers) + _gaps_note(data.cells[:, numbers])
-        lines.append(_Line(f"{len(numbers):,} columns", NUMBER.label, detail))
+        lines.append(_Line(name=f"{len(numbers):,} columns", kind=NUMBER.label, detail=detail))
     others = [j for j, kind in enumerate(schema.column_kinds) if kind is not NUMBER]
     return lines + _cut_short([_column_line(data, column) for column in others])
 
@@ -134,7 +137,10 @@ def _cut_short(lines: list[_Line]) -> list[_Line]:
     """Return as many lines as are listed, and a last one that counts any others."""
     if len(lines) <= _LISTED_COLUMNS:
         return lines
-    return [*lines[:_LISTED_COLUMNS], _Line(f"and {len(lines) - _LISTED_COLUMNS:,} more", "", "")]
+    return [
+        *lines[:_LISTED_COLUMNS],
+        _Line(name=f"and {len(lines) - _LISTED_COLUMNS:,} more", kind="", detail=""),
+    ]
 
 
 def _first_few(texts: Iterable[str]) -> str:

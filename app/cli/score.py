@@ -92,7 +92,12 @@ def evaluate(
     inputs.check_outputs(report, also=model_file)
     model = load(model_file)
     with waiting("Scoring"):
-        columns = ColumnNames(target, per or group, model.dependence.grouped_by, tuple(by or ()))
+        columns = ColumnNames(
+            labels=target,
+            groups=per or group,
+            usual_groups=model.dependence.grouped_by,
+            slices=tuple(by or ()),
+        )
         rows, labels, groups, slices = read_labelled(inputs, model.schema, model.target, columns)
         quality = model.evaluate(rows, labels, groups=groups, by=slices, per_group=bool(per))
     rule = model.per_group if per else model.row_rule

@@ -67,14 +67,23 @@ def _labels_among(
 def _from_file(
     path: Path, options: Json, target: Target, schema: Schema, usual_groups: str | None
 ) -> Json:
-    """Read a file as the commands do, and return the request's fields."""
+    """Read a local table or waveforms, and return a request's `rows`, `labels` and `groups`.
+
+    The rows become records of the columns in `schema`. `options` say how to read the file, and
+    their "target" and "groups" name its columns of labels and groups. `usual_groups` is the column
+    that grouped the training rows, which serves if no other is named and the file has it. Labels
+    are checked against `target`, and are None if the file has none. Remarks on the reading are
+    added to the list `options["notes"]`, if there is one.
+    """
     # Imported here, since a client that reads no file should not wait for the readers to load.
     from demur.app.batch.evaluation_data import ColumnNames, read_evaluation_data
     from demur.app.batch.inputs import Inputs
     from demur.app.tables.reading import errors_prefixed
 
     inputs = Inputs.of(path, options)
-    wanted = ColumnNames(options.get("target"), options.get("groups"), usual_groups)
+    wanted = ColumnNames(
+        labels=options.get("target"), groups=options.get("groups"), usual_groups=usual_groups
+    )
     file = read_evaluation_data(inputs, schema, target, wanted)
     if "notes" in options:
         options["notes"].extend(inputs.notes)

@@ -40,7 +40,9 @@ def dial_page(ctx: SignedIn, model: str, loaded: LoadedModelDep, situation: str 
     if rule.reference is not None:
         # Measured on the curve's own rows, since the expected quality may come from others.
         quality = loaded.model.predictor.measure(rule, rule.reference.cases(rule.policy.order))
-        now = RiskPoint(0, quality.reject_rate, quality.accepted_error)
+        now = RiskPoint(
+            dial=0, reject_rate=quality.reject_rate, accepted_error=quality.accepted_error
+        )
         points = _risk_points(loaded.model, rule)
         curve = drawing.risk_curve(points, now, error_style(loaded.model.target.task).show)
         rate = now.reject_rate if rule.reject_rate is None else rule.reject_rate
@@ -65,7 +67,12 @@ def apply_dial(ctx: Admin, model: str, loaded: LoadedModelDep) -> Response:
     with ctx.catch_errors():
         rate = ctx.number("percent", "Reject rate") / 100
         _, selector = split_reference(model)
-        edit = Edit(ctx.author, f"calibrated: reject_rate={rate:g}", selector, merge_repeat=True)
+        edit = Edit(
+            author=ctx.author,
+            change=f"calibrated: reject_rate={rate:g}",
+            base=selector,
+            merge_repeat=True,
+        )
 
         def turn_dial(base: Model) -> Model:
             """Calibrate `base`, provided that it is the model whose curve the user saw."""

@@ -61,7 +61,7 @@ def draw_signal(
         )
         for name, trace, ratio in zip(names, traces, ratios, strict=True)
     ]
-    return Signal(channels, traces.shape[1], dict(cells[trace_width:]))
+    return Signal(channels=channels, samples=traces.shape[1], extras=dict(cells[trace_width:]))
 
 
 def _usual_amplitudes(model: Model | None, channels: int) -> list[float]:

@@ -60,13 +60,15 @@ def pasted_fields(schema: Schema) -> list[PastedField]:
     if not schema.signal:
         if len(schema.names) <= _MOST_FIELDS:
             return []
-        return [PastedField("row", "The row", schema.input_columns)]
+        return [PastedField(name="row", label="The row", columns=schema.input_columns)]
     if schema.channel_count == 1:
-        return [PastedField("row", "The trace", range(schema.samples))]
+        return [PastedField(name="row", label="The trace", columns=range(schema.samples))]
     fields = []
     for position, channel in enumerate(schema.channels):
         columns = range(position * schema.samples, (position + 1) * schema.samples)
-        fields.append(PastedField(f"channel{position}", f"Channel {channel}", columns))
+        fields.append(
+            PastedField(name=f"channel{position}", label=f"Channel {channel}", columns=columns)
+        )
     return fields
 
 

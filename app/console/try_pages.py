@@ -25,7 +25,7 @@ _LISTED_CELLS = 100_000  # bounds the size of a page that lists wide rows
 
 
 class _TriedRow(NamedTuple):
-    """One row and its decision, with the window of the waveform that it was cut from, if any."""
+    """One row and its decision, with the stretch of a waveform that it was cut from, if any."""
 
     values: dict[str, Any]
     explanation: Explanation
@@ -107,7 +107,11 @@ def _list_rows(ctx: PageContext, model: Model, rows: Rows) -> _Listing:
     records = rows[listed].records(model.schema)
     predictions = prediction_json.predictions(model, decision, listed)
     first_rows = [
-        _ListedRow(record, Prediction(**prediction), orjson.dumps(list(record.values())).decode())
+        _ListedRow(
+            values=record,
+            prediction=Prediction(**prediction),
+            json=orjson.dumps(list(record.values())).decode(),
+        )
         for record, prediction in zip(records, predictions, strict=True)
     ]
     return _Listing(len(rows), int(decision.rejected.sum()), first_rows)

@@ -64,7 +64,7 @@ def read_traces(path: Path, test: Path | None, target: str, seed: int) -> Traces
         rows, labels, *_ = read_labelled(
             Inputs(test), data.schema, data.target, ColumnNames(target)
         )
-        return Traces(data, rows, data.target.encode(labels, len(rows)))
+        return Traces(training=data, test_rows=rows, test_y=data.target.encode(labels, len(rows)))
     is_test = hold_out(data.groups, _TEST_SHARE, np.random.default_rng(seed))
     if not is_test.any() or len(np.unique(data.y[~is_test])) < 2:
         raise InputError("There are too few traces to hold a third out. Give a test file too.")
@@ -97,7 +97,7 @@ def run(traces: Traces, seed: int = 0, members: int = 30) -> Findings:
         "Error on all test traces, and on those accepted when a share is rejected.",
     ]
     header = ["method", "all", *(f"{rate:.0%} rejected" for rate in _TABULATED_RATES)]
-    return Findings(notes, header, table, {"seismic": _draw(risks)})
+    return Findings(notes=notes, header=header, table=table, figures={"seismic": _draw(risks)})
 
 
 def _recipes(data: TrainingSet) -> dict[str, Recipe]:

@@ -87,7 +87,9 @@ def run(series: Floats, seed: int = 0, members: int = 40) -> Findings:
         "sunspots-figure-1": _draw_against_time(studies["counts"]),
         "sunspots-figure-2": _draw_against_size(studies["counts"]),
     }
-    return Findings(notes, ["ARV", "out of bag", _TEST_PERIOD], table, figures)
+    return Findings(
+        notes=notes, header=["ARV", "out of bag", _TEST_PERIOD], table=table, figures=figures
+    )
 
 
 def run_study(lags: Floats, y: Floats, members: int, seed: int) -> Study:

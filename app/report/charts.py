@@ -34,8 +34,20 @@ class _TaskAxes(NamedTuple):
 
 
 _AXES = {
-    "classification": _TaskAxes("Error", "Stated probability", "Share right", "Brier loss", True),
-    "regression": _TaskAxes("RMSE", "Predicted", "Observed", "Squared error", False),
+    "classification": _TaskAxes(
+        error="Error",
+        predicted="Stated probability",
+        observed="Share right",
+        loss="Brier loss",
+        error_is_share=True,
+    ),
+    "regression": _TaskAxes(
+        error="RMSE",
+        predicted="Predicted",
+        observed="Observed",
+        loss="Squared error",
+        error_is_share=False,
+    ),
 }
 
 

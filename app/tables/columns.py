@@ -24,7 +24,7 @@ _MOST_NOTES_ON_CODES = 5  # keeps the summary of a wide table short
 
 
 class ColumnReader:
-    """Reads the columns of one file, block after block.
+    """Reads the columns of one file, a batch of rows, or block, at a time.
 
     It remembers the decimal mark and the order of day and month that earlier blocks have shown.
     Whoever hands it the blocks keeps `first_row`, the number of a block's first row, up to date.
@@ -113,7 +113,7 @@ class ColumnReader:
         return np.array(self._column(block, j).tidied(missing_words).to_list(), object)
 
     def _column(self, block: Block, j: int) -> FileColumn:
-        """Return the column at position `j` of the block that is being read."""
+        """Return the column at position `j` of the batch of rows that is being read."""
         return FileColumn(block, j, self.names[j], self.options, self.first_row)
 
     def _as_text(self, block: Block, j: int) -> Array:
@@ -188,7 +188,11 @@ class ColumnReader:
         if has_no_codes.all():
             return self.numbers.read(block, columns, words=True)
         shape = (len(columns), block.height)
-        numbers = Numbers(np.full(shape, np.nan), np.zeros(shape, bool), np.zeros(shape, bool))
+        numbers = Numbers(
+            values=np.full(shape, np.nan),
+            unparseable=np.zeros(shape, bool),
+            ambiguous=np.zeros(shape, bool),
+        )
         if has_no_codes.any():
             others = self.numbers.read(block, np.array(columns)[has_no_codes].tolist(), words=True)
             for whole, part in zip(numbers, others, strict=True):

@@ -133,7 +133,7 @@ class _Splitter:
 
 @dataclass
 class _Body:
-    """Reads the rows under the header into blocks."""
+    """Reads the rows under the header, a batch at a time."""
 
     splitter: _Splitter
     width: int  # the cells of the header
@@ -143,7 +143,7 @@ class _Body:
     first_row_width: int = 0  # the cells of the first row under the header, once it is read
 
     def blocks(self, read_ahead: str) -> Iterator[Block]:
-        """Yield a block for each chunk of the file, beginning with the text in `read_ahead`."""
+        """Yield the rows of each piece of the file, beginning with the text in `read_ahead`."""
         text = self.splitter.text
         block_cells = self.request.block_rows(self.width) * self.width
         chunk_size = min(block_cells * _CELL_CHARACTERS, _LARGEST_CHUNK)
@@ -167,7 +167,7 @@ class _Body:
         return '"' not in chunk or f'{self.splitter.delimiter} "' not in chunk
 
     def _split_with_polars(self, chunk: str) -> Block | None:
-        """Return a chunk's block, or None unless each line is empty or is one full row."""
+        """Split a piece of text into cells, or return None if a line is not empty or a full row."""
         delimiter = self.splitter.delimiter
         data = _EMPTY_LINES.sub(b"\n", chunk.encode(errors="replace")).strip(b"\n") + b"\n"
         line_count = data.count(b"\n")
@@ -188,7 +188,7 @@ class _Body:
         return Block.of_columns(_without_blank_rows(frame).get_columns())
 
     def _split_with_csv_module(self, chunk: str) -> Block:
-        """Return a chunk's block without its blank rows, or name the first row that is ragged."""
+        """Split a piece of text into cells, without blank rows, or name the first ragged row."""
         rows: list[Row] = []
         width = self.width
         for record in self.splitter.records(io.StringIO(chunk).readlines()):

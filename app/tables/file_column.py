@@ -32,7 +32,7 @@ class DateReading(NamedTuple):
 
 
 class FileColumn:
-    """The column at position `j` of a block, whose first row is the file's `first_row`."""
+    """The column at position `j` of a batch of rows, whose first row is the file's `first_row`."""
 
     def __init__(
         self, block: Block, j: int, name: str, options: ReadOptions, first_row: int

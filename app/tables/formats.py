@@ -122,7 +122,7 @@ def _decoding_errors_reported(encoding: str, request: ReadRequest) -> Iterator[N
 def _decoded_blocks(
     blocks: Iterator[Block], text: io.TextIOWrapper, request: ReadRequest
 ) -> Iterator[Block]:
-    """Yield the blocks that are read from `text`, and report any bytes that cannot be decoded."""
+    """Yield the batches of rows read from `text`, and report any bytes that cannot be decoded."""
     with _decoding_errors_reported(text.encoding, request):
         yield from blocks
     text.detach()  # or it would close the caller's file

@@ -113,7 +113,7 @@ def _parse(text: str, line_number: int, request: ReadRequest) -> Any:
 
 
 def _as_block(records: list[dict[str, Any]], places: dict[str, int], width: int) -> Block:
-    """Return records as a block, given each key's column. A nested value is a fault."""
+    """Return records as untyped cells, given each key's column. A nested value is a fault."""
     rows: list[list[str]] = []
     faults: dict[int, Fault] = {}
     for record in records:

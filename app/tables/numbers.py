@@ -32,7 +32,7 @@ def is_missing(cells: pl.Series, options: ReadOptions) -> Flags:
 
 
 class NumberReader:
-    """Reads the numbers of one file, and remembers which decimal mark its blocks have shown.
+    """Reads the numbers of one file, and remembers which decimal mark its rows have shown.
 
     `decimal_point` says whether 1.234 is a fraction as long as the file shows nothing else. `mark`
     is "." or "," once the user has named it or the file has shown it, and None until then.
@@ -45,7 +45,7 @@ class NumberReader:
         self._has_plain_fractions = False  # whether a number like 2.5 has been seen
 
     def read(self, block: Block, columns: Sequence[int], words: bool = False) -> Numbers:
-        """Read the block's columns at these positions as numbers.
+        """Read these columns of a batch of rows as numbers.
 
         All cells are first read as plain numbers, which is quick. Only the columns for which that
         fails, or may be wrong, are read again under each decimal mark. With `words`, some columns
@@ -94,7 +94,7 @@ class NumberReader:
     def _clear_missing(
         self, block: Block, columns: Ints, values: Floats, unparseable: Flags
     ) -> None:
-        """Turn the cells that mark a missing value into gaps, in `values` and `unparseable`."""
+        """Set the cells that mark a missing value to NaN in `values`, and clear `unparseable`."""
         # A user's word for missing may be a number, such as -999, so then any cell may be one.
         candidates = np.ones_like(unparseable) if self._options.missing else unparseable
         k, row = np.nonzero(candidates)

@@ -88,7 +88,7 @@ class _ParquetTable:
     request: ReadRequest
 
     def blocks(self, places: Sequence[int]) -> Iterator[Block]:
-        """Yield blocks of the columns at `places`, in that order, within the request's limits."""
+        """Yield the columns at `places`, a batch of rows at a time, within the request's limits."""
         request = self.request
         all_names = self.types.names()
         names = [all_names[j] for j in places]
@@ -138,7 +138,7 @@ class _ParquetTable:
 
 
 def _as_block(columns: list[pl.Series | Fault], height: int) -> Block:
-    """Return a block of `height` rows. A column that is given as a fault is empty in it."""
+    """Return the cells of `height` rows. A column that is given as a fault is left empty."""
     faults = {j: column for j, column in enumerate(columns) if isinstance(column, Fault)}
     cells = [null_texts(height) if isinstance(column, Fault) else column for column in columns]
     return replace(Block.of_columns(cells), faults=faults)
@@ -167,7 +167,7 @@ def _text_bytes(column: pl.Series) -> int:
 
 
 def _convert(column: pl.Series) -> pl.Series | Fault:
-    """Return a column as the numbers or text that a block holds, or a fault if it is neither."""
+    """Return a column as numbers or as text, or a fault if it is neither."""
     try:
         return _numbers_or_text(_without_extension(column))
     except _READ_ERRORS:

@@ -50,7 +50,7 @@ class Source:
     notes
         Choices that were made in reading, to report to the user.
     reader
-        Gives the cells of this table's blocks their types.
+        Gives this table's cells their types.
     rows
         How many rows have been read so far.
     """
@@ -65,7 +65,7 @@ class Source:
         self.rows = 0
 
     def _use_grid(self, grid: Grid) -> None:
-        """Take the table's names, notes and blocks from `grid`."""
+        """Take the table's names, notes and rows from `grid`, which its format's reader made."""
         self._grid = grid
         self.names = grid.names
         self.notes = grid.notes
@@ -80,7 +80,7 @@ class Source:
     def narrow(self, schema: Schema, *extra_names: str) -> None:
         """Keep only the schema's columns, in its order, and then any of `extra_names` that exist.
 
-        It must be called before a block is read. A Parquet file then never unpacks the others.
+        It must be called before any row is read. A Parquet file then never unpacks the others.
         """
         schema_places = self.places(schema)
         places = [j for j in schema_places if j is not None]
@@ -98,14 +98,14 @@ class Source:
         self._narrowed_places = [None if j is None else next(new_places) for j in schema_places]
 
     def blocks(self) -> Iterator[Block]:
-        """Yield the rows a block at a time, telling `reader` the number of each block's first."""
+        """Yield the rows a batch at a time, telling `reader` the number of each batch's first."""
         for block in self._grid.blocks:
             self.reader.first_row = self.rows + 1
             self.rows += block.height
             yield block
 
     def whole(self, max_rows: int = sys.maxsize) -> Block:
-        """Return all rows as one block, or stop with a LimitError once there are too many."""
+        """Return the untyped cells of all rows, or raise a LimitError once there are too many."""
         if self._grid.rows is not None:
             _check_row_count(self._grid.rows, max_rows)
         blocks = []
@@ -180,7 +180,7 @@ class Source:
         return [None if position is None else inputs[position] for position in used_positions]
 
     def inputs(self, block: Block, schema: Schema, labels_at: int | None = None) -> Table:
-        """Return the schema's columns of a block, in the schema's order and of its types."""
+        """Return the schema's columns of a batch of rows, in its order and of its types."""
         places = self.places(schema, labels_at)
         if schema.all_numbers and not schema.words:
             columns = [j for j in places if j is not None]
@@ -188,7 +188,7 @@ class Source:
         return Table(None, self.reader.by_schema(block, schema, places), block.height)
 
     def rows_of(self, block: Block, schema: Schema) -> Rows:
-        """Return a block encoded as the rows that a model of that schema scores."""
+        """Encode a batch of the table's rows as a model of that schema scores them."""
         return encode(schema, self.inputs(block, schema), self.reader.first_row)
 
 
@@ -262,9 +262,10 @@ def open_upload(
 def read_upload(
     data: bytes, schema: Schema, max_rows: int, options: Mapping[str, str] | None = None
 ) -> Rows:
-    """Return the table in a request's body as at most `max_rows` rows for a model's schema.
+    """Read the table in a request's body, and encode it as rows for a model of `schema`.
 
-    `options` are the URL's query parameters.
+    A table of more than `max_rows` rows is refused whole with a LimitError, and never cut short.
+    `options` are the URL's query parameters, which say how to read the table.
     """
     source = open_upload(data, schema.names, max_rows, options)
     source.narrow(schema)

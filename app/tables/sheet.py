@@ -119,11 +119,11 @@ class Sheet:
             return self.source.reader.by_content(self.block, [position], (), keep_words=False)[0]
 
     def text(self, name: str, missing_words: bool = True) -> Array:
-        """Return a column as text, with None for a gap. With `missing_words`, NA is a gap too."""
+        """Return a column as text, with None for an empty cell and, if `missing_words`, for NA."""
         return self.source.reader.tidy_text(self.block, self.find(name), missing_words)
 
     def numbers(self, name: str) -> Floats:
-        """Return a column of numbers, or of durations in seconds, with NaN for a gap."""
+        """Return a column of numbers, or of durations in seconds, with NaN for a missing one."""
         position = self.find(name)
         with errors_prefixed(self.path):
             return self.source.reader.as_amounts(self.block, position)

@@ -177,7 +177,7 @@ def _fit_to_header(rows: Iterator[_Values], width: int) -> Iterator[_Values]:
 
 
 def _as_block(rows: list[_Values]) -> Block:
-    """Return equally long rows as a block. Any column may hold both stored numbers and text."""
+    """Gather the cells of equally long rows. Any column may hold both stored numbers and text."""
     texts: list[str | None] = []
     stored = {}
     faults = {}
@@ -199,7 +199,14 @@ def _as_block(rows: list[_Values]) -> Block:
                 value._replace(row=row) for row, value in enumerate(column) if type(value) is Fault
             )
     cells = pl.Series(texts, dtype=pl.String)
-    return Block(cells, len(stored), len(rows), stored, _spell_as_shown, faults)
+    return Block(
+        cells=cells,
+        width=len(stored),
+        height=len(rows),
+        stored=stored,
+        spell=_spell_as_shown,
+        faults=faults,
+    )
 
 
 def _spell_as_shown(numbers: pl.Series) -> pl.Series:

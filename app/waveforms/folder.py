@@ -24,7 +24,7 @@ _FEWEST_SAMPLES = 2  # a single value is no signal
 
 @dataclass(frozen=True)
 class Recording:
-    """One window of one file, or of the several files that hold a recording's channels."""
+    """One stretch of time in one file, or of the several files that hold a recording's channels."""
 
     paths: tuple[Path, ...]
     name: str  # the first file's path within the folder
@@ -186,7 +186,7 @@ def common_window(
     seconds: float | None,
     channels: Sequence[str],
 ) -> tuple[float, int]:
-    """Return a new model's sample rate, and the number of samples in its window.
+    """Return a new model's sample rate, and the number of samples that it reads at once.
 
     Whichever of `rate` and `seconds` is None is taken from the recordings. The rate is then their
     lowest, so that a trace's bandwidth cannot give its label away.
@@ -212,7 +212,7 @@ def common_window(
 
 
 def _check_traces_are_windows(recordings: Sequence[Recording], extents: list[_Extent]) -> None:
-    """Ask for the window's length, unless all traces are equally long and none has a start."""
+    """Ask how long a stretch to cut, unless all traces are equally long and none has a start."""
     lowest_rate = min(extent.rate for extent in extents)
     shortest = min(extents)
     longest = max(extents)
@@ -228,7 +228,7 @@ def _check_traces_are_windows(recordings: Sequence[Recording], extents: list[_Ex
 def windows(
     recordings: Sequence[Recording], schema: Schema, channel: str | None
 ) -> Iterator[tuple[Floats, dict[str, Any]]]:
-    """Yield each recording's window, as [channels, samples], and a description of that window.
+    """Yield the stretch of each recording that a model reads, [channels, samples], and its place.
 
     `channel` may list channels, with commas between, to read in place of the model's own.
     """

@@ -47,7 +47,7 @@ _TINY_POWER = 1e-300  # keeps a silent record from dividing by zero
 
 
 class Event(NamedTuple):
-    """An onset in a record, and the window around it."""
+    """An onset in a record, and the stretch of samples around it that the model reads."""
 
     time: datetime
     window: Floats  # [channels, samples], as the model reads it
@@ -80,7 +80,7 @@ class Scanner:
 
     @property
     def seconds(self) -> float:
-        """How long the model's window lasts."""
+        """How long a stretch of a record the model reads at once."""
         return self.schema.samples / self.rate
 
     def pieces(self, station: Station) -> Iterator[tuple[Piece, list[Event]]]:
@@ -91,7 +91,7 @@ class Scanner:
             yield piece, [event for event in events if piece.owns(event.time.timestamp())]
 
     def _events(self, piece: Piece) -> list[Event]:
-        """Return, in order of time, the events whose whole window lies within a piece."""
+        """Return, in order of time, the events for which a piece has all the samples needed."""
         window_length = self.schema.samples
         length = int(piece.samples.shape[1] * self.rate / piece.rate)
         if length < window_length:
@@ -142,7 +142,7 @@ class Scanner:
         ]
 
     def _unlike_noise(self, windows: dict[int, Floats]) -> list[int]:
-        """Return the onsets whose window has an envelope like those of the training events."""
+        """Return the onsets around which the envelope is like those of the training events."""
         # The model's columns after the samples, such as the station, are left missing.
         cells = np.full((len(windows), len(self.schema.names)), np.nan)
         for row, window in zip(cells, windows.values(), strict=True):
@@ -183,7 +183,7 @@ class Scanner:
 
     @property
     def _quiet_samples(self) -> int:
-        """The length of the quiet that begins a training window, over which power is averaged."""
+        """The length of the quiet that begins a training trace, over which power is averaged."""
         return max(self.onset, _FEWEST_AVERAGED)
 
     def _power_before(self, onset: int, power: Floats) -> float:

@@ -132,7 +132,10 @@ def _parse_wav(data: bytes, average_channels: bool) -> list[Trace]:
         samples -= 1  # silence is the middle of an unsigned range
     if average_channels and samples.shape[1] > 1:
         return [Trace(samples.mean(axis=1), float(rate), "mean")]
-    return [Trace(channel, float(rate), str(number)) for number, channel in enumerate(samples.T, 1)]
+    return [
+        Trace(samples=channel, rate=float(rate), channel=str(number))
+        for number, channel in enumerate(samples.T, 1)
+    ]
 
 
 def _parse_seismic(data: bytes, file_format: str, channels: Sequence[str]) -> list[Trace]:
@@ -160,7 +163,9 @@ def _parse_seismic(data: bytes, file_format: str, channels: Sequence[str]) -> li
     _check_length(sum(_samples_spanned(segments[code]) for code in wanted))
     traces = [_as_trace(join_segments(segments[code]), footer) for code in wanted]
     unread = segments.keys() - wanted
-    return traces + [Trace(np.empty(0), 0, code) for code in segments if code in unread]
+    return traces + [
+        Trace(samples=np.empty(0), rate=0, channel=code) for code in segments if code in unread
+    ]
 
 
 def _as_trace(joined: Any, footer: dict[str, float]) -> Trace:

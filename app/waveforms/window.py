@@ -34,7 +34,7 @@ _SHIFTED_PICK = re.compile(
 
 
 class _Cut(NamedTuple):
-    """The window of one channel."""
+    """The stretch of one channel that a model reads."""
 
     samples: Floats  # [samples], at the model's rate
     offset: float  # seconds from the trace's first sample to the window's
@@ -59,7 +59,7 @@ def channels_for(schema: Schema, option: str | None) -> tuple[str, ...]:
 def read_trace(
     files: Sequence[bytes], schema: Schema, options: Mapping[str, str], in_url: bool = True
 ) -> tuple[Floats, dict[str, Any]]:
-    """Cut the window that a model reads from the files of one recording.
+    """Cut the stretch that a model reads, its window, from the files of one recording.
 
     The options are `start`, and `channel` or `channels`. `in_url` says whether errors show them
     as query parameters or as flags. Return the samples, as [channels, samples], and a description
@@ -101,7 +101,7 @@ def read_trace(
 def _describe_window(
     trace: Trace, offset: float, channels: Sequence[str], rate: float, length: int
 ) -> dict[str, Any]:
-    """Return what a reply says of a window that begins `offset` seconds into the trace."""
+    """Return what a reply says of the stretch that was cut `offset` seconds into the trace."""
     time = None
     if trace.began is not None:
         time = (trace.began + timedelta(seconds=offset)).isoformat()
@@ -116,7 +116,7 @@ def _describe_window(
 
 
 def _cut(trace: Trace, rate: float, length: int, start: str | None, in_url: bool) -> _Cut:
-    """Cut a window of `length` samples at `rate` from a trace, where the user's `start` says."""
+    """Cut a stretch of `length` samples at `rate` from a trace, where the user's `start` says."""
     if not 1 / _MOST_RATE_RATIO <= rate / trace.rate <= _MOST_RATE_RATIO:
         raise InputError(f"A trace at {trace.rate:g} Hz cannot be resampled to {rate:g} Hz.")
     window_seconds = length / rate

@@ -87,7 +87,7 @@ class _Trials:
         self.original_answer = self._answers(row)[0]
 
     def block_effects(self, blocks: Sequence[Ints]) -> Floats:
-        """Return how far the answer falls when each block of columns in turn is made neutral."""
+        """Return how far the answer falls when each set of columns in turn is made neutral."""
         copies = self._copies(len(blocks))
         for copy, block in enumerate(blocks):
             copies.cells[copy, block] = self._neutral_cells[block]

@@ -19,8 +19,8 @@ def strongest_blocks(
 ) -> list[tuple[Ints, float]]:
     """Return the `count` strongest columns, or stretches of a signal, each with its effect.
 
-    `effects_of` gives the effect of each of some blocks. A table is cut into `first_blocks`, and
-    the strongest are split again and again, until they are single columns.
+    `effects_of` gives the effect of each of some sets of columns. A table is cut into
+    `first_blocks` sets, and the strongest are split again and again, until they are single columns.
     """
     if schema.signal:
         blocks = _signal_blocks(schema)
@@ -35,7 +35,7 @@ def strongest_blocks(
 
 
 def most_blocks_tried(schema: Schema, first_blocks: int, count: int) -> int:
-    """Return a bound on the blocks that `strongest_blocks` tries, logarithmic in the width."""
+    """Bound how many sets of columns `strongest_blocks` tries. It is logarithmic in the width."""
     if schema.signal:
         return len(_signal_blocks(schema))
     width = len(schema.input_columns)
@@ -46,7 +46,7 @@ def most_blocks_tried(schema: Schema, first_blocks: int, count: int) -> int:
 
 
 def _signal_blocks(schema: Schema) -> list[Ints]:
-    """Return a block for each stretch of time in all the channels, and for each further column."""
+    """Return the columns of each stretch of time in all channels, and each further column alone."""
     channel_starts = schema.samples * np.arange(schema.channel_count)[:, None]
     stretches = _split(np.arange(schema.samples), STRETCHES)
     further_columns = np.array(schema.input_columns[schema.trace_width :], np.int64)[:, None]
@@ -54,5 +54,5 @@ def _signal_blocks(schema: Schema) -> list[Ints]:
 
 
 def _split(columns: Ints, parts: int) -> list[Ints]:
-    """Cut a block into so many parts of like size, or into single columns if it has fewer."""
+    """Cut a set of columns into so many parts of like size, or into single ones if it has fewer."""
     return np.array_split(columns, min(parts, len(columns)))

@@ -44,7 +44,7 @@ def influences(model: Model, rows: Rows, count: int = 16) -> list[Influence]:
         return change
 
     def shifts(blocks: Sequence[Ints]) -> Floats:
-        """Return the shift of each block."""
+        """Return how far the answers move for each of these sets of columns."""
         return np.array([shift(block) for block in blocks])
 
     return [

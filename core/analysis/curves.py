@@ -67,7 +67,9 @@ def risk_coverage(
         error = None
         if y is not None and accepted.any():
             error = _error(losses(decision, y, model.target)[accepted], model.target)
-        points.append(RiskPoint(rate, float(decision.rejected.mean()), error))
+        points.append(
+            RiskPoint(dial=rate, reject_rate=float(decision.rejected.mean()), accepted_error=error)
+        )
     return points
 
 
@@ -91,7 +93,11 @@ def error_by_conf(decision: Decision, y: Array, target: Target) -> list[Bin]:
     """
     row_losses = losses(decision, y, target)
     return [
-        Bin(len(rows), float(np.median(decision.conf[rows])), _error(row_losses[rows], target))
+        Bin(
+            rows=len(rows),
+            level=float(np.median(decision.conf[rows])),
+            observed=_error(row_losses[rows], target),
+        )
         for rows in _even_bins(decision.conf)
     ]
 

@@ -134,17 +134,26 @@ def _figures(
     """Return the figures to compare. Error and cost are on each side's `covered` surest rows."""
     surest_losses = [side.losses(y, target) * side.surest(covered) for side in sides]
     figures = [
-        _Figure("error_at_equal_coverage", surest_losses, covered, reported_as=target.error_of)
+        _Figure(
+            name="error_at_equal_coverage",
+            losses=surest_losses,
+            rows=covered,
+            reported_as=target.error_of,
+        )
     ]
     if costs and isinstance(target, Classification):
         cost_if_missed = np.array([costs.get(key, 1.0) for key in target.keys])[y.astype(np.int64)]
         incurred = [cost_if_missed * losses for losses in surest_losses]
-        figures.append(_Figure("cost_at_equal_coverage", incurred, covered))
+        figures.append(_Figure(name="cost_at_equal_coverage", losses=incurred, rows=covered))
     for position, key in enumerate(target.keys):
         in_class = y == position
         missed = [in_class & ~side.rejected & (side.answer != position) for side in sides]
-        figures.append(_Figure("miss_rate", missed, int(in_class.sum()), label=key))
-    figures.append(_Figure("reject_rate", [side.rejected for side in sides], len(y)))
+        figures.append(
+            _Figure(name="miss_rate", losses=missed, rows=int(in_class.sum()), label=key)
+        )
+    figures.append(
+        _Figure(name="reject_rate", losses=[side.rejected for side in sides], rows=len(y))
+    )
     return figures
 
 

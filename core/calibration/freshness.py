@@ -20,9 +20,15 @@ _SAY_SO = "If new rows will be just like these, say so with independent=True, or
 
 
 def fresh_part(predictor: Predictor, labelled: LabelledRows) -> LabelledRows | None:
-    """Leave out the rows that an ensemble is known to have seen, or whose group it has.
+    """Return the rows that the model was not trained on, or None if too few can be trusted.
 
-    Return None if that is nearly all of them, or if many of the others were trained on too.
+    There are two checks. First, single rows that are known to be stale are left out: those whose
+    group was trained on, and, if the training rows had copies among them, further copies of those.
+    If that is nearly all the rows, the result is None.
+
+    Then the rest are tested as a whole. One new row may equal a training row by chance, so a match
+    alone condemns no row. `share_trained_on` is 0 unless more rows match than chance explains. If
+    more do, the result is None, since nothing tells which of the matches are innocent.
     """
     known = predictor.known_rows(labelled)
     if known.mean() > _MOST_KNOWN:

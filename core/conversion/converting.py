@@ -138,7 +138,7 @@ def from_sklearn(
     ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))
 
     predictor = Predictor(schema, target, {name: ensemble}, guard_for_rows(schema, rows.cells))
-    rule = Rule("known", Policy((name,), {name: 0.0}))
+    rule = Rule("known", Policy(order=(name,), thresholds={name: 0.0}))
     model = Model.of(predictor, rule)
     if ensemble.error_model is None:
         return model.calibrate(rows, y, reject_rate=reject_rate)
@@ -178,7 +178,7 @@ def _as_table(X: Any) -> Table:
     """Return an estimator's rows as a table. The bare texts for a vectoriser make one column."""
     is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
     if is_flat and any(isinstance(value, str) for value in X):
-        return Table([name_of(X) or "text"], [np.array(list(X), object)], len(X))
+        return Table(names=[name_of(X) or "text"], columns=[np.array(list(X), object)], rows=len(X))
     return as_table(X)
 
 

@@ -36,7 +36,9 @@ def fit_error_model(schema: Schema, cells: Floats, residuals: Floats) -> tuple[T
     leaf_rows = max(_FEWEST_LEAF_ROWS, row_count // _MOST_LEAVES)
     learner = Trees(trees=_TREES_PER_MEMBER, depth=_TREE_DEPTH, least_rows=leaf_rows)
     bags = Bags(draw_replicas(groups, _MEMBERS, np.random.default_rng(0)), groups)
-    (fitted,) = train_ensembles(data, [Recipe("scaled", scaled, learner)], bags, seed=0)
+    (fitted,) = train_ensembles(
+        data, [Recipe(label="scaled", representation=scaled, learner=learner)], bags, seed=0
+    )
 
     standardised_sizes = fitted.votes.mean[0].astype(np.float64)
     predicted_sizes = standardised_sizes * target.spread + target.mean

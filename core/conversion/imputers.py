@@ -42,7 +42,7 @@ def _read_input(nodes: Nodes, operator: Any) -> _Input:
     if isinstance(input_type, StringTensorType):
         text_marker = marker if isinstance(marker, str) else MISSING
         flags = nodes.look_up(cells, keys_strings=[text_marker], values_int64s=[1], default_int64=0)
-        return _Input(cells, nodes.cast(flags, bool), object)
+        return _Input(cells=cells, is_missing=nodes.cast(flags, bool), dtype=object)
     dtype = guess_numpy_type(input_type)
     if isinstance(marker, int | float | np.number) and not np.isnan(marker):
         return _Input(cells, nodes.add("Equal", cells, nodes.constant(marker, dtype)), dtype)

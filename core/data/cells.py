@@ -1,4 +1,4 @@
-"""What one value of a table means, whether it arrives as a number, as text or as a gap."""
+"""What one value of a table means, whether it is a number, is text or is missing."""
 
 import math
 import re
@@ -27,7 +27,7 @@ _LONGEST_QUOTE = 60  # characters, which keeps an error message readable
 
 
 def is_missing(cell: object) -> bool:
-    """Return whether a value is a gap: None, NaN, NaT, NA, a masked value, or a word like "n/a"."""
+    """Say whether a value is missing: None, NaN, NaT, NA, a masked value, or a word like "n/a"."""
     if isinstance(cell, str):
         return cell.strip().lower() in MISSING_WORDS
     return cell is None or type(cell).__name__ in ("NAType", "MaskedConstant") or cell != cell

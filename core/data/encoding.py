@@ -174,7 +174,7 @@ def _values_of_unusual_record(schema: Schema, record: object, row_number: int) -
 def _encode_plain(schema: Schema, values: list[Any], first_row: int) -> Rows:
     """Encode the usual request, given its values row after row.
 
-    Those are numbers, gaps, identifiers, and categories that are spelled exactly as in training.
+    Those are numbers, missing values, identifiers, and categories spelled exactly as in training.
     Anything else raises one of the errors in `_NOT_PLAIN`.
     """
     width = len(schema.names)
@@ -186,7 +186,7 @@ def _encode_plain(schema: Schema, values: list[Any], first_row: int) -> Rows:
         for j, vocabulary in schema.vocabularies.items():
             codes = vocabulary.exact
             values[j::width] = [
-                codes[text] if text is not None and text == text else None  # NaN is a gap too
+                codes[text] if text is not None and text == text else None  # NaN is missing
                 for text in values[j::width]
             ]
         for j in schema.identifier_columns:

@@ -143,7 +143,7 @@ def _from_arrow(column: Any, field: Any) -> Column:
 def _may_have_lost_digits(values: Array, type_name: str) -> bool:
     """Return whether integers came out as floats, which may have rounded a long code.
 
-    That happens to integers with gaps, and to those that share an array with fractions.
+    That happens to integers with missing values, and to those that share an array with fractions.
     """
     became_floats = values.dtype.kind == "f" and type_name.startswith(_INTEGER_TYPES)
     return became_floats and has_long_integers(values)

@@ -1,6 +1,6 @@
 """Rows that belong together, such as one patient's.
 
-Groups are given as an array [rows] of each row's group, and are numbered from 0 without gaps.
+Groups are given as an array [rows] of each row's group, and are numbered 0, 1, 2 and so on.
 """
 
 from typing import Any

@@ -35,7 +35,7 @@ class Rows:
         return Rows(self.cells[selection], None if self.unseen is None else self.unseen[selection])
 
     def blocks(self, size: int) -> list["Rows"]:
-        """Split the rows, in order, into blocks of at most `size`."""
+        """Split the rows, in order, into batches of at most `size`."""
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     @staticmethod

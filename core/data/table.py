@@ -103,7 +103,7 @@ def _object_array(rows: Sequence[Any], width: int) -> Array:
 
 
 def unmasked(values: Any) -> Any:
-    """Return a masked array with gaps in place of its masked values, and anything else as it is."""
+    """Turn the masked values of a masked array into missing ones. Return anything else as it is."""
     if not isinstance(values, np.ma.MaskedArray):
         return values
     if values.dtype.kind == "f":

@@ -19,7 +19,7 @@ _MOST_SUSPECTS = 256  # bounds the time that a very wide table takes
 
 
 class CodedTable(NamedTuple):
-    """The cells [rows, columns] of a table, with a code for each text and NaN for a gap."""
+    """The cells [rows, columns] of a table, with a code for each text and NaN where missing."""
 
     names: tuple[str, ...]
     cells: Floats
@@ -48,11 +48,11 @@ class CodedTable(NamedTuple):
         return cls(schema.names, cells, schema.is_text)
 
     def codes(self, column: int) -> Ints:
-        """Number a column's values from 0 in sorted order. Each gap gets a code of its own."""
+        """Number a column's values from 0 in sorted order. Each missing one gets its own code."""
         return np.unique(self.cells[:, column], return_inverse=True, equal_nan=False)[1]
 
     def present_values(self, column: int) -> Floats:
-        """Return a column's cells without its gaps."""
+        """Return a column's cells without the missing ones."""
         values = self.cells[:, column]
         return np.asarray(values[~np.isnan(values)])
 

@@ -19,7 +19,7 @@ _MOST_AGREEMENT = 0.8  # keeps a nearly constant column from explaining any numb
 _COMMON_ONE_IN = 50  # a row that makes up more of a table will come again, as one of zeros does
 _HASHED_BLOCKS = 32  # of columns; bounds the time that a wide table takes
 _OMITTED_BLOCKS = (1, 2, 4, 8, 16)  # runs of several, as one category's flags stand together
-_MISSING = -1.5e300  # stands for a gap in a hash, since no cell is so large
+_MISSING = -1.5e300  # stands for a missing value in a hash, since no cell is so large
 
 _MANY_COLUMNS = 20  # among so many, rows can be near each other whatever the columns hold
 _FEWEST_MEASUREMENTS = 3  # a narrower table needs so many columns of measurements

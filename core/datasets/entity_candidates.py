@@ -148,7 +148,7 @@ def _constant_together(cells: Floats, y: Array) -> list[int]:
 
 
 def _changes(cells: Floats) -> Flags:
-    """Say where a cell differs from the one above it, as [rows - 1, columns]. Gaps are equal."""
+    """Say where a cell differs from the one above it, as [rows - 1, columns]. NaNs are equal."""
     is_gap = np.isnan(cells)
     return np.asarray((cells[1:] != cells[:-1]) & ~(is_gap[1:] & is_gap[:-1]))
 

@@ -49,7 +49,7 @@ def _scale_of(y: Array, target: Target) -> _Scale:
     if isinstance(target, Regression):
         ranks = np.unique(y, return_inverse=True)[1]
         # The share is taken twice for values, whose loss is a square.
-        return _Scale(ranks, 0, 2 * ranks.var() * len(y) * _MOST_LEFT)
+        return _Scale(outcomes=ranks, least=0, to_predict=2 * ranks.var() * len(y) * _MOST_LEFT)
     class_changes = len(np.unique(y)) - 1
     at_random = len(y) * (1 - np.square(np.bincount(y) / len(y)).sum())
-    return _Scale(y, class_changes, at_random - class_changes)
+    return _Scale(outcomes=y, least=class_changes, to_predict=at_random - class_changes)

@@ -61,7 +61,7 @@ def as_points(cells: Floats, is_text: Flags) -> Floats:
 
 
 def _standardised(numbers: Floats) -> Floats:
-    """Centre and scale each column, with gaps at 0 and outliers drawn in. It changes `numbers`."""
+    """Centre and scale each column, with NaNs at 0 and outliers drawn in. It changes `numbers`."""
     missing = np.isnan(numbers)
     numbers[missing] = 0
     numbers -= numbers.sum(axis=0) / np.maximum(len(numbers) - missing.sum(axis=0), 1)
@@ -71,7 +71,7 @@ def _standardised(numbers: Floats) -> Floats:
 
 def _category_points(cells: Floats, rng: np.random.Generator) -> Floats:
     """Give each category of a column a random point, and return each row's point."""
-    # A gap becomes 0, and an unseen category 1.
+    # A missing value becomes 0, and an unseen category 1.
     codes = np.nan_to_num(cells, nan=-2).astype(np.int64) + 2
     directions = rng.standard_normal((codes.max() + 1, _CATEGORY_DIMENSIONS), np.float32)
     points = _CATEGORY_RADIUS * directions / np.linalg.norm(directions, axis=1, keepdims=True)
@@ -135,7 +135,7 @@ def _some_have_gaps(points: Floats, rng: np.random.Generator) -> bool:
 
 
 def _blocks(points: Floats, rows: Ints, most: int, rng: np.random.Generator) -> Iterator[Ints]:
-    """Yield blocks of at most `most` nearby rows, by halving them along random directions."""
+    """Yield sets of at most `most` nearby rows, by halving them along random directions."""
     if len(rows) <= most:
         yield rows
         return
@@ -163,7 +163,7 @@ def _count_before_gap(distances: Floats, table_rows: int, least_gap: float) -> I
 
 
 def _generous_links(neighbours: Neighbours, counts: Ints, twins: Ints, table_rows: int) -> Ints:
-    """Return links [2, pairs] between the rows of a block that may be near copies.
+    """Return links [2, pairs] between those of some nearby rows that may be near copies.
 
     Beside the `counts` neighbours before a clear gap, it links those before a slighter one, and
     those that are as close as the `twins` are. A copy that is missed leaks, while a wrong link

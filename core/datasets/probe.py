@@ -132,7 +132,7 @@ class Probe:
         return _cost(_squares(outcomes[is_late] - forecasts), _squares(at_random), units)
 
     def _features(self, rows: Ints, columns: list[int]) -> Floats:
-        """Return the ranks of these cells as float32 [columns, rows]. A gap ranks last."""
+        """Return the ranks of these cells as float32 [columns, rows]. Missing ones rank last."""
         cells = self._table.cells[np.ix_(rows, np.array(columns, np.int64))]
         ranks = [np.searchsorted(np.sort(column), column) for column in cells.T]
         return np.array(ranks or [np.zeros(len(rows))], np.float32)

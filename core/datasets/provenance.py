@@ -14,7 +14,7 @@ _ABOVE_EVERY_HASH = 2**32
 _STANDARD_DEVIATIONS = 3  # chance seldom puts a count of matches further above its mean
 _TOLERATED_SHARE = 0.05  # of the rows; so few training rows among them hardly bend a figure
 _LARGEST_FLOAT32 = 1e38
-_MISSING = -1.5  # stands for a gap in a hash, since no category has this code
+_MISSING = -1.5  # stands for a missing value in a hash, since no category has this code
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which spreads bits well
 
 

@@ -15,7 +15,7 @@ from demur.core.data.table import Table, factorise
 class TypedColumn(NamedTuple):
     """A column whose array's type says what it holds.
 
-    Numbers are floats, and text is objects with None for a gap. Dates are `datetime64`, and other
+    Numbers are floats, and text is objects with None if missing. Dates are `datetime64`, and other
     times are `timedelta64` or an array of strings.
     """
 
@@ -67,7 +67,7 @@ def _typed(name: str, values: Array) -> Array:
         return values.astype(np.float64, copy=False)
     if values.dtype.kind in "Mm":
         return values
-    schema, rows = infer_schema(Table([name], [values], len(values)), prose=None)
+    schema, rows = infer_schema(Table(names=[name], columns=[values], rows=len(values)), prose=None)
     kind, cells = schema.column_kinds[0], rows.cells[:, 0]
     if kind.is_text:
         return _as_texts(name, values)

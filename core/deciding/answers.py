@@ -22,7 +22,7 @@ class Answers(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Answers"]) -> "Answers":
-        """Put together the answers to several blocks of rows. No ensemble may be remote."""
+        """Put together the answers to several batches of rows. No ensemble may be remote."""
         situations = [part.situations for part in parts if part.situations is not None]
         return Answers(
             np.concatenate([part.means for part in parts]),

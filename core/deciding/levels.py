@@ -33,7 +33,9 @@ class Levels(Record):
     def none(cls, target: Target) -> "Levels":
         """Return levels that change no answer."""
         return cls(
-            np.empty((0, target.outputs)), np.zeros(target.outputs), np.zeros(target.outputs)
+            by_entity=np.empty((0, target.outputs)),
+            recent=np.zeros(target.outputs),
+            slope=np.zeros(target.outputs),
         )
 
     @property

@@ -115,20 +115,22 @@ class Assembler:
         self._most_chains = max(self._most_chains, len(members) * restarts)
         factor = np.array([inverse_temperature], np.float32)
         numbers = (len(members), restarts, LINKS.index(link))
-        self._emit(Packed(op.LINK, floats=(factor,), numbers=numbers))
+        self._emit(Packed(code=op.LINK, floats=(factor,), numbers=numbers))
 
     def keep(self, offset: int) -> None:
         """Copy the votes to `Batch.votes`, from the column `offset` on, for a later stage."""
-        self._emit(Packed(op.KEEP, numbers=(self._members, offset)))
+        self._emit(Packed(code=op.KEEP, numbers=(self._members, offset)))
 
     def recall(self, offset: int) -> None:
         """Take the votes from `Batch.votes`, where an earlier stage kept them at `offset`."""
-        self._emit(Packed(op.RECALL, numbers=(self._members, offset)))
+        self._emit(Packed(code=op.RECALL, numbers=(self._members, offset)))
 
     def blend(self, weight: float) -> None:
         """Add the votes, times `weight`, to the blend."""
         factor = np.array([weight], np.float32)
-        packed = Packed(op.SHARE, floats=(factor,), numbers=(self._members, self._blend_is_empty))
+        packed = Packed(
+            code=op.SHARE, floats=(factor,), numbers=(self._members, self._blend_is_empty)
+        )
         blend = _Features(self._blend_start, 0)
         self._emit(packed, reads=blend, writes=blend)
         self._blend_is_empty = False
@@ -140,7 +142,7 @@ class Assembler:
         each of the model's outputs, its position among the ensemble's.
         """
         packed = Packed(
-            op.MOMENTS,
+            code=op.MOMENTS,
             ints=(np.argsort(order),),
             doubles=(np.array([target.mean, target.spread], np.float64),),
             numbers=(self._members, rank),
@@ -209,7 +211,7 @@ class Assembler:
                 scores = self._emit_chain(chain, features, first_column, ends_member=True)
                 place = restart * len(members) + member_index
                 self._emit(
-                    Packed(op.COLLECT, numbers=(chains, place)),
+                    Packed(code=op.COLLECT, numbers=(chains, place)),
                     reads=_Features(scores.start, scores.width),
                     writes=_Features(scores.start, 0),
                 )

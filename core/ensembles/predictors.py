@@ -51,7 +51,7 @@ class Network(Step):
     def linear(cls, coefficients: Floats, bias: Floats) -> "Network":
         """Make a linear model from its coefficients [inputs, outputs] and its bias [outputs]."""
         weights = np.concatenate([coefficients.T.ravel(), bias], dtype=np.float32)
-        return cls(np.array(coefficients.shape, np.int32), "relu", weights)
+        return cls(sizes=np.array(coefficients.shape, np.int32), activation="relu", weights=weights)
 
     @property
     def is_linear(self) -> bool:
@@ -71,9 +71,14 @@ class Network(Step):
         return int(self.sizes[-1])
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the network, and ask for scratch space for the activity of its hidden units."""
+        """Lay the network out as an instruction for the scoring kernel.
+
+        `code` selects the forward pass. `floats` has the weights, and `ints` the width of each
+        layer. `numbers` has the count of layers, the activation's number and the count of weights.
+        `spare` asks for one scratch value for each hidden unit and row.
+        """
         return Packed(
-            program.NETWORK,
+            code=program.NETWORK,
             floats=(self.weights,),
             ints=(self.sizes,),
             numbers=(len(self.sizes), ACTIVATIONS.index(self.activation), len(self.weights)),
@@ -111,7 +116,7 @@ class Recurrent(Step):
     lags: int
 
     def check(self, inputs: int, columns: int) -> None:
-        """Refuse a network that has not one hidden layer, or whose window exceeds the row."""
+        """Refuse a network that has not one hidden layer, or reads more lags than a row has."""
         sizes = self.network.sizes
         require(sizes.shape == (3,), "a recurrent network has one hidden layer")
         self.network.check(int(sizes[0]), columns)
@@ -124,7 +129,12 @@ class Recurrent(Step):
         return self.network.width(inputs)
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the network as usual, with scratch space for what it reads at every place."""
+        """Lay the recurrent network out as an instruction for the scoring kernel.
+
+        The weights, layer widths and counts are laid out as for a feed-forward network. Only two
+        parts differ: `code` selects the pass that steps along the lags, and `spare` asks for
+        scratch space for what the hidden layer reads at every step.
+        """
         spare = history_space(self.network.sizes, self.lags)
         return self.network.pack(inputs)._replace(code=program.RECURRENT, spare=spare)
 
@@ -179,7 +189,16 @@ class Forest(Step):
         return int(self.leaves.shape[1])
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the forest for walking and for scanning, with the row count that picks the way."""
+        """Lay the forest out as an instruction for the scoring kernel.
+
+        `code` selects the sum of trees. The kernel either walks each row down each tree, or scans:
+        it tests every node against a tile of up to 64 rows at once. For that the trees are cut into
+        small subtrees, the chunks, whose ends are called exits.
+
+        `floats` and `ints` have the arrays for the walk and then those for the scan, whose `counts`
+        begin with the fewest rows that are worth a scan. `numbers` has the counts of nodes, trees
+        and leaves, and the depth. `spare` and `places` ask for float and integer scratch space.
+        """
         # A file can hold no infinity, but even an infinite feature must stay at its leaf.
         threshold = np.where(self.threshold >= NEVER, np.float32(np.inf), self.threshold)
         scan = self._scan_tables(threshold)
@@ -192,7 +211,7 @@ class Forest(Step):
         exits = len(scan.exit_leaf) - forests.EXITS
         counts = np.array([fewest_scanned, len(scan.chunks), len(scan.tests), exits])
         return Packed(
-            program.FOREST,
+            code=program.FOREST,
             floats=(threshold, self.leaves, exit_values),
             ints=(self.links, self.roots, counts, scan.chunks, scan.tests, scan.next_chunk),
             numbers=(len(threshold), len(self.roots), len(self.leaves), self.depth),
@@ -205,7 +224,7 @@ class Forest(Step):
         return self._scan_cost(len(self.threshold) / 2) + SCALAR_COST * self.width(inputs)
 
     def _scan_cost(self, tests: float) -> float:
-        """Estimate the cost, for each row of a full tile, of a scan that tests so many nodes."""
+        """Estimate the cost for each row of testing so many nodes against a full batch of rows."""
         outputs = int(self.leaves.shape[1])
         chunks = max(len(self.roots), tests / _TESTS_PER_CHUNK)
         return _TEST_COST * tests + _EXIT_COST * (outputs + _LOOK_UPS_TO_LEAVE_CHUNK) * chunks
@@ -213,7 +232,8 @@ class Forest(Step):
     def _fewest_rows_worth_a_scan(self) -> int:
         """Return the number of rows from which a scan should be faster than a walk.
 
-        A scan takes as long for one row as for a whole tile, and a walk is paid row by row.
+        A scan tests every node against TILE rows at once, and takes as long for one row as for all
+        of them. A walk follows each row down each tree, and is paid row by row.
         """
         trees = len(self.roots)
         tests = min(len(self.threshold) / 2, trees * _TESTS_PER_ROW_AND_TREE * TILE)
@@ -221,7 +241,11 @@ class Forest(Step):
         return math.ceil(TILE * self._scan_cost(tests) / max(walk_cost, 1))
 
     def _scan_tables(self, threshold: Floats) -> _ScanTables:
-        """Cut the trees into chunks for scanning. `threshold` must be infinite at the leaves."""
+        """Cut the trees into small subtrees, so that the kernel can test many rows at once.
+
+        Such a subtree is a chunk, and each of its ends is an exit. `threshold` [nodes] must be
+        infinite at the leaves.
+        """
         nodes = len(threshold)
         chunks = np.empty((nodes, 4), np.int32)
         tests = np.empty((nodes, 3), np.int32)

@@ -47,7 +47,7 @@ class Pooled(SignalView):
         require(0 < self.length <= samples, "a pooled trace cannot grow")
 
     def apply(self, traces: Floats) -> Floats:
-        """Return the shortened traces, as [traces, length]. A gap counts as the trace's mean."""
+        """Return the shortened traces, as [traces, length]. A NaN counts as the trace's mean."""
         centred, mean, _ = centred_traces(traces)
         return pool_last(centred + mean, self.length)
 

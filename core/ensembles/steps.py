@@ -22,7 +22,7 @@ INSTRUCTION_LENGTH = program.D + 1  # D is an instruction's last field
 
 
 class Packed(NamedTuple):
-    """A step in the form that `kernels.program.apply_step` reads.
+    """A step as an instruction for the scoring kernel, `kernels.program.apply_step`.
 
     The arrays of each type are flattened and laid end to end, in the order given here.
     """
@@ -54,7 +54,12 @@ class Step(Record, ABC):
 
     @abstractmethod
     def pack(self, inputs: int) -> Packed:
-        """Return the operation and the arrays with which the kernel runs this step."""
+        """Lay the step out as an instruction for the scoring kernel, for rows of `inputs` features.
+
+        The kernel is compiled and cannot read Python objects. So the result has a code that selects
+        the operation, the step's fitted arrays by their type, up to four whole-number arguments,
+        and the scratch space that the operation needs.
+        """
 
     def cost(self, inputs: int) -> float:
         """Estimate how long a row takes, in the time of one vectorised multiply-add."""

@@ -15,10 +15,10 @@ _MOST_GAPS = 0.5  # a trace with a greater share of gaps has too few samples to 
 
 
 def centred_traces(traces: Floats) -> tuple[Floats, Floats, Floats]:
-    """Subtract from each of `traces` [traces, samples] its mean, and set its gaps to 0.
+    """Subtract from each of `traces` [traces, samples] its mean, and set its missing samples to 0.
 
     Return the centred traces, the means [traces, 1], and the standard deviations [traces, 1], which
-    are above 0. Gaps count in neither figure.
+    are above 0. Missing samples count in neither figure.
     """
     samples = traces.shape[1]
     missing = np.isnan(traces)
@@ -35,7 +35,7 @@ def centred_traces(traces: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def normalised(traces: Floats) -> Floats:
-    """Return float32 traces with a mean of 0, a standard deviation of 1, and their gaps at 0."""
+    """Return float32 traces with a mean of 0, a standard deviation of 1, and 0 where missing."""
     centred, _, spread = centred_traces(traces)
     return (centred / spread).astype(np.float32)
 
@@ -45,7 +45,7 @@ def trace_traits(traces: Floats) -> Floats:
 
     The amplitude is the standard deviation. The others are relative to it: the offset is 1 plus the
     size of the mean, the roughness is the root mean square step between samples, and the crest is
-    the largest distance from the mean. A trace that is mostly gaps gets NaN.
+    the largest distance from the mean. A trace that is mostly missing gets NaN.
     """
     centred, mean, amplitude = centred_traces(traces)
     typical_step = np.sqrt(np.square(np.diff(centred)).mean(axis=1, keepdims=True))

@@ -35,14 +35,14 @@ class Design(Step):
     Feature j is made from the cell in column `source[j]`, as `mode[j]` says:
 
     - NUMBER: (cell - centre) * scale.
-    - MISSING: 1 if the cell is a gap, and else 0.
+    - MISSING: 1 if the cell is missing, and else 0.
     - EQUALS: scale if the cell equals centre, which is a category's code, and else 0.
     - CYCLE: sin((cell - centre) * scale), the phase of a date or a time of day.
     - UNTIL: as NUMBER for cells below centre, and 0 for the rest.
     - WORD: scale if the cell holds the word whose code is centre, and else 0.
 
-    In every mode but MISSING, a gap gives 0. In every mode but WORD, a word among numbers is a gap.
-    All four arrays have the shape [features].
+    In every mode but MISSING, a missing cell gives 0. In every mode but WORD, a word among numbers
+    counts as missing. All four arrays have the shape [features].
     """
 
     source: I32
@@ -62,9 +62,13 @@ class Design(Step):
         return len(self.source)
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the centres and scales as float64, the type of the cells that they apply to."""
+        """Lay the design out as an instruction for the scoring kernel.
+
+        `code` selects the loop that turns cells into features. `ints` has the column and the mode
+        of each feature. `doubles` has their centres and scales, which are float64 like the cells.
+        """
         return Packed(
-            program.DESIGN, ints=(self.source, self.mode), doubles=(self.centre, self.scale)
+            code=program.DESIGN, ints=(self.source, self.mode), doubles=(self.centre, self.scale)
         )
 
 
@@ -74,7 +78,7 @@ class Encodings(Step):
     """Appends to its input some numbers that are looked up by category, such as mean outcomes.
 
     Added feature j is `table[starts[j] + code]`, where code is the cell in column `source[j]`. It
-    is 0 for a gap or an unknown category.
+    is 0 for a missing or unknown category.
     """
 
     source: I32  # [added features]
@@ -93,9 +97,14 @@ class Encodings(Step):
         return inputs + len(self.source)
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the arrays, with the table's length as the argument."""
+        """Lay the encodings out as an instruction for the scoring kernel.
+
+        `code` selects the look-up by category. `floats` has the table of values, and `numbers` its
+        length. `ints` has each added feature's column, and where its values start in the table.
+        `appends` says that the output begins with a copy of the input.
+        """
         return Packed(
-            program.ENCODINGS,
+            code=program.ENCODINGS,
             floats=(self.table,),
             ints=(self.source, self.starts),
             numbers=(len(self.table),),
@@ -121,8 +130,11 @@ class SoftClip(Step):
         return inputs
 
     def pack(self, inputs: int) -> Packed:
-        """Return the operation alone, since a clip has no arrays."""
-        return Packed(program.SOFT_CLIP)
+        """Lay the clip out as an instruction for the scoring kernel.
+
+        It is only the `code` that selects the clipping loop, since a clip has nothing fitted.
+        """
+        return Packed(code=program.SOFT_CLIP)
 
     def cost(self, inputs: int) -> float:
         """Count one clip for each feature."""
@@ -148,9 +160,13 @@ class Curves(Step):
         return inputs
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the arrays, with the number of knots as the argument."""
+        """Lay the curves out as an instruction for the scoring kernel.
+
+        `code` selects the interpolation. `floats` has the knots and then the values at them, and
+        `numbers` the count of knots in a curve. `spare` asks for scratch values for each row.
+        """
         return Packed(
-            program.CURVES,
+            code=program.CURVES,
             floats=(self.knots, self.values),
             numbers=(self.knots.shape[1],),
             spare=_CURVES_SCRATCH,
@@ -193,9 +209,16 @@ class Ramps(Step):
         return len(self.source)
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the arrays, and tell the kernel if ramp j reads feature j, which is faster."""
+        """Lay the ramps out as an instruction for the scoring kernel.
+
+        `code` selects the loop that picks, scales and clips. `floats` has each output's scale,
+        shift and limits, and `ints` the feature that it reads. `numbers` says whether every output
+        j reads feature j, in which case the kernel takes a faster loop.
+        """
         in_order = np.array_equal(self.source, range(len(self.source)))
-        return Packed(program.RAMPS, floats=(self.shape,), ints=(self.source,), numbers=(in_order,))
+        return Packed(
+            code=program.RAMPS, floats=(self.shape,), ints=(self.source,), numbers=(in_order,)
+        )
 
 
 @final
@@ -216,8 +239,11 @@ class Affine(Step):
         return len(self.bias)
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the weights and then the bias."""
-        return Packed(program.AFFINE, floats=(self.weights, self.bias))
+        """Lay the projection out as an instruction for the scoring kernel.
+
+        `code` selects the matrix product, and `floats` has its weights and then its bias.
+        """
+        return Packed(code=program.AFFINE, floats=(self.weights, self.bias))
 
     def cost(self, inputs: int) -> float:
         """Count one multiply-add for each weight."""
@@ -247,16 +273,21 @@ class Similarities(Step):
         return len(self.landmarks)
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the landmarks as a projection, so that one matrix product does most of the work.
+        """Lay the landmarks out as an instruction for the scoring kernel.
 
-        The squared distance is |x|^2 - 2 x.landmark + |landmark|^2. The projection gives the last
-        two terms, and the kernel adds the first.
+        `code` selects a matrix product that is followed by an exponential. `floats` has the
+        product's weights and bias, and then gamma. `numbers` says whether the form is "laplace".
+
+        The squared distance is |x|^2 - 2 x.landmark + |landmark|^2. The product gives the last two
+        terms, and the kernel adds the first.
         """
         weights = -2 * self.landmarks.T
         bias = np.square(self.landmarks).sum(axis=1)
         gamma = np.array([self.gamma], np.float32)
         is_laplace = self.form == "laplace"
-        return Packed(program.SIMILARITIES, floats=(weights, bias, gamma), numbers=(is_laplace,))
+        return Packed(
+            code=program.SIMILARITIES, floats=(weights, bias, gamma), numbers=(is_laplace,)
+        )
 
     def cost(self, inputs: int) -> float:
         """Count a dot product and an exponential for each landmark."""
@@ -281,8 +312,12 @@ class Exponential(Step):
         return inputs
 
     def pack(self, inputs: int) -> Packed:
-        """Pack the scale and then the cap."""
-        return Packed(program.EXPONENTIAL, floats=(np.array([self.scale, self.cap], np.float32),))
+        """Lay the exponential out as an instruction for the scoring kernel.
+
+        `code` selects the loop that undoes a log link, and `floats` has the scale and then the cap.
+        """
+        scale_and_cap = np.array([self.scale, self.cap], np.float32)
+        return Packed(code=program.EXPONENTIAL, floats=(scale_and_cap,))
 
     def cost(self, inputs: int) -> float:
         """Count one exponential for each feature."""

@@ -24,7 +24,7 @@ from demur.core.kernels import guard as kernels
 _FOLDS = 4  # each costs a further fit
 _NO_CATEGORIES = -1.0  # the number of categories of a feature that is not a category
 _FEWEST_CONTINUOUS_VALUES = 10  # a feature with fewer distinct values may be a flag or a code
-_MOST_MISSING_IF_JOINT = 0.05  # a row with a gap in a joint feature has no distance
+_MOST_MISSING_IF_JOINT = 0.05  # a row that lacks a joint feature has no distance
 _USUAL_BLANKS_QUANTILE = 0.998  # nearly every training row has at most so many blanks
 _USUAL_DISTANCE_QUANTILE = 0.99  # a few outliers among the training rows must not set the limit
 _DISTANCE_MARGIN = 2  # ordinary rows beyond that quantile should still pass
@@ -108,7 +108,12 @@ def _treatment_of_cells(schema: Schema, timeline: Timeline | None) -> _Treatment
     has_range = schema.mask(lambda kind: kind.has_range)
     if timeline:
         has_range[timeline.column] = False  # the future is always out of range
-    return _Treatment(TableCells(), has_range, category_counts, np.zeros(width, np.bool_))
+    return _Treatment(
+        features=TableCells(),
+        has_range=has_range,
+        category_counts=category_counts,
+        wide_margin=np.zeros(width, np.bool_),
+    )
 
 
 def _treatment_of_traits(traits: Traits, of_cells: _Treatment, trace_width: int) -> _Treatment:

@@ -66,7 +66,9 @@ def fit_ranges(ordered: Floats, may_be_narrow: Flags) -> Floats:
     least, most = low_tail[:, :1], high_tail[:, :1]
     first_decile, median, last_decile = (at_ranks((counts - 1) * q) for q in (0.1, 0.5, 0.9))
 
-    scale = _LogScale(least > 0, median, _unit(least, most, first_decile, last_decile))
+    scale = _LogScale(
+        positive=least > 0, middle=median, unit=_unit(least, most, first_decile, last_decile)
+    )
     low_tail, high_tail = scale.transform(low_tail), scale.transform(high_tail)
     span = (high_tail - low_tail)[:, :1]
     narrow_margin = np.minimum(_USUAL_MARGIN, _MOST_MARGIN_IN_SPANS * span)

@@ -25,9 +25,10 @@ _SWING_FLOOR = 0.1  # so that the swing of a steady band has a logarithm
 
 
 def band_edges(samples: int) -> tuple[int, Ints]:
-    """Return the length of the window for traces of so many samples, and the edges of the bands.
+    """Return how many samples each short spectrum of a trace covers, and the edges of its bands.
 
-    The edges are positions in the window's spectrum. Short windows have fewer bands.
+    `samples` is the length of the trace. The edges are positions in such a spectrum. Short traces
+    have fewer bands.
     """
     window = max(_SHORTEST_WINDOW, samples // _FRAMES)
     edges = np.geomspace(1, window // 2 + 1, _BANDS + 1)
@@ -116,7 +117,7 @@ class Traits(GuardFeatures):
         return [*by_channel, *bands, "envelope", *schema.names[schema.trace_width :]]
 
     def of(self, cells: Floats) -> Floats:
-        """Return the rows' features. If a channel is mostly gaps, spectrum and score are NaN."""
+        """Return the rows' features. If a channel is mostly NaN, spectrum and score are NaN."""
         rows = len(cells)
         traces, extras = np.split(cells, [self.channels * self.samples], axis=1)
         by_channel = trace_traits(traces.reshape(-1, self.samples))

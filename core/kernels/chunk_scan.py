@@ -1,4 +1,13 @@
-"""The vector instructions that scan one chunk of a forest, as `kernels.forests` describes."""
+"""Generate the vector instructions that run many rows through a small subtree at once.
+
+The trees of a forest are cut into subtrees, the *chunks*. A chunk has up to 32 ends, its *exits*,
+and each is a leaf or the top of another chunk. To *scan* a chunk is to test all its nodes against a
+*tile* of 64 rows, which tells the exit that each row reaches. A chunk's *role* is its place in its
+tree: the whole of it, its top, or a lower part.
+
+This code runs while a kernel is being compiled. To *emit* is to write LLVM instructions into that
+kernel.
+"""
 
 from collections.abc import Callable
 from functools import reduce
@@ -13,24 +22,29 @@ from demur.core.kernels.vectors import INT32, VectorBuilder
 
 TILE = 64  # rows that are scored at once: whole vectors on any CPU, and few enough to stay in cache
 
-# The roles of a chunk.
+# The roles of a chunk, which say where the subtree stands in its tree.
 WHOLE = 0  # it is a whole tree
 ROOT = 1  # it is the top of a tree that has further chunks
 BRANCH = 2  # it hangs from an exit of another chunk
 
 # The columns of `tests`, which has a row for each node that is no leaf.
 TEST_FIELDS = 3
-COLUMN_START = 0  # where its feature starts among a tile's transposed features
+COLUMN_START = 0  # where its feature starts in `columns` [features, TILE], flattened
 THRESHOLD_BITS = 1  # its float32 threshold, viewed as an int32
-EXITS_STILL_OPEN = 2  # the bits that a row keeps if it goes right
+EXITS_STILL_OPEN = 2  # a bit for each exit that a row can still reach if it goes right
 
 
 class _ChunkEmitter:
-    """Emits the instructions that scan one chunk for a tile of rows.
+    """Writes the LLVM instructions that run TILE rows through one subtree, or chunk, of a forest.
 
-    It is made from a primitive's arguments: six arrays as `forests.scan` describes them, the
-    chunk's number, its first test, its number of tests, and its first exit. A tile takes several
-    vectors, so most values are lists with an entry for each such *part*.
+    The ends of a chunk are its exits, and each is a leaf or leads to another chunk. The
+    instructions read `columns` [features, TILE], the nodes' `tests`, and each exit's `next_chunks`
+    and `values`. They update `row_chunks` [TILE], the chunk that each row goes to next, and `sums`
+    [outputs, TILE]. Four numbers give the chunk, its first test, its count of tests and its first
+    exit.
+
+    The rows fill several vector registers, so most values are lists with an entry for each
+    register's *part* of the rows.
     """
 
     def __init__(self, vectors: VectorBuilder) -> None:
@@ -43,7 +57,12 @@ class _ChunkEmitter:
         self.parts = range(TILE // vectors.lanes)
 
     def emit(self, role: int) -> None:
-        """Emit the whole scan of a chunk with this role."""
+        """Write the instructions that find where each row leaves the subtree, and add that value.
+
+        `role` is the subtree's place in its tree. All rows enter a WHOLE tree or a tree's ROOT
+        part, but a lower BRANCH takes only the rows that were sent to it. A ROOT and a BRANCH also
+        note the subtree that each row goes to next.
+        """
         if role != BRANCH:
             exits = self._find_exits()
             self._add_values(exits, None)
@@ -60,7 +79,10 @@ class _ChunkEmitter:
             self._send_rows_on(exits, inside)
 
     def _rows_inside(self) -> list[Any]:
-        """Return masks of the rows that an earlier chunk has sent to this one."""
+        """Write a test of which rows an earlier subtree has sent to this one.
+
+        Return a mask for each vector of rows.
+        """
         vectors, builder = self.vectors, self.builder
         this_chunk = vectors.broadcast(builder.trunc(self.chunk, INT32))
         masks = []
@@ -70,7 +92,12 @@ class _ChunkEmitter:
         return masks
 
     def _find_exits(self) -> list[Any]:
-        """Run all the chunk's tests on all rows, and return the number of each row's exit."""
+        """Write the loop that finds by which end, or exit, each row leaves the subtree.
+
+        A row starts with a set bit for each exit, the leftmost exit highest. Every node is tested,
+        and a row that goes right there loses the bits of the exits on the node's left. Its exit is
+        the first whose bit is left. Return the exits' numbers, for each vector of rows.
+        """
         vectors, builder = self.vectors, self.builder
         index_type = self.chunk.type
         all_open = self.int_vector([-1] * vectors.lanes)
@@ -97,7 +124,12 @@ class _ChunkEmitter:
         ]
 
     def _add_values(self, exits: list[Any], inside: list[Any] | None) -> None:
-        """Add the values of their exits to the sums of the rows `inside`, or else of all rows."""
+        """Write the loop that adds to each row's sums the value of the leaf that it reached.
+
+        `exits` has the end of the subtree that each row reached, whose value is 0 if it is no leaf.
+        `inside` masks the rows to update, or is None for all. Both have an entry for each vector of
+        rows.
+        """
         vectors, builder = self.vectors, self.builder
         with cgutils.for_range(builder, vectors.size(self.sums, 0)) as output:
             exit_values = vectors.address(self.values, output.index, self.first_exit)
@@ -110,7 +142,11 @@ class _ChunkEmitter:
                 vectors.store(after, sums, skip=part)
 
     def _send_rows_on(self, exits: list[Any], inside: list[Any] | None) -> None:
-        """Note the chunk that its exit leads to, for each row `inside`, or else for all rows."""
+        """Write the instructions that note in `row_chunks` the subtree that each row enters next.
+
+        `exits` has the end of this subtree that each row reached. A row that reached a leaf gets
+        -1. `inside` masks the rows to update, or is None for all.
+        """
         vectors = self.vectors
         for part in self.parts:
             next_chunks = vectors.address(self.next_chunks, self.first_exit)
@@ -122,10 +158,15 @@ class _ChunkEmitter:
 
 
 def _chunk_scanner(role: int) -> Callable[..., Any]:
-    """Make the primitive that scans one chunk with this role."""
+    """Make a function, for kernels to call, that runs TILE rows through one subtree of a forest.
+
+    `role` is the place in its tree of the subtrees that it handles: WHOLE, ROOT or BRANCH. The
+    function adds the leaves that the rows reach to `sums`, and notes in `row_chunks` the subtree
+    that each row enters next, if the tree goes on.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        """Emit the scan where the primitive is called."""
+        """Write the instructions for one subtree into the calling kernel, as numba compiles it."""
         _ChunkEmitter(VectorBuilder(context, builder, signature, arguments)).emit(role)
 
     def scan_chunk(
@@ -141,7 +182,7 @@ def _chunk_scanner(role: int) -> Callable[..., Any]:
         test_count: Any,
         first_exit: Any,
     ) -> Any:
-        """Return the primitive's signature and its emitter."""
+        """Given the arguments' types, tell numba the signature and what writes the code."""
         numbers = [types.intp] * 4
         return types.void(columns, tests, next_chunks, values, row_chunks, sums, *numbers), emit
 

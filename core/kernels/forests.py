@@ -3,8 +3,11 @@
 A forest's `links` [3, nodes] has each node's feature, its left child, and its row among the leaf
 values. The right child follows the left. A leaf is its own child, under an infinite `threshold`.
 
-A scan tests every node against a vector of rows, with no branch and no scattered read. For that the
-trees are cut into *chunks* of up to 32 *exits*. An exit is a leaf, or the top of another chunk.
+A *walk* follows each row down each tree. A *scan* tests every node against a *tile* of 64 rows at
+once, with no branch and no scattered read. For that the trees are cut into subtrees, the *chunks*,
+which have up to 32 ends, the *exits*. An exit is a leaf, or the top of another chunk. A chunk's
+*role* says whether it is a whole tree, the top of one, or a lower part.
+
 Each row has a bit for each exit, with the leftmost exit highest. A row that goes right at a node
 clears the exits on the node's left, and leaves by the first one still set, as in QuickScorer.
 Walking and scanning add the same leaves in the same order, so they agree to the bit.
@@ -83,16 +86,22 @@ def walk(
 
 @kernel
 def _exits_for_parent(work: Ints, node: int) -> int:
-    """Return how many exits a node takes in its parent's chunk: just one if it starts another."""
+    """Return how many ends, or exits, a node adds to the subtree that holds its parent.
+
+    A node that is cut off to start a subtree of its own is one exit. Any other brings all the exits
+    below it.
+    """
     return 1 if work[_CHUNK, node] == _STARTS_CHUNK else int(work[_EXIT_COUNT, node])
 
 
 @kernel
 def _mark_chunk_starts(child: Ints, threshold: Floats, work: Ints) -> bool:
-    """Count each node's exits from the leaves up, and mark the nodes that must start a chunk.
+    """Choose where to cut the trees, so that no subtree, or chunk, has more than EXITS ends.
 
-    Where two children have too many exits together, the one with more is cut off. Return False if
-    a node is neither a leaf nor the parent of two later nodes.
+    Going from the leaves up, it writes in `work` how many ends, or exits, lie below each node in
+    its chunk, and marks the nodes that start a chunk. Where two children have too many exits
+    together, the one with more is cut off. Return False if a node is neither a leaf nor the parent
+    of two later nodes.
     """
     node_count = len(threshold)
     for node in range(node_count - 1, -1, -1):
@@ -116,7 +125,12 @@ def _mark_chunk_starts(child: Ints, threshold: Floats, work: Ints) -> bool:
 def _add_test(
     links: Ints, threshold: Floats, node: int, work: Ints, chunks: Ints, tests: Ints
 ) -> None:
-    """Append a node's test to its chunk, and give its children their exits, depth and chunk."""
+    """Append a node's comparison to the `tests` of the subtree, or chunk, that it belongs to.
+
+    The test has the node's feature and threshold, and a bit for each of the chunk's ends, or exits,
+    that a row can still reach if it goes right. Each child's first exit, depth and chunk are noted
+    in `work`. If a child starts another chunk, this one is marked as not being a whole tree.
+    """
     chunk = work[_CHUNK, node]
     first_exit = work[_LEFTMOST_EXIT, node]
     left = links[_CHILD, node]
@@ -151,10 +165,12 @@ def cut_into_chunks(
     tests: Ints,
     exits: Ints,
 ) -> tuple[int, int, int]:
-    """Lay a forest out for `scan`, and return the numbers of chunks, tests and exits.
+    """Cut a forest into small subtrees, so that `scan` can run many rows through each at once.
 
-    It fills `chunks` [nodes, 4], `tests` [nodes, 3] and `exits` [2, exits], which has each exit's
-    next chunk and its leaf. `exits` must start as -1, and `work` [4, nodes] as zeros.
+    Such a subtree is a chunk. Its inner nodes are its tests, and its ends are its exits, each a
+    leaf or the top of another chunk. This fills `chunks` [nodes, 4], `tests` [nodes, 3] and `exits`
+    [2, exits], which has each exit's next chunk and its leaf, and returns how many there are of
+    each. `exits` must start as -1, and `work` [4, nodes] as zeros.
 
     A file may hold nodes that form no trees. The counts are zeros, and the forest can only be
     walked, unless the trees lie apart and in order, with every child after its one parent.
@@ -213,12 +229,15 @@ def scan(
     sums: Floats,
     out: Floats,
 ) -> None:
-    """Fill `out` [rows, outputs] with the sum of a forest's trees, for at most TILE rows.
+    """Fill `out` [rows, outputs] with the sum of a forest's trees, for at most TILE rows at once.
 
-    `columns` [features, TILE] has the rows as `transpose` lays them out. `chunks`, `tests` and
-    `next_chunks` [exits] come from `cut_into_chunks`. `values` [outputs, exits] has each exit's
-    leaf, or zeros. Both arrays over exits end in EXITS spare entries. `row_chunks` [TILE], for the
-    chunk that each row is in, and `sums` [outputs, TILE] are scratch space.
+    The trees come cut into small subtrees, the `chunks`, whose nodes' `tests` are each run on all
+    the rows together. A chunk's role says whether it is a whole tree, the top of one, or a lower
+    part. Each of its ends, or exits, is a leaf with `values` [outputs, exits], or has zeros there
+    and leads to the chunk in `next_chunks` [exits]. Both arrays end in EXITS spare entries.
+
+    `columns` [features, TILE] has the rows, transposed. `row_chunks` [TILE], for the chunk that
+    each row is in, and `sums` [outputs, TILE] are scratch space.
     """
     flat_sums = vector(sums, 0, sums.size)
     for i in range(len(flat_sums)):
@@ -275,7 +294,8 @@ def scan(
 def transpose(x: Floats, first_feature: int, columns: Floats) -> None:
     """Copy `x` [rows, features] to `columns` [features, TILE], from `first_feature` on.
 
-    The spare rows of the tile repeat the last one, and so lead the scan into no further chunk.
+    `scan` always tests TILE rows. If there are fewer, the last is repeated, so that the padding
+    enters no subtree that the real rows do not.
     """
     for j in range(first_feature, x.shape[1]):
         for i in range(TILE):

@@ -1,4 +1,8 @@
-"""How every kernel is compiled, and the few primitives that numba lacks."""
+"""How every kernel is compiled, and the few basic operations that numba lacks.
+
+A *kernel* is a function over arrays that numba compiles. A *primitive* is a function that is
+written directly in LLVM's instructions, which are put into each kernel that calls it.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -70,20 +74,26 @@ def elementwise(function: Function) -> Function:
 
 
 def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a function that is written in LLVM IR, and that only kernels can call.
+    """Make a function that is written in LLVM's instructions, for compiled kernels alone to call.
 
     `definition` takes numba's typing context and the type of each argument. It returns the
-    signature, and a function that emits the instructions wherever the primitive is called.
+    signature, and a function that writes the instructions into each calling kernel as numba
+    compiles that.
     """
     return cast(Callable[..., Any], intrinsic(definition))
 
 
 def _define_view(array: Any, dimensions: int) -> tuple[Any, Any]:
-    """Define a primitive that takes an array, a start and one or two sizes, and returns a view."""
+    """Tell numba how to compile `vector` or `matrix`, which view part of an array without a copy.
+
+    `array` is the numba type of the array, and `dimensions` is 1 or 2. Return the signature, which
+    takes the array, a start and a size for each dimension, and the function that writes the LLVM
+    instructions.
+    """
     view_type = types.Array(array.dtype, dimensions, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        """Emit an array structure that points into the first argument's memory."""
+        """Write instructions that make an array which points into the first argument's memory."""
         source = context.make_array(array)(context, builder, arguments[0])
         start, *shape = arguments[1:]
         row_strides = [builder.mul(size, source.itemsize) for size in shape[1:]]
@@ -112,10 +122,13 @@ else:
 
 @primitive
 def _power_of_two(typing: Any, exponent: Any) -> Any:
-    """Return 2 ** exponent as a float32, for a float32 that holds a whole number."""
+    """Let kernels compute 2 ** exponent as a float32, for a float32 that holds a whole number.
+
+    numba calls this as it compiles, and gets the signature and what writes the instructions.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        """Emit instructions that write the number into a float's exponent bits."""
+        """Write instructions that put the number into a float's exponent bits."""
         int32 = ir.IntType(32)
         biased = builder.add(builder.fptosi(arguments[0], int32), int32(_FLOAT32_EXPONENT_BIAS))
         return builder.bitcast(builder.shl(biased, int32(_FLOAT32_MANTISSA_BITS)), ir.FloatType())

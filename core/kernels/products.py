@@ -1,8 +1,8 @@
 """Matrix products for matrices that fit in cache.
 
 BLAS spends as long preparing such a product as doing it, and its rounding depends on how many rows
-come together. Here a tile of the result stays in vector registers, bias and ReLU are applied on
-the way out, and every row is summed in the same order.
+come together. Here the result is computed in small rectangles, or *tiles*, that stay in vector
+registers. Bias and ReLU are applied on the way out, and every row is summed in the same order.
 """
 
 from collections.abc import Callable
@@ -24,14 +24,19 @@ _NARROW_ROWS = 8  # in a tile that is one vector wide
 
 
 def _matmul_tile(height: int, width: int) -> Callable[..., Any]:
-    """Make a primitive that computes one tile of `matmul`: `height` rows by `width` vectors.
+    """Make a function, for kernels to call, that fills one rectangle of a matrix product.
 
-    It takes the arguments of `matmul`, and then the tile's first row and column. A tile that is
-    one vector wide is masked, so it may overhang the last column.
+    The rectangle, or tile, is `height` rows by `width` vector registers. The function takes `left`,
+    `right`, `bias`, `out` and `floor`, and then the tile's first row and column. It sets that part
+    of `out` to `max(left @ right + bias, floor)`. A tile that is one vector wide is masked, so it
+    may overhang the last column.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        """Emit code that starts from the bias, adds up the products, and applies the floor."""
+        """Write the LLVM instructions for one rectangle of the product into the calling kernel.
+
+        They start from the bias, add up the products, and store the sums, raised to the floor.
+        """
         vectors = VectorBuilder(context, builder, signature, arguments)
         left, right, bias, out, floor, first_row, column = vectors.arguments
         mask = None
@@ -65,20 +70,24 @@ def _matmul_tile(height: int, width: int) -> Callable[..., Any]:
     def tile(
         typing: Any, left: Any, right: Any, bias: Any, out: Any, floor: Any, row: Any, column: Any
     ) -> Any:
-        """Return the primitive's signature and its emitter."""
+        """Given the arguments' types, tell numba the signature and what writes the code."""
         return types.void(left, right, bias, out, left.dtype, types.intp, types.intp), emit
 
     return primitive(tile)
 
 
 def _dot_products(height: int, width: int) -> Callable[..., Any]:
-    """Make a primitive that computes `height` rows by `width` columns of `matmul_transposed`.
+    """Make a function, for kernels to call, that fills one rectangle of `left @ right.T + bias`.
 
-    It takes the arguments of `matmul_transposed`, and then the first row and column.
+    The rectangle is `height` rows by `width` columns. The function takes `left`, `right`, `bias`
+    and `out`, and then the rectangle's first row and column.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        """Emit code that sums each dot product in a vector, and then adds up the lanes."""
+        """Write the LLVM instructions for one rectangle of dot products into the calling kernel.
+
+        They gather each dot product in a vector of partial sums, and then add those and the bias.
+        """
         vectors = VectorBuilder(context, builder, signature, arguments)
         left, right, bias, out, first_row, first_column = vectors.arguments
         rows = [vectors.plus(first_row, i) for i in range(height)]
@@ -86,7 +95,7 @@ def _dot_products(height: int, width: int) -> Callable[..., Any]:
         sums = vectors.accumulators(height, width)
 
         def accumulate(start: Any, mask: Any) -> None:
-            """Add one vector's worth of every dot product, from the position `start` on."""
+            """Write the addition of one vector's worth of each dot product, from `start` on."""
             right_vectors = [
                 vectors.load(vectors.address(right, column, start), mask) for column in columns
             ]
@@ -109,7 +118,7 @@ def _dot_products(height: int, width: int) -> Callable[..., Any]:
             builder.store(with_bias, vectors.address(out, row, column))
 
     def dots(typing: Any, left: Any, right: Any, bias: Any, out: Any, row: Any, column: Any) -> Any:
-        """Return the primitive's signature and its emitter."""
+        """Given the arguments' types, tell numba the signature and what writes the code."""
         return types.void(left, right, bias, out, types.intp, types.intp), emit
 
     return primitive(dots)
@@ -131,8 +140,9 @@ def matmul(left: Floats, right: Floats, bias: Array, out: Floats, floor: float) 
     """Set `out` [rows, columns] to `max(left @ right + bias, floor)`.
 
     `left` may be a transposed view, and `bias` may be empty. A floor of 0 is a ReLU, and one of
-    minus infinity changes nothing. The columns are covered by the widest tiles that fit, and rows
-    that do not fill a tile are done singly.
+    minus infinity changes nothing. `out` is filled in small rectangles, or tiles, whose sums stay
+    in vector registers. The widest tiles that fit are used, and rows that do not fill one are done
+    singly.
     """
     rows, columns = out.shape
     lanes = REGISTER_BYTES // out.itemsize

@@ -18,15 +18,14 @@ from demur.core.kernels.jit import kernel, matrix, vector
 from demur.core.kernels.network import forward
 from demur.core.kernels.products import matmul
 from demur.core.kernels.recurrent import unroll
-from demur.core.kernels.votes import LINKS as LINKS
 from demur.core.kernels.votes import (
     add_weighted,
+    apply_link,
     average_restarts,
     mean_and_variance,
     save_or_restore,
     to_target_units,
 )
-from demur.core.kernels.votes import apply_link as apply_link
 
 # The codes of the instructions that apply a step. Each has a `Step` class of the same name.
 DESIGN, ENCODINGS, SOFT_CLIP, CURVES, RAMPS, AFFINE, SIMILARITIES, NETWORK, FOREST = range(9)

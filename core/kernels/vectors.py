@@ -1,7 +1,8 @@
 """Emit LLVM vector instructions for the CPU at hand, where numba's own loops fall short.
 
 This code runs while a kernel is being compiled. Its variables hold LLVM values, which stand for
-the numbers that the kernel will see. A *lane* is one number's place in a vector register.
+the numbers that the kernel will see. To *emit* is to write instructions into that kernel. A *lane*
+is one number's place in a vector register.
 """
 
 from typing import Any
@@ -28,10 +29,14 @@ REGISTER_BYTES = _register_bytes()
 
 
 class VectorBuilder:
-    """Emits vector instructions within a primitive, for the dtype of its first argument.
+    """Writes vector instructions into a kernel that numba is compiling.
 
-    `arguments` has the primitive's arguments, with each array unpacked so that `size` and
-    `address` can read it. `lanes` is the number of values in a vector.
+    It serves the body of one function that is written in LLVM IR, and its vectors have the dtype of
+    that function's first argument. Its methods compute nothing themselves: they write instructions,
+    and return LLVM values that stand for the results.
+
+    `arguments` has the function's arguments, with each array unpacked so that `size` and `address`
+    can read it. `lanes` is the number of values in a vector.
     """
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -49,17 +54,17 @@ class VectorBuilder:
         self._suffix = f"v{self.lanes}f{dtype.bitwidth}"  # how LLVM's intrinsics name the type
 
     def call(self, name: str, result_type: Any, *arguments: Any) -> Any:
-        """Call the intrinsic `llvm.<name>`, and return its result."""
+        """Write a call of LLVM's built-in function `llvm.<name>`, and return its result."""
         signature = ir.FunctionType(result_type, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
         return self.builder.call(function, arguments)
 
     def size(self, array: Any, axis: int) -> Any:
-        """Return `array.shape[axis]`."""
+        """Write a read of `array.shape[axis]`, and return it as an LLVM integer."""
         return self.builder.extract_value(array.shape, axis)
 
     def plus(self, index: Any, amount: int) -> Any:
-        """Return an LLVM integer plus a constant."""
+        """Write the sum of an LLVM integer and a Python constant, and return it."""
         return self.builder.add(index, index.type(amount))
 
     def address(self, array: Any, *index: Any) -> Any:
@@ -72,20 +77,23 @@ class VectorBuilder:
         return pointer
 
     def broadcast(self, value: Any) -> Any:
-        """Return a vector that has `value` in every lane."""
+        """Write a vector that has the number `value` in every place, and return it."""
         empty = ir.Constant(ir.VectorType(value.type, self.lanes), ir.Undefined)
         in_first_lane = self.builder.insert_element(empty, value, INT32(0))
         always_lane_zero = ir.VectorType(INT32, self.lanes)(None)
         return self.builder.shuffle_vector(in_first_lane, empty, always_lane_zero)
 
     def mask_of_first(self, count: Any) -> Any:
-        """Return a mask that is true in the first `count` lanes."""
+        """Write a vector of flags of which only the first `count` are true, and return it."""
         lane_numbers = ir.VectorType(INT32, self.lanes)(list(range(self.lanes)))
         limit = self.broadcast(self.builder.trunc(count, INT32))
         return self.builder.icmp_signed("<", lane_numbers, limit)
 
     def load(self, pointer: Any, mask: Any = None, skip: int = 0) -> Any:
-        """Load the vector that lies `skip` vectors past `pointer`. Lanes outside `mask` are 0."""
+        """Write a load of the vector that lies `skip` vectors past `pointer`, and return it.
+
+        Where the flags in `mask` are false, memory is not read and the vector has 0.
+        """
         pointer = self._vector_pointer(pointer, skip)
         if mask is None:
             return self.builder.load(pointer, align=_ALIGNMENT)
@@ -93,7 +101,10 @@ class VectorBuilder:
         return self.call(name, self.type, pointer, INT32(_ALIGNMENT), mask, self.zero)
 
     def store(self, value: Any, pointer: Any, mask: Any = None, skip: int = 0) -> None:
-        """Store a vector `skip` vectors past `pointer`, leaving out the lanes outside `mask`."""
+        """Write a store of the vector `value`, `skip` vectors past `pointer`.
+
+        Where the flags in `mask` are false, memory is left as it is.
+        """
         pointer = self._vector_pointer(pointer, skip)
         if mask is None:
             self.builder.store(value, pointer, align=_ALIGNMENT)
@@ -102,7 +113,10 @@ class VectorBuilder:
             self.call(name, ir.VoidType(), value, pointer, INT32(_ALIGNMENT), mask)
 
     def look_up(self, table: Any, positions: Any) -> Any:
-        """Return `table[positions]`, where `table` points to 32 values of four bytes each."""
+        """Write a look-up of `table[positions]` for a vector of positions, and return the vector.
+
+        `table` points to 32 values of four bytes each.
+        """
         if REGISTER_BYTES == 64:  # the table fits in two registers, which one instruction permutes
             low = self.load(table)
             high = self.load(table, skip=1)
@@ -115,10 +129,11 @@ class VectorBuilder:
         return result
 
     def sum_lanes(self, vectors: list[Any]) -> list[Any]:
-        """Return the sum of each vector's lanes. The number of vectors must be a power of two.
+        """Write the additions that total each vector's numbers, or lanes, and return the totals.
 
-        Each vector is folded in half until one lane is left. The halves of two vectors share a
-        register, so that several sums cost little more than one.
+        The number of vectors must be a power of two. Each vector is folded in half until one lane
+        is left. The halves of two vectors share a register, so that several sums cost little more
+        than one.
         """
         sum_count = len(vectors)
         lanes_per_sum = self.lanes
@@ -152,13 +167,13 @@ class VectorBuilder:
         ]
 
     def add_product(self, accumulator: Any, left: Any, right: Any) -> None:
-        """Add `left * right` to the vector that `accumulator` points to."""
+        """Write an addition of `left * right` to the vector that `accumulator` points to."""
         total = self.builder.load(accumulator)
         total = self.call(f"fmuladd.{self._suffix}", self.type, left, right, total)
         self.builder.store(total, accumulator)
 
     def _pick(self, pair: tuple[Any, Any], lanes: list[int]) -> Any:
-        """Return these lanes of two vectors that are laid end to end."""
+        """Write a vector of the values at the places `lanes` of two vectors laid end to end."""
         return self.builder.shuffle_vector(*pair, ir.VectorType(INT32, len(lanes))(lanes))
 
     def _vector_pointer(self, pointer: Any, skip: int) -> Any:

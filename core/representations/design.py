@@ -16,7 +16,7 @@ from demur.core.ensembles.views import View
 from demur.core.kernels import steps
 from demur.core.representations.base import Represented
 
-_ROWS_PER_GAP = 200  # a column with fewer gaps than one in so many rows gets no flag for them
+_ROWS_PER_GAP = 200  # a column that is missing in under one of so many rows gets no flag for it
 _SAMPLED_ROWS = 20_000  # enough for a column's scale, even if it is mostly one value
 _SAMPLED_DENSE_CELLS = 500_000  # bounds the time that wide rows, such as traces, take
 _FEWEST_DENSE_ROWS = 128  # are sampled, however wide the rows are
@@ -28,7 +28,7 @@ _SMALLEST_SPREAD = 1e-150  # the square of a smaller one would soon underflow
 def fit_design(data: TrainingSet) -> Represented:
     """Return the training rows as the design matrix, with the step that makes it.
 
-    Its features are the standardised quantities, then flags for gaps, and then those that the
+    Its features are the standardised quantities, then missing-value flags, and then those that the
     kinds of column add, such as flags for categories and the phases of dates. Flags for words
     among numbers come last.
     """
@@ -60,7 +60,10 @@ def _gap_flags(cells: Floats) -> list[Feature]:
     """Return a flag for each column that is missing in several rows, but not in all."""
     gaps = np.isnan(cells).sum(axis=0)
     flagged = (gaps > max(1, len(cells) // _ROWS_PER_GAP)) & (gaps < len(cells))
-    return [Feature(j, steps.MISSING, 0.0, 1.0) for j in np.flatnonzero(flagged).tolist()]
+    return [
+        Feature(column=j, mode=steps.MISSING, centre=0.0, scale=1.0)
+        for j in np.flatnonzero(flagged).tolist()
+    ]
 
 
 def _features_of_kinds(data: TrainingSet) -> list[Feature]:
@@ -78,7 +81,7 @@ def _features_of_kinds(data: TrainingSet) -> list[Feature]:
 def _word_flags(schema: Schema) -> list[Feature]:
     """Return a flag for each word that stands among a column's numbers, dates or times."""
     return [
-        Feature(j, steps.WORD, float(code_of_word(word)), 1.0)
+        Feature(column=j, mode=steps.WORD, centre=float(code_of_word(word)), scale=1.0)
         for j, name in enumerate(schema.names)
         for word in schema.words.get(name, ())
     ]
@@ -105,7 +108,12 @@ def standardise(cells: Floats, columns: Ints, dense: bool = False) -> list[Featu
     spreads = np.sqrt(np.nansum(np.square(clipped - means), axis=0) / np.maximum(counts, 1))
     varying = np.flatnonzero(spreads > _ROUNDING * np.abs(means) + _SMALLEST_SPREAD)
     return [
-        Feature(int(columns[k]), steps.NUMBER, float(means[k]), float(1 / spreads[k]))
+        Feature(
+            column=int(columns[k]),
+            mode=steps.NUMBER,
+            centre=float(means[k]),
+            scale=float(1 / spreads[k]),
+        )
         for k in varying.tolist()
     ]
 
@@ -126,7 +134,7 @@ def _clip_outliers(sample: Floats, counts: Ints) -> Floats:
 
 def design_of(features: Sequence[tuple[int, int, float, float]]) -> Design:
     """Return the step that computes these features. With none, it computes one constant."""
-    constant = Feature(0, steps.NUMBER, 0.0, 0.0)
+    constant = Feature(column=0, mode=steps.NUMBER, centre=0.0, scale=0.0)
     columns, modes, centres, scales = zip(*(features or [constant]), strict=True)
     return Design(
         np.array(columns, np.int32), np.array(modes, np.int32), np.array(centres), np.array(scales)
@@ -136,7 +144,7 @@ def design_of(features: Sequence[tuple[int, int, float, float]]) -> Design:
 def designed(cells: Floats, design: Design, view: View | None = None) -> Represented:
     """Return the representation whose only step is `design`. `cells` come from `view`, if any."""
     no_features = np.empty((len(cells), 0), np.float32)
-    return Represented(cells, no_features, (), view).then(design)
+    return Represented(cells=cells, features=no_features, steps=(), view=view).then(design)
 
 
 def design_step(design: Represented) -> Design:

@@ -99,7 +99,7 @@ def _mean_by_category(
     """Return the weighted means of a centred outcome by category, shrunk towards 0.
 
     The first result [categories] is from all the rows. The second [rows] has each row's category's
-    mean in the other folds, or 0 for a gap or an unlisted category. The arrays are [rows].
+    mean in the other folds, or 0 for a missing or unlisted category. The arrays are [rows].
     """
     is_listed = cells >= 0
     # The other rows get one further code, and no weight.

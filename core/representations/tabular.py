@@ -161,7 +161,7 @@ def _manhattan_ramps(features: Floats) -> Ramps:
 def raw(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
     """Give each number in its own units, or refuse a column that is too large for that.
 
-    The design's standardising is undone rather than skipped, so a gap still stands for the mean.
+    The design's standardising is undone rather than skipped, so a missing cell is still the mean.
     """
     step = design_step(design)
     is_number = (step.mode == NUMBER) & (step.scale > 0)

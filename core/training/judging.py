@@ -128,7 +128,7 @@ class Judge:
     def _forecast(self, lineup: Lineup, backtest: Round) -> Verdict:
         """Judge a lineup on its forecasts, with the levels that improve those most."""
         target = self.data.target
-        verdict = Verdict(lineup, backtest, lineup.votes(backtest)[0].usable)
+        verdict = Verdict(lineup=lineup, judged=backtest, counts=lineup.votes(backtest)[0].usable)
         if isinstance(target, Regression):
             means = [
                 np.full(forecast.scores_later.sum(), self.data.y[forecast.is_earlier].mean())

@@ -39,7 +39,13 @@ def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
 def _recipe(representation: str, tuning: Tuning, prior: float = 1.0) -> Recipe:
     """Return the recipe that trains a learner on the representation of that name."""
     represent = REPRESENTATIONS[representation]
-    return Recipe(representation, represent, tuning.learner, tuning.stages, prior=prior)
+    return Recipe(
+        label=representation,
+        representation=represent,
+        learner=tuning.learner,
+        stages=tuning.stages,
+        prior=prior,
+    )
 
 
 def _boosted_representation(shape: Shape) -> str:

@@ -191,15 +191,15 @@ class _Search:
         job, learner = self.job, self.best
         score = self.score(learner)
         ensemble = Trained(
-            job.data.schema,
-            job.data.target,
-            Profile.unknown(),
-            job.source.view,
-            job.source.steps,
-            tuple(fitted.member for fitted in self.members[learner]),
-            learner.link(job.data.target),
-            score.inverse_temperature,
-            _recorded_settings(learner, self.recipe.label),
+            schema=job.data.schema,
+            target=job.data.target,
+            profile=Profile.unknown(),
+            view=job.source.view,
+            steps=job.source.steps,
+            members=tuple(fitted.member for fitted in self.members[learner]),
+            link=learner.link(job.data.target),
+            inverse_temperature=score.inverse_temperature,
+            settings=_recorded_settings(learner, self.recipe.label),
         )
         return Fitted(ensemble.folded(), score.votes, learner)
 

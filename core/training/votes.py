@@ -46,7 +46,9 @@ class Votes:
         row_of_vote = np.nonzero(voters)[1]
         values = np.zeros((len(answers), n_slots, len(counts)), np.float32)
         values[:, slot_of_vote, row_of_vote] = answers
-        return cls(values, np.arange(n_slots)[:, None] < counts, len(voters))
+        return cls(
+            values=values, out_of_bag=np.arange(n_slots)[:, None] < counts, members=len(voters)
+        )
 
     @cached_property
     def counts(self) -> Floats:

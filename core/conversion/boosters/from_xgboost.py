@@ -121,9 +121,17 @@ def _read_tree(tree: dict[str, Any], output: int, weight: float) -> Tree:
         left = read_node(tree["left_children"][node])
         right = read_node(tree["right_children"][node])
         if node in codes_by_node:  # XGBoost sends these categories right, so the sides are swapped
-            return Split(feature, codes_by_node[node], not missing_goes_left, right, left)
+            return Split(
+                feature=feature,
+                test=codes_by_node[node],
+                missing_goes_left=not missing_goes_left,
+                left=right,
+                right=left,
+            )
         # XGBoost tests "less than the cut", which is "at most the float32 just below it".
         cut = float(np.nextafter(np.float32(value), np.float32(-np.inf)))
-        return Split(feature, cut, missing_goes_left, left, right)
+        return Split(
+            feature=feature, test=cut, missing_goes_left=missing_goes_left, left=left, right=right
+        )
 
     return read_node(0)

@@ -191,7 +191,7 @@ class QuantityKind(ColumnKind):
         return EncodedColumn(np.array(distinct_cells)[places])
 
     def _cell_of(self, value: object, words: Vocabulary) -> float | None:
-        """Return the cell for a gap, a value of this kind or one of the `words`, or else None."""
+        """Return the cell for a missing value, one of this kind or one of `words`, or None."""
         if is_missing(value):
             return np.nan
         cell = self.read(value)
@@ -207,4 +207,7 @@ class QuantityKind(ColumnKind):
 def phase_features(position: int, period: float) -> list[Feature]:
     """Return two sine waves a quarter of `period` apart, which place a cell within its cycle."""
     frequency = 2 * np.pi / period
-    return [Feature(position, steps.CYCLE, start, frequency) for start in (0.0, period / 4)]
+    return [
+        Feature(column=position, mode=steps.CYCLE, centre=start, scale=frequency)
+        for start in (0.0, period / 4)
+    ]

@@ -91,7 +91,9 @@ class Category(TextKind):
         """Return a flag for each of the commonest categories."""
         count = count_flags(column.cells, len(column.categories))
         return [
-            Feature(column.position, steps.EQUALS, float(code), _FLAG_HEIGHT)
+            Feature(
+                column=column.position, mode=steps.EQUALS, centre=float(code), scale=_FLAG_HEIGHT
+            )
             for code in range(count)
         ]
 
