@@ -18,6 +18,7 @@ _HALF_LIVES = (np.inf, 0.3, 0.1, 0.03)
 _TREND_REACHES = (0.3, 3.0)
 _WIDENINGS = (0.0, 0.25, 0.5)  # the error of a random walk grows as the last of these powers
 _LEAST_GAIN = 0.01  # of the squared loss; a smaller one is likelier luck than a level
+_LEAST_TREND_GAIN = 0.25  # a trend that turns costs far more than one that was missed
 _PERIODS = 40  # the stretches of time whose common level is taken out of the entities' residuals
 _PERIOD_PRIOR_ROWS = 5.0  # keeps the level of a period with few rows near 0
 
@@ -186,17 +187,17 @@ def choose_settings(origins: Sequence[Origin], with_entities: bool) -> LevelSett
     """
     best = LevelSettings()
     best_losses = np.array([origin.loss(best) for origin in origins])
-    steps = [_entity_levels] if with_entities else []
+    steps = [(_entity_levels, _LEAST_GAIN)] if with_entities else []
     if isinstance(origins[0].learner.target, Regression):
-        steps += [_recent_levels, _trends]
-    for alternatives in steps:
+        steps += [(_recent_levels, _LEAST_GAIN), (_trends, _LEAST_TREND_GAIN)]
+    for alternatives, least_gain in steps:
         tried = {
             settings: np.array([origin.loss(settings) for origin in origins])
             for settings in alternatives(best)
         }
         steady = [settings for settings in tried if np.mean(tried[settings] < best_losses) > 0.5]
         winner = min(steady, key=lambda settings: tried[settings].sum(), default=None)
-        if winner and tried[winner].sum() < (1 - _LEAST_GAIN) * best_losses.sum():
+        if winner and tried[winner].sum() < (1 - least_gain) * best_losses.sum():
             best, best_losses = winner, tried[winner]
     return best
 
