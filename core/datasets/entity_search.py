@@ -16,7 +16,7 @@ from demur.core.datasets.probe import Cost, Probe
 _MOST_MEASURED = 5  # candidates; bounds the time that the search takes
 _ALWAYS_MEASURED = 2  # of them, since a strong input can hide that outcomes are alike
 _LEAST_LIKENESS = 2  # standard errors by which the outcomes of any further one must be alike
-_STANDARD_ERRORS = 3  # a wide margin, since few columns of numbers mark entities
+_STANDARD_ERRORS = 3.5  # few columns of numbers mark entities, and the best of many is tested
 _STANDARD_ERRORS_IF_LIKELY = 2.5  # text more often does, as do the equal sizes of a panel
 _STANDARD_ERRORS_IF_NAMED = 1.5  # its name speaks for it
 _MOST_USE_OF_AN_ID = 2  # standard errors; a column that helps more with new values is an input

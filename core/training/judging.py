@@ -41,6 +41,7 @@ class Verdict:
     levels: Levels | None = None
     settings: LevelSettings | None = None  # under which the levels were learned
     stretch: Floats | None = None
+    variance_scale: Floats | None = None  # from a forecaster's variance to the served ensembles'
     naive_means: Floats | None = None  # for a forecast value, the mean before its origin
     gain_withheld: float = 0.0  # the share of the squared loss that a person's level would remove
 
@@ -69,6 +70,9 @@ class Verdict:
         if self.offsets is not None:
             means = target.shifted(answers.means, self.offsets[usable, None])
             answers = answers._replace(means=means)
+        if self.variance_scale is not None:
+            variance = answers.variance * self.variance_scale[usable, None]
+            answers = answers._replace(variance=variance)
         if self.stretch is not None:
             answers = answers._replace(stretch=self.stretch[usable])
         counted = np.flatnonzero(self.counts[usable])
@@ -128,7 +132,9 @@ class Judge:
     def _forecast(self, lineup: Lineup, backtest: Round) -> Verdict:
         """Judge a lineup on its forecasts, with the levels that improve those most."""
         target = self.data.target
-        verdict = Verdict(lineup=lineup, judged=backtest, counts=lineup.votes(backtest)[0].usable)
+        scales = [self._variance_scale(lineup, forecast) for forecast in self.forecasts]
+        usable = lineup.votes(backtest)[0].usable
+        verdict = Verdict(lineup, backtest, counts=usable, variance_scale=np.concatenate(scales))
         if isinstance(target, Regression):
             means = [
                 np.full(forecast.scores_later.sum(), self.data.y[forecast.is_earlier].mean())
@@ -163,6 +169,18 @@ class Judge:
         )
         levels = with_widening(levels, horizons[verdict.counts], residuals[verdict.counts])
         return replace(verdict, levels=levels, stretch=levels.stretch(horizons))
+
+    def _variance_scale(self, lineup: Lineup, forecast: Forecast) -> Floats:
+        """Return, for an origin's later rows, how much less the served members will disagree.
+
+        They had more rows than the origin's members. Both answered the earlier rows out of bag.
+        """
+        served = lineup.votes(self.trained)[0].take(forecast.is_earlier[self.trained.bags.scored])
+        forecasters = lineup.votes(forecast.round)[0].take(~forecast.scores_later)
+        by_both = served.usable & forecasters.usable
+        forecasters_spread = float(forecasters.spread()[by_both].sum())
+        ratio = float(served.spread()[by_both].sum()) / (forecasters_spread or np.inf)
+        return np.full(forecast.scores_later.sum(), ratio or 1.0)
 
     def _without_forecasting(self, forecast: Verdict) -> Verdict:
         """Judge a forecast's lineup and kinds of level on the rows out of bag, all through time."""
