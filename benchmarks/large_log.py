@@ -107,10 +107,13 @@ def main(engine, decisions):
         with Server(folder / "service", **own) as server, Client(server.url, KEY) as client:
             timed("the monitor, first call", lambda: client.monitor("loans"))
             print(f"{median_time(lambda: client.monitor('loans'), 2):8.3f} s  the monitor, median")
-            answers = timed("1,000 more predictions", lambda: client.predict("loans", rows[:1000]))
-            timed(
-                "their outcomes", lambda: client.outcomes("loans", outcomes_of(answers, y[:1000]))
-            )
+            client.log("loans", key="number")
+            rows = [row | {"number": number} for number, row in enumerate(rows[:1000])]
+            answers = timed("1,000 more predictions", lambda: client.predict("loans", rows))
+            by_id = outcomes_of(answers, y[:1000])
+            timed("their outcomes, by id", lambda: client.outcomes("loans", by_id))
+            by_key = [{"key": row["number"], "label": "bad"} for row in rows]
+            timed("corrections, by key", lambda: client.outcomes("loans", by_key))
 
 
 if __name__ == "__main__":

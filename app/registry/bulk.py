@@ -93,7 +93,10 @@ def _values_clauses(rows: Tuples) -> Iterator[tuple[str, tuple[Any, ...]]]:
 
 
 def select_many(
-    connection: sa.Connection, query: sa.Select[Any], column: sa.Column[Any], values: list[Any]
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    column: sa.ColumnClause[Any],
+    values: list[Any],
 ) -> Sequence[sa.Row[Any]]:
     """Return the rows of a query that have any of `values` in an indexed column.
 
@@ -107,6 +110,15 @@ def select_many(
     # OFFSET keeps the planner from turning the look-ups back into one join.
     look_up = query.where(column == wanted.c.value).offset(0).lateral()
     return connection.execute(sa.select(look_up).select_from(wanted).join(look_up, sa.true())).all()
+
+
+def through_index(connection: sa.Connection, table: sa.Table, index: str) -> sa.TextClause:
+    """Return a FROM clause that makes SQLite read a table through the index of this name.
+
+    It has no statistics, and would sooner walk a whole model's part of the primary key than use an
+    index that lacks some of the wanted columns.
+    """
+    return sa.text(f"{table.name} INDEXED BY {index}" if _is_sqlite(connection) else table.name)
 
 
 def upsert(

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from demur.app.registry import decision_logs, tables
-from demur.app.registry.bulk import select_many
+from demur.app.registry.bulk import select_many, through_index
 from demur.app.registry.decisions import DecisionId
 from demur.app.registry.labels import latest_upload
 from demur.app.registry.logged_versions import LoggedVersion
@@ -28,7 +28,8 @@ _RETRY_SECONDS = 5 * DAY
 # for one case only if one caller asked for both within this time.
 _TRIAL_SECONDS = DAY
 
-_DECISION = tables.decisions.c
+# These name no table, so that a query can say which index it reads them through.
+_DECISION = {column.name: sa.column(column.name, column.type) for column in tables.decisions.c}
 _COLUMNS = (
     *("token", "version", "number", "rule", "outcome_history"),
     *("at", "key", "caller", "fingerprint", "answer", "score", "outcome"),
@@ -91,23 +92,27 @@ class CaseFinder:
         self._connection = connection
         self._versions = versions
         cutoff = decision_logs.settings_of(connection, model).cutoff
-        self._held = sa.select(*(_DECISION[name] for name in _COLUMNS)).where(
-            _DECISION.model == model, _DECISION.at > cutoff, _DECISION.version <= max(versions)
+        held = sa.select(*(_DECISION[name] for name in _COLUMNS)).where(
+            _DECISION["model"] == model, _DECISION["at"] > cutoff
+        )
+        self._by_number = held.select_from(sa.text(tables.decisions.name))
+        self._by_key = held.select_from(
+            through_index(connection, tables.decisions, "ix_decisions_model_key_fingerprint")
         )
 
     def of_keys(self, keys: list[str]) -> dict[str, list[Case]]:
         """Return the cases that have each of these keys, oldest first."""
         by_key: dict[str, list[Decided]] = defaultdict(list)
-        for decision in self._read(self._held, _DECISION.key, keys):
+        for decision in self._read(self._by_key, "key", keys):
             assert decision.key is not None
             by_key[decision.key].append(decision)
         return {key: self._split(decisions) for key, decisions in by_key.items()}
 
     def decisions(self, version: int, ids: Collection[DecisionId]) -> list[Decided]:
         """Return those of a version's decisions that have these ids."""
-        query = self._held.where(_DECISION.version == version)
+        query = self._by_number.where(_DECISION["version"] == version)
         numbers = [decision_id.number for decision_id in ids]
-        candidates = self._read(query, _DECISION.number, numbers)
+        candidates = self._read(query, "number", numbers)
         return [decision for decision in candidates if decision.id in ids]
 
     def of_decisions(self, decisions: Sequence[Decided]) -> dict[DecisionId, Case]:
@@ -122,10 +127,10 @@ class CaseFinder:
             return cases
         # The range spares reading all the decisions of a key that very many share.
         fingerprints = [fingerprint or 0 for _, fingerprint in twins]
-        query = self._held.where(
-            _DECISION.fingerprint.between(min(fingerprints), max(fingerprints))
+        query = self._by_key.where(
+            _DECISION["fingerprint"].between(min(fingerprints), max(fingerprints))
         )
-        for decision in self._read(query, _DECISION.key, list({key for key, _ in twins})):
+        for decision in self._read(query, "key", list({key for key, _ in twins})):
             if (decision.key, decision.fingerprint) in twins:
                 twins[decision.key, decision.fingerprint].append(decision)
         for same_inputs in twins.values():
@@ -133,11 +138,9 @@ class CaseFinder:
                 cases.update((decision.id, case) for decision in case if decision.id in cases)
         return cases
 
-    def _read(
-        self, query: sa.Select[Any], column: sa.Column[Any], values: list[Any]
-    ) -> list[Decided]:
+    def _read(self, query: sa.Select[Any], column: str, values: list[Any]) -> list[Decided]:
         """Return the decisions of a query that have any of `values` in an indexed column."""
-        rows: Sequence[Any] = select_many(self._connection, query, column, values)
+        rows: Sequence[Any] = select_many(self._connection, query, _DECISION[column], values)
         return [
             Decided(
                 DecisionId(token, version, number),
@@ -146,6 +149,7 @@ class CaseFinder:
                 *rest,
             )
             for token, version, number, rule, history, *rest in rows
+            if version in self._versions  # or else it has logged its first decision just now
         ]
 
     def _split(self, decisions: Iterable[Decided]) -> list[Case]:

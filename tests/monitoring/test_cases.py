@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 
 from demur.app.registry import decision_logs, tables
 from demur.app.registry.backup import back_up, restore
@@ -186,6 +187,23 @@ def test_keys_join_however_a_number_was_saved_and_differ_however_long(keyed):
     assert reply.json()["recorded"] == 5
     assert logged_outcomes(keyed) == ["bad", "bad", "bad", "good", "", "good", ""]
     assert key_text(key_text(keys[5])) == key_text(keys[5])  # so an exported key joins too
+
+
+def test_outcomes_find_their_decisions_without_walking_the_log(client):
+    set_log(client, enabled=True, key="number")
+    answers, steps = predict(client, numbered(501)), []  # a full chunk, and a chunk of one
+
+    def explain(connection, cursor, statement, parameters, context, many):
+        if "FROM decisions" in statement and " IN (" in statement:
+            plan = cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
+            steps.extend(step for *_, step in plan if " decisions" in step)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", explain)
+    try:
+        give(client, by_key(["bad"] * 501) + labelled(answers, ["good"] * 501))
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", explain)
+    assert steps and all("key=?" in step or "number=?" in step for step in steps)
 
 
 def test_a_fingerprint_depends_on_the_values_alone(loan_model):

@@ -18,7 +18,7 @@ from demur.app.cli.admin.replies import parse_reply
 from demur.app.client import ServiceError
 from demur.app.registry import keys as stored_keys
 from demur.app.schemas import base, keys, policy, quality
-from demur.app.schemas.decisions import LogState, RecordedOutcomes
+from demur.app.schemas.decisions import LogState, OutcomeUploads, RecordedOutcomes, WithdrawnUpload
 from demur.app.schemas.ensembles import AddedEnsemble
 from demur.app.schemas.models import ChangedModel, ModelDescription, ModelList
 from demur.app.schemas.predictions import PredictionQuery, Predictions
@@ -144,9 +144,12 @@ def test_hand_rendered_ids_and_the_rows_that_they_name_conform(client):
         Review, client.post(f"/v1/reviews/{review.review_id}/verdict", json=verdict)
     )
     assert judged.verdict.label == "bad" and "row" not in judged.model_fields_set
-    outcomes = {"outcomes": [{"key": "own", "label": "good"}, {"key": 7, "label": "bad"}]}
+    names = [{"decision_id": predictions[0].decision_id}, {"key": "own"}, {"key": 7}]
+    outcomes = {"outcomes": [name | {"label": "good"} for name in names]}
     counts = conforming(RecordedOutcomes, client.post("/v1/models/loans/outcomes", json=outcomes))
-    assert (counts.recorded, counts.unknown_ids) == (1, ["7"])
+    assert (counts.recorded, counts.unknown_ids, counts.ambiguous_keys) == (1, ["7"], ["own"])
+    conforming(OutcomeUploads, client.get("/v1/models/loans/outcomes"))
+    conforming(WithdrawnUpload, client.delete(f"{ADMIN}/outcomes/{counts.upload_id}"))
 
 
 def test_descriptions_and_histories_have_only_declared_fields(client, extra_model):
