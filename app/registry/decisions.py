@@ -6,12 +6,12 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from demur.app.registry import logged_versions, tables
+from demur.app.registry import logged_versions, tables, tallies
 from demur.app.registry.bulk import Tuples, insert_many, update_many
 from demur.app.registry.decision_logs import Log
 from demur.app.registry.logged_versions import LoggedRule, VersionMetadata
@@ -141,6 +141,7 @@ class _Growth:
     rules: dict[str, LoggedRule]  # all of the version's, with the new decisions counted in
     rows: int = 0
     size: int = 0
+    rows_by_rule: Counter[str] = field(default_factory=Counter)
 
     def add(self, request: NewDecisions, sizes: list[int]) -> range:
         """Count in a request's first decisions, which have these sizes. Return their numbers."""
@@ -148,6 +149,7 @@ class _Growth:
         self.rows += len(sizes)
         self.size += sum(sizes)
         for name, count in Counter(request.rule_names[: len(sizes)]).items():
+            self.rows_by_rule[name] += count
             # A stored promise stays, since a corrected outcome must take back what it added.
             rule = self.rules.get(name, request.rules[name])
             self.rules[name] = rule._replace(
@@ -237,7 +239,7 @@ def _store_growths(
     with_rows: bool,
     now: float,
 ) -> None:
-    """Add the new decisions to their versions' entries, in an order that cannot deadlock."""
+    """Add new decisions to their versions' entries and tallies, in a deadlock-free order."""
     for version, growth in sorted(growths.items()):
         if growth.rows:
             parameters = {
@@ -250,6 +252,7 @@ def _store_growths(
                 "rules": logged_versions.rules_to_json(growth.rules),
             }
             connection.execute(_GROW, parameters)
+            tallies.add_logged(connection, model, version, now, growth.rows_by_rule)
 
 
 def update_each(

@@ -10,7 +10,7 @@ Each version has three kinds of counts:
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,13 @@ _FASTEST_COMPRESSION = 1  # the window is rewritten every few seconds
 
 _TALLY = tables.tallies.c
 _SEQUENCE = tables.sequences.c
+# It is written out, because every commit of decisions runs it. Both engines take this form.
+_ADD_LOGGED = sa.text(
+    'INSERT INTO tallies (model, version, hour, rule, figure, "rows", total, squares) '
+    f"VALUES (:model, :version, :hour, :rule, '{LOGGED}', :rows, 0, 0) "
+    "ON CONFLICT (model, version, hour, rule, figure) "
+    'DO UPDATE SET "rows" = tallies."rows" + excluded."rows"'
+)
 
 
 def miss(position: int) -> str:
@@ -98,6 +105,15 @@ def add(connection: sa.Connection, model: str, version: int, tallies: Tallies) -
         for key, tally in sorted(tallies.items())
     ]
     upsert(connection, tables.tallies, rows, add=Tally._fields)
+
+
+def add_logged(
+    connection: sa.Connection, model: str, version: int, now: float, by_rule: Mapping[str, int]
+) -> None:
+    """Tally how many decisions each rule has just logged. The caller has locked the version."""
+    shared = {"model": model, "version": version, "hour": hour_of(now)}
+    for rule, rows in by_rule.items():
+        connection.execute(_ADD_LOGGED, shared | {"rule": rule, "rows": rows})
 
 
 def periods_by_rule(connection: sa.Connection, model: str, version: int) -> dict[str, Periods]:

@@ -97,8 +97,6 @@ async def _store(
     else:
         job = await service.off_loop(_make_job, answered, queue, log, queued, audited)
     stored = await service.writer.write(loaded.name, job)
-    if job.decisions and stored.decision_ids:
-        service.traffic.see_logged(loaded, job.decisions.rule_names[: len(stored.decision_ids)])
     if queue is None:
         stored = stored._replace(not_queued=QUEUE_OFF)
     if log is None:

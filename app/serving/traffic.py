@@ -7,8 +7,7 @@ from all workers, so that a change shows as soon after a year as after a day.
 
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -134,19 +133,6 @@ class Traffic:
             if waiting_rows >= BLOCK_ROWS or waiting_rows * loaded.columns >= _WAITING_CELLS:
                 unstored.count_waiting()
 
-    def see_logged(self, loaded: LoadedModel, rule_names: Sequence[str]) -> None:
-        """Count decisions that have been logged, given the name of each one's rule."""
-        hour = tallies.hour_of(time.time())
-        counts = Counter(rule_names)
-        version = (loaded.name, loaded.number)
-        with self._counting:
-            unstored = self._unstored.get(version)
-            if unstored is None:
-                unstored = self._unstored[version] = _Unstored(loaded.model)
-            for rule, count in counts.items():
-                key = TallyKey(hour, rule, tallies.LOGGED)
-                tallies.count_into(unstored.new_tallies, key, Tally(count))
-
     def flush(self) -> None:
         """Add the counts to the registry. What cannot be stored waits for the next time."""
         with self._flushing:
@@ -181,7 +167,7 @@ class Traffic:
 
         with self._database.transaction(write=True) as connection:
             blocks = tallies.change_window(connection, name, number, with_new_blocks)
-            if model.histograms and unstored.blocks:
+            if model.histograms:
                 drift = measure_drift(model.histograms, model.schema, blocks[:, 1:].sum(axis=0))
                 key = TallyKey(tallies.hour_of(time.time()), UNNAMED_RULE, tallies.DRIFTED)
                 new_tallies[key] = Tally(1, float(drift.drifted.sum()))

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from demur.app.registry import decision_logs
+from demur.app.registry import decision_logs, tallies
 from tests.monitoring.conftest import accepted, applications, give, monitor, set_log, wrong_every
 from tests.review.conftest import predict
 
@@ -57,3 +57,10 @@ def test_the_report_leads_with_the_recent_rows(service):
     assert error["recent"]["estimate"] == pytest.approx(0.2, abs=0.005)
     assert report["status"] == "broken"
     assert f"rows is {error['recent']['estimate']:.1%} in the latest" in report["notes"][0]
+
+
+def test_logged_decisions_are_tallied_before_a_worker_stores_its_traffic(service, monkeypatch):
+    monkeypatch.setattr(service.app.service.traffic, "see", lambda *_: None)
+    predict(service, applications(3))
+    with service.app.service.database.reading() as connection:
+        assert tallies.totals(tallies.periods(connection, "loans", 1))[tallies.LOGGED].rows == 3
