@@ -20,7 +20,7 @@ from demur.core.training.levels import (
     choose_settings,
     with_widening,
 )
-from demur.core.training.lineup import Lineup, OutOfBag, line_up, out_of_bag_answers
+from demur.core.training.lineup import Lineup, OutOfBag, diversified, line_up, out_of_bag_answers
 from demur.core.training.plan import Plan
 from demur.core.training.rounds import Round
 
@@ -108,6 +108,8 @@ class Judge:
         backtest = pooled_round(self.trained, self.forecasts)
         if lineup.leader_loss(backtest) > _DRIFT_RATIO * lineup.leader_loss(self.trained):
             lineup = line_up(backtest, plan)
+        if self.situation == "later":
+            lineup = diversified(lineup, backtest)
         forecast = self._forecast(lineup, backtest)
         usual = self._without_forecasting(forecast)
         return forecast if forecast.counts.any() and forecast.loss() > usual.loss() else usual

@@ -21,6 +21,8 @@ from demur.core.training.spreads import served_spreads
 from demur.core.training.votes import Votes
 
 _BEST_TO_KEEP = 4  # these stay without any weight in the committee, since they may answer early
+_SPREAD_WEIGHT = 0.5  # of a forecasting committee: halfway between its fit and a plain combination
+_LEAST_LOSS = 1e-6  # the 1/Q law can take a tiny loss below zero
 _FEW_CLASSES = 10  # with more only the very best stays so, or the file would swell
 
 
@@ -61,6 +63,19 @@ def line_up(judged: Round, plan: Plan) -> Lineup:
         best = ranked[:n_best]
         ranked = [position for position in ranked if blend[position] > 0 or position in best]
     return Lineup(ranked, blend)
+
+
+def diversified(lineup: Lineup, backtest: Round) -> Lineup:
+    """Spread part of the committee's weight over all ensembles, by how well each forecasts.
+
+    A backtest has many rows but few periods, and the next period often favours another ensemble.
+    """
+    if lineup.blend is None:
+        return lineup
+    losses = np.array([backtest.loss(fitted.votes) for fitted in backtest.fitted])
+    merits = 1 / np.maximum(losses, _LEAST_LOSS)
+    blend = (1 - _SPREAD_WEIGHT) * lineup.blend + _SPREAD_WEIGHT * merits / merits.sum()
+    return Lineup(np.argsort(losses, kind="stable").tolist(), blend)
 
 
 class OutOfBag(NamedTuple):
