@@ -12,6 +12,7 @@ from benchmarks.protocol import data_folder, print_row, read
 from demur import DependenceWarning, ICMClassifier, ICMRegressor
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import CertificateError
+from demur.core.router import deciding_rule
 from demur.core.tasks import Classification, Regression
 
 
@@ -65,14 +66,25 @@ def ranged(quality, name):
     return f"{getattr(quality, name):.3f} ({low:.3f} to {high:.3f})"
 
 
+def promised_and_found(model, X, y):
+    """Return the situation that most rows are in, its promise, and what those rows showed."""
+    found = model.evaluate(X, y)
+    by_situation = found.situations or {"known": found}
+    situation = max(by_situation, key=lambda name: by_situation[name].rows)
+    rule, _ = deciding_rule(model.rules, situation)
+    return situation, model.rules[rule].quality, by_situation[situation]
+
+
 def classification(folder):
-    print_row("set", "found", "error promised", "on new rows", "rejected promised", "on new rows")
+    figures = ("error promised", "on new rows", "rejected promised", "on new rows")
+    print_row("set", "found", "situation", *figures)
     for name, (X, y, *new), options in cases(folder):
         model = ICMClassifier(random_state=0, **options).fit(X, y).model_
-        promised, found = model.quality, model.evaluate(*new)
+        situation, promised, found = promised_and_found(model, *new)
         print_row(
             name,
             ", ".join(model.dependence.ties),
+            situation,
             *(ranged(promised, "accepted_error"), found.accepted_error),
             *(ranged(promised, "reject_rate"), found.reject_rate),
         )
@@ -82,22 +94,25 @@ def classification(folder):
 
 
 def certificates(folder):
-    print_row("set", "max_error", "certified", "on new rows")
+    print_row("set", "max_error", "certified", "new rows rejected", "their accepted error")
     for name, (X, y, *new), _ in cases(folder):
         for limit in (0.05, 0.08, 0.2) if name.startswith(("coin", "credit")) else ():
             try:
                 model = ICMClassifier(max_error=limit, random_state=0).fit(X, y).model_
-                print_row(name, limit, "yes", model.evaluate(*new).accepted_error)
+                certified = [rule.name for rule in model.rules.values() if rule.certificate]
+                found = model.evaluate(*new)
+                print_row(name, limit, ", ".join(certified), found.reject_rate, found.accepted_error)
             except CertificateError:
-                print_row(name, limit, "no", "")
+                print_row(name, limit, "no", "", "")
 
 
 def intervals(folder):
     X, y, *new = pair(*(folder / f"dependent/ridership_{part}.csv" for part in ("train", "test")))
     model = ICMRegressor(random_state=0).fit(X, y).model_
     print_row("ridership", "promised", "on new rows")
+    _, promised, found = promised_and_found(model, *new)
     for name in ("interval_coverage", "accepted_error", "reject_rate"):
-        print_row(name, ranged(model.quality, name), getattr(model.evaluate(*new), name))
+        print_row(name, ranged(promised, name), getattr(found, name))
 
 
 def class_target(folder):

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from demur import (
@@ -109,6 +110,22 @@ def _channels() -> tuple[Model, list[object]]:
     return model, [{"trace": trace.tolist(), "site": 1} for trace in rows["trace"][:4]]
 
 
+def _panel() -> tuple[Model, list[object]]:
+    """A rule for each situation, levels, a trend, and a word among numbers."""
+    rng = np.random.default_rng(0)
+    year, shop = np.divmod(np.arange(16 * 30), 30)
+    rain = rng.uniform(0, 3, len(shop)).round(1)
+    sales = rng.normal(0, 3, 30)[shop] + year + rain + rng.normal(0, 0.3, len(shop))
+    X = pd.DataFrame({"shop_id": shop, "year": 2000 + year})
+    X["rain"] = np.where(rain < 0.2, "T", rain.astype(str))
+    model = EnsembleRegressor(hidden=(3,), n_members=8, random_state=0).fit(X, sales).model_
+    return model, [
+        {"shop_id": 3, "year": 2005, "rain": 1.5},
+        {"shop_id": 3, "year": 2017, "rain": "T"},
+        {"shop_id": 99, "year": 2017, "rain": 1.5},
+    ]
+
+
 def main() -> None:
     FOLDER.mkdir()
     expected = {}
@@ -120,6 +137,7 @@ def main() -> None:
             "cascade": _cascade(),
             "text": _text(),
             "channels": _channels(),
+            "panel": _panel(),
         }.items():
             model.save(FOLDER / f"{name}.demur")
             upload(client, name, model)

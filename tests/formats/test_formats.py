@@ -15,7 +15,7 @@ from demur.core.formats.model_file import read_model
 from demur.core.records import FORMAT_VERSION, to_bytes
 from tests.servers import in_process, upload
 
-FOLDERS = [Path(__file__).with_name(str(version)) for version in range(1, FORMAT_VERSION)]
+FOLDERS = [Path(__file__).with_name(str(version)) for version in range(1, FORMAT_VERSION + 1)]
 pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
