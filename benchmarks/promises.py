@@ -101,7 +101,9 @@ def certificates(folder):
                 model = ICMClassifier(max_error=limit, random_state=0).fit(X, y).model_
                 certified = [rule.name for rule in model.rules.values() if rule.certificate]
                 found = model.evaluate(*new)
-                print_row(name, limit, ", ".join(certified), found.reject_rate, found.accepted_error)
+                print_row(
+                    name, limit, ", ".join(certified), found.reject_rate, found.accepted_error
+                )
             except CertificateError:
                 print_row(name, limit, "no", "", "")
 

@@ -49,9 +49,11 @@ def certifying_rows(predictor: Predictor, labelled: LabelledRows | None) -> Labe
             "are no independent evidence. Give each row's group (that column, groups, or "
             "--group), if need be its own."
         )
-    if predictor.situations is None:  # or else earlier rows certify a rule of their own
-        labelled = _after_training(predictor, labelled)
-    fresh = fresh_part(predictor, labelled)
+    fresh = None
+    if predictor.situations is not None:  # earlier rows can then certify a rule of their own
+        fresh = fresh_part(predictor, labelled)
+    if fresh is None:  # trained rows among the earlier ones say nothing against the later ones
+        fresh = fresh_part(predictor, _after_training(predictor, labelled))
     if fresh is None:
         raise InputError(
             "Many of these rows, or their groups, were trained on, so they cannot certify "

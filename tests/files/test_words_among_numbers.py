@@ -16,6 +16,7 @@ from demur.core.data.table import as_table
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import DependenceWarning, InputError
 from demur.core.guard.fitting import guard_for_rows
+from demur.core.tasks import Regression
 from tests.files.test_kinds import csv_of, from_file, from_frame
 
 NUMBERS = [n / 8 for n in range(200)]
@@ -120,7 +121,7 @@ def test_a_schema_takes_on_the_words_of_an_ensemble():
 
 
 def test_the_summary_names_the_words_and_counts_only_gaps_as_missing():
-    data = training_set(*rainfall(), regression=True)
+    data = training_set(*rainfall(), task=Regression)
     summary = "\n".join(reading_lines(data, {}, [], task_given=True))
     assert "In 'rain', 'T' is kept as a value of its own." in summary
     assert "; 33 missing" in summary

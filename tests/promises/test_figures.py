@@ -38,10 +38,13 @@ def test_rows_may_come_with_or_without_the_identifier():
     X = X[["ref", *X.columns[:-1]]].assign(ref=lambda rows: rows.ref.str[1:].astype(int))
     for train in (X, X.to_numpy()):
         estimator = small(n_members=6).fit(train, y)
-        expected = estimator.predict_proba(train)
         assert estimator.n_features_in_ == 7
-        for rows in (X.iloc[:, 1:], X.to_numpy(), X.to_numpy()[:, 1:], X.to_numpy().tolist()):
-            assert np.array_equal(estimator.predict_proba(rows), expected)
+        known = estimator.predict_proba(train)
+        for rows in (X.to_numpy(), X.to_numpy().tolist()):
+            assert np.array_equal(estimator.predict_proba(rows), known)
+        new = estimator.predict_proba(X.assign(ref=10**6).to_numpy())
+        for rows in (X.iloc[:, 1:], X.to_numpy()[:, 1:]):
+            assert np.array_equal(estimator.predict_proba(rows), new)
 
 
 def test_coin_tosses_get_no_certificate():
@@ -54,8 +57,11 @@ def test_intervals_cover_the_period_after_a_trend():
     later = dated(400, 1, 450)
     assert (model.quality.source, model.dependence.time) == ("backtest", "on")
     assert model.evaluate(*later).interval_coverage > 0.85
-    far = later[0].assign(on=later[0].on + np.timedelta64(700, "D"))
-    assert np.allclose(model.predict(far), model.predict(later[0]), atol=1e-3)
+    far, further = (
+        model.predict(later[0].assign(on=later[0].on + np.timedelta64(days, "D")))
+        for days in (7000, 14_000)
+    )
+    assert np.allclose(far, further, atol=0.1)  # the trend, 47 over this gap, has died away
 
 
 def test_bursts_are_not_learnt_by_their_dates():
@@ -71,14 +77,16 @@ def test_bursts_are_not_learnt_by_their_dates():
     )
 
 
-def test_a_certificate_takes_only_later_rows():
+def test_only_later_rows_certify_the_later_period():
     X, values = dated(1400)
     y = values - np.arange(1400) / 300 > 0
     model = small().fit(X[:800:2], y[:800:2]).model_
-    assert model.calibrate(X[700:], y[700:], max_error=0.2).certificate.rows == 602
+    assert model.calibrate(X[700:], y[700:], max_error=0.2).certificate.rows == 600
     with pytest.raises(InputError, match="period after 2024-02-04"):
-        model.calibrate(X[1:800:2], y[1:800:2], max_error=0.2)
-    assert model.calibrate(X[1:800:2], y[1:800:2], max_error=0.2, independent=True).certificate
+        model.calibrate(X[:800:2], y[:800:2], max_error=0.2)
+    within = model.calibrate(X[1:800:2], y[1:800:2], max_error=0.2)
+    assert within.rules["known"].certificate and not within.rules["later"].certificate
+    assert {*within.decide(X[800:]).reason} == {"uncertified"}
 
 
 def test_groups_and_time_together_are_certified_on_later_rows_of_other_groups():

@@ -25,7 +25,7 @@ COLUMNS = {
     "customer_id": (1000 + 7 * np.arange(ROWS), Role.IDENTIFIER),
     "n": (np.arange(ROWS), Role.IDENTIFIER),
     "code": ([f"K{n}" for n in range(ROWS)], Role.IDENTIFIER),
-    "userId": (np.arange(ROWS) % 70 * 977, Role.GROUPS),
+    "userId": (np.arange(ROWS) % 70 * 977, None),  # it stays, to tell a known user
     "Unnamed: 0": (np.arange(ROWS) * 3, Role.INDEX),
     "blank": (np.full(ROWS, np.nan), Role.EMPTY),
     "on": ((np.datetime64("2024-01-01") + np.arange(ROWS)).astype(str), None),
