@@ -21,6 +21,7 @@ _FEWEST_TO_HALVE = 4  # half of the votes must still give a variance
 _LEAST_SHARE_HALVED = 0.5  # a correction from fewer of the rows would not stand for them all
 _LEAST_SPREAD = 1e-20  # keeps the logarithm finite where the members agree exactly
 _QUANTILES = np.linspace(0.02, 0.98, 17)  # the extremes are too noisy to extrapolate
+_MOST_MEAN_GROWTH = 2.0  # sound extrapolations move the mean by some tenths
 _LEAST_REAL_SHARE = 0.1  # the ensembles' differences are never all put down to noise
 
 
@@ -42,7 +43,12 @@ def served_spreads(ensembles: Sequence[Votes]) -> Floats:
     narrowed = _narrow_quantiles(logs, halved_logs, quantile_steps) / 2
     narrowed += _narrow_moments(logs, halved_logs, mean_steps, variance_steps, first.members) / 2
     agreed = _shrink_disagreement(logs, halved_logs, variance_steps)
-    spreads[can_halve] = np.exp(_reordered(narrowed, like=agreed))
+    measured = spreads[can_halve]
+    extrapolated = np.exp(_reordered(narrowed, like=agreed))
+    # More votes leave the mean of a sample variance where it was. The extrapolation breaks that
+    # law where members often agree exactly, since halving then moves logarithms without bound.
+    is_sound = extrapolated.mean(axis=0) <= _MOST_MEAN_GROWTH * measured.mean(axis=0)
+    spreads[can_halve] = np.where(is_sound, extrapolated, measured)
     return spreads
 
 
