@@ -2,15 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint system-test lowest format constraints
+.PHONY: install demo test quick-test lint system-test lowest format constraints
 
 demo: install
 	$(BIN)/demur demo
 
 install: $(VENV)/.installed
 
-test: lint
-	$(BIN)/pytest -q -n 2
+# Lint keeps only one core busy, so it runs beside the tests.
+test: $(VENV)/.installed-dev
+	$(MAKE) -j 2 lint quick-test
+
+quick-test: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

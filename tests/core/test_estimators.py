@@ -20,7 +20,13 @@ def quick(**settings):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
-    "kind", [EnsembleClassifier, EnsembleRegressor, ICMClassifier, ICMRegressor]
+    "kind",
+    [
+        EnsembleClassifier,
+        EnsembleRegressor,
+        pytest.param(ICMClassifier, marks=pytest.mark.system),  # it trains every default ensemble
+        ICMRegressor,
+    ],
 )
 def test_scikit_learns_checks(kind):
     estimator = kind(n_members=5, n_jobs=1)
