@@ -8,11 +8,10 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from benchmarks.protocol import data_folder, print_row, read
+from benchmarks.protocol import data_folder, print_row, promises_by_situation, read
 from demur import DependenceWarning, ICMClassifier, ICMRegressor
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import CertificateError
-from demur.core.router import deciding_rule
 from demur.core.tasks import Classification, Regression
 
 
@@ -66,21 +65,12 @@ def ranged(quality, name):
     return f"{getattr(quality, name):.3f} ({low:.3f} to {high:.3f})"
 
 
-def promised_and_found(model, X, y):
-    """Return the situation that most rows are in, its promise, and what those rows showed."""
-    found = model.evaluate(X, y)
-    by_situation = found.situations or {"known": found}
-    situation = max(by_situation, key=lambda name: by_situation[name].rows)
-    rule, _ = deciding_rule(model.rules, situation)
-    return situation, model.rules[rule].quality, by_situation[situation]
-
-
 def classification(folder):
     figures = ("error promised", "on new rows", "rejected promised", "on new rows")
     print_row("set", "found", "situation", *figures)
     for name, (X, y, *new), options in cases(folder):
         model = ICMClassifier(random_state=0, **options).fit(X, y).model_
-        situation, promised, found = promised_and_found(model, *new)
+        situation, promised, found = promises_by_situation(model, model.evaluate(*new))[0]
         print_row(
             name,
             ", ".join(model.dependence.ties),
@@ -112,7 +102,7 @@ def intervals(folder):
     X, y, *new = pair(*(folder / f"dependent/ridership_{part}.csv" for part in ("train", "test")))
     model = ICMRegressor(random_state=0).fit(X, y).model_
     print_row("ridership", "promised", "on new rows")
-    _, promised, found = promised_and_found(model, *new)
+    _, promised, found = promises_by_situation(model, model.evaluate(*new))[0]
     for name in ("interval_coverage", "accepted_error", "reject_rate"):
         print_row(name, ranged(promised, name), getattr(found, name))
 

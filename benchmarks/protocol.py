@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, StratifiedKFold
 
+from demur.core.router import deciding_rule
+
 MOST_ROWS = 3000
 
 
@@ -41,3 +43,12 @@ def geometric_mean(values):
 def print_row(*cells):
     texts = [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells]
     print("| " + " | ".join(texts) + " |", flush=True)
+
+
+def promises_by_situation(model, found):
+    """Return each situation, its promise and what its rows showed, with the most rows first."""
+    by_situation = found.situations or {"known": found}
+    return [
+        (situation, model.rules[deciding_rule(model.rules, situation)[0]].quality, quality)
+        for situation, quality in sorted(by_situation.items(), key=lambda item: -item[1].rows)
+    ]

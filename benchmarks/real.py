@@ -13,9 +13,15 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
 
-from benchmarks.protocol import data_folder, geometric_mean, print_row, read, text_columns
+from benchmarks.protocol import (
+    data_folder,
+    geometric_mean,
+    print_row,
+    promises_by_situation,
+    read,
+    text_columns,
+)
 from demur import DemurError, DependenceWarning, ICMClassifier, ICMRegressor
-from demur.core.router import deciding_rule
 
 JUDGED_SHARE = 0.1  # a situation with fewer of the test rows is not judged
 
@@ -94,12 +100,10 @@ def run(table, folder):
     seconds = time.process_time() - start
 
     decision, found = model.decide(X_new), model.evaluate(X_new, y_new)
-    by_situation = found.situations or {"known": found}
     broken, described, width = [], [], None
-    for situation, quality in sorted(by_situation.items(), key=lambda item: -item[1].rows):
+    for situation, promised, quality in promises_by_situation(model, found):
         if quality.rows < JUDGED_SHARE * found.rows:
             continue
-        promised = model.rules[deciding_rule(model.rules, situation)[0]].quality
         rows = decision.situation == situation if found.situations else np.ones(len(y_new), bool)
         broken += broken_promises(promised, quality, decision, y_new, rows)
         width = width or width_of(promised, table.task)
