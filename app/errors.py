@@ -39,6 +39,12 @@ class ConflictError(DemurError):
     code = "conflict"
 
 
+class LogOffError(ConflictError):
+    """What the request asks for cannot work while the model's decision log is off."""
+
+    code = "log_off"
+
+
 class MediaTypeError(DemurError):
     """The route does not take a body of this type."""
 

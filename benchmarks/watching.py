@@ -59,7 +59,7 @@ def main(rounds):
             for _ in range(rounds):
                 found["baseline"].append(measure(folder, baseline, bodies))
                 found["drift counting (the default)"].append(measure(folder, url, bodies))
-                client.set_shadow("loans", 2)
+                client.set_shadow("loans", 2, force=True)
                 found["with a shadow"].append(measure(folder, url, bodies))
                 client.delete_shadow("loans")
                 client.log("loans", enabled=True, key="id")

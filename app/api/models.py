@@ -14,7 +14,8 @@ from demur.app.api.dependencies import (
     ServiceDep,
     VersionNumber,
 )
-from demur.app.errors import ConflictError, MediaTypeError
+from demur.app.errors import ConflictError, LogOffError, MediaTypeError
+from demur.app.registry import decision_logs
 from demur.app.registry.names import LIVE, SHADOW, file_name
 from demur.app.schemas.models import ListedModel, ModelDescription, ModelList
 from demur.app.schemas.versions import (
@@ -34,7 +35,7 @@ admin_router = APIRouter(prefix="/v1/admin/models/{name}", tags=["versions"], ro
 # How the OpenAPI document describes a body that is a .demur file.
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
-Force = Annotated[bool, Query(description="Go live even with other columns or another task.")]
+Force = Annotated[bool, Query(description="Go live even with other columns or another target.")]
 
 
 @router.get("/v1/models")
@@ -120,7 +121,11 @@ def set_alias(
 
 @admin_router.put("/shadow")
 def set_shadow(
-    name: str, choice: VersionChoice, author: AuthorDep, service: ServiceDep
+    name: str,
+    choice: VersionChoice,
+    author: AuthorDep,
+    service: ServiceDep,
+    force: Annotated[bool, Query(description="Start even though the log is off.")] = False,
 ) -> MovedAlias:
     """Let a version score the live one's rows off the request path. It answers nobody."""
     live = service.registry.load(name)
@@ -128,6 +133,12 @@ def set_shadow(
     if live.number == candidate.number:
         raise ConflictError(f"Version {live.number} is live. Name another one as its shadow.")
     check_candidate(live.model, candidate.model)
+    if not force and not decision_logs.state(service.database, name)["enabled"]:
+        raise LogOffError(
+            "The decision log is off, so no outcome could show which version is better. Run "
+            f"`demur log on {name}` first. To count only how often they agree, pass force: "
+            "?force=true, or --force to demur shadow."
+        )
     return set_alias(name, SHADOW, choice, author, service)
 
 

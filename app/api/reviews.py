@@ -49,10 +49,10 @@ def export_verdicts(
     service: ServiceDep,
     model: str,
     min_confidence: Annotated[float, Query(ge=0, le=1, description="Only verdicts so sure.")] = 0,
-    details: Annotated[bool, Query(description="Add the id, confidence and reviewer.")] = False,
+    details: Annotated[bool, Query(description="Add key, id, confidence, reviewer.")] = False,
 ) -> Response:
     """Download the reviewed rows with their labels, to train on. They cannot certify an error."""
-    content = verdicts.export(service.database, model, min_confidence, details)
+    content = verdicts.export(service.registry, model, min_confidence, details)
     headers = {"Content-Disposition": f'attachment; filename="{model}-verdicts.csv"'}
     return Response(content, headers=headers, media_type="text/csv")
 

@@ -172,7 +172,7 @@ class MonitoringMethods(Transport):
         """
         return self._json("GET", route("v1", "models", model, "monitor"))
 
-    def set_shadow(self, name: str, version: int) -> Json:
+    def set_shadow(self, name: str, version: int, *, force: bool = False) -> Json:
         """Let a version score the live one's traffic without answering. `compare` has the result.
 
         Parameters
@@ -181,6 +181,8 @@ class MonitoringMethods(Transport):
             The model's name.
         version : int
             The number of a version that is not live.
+        force : bool, default=False
+            Start even though the decision log is off. Only their agreement is then counted.
 
         Returns
         -------
@@ -193,7 +195,7 @@ class MonitoringMethods(Transport):
         {'model': 'credit', 'alias': 'shadow', 'version': 4}
         """
         body = request_body(VersionChoice, version=version)
-        return self._json("PUT", admin_route(name, "shadow"), json=body)
+        return self._json("PUT", admin_route(name, "shadow"), json=body, params={"force": force})
 
     def delete_shadow(self, name: str) -> Json:
         """Stop a model's shadow. Its results stay.

@@ -166,7 +166,7 @@ class ReviewMethods(Transport):
         min_confidence : float, default=0
             Verdicts that are less sure than this are left out.
         details : bool, default=False
-            Whether to add each verdict's id, confidence, reviewer and time.
+            Whether to add each verdict's key, id, confidence, reviewer and time.
 
         Examples
         --------

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from demur.app.errors import LogOffError
 from demur.app.registry import logged_versions, queues, tables, tallies
 from demur.app.registry.bulk import overwrite_deleted, taking_turns, upsert
 from demur.app.registry.database import Database
@@ -63,6 +64,7 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
     """Change some of the fields of a model's `Log`, and note that in the model's history.
 
     Lower caps evict nothing. A new retention time also applies to the decisions already held.
+    Audits cannot be set while the log stays off, though it can be switched off with them.
     """
     with database.changing() as connection:
         queues.check_model(connection, model)
@@ -70,6 +72,11 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
         upsert(connection, tables.queues, [queues.Queue()._asdict() | {"model": model}])
         before = settings_of(connection, model, lock=True)
         after = before._replace(**changes)
+        if not after.enabled and after.audit_rate not in (0, before.audit_rate):
+            raise LogOffError(
+                "Audits are drawn from logged decisions, so there would be none while the log is "
+                "off. Nothing was saved. Switch the log on with them."
+            )
         upsert(connection, tables.logs, [after._asdict() | {"model": model}], replace=Log._fields)
         if after != before:
             queues.record_setting(connection, model, author, _in_words(after))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from demur.app.errors import ConflictError
 from demur.app.registry.storage import Outline
+from demur.core.data.cells import fold
 from demur.core.data.schema import Schema
 from demur.core.tasks import Target
 
@@ -69,13 +70,16 @@ def _column_differences(old: Schema, new: Schema) -> Iterator[str]:
 
 
 def _answer_differences(old: Target, new: Target) -> Iterator[str]:
-    """Yield a sentence if the task differs, or if two classifiers have no class in common.
+    """Yield a sentence if the task or the target's name differs, or no class is in common.
 
-    A class more or less is ordinary in retraining, so it is no difference.
+    A class more or less is ordinary in retraining, so it is no difference. A target that has no
+    name may be any.
     """
     lost_every_class = bool(old.keys) and set(old.keys).isdisjoint(new.keys)
     if old.task != new.task or lost_every_class:
         yield f"It predicts {new.listed}, and not {old.listed}."
+    elif old.name and new.name and fold(old.name) != fold(new.name):
+        yield f"It predicts {new.name!r}, and not {old.name!r}."
 
 
 def _kind_names(schema: Schema) -> dict[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 from demur.app.errors import NotFoundError
 from demur.app.registry import reviews
 from demur.app.registry.database import Database
+from demur.app.registry.versions import Registry
 from demur.app.schemas.reviews import Review, Verdict
 from demur.core.data.encoding import encode
 from demur.core.errors import CertificateError
@@ -27,14 +28,15 @@ class _LabelledRecord(NamedTuple):
     verdict: Verdict
 
 
-def export(database: Database, model_name: str, min_confidence: float, details: bool) -> bytes:
+def export(registry: Registry, model_name: str, min_confidence: float, details: bool) -> bytes:
     """Return a model's reviewed rows and their labels as CSV.
 
-    `details` adds columns about the review, which must not be trained on.
+    The rows' keys come first, if the training rows had their column too. `details` adds them in
+    any case, and columns about the review, none of which must be trained on.
     """
     from demur.app.tables.writing import safe_csv  # polars loads only when it is needed
 
-    records = _labelled_records(database, model_name, min_confidence)
+    records = _labelled_records(registry.database, model_name, min_confidence)
     if not records:
         condition = f" with a confidence of {min_confidence:g} or more" if min_confidence else ""
         raise NotFoundError(f"The queue of {model_name!r} holds no reviewed rows{condition}.")
@@ -48,6 +50,10 @@ def export(database: Database, model_name: str, min_confidence: float, details: 
     group_column = _group_column(records)
     if group_column and group_column not in columns:  # so that training keeps a group together
         added[group_column] = [_group_of(record.review) for record in records]
+    for name, keys in _key_columns(records).items():
+        is_exported = name in columns or name in added
+        if not is_exported and (details or _was_left_out(registry, records[-1].review, name)):
+            columns = {name: keys} | columns
     if details:
         added |= _detail_columns(records)
     for name, values in added.items():
@@ -90,6 +96,23 @@ def _group_column(records: Sequence[_LabelledRecord]) -> str | None:
 def _group_of(review: Review) -> Any:
     """Return the name of a reviewed group. A single row is a group of its own, named by its id."""
     return review.review_id if review.group_rows is None else review.key
+
+
+def _key_columns(records: Sequence[_LabelledRecord]) -> dict[str, list[Any]]:
+    """Return each column that the log has kept as the key, with a gap for the rows that lack it."""
+    of_records = [record.review for record in records]
+    names = dict.fromkeys(review.key_column for review in of_records if review.key)
+    return {
+        name: [review.key if review.key_column == name else None for review in of_records]
+        for name in names
+        if name
+    }
+
+
+def _was_left_out(registry: Registry, review: Review, column: str) -> bool:
+    """Return whether the version that queued a review had this column in training, as no input."""
+    outline = registry.outlines(review.model, review.version).get(review.version)
+    return outline is not None and column in outline.schema.unused
 
 
 def _detail_columns(records: Sequence[_LabelledRecord]) -> dict[str, list[Any]]:

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from demur import ICMClassifier, load
 from demur.app.cli.main import cli
+from demur.core.errors import DemurError
 from tests.joining.conftest import api  # noqa: F401
 from tests.monitoring.conftest import (
     accepted,
@@ -39,7 +40,9 @@ def test_the_commands(api, extra_model, tmp_path, monkeypatch):  # noqa: F811
     X, y = loans(500, seed=8)
     assert "logged no decisions" in demur("monitor loans")
     api.push("loans", extra_model, activate=False)
-    assert "demur log on loans" in demur("shadow loans@2")
+    with pytest.raises(DemurError, match="demur log on loans"):
+        demur("shadow loans@2")
+    demur("shadow loans@2 --force")
     assert json.loads(demur("log on loans --key number --store-rows"))["key"] == "number"
     api.predict("loans", X.assign(number=X.index))
     for name, labels in {"true": y, "worse": y.where(X.index % 2 == 0, "bad")}.items():
@@ -135,8 +138,8 @@ def test_free_text_is_logged_shadowed_and_explained_by_its_words(client):
     )
     for activate in (True, False):
         upload(client, "loans", model, activate=activate)
-    client.put("/v1/admin/models/loans/shadow", json={"version": 3}).raise_for_status()
     set_log(client, enabled=True, store_rows=True)
+    client.put("/v1/admin/models/loans/shadow", json={"version": 3}).raise_for_status()
     give(client, labelled(predict(client, records(X)), y))
     counts = client.get("/v1/models/loans/shadow").json()["counts"]
     assert counts["agree"] + counts["both_reject"] == 60

@@ -69,7 +69,8 @@ def test_a_shadow_changes_no_answer_and_skips_what_it_cannot_keep_up_with(
     rows = applications(20)
     before = predict(client, rows)
     upload(client, "loans", extra_model, activate=False)
-    client.put(SHADOW, json={"version": 2}).raise_for_status()
+    assert client.put(SHADOW, json={"version": 2}).json()["code"] == "log_off"
+    client.put(SHADOW, json={"version": 2}, params={"force": True}).raise_for_status()
     assert client.get("/v1/models/loans/shadow").status_code == 404
     with monkeypatch.context() as behind:
         behind.setattr(shadow, "_MOST_WAITING", -1)

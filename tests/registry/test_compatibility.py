@@ -24,6 +24,10 @@ def test_each_difference_is_named(loan_model, price_model, wave_model):
         assert why in " ".join(differences(old, new))
     assert "predicts" in differences(old, old._replace(target=price_model.target))[0]
     assert not differences(old, old._replace(target=replace(old.target, classes=("bad", "fair"))))
+    targets = [replace(old.target, name=name) for name in ("defaulted", "Defaulted", None, "left")]
+    first, *alike, other = (old._replace(target=target) for target in targets)
+    assert not any(differences(first, new) for new in alike)
+    assert differences(first, other) == ["It predicts 'left', and not 'defaulted'."]
     wave = Outline(wave_model.schema, wave_model.target)
     (found,) = differences(wave, wave._replace(schema=replace(wave.schema, sample_rate=50.0)))
     assert "at 50 Hz" in found

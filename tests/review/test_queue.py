@@ -11,6 +11,7 @@ import pytest
 from demur.app.registry import outcomes, queues, reviews
 from demur.app.serving import registry_writer
 from demur.app.serving.remote import RELAYED
+from tests.altered import with_predictor
 from tests.review.conftest import judge, new_key, predict, switch
 from tests.samples import loans, records, waves
 from tests.servers import in_process, upload
@@ -254,6 +255,33 @@ def test_the_export_holds_the_rows_and_runs_no_formula(queued, doubtful):
     assert lines[-1]["home"] == "'=1+1"
     sure = exported(min_confidence=0.9, details=True)
     assert [line["confidence"] for line in sure] == ["0.9", "0.9", "1.0"]
+
+
+def test_the_export_has_the_key_unless_it_could_be_trained_on(queued, doubtful, loan_model):
+    def first_column(**query):
+        reply = queued.get("/v1/reviews/export", params={"model": "loans"} | query)
+        return [line[0] for line in csv.reader(io.StringIO(reply.text))]
+
+    def review(number):
+        judge(queued, *ids(predict(queued, [doubtful[0] | {"number": number}])), "bad")
+
+    queued.put("/v1/admin/models/loans/log", json={"enabled": True, "key": "number"})
+    review("A-1")
+    assert first_column()[0] == "age" and first_column(details=True) == ["number", "A-1"]
+    numbered = replace(loan_model.schema, unused={"number": 0})
+    upload(queued, "loans", with_predictor(loan_model, schema=numbered))
+    review("A-2")
+    assert first_column() == ["number", "A-1", "A-2"]
+
+
+def test_audits_are_refused_while_the_log_stays_off(client):
+    def status(**settings):
+        return client.put("/v1/admin/models/loans/log", json=settings).status_code
+
+    assert status(audit_rate=0.1, key="number") == 409
+    assert client.get("/v1/admin/models/loans/log").json()["key"] is None
+    assert status(audit_rate=0.1, enabled=True) == status(audit_rate=0.1, enabled=False) == 200
+    assert (status(audit_rate=0.2), status(audit_rate=0)) == (409, 200)
 
 
 def test_verdicts_certify_nothing_but_a_fair_sample_does(queued):

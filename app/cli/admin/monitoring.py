@@ -128,11 +128,11 @@ def monitor(model: Version, json: AsJson = False) -> None:
 def shadow(
     model: Annotated[str, typer.Argument(help="The candidate, such as credit@4.")],
     off: Annotated[bool, typer.Option("--off", help="Stop the model's shadow.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Start with the log off, to count agreement alone.")
+    ] = False,
 ) -> None:
     """Let a version score live traffic without answering. `demur compare` shows the result."""
-    from demur.app.cli.admin.replies import parse_reply
-    from demur.app.schemas.decisions import LogState
-
     client = connect()
     if off:
         name, _ = split_reference(model)
@@ -140,9 +140,7 @@ def shadow(
         typer.echo(f"{name} no longer has a shadow.")
         return
     name, number = resolve_version(client, model)
-    client.set_shadow(name, number)
+    client.set_shadow(name, number, force=force)
     typer.echo(
         f"{name}@{number} now scores in the shadow. Next: demur compare {name} {name}@{number}"
     )
-    if not parse_reply(LogState, client.log(name)).enabled:
-        typer.echo(f"To compare their errors too, log the decisions: demur log on {name}")

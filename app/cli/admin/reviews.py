@@ -96,7 +96,7 @@ def export(
     name: Name,
     output: Annotated[Path, typer.Option("--output", "-o", help="The CSV file to write.")],
     min_confidence: Annotated[float, typer.Option(min=0, max=1)] = 0,
-    details: Annotated[bool, typer.Option("--details", help="Add id and reviewer.")] = False,
+    details: Annotated[bool, typer.Option("--details", help="Add key, id and reviewer.")] = False,
 ) -> None:
     """Save the reviewed rows with their labels, to train on."""
     connect().export_verdicts(name, output, min_confidence=min_confidence, details=details)
