@@ -74,9 +74,12 @@ async def read_outcomes(service: Service, model_name: str, request: Request) -> 
     }
     if is_json(request.headers.get("content-type", "").encode("latin-1"), body):
         check_options(query, list(OutcomeOptions.model_fields))
-        new_outcomes = await asyncio.to_thread(_from_json, body, service.settings.max_rows)
-    else:
-        new_outcomes = await asyncio.to_thread(_from_table, service, model_name, body, query)
+        return await asyncio.to_thread(_from_json, body, service.settings.max_rows)
+    return await asyncio.to_thread(outcomes_in_table, service, model_name, body, query)
+
+
+def _identified(new_outcomes: list[Outcome]) -> list[Outcome]:
+    """Return the outcomes, or refuse them all if any label names no decision."""
     for row, outcome in enumerate(new_outcomes, 1):
         if outcome.label is not None and not (outcome.decision_id or outcome.key):
             raise InputError(f"Outcome {row} has no decision_id and no key. None was recorded.")
@@ -88,13 +91,14 @@ def _from_json(body: bytes, max_rows: int) -> list[Outcome]:
     document = parse_json(body)
     if isinstance(document, dict) and isinstance(document.get("outcomes"), list):
         check_count(len(document["outcomes"]), max_rows)
-    return [
+    new_outcomes = [
         Outcome(outcome.decision_id, key_text(outcome.key), outcome.label)
         for outcome in validated(NewOutcomes, document).outcomes
     ]
+    return _identified(new_outcomes)
 
 
-def _from_table(
+def outcomes_in_table(
     service: Service, model_name: str, body: bytes, query: Mapping[str, str]
 ) -> list[Outcome]:
     """Return the outcomes in an uploaded table.
@@ -128,10 +132,11 @@ def _from_table(
     ids = _texts(sheet, id_column)
     keys = _texts(sheet, key_column)
     labels = sheet.labels_for(label_column, latest_target).tolist()
-    return [
+    new_outcomes = [
         Outcome(decision_id, key_text(key), None if label != label else label)  # NaN: missing
         for decision_id, key, label in zip(ids, keys, labels, strict=True)
     ]
+    return _identified(new_outcomes)
 
 
 def _first_present(sheet: "Sheet", names: Iterable[str]) -> str | None:

@@ -30,15 +30,7 @@ from demur.app.api.error_handlers import handle_error
 from demur.app.api.middleware import RequestMiddleware
 from demur.app.api.oip import metadata
 from demur.app.api.openapi import ERRORS
-from demur.app.console import (
-    dial_pages,
-    model_pages,
-    monitor_pages,
-    queue_pages,
-    review_pages,
-    sign_in_pages,
-    try_pages,
-)
+from demur.app.console import routers as console
 from demur.app.serving.service import Service
 from demur.app.settings import Settings, read_settings
 from demur.core.errors import DemurError
@@ -60,14 +52,7 @@ _ROUTERS = (
     metadata.router,
     monitoring.router,
     docs.router,
-    sign_in_pages.router,
-    model_pages.router,
-    try_pages.router,
-    dial_pages.router,
-    monitor_pages.router,
-    queue_pages.router,
-    review_pages.router,
-    sign_in_pages.fallback_router,
+    *console.ROUTERS,
 )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from demur.app.formatting import Show, error_style, figure, percent
 from demur.app.schemas.base import TaskName
+from demur.app.schemas.decisions import RecordedOutcomes
 from demur.app.schemas.monitor import (
     Comparison,
     Estimate,
@@ -61,6 +62,21 @@ def monitored_figures(rule: RuleReport, task: TaskName, unit: str) -> Iterator[M
 def _judged(words: str, estimate: JudgedEstimate, show: Show) -> MonitoredFigure:
     """Return the line of a figure that is tested against a promise."""
     return MonitoredFigure(words, estimate, estimate.promised, estimate.status, show)
+
+
+def outcome_summary(counts: RecordedOutcomes) -> str:
+    """Say in a sentence how many of an upload's outcomes had each effect."""
+    effects = {
+        "recorded": counts.recorded,
+        "corrected": counts.corrected,
+        "known already": counts.unchanged,
+        "repeated in the file": counts.repeated,
+        "without a label": counts.without_label,
+        "for no decision that is held": counts.unknown,
+        "with an ambiguous key": counts.ambiguous,
+    }
+    summary = ", ".join(f"{count:,} {words}" for words, count in effects.items() if count)
+    return f"Outcomes: {summary}."
 
 
 def agreements(comparison: Comparison) -> list[tuple[str, int]]:

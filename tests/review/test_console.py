@@ -11,16 +11,8 @@ from scipy.io import wavfile
 
 from demur.app.batch.training_data import ColumnChoices, read_training_data
 from demur.app.cli.shared_options import InputOptions
-from demur.app.console import (
-    dial_pages,
-    drawing,
-    model_pages,
-    monitor_pages,
-    queue_pages,
-    review_pages,
-    sign_in_pages,
-    try_pages,
-)
+from demur.app.console import drawing
+from demur.app.console.routers import ROUTERS
 from demur.app.registry import claims, sign_ins
 from demur.core.deciding.certificate import Certificate
 from demur.core.records import to_bytes
@@ -38,19 +30,11 @@ from tests.samples import loans, records, waves
 from tests.servers import KEY, upload
 
 OPEN = ("/console/sign-in", "/console/static/{name}")
-FILLING = {"model": "loans", "number": 1, "review_id": "0" * 32}
+FILLING = {"model": "loans", "number": 1, "review_id": "0" * 32, "upload_id": "u1"}
 GUARDED = [
     (method, route.path.format(**FILLING))
-    for module in (
-        sign_in_pages,
-        model_pages,
-        try_pages,
-        dial_pages,
-        monitor_pages,
-        queue_pages,
-        review_pages,
-    )
-    for route in module.router.routes
+    for router in ROUTERS[:-1]
+    for route in router.routes
     for method in route.methods
     if route.path not in OPEN
 ]

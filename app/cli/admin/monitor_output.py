@@ -4,7 +4,7 @@ from demur.app.cli.terminal import say, table
 from demur.app.formatting import percent, span
 from demur.app.schemas.decisions import OutcomeUploads, RecordedOutcomes
 from demur.app.schemas.monitor import JudgedEstimate, MonitorReport, RuleReport
-from demur.app.serving.wording import monitored_figures
+from demur.app.serving.wording import monitored_figures, outcome_summary
 from demur.core.deciding.rule import GROUPS
 
 _SHOWN = 10  # unknown ids or drifted columns; --json has the rest
@@ -12,17 +12,7 @@ _SHOWN = 10  # unknown ids or drifted columns; --json has the rest
 
 def print_outcomes(counts: RecordedOutcomes) -> None:
     """Print how many outcomes had each effect, and the first that were unknown or ambiguous."""
-    effects = {
-        "recorded": counts.recorded,
-        "corrected": counts.corrected,
-        "known already": counts.unchanged,
-        "repeated in the file": counts.repeated,
-        "without a label": counts.without_label,
-        "for no decision that is held": counts.unknown,
-        "with an ambiguous key": counts.ambiguous,
-    }
-    summary = ", ".join(f"{count:,} {words}" for words, count in effects.items() if count)
-    say([f"Outcomes: {summary}."])
+    say([outcome_summary(counts)])
     say(f"  unknown: {unknown_id}" for unknown_id in counts.unknown_ids[:_SHOWN])
     say(f"  ambiguous: {key}" for key in counts.ambiguous_keys[:_SHOWN])
     if counts.ambiguous:
