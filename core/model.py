@@ -21,6 +21,7 @@ from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.datasets.dependence import Dependence
 from demur.core.datasets.labelled_rows import columns_by, named_groups, read_labelled_rows
+from demur.core.datasets.monotonic import Monotonic
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.cascade import work_saved
 from demur.core.deciding.cases import Cases
@@ -63,6 +64,8 @@ class Model(Record):
         Its ensembles by name. `policy.order` has their ranks.
     dependence : Dependence
         What tied the training rows together, and so which new rows the figures are for.
+    monotonic : Monotonic or None
+        The columns whose `effects` on the answer go one way only.
     digest : str
         A hash of its content.
 
@@ -557,6 +560,11 @@ class Model(Record):
     def dependence(self) -> Dependence:
         """What tied the training rows together."""
         return self.predictor.dependence
+
+    @property
+    def monotonic(self) -> Monotonic | None:
+        """The columns whose effect on the answer goes one way only, if it was trained with any."""
+        return self.predictor.monotonic
 
     @cached_property
     def histograms(self) -> Histograms | None:

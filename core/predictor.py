@@ -14,6 +14,7 @@ from demur.core.data.schema import Schema
 from demur.core.data.validation import NAME
 from demur.core.datasets.dependence import Dependence
 from demur.core.datasets.labelled_rows import LabelledRows, read_labelled_rows
+from demur.core.datasets.monotonic import Monotonic
 from demur.core.datasets.provenance import Provenance
 from demur.core.deciding.cases import Cases
 from demur.core.deciding.decider import Decider
@@ -44,6 +45,7 @@ class Predictor(Record):
     provenance: Provenance | None = None
     histograms: Histograms | None = None
     situations: Situations | None = None  # None if a row cannot show its situation
+    monotonic: Monotonic | None = None  # what all its ensembles keep to, newcomers included
 
     @cached_property
     def by_digest(self) -> dict[str, Ensemble]:
@@ -136,6 +138,7 @@ class Predictor(Record):
             is_held = name in self.ensembles and digest in self.by_digest
             require(is_held and not self.by_digest[digest].foreign, "a stand-in is missing")
         rule.check(self.ensembles_of(rule), self.target)
+        require(not (self.monotonic and rule.policy.hands_over), "its leader must answer alone")
         if rule.levels:
             rule.levels.check(self.situations, self.target)
 
@@ -158,6 +161,8 @@ class Predictor(Record):
                 set(self.provenance.constant) <= set(range(len(self.schema.input_names))),
                 "bad provenance",
             )
+        if self.monotonic:
+            self.monotonic.check(self.schema, self.target)
         if self.situations:
             self.situations.check(self.schema)
         if self.guard:

@@ -15,6 +15,7 @@ from demur.app.registry import tables
 from demur.core.data.histograms import Histograms
 from demur.core.data.schema import Schema
 from demur.core.datasets.dependence import Dependence
+from demur.core.datasets.monotonic import Monotonic
 from demur.core.datasets.provenance import Provenance
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.policy import Policy
@@ -42,6 +43,7 @@ _PREDICTOR_PIECES: dict[str, type[Record]] = {
     "provenance": Provenance,
     "histograms": Histograms,
     "situations": Situations,
+    "monotonic": Monotonic,
 }
 # A rule's references are large and seldom change, so they are pieces apart, such as "known.sample".
 _REFERENCES = ("out_of_bag", "sample")
@@ -86,7 +88,9 @@ def _pieces(model: Model) -> list[tuple[str, Record]]:
 def _without_columns(row_rule: Rule) -> Rule:
     """Return the rule for rows without what the tables hold, or the piece for its quality."""
     policy = row_rule.policy
-    rest = Policy((), {}, class_weights=policy.class_weights, early=policy.early)
+    rest = Policy(
+        (), {}, class_weights=policy.class_weights, early=policy.early, hands_over=policy.hands_over
+    )
     return replace(row_rule, policy=rest, reject_rate=None, quality=None)
 
 

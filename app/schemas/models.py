@@ -74,6 +74,16 @@ class Dependence(ReplyModel):
     summary: list[str] = Field(description="The same in sentences.")
 
 
+class Monotonic(ReplyModel):
+    """The columns whose effect on the answer goes one way only, with all else equal."""
+
+    effects: dict[str, str] = Field(
+        description="By column, the class that a higher value never makes less likely, or for a "
+        "number `up` or `down`."
+    )
+    summary: list[str] = Field(description="The same in sentences.")
+
+
 class EnsembleDescription(ReplyModel):
     """One of a model's ensembles. The fields after `error` are each for one kind of ensemble."""
 
@@ -134,6 +144,7 @@ class ModelDescription(ReplyModel):
     target: str | None = Field(description="The name of the labels in training.")
     grouped_by: str | None = Field(description="The column whose rows were kept together.")
     dependence: Dependence = Field(description="Which new rows the figures are for.")
+    monotonic: Monotonic | None = Field(default=None, description="Its monotonic effects, if any.")
     classes: list[Label] = Field(description="The classes. A regression model has none.")
     # Pydantic keeps the name `schema` for a method.
     inputs: InputSchema = Field(alias="schema", description="The rows that it reads.")

@@ -46,6 +46,9 @@ class Policy(ReplyModel):
     early: dict[str, float] = Field(
         description="The cascade's ensembles, with the top probability or CONF that each needs."
     )
+    hands_over: bool = Field(
+        default=True, description="False if rank 1 answers alone, as monotonic effects require."
+    )
 
 
 class PolicyChange(RequestModel):

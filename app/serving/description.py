@@ -13,6 +13,7 @@ from demur.app.schemas.models import (
     Identifier,
     InputSchema,
     ModelDescription,
+    Monotonic,
     RuleDescription,
     SituationDescription,
 )
@@ -36,6 +37,7 @@ def describe(name: str, number: int, model: Model) -> ModelDescription:
         target=model.target.name,
         grouped_by=model.dependence.grouped_by,
         dependence=dependence,
+        monotonic=_describe_monotonic(model),
         classes=list(model.target.classes),
         schema=_describe_inputs(model.schema),
         ensembles=_describe_ensembles(model),
@@ -52,6 +54,14 @@ def describe(name: str, number: int, model: Model) -> ModelDescription:
     if model.has_situations:
         description.situations = describe_situations(model)
     return description
+
+
+def _describe_monotonic(model: Model) -> Monotonic | None:
+    """Describe the model's monotonic effects, if it has any."""
+    if model.monotonic is None:
+        return None
+    summary = model.monotonic.sentences(model.target)
+    return Monotonic(effects=model.monotonic.effects, summary=summary)
 
 
 def describe_situations(model: Model) -> dict[str, SituationDescription]:

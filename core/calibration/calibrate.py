@@ -134,7 +134,8 @@ def _at_ensemble_rates(
     reference: Reference | None,
 ) -> Rule:
     """Let each ensemble reject a share by its own CONF: one share for all, or one by name."""
-    by_name = rates if isinstance(rates, Mapping) else dict.fromkeys(rule.policy.order, rates)
+    answering = rule.policy.order if rule.policy.hands_over else (rule.policy.leader,)
+    by_name = rates if isinstance(rates, Mapping) else dict.fromkeys(answering, rates)
     check_known(by_name, predictor.ensembles)
     by_name = {name: share("ensemble_reject_rate", rate) for name, rate in by_name.items()}
     check_enough(rule, reference, *by_name.values())

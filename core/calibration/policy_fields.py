@@ -19,6 +19,10 @@ from demur.core.errors import OptionError
 from demur.core.predictor import Predictor
 from demur.core.tasks import Target
 
+_DERIVED_FIELDS = (
+    "early",
+    "hands_over",
+)  # these follow from training, and are not the user's to set
 # The type that a field must have, and how a message asks for it.
 _FIELD_TYPES: dict[str, tuple[Any, str]] = {
     "order": (list | tuple, "a list of ensembles' names"),
@@ -36,7 +40,7 @@ def change_policy(predictor: Predictor, rule: Rule, values: Mapping[str, Any]) -
     `thresholds` and `priors` change only the ensembles that they name. Thresholds and a floor that
     are not given are derived anew where the other changes call for it.
     """
-    settable = [field.name for field in fields(Policy) if field.name != "early"]
+    settable = [field.name for field in fields(Policy) if field.name not in _DERIVED_FIELDS]
     if not values or not values.keys() <= set(settable):
         raise OptionError(f"Give one or more of the policy's fields: {', '.join(settable)}.")
     target, before = predictor.target, rule

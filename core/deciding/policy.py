@@ -20,6 +20,10 @@ CLOSED = 2e12  # a threshold above any CONF, so that the ensemble takes no rows
 THRESHOLD_RANGE = (0, 1e300)
 FACTOR_RANGE = (1e-12, 1e12)
 _COST_RANGE = (1e-9, 1e9)
+LEADER_ALONE = (
+    "Under monotonic effects, rank 1 answers every row: the answer could step the wrong way where "
+    "one ensemble takes over from another."
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,9 @@ class Policy(Record):
     early : dict
         The cascade's ensembles, each with the top probability (for a value, the CONF) from which
         it takes a row before the committee is asked.
+    hands_over : bool
+        Whether any ensemble but the leader may answer. Under monotonic effects none may, since the
+        answer could step the wrong way where one ensemble takes over from another.
     """
 
     order: tuple[str, ...]
@@ -62,6 +69,7 @@ class Policy(Record):
     temperature: float = 1.0
     class_weights: dict[str, float] = field(default_factory=dict)
     early: dict[str, float] = field(default_factory=dict)
+    hands_over: bool = True
 
     @property
     def leader(self) -> str:
@@ -100,7 +108,13 @@ class Policy(Record):
         return replace(self, thresholds=self.thresholds | {name: threshold})
 
     def reordered(self, order: tuple[str, ...]) -> "Policy":
-        """Return the policy in another order. An early ensemble behind the committee is closed."""
+        """Return the policy in another order. An early ensemble behind the committee is closed.
+
+        Without hand-overs, all but the new leader are.
+        """
+        if not self.hands_over:
+            thresholds = self.thresholds | dict.fromkeys(order[1:], CLOSED)
+            return replace(self, order=order, thresholds=thresholds)
         ahead = order[: order.index(COMMITTEE)] if COMMITTEE in order else ()
         closed = {name: CLOSED for name in self.early if name in order and name not in ahead}
         early = {name: cut for name, cut in self.early.items() if name in ahead}
@@ -123,6 +137,8 @@ class Policy(Record):
         if self.reordered(self.order).early != self.early:
             raise OptionError("The cascade's ensembles must rank before the committee.")
         self._check_numbers(target)
+        if not self.hands_over:
+            self._check_leader_is_alone()
         self._check_remote([name for name in self.order if ensembles[name].remote])
 
     def _check_numbers(self, target: Target) -> None:
@@ -139,6 +155,17 @@ class Policy(Record):
         for option, values in (("costs", self.costs), ("class_weights", self.class_weights)):
             if by_class(option, values, target) != values:
                 raise OptionError(f"{option} must name classes exactly: {target.listed}.")
+
+    def _check_leader_is_alone(self) -> None:
+        """Refuse any setting under which an ensemble other than the leader could answer."""
+        others = [name for name in self.order if name != self.leader and self.may_answer(name)]
+        if self.strategy != "cra":
+            refused = f"The strategy {self.strategy!r} cannot be used"
+        elif others:
+            refused = f"The ensemble {others[0]!r} can take no rows at its rank"
+        else:
+            return
+        raise OptionError(f"{refused}. {LEADER_ALONE}")
 
     def _check_remote(self, remote: list[str]) -> None:
         """Refuse a remote ensemble that every row would have to wait for."""

@@ -161,7 +161,7 @@ class ThresholdSearch(ABC):
         if budget < 1:
             return np.array([0.0, *thresholds[1:]])
         thresholds[0] = max(0, lower_quantile(self._conf[:, 0], budget * self.conf_share))
-        if self._errors is not None:
+        if self._errors is not None and self._policy.hands_over:
             self._open_lower_ranks(self._errors, thresholds, self._floor(thresholds, budget))
         return thresholds
 

@@ -38,7 +38,8 @@ LAYOUTS = {
     "Guard": Layout("GuardWithFeatures"),
     "Model": Layout("ModelWithRules"),
     "Onnx": Layout("Onnx", optional=("error_model",)),
-    "Policy": Layout("Policy", optional=("class_weights", "early")),
+    "Policy": Layout("Policy", optional=("class_weights", "early", "hands_over")),
+    "Predictor": Layout("Predictor", optional=("monotonic",)),
     "Profile": Layout("Profile", {"variance_offset": "cushion"}, optional=("reach",)),
     "Quality": Layout(
         "Quality",
