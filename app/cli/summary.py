@@ -61,6 +61,8 @@ def print_summary(model: Model) -> None:
         say(rule_lines(model, model.row_rule))
     if model.dependence.grouped_by and model.per_group.quality is not None:
         say(rule_lines(model, model.per_group))
+    if model.monotonic:
+        say(["", *model.monotonic.sentences(model.target)])
 
 
 def _situation_lines(model: Model) -> list[str]:

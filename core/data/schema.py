@@ -218,6 +218,14 @@ class Schema(Record):
         """The number of columns that the training rows had, including the unused ones."""
         return len(self.names) + len(self.unused)
 
+    @property
+    def training_names(self) -> list[str]:
+        """The names of all those columns, in the order that they had."""
+        names = list(self.names)
+        for name, place in sorted(self.unused.items(), key=lambda item: item[1]):
+            names.insert(place, name)
+        return names
+
     def places(self, width: int) -> list[int | None] | None:
         """Return where the columns stand in a row of `width` values that are in training order.
 

@@ -6,6 +6,7 @@ signals are in `signal_views`, `channels` and `convolutions`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,9 @@ TextOf = Callable[[int, Ints], Texts]
 
 class View(Record, ABC):
     """Turns rows of `columns` cells into the cells that an ensemble's steps read."""
+
+    # Whether it only appends to the cells some scores, which depend on columns of text alone.
+    appends_scores_of_text: ClassVar[bool] = False
 
     @abstractmethod
     def check(self, columns: int, /) -> None:

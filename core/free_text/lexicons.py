@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import final
+from typing import ClassVar, final
 
 import numpy as np
 
@@ -108,6 +108,8 @@ def with_total(column_scores: list[Floats]) -> Floats:
 @dataclass(frozen=True, eq=False)
 class TermScores(View):
     """A view that appends the lexicons' scores to a row's cells."""
+
+    appends_scores_of_text: ClassVar[bool] = True
 
     lexicons: tuple[Lexicon, ...]
 

@@ -30,6 +30,7 @@ class Schedule(NamedTuple):
     column_decay: float  # the strength of the group lasso on each input's weights
     activation: int  # a code from `kernels.network`
     loss: int  # a code from `kernels.network`
+    limits: Floats  # [2, weights]: the least and the greatest value of each; or [2, 0] for none
 
 
 class Sample(NamedTuple):
@@ -158,6 +159,8 @@ def descend(
         beta_2_power = beta_2_power * _BETA_2 + _TINY_POWER
         step_size = rate * np.sqrt(1 - beta_2_power) / (1 - beta_1_power)
         _update(weights, space, step_size, max(0.0, 1 - rate * schedule.weight_decay))
+        for i in range(schedule.limits.shape[1]):
+            weights[i] = min(max(weights[i], schedule.limits[0, i]), schedule.limits[1, i])
 
         shrinks_now = schedule.column_decay > 0 and step % _SHRINK_EVERY == _SHRINK_EVERY - 1
         if shrinks_now and len(sizes) > 2:  # without a hidden layer, the layout is transposed

@@ -20,7 +20,7 @@ def allocate_nodes(trees: int, nodes_per_tree: int, outputs: int) -> Nodes:
 
 
 def allocate_scratch(rows: int, features: int, nodes_per_tree: int, outputs: int) -> Scratch:
-    """Return the working memory that `grow_forest` needs."""
+    """Return the working memory that `grow_forest` needs, with no feature given a direction."""
     return Scratch(
         order=np.empty(rows, np.int32),
         residuals=np.empty((outputs + 1, rows), np.float32),
@@ -30,4 +30,6 @@ def allocate_scratch(rows: int, features: int, nodes_per_tree: int, outputs: int
         spans=np.empty((nodes_per_tree, 3), np.int64),
         gains=np.zeros(features),
         useful=np.zeros(_USEFUL_SPLITS, np.int64),
+        directions=np.empty(0),
+        limits=np.tile([-np.inf, np.inf], (nodes_per_tree, 1)),
     )

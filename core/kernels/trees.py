@@ -14,6 +14,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.kernels.jit import draw, exp, kernel, summing, vector
+from demur.core.kernels.monotone import HIGH, LOW, limited_split, pass_limits
 
 NEVER = np.float32(3e38)  # a leaf's threshold, which is nearly the largest finite float32
 
@@ -60,6 +61,9 @@ class Scratch(NamedTuple):
     spans: Ints  # [nodes of one tree, 3]: a node's start and end in `order`, and its depth
     gains: Floats  # [features]: how much the splits on each have lowered the loss
     useful: Ints  # a count, and then the features of so many splits of large nodes
+    # For monotonic effects, which need a single output. Without them `directions` is empty.
+    directions: Floats  # [features]: 1 if the score may only rise with it, -1 fall, and 0 either
+    limits: Floats  # [nodes of one tree, 2], as in `kernels.monotone`; the root's are infinite
 
 
 @kernel
@@ -144,14 +148,18 @@ def _sum_node(start: int, end: int, scratch: Scratch) -> bool:
 
 @kernel
 def _best_split(
-    x: Floats, start: int, end: int, growth: Growth, scratch: Scratch, state: Array
-) -> tuple[int, np.float32]:
+    x: Floats, start: int, end: int, limits: Floats, growth: Growth, scratch: Scratch, state: Array
+) -> tuple[int, np.float32, float]:
     """Return the feature and threshold of the best of some random splits of a node.
 
-    The threshold is NEVER if no split was found. The gain is added to `scratch.gains`.
+    The threshold is NEVER if no split was found. The gain is added to `scratch.gains`. Under
+    monotonic effects, the third result is the middle of the two sides' values.
     """
     rows = vector(scratch.order, start, end - start)
-    best_score = -1.0
+    residuals = vector(scratch.residuals, start, len(rows))
+    curvature = vector(scratch.residuals, len(scratch.order) + start, len(rows))
+    best_score = -np.inf
+    best_middle = 0.0
     best_feature = 0
     best_cut = NEVER
     tried = 0
@@ -163,8 +171,17 @@ def _best_split(
         column = vector(x, feature * x.shape[1], x.shape[1])
         cut = _random_cut(column, rows, state)
         if cut < NEVER:
-            score = _split_score(column, float(cut), start, rows, scratch, growth.smoothing)
+            left = right = 0.0
+            if len(scratch.directions):
+                score, left, right = limited_split(
+                    column, float(cut), rows, residuals, curvature, limits, growth.smoothing
+                )
+                if scratch.directions[feature] * (right - left) < 0:
+                    continue
+            else:
+                score = _split_score(column, float(cut), start, rows, scratch, growth.smoothing)
             if score > best_score:
+                best_middle = (left + right) / 2
                 best_score = score
                 best_feature = feature
                 best_cut = cut
@@ -175,7 +192,7 @@ def _best_split(
     for k in range(len(scratch.scores)):
         gain -= scratch.totals[k] ** 2 / (scratch.totals[-1] + growth.smoothing)
     scratch.gains[best_feature] += max(gain, 0.0)
-    return best_feature, best_cut
+    return best_feature, best_cut, best_middle
 
 
 @kernel
@@ -195,14 +212,18 @@ def _grow_tree(
     while done < queued:
         start, end, depth = spans[done, _START], spans[done, _END], spans[done, _DEPTH]
         node = root + done
+        limits = vector(scratch.limits, 2 * done, 2)
         done += 1
 
         feature = 0
         threshold = NEVER
+        middle_value = 0.0
         is_mixed = _sum_node(start, end, scratch)
         has_room = queued + 2 <= len(spans)
         if is_mixed and has_room and depth < growth.depth and end - start >= growth.least_rows:
-            feature, threshold = _best_split(x, start, end, growth, scratch, state)
+            feature, threshold, middle_value = _best_split(
+                x, start, end, limits, growth, scratch, state
+            )
         nodes.feature[node] = feature
         nodes.threshold[node] = threshold
 
@@ -210,6 +231,8 @@ def _grow_tree(
             column = vector(x, feature * x.shape[1], x.shape[1])
             middle = _partition(column, float(threshold), start, end, scratch)
             nodes.child[node] = root + queued
+            direction = scratch.directions[feature] if len(scratch.directions) else 0.0
+            pass_limits(scratch.limits, node - root, queued, direction, middle_value)
             for child_start, child_end in ((start, middle), (middle, end)):
                 spans[queued, _START] = child_start
                 spans[queued, _END] = child_end
@@ -223,7 +246,8 @@ def _grow_tree(
             # Independent trees are averaged, so that their sum is the answer, as in boosting.
             share = growth.learning_rate if growth.learning_rate > 0 else 1 / growth.trees
             for k in range(outputs):
-                nodes.value[node, k] = share * totals[k] / (totals[outputs] + growth.smoothing)
+                value = share * totals[k] / (totals[outputs] + growth.smoothing)
+                nodes.value[node, k] = min(max(value, share * limits[LOW]), share * limits[HIGH])
                 for i in range(start, end):
                     scratch.scores[k, scratch.order[i]] += nodes.value[node, k]
     return root + queued

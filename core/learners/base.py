@@ -10,6 +10,7 @@ from demur.core.arrays import Floats, Ints
 from demur.core.ensembles.steps import Step
 from demur.core.ensembles.trained import Link
 from demur.core.ensembles.transforms import Exponential
+from demur.core.learners.monotone import rounding_steps
 from demur.core.tasks import Target
 
 _LARGEST_MULTIPLE = 3  # of the largest training value; keeps a log link from exploding on new rows
@@ -24,6 +25,8 @@ class Replica(NamedTuple):
     counts: Ints  # [rows]: how often each row was drawn
     target: Target
     unlabelled: Floats | None = None  # further rows of features, for the bias constraints
+    # Under monotonic effects, that of each feature, as `ensembles.directions` explains.
+    directions: Floats | None = None
 
     @property
     def rows(self) -> Ints:
@@ -45,7 +48,12 @@ class Replica(NamedTuple):
         multiples = 1 - self.targets / np.float32(self._standardised_zero)
         return self._replace(targets=np.maximum(multiples, 0))
 
-    def inverse_log_link(self) -> Step:
+    def last_steps(self, log_link: bool) -> tuple[Step, ...]:
+        """Return the steps that follow a fitted network or forest, if any do."""
+        steps = () if self.directions is None else rounding_steps(self.targets.shape[1])
+        return (*steps, self._inverse_log_link()) if log_link else steps
+
+    def _inverse_log_link(self) -> Step:
         """Return the step from the logarithm of a multiple of the mean to a standardised value."""
         largest_multiple = 1 - float(self.targets.max()) / self._standardised_zero
         # The cap is rounded, so that it gives no row's value away.
@@ -72,6 +80,11 @@ class Learner(ABC):
     def link(self, target: Target) -> Link:
         """Return the name of the function that turns its scores into probabilities or a value."""
         return target.link
+
+    @property
+    def can_be_monotonic(self) -> bool:
+        """Whether its members keep to a replica's `directions`."""
+        return False
 
     @property
     def calibrated(self) -> bool:

@@ -16,6 +16,7 @@ from demur.core.kernels.constraint import Constraint, fill_rows
 from demur.core.kernels.jit import generator_state
 from demur.core.learners.base import Learner, Replica
 from demur.core.learners.bfgs import minimise
+from demur.core.learners.monotone import reflected_into, weight_limits
 from demur.core.learners.objective import Objective, constraint_on, workspace
 from demur.core.tasks import Classification, Target
 
@@ -79,11 +80,15 @@ class Networks(Learner):
             return "logistic"
         return target.link
 
+    @property
+    def can_be_monotonic(self) -> bool:
+        """Whether Adam trains it, and it is feed-forward, of ReLUs, which round without a dip."""
+        return self.solver == "adam" and self.recurrent_steps == 1 and self.activation == "relu"
+
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
         """Train a network from random weights. Under a log link, its inverse follows as a step."""
-        if self.log_link:
-            return self._fit_network(replica.for_log_link(), rng), replica.inverse_log_link()
-        return (self._fit_network(replica, rng),)
+        fitted = self._fit_network(replica.for_log_link() if self.log_link else replica, rng)
+        return fitted, *replica.last_steps(self.log_link)
 
     def _fit_network(self, replica: Replica, rng: np.random.Generator) -> Step:
         """Train a network on the replica's targets as they are, and return it as a step."""
@@ -130,6 +135,10 @@ class Networks(Learner):
             noise_pool=_noise_pool(max(_LEAST_NOISE_POOL, next_power_of_two)),
         )
         batch = min(self.batch_size, len(drawn_rows))
+        limits = np.empty((2, 0), np.float32)
+        if replica.directions is not None:
+            limits = weight_limits(sizes, replica.directions)
+            weights[:] = reflected_into(limits, weights)
         schedule = adam.Schedule(
             steps=max(1, round(self.epochs * len(drawn_rows) / batch)),
             learning_rate=float(self.learning_rate),
@@ -137,6 +146,7 @@ class Networks(Learner):
             column_decay=float(self.column_decay),
             activation=network.ACTIVATIONS.index(self.activation),
             loss=self._loss_code(replica.target),
+            limits=limits,
         )
         space = workspace(sizes, batch, lags)
         constraint = self._constraint(sizes, replica, batch)

@@ -63,13 +63,16 @@ class Trees(Learner):
             return "proportion"
         return target.link
 
+    @property
+    def can_be_monotonic(self) -> bool:
+        """True, since a split that goes the wrong way can be passed over."""
+        return True
+
     def fit(self, replica: Replica, rng: np.random.Generator) -> tuple[Step, ...]:
         """Grow a forest. Under a log link, its inverse follows as a step."""
         grown = self._grow(replica.for_log_link() if self.log_link else replica, rng)
         forest = self._as_step(grown, two_classes=replica.targets.shape[1] == 2)
-        if self.log_link:
-            return forest, replica.inverse_log_link()
-        return (forest,)
+        return forest, *replica.last_steps(self.log_link)
 
     def gains(self, replica: Replica, rng: np.random.Generator) -> Floats:
         """Grow a forest, and return how much the splits on each feature lower the loss."""
@@ -102,8 +105,12 @@ class Trees(Learner):
         nodes_per_tree = 2 * most_leaves
         nodes = allocate_nodes(self.trees, nodes_per_tree, outputs)
         scratch = allocate_scratch(len(rows), replica.features.shape[1], nodes_per_tree, outputs)
+        features = np.ascontiguousarray(replica.features[rows].T)
+        if replica.directions is not None:
+            features[np.isnan(replica.directions)] = 0  # no split can then use them
+            scratch = scratch._replace(directions=replica.directions)
         node_count = grow_forest(
-            np.ascontiguousarray(replica.features[rows].T),
+            features,
             np.ascontiguousarray(targets.T),
             replica.drawn_weights,
             growth,

@@ -53,6 +53,8 @@ def print_model(model: ModelDescription) -> None:
         say([f"{heading} expected {_expectation(rule.quality, model.task)}"])
         if rule.certificate:
             say(_certificate_lines(rule.certificate, rule.name))
+    if model.monotonic:
+        say(model.monotonic.summary)
     if len(model.situations) > 1:
         say([f"The ensembles in the situation {next(iter(model.situations))!r}:"])
     _print_ensembles(model)
