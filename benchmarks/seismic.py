@@ -12,6 +12,11 @@ from benchmarks.protocol import data_folder, print_row
 from demur import ICMRegressor
 from demur.app.waveforms.records import stations_in
 from demur.app.waveforms.scanning import Scanner
+from demur.core.data.encoding import encode
+from demur.core.datasets.dependence import SplitOptions
+from demur.core.datasets.training_set import training_set
+from demur.core.guard.fitting import guard_for_training_set
+from demur.core.tasks import Regression
 
 RATE, CHANNELS, NEAR = 50.0, ("Z", "N", "E"), 2.0
 
@@ -33,6 +38,28 @@ def train(data, beside):
     return replace(
         model, predictor=replace(model.predictor, schema=replace(model.schema, sample_rate=RATE))
     )
+
+
+def guard_by_channel(data, noise):
+    """Print the shares of later records and of two kinds of noise that a guard finds unfamiliar."""
+    print_row("channels", "held out", "later records", "background noise", "noise as loud")
+    for name, chosen in {"Z": [0], "N": [1], "E": [2], "Z, N, E": [0, 1, 2]}.items():
+        rng = np.random.default_rng(0)
+        rows = training_set(
+            data["X_train"][:, chosen],
+            data["y_train"],
+            task=Regression,
+            signal=True,
+            hints=SplitOptions(groups=data["event_train"]),
+        )
+        guard, held_out = guard_for_training_set(rows, rng)
+        later = data["X_test"][:, chosen].astype(np.float64)
+        spectra = np.fft.rfft(later)
+        spectra[..., 1:] *= np.exp(2j * np.pi * rng.random(spectra[..., 1:].shape))
+        tried = (later, noise[:, chosen], np.fft.irfft(spectra))
+        shares = [guard.inspect(encode(rows.schema, X).cells).mean() for X in tried]
+        print_row(name, held_out.mean(), *shares)
+    print()
 
 
 def tally(name, found, arrivals, seconds):
@@ -73,6 +100,7 @@ def main():
     noise = [[one.select(component=c)[-1].data[-1024:] for c in CHANNELS] for one in streams]
     rejected = model.decide(np.array(noise)).rejected.mean()
     print(f"\nOf the records' last 20 s, {rejected:.0%} are rejected.\n")
+    guard_by_channel(data, np.array(noise))
     arrivals = [obspy.UTCDateTime(text).timestamp for text in listed.p_arrival]
     finders = {"demur scan": lambda path: scan(model, path)} | {
         "STA/LTA {:g} s, {:g} s, on at {:g}".format(*own): lambda path, own=own: sta_lta(path, *own)

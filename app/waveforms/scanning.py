@@ -8,6 +8,7 @@ training events. Places in a piece are counted in samples, at the model's rate.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,6 @@ _ONSET_SEARCH = 10  # before that peak, which reaches back into the quiet before
 _EMERGENT_DELAY = 2  # AIC is up to this late for an onset that rises slowly
 
 # Sifting the onsets.
-_CLEAR_OF_NOISE = 0.25  # an event's envelope scores this far above the guard's cut for noise
 _CODA_WINDOWS = 4  # an onset this soon after an event may be a later phase of it
 _CODA_POWER = 0.1  # of the event's power; until the record is quieter, the event goes on
 _TINY_POWER = 1e-300  # keeps a silent record from dividing by zero
@@ -143,13 +143,10 @@ class Scanner:
 
     def _unlike_noise(self, windows: dict[int, Floats]) -> list[int]:
         """Return the onsets around which the envelope is like those of the training events."""
-        # The model's columns after the samples, such as the station, are left missing.
-        cells = np.full((len(windows), len(self.schema.names)), np.nan)
-        for row, window in zip(cells, windows.values(), strict=True):
-            row[: window.size] = window.ravel()
-        is_event = self.guard.above_noise(cells) >= _CLEAR_OF_NOISE
-        onsets = np.array(list(windows), np.int64)
-        return list(onsets[is_event].tolist())
+        if not windows:
+            return []
+        is_event = self.guard.look_like_events(np.array(list(windows.values())))
+        return list(compress(windows, is_event))
 
     def _sharpest(self, onsets: list[int], power: Floats) -> list[int]:
         """Of onsets less than a window apart, keep the one where the power rises most. Sort them.

@@ -54,17 +54,18 @@ def _weighted_axes(standardised: Floats, rng: np.random.Generator) -> Floats:
     return np.asarray(axes * np.sqrt(discounts)[:, None], np.float32)
 
 
-def with_surprise_bounds(scaling: Floats, surprises: Floats) -> Floats:
+def with_surprise_bounds(scaling: Floats, surprises: Floats, stretch: float) -> Floats:
     """Return a copy of `scaling` that bounds how far a positive feature may be from its prediction.
 
     The bounds leave room for the training rows' `surprises` [rows, joint]. They catch a wrong unit
-    in a feature whose own range spans several orders of magnitude.
+    in a feature whose own range spans several orders of magnitude. `stretch` widens that room.
     """
     scale = scaling[kernels.SCALE]
     logged = scaling[kernels.LOGGED] > 0
     bounded = scaling.copy()
     for side, sign in ((kernels.BELOW, -1), (kernels.ABOVE, 1)):
         greatest = np.nan_to_num(sign * surprises).max(axis=0)
-        bound = np.maximum(_LEAST_SURPRISE_BOUND * scale, greatest + _SURPRISE_MARGIN * scale)
+        margin = stretch * _SURPRISE_MARGIN * scale
+        bound = np.maximum(_LEAST_SURPRISE_BOUND * scale, greatest + margin)
         bounded[side] = sign * np.where(logged, bound, UNBOUNDED)
     return bounded

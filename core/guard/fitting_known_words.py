@@ -8,7 +8,7 @@ from demur.core.arrays import Flags, Floats
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.free_text.known_words import KnownWords, known_shares
 from demur.core.free_text.terms import FEWEST_GROUPS, group_counts
-from demur.core.guard.fitting_ranges import FALSE_ALARMS
+from demur.core.guard.false_alarms import RATE_OF_ONE_TEST
 from demur.core.guard.guard import Guard
 from demur.core.kernels.words import HASH_BITS, WORD
 
@@ -44,4 +44,4 @@ def _least_share(shares: Floats) -> float:
     """Return the share of known words that nearly all texts exceed. An empty text's is NaN."""
     if np.isnan(shares).all():
         return 0.0
-    return float(_SHARE_MARGIN * np.nanquantile(shares, FALSE_ALARMS, method="lower"))
+    return float(_SHARE_MARGIN * np.nanquantile(shares, RATE_OF_ONE_TEST, method="lower"))

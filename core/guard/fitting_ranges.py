@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
+from demur.core.guard.false_alarms import RATE_OF_ONE_TEST
 
 UNBOUNDED = 1e300  # stands for infinity, which a model file cannot hold
-FALSE_ALARMS = 0.004  # the share of ordinary rows that a test of the guard aims to stay under
 
 _USUAL_MARGIN = np.log(3.0)  # a factor of 3 passes, and a unit that is 10 times off does not
 _WIDEST_MARGIN = np.log(300.0)  # a unit that is 1,000 times off is caught under any tail
@@ -46,11 +46,12 @@ class _LogScale(NamedTuple):
         return np.where(self.positive, np.exp(scaled), self.middle + self.unit * np.sinh(scaled))
 
 
-def fit_ranges(ordered: Floats, may_be_narrow: Flags) -> Floats:
+def fit_ranges(ordered: Floats, may_be_narrow: Flags, stretch: float) -> Floats:
     """Return each feature's lowest, highest and smallest positive familiar value, as [3, features].
 
     `ordered` [features, rows] has each feature's values sorted, with NaN last. A feature that
-    `may_be_narrow` gets less than the usual margin if its values span little.
+    `may_be_narrow` gets less than the usual margin if its values span little. That margin is
+    multiplied by `stretch`.
     """
     feature_count, rows = ordered.shape
     counts = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
@@ -72,9 +73,9 @@ def fit_ranges(ordered: Floats, may_be_narrow: Flags) -> Floats:
     low_tail, high_tail = scale.transform(low_tail), scale.transform(high_tail)
     span = (high_tail - low_tail)[:, :1]
     narrow_margin = np.minimum(_USUAL_MARGIN, _MOST_MARGIN_IN_SPANS * span)
-    base = np.where(may_be_narrow[:, None], narrow_margin, _USUAL_MARGIN)
+    base = stretch * np.where(may_be_narrow[:, None], narrow_margin, _USUAL_MARGIN)
     # An exponential tail thins out to the wanted false alarms within so many of its mean excesses.
-    reach = np.maximum(1.0, np.log(feature_count / (counts * FALSE_ALARMS)))
+    reach = np.maximum(1.0, np.log(feature_count / (counts * RATE_OF_ONE_TEST)))
     low = scale.inverse_transform(low_tail[:, :1] - _margin(low_tail, base, reach))
     high = scale.inverse_transform(high_tail[:, :1] + _margin(high_tail, base, reach))
 

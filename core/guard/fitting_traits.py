@@ -1,26 +1,24 @@
 """Teach the guard the shape of the training traces, by setting them against noise."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Floats, Ints
+from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.schema import Schema
 from demur.core.ensembles.traces import centred_traces
-from demur.core.guard.traits import Traits, band_edges, band_powers, envelopes
+from demur.core.guard.false_alarms import allowed_alarms
+from demur.core.guard.fitting_noise import Contrast, fit_noise_test
+from demur.core.guard.traits import Traits, band_edges, band_levels, band_powers, envelopes
 
-_SAMPLE_ROWS = 600  # bounds the time that the spectrograms take
+_SAMPLE_ROWS = 1500  # bounds the time that the spectrograms take
 _FOLDS = 5  # the cut is set on the scores of traces that were held out
 _SHRINKAGE = 0.1  # an envelope has about a hundred figures, and there may be few traces
 _NOISE_DRIFT = 0.25  # the deviation of the noise's log amplitude; real noise is never quite steady
-
-_FALSE_ALARMS = 0.005  # the share of training traces that may be taken for noise
-_FALSE_ALARMS_WITH_ONSET = 0.02  # among windows cut at a pick, some picks were wrong
-_FEW_ROWS = 30  # so few do not show their own tail, so the cut keeps a whole deviation from them
-_FEW_ROWS_DECAY = 1.5  # the power of the number of rows by which that distance shrinks
 _LEAST_NOISE_CAUGHT = 0.5  # a cut that lets most noise pass is not worth its false alarms
-_NOISE_CAUGHT_BY_HIGH_CUT = 0.9  # the aim when the usual cut catches too little
-_MOST_WITHOUT_EVENT = 0.12  # more windows that look like noise are probably a class of their own
+_NOISE_QUANTILE = 0.9  # of the odds of noise; a trace that scores no higher holds no event
+_MOST_WITHOUT_EVENT = 0.1  # more such traces are probably a class of their own
 
 _LEAST_RISE = np.log(4.0)  # in power; traces that rise less have no onset
 _LEAST_RELATIVE_RISE = 0.85  # a band that rises nearly as much as the best one shows the onset too
@@ -30,28 +28,67 @@ _HIGHEST_BAND_START = 0.3
 _HIGHEST_BAND_END = 0.45
 
 
+class FittedTraits(NamedTuple):
+    """The traits of a signal, and how their test for noise judged traces that it had not seen."""
+
+    traits: Traits
+    rows: Ints  # the positions of the training rows that were judged
+    real_odds: Floats  # [rows]: the log odds of each
+    noise_odds: Floats  # [rows]: those of noise as loud as each
+
+    def noise_cut(self, unfamiliar: Flags) -> float | None:
+        """Return the log odds under which a trace is taken for noise, or None for no such test.
+
+        The test may raise the false alarms that the others leave over. `unfamiliar` is a mask of
+        the training rows that those reject. A trace that is likelier real than noise always passes.
+
+        Among windows that were cut at an onset, some may hold no event at all. Rejecting those is
+        no false alarm, so a few of them must not make the test useless.
+        """
+        passing = np.sort(self.real_odds[~unfamiliar[self.rows]])
+        already_raised = len(self.rows) - len(passing)
+        if not len(passing):
+            return None
+        cut = min(float(passing[max(allowed_alarms(len(self.rows)) - already_raised, 0)]), 0.0)
+        useful_cut = float(np.quantile(self.noise_odds, _LEAST_NOISE_CAUGHT))
+        if cut >= useful_cut:
+            return cut
+        lacks_event = self.real_odds < np.quantile(self.noise_odds, _NOISE_QUANTILE)
+        few_lack_an_event = lacks_event.mean() <= _MOST_WITHOUT_EVENT
+        return useful_cut if self.traits.onset is not None and few_lack_an_event else None
+
+
 def fit_traits(
     schema: Schema, cells: Floats, groups: Ints, rng: np.random.Generator
-) -> tuple[Traits, float | None]:
-    """Fit the traits of a signal to its training rows [rows, columns].
-
-    Also return the envelope score under which a trace is taken for noise. It is None if the
-    training traces are themselves like noise.
-    """
+) -> FittedTraits:
+    """Fit the traits of a signal to its training rows [rows, columns], which are in `groups`."""
     sample = rng.permutation(len(cells))[:_SAMPLE_ROWS]
-    traces, _, _ = centred_traces(cells[sample, : schema.trace_width].reshape(-1, schema.samples))
+    flat_traces = cells[sample, : schema.trace_width].reshape(-1, schema.samples)
+    traces, _, amplitudes = centred_traces(flat_traces)
     traces = traces.reshape(len(sample), schema.channel_count, schema.samples)
+    amplitudes = amplitudes.reshape(len(sample), schema.channel_count)
     powers = band_powers(traces)
     real = envelopes(powers)
-    noise = envelopes(band_powers(_noise_like(traces, rng)))
+    noise_powers = band_powers(_noise_like(traces, rng))
+    noise = envelopes(noise_powers)
 
-    traits = Traits(schema.channel_count, schema.samples, _discriminant(real, noise))
-    traits = _with_onset(traits, traces, powers)
-    real_scores, noise_scores = _held_out_scores(real, noise, groups[sample])
-    cut = _noise_cut(real_scores, noise_scores, has_onset=traits.onset is not None)
-    if cut is None:
-        return replace(traits, onset=None, band=()), None
-    return traits, cut
+    folds = _held_out_masks(groups[sample], rng)
+    real_scores, noise_scores = _held_out_scores(real, noise, folds)
+    levels = band_levels(powers.mean(axis=2), amplitudes)
+    quiet_levels = band_levels(_background(powers, noise_powers), amplitudes)
+    contrast = Contrast(
+        real=np.column_stack([real_scores, levels]),
+        loud_noise=np.column_stack([noise_scores, levels]),
+        background=np.column_stack([noise_scores, quiet_levels]),
+    )
+    traits = Traits(
+        channels=schema.channel_count,
+        samples=schema.samples,
+        weights=_discriminant(real, noise),
+        noise_test=fit_noise_test(contrast, rng),
+    )
+    real_odds, noise_odds = _held_out_odds(contrast, folds, rng)
+    return FittedTraits(_with_onset(traits, traces, powers), sample, real_odds, noise_odds)
 
 
 def _noise_like(traces: Floats, rng: np.random.Generator) -> Floats:
@@ -68,6 +105,15 @@ def _noise_like(traces: Floats, rng: np.random.Generator) -> Floats:
     return np.asarray(steady * np.exp(walk * _NOISE_DRIFT * (6 / samples) ** 0.5))
 
 
+def _background(powers: Floats, noise_powers: Floats) -> Floats:
+    """Return the power [rows, bands] of steady noise that gets as quiet as each trace does.
+
+    Both arguments are `band_powers`. Those of the noise show how far a frame dips by chance.
+    """
+    chance_dips = np.median(noise_powers.min(axis=2) / noise_powers.mean(axis=2), axis=0)
+    return np.asarray(powers.min(axis=2) / chance_dips)
+
+
 def _discriminant(real: Floats, noise: Floats) -> Floats:
     """Return Fisher's weights [figures] for telling real envelopes from those of noise.
 
@@ -82,40 +128,38 @@ def _discriminant(real: Floats, noise: Floats) -> Floats:
     return np.asarray(weights / max(weights @ difference, 1e-12))
 
 
-def _held_out_scores(real: Floats, noise: Floats, groups: Ints) -> Floats:
-    """Score each real envelope and its noise by weights that were fitted without their group.
-
-    Return [2, rows], the real scores first. All are 0 if there is only one group.
-    """
-    _, group_numbers = np.unique(groups, return_inverse=True)
-    fold_of_row = group_numbers % _FOLDS
-    scores = np.zeros((2, len(groups)))
+def _held_out_masks(groups: Ints, rng: np.random.Generator) -> list[Flags]:
+    """Return a mask [rows] for each fold of whole groups, or none if there is only one group."""
+    distinct, group_numbers = np.unique(groups, return_inverse=True)
+    fold_of_row = rng.permutation(len(distinct))[group_numbers] % _FOLDS
     if not fold_of_row.any():
-        return scores
-    for fold in range(fold_of_row.max() + 1):
-        held_out = fold_of_row == fold
+        return []
+    return [fold_of_row == fold for fold in range(fold_of_row.max() + 1)]
+
+
+def _held_out_scores(real: Floats, noise: Floats, folds: list[Flags]) -> Floats:
+    """Score each real envelope and its noise by weights that were fitted without their fold.
+
+    Return [2, rows], the real scores first.
+    """
+    scores = np.zeros((2, len(real)))
+    for held_out in folds:
         weights = _discriminant(real[~held_out], noise[~held_out])
         scores[:, held_out] = np.array([real[held_out], noise[held_out]]) @ weights
     return scores
 
 
-def _noise_cut(real_scores: Floats, noise_scores: Floats, has_onset: bool) -> float | None:
-    """Return a score that few real traces fall under and most noise does, or None if none does."""
+def _held_out_odds(contrast: Contrast, folds: list[Flags], rng: np.random.Generator) -> Floats:
+    """Judge each trace and its loud noise by a test that was fitted without their fold.
 
-    def catches_noise(cut: float) -> bool:
-        """Say whether enough of the noise scores under a cut."""
-        return bool(np.mean(noise_scores < cut) >= _LEAST_NOISE_CAUGHT)
-
-    false_alarms = _FALSE_ALARMS_WITH_ONSET if has_onset else _FALSE_ALARMS
-    margin = real_scores.std() * min(1, _FEW_ROWS / len(real_scores)) ** _FEW_ROWS_DECAY
-    halfway = np.mean([np.median(real_scores), np.median(noise_scores)])
-    cut = float(min(np.quantile(real_scores, false_alarms) - margin, halfway))
-    if has_onset and not catches_noise(cut):
-        # Some windows hold no event. Unless they are a whole class, noise must not pass like them.
-        high_cut = float(np.quantile(noise_scores, _NOISE_CAUGHT_BY_HIGH_CUT))
-        if np.mean(real_scores < high_cut) <= _MOST_WITHOUT_EVENT:
-            cut = high_cut
-    return cut if catches_noise(cut) else None
+    Return the log odds [2, rows], the real ones first.
+    """
+    odds = np.zeros((2, len(contrast.real)))
+    for held_out in folds:
+        test = fit_noise_test(contrast.take(~held_out), rng)
+        odds[0, held_out] = test.log_odds(contrast.real[held_out])
+        odds[1, held_out] = test.log_odds(contrast.loud_noise[held_out])
+    return odds
 
 
 def _with_onset(traits: Traits, traces: Floats, powers: Floats) -> Traits:

@@ -24,6 +24,7 @@ from demur.core.records import F32, F64, I32, Record, require
 _BLAMED_FOR_DISTANCE = 5  # features that are named for a row that is odd only as a whole
 _MOST_STAND_INS = 16  # for one cell; each costs a further decision
 _COMMONEST_STAND_INS = 6  # the categories that are tried in a column that has too many for all
+_CLEAR_OF_NOISE = 0.25  # in format 2, an event's envelope scores this far above the cut for noise
 _NO_DETAILS = np.empty((0, 0)), np.empty(0)  # the kernel then reports no surprises or distances
 
 
@@ -164,11 +165,17 @@ class Guard(Record):
         """The features, if they describe the envelope of a signal."""
         return self.features if isinstance(self.features, Traits) else None
 
-    def above_noise(self, cells: Floats) -> Floats:
-        """Return by how much each row's envelope scores above the cut for noise, as [rows]."""
+    def look_like_events(self, traces: Floats) -> Flags:
+        """Return a mask of the traces [rows, channels, samples] shaped like the training events.
+
+        This asks for more than not to be noise, since a long record has many chances to pass.
+        """
         assert self.traits is not None
-        column = self.traits.envelope_column
-        return np.asarray(self.traits.of(cells)[:, column] - self.limits[kernels.LOW, column])
+        if self.traits.noise_test is None:
+            least_score = self.limits[kernels.LOW, self.traits.envelope_column] + _CLEAR_OF_NOISE
+        else:
+            least_score = self.traits.noise_test.event_score
+        return np.asarray(self.traits.envelope_scores(traces) >= least_score)
 
     # Explaining a verdict
 

@@ -11,6 +11,7 @@ from demur.core.arrays import Floats, Ints
 from demur.core.data.schema import Schema
 from demur.core.ensembles.traces import TRAITS, normalised, pool_last, trace_traits
 from demur.core.guard.features import GuardFeatures
+from demur.core.guard.noise import NoiseTest
 from demur.core.records import F64, require
 
 _FRAMES = 20  # a coarse course in time, so that a few hundred traces can fit its weights
@@ -67,6 +68,14 @@ def envelopes(powers: Floats) -> Floats:
     return np.hstack([courses, swings])
 
 
+def band_levels(powers: Floats, amplitudes: Floats) -> Floats:
+    """Return the log of powers [rows, bands] of normalised traces, in the traces' own unit.
+
+    `amplitudes` [rows, channels] are the deviations by which the channels were divided.
+    """
+    return np.asarray(np.log(powers) + 2 * np.log(amplitudes).mean(axis=1, keepdims=True))
+
+
 @final
 @dataclass(frozen=True, eq=False)
 class Traits(GuardFeatures):
@@ -74,7 +83,7 @@ class Traits(GuardFeatures):
 
     They are, in order: the `TRAITS` of each channel, each band's share of the spectrum, a score for
     the envelope, and the ordinary columns that follow the trace. Those before the score are
-    positive.
+    positive. With a `noise_test`, the score is its log odds.
     """
 
     channels: int
@@ -82,6 +91,7 @@ class Traits(GuardFeatures):
     weights: F64  # on `envelopes`; they score the training traces high, and steady noise low
     onset: int | None = None  # the sample at which the training traces begin to stand out, if any
     band: tuple[float, ...] = ()  # between which frequencies they do so, in cycles a sample
+    noise_test: NoiseTest | None = None  # None in a model from format 2
 
     def check(self, schema: Schema) -> None:
         """Refuse traits for traces of another shape, or with an onset that cannot be."""
@@ -90,6 +100,8 @@ class Traits(GuardFeatures):
         require(fits and self.samples >= _SHORTEST_WINDOW, "traits must suit the schema")
         weights_shape = envelopes(self._powers_of_silence).shape[1:]
         require(self.weights.shape == weights_shape, "bad envelope weights")
+        if self.noise_test is not None:
+            self.noise_test.check(self._band_count)
         if self.onset is not None:
             is_band = len(self.band) == 2 and 0 < self.band[0] < self.band[1] < _NYQUIST
             require(is_band and 0 <= self.onset < self.samples, "an onset needs a place and a band")
@@ -124,7 +136,19 @@ class Traits(GuardFeatures):
         by_channel = by_channel.reshape(rows, self.channels * len(TRAITS))
         powers = band_powers(traces.reshape(rows, self.channels, self.samples))
         band_shares = np.sqrt(powers.sum(axis=2) / powers.sum(axis=(1, 2))[:, None])
-        envelope_score = (envelopes(powers) * self.weights).sum(axis=1, keepdims=True)
+        envelope_score = self._score(powers)
+        if self.noise_test is not None:
+            amplitudes = by_channel[:, TRAITS.index("amplitude") :: len(TRAITS)]
+            levels = band_levels(powers.mean(axis=2), amplitudes)
+            envelope_score = self.noise_test.log_odds(np.column_stack([envelope_score, levels]))
         lacks_channel = np.isnan(by_channel).any(axis=1, keepdims=True)
-        shape = np.where(lacks_channel, np.nan, np.hstack([band_shares, envelope_score]))
+        shape = np.where(lacks_channel, np.nan, np.column_stack([band_shares, envelope_score]))
         return np.hstack([by_channel, shape, extras])
+
+    def envelope_scores(self, traces: Floats) -> Floats:
+        """Score the envelopes of traces [rows, channels, samples], whatever their level."""
+        return self._score(band_powers(traces))
+
+    def _score(self, powers: Floats) -> Floats:
+        """Return the envelope scores [rows] of some traces' `band_powers`."""
+        return np.asarray((envelopes(powers) * self.weights).sum(axis=1))

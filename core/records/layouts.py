@@ -61,12 +61,13 @@ LAYOUTS = {
     "Schema": Layout(
         "Schema",
         {"free_text": "prose"},
-        optional=("unused", "free_text", "channels", "extras", "stems", "words"),
+        optional=("unused", "free_text", "channels", "extras", "stems", "words", "gap_codes"),
     ),
     "Similarities": Layout("Similarities", {"gamma": "sharpness"}),
     "Sonogram": Layout("Sonogram", optional=("absolute",)),
     "Target": Layout("Target", optional=("least", "most")),
     "TermScores": Layout("Wording"),
+    "Traits": Layout("Traits", optional=("noise_test",)),
     "Trained": Layout("Trained", {"inverse_temperature": "sharpness"}),
 }
 
