@@ -7,6 +7,7 @@ import numpy as np
 
 from demur.app.batch.scoring import Tally, decision_columns
 from demur.app.tables.writing import safe_csv
+from demur.app.waveforms.coverage import Coverage
 from demur.app.waveforms.records import Piece, Station
 from demur.app.waveforms.scanning import Event, Scanner
 from demur.core.data.rows import Rows
@@ -20,14 +21,20 @@ Watch = Callable[[Station, Piece, Sequence[Event], Decision], None]
 
 def write_events(
     model: Model, scanner: Scanner, stations: Sequence[Station], out: IO[bytes], watch: Watch | None
-) -> Tally:
-    """Write a line of CSV to `out` for each event, by station and then time. Return the counts."""
+) -> tuple[Tally, list[str]]:
+    """Write a line of CSV to `out` for each event, by station and then time.
+
+    Return the counts, and sentences on whatever could not be scanned.
+    """
+    omissions = []
     tally = Tally(unit="events")
     # A decision on no rows has all the columns, so it gives the header even if nothing is found.
     empty_decision = model.decide(Rows(np.empty((0, len(model.schema.names)))))
     out.write(safe_csv(_event_columns(model, "", [], empty_decision), header=True))
     for station in stations:
+        coverage = Coverage(station, scanner.seconds)
         for piece, events in scanner.pieces(station):
+            coverage.add(piece)
             decision = empty_decision
             if events:
                 decision = _decide_events(model, station, events)
@@ -36,7 +43,8 @@ def write_events(
                 tally.add(decision)
             if watch:
                 watch(station, piece, events, decision)
-    return tally
+        omissions += coverage.notes()
+    return tally, omissions
 
 
 def _decide_events(model: Model, station: Station, events: Sequence[Event]) -> Decision:

@@ -50,10 +50,11 @@ def scan(
     stations = stations_in(paths, channels_for(model.schema, channels))
     drawing = Drawing(stations) if report else None
     with open_output(output) as out:
-        tally = write_events(model, scanner, stations, out, drawing.add if drawing else None)
-    lines = [*notes, *tally_lines(tally)]
+        watch = drawing.add if drawing else None
+        tally, omissions = write_events(model, scanner, stations, out, watch)
+    lines = [*notes, *omissions, *tally_lines(tally)]
     if report and drawing:
-        write_record_report(report, drawing, model_file.name)
+        write_record_report(report, drawing, model_file.name, omissions)
         lines.append(f"Wrote {report}.")
     say(lines, err=True)
 

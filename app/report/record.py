@@ -121,8 +121,18 @@ def _stretches(station: Station) -> list[list[float]]:
     return stretches
 
 
-def write_record_report(path: str | os.PathLike[str], drawing: Drawing, model_name: str) -> None:
-    """Write the drawing of a finished scan to `path`, as a self-contained HTML page."""
+def write_record_report(
+    path: str | os.PathLike[str], drawing: Drawing, model_name: str, omissions: Sequence[str]
+) -> None:
+    """Write the drawing of a finished scan to `path`, as a self-contained HTML page.
+
+    `omissions` are the sentences that say what could not be scanned.
+    """
     write_page(
-        path, "record.html", drawing=drawing, model_name=model_name, most_events=_MOST_LISTED_EVENTS
+        path,
+        "record.html",
+        drawing=drawing,
+        model_name=model_name,
+        omissions=omissions,
+        most_events=_MOST_LISTED_EVENTS,
     )

@@ -9,6 +9,7 @@ import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from demur.app.waveforms.trace import (
     format_of_file,
     import_obspy,
     join_segments,
+    read_stream,
     sample_rate_of,
 )
 from demur.core.arrays import Floats
@@ -58,6 +60,7 @@ class Span(NamedTuple):
     start: float
     end: float
     rate: float  # Hz
+    scale: float  # as a SAC header gives it; it is never applied
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,22 @@ class Station:
     name: str
     channels: tuple[str, ...]  # their full codes, in the model's order
     spans: tuple[Span, ...]
+    start: float  # of the record in any channel, even one that the model does not read
+    end: float
 
     @property
     def rate(self) -> float:
         """The highest sample rate of any of the spans, in Hz."""
         return max(span.rate for span in self.spans)
+
+    def changes_of_scale(self) -> list[Span]:
+        """Return each span whose scale differs from that of its channel's span before."""
+        spans = sorted(self.spans, key=lambda span: (span.channel, span.start))
+        return [
+            later
+            for earlier, later in pairwise(spans)
+            if earlier.channel == later.channel and earlier.scale != later.scale
+        ]
 
     def pieces(self, step: float, margin: float) -> Iterator[Piece]:
         """Yield the record in order, `step` seconds at a time, with `margin` more on each side.
@@ -133,17 +147,15 @@ def _seismic_format(path: Path) -> str | None:
 
 def _read_segments(path: Path, file_format: str, **options: Any) -> list[Any]:
     """Return the ObsPy traces of a file that have samples. `options` go to `obspy.read`."""
-    obspy = import_obspy()
     with errors_prefixed(path), damage_reported(file_format):
         source: str | io.BytesIO
         if file_format == "SAC":
             data, _ = sac.split_footer(path.read_bytes())
             source = io.BytesIO(data)
-            options["round_sampling_interval"] = False  # or 128 Hz would become 128.008
         else:
             # Given a name, ObsPy maps the file, and decodes only the records that are asked for.
             source = glob.escape(str(path.resolve()))
-        stream = obspy.read(source, format=file_format, check_compression=False, **options)
+        stream = read_stream(source, file_format, **options)
     return [segment for segment in stream if segment.stats.npts and segment.stats.sampling_rate]
 
 
@@ -171,7 +183,7 @@ def _spans_in(path: Path) -> Iterator[Span]:
         stats = segment.stats
         start = stats.starttime.timestamp
         end = stats.endtime.timestamp
-        yield Span(path, file_format, segment.id, start, end, stats.sampling_rate)
+        yield Span(path, file_format, segment.id, start, end, stats.sampling_rate, stats.calib)
 
 
 def _station(name: str, spans: list[Span], channels: Sequence[str]) -> Station:
@@ -182,7 +194,13 @@ def _station(name: str, spans: list[Span], channels: Sequence[str]) -> Station:
             codes = [codes[place] for place in find_channels(channels, codes)]
     elif len(codes) > 1:
         raise InputError(f"{name} has the channels {', '.join(codes)}. Name one with --channels.")
-    return Station(name, tuple(codes), tuple(span for span in spans if span.channel in codes))
+    return Station(
+        name=name,
+        channels=tuple(codes),
+        spans=tuple(span for span in spans if span.channel in codes),
+        start=min(span.start for span in spans),
+        end=max(span.end for span in spans),
+    )
 
 
 class _ChannelFile(NamedTuple):

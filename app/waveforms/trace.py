@@ -5,12 +5,14 @@ SciPy reads WAV, and ObsPy the two seismic formats. ObsPy returns a channel as o
 """
 
 import io
+import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +29,16 @@ RATE_TOLERANCE = 1e-3  # sample rates that differ by a smaller share are one rat
 _HIGHEST_RATE = 1e9  # Hz; more shows a damaged header
 _LONGEST_CAUSE = 200  # characters of a library's message that an error repeats
 
-# The libraries warn of odd chunks and records. The filter is set once, since `catch_warnings`
-# would change the filters of every thread.
+# The warnings of libmseed after which every sample that was read is still right. A record that it
+# skips leaves a gap, and gaps are never filled in. Any other warning means damage.
+_HARMLESS_WARNINGS = (
+    r".*(Will skip bytes|Last record only has|exceeds buflen|Unexpected end of file"
+    r"|fractional second|Number of blockettes|Blockette 405|No Blockette 1000)"
+)
+_SEISMIC_READER = threading.Lock()  # libmseed sends all threads' warnings to one callback
+
+# Other warnings are about odd chunks and headers. The filter stays in place, since restoring it
+# with `catch_warnings` would undo what other threads have set.
 warnings.filterwarnings("ignore", module=r"obspy\.|demur\.app\.waveforms\.")
 
 
@@ -104,7 +114,7 @@ def damage_reported(file_format: str) -> Iterator[None]:
     except Exception as error:  # both libraries raise errors of all kinds
         cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
         raise InputError(
-            f"This is not a whole {file_format} file ({cause}). Write it again."
+            f"This is not a whole {file_format} file, or it is damaged ({cause}). Write it again."
         ) from error
 
 
@@ -115,6 +125,25 @@ def import_obspy() -> Any:
     except ImportError:
         raise MissingExtraError("Reading SAC and miniSEED", "seismic") from None
     return obspy
+
+
+def read_stream(source: str | io.BytesIO, file_format: str, **options: Any) -> Any:
+    """Return a SAC or miniSEED file as an ObsPy stream. `options` go to `obspy.read`.
+
+    ObsPy only warns of a record that fails its integrity check, and returns the wrong samples.
+    Here that warning is raised.
+    """
+    obspy = import_obspy()
+    from obspy.io.mseed import InternalMSEEDWarning
+
+    if file_format == "SAC":
+        # ObsPy would round the interval to microseconds, which turns 128 Hz into 128.008.
+        options["round_sampling_interval"] = False
+    with _SEISMIC_READER:
+        # These are set before each reading, so that no filter set since can hide the damage.
+        warnings.filterwarnings("error", category=InternalMSEEDWarning)
+        warnings.filterwarnings("ignore", _HARMLESS_WARNINGS, InternalMSEEDWarning)
+        return obspy.read(source, format=file_format, check_compression=False, **options)
 
 
 def _parse_wav(data: bytes, average_channels: bool) -> list[Trace]:
@@ -144,14 +173,10 @@ def _parse_seismic(data: bytes, file_format: str, channels: Sequence[str]) -> li
     If channels are named, only those whose codes end in one of the names get their samples. The
     others are empty traces, so that an error can still list them.
     """
-    obspy = import_obspy()
     footer: dict[str, float] = {}
-    options = {}
     if file_format == "SAC":
         data, footer = sac.split_footer(data)
-        # ObsPy would round the interval to microseconds, which turns 128 Hz into 128.008.
-        options["round_sampling_interval"] = False
-    stream = obspy.read(io.BytesIO(data), format=file_format, check_compression=False, **options)
+    stream = read_stream(io.BytesIO(data), file_format)
     segments: dict[str, list[Any]] = defaultdict(list)
     for segment in stream:
         if len(segment) and segment.stats.sampling_rate:  # a log has no rate
@@ -200,7 +225,8 @@ def join_segments(segments: list[Any]) -> Any:
     """Join the segments of one channel into one ObsPy trace of floats, whose gaps are masked.
 
     ObsPy joins only segments of one type and rate, so they are changed in place to have the
-    longest one's rate. Rates that differ by more than rounding are refused.
+    longest one's rate. Rates that differ by more than rounding are refused. Samples of different
+    scales cannot be compared, so a gap of one sample is put between them.
     """
     rates = [segment.stats.sampling_rate for segment in sorted(segments, key=len)]
     if max(rates) > min(rates) * (1 + RATE_TOLERANCE):
@@ -211,6 +237,11 @@ def join_segments(segments: list[Any]) -> Any:
     for segment in segments:
         segment.data = segment.data.astype(np.float64)
         segment.stats.sampling_rate = rates[-1]
+    for earlier, later in pairwise(sorted(segments, key=lambda segment: segment.stats.starttime)):
+        if earlier.stats.calib != later.stats.calib:
+            later.data[0] = np.nan
+    for segment in segments:
+        segment.stats.calib = 1.0
     return import_obspy().Stream(segments).merge()[0]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from demur.app.waveforms import window as windows
+from demur.app.waveforms.trace import parse_traces
 from demur.core.errors import InputError
 from tests.files.recordings import part, seismic, tone, wav
 
@@ -101,6 +102,20 @@ def test_other_and_damaged_files_are_refused(schema, wave_model):
             read_trace(data, schema, {})
     with pytest.raises(InputError, match="no sample rate"):
         read_trace(whole[0], wave_model.schema, {})
+
+
+@pytest.mark.parametrize("encoding", ["STEIM1", "STEIM2"])
+def test_a_flipped_bit_among_compressed_samples_is_refused(encoding):
+    trace = part(np.zeros(2000), RATE)
+    trace.data = np.random.default_rng(0).integers(-500, 500, 2000, np.int32)
+    whole = seismic("MSEED", trace, encoding=encoding, reclen=4096)
+    for padded in (whole, whole + bytes(512)):
+        assert parse_traces([padded])[0].samples.tolist() == trace.data.tolist()
+    for place in range(203, 2000, 128):
+        damaged = bytearray(whole)
+        damaged[place] ^= 4
+        with pytest.raises(InputError, match="damaged"):
+            parse_traces([bytes(damaged)])
 
 
 def test_phases_differ_by_case(schema):

@@ -60,7 +60,7 @@ def test_each_event_is_one_line_across_gaps_and_pieces(demur, folder, monkeypatc
     found, seconds = events(demur, f"{folder}/m day.mseed --report r.html")
     assert seconds.tolist() == pytest.approx([100, 399, 565, 800], abs=0.5)
     assert found.label.tolist() == ["quake", "blast"] * 2
-    assert Path("r.html").read_text().count("2024-01-31 12:") == 4
+    assert Path("r.html").read_text().count("<th>2024-01-31 12:") == 4
     monkeypatch.setattr("demur.app.waveforms.scanning._PIECE_SAMPLES", 1)
     assert events(demur, f"{folder}/m day.mseed")[0].equals(found)
 
@@ -77,6 +77,34 @@ def test_files_of_one_station_are_joined(demur, folder):
     for path in Path("parts").glob("*E"):
         path.unlink()
     assert "no channel 'E'" in demur(f"scan {folder}/m parts", fails=True).error
+
+
+def test_a_scan_says_what_it_could_not_look_at(demur, folder):
+    traces = np.random.default_rng(0).normal(size=(3, 20_000))
+    Path("whole.mseed").write_bytes(seismic("MSEED", *components(traces)))
+    assert "scanned" not in demur(f"scan {folder}/m whole.mseed").err
+    parts = components([traces[0], traces[1, :1400], traces[2]])
+    Path("short.mseed").write_bytes(seismic("MSEED", *parts))
+    said = " ".join(demur(f"scan {folder}/m short.mseed --report r.html").err.split())
+    for text in (said, Path("r.html").read_text()):
+        assert "930 s of 1,000 s (93%) could not be scanned" in text
+        assert "12:01:10 to 2024-01-31 12:16:40, samples of BHN are missing" in text
+    Path("brief.mseed").write_bytes(seismic("MSEED", *components(traces[:, :300])))
+    assert "no unbroken stretch" in " ".join(demur(f"scan {folder}/m brief.mseed").err.split())
+
+
+def test_sac_files_of_different_scale_are_scanned_apart(demur, folder):
+    write_day(onsets=((100, "quake"), (400, "blast")))
+    middle = obspy.UTCDateTime(BEGAN) + 250
+    Path("parts").mkdir()
+    for trace in obspy.read("day.mseed").slice(endtime=middle + 240):
+        trace.slice(endtime=middle - 0.05).write(f"parts/a{trace.id}.sac", "SAC")
+        later = trace.slice(middle).copy()
+        later.stats.calib = 0.1
+        later.data *= 10
+        later.write(f"parts/b{trace.id}.sac", "SAC")
+    assert events(demur, f"{folder}/m parts")[1].tolist() == pytest.approx([100, 400], abs=0.5)
+    assert "changes its scale at 2024-01-31 12:04:10" in demur(f"scan {folder}/m parts").err
 
 
 def test_a_quiet_record_has_a_header_alone(demur, folder, wave_model):
