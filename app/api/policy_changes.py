@@ -8,6 +8,7 @@ from demur.app.api.dependencies import EditDep, JsonRoute, ServiceDep
 from demur.app.api.inference import check_count
 from demur.app.schemas.models import ChangedModel
 from demur.app.schemas.policy import Calibration, PolicyChange
+from demur.app.serving.recalibration import calibrate_from_log
 from demur.app.serving.verdicts import refuse_as_evidence
 from demur.core.errors import OptionError
 from demur.core.model import Model
@@ -24,12 +25,15 @@ def calibrate(
     edit: EditDep,
     service: ServiceDep,
 ) -> ChangedModel:
-    """Turn one dial. A dial that certifies needs fresh rows and their labels."""
+    """Turn one dial. A dial that certifies needs fresh rows and their labels, or `from_log`."""
     rows = calibration.rows
     check_count(len(rows or ()), service.settings.max_rows)
     # The dials, and switches such as `per_group`. Each is a keyword of `Model.calibrate`.
-    settings = calibration.model_dump(exclude={"rows", "labels", "groups"}, exclude_defaults=True)
-    change = f"calibrated: {_summary(settings)}"
+    sources = {"rows", "labels", "groups", "from_log"}
+    settings = calibration.model_dump(exclude=sources, exclude_defaults=True)
+    change = f"calibrated: {_summary(settings)}" if settings else "recalibrated"
+    if calibration.from_log:
+        return calibrate_from_log(service, name, edit._replace(change=change), calibration)
     if rows:
         change += f" on {len(rows)} rows"
 

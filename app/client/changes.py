@@ -203,7 +203,8 @@ class ChangeMethods(VersionMethods):
             the rows' groups or name their column, by default as in training. `independent` says
             that nothing ties the rows, and `fresh` that none was trained on. `target` names the
             column of labels. The rest are file options, and `notes`, a list that is given
-            remarks on how the file was read.
+            remarks on how the file was read. `from_log` takes the latest logged rows that have
+            outcomes in place of `rows`, and with no dial restores the promise by rejecting more.
 
         Returns
         -------
@@ -217,6 +218,8 @@ class ChangeMethods(VersionMethods):
         0.05
         """
         row_options, fields = _split_options(options)
+        if fields.get("from_log") and "groups" in row_options:  # a column that the log keeps
+            fields["groups"] = row_options.pop("groups")
         body = request_body(Calibration, **_with_classes_as_text(fields))
         certifying = Calibration.model_validate(body).dials().certifies
         body |= self._labelled_rows(f"{name}@{base}", rows, labels, row_options, certifying)

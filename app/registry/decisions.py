@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import orjson
 import sqlalchemy as sa
 
 from demur.app.registry import logged_versions, tables, tallies
@@ -18,6 +19,7 @@ from demur.app.registry.logged_versions import LoggedRule, VersionMetadata
 from demur.app.settings import MB
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_text
+from demur.core.deciding.rule import GROUPS
 
 LONGEST_KEY = 200  # characters; keys are indexed, and PostgreSQL limits an index entry's size
 _HASHED_DIGITS = 32  # of a longer key's hash, which take the place of its end
@@ -97,6 +99,17 @@ def key_text(value: object) -> str | None:
         digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_HASHED_DIGITS]
         text = f"{text[: LONGEST_KEY - _HASHED_DIGITS - 1]}~{digest}"
     return text or None
+
+
+def stored_rows(decision: sa.Row[Any]) -> list[list[Any]]:
+    """Return the values of the rows that a decision was stored with: one, or all of a group's."""
+    content: list[Any] = orjson.loads(decision.content)
+    return content if decision.rule == GROUPS else [content]
+
+
+def kept_values(decision: sa.Row[Any]) -> dict[str, str | None]:
+    """Return the further columns of its request that a decision was stored with, by name."""
+    return dict(orjson.loads(decision.kept)) if decision.kept else {}
 
 
 class NewDecisions(NamedTuple):

@@ -164,8 +164,9 @@ reviews = sa.Table(
     sa.Column("confidence", sa.Double),
     sa.Column("reviewer", sa.String(64)),
     sa.Column("reviewed_at", sa.Double),
-    sa.Column("content", sa.LargeBinary),  # last, or SQLite would read past it for the others
-    sa.Index(None, "model", "status", "expires_at", "size"),
+    sa.Column("content", sa.LargeBinary),  # late, or SQLite would read past it for the others
+    sa.Column("is_audit", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Index(None, "model", "status", "expires_at", "size", "is_audit"),
     sa.Index(None, "expires_at"),
 )
 
@@ -199,6 +200,7 @@ logs = sa.Table(
     _required("max_rows", sa.BigInteger),
     _required("max_mb", sa.Double),
     _required("retention_days", sa.Double),
+    sa.Column("keep", sa.JSON, nullable=False, server_default="[]"),  # the names of columns
 )
 
 
@@ -212,9 +214,9 @@ def _by_version(name: str, *parts: sa.schema.SchemaItem, **options: Any) -> sa.T
     return sa.Table(name, metadata, model, version, *parts, **options)
 
 
-def _partial_index(where: str, *columns: str) -> sa.Index:
+def _partial_index(where: str, *columns: str, name: str | None = None) -> sa.Index:
     """Return an index of only those rows that meet the SQL condition `where`."""
-    return sa.Index(None, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
 
 
 def _rule(in_key: bool) -> sa.Column[str]:
@@ -232,7 +234,13 @@ logged_versions = _by_version(
     _required("changed_at", sa.Double),
     _required("version_metadata", sa.JSON),  # a `VersionMetadata`
     sa.Column("rules", sa.JSON, nullable=False, server_default="{}"),  # each `LoggedRule`, by name
+    # The time up to which its decisions have been erased, so that no restore brings those back.
+    sa.Column("erased_until", sa.Double, nullable=False, server_default="0"),
 )
+
+IS_LABELLED = "outcome IS NOT NULL OR verdict IS NOT NULL"
+LABELLED_INDEX = "ix_decisions_labelled"
+MOVED_INDEX = "ix_decisions_moved"
 
 # The log. An answer, an outcome or a verdict is a value, or a position among the classes.
 decisions = _by_version(
@@ -260,6 +268,11 @@ decisions = _by_version(
     # Whether an earlier decision of its version counts for its case. An outcome settles that.
     sa.Column("is_repeat", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("outcome_history", sa.LargeBinary),  # as `labels.Labels` packs it
+    sa.Column("kept", sa.LargeBinary),  # as JSON: further columns of its request, by name
+    # The number in its id, if a restore found that number taken and moved it to another.
+    sa.Column("moved_from", sa.BigInteger),
+    _partial_index(IS_LABELLED, "model", "version", "number", name=LABELLED_INDEX),
+    _partial_index("moved_from IS NOT NULL", "model", "version", "moved_from", name=MOVED_INDEX),
     _partial_index("key IS NOT NULL", "model", "key", "fingerprint"),
     _partial_index(
         "shadow IS NOT NULL AND outcome IS NOT NULL", "model", "version", "shadow", "number"

@@ -98,6 +98,11 @@ class Calibration(_DialFields):
         default=False, description="No ensemble was trained on them, whatever it seems."
     )
     per_group: bool = Field(default=False, description="Turn the dial of decisions on groups.")
+    from_log: bool = Field(
+        default=False,
+        description="Go by the latest logged rows that have outcomes. With no dial, restore the "
+        "promise by rejecting more.",
+    )
 
     def dials(self) -> Dials:
         """Return the dials that the request turns."""

@@ -6,14 +6,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
-import orjson
 import polars as pl
 import sqlalchemy as sa
 
 from demur.app.errors import NotFoundError
 from demur.app.registry import decision_logs, decision_queries, logged_versions
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import DecisionId
+from demur.app.registry.decisions import DecisionId, stored_rows
 from demur.app.registry.logged_versions import LoggedVersion, VersionMetadata
 from demur.app.tables.writing import safe_csv
 from demur.core.data.cells import as_text
@@ -143,11 +142,11 @@ def _labelled_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> p
     """Return every row that was stored with these decisions, each with its decision's outcome."""
     rows, outcomes, groups = [], [], []
     for decision in page:
-        stored_rows = _stored_rows(decision)
-        rows += stored_rows
-        outcomes += [decision.outcome] * len(stored_rows)
+        members = stored_rows(decision)
+        rows += members
+        outcomes += [decision.outcome] * len(members)
         if layout.group_column:
-            groups += [_group_of(decision, layout)] * len(stored_rows)
+            groups += [_group_of(decision, layout)] * len(members)
     added = {}
     if layout.group_column:
         added[layout.group_column] = pl.Series(groups, dtype=pl.String)
@@ -184,7 +183,7 @@ def _decision_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> p
         "rule": pl.Series([name or None for name in stored["rule"]], dtype=pl.String),
     }
     blank = [None] * len(metadata.columns)
-    rows = [_stored_rows(decision)[0] if decision.content else blank for decision in page]
+    rows = [stored_rows(decision)[0] if decision.content else blank for decision in page]
     inputs = _input_columns(rows, metadata, layout)
     return pl.DataFrame(_renamed_apart(added, inputs) | inputs)
 
@@ -192,12 +191,6 @@ def _decision_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> p
 def _id_of(decision: sa.Row[Any]) -> str:
     """Return a logged decision's id, as its caller got it."""
     return str(DecisionId(decision.token, decision.version, decision.number))
-
-
-def _stored_rows(decision: sa.Row[Any]) -> list[list[Any]]:
-    """Return the values of the rows that a decision was stored with: one, or all of a group's."""
-    content: list[Any] = orjson.loads(decision.content)
-    return content if decision.rule == GROUPS else [content]
 
 
 def _input_columns(

@@ -32,11 +32,11 @@ def rows_by_rule(
     for code in np.argsort(-counts, kind="stable").tolist():
         if SITUATIONS[code] in rules and counts[code] >= (_FEWEST_ROWS if by_rule else 1):
             rows = labelled.take(codes == code)
-            by_rule[SITUATIONS[code]] = rows if code == NEW else _of_known(situations, rows)
+            by_rule[SITUATIONS[code]] = rows if code == NEW else of_known_entities(situations, rows)
     return by_rule
 
 
-def _of_known(situations: Situations, labelled: LabelledRows) -> LabelledRows:
+def of_known_entities(situations: Situations, labelled: LabelledRows) -> LabelledRows:
     """Return rows of known entities, which no longer count as groups if most entities are there.
 
     New rows will be about these very entities, so the entities add no sampling error.

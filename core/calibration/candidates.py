@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demur.core.calibration.stricter import StricterSearch
 from demur.core.deciding.certificate import Count, Limits
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.reference import Reference
@@ -42,8 +43,14 @@ def candidates(
     maker = _CandidateMaker(predictor, rule, reference, limits)
     if limits.max_miss:
         return list(_ever_stricter(maker, budget))[::-1]
-    search = maker.search(class_weights={})
-    return [maker.candidate(rate, search.at(rate)) for rate in RATES]
+    assert limits.max_error is not None
+    sequence = maker.at_each_rate(class_weights={})
+    is_within_reach = any(candidate.expected[0].passes(limits.max_error) for candidate in sequence)
+    if is_within_reach or reference is rule.out_of_bag:
+        return sequence
+    # On rows that are unlike training, the model may be sure and wrong of only some answers.
+    search = StricterSearch(predictor, rule, reference, limits.max_error)
+    return maker.at_each_rate(search.class_weights())
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,11 @@ class _CandidateMaker:
         """Return the search for thresholds under these class weights."""
         policy = replace(self.rule.policy, class_weights=class_weights)
         return ThresholdSearch.of(policy, self.predictor.target, self.reference)
+
+    def at_each_rate(self, class_weights: dict[str, float]) -> list[Candidate]:
+        """Return a candidate for each of `RATES`, under these class weights."""
+        search = self.search(class_weights)
+        return [self.candidate(rate, search.at(rate)) for rate in RATES]
 
     def decide(self, policy: Policy) -> Decision:
         """Decide the reference rows under a policy."""

@@ -28,6 +28,9 @@ def upgrade() -> None:
     _create_outcome_uploads()
     _respell_keys()
     _tally_logged_decisions()
+    _add_kept_columns()
+    _add_marks_for_restores()
+    _mark_audits()
 
 
 def _rule_column() -> sa.Column[Any]:
@@ -133,3 +136,46 @@ def _tally_logged_decisions() -> None:
         f"SELECT model, version, {hour}, '', 'logged', count(*), 0, 0 "
         "FROM decisions GROUP BY 1, 2, 3"
     )
+
+
+def _index_decisions(name: str, column: str, condition: str) -> None:
+    """Index each version's decisions by a column, but only those that meet an SQL condition."""
+    where = sa.text(condition)
+    columns = ["model", "version", column]
+    op.create_index(op.f(name), "decisions", columns, sqlite_where=where, postgresql_where=where)
+
+
+def _add_kept_columns() -> None:
+    """Add the further columns that a log keeps, and a quick way to its latest outcomes."""
+    op.add_column("logs", sa.Column("keep", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("decisions", sa.Column("kept", sa.LargeBinary()))
+    is_labelled = "outcome IS NOT NULL OR verdict IS NOT NULL"
+    _index_decisions("ix_decisions_labelled", "number", is_labelled)
+
+
+def _add_marks_for_restores() -> None:
+    """Add what lets a restore merge two logs. All before a version's first decision is erased."""
+    op.add_column("decisions", sa.Column("moved_from", sa.BigInteger()))
+    _index_decisions("ix_decisions_moved", "moved_from", "moved_from IS NOT NULL")
+    op.add_column(
+        "logged_versions",
+        sa.Column("erased_until", sa.Double(), nullable=False, server_default="0"),
+    )
+    op.execute(
+        "UPDATE logged_versions SET erased_until = coalesce(("
+        "SELECT at - 0.001 FROM decisions WHERE decisions.model = logged_versions.model "
+        "AND decisions.version = logged_versions.version ORDER BY number LIMIT 1"
+        "), changed_at) WHERE held_rows < issued"
+    )
+
+
+def _mark_audits() -> None:
+    """Mark the reviews that are audits, where the index that the caps are checked by has it."""
+    op.add_column(
+        "reviews", sa.Column("is_audit", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    op.execute("UPDATE reviews SET is_audit = TRUE WHERE id IN (SELECT review_id FROM audits)")
+    columns = ["model", "status", "expires_at", "size"]
+    name = f"ix_reviews_{'_'.join(columns)}"
+    op.drop_index(op.f(name), "reviews")
+    op.create_index(op.f(f"{name}_is_audit"), "reviews", [*columns, "is_audit"])

@@ -30,6 +30,13 @@ def calibrate(
     *,
     dials: Dials,
     rows: Rows = None,
+    from_log: Annotated[
+        bool,
+        typer.Option(
+            "--from-log",
+            help="Go by the latest logged rows with outcomes. With no dial, restore the promise.",
+        ),
+    ] = False,
     target: Target = None,
     group: Group = None,
     independent: Annotated[
@@ -54,6 +61,7 @@ def calibrate(
             independent=independent,
             fresh=fresh,
             per_group=bool(per),
+            from_log=from_log or None,  # left out, so that an older service takes the request
             notes=reading_notes if rows else None,
             **dials.as_keywords(),
             **asdict(change),
