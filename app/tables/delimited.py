@@ -7,19 +7,24 @@ module takes any other, since it can say which line is at fault.
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import IO
+from itertools import chain, islice, takewhile
+from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
 from demur.app.tables import header
 from demur.app.tables.grid import Block, Grid, ReadRequest, Row
+from demur.core.data.cells import Vocabulary
 from demur.core.data.schema import MAX_COLUMNS
 from demur.core.errors import InputError, LimitError
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 _DELIMITERS = ",;\t|"  # those that are recognised unasked; in a tie, the earlier one wins
+_NO_DELIMITER = "\x1f"  # for a table of one column: a control character that no text holds
 _SNIFFED_LINE = 2000  # characters of each line, so that a wide table's sample has several lines
 _SNIFFED_TEXT = 20_000  # characters in all, which bounds the time that the sniffer takes
 _SMALL_CHUNK = 8192  # characters that the csv module splits in the time that polars needs to start
@@ -28,6 +33,10 @@ _CELL_CHARACTERS = 8  # a rough size of a cell, to turn a block's cells into cha
 _LARGEST_CHUNK = 2**27  # characters; it bounds the memory when a block may have any size
 _END_MARK = "x"  # the text of a cell that is added to each line, to show that the line was full
 _PADDING_AFTER_QUOTE = re.compile(r'" +(?=[,;\t|]|$)')
+_QUOTED_CELL = re.compile(
+    r'(?<![^,;\t|\n])"[^"]*(?:""[^"]*)*"(?![^,;\t|\n])'
+    r'|(?<=[,;\t|])"[^"]*\Z'  # the lines that were read may end inside one
+)
 _EMPTY_LINES = re.compile(rb"\n\n+")
 
 
@@ -35,23 +44,27 @@ def open_delimited(text: IO[str], request: ReadRequest) -> Grid:
     """Find the delimiter and the header of a text file, and return its grid."""
     lines = list(islice(text, header.head_length(request)))
     delimiter = request.options.delimiter or _guess_delimiter(lines)
-    head, place = _locate_header(lines, delimiter, request)
+    if not request.options.delimiter and _is_one_column(lines, delimiter, request):
+        delimiter = _NO_DELIMITER
+    head = _Head(lines, text, delimiter)
+    place = head.locate_header(request)
     splitter = _Splitter(text, delimiter)
+    rows = head.rows
     if place != header.NO_HEADER:
-        # The header is split again, as strict CSV, since a quoted name may hold a line break.
-        splitter.lines_used = place
-        head[place] = next(splitter.records(lines[place:]))
-    names = header.column_names(head, place, request)
+        # The header is split again, as strict CSV, so that a misplaced quote in it is reported.
+        splitter.lines_used = head.first_lines[place]
+        rows[place] = next(splitter.records(lines[splitter.lines_used :]))
+    names = header.column_names(rows, place, request)
     named_width = len(names)
     if place != header.NO_HEADER:
-        named_width = max(number for number, cell in enumerate(head[place], 1) if cell.strip())
+        named_width = max(number for number, cell in enumerate(rows[place], 1) if cell.strip())
     body = _Body(splitter, len(names), named_width, request)
     return Grid(
         names,
         body.blocks(read_ahead="".join(lines[splitter.lines_used :])),
-        decimal_point=delimiter == ",",
+        decimal_point=delimiter in (",", _NO_DELIMITER),
         notes=header.skipped_rows_notes(place),
-        row_names=header.index_columns(head, place),
+        row_names=header.index_columns(rows, place),
     )
 
 
@@ -59,9 +72,10 @@ def _guess_delimiter(lines: list[str]) -> str:
     """Return the mark that separates the cells of these lines.
 
     Only the marks that occur on the most lines compete. That rules out a decimal comma, which the
-    header lacks. CleverCSV settles a tie.
+    header lacks. Marks inside quotes do not count. CleverCSV settles a tie.
     """
-    lines_with = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
+    unquoted_lines = _QUOTED_CELL.sub("", "".join(lines)).split("\n")
+    lines_with = {mark: sum(mark in line for line in unquoted_lines) for mark in _DELIMITERS}
     most_lines = max(lines_with.values())
     candidates = [mark for mark, count in lines_with.items() if count == most_lines]
     if len(candidates) == 1 or most_lines == 0:
@@ -75,13 +89,76 @@ def _guess_delimiter(lines: list[str]) -> str:
     return candidates[0]
 
 
-def _locate_header(lines: list[str], delimiter: str, request: ReadRequest) -> tuple[list[Row], int]:
-    """Split as many of the first lines as it takes. Return them, and the header's place."""
-    head = [_split_line(line, delimiter) for line in lines[:1]]
-    if head and header.is_surely_header(head[0], request):
-        return head, 0
-    head += [_split_line(line, delimiter) for line in lines[1:]]
-    return head, header.find_header(head, request)
+def _is_one_column(lines: list[str], delimiter: str, request: ReadRequest) -> bool:
+    """Say whether each line is one cell, whatever marks it holds.
+
+    That is so under a header that is an expected name and nothing else. Without a header, it is so
+    if one column is expected, and the delimiter is punctuation: a space follows it, and it would
+    not give the lines one width.
+    """
+    filled = [line.strip("\n ") for line in lines if line.strip()]
+    if request.options.header_row == 0:
+        if len(request.expected) != 1 or not any(f"{delimiter} " in line for line in filled):
+            return False
+        return len({len(_split_line(line, delimiter)) for line in filled}) > 1
+    if filled and delimiter in filled[0] and len(request.expected) > 1:
+        return False  # the usual case, which needs no closer look
+    rows = [_split_line(line, delimiter) for line in filled]
+    # A title above a wider table may be a column's name too.
+    if any(len(row) > 1 and header.count_expected(row, request.expected) for row in rows):
+        return False
+    expected = Vocabulary(list(request.expected))
+    return any(expected.find(line.strip('"')) is not None for line in filled)
+
+
+class _Head:
+    """The first rows of a file, among which the header is looked for.
+
+    `rows` has those that are split so far, and `first_lines` the place in `lines` where each
+    begins. If a quoted cell runs on past the end of `lines`, more are added to them from `text`.
+    """
+
+    def __init__(self, lines: list[str], text: IO[str], delimiter: str) -> None:
+        self.rows: list[Row] = []
+        self.first_lines: list[int] = []
+        self._lines = lines
+        self._text = text
+        self._delimiter = delimiter
+        self._next_line = 0
+
+    def locate_header(self, request: ReadRequest) -> int:
+        """Split as many rows as it takes, and return the header's place among them."""
+        while len(self.rows) < header.head_length(request) and self._has_line(self._next_line):
+            self._split_next_row()
+            if len(self.rows) == 1 and header.is_surely_header(self.rows[0], request):
+                return 0
+        return header.find_header(self.rows, request)
+
+    def _has_line(self, place: int) -> bool:
+        """Say whether there is a line at this place, after reading it if it is the next one."""
+        if place == len(self._lines) and (line := self._text.readline()):
+            self._lines.append(line)
+        return place < len(self._lines)
+
+    def _split_next_row(self) -> None:
+        """Add a row to `rows`. A line that begins no sound record, as a title may, stands alone."""
+        first = self._next_line
+        places = takewhile(self._has_line, range(first, first + MAX_COLUMNS))
+        reader = _strict_reader((self._lines[place] for place in places), self._delimiter)
+        try:
+            self.rows.append(next(reader))
+            self._next_line += reader.line_num
+        except csv.Error:
+            self.rows.append(_split_line(self._lines[first], self._delimiter))
+            self._next_line += 1
+        self.first_lines.append(first)
+
+
+def _strict_reader(lines: Iterable[str], delimiter: str) -> "Reader":
+    """Return a reader of these lines that refuses a misplaced quote, but allows padding."""
+    checked = (_within_column_limit(line, delimiter) for line in lines)
+    unpadded = (_PADDING_AFTER_QUOTE.sub('"', line) if '" ' in line else line for line in checked)
+    return csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
 def _within_column_limit(line: str, delimiter: str) -> str:
@@ -113,11 +190,7 @@ class _Splitter:
 
         If the last line ends inside a quoted cell, the rest of its record is read from the file.
         """
-        checked = (_within_column_limit(line, self.delimiter) for line in chain(lines, self.text))
-        unpadded = (
-            _PADDING_AFTER_QUOTE.sub('"', line) if '" ' in line else line for line in checked
-        )
-        reader = csv.reader(unpadded, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        reader = _strict_reader(chain(lines, self.text), self.delimiter)
         used_before = self.lines_used
         try:
             while reader.line_num < len(lines):

@@ -200,6 +200,8 @@ class Grid:
         The columns that hold a saved index, such as pandas and R write.
     categories
         The columns that the format declares to hold categories.
+    amounts
+        The columns that it declares to hold amounts, so that as labels they are never classes.
     counts_days
         Whether a plain number may be a duration in days, as it may in a workbook.
     blocks_of
@@ -213,6 +215,7 @@ class Grid:
     rows: int | None = None
     row_names: Collection[int] = ()
     categories: Collection[int] = ()
+    amounts: Collection[int] = ()
     counts_days: bool = False
     blocks_of: Callable[[Sequence[int]], Iterator[Block]] | None = None
 

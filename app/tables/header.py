@@ -122,10 +122,16 @@ def _looks_like_data(row: Row) -> bool:
 
 
 def checked_names(row: Row) -> list[str]:
-    """Return a header's cells as names, refusing repeats. A blank third cell is "column 3"."""
+    """Return a header's cells as names, refusing repeats. A blank third cell is "column 3".
+
+    A cell of several lines gives a name of one line.
+    """
     if len(row) > MAX_COLUMNS:
         raise LimitError(f"There are {len(row):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    names = [cell.strip() or f"column {number}" for number, cell in enumerate(row, 1)]
+    names = [
+        " ".join(map(str.strip, cell.strip().splitlines())) or f"column {number}"
+        for number, cell in enumerate(row, 1)
+    ]
     check_distinct(names)
     return names
 

@@ -10,6 +10,7 @@ from demur.app.tables.grid import Block
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.cells import MISSING_WORDS
+from demur.core.data.detection import CODE
 
 _CELL = pl.first()  # in an expression, the only column of a frame
 _CELLS_PROBED_FOR_DIGITS = 2000  # enough to tell a column of words from one of numbers
@@ -28,7 +29,12 @@ class Numbers(NamedTuple):
 def is_missing(cells: pl.Series, options: ReadOptions) -> Flags:
     """Return a mask of the cells that are empty, or hold a word that marks a missing value."""
     words = [*MISSING_WORDS, *options.missing]
-    return cells.str.strip_chars().str.to_lowercase().is_in(words).fill_null(True).to_numpy()
+    texts = cells.str.strip_chars().str.to_lowercase()
+    missing = texts.is_in(words).fill_null(True)
+    if options.missing_numbers:
+        is_listed = texts.cast(pl.Float64, strict=False).is_in(options.missing_numbers)
+        missing |= (is_listed & ~texts.str.contains(CODE)).fill_null(False)
+    return missing.to_numpy()
 
 
 class NumberReader:
@@ -72,6 +78,8 @@ class NumberReader:
         if self._doubts_points():
             numeric = [k for k in range(len(columns)) if k not in only_words]
             self._read_formatted(block, columns, numeric, is_stored, numbers)
+        if self._options.missing:  # for those that are formatted, such as -200,0
+            numbers.values[np.isin(numbers.values, self._options.missing_numbers)] = np.nan
         return numbers
 
     def _doubts_points(self) -> bool:

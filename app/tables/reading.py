@@ -77,6 +77,10 @@ class Source:
         named_like_index = {j for j, name in enumerate(self.names) if is_row_names(name)}
         return named_like_index.union(self._grid.row_names)
 
+    def declares_amounts(self, column: int) -> bool:
+        """Say whether the file's format declares that the column at a place holds amounts."""
+        return column in self._grid.amounts
+
     def narrow(self, schema: Schema, *extra_names: str) -> None:
         """Keep only the schema's columns, in its order, and then any of `extra_names` that exist.
 

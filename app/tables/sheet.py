@@ -146,6 +146,8 @@ class Sheet:
 
         With `as_text`, classes stay as they are written, and NA is a class like any other.
         """
+        if task is None and not as_text and self.source.declares_amounts(self.find(name)):
+            task = Regression
         if task is Regression:
             return Labels(self.numbers(name), Regression)
         if task is None and not as_text:

@@ -14,13 +14,27 @@ from demur.core.data.traces import sample_names
 from demur.core.errors import InputError
 
 _PEEKED_CHARACTERS = 4096  # of a line, since a file of another format may be one huge line
+_TAGS = frozenset(
+    {
+        "@problemname",
+        "@timestamps",
+        "@missing",
+        "@univariate",
+        "@dimension",
+        "@dimensions",
+        "@equallength",
+        "@serieslength",
+        "@classlabel",
+        "@targetlabel",
+    }
+)
 
 
 def is_ts(text: IO[str]) -> bool:
-    """Say whether the first line that is no comment is @problemName. The file is rewound."""
+    """Say whether the first line that is no comment has a .ts tag. The file is rewound."""
     first = next(_content_lines(text, _PEEKED_CHARACTERS), "")
     text.seek(0)
-    return first.lower().startswith("@problemname")
+    return any(word in _TAGS for word in first.lower().split()[:1])
 
 
 def open_ts(text: IO[str], request: ReadRequest) -> Grid:
@@ -42,7 +56,13 @@ def open_ts(text: IO[str], request: ReadRequest) -> Grid:
     if has_label:
         names.append("label")
     rows = _text_rows(chain([first_line], lines), has_label, len(channels), sample_count)
-    return Grid(checked_names(names), text_blocks(rows, len(names), request))
+    label_column = [len(names) - 1]
+    return Grid(
+        checked_names(names),
+        text_blocks(rows, len(names), request),
+        categories=label_column if is_true.get("@classlabel") else (),
+        amounts=label_column if is_true.get("@targetlabel") else (),
+    )
 
 
 def _content_lines(text: IO[str], longest: int = -1) -> Iterator[str]:
