@@ -38,12 +38,21 @@ const reloading = (action, system) => (credentials) => {
   system.specActions.download();
 };
 const wrapActions = { authorize: reloading, logout: reloading };
+// A body that is still the last document's example gives way, since it is for another model.
+const updateSpec = (action, { oas3Actions, oas3Selectors, specSelectors }) => (text) => {
+  const examples = specSelectors.operations().toArray()
+    .map((operation) => [operation.get("path"), operation.get("method")])
+    .filter((route) => oas3Selectors.requestBodyValue(...route))
+    .filter((route) => !oas3Selectors.hasUserEditedBody(...route));
+  action(text);
+  for (const pathMethod of examples) oas3Actions.setRequestBodyValue({ pathMethod });
+};
 const ui = SwaggerUIBundle({
   url: new URL("openapi.json", location).href,
   dom_id: "#api",
   deepLinking: true,
   validatorUrl: null,
-  plugins: [{ statePlugins: { auth: { wrapActions } } }],
+  plugins: [{ statePlugins: { auth: { wrapActions }, spec: { wrapActions: { updateSpec } } } }],
   requestInterceptor(request) {
     const key = request.loadSpec && window.ui?.authSelectors.authorized().getIn(["key", "value"]);
     if (key) request.headers.Authorization = `Bearer ${key}`;

@@ -1,7 +1,7 @@
 """One request to the console: who makes it, what its form holds, and the page that answers it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -27,7 +27,8 @@ HOME = "/console"
 _SIGN_IN_COOKIE_PREFIX = "demur_console_"
 _NOTICE_COOKIE = "demur_notice"  # carries a message across a redirect
 _MOST_COOKIES = 200  # bounds the sign-ins that one request can have looked up
-_NOTICE_CHARACTERS = 300  # keeps the quoted text within the 4 kB that a cookie may hold
+_NOTICE_BYTES = 1200  # keeps the quoted text within the 4 kB that a cookie may hold
+_WARNING_MARK = "!"  # stands before a notice in its cookie if that is a warning
 _NOTICE_SECONDS = 60  # it only has to outlast the redirect
 
 RequestT = TypeVar("RequestT", bound=BaseModel)
@@ -39,7 +40,7 @@ def _templates(home: str) -> "jinja2.Environment":
     # Imported here, so that a worker which shows no page never loads Jinja.
     import jinja2
 
-    from demur.app.console import template_filters
+    from demur.app.console import file_options, template_filters
 
     files = jinja2.PackageLoader("demur.app.console")
 
@@ -56,6 +57,7 @@ def _templates(home: str) -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     environment.filters |= template_filters.FILTERS
+    environment.globals["file_options"] = file_options
     return environment
 
 
@@ -123,6 +125,11 @@ class PageContext:
         value = self.form.get(name)
         return value if isinstance(value, str) else ""
 
+    def filled_in(self, names: Iterable[str]) -> dict[str, str]:
+        """Return the text of those of the named fields that are not blank."""
+        texts = {name: self.text(name).strip() for name in names}
+        return {name: text for name, text in texts.items() if text}
+
     def typed(self, name: str, default: Any) -> Any:
         """Return what was typed into a field, to show it again, or `default` if it was not sent."""
         return self.text(name) if name in self.form else default
@@ -175,7 +182,9 @@ class PageContext:
     def render(self, template: str, **values: Any) -> Response:
         """Return a page, with any error that was caught and any notice that a redirect left."""
         notice = unquote(self.request.cookies.get(_NOTICE_COOKIE, ""))
-        text = _templates(self.home).get_template(template).render(values, ctx=self, notice=notice)
+        values["notice"] = notice.removeprefix(_WARNING_MARK)
+        values["notice_tone"] = "warn" if notice.startswith(_WARNING_MARK) else "good"
+        text = _templates(self.home).get_template(template).render(values, ctx=self)
         status = status_of(self.error) if self.error else 200
         response = HTMLResponse(text.encode(errors="replace"), status)
         if notice:
@@ -200,11 +209,12 @@ class PageContext:
             back=root + back,
         )
 
-    def redirect(self, url: str, notice: str = "") -> Response:
+    def redirect(self, url: str, notice: str = "", *, is_warning: bool = False) -> Response:
         """Redirect to a page that shows `notice` once. Reloading that page repeats no change."""
         response = RedirectResponse(self.service.settings.root_path + url, 303)
         if notice:
-            text = quote(notice[:_NOTICE_CHARACTERS])
+            marked = _WARNING_MARK + notice if is_warning else notice
+            text = quote(marked.encode(errors="replace")[:_NOTICE_BYTES])
             self.set_cookie(response, _NOTICE_COOKIE, text, _NOTICE_SECONDS)
         return response
 

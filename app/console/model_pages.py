@@ -6,13 +6,16 @@ from typing import NamedTuple
 from fastapi import Response
 
 from demur.app.api.dependencies import VersionNumber
+from demur.app.api.models import delete_shadow
 from demur.app.console.context import HOME, PageContext
 from demur.app.console.routing import Admin, LoadedModelDep, SignedIn, page_router
 from demur.app.registry import queues, tallies
-from demur.app.registry.names import LIVE, split_reference
+from demur.app.registry.names import LIVE, SHADOW, split_reference
 from demur.app.registry.versions import Edit
+from demur.app.schemas.monitor import Status
 from demur.app.schemas.reviews import QueueState
 from demur.app.schemas.versions import History
+from demur.app.serving import monitor
 from demur.app.serving.compatibility import BreakingChangeError
 from demur.app.serving.description import describe
 from demur.app.serving.loaded_model import LoadedModel
@@ -41,11 +44,12 @@ class _ListedModel(NamedTuple):
     latest_number: int
     live: LoadedModel | None
     traffic: _Traffic
+    status: Status | None  # of the live version's promise
 
 
 @router.get("")
 def models_page(ctx: SignedIn) -> Response:
-    """List the models by name, each with its observed and its expected reject rate."""
+    """List the models by name, each with its promise's status and its reject rate."""
     cache = ctx.service.cache
     ctx.service.flush_counts()
     latest_numbers = dict(sorted(cache.versions))  # a name's highest number comes last, and stays
@@ -54,13 +58,14 @@ def models_page(ctx: SignedIn) -> Response:
         live = cache.ready.get(name)
         number = cache.aliases.get((name, LIVE), latest_number)
         traffic = _traffic(ctx, name, number, live.model if live else None)
-        models.append(_ListedModel(name, latest_number, live, traffic))
+        status = monitor.report(ctx.service.database, live).status if live else None
+        models.append(_ListedModel(name, latest_number, live, traffic, status))
     return ctx.render("models.html", models=models)
 
 
 @router.get("/models/{model}")
 def overview_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response:
-    """Show a version's rules, traffic, policy, ensembles and inputs."""
+    """Show a version's status, rules, traffic, policy, ensembles and inputs."""
     ctx.service.flush_counts()
     return ctx.render(
         "overview.html",
@@ -68,6 +73,7 @@ def overview_page(ctx: SignedIn, model: str, loaded: LoadedModelDep) -> Response
         loaded=loaded,
         description=describe(loaded.name, loaded.number, loaded.model),
         traffic=_traffic(ctx, loaded.name, loaded.number, loaded.model),
+        report=monitor.report(ctx.service.database, loaded),
         closed_threshold=CLOSED,
     )
 
@@ -117,13 +123,19 @@ def versions_page(ctx: Admin, model: str) -> Response:
 
 @router.post("/models/{model}/versions/{number}/live")
 def make_live(ctx: Admin, model: str, number: VersionNumber) -> Response:
-    """Make a version live, but ask first if that would break the live one's callers."""
+    """Make a version live, but ask first if that would break the live one's callers.
+
+    It is then no longer the shadow. The form's `page` may lead on to "monitor".
+    """
     with ctx.catch_errors():
         try:
             ctx.service.promote(model, LIVE, number, ctx.author, force=bool(ctx.text("confirmed")))
         except BreakingChangeError as error:
             return _confirm_live(ctx, model, number, error)
-        return ctx.redirect(f"{HOME}/models/{model}/versions", f"Version {number} is live.")
+        if ctx.service.cache.aliases.get((model, SHADOW)) == number:
+            delete_shadow(model, ctx.author, ctx.service)
+        page = "monitor" if ctx.text("page") == "monitor" else "versions"
+        return ctx.redirect(f"{HOME}/models/{model}/{page}", f"Version {number} is live.")
     return versions_page(ctx, model)
 
 

@@ -29,7 +29,7 @@ def rule_charts(report: RuleReport, unit: str, error: ErrorStyle) -> list[Timeli
     add("reject rate", rates, report.reject_rate.expected, percent)
     audits = [period.audits for period in periods]
     add(f"{error.name} among audited {unit}s", audits, report.audits.promised, error.show)
-    for label in _classes_to_chart(report.misses):
+    for label in notable_classes(report.misses)[:_MOST_CLASS_CHARTS]:
         misses = [period.misses[label] for period in periods]
         add(f"“{label}” {unit}s missed", misses, report.misses[label].promised, percent)
     if report.interval_coverage is not None:
@@ -46,9 +46,8 @@ def drift_chart(report: RuleReport) -> Timeline:
     return timeline("Columns drifted, on average", times, estimates, None, figure)
 
 
-def _classes_to_chart(misses: dict[str, JudgedEstimate]) -> list[str]:
-    """Return the classes that get a chart: the certified ones, and then the most often missed."""
-    labels = sorted(
+def notable_classes(misses: dict[str, JudgedEstimate]) -> list[str]:
+    """Return the classes in order of interest: the certified ones, then the most often missed."""
+    return sorted(
         misses, key=lambda label: (not misses[label].promised, -(misses[label].estimate or 0))
     )
-    return labels[:_MOST_CLASS_CHARTS]

@@ -1,7 +1,7 @@
 """The page on which a reviewer gives a verdict, and the way from one row to the next."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Response
 
@@ -10,6 +10,7 @@ from demur.app.console.explanation import Explanation, explain_again
 from demur.app.console.routing import Reviewer, page_router
 from demur.app.console.template_filters import cell
 from demur.app.errors import ConflictError, UnavailableError
+from demur.app.formatting import figure
 from demur.app.registry import claims, reviews
 from demur.app.registry.keys import key_hash
 from demur.app.registry.queues import PENDING
@@ -20,11 +21,20 @@ from demur.app.serving.verdicts import counted_records
 from demur.core.data.encoding import encode_records
 from demur.core.errors import DemurError, InputError
 from demur.core.model import Model
-from demur.core.tasks.target import Label
+from demur.core.tasks.target import Label, Target
 
 router = page_router()
 
 _LABEL_CHARACTERS = 80  # of a label in a notice, which must leave room for the rest
+_PLAUSIBLE_SPREADS = 6  # from the training mean; a value beyond is more often a slip than true
+
+
+class _LabelChoice(NamedTuple):
+    """A class that a reviewer can choose."""
+
+    position: str  # among the model's classes, which is what the form sends
+    label: Label
+    probability: float
 
 
 def claimant(ctx: PageContext) -> claims.Claimant:
@@ -75,7 +85,29 @@ def review_page(ctx: Reviewer, review: ReviewDep, version: VersionDep) -> Respon
         counted_records=counted_records(review.to_json()) if review.group_rows else 1,
         explanation=explanation,
         record_predictions=record_predictions,
+        choices=_label_choices(review),
+        chosen=ctx.typed("label", _label_as_sent(review)),
     )
+
+
+def _label_choices(review: Review) -> list[_LabelChoice]:
+    """Return the classes in the model's order. An audit's have no probabilities."""
+    classes = review.classes or []
+    probabilities = review.prediction.probabilities if review.prediction else None
+    shares = list(probabilities.values()) if probabilities else [None] * len(classes)
+    return [
+        _LabelChoice(str(position), label, share or 0)
+        for position, (label, share) in enumerate(zip(classes, shares, strict=True))
+    ]
+
+
+def _label_as_sent(review: Review) -> str:
+    """Return the label of a review's verdict as the form would send it, or "" if it has none."""
+    if review.verdict is None:
+        return ""
+    if review.classes:
+        return str(review.classes.index(review.verdict.label))
+    return cell(review.verdict.label)
 
 
 def _claim(ctx: PageContext, review: Review) -> str | None:
@@ -105,6 +137,8 @@ def judge(ctx: Reviewer, review: ReviewDep, version: VersionDep) -> Response:
             return _go_to_next(ctx, review, "The row is erased.")
         label = _read_label(ctx, review)
         confidence = ctx.number("confidence", "How sure are you?")
+        if version and _is_implausible(label, version.target) and not ctx.text("confirmed"):
+            return _confirm_value(ctx, review, label, version.target)
         reviews.give_verdict(
             database,
             review.review_id,
@@ -135,6 +169,29 @@ def _read_label(ctx: PageContext, review: Review) -> Label:
     if ctx.text("label") not in by_position:
         raise InputError("Choose a label.")
     return by_position[ctx.text("label")]
+
+
+def _is_implausible(label: Label, target: Target) -> bool:
+    """Return whether a regression's value lies far from those that it was trained on."""
+    if target.classes:
+        return False
+    value = float(label)
+    least, most = target.range
+    return (
+        abs(value - target.mean) > _PLAUSIBLE_SPREADS * target.spread or not least <= value <= most
+    )
+
+
+def _confirm_value(ctx: PageContext, review: Review, value: Label, target: Target) -> Response:
+    """Ask whether a value is meant, since one slip can outweigh all other verdicts."""
+    written = f"{value:,.15g}"
+    lines = [
+        "That is unlike the values that the model was trained on, which were "
+        f"{figure(target.mean)} on average, give or take {figure(target.spread)}.",
+        "Check its digits and its unit. Nothing is saved yet.",
+    ]
+    back = f"{HOME}/reviews/{review.review_id}"
+    return ctx.confirm(f"Is the value really {written}?", lines, "Yes, save it", back)
 
 
 @router.get("/reviews/{review_id}/take")

@@ -89,7 +89,7 @@ def _redirect_to_sign_in(request: Request) -> Response:
     notice = ""
     if next_page == f"{HOME}/sign-out":
         next_page = HOME
-    elif request.method != "GET" or next_page.endswith("/verdicts.csv"):  # both come from a form
+    elif request.method != "GET" or next_page.endswith(".csv"):  # neither is a page to go back to
         referrer = request.headers.get("referer", "").partition("?")[0]
         next_page = HOME + referrer.partition(ctx.home)[2]
         notice = "Your sign-in had ended, so nothing was saved. Sign in, and send it again."

@@ -11,7 +11,9 @@ from demur.app.schemas.predictions import Prediction
 from demur.app.schemas.quality import Certificate
 from demur.app.schemas.versions import Event
 from demur.core.data.cells import as_number
+from demur.core.tasks import Target
 
+_NAMED_CLASSES = 9  # more would not read as a phrase
 _REASONS = {
     "low_conf": "Members disagree",
     "ambiguous": "Too close to call",
@@ -93,6 +95,13 @@ def shortcuts(classes: Sequence[Any]) -> Sequence[str]:
     return "123456789"
 
 
+def predicts(target: Target) -> str:
+    """Say what a model predicts: a number, its few classes, or how many it has."""
+    if len(target.classes) > _NAMED_CLASSES:
+        return f"one of {len(target.classes):,} classes"
+    return target.listed
+
+
 def moment(stamp: str) -> str:
     """Write an ISO 8601 time in UTC to the minute."""
     return f"{stamp[:10]} {stamp[11:16]} UTC"
@@ -117,6 +126,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "likeliest": likeliest,
     "moment": moment,
     "percent": formatting.percent,
+    "predicts": predicts,
     "reason": lambda reason: _REASONS[reason],
     "shortcuts": shortcuts,
     "span": formatting.span,

@@ -6,24 +6,16 @@ from typing import Any, NamedTuple
 
 from demur.app.api.json_bodies import parse_json
 from demur.app.api.predict import Upload, read_file
+from demur.app.console import file_options
 from demur.app.console.context import PageContext
 from demur.app.console.template_filters import cell
 from demur.app.console.typed_values import read_cell, read_numbers, split_cells
-from demur.app.tables.read_options import WAVEFORM_OPTIONS
 from demur.core.data.kinds import NUMBER
 from demur.core.data.schema import Schema
-from demur.core.errors import DemurError
 
 _MOST_FIELDS = 64  # a wider row is pasted whole
 _JSON_START = re.compile(r'\s*(\{|\[\s*[\["])')  # an object, or a list of lists or of strings
 _NEEDS_QUOTES = re.compile(r'[,;"\s\[{]')  # these could pass for a separator, or for JSON
-
-
-class FileOption(NamedTuple):
-    """An option for reading a file, as the page shows it."""
-
-    label: str
-    choices: dict[str, str]  # each value's wording; empty if the value is typed
 
 
 class PastedField(NamedTuple):
@@ -32,19 +24,6 @@ class PastedField(NamedTuple):
     name: str  # in the form
     label: str
     columns: Sequence[int]
-
-
-OPTIONS = {
-    "start": FileOption("Start", {}),
-    "channel": FileOption("Channels", {}),
-    "sheet": FileOption("Sheet", {}),
-    "header_row": FileOption("Header row", {}),
-    "decimal": FileOption("Decimal mark", {"point": "point", "comma": "comma"}),
-    "date_order": FileOption("Dates", {"dmy": "day first", "mdy": "month first"}),
-    "delimiter": FileOption("Delimiter", {}),
-    "encoding": FileOption("Encoding", {}),
-    "missing": FileOption("Word for missing", {}),
-}
 
 
 def typed_columns(schema: Schema) -> Sequence[int]:
@@ -145,35 +124,17 @@ def read_upload(ctx: PageContext, schema: Schema, most_rows: int) -> Upload:
     if schema.signal and format_of(content):
         options = _waveform_options(ctx, schema)
     else:
-        options = _filled_in(ctx, [name for name in OPTIONS if name not in WAVEFORM_OPTIONS])
-    try:
+        options = ctx.filled_in(file_options.FOR_TABLES)
+    with file_options.advice_as_on_page():
         return read_file(content, schema, most_rows, options)
-    except DemurError as error:  # its advice is in the words of the API's query
-        error.args = (re.sub(rf"\?({'|'.join(OPTIONS)})=(\w+)", _as_on_page, str(error)),)
-        raise
-
-
-def _filled_in(ctx: PageContext, names: list[str]) -> dict[str, str]:
-    """Return the text of those of the named fields that are not blank."""
-    texts = {name: ctx.text(name).strip() for name in names}
-    return {name: text for name, text in texts.items() if text}
 
 
 def _waveform_options(ctx: PageContext, schema: Schema) -> dict[str, str]:
     """Return the options for a waveform, with the values of the columns that go beside it."""
-    options = _filled_in(ctx, [name for name in OPTIONS if name in WAVEFORM_OPTIONS])
+    options = ctx.filled_in(file_options.FOR_WAVEFORMS)
     if re.fullmatch("[0-9,]+", options.get("start", "")):  # seconds, perhaps with a decimal comma
-        options["start"] = str(ctx.number("start", OPTIONS["start"].label))
+        options["start"] = str(ctx.number("start", file_options.OPTIONS["start"].label))
     for column in typed_columns(schema):
         value = _read_column(schema, column, ctx.text(f"beside{column}"))
         options[schema.names[column]] = "" if value is None else str(value)
     return options
-
-
-def _as_on_page(parameter: re.Match[str]) -> str:
-    """Reword a matched parameter such as `?date_order=dmy` as “Dates: day first”."""
-    name, value = parameter.groups()
-    option = OPTIONS[name]
-    if value.isupper():  # a placeholder, as in ?sheet=NAME
-        return f"“{option.label}”"
-    return f"“{option.label}: {option.choices.get(value, value)}”"

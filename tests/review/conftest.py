@@ -114,7 +114,7 @@ def visit(browser):
     pages, faults = [], []
 
     def signed_in(url, key=KEY):
-        page = browser.new_page(base_url=url, ignore_https_errors=True)
+        page = browser.new_context(base_url=url, ignore_https_errors=True).new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda one: "Content Security" in one.text and faults.append(one.text))
         page.on("request", lambda one: "://127.0.0.1:" in one.url[:18] or faults.append(one))
@@ -124,5 +124,5 @@ def visit(browser):
 
     yield signed_in
     for page in pages:
-        page.close()
+        page.context.close()
     assert faults == []

@@ -164,6 +164,7 @@ def test_a_decimal_comma_is_read_or_asked_about(api, admin, price_model):
     assert admin.get_by_label("Your value").input_value() == "1,250"
     admin.get_by_label("Your value").fill("35,5")
     press(admin, "Enter")
+    click(admin, "Yes, save it")  # the prices were near 600
     assert "“35.5”" in said(admin) and verdict(api, one) == (35.5, "admin")
 
 

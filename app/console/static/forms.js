@@ -43,15 +43,36 @@ export function showFault(text) {
   message.scrollIntoView({ block: "nearest" });
 }
 
-// Calls `send` once the user is signed in and the forms have a valid token. Returns whether it did.
-export async function whenSignedIn(send) {
+// Returns whether a form's file can be sent, and if not, asks for it again. A browser refuses to
+// read a file that has been changed or moved since it was chosen.
+async function canReadFile(form) {
+  const input = form.querySelector("[type=file]");
+  const file = input?.files[0];
+  try {
+    await file?.slice(0, 1).arrayBuffer();
+    return true;
+  } catch {
+    input.value = "";
+    showFault(`“${file.name}” has changed since you chose it. Choose it again.`);
+    return false;
+  }
+}
+
+// Gives every form on the page this token.
+function setToken(token) {
+  for (const field of document.getElementsByName("token")) field.value = token;
+}
+
+// Calls `send` once the user is signed in and the form can be sent. Returns whether it did.
+export async function whenReady(form, send) {
   if (busy) return false;
   busy = true;
   try {
+    if (!(await canReadFile(form))) return false;
     let token = await currentToken();
     if (token === null && (await askForKey())) token = await currentToken();
     if (token === null) return false;
-    for (const field of document.getElementsByName("token")) field.value = token;
+    setToken(token);
     await send();
     return true;
   } catch {
@@ -66,7 +87,7 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (event.defaultPrevented || form === checkedForm || !form.matches("main [method=post]")) return;
   event.preventDefault();
-  const sent = await whenSignedIn(() => {
+  const sent = await whenReady(form, () => {
     checkedForm = form;
     form.requestSubmit(event.submitter);
     checkedForm = null;
@@ -75,5 +96,12 @@ document.addEventListener("submit", async (event) => {
     busy = true;
     setTimeout(() => (busy = false), RESEND_MILLISECONDS);
   }
+});
+// An older tab has the token of an earlier sign-in. If nobody is signed in, no token is needed.
+document.getElementById("sign-out").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const token = await currentToken().catch(() => null);
+  if (token !== null) setToken(token);
+  event.target.submit();
 });
 addEventListener("pageshow", () => (busy = false));
