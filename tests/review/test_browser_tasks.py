@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from demur import EnsembleClassifier
+from demur import EnsembleClassifier, ICMClassifier
+from demur.app.cli.sample_loans import _applications, sample_tables
 from tests.altered import with_predictor
 from tests.monitoring.conftest import applications, give, labelled, monitor, set_log
 from tests.review.browsing import click, decide, press, said, sign_in
@@ -20,8 +21,8 @@ from tests.servers import KEY, Server, upload
 pytestmark = pytest.mark.system
 
 NAMES = (f"model{number}" for number in count())
-TOPICS = [f"{thing}_{fault}" for thing in ("card", "loan", "cheque") for fault in
-          ("lost", "late", "fee", "fee_refund")]  # fmt: skip
+FAULTS = ("lost", "late", "fee", "fee_refund")
+TOPICS = [f"{thing}_{fault}" for thing in ("card", "loan", "cheque") for fault in FAULTS]
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +119,59 @@ def test_settings_that_cannot_work_are_told_of(api, page, loan_model, extra_mode
     assert said(page) == ""
     click(page, "Switch off")
     assert "No rows are audited" in said(page)
+
+
+def test_an_admin_gets_from_broken_back_to_holding(api, page, tmp_path):
+    """On the tutorial's files. The API only plays the callers, who send each month's rows."""
+    tables = sample_tables()
+    for file, table in tables.items():
+        table.write_csv(tmp_path / file)
+    credit = pd.read_csv(tmp_path / "credit.csv", index_col="number").reset_index(drop=True)
+    model = ICMClassifier(random_state=0).fit(credit.drop(columns="label"), credit.label).model_
+    name = served(api, model)
+    monitor_url = f"/console/models/{name}/monitor"
+
+    def pass_month(month):
+        api.post(f"/v1/models/{name}/predict", content=(tmp_path / f"{month}.csv").read_bytes())
+        api.get(f"/v1/models/{name}/shadow")  # waits for any shadow
+        assert "1,200 " in send_outcomes(page, tmp_path / f"{month}-outcomes.csv")
+        return page.inner_text("#status strong")
+
+    page.goto(monitor_url)
+    page.get_by_label("Key column").fill("number")
+    click(page, "Switch on")
+    assert pass_month("june") == "The promise is broken."
+    page.goto("/console")
+    assert "broken" in page.get_by_role("row").filter(has_text=name).inner_text()
+    click(page, name, "link")
+    click(page, "See what to do", "link")
+    assert page.locator("#steps li").count() == 5
+    click(page, "Restore the promise")
+    assert "0 such cases with a stored row" in said(page)
+    click(page, "Store rows from now on")
+    assert pass_month("july") == "The promise is broken."
+    labels = [row["label"] for row in download(page, "Download labelled rows")]
+    assert labels == tables["july-outcomes.csv"]["label"].to_list()
+
+    click(page, "Restore the promise")
+    assert said(page).startswith("Version 2 is not live")
+    click(page, "Start the shadow")
+    rng = np.random.default_rng(1)
+    for month in ("august", "september"):
+        table = _applications(month, 1200, rng, downturn=True)
+        table.drop("label").write_csv(tmp_path / f"{month}.csv")
+        table.select("number", "label").write_csv(tmp_path / f"{month}-outcomes.csv")
+    pass_month("august")
+    assert "On 1,200 rows with an outcome" in page.inner_text("#shadow")
+    click(page, "Promote version 2")
+    assert page.url.endswith(monitor_url) and page.inner_text("#shadow .tag") == "Off"
+    assert pass_month("september") == "The promise is holding."
+
+    page.get_by_text("Or make another promise").click()
+    page.get_by_label("Percent").fill("70")
+    page.locator("#recalibrate details").get_by_label("Make it live").check()
+    click(page, "Set it on the log")
+    assert api.get(f"/v1/models/{name}").json()["reject_rate"] == 0.7
 
 
 def test_outcomes_are_uploaded_narrowed_and_withdrawn(api, page, loan_model, tmp_path):
@@ -229,9 +283,7 @@ def test_a_file_is_mended_listed_filtered_and_come_back_to(api, page, loan_model
     assert listed.all_inner_texts() == rejected
 
 
-def test_a_stage_of_the_cascade_shows_the_probability_that_it_needs(
-    api, page, loan_model, doubtful
-):
+def test_a_cascade_stage_shows_the_probability_it_needs(api, page, loan_model, doubtful):
     stage, cut = next(iter(loan_model.policy.early.items()))
     page.goto(f"/console/models/{served(api, loan_model)}/try")
     for column, value in doubtful[0].items():
