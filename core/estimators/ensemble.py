@@ -24,13 +24,15 @@ from demur.core.tasks import Regression
 from demur.core.training.bootstraps import RESIDUAL
 from demur.core.training.plan import Plan
 from demur.core.training.representations import REPRESENTATIONS
-from demur.core.training.search import Recipe, Stage
+from demur.core.training.search import Recipe
 from demur.core.training.shape import Shape
-from demur.core.training.solvers import SOLVERS, stage
+from demur.core.training.solvers import SOLVERS
+from demur.core.training.stages import Stage, stage
 from demur.core.training.train import train_model
 
 _BOOTSTRAPS = (True, False, "subsample", "smoothed", *RESIDUAL)
-_PENALTY_WEIGHT_STAGE = stage("penalty_weight", 0.01, 0.1, 1.0)  # the indices differ in scale
+# The indices differ in scale, so each of these weights is tried.
+_PENALTY_WEIGHT_STAGES = [stage("penalty_weight", weight) for weight in (0.01, 0.1, 1.0)]
 _MOST_RESTARTS = 100  # far beyond any gain, so more is surely a mistake
 
 _PARAMETERS = f"""representation : str or ExploratoryProjectionPursuit, default="standard"
@@ -203,7 +205,7 @@ class EnsembleEstimator(ModelEstimator):
         solver = SOLVERS[one_of("solver", self.solver, tuple(SOLVERS))]
         learner, stages = solver.tuning(Shape.of(data))
         if self.penalty is not None:
-            stages = [*stages, _PENALTY_WEIGHT_STAGE]
+            stages = [*stages, *_PENALTY_WEIGHT_STAGES]
         settings = fixed_settings(vars(self), data, label)
         self._refuse_ignored_settings(data)
         learner_fields = {field.name for field in fields(learner)}
@@ -248,15 +250,8 @@ class EnsembleEstimator(ModelEstimator):
 
 def _stages_without(stages: Sequence[Stage], fixed: Collection[str]) -> list[Stage]:
     """Take the `fixed` settings out of a search, and drop the stages that then change nothing."""
-    remaining: list[Stage] = []
-    for changes in stages:
-        free_changes = [
-            {name: value for name, value in change.items() if name not in fixed}
-            for change in changes
-        ]
-        if any(free_changes):
-            remaining.append(free_changes)
-    return remaining
+    free_stages = (each.without(fixed) for each in stages)
+    return [each for each in free_stages if each.ladders]
 
 
 class EnsembleClassifier(Classifier, EnsembleEstimator):

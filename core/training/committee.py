@@ -19,12 +19,16 @@ _LEAST_EIGENVALUE = 1e-9  # taking out the variance can leave the products indef
 
 
 def blend_weights(
-    parts: Sequence[Votes], targets: Floats, row_weights: Floats, prior: Floats, costs: Floats
+    parts: Sequence[Votes],
+    targets: Floats,
+    row_weights: Floats,
+    prior: Floats,
+    costs: Floats | None = None,
 ) -> Floats:
     """Return the weights [parts], with sum 1, whose blend has the least squared loss.
 
     `targets` are [rows, outputs]. The weights are drawn towards `prior` [parts] where rows are few.
-    A part whose weight does not justify its scoring cost, in `costs` [parts], gets none.
+    A part whose weight does not justify its scoring cost, if `costs` [parts] are given, gets none.
     """
     root_weights = np.sqrt(row_weights * parts[0].usable)
     products = _error_products(parts, targets, root_weights)
@@ -67,14 +71,16 @@ def _error_products(parts: Sequence[Votes], targets: Floats, root_weights: Float
     return products
 
 
-def _without_weak_parts(products: Floats, prior: Floats, costs: Floats) -> Floats:
+def _without_weak_parts(products: Floats, prior: Floats, costs: Floats | None) -> Floats:
     """Solve for the weights [parts], dropping the weakest part until each is worth its cost."""
     in_blend = np.ones(len(products), np.bool_)
     while True:
         weights = np.zeros(len(products))
         weights[in_blend] = _minimise_on_simplex(products[np.ix_(in_blend, in_blend)])
-        required = np.maximum(_LEAST_WEIGHT, _WEIGHT_PER_COST * costs / costs[weights > 0].sum())
-        required[prior > _TRUSTED_PRIOR] = _LEAST_WEIGHT
+        required = np.full(len(weights), _LEAST_WEIGHT)
+        if costs is not None:
+            for_cost = _WEIGHT_PER_COST * costs / costs[weights > 0].sum()
+            required = np.where(prior > _TRUSTED_PRIOR, required, np.maximum(required, for_cost))
         weakest = np.where(in_blend, weights / required, np.inf).argmin()
         # The heaviest part always stays.
         if weights[weakest] >= min(required[weakest], weights.max()):

@@ -15,9 +15,10 @@ from demur.core.representations.base import Represented
 from demur.core.representations.projections import nystroem, row_span, similarities
 from demur.core.training import solvers
 from demur.core.training.representations import REPRESENTATIONS
-from demur.core.training.search import Recipe, Stage
+from demur.core.training.search import Recipe
 from demur.core.training.shape import Shape
-from demur.core.training.solvers import Tuning, log_link_stages, stage
+from demur.core.training.solvers import Tuning, log_link_stages
+from demur.core.training.stages import Stage, stage
 
 _MANY_CLASSES = 100  # beyond, no trees: each leaf holds a value for each class, and few rows of any
 _FAVOURED = 2.0  # the prior of trees and of free text's scores, which are seldom a bad choice
@@ -55,7 +56,7 @@ def _boosted_representation(shape: Shape) -> str:
 
 _TWO_LAYERS = (64, 32)  # one ensemble of networks is deeper, to differ from the others
 # Gaussian similarities are smooth already, so they start with a lighter penalty.
-_GAUSSIAN_RIDGE = Tuning(Ridge(weight_decay=0.03), [stage("weight_decay", 0.001, 0.5)])
+_GAUSSIAN_RIDGE = Tuning(Ridge(weight_decay=0.03), [stage("weight_decay", 0.5, 0.001)])
 
 
 def _for_tables(shape: Shape) -> dict[str, Recipe]:
@@ -109,7 +110,7 @@ def _for_long_tables(shape: Shape) -> dict[str, Recipe]:
     # A forest cannot mend a poor split in a later tree, so it tries more of them.
     forest = Tuning(replace(_LONG_FOREST, tries=2 * tries, least_rows=leaf_rows))
     # Boosting fits noise more readily than a forest, and deep trees most, so leaves are larger.
-    depth_stage: Stage = [_LONG_SHALLOW, {**_LONG_DEEP, "least_rows": 4 * leaf_rows}]
+    depth_stage = Stage([[_LONG_SHALLOW], [{**_LONG_DEEP, "least_rows": 4 * leaf_rows}]])
     boosting = Tuning(
         replace(_LONG_BOOSTING, tries=tries, least_rows=2 * leaf_rows),
         [depth_stage, *log_link_stages(shape)],
@@ -134,7 +135,9 @@ def _long_networks(representation: str, shape: Shape) -> Recipe:
     hidden = _LONG_LAYERS[representation]
     learner = replace(_LONG_NETWORKS, hidden=hidden, epochs=epochs, batch_size=batch_size)
     regularised = {**_LONG_REGULARISED, "epochs": epochs / 2}
-    return _recipe(representation, Tuning(learner, [[regularised], *log_link_stages(shape)]))
+    return _recipe(
+        representation, Tuning(learner, [Stage([[regularised]]), *log_link_stages(shape)])
+    )
 
 
 # Signals often have too few rows to judge a search by, so only the ridge regressions have one.

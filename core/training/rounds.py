@@ -14,6 +14,8 @@ from demur.core.datasets.training_set import TrainingSet
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
+from demur.core.training.race import Race
+from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
 from demur.core.training.splits import rows_to_score
 from demur.core.training.votes import Votes
@@ -60,7 +62,8 @@ def fit_round(
 ) -> Round:
     """Draw the members' rows, and train each recipe on them. By default they are the plan's.
 
-    Of a long table only a sample is answered out of bag, unless `score_every_row` is set.
+    Of a long table only a sample is answered out of bag, unless `score_every_row` is set. The
+    round has only those of the default recipes that finish the race.
     """
     members = plan.members(data)
     if plan.bootstrap and plan.bootstrap not in RESIDUAL:
@@ -72,8 +75,24 @@ def fit_round(
     seed = draw_seed(rng)
     if plan.bootstrap in RESIDUAL:
         recipes, bags = _with_residual_targets(data, plan, recipes, bags, rng)
-    fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress)
-    return Round(data, recipes, bags, fitted)
+    entered = list(recipes.items())
+    fitted = train_ensembles(
+        data, list(recipes.values()), bags, seed, plan.n_jobs, progress, _race_for(data, plan)
+    )
+    return Round(data, dict(entered[finisher.position] for finisher in fitted), bags, fitted)
+
+
+def _race_for(data: TrainingSet, plan: Plan) -> Race | None:
+    """Return the race between the plan's ensembles, or None if all must stay.
+
+    A user's own ensembles all stay, and signals often have too few rows to judge a race by.
+    """
+    if plan.recipes is not default_recipes or not plan.committee or data.schema.signal:
+        return None
+    if data.dependence.time is None:
+        return Race()
+    # What does best within the period may not forecast best, so the backtest needs a choice.
+    return Race(places_at_the_finish=2)
 
 
 def settled_recipes(trained: Round) -> dict[str, Recipe]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from joblib import Parallel, delayed
 from scipy.optimize import minimize_scalar
 from threadpoolctl import threadpool_limits
 
+from demur.core.arrays import Floats
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import Profile
 from demur.core.ensembles.trained import Trained
@@ -18,12 +20,13 @@ from demur.core.representations.base import Representation
 from demur.core.representations.design import fit_design
 from demur.core.representations.supervised import as_if_new
 from demur.core.training.members import Bags, FittedMember, Job, fit_member
+from demur.core.training.race import Entrant, Race
 from demur.core.training.shape import FEW_ROWS, MANY_ROWS
 from demur.core.training.splits import resampling_units
+from demur.core.training.stages import Stage
 from demur.core.training.votes import Votes, linked
 
 Progress = Callable[[int, int], None]  # takes the members fitted so far, and those in all
-Stage = Sequence[Mapping[str, Any]]  # alternatives, each of which changes some learner's settings
 
 # The members that judge a candidate. With few rows a trial is cheap, and its loss is noisy.
 _TRIALS_FOR_FEW_ROWS = 12
@@ -41,8 +44,8 @@ _LOG_SCALE_TOLERANCE = 0.1  # each evaluation links all the votes again
 class Recipe:
     """How to train one ensemble.
 
-    The search starts from `learner`. At each of the `stages` it tries the listed changes, and goes
-    on with the best, or with no change if that is best.
+    The search starts from `learner`. It goes through the `stages` in turn, and keeps each change
+    that helps.
     """
 
     label: str  # the name of the representation
@@ -61,6 +64,7 @@ class Fitted(NamedTuple):
     ensemble: Trained
     votes: Votes  # on `Bags.scored`
     learner: Learner  # with the settings that the search chose
+    position: int  # of its recipe
 
 
 def train_ensembles(
@@ -70,28 +74,44 @@ def train_ensembles(
     seed: int,
     n_jobs: int | None = -1,
     progress: Progress | None = None,
+    race: Race | None = None,
 ) -> list[Fitted]:
     """Search for each recipe's settings with a few members, and then fit all the members.
 
-    All recipes advance a stage at a time, so that every core has work until the end.
+    All recipes advance a stage at a time, so that every core has work until the end. In a `race`,
+    those that fall behind are dropped after each stage, and so are not returned.
     """
     members = bags.n_members
     trials = _trial_members(len(data), bags)
     n_stages = max(len(recipe.stages) for recipe in recipes) if trials else 0
-    total = sum(members + trials * sum(map(len, recipe.stages)) for recipe in recipes)
-    counter = _Counter(progress, total)
     with threadpool_limits(1), Parallel(n_jobs, prefer="threads", return_as="generator") as pool:
         searches = _start_searches(pool, data, recipes, bags, seed)
+        counter = _Counter(progress, sum(search.most_fits(0, trials) for search in searches))
         for stage in range(n_stages):
-            candidates = [search.candidates(stage) for search in searches]
-            counter.follow(_fit_missing_members(pool, searches, candidates, trials))
-            for search, learners in zip(searches, candidates, strict=True):
-                search.keep_best(learners)
-        # Candidates that were equal were fitted once, so the count is set by what remains.
-        counter.done = total - sum(members - search.n_fitted(search.best) for search in searches)
-        winners = [[search.best] for search in searches]
-        counter.follow(_fit_missing_members(pool, searches, winners, members))
+            climbs = {search: search.climb(stage) for search in searches}
+            while candidates := _next_candidates(climbs):
+                counter.follow(_fit_missing_members(pool, candidates, trials))
+            if race:
+                searches = _survivors(race, searches, is_finish=stage + 1 == n_stages)
+            counter.skip_to(left=sum(search.most_fits(stage + 1, trials) for search in searches))
+        winners = {search: search.best for search in searches}
+        counter.follow(_fit_missing_members(pool, winners, members))
         return [search.finish() for search in searches]
+
+
+def _next_candidates(
+    climbs: Mapping["_Search", Iterator[Learner]],
+) -> dict["_Search", Learner]:
+    """Advance each search by a step, and return the learner that each still climbing tries."""
+    steps = {search: next(climb, None) for search, climb in climbs.items()}
+    return {search: learner for search, learner in steps.items() if learner is not None}
+
+
+def _survivors(race: Race, searches: list["_Search"], is_finish: bool) -> list["_Search"]:
+    """Return the searches that are worth another stage, or after the last one all their members."""
+    entrants = [search.as_entrant() for search in searches]
+    targets, weights = searches[0].scored_outcomes()
+    return list(compress(searches, race.survivors(entrants, targets, weights, is_finish)))
 
 
 def _trial_members(rows: int, bags: Bags) -> int:
@@ -110,15 +130,19 @@ class _Counter:
     """Counts the fitted members for a progress bar."""
 
     progress: Progress | None
-    total: int
+    total: int  # at most
     done: int = 0
 
-    def follow(self, batches: Iterator[int]) -> None:
-        """Wait for each batch of members, and report the new count."""
-        for size in batches:
-            self.done += size
+    def follow(self, fits: Iterator[None]) -> None:
+        """Wait for each member, and report the new count."""
+        for _ in fits:
+            self.done += 1
             if self.progress:
                 self.progress(self.done, self.total)
+
+    def skip_to(self, left: int) -> None:
+        """Count as done all but so many members, since the rest turned out not to be needed."""
+        self.done = self.total - left
 
 
 class _Score(NamedTuple):
@@ -129,7 +153,7 @@ class _Score(NamedTuple):
     votes: Votes
 
 
-@dataclass
+@dataclass(eq=False)
 class _Search:
     """The state of one recipe's search: its best learner so far, and the candidates' members."""
 
@@ -137,23 +161,60 @@ class _Search:
     job: Job
     best: Learner
     members: dict[Learner, list[FittedMember]] = field(default_factory=dict)
+    best_score: _Score | None = None  # from its trial members
 
     def n_fitted(self, learner: Learner) -> int:
         """Return how many members have been fitted with a learner."""
         return len(self.members.get(learner, ()))
 
-    def candidates(self, stage: int) -> list[Learner]:
-        """Return the distinct learners to compare at a stage, or none if the search is over."""
-        if stage >= len(self.recipe.stages) or not self.recipe.stages[stage]:
-            return []
-        changed = [replace(self.best, **change) for change in self.recipe.stages[stage]]
-        return list(dict.fromkeys([self.best, *changed]))
+    def most_fits(self, first_stage: int, trials: int) -> int:
+        """Return how many members are left to fit at most, from a stage of the search on."""
+        stages = self.recipe.stages[first_stage:]
+        steps = sum(len(ladder) for stage in stages for ladder in stage.ladders)
+        return trials * steps + self.job.bags.n_members - self.n_fitted(self.best)
 
-    def keep_best(self, learners: list[Learner]) -> None:
-        """Go on with the learner whose loss is least, and free the members of the others."""
-        if learners:
-            self.best = min(learners, key=lambda learner: self.score(learner).loss)
-            self.members = {self.best: self.members[self.best]}
+    def climb(self, stage_index: int) -> Iterator[Learner]:
+        """Go through a stage. At each step, yield the learner that needs its trial members."""
+        yield self.best
+        if stage_index >= len(self.recipe.stages):
+            return
+        stage, start = self.recipe.stages[stage_index], self.best
+        for ladder in stage.ladders:
+            for change in ladder:
+                candidate = replace(self.best, **change)
+                if candidate == self.best:
+                    continue
+                yield candidate
+                if not self._adopts(candidate, stage.least_gain):
+                    break
+            if self.best != start:
+                return
+
+    def _adopts(self, candidate: Learner, least_gain: float) -> bool:
+        """Go on with a candidate if it gains enough, and free the members of the loser."""
+        best_loss, score = self._trial_score().loss, self.score(candidate)
+        is_better = score.loss < best_loss - least_gain * abs(best_loss)
+        if is_better:
+            self.best, self.best_score = candidate, score
+        self.members = {self.best: self.members[self.best]}
+        return is_better
+
+    def _trial_score(self) -> _Score:
+        """Return the score of the best learner's trial members, which is worked out once."""
+        if self.best_score is None:
+            self.best_score = self.score(self.best)
+        return self.best_score
+
+    def as_entrant(self) -> Entrant:
+        """Describe the best learner so far for the race."""
+        score = self._trial_score()
+        return Entrant(type(self.best), self.recipe.prior, score.votes, score.loss)
+
+    def scored_outcomes(self) -> tuple[Floats, Floats]:
+        """Return the targets [rows, outputs] and the weights [rows] of the scored rows."""
+        bags = self.job.bags
+        data = bags.later.data if bags.later else self.job.data
+        return data.target.matrix(data.y[bags.scored]), data.weights[bags.scored]
 
     def score(self, learner: Learner) -> _Score:
         """Estimate a whole ensemble's loss from the members fitted so far with a learner.
@@ -164,9 +225,7 @@ class _Search:
         link = learner.link(self.job.data.target)
         scores = np.concatenate([member.scores for member in members], axis=2)
         voters = bags.voters(slice(len(members)))
-        data = bags.later.data if bags.later else self.job.data
-        targets = data.target.matrix(data.y[bags.scored])
-        weights = data.weights[bags.scored]
+        targets, weights = self.scored_outcomes()
 
         def score_at(log_scale: float) -> _Score:
             inverse_temperature = float(np.exp(log_scale))
@@ -201,7 +260,7 @@ class _Search:
             inverse_temperature=score.inverse_temperature,
             settings=_recorded_settings(learner, self.recipe.label),
         )
-        return Fitted(ensemble.folded(), score.votes, learner)
+        return Fitted(ensemble.folded(), score.votes, learner, job.seed[1])
 
 
 def _recorded_settings(learner: Learner, representation: str) -> dict[str, Any]:
@@ -247,31 +306,21 @@ def _start_searches(
     return searches
 
 
-class _Task(NamedTuple):
-    """One member to fit, with each of some learners, which then share its replica."""
-
-    search: _Search
-    learners: list[Learner]
-    member_index: int
-
-
 def _fit_missing_members(
-    pool: Parallel, searches: list[_Search], candidates: list[list[Learner]], members: int
-) -> Iterator[int]:
-    """Fit members until each search's `candidates` have `members` each.
+    pool: Parallel, candidates: Mapping[_Search, Learner], members: int
+) -> Iterator[None]:
+    """Fit members until each search's candidate has `members` of them.
 
-    The members are stored in their search. As each task ends, yield how many it fitted.
+    The members are stored in their search. Yield once as each is fitted.
     """
-    tasks = []
-    for search, learners in zip(searches, candidates, strict=True):
-        for index in range(members):
-            lacking = [learner for learner in learners if search.n_fitted(learner) <= index]
-            if lacking:
-                tasks.append(_Task(search, lacking, index))
+    tasks = [
+        (search, learner, index)
+        for search, learner in candidates.items()
+        for index in range(search.n_fitted(learner), members)
+    ]
     results = pool(
-        delayed(fit_member)(task.search.job, task.learners, task.member_index) for task in tasks
+        delayed(fit_member)(search.job, [learner], index) for search, learner, index in tasks
     )
-    for task, fitted in zip(tasks, results, strict=True):
-        for learner, member in zip(task.learners, fitted, strict=True):
-            task.search.members.setdefault(learner, []).append(member)
-        yield len(task.learners)
+    for (search, learner, _), (member,) in zip(tasks, results, strict=True):
+        search.members.setdefault(learner, []).append(member)
+        yield

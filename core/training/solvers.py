@@ -6,7 +6,7 @@ tries one on either side of it, so the exact values below matter less than their
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from demur.core.learners.base import Learner
 from demur.core.learners.networks import Networks
 from demur.core.learners.ridge import Ridge
 from demur.core.learners.trees import Trees
-from demur.core.training.search import Stage
 from demur.core.training.shape import FEW_ROWS, Shape
+from demur.core.training.stages import Stage, ladder, stage
 
 
 class Tuning(NamedTuple):
@@ -23,11 +23,6 @@ class Tuning(NamedTuple):
 
     learner: Learner
     stages: Sequence[Stage] = ()
-
-
-def stage(setting: str, *values: Any) -> Stage:
-    """Return a stage of the search that tries these values of one setting."""
-    return [{setting: value} for value in values]
 
 
 def log_link_stages(shape: Shape) -> list[Stage]:
@@ -39,12 +34,15 @@ def log_link_stages(shape: Shape) -> list[Stage]:
 
 # Networks trained by Adam start with moderate noise and decay, and try both less and more.
 _ADAM = Networks(noise=0.2, weight_decay=0.1, column_decay=0.02, learning_rate=0.02)
-_ADAM_NOISE_STAGE = [{"noise": 0.0, "weight_decay": 0.01}, {"noise": 0.6, "weight_decay": 0.3}]
+_ADAM_NOISE_STAGE = Stage(
+    [[{"noise": 0.0, "weight_decay": 0.01}], [{"noise": 0.6, "weight_decay": 0.3}]]
+)
 _ADAM_COLUMN_DECAY_STAGE = stage("column_decay", 0.0, 0.1)
 _USUAL_EPOCHS = 25  # wherever that makes a number of steps between the next two
 _FEWEST_STEPS = 250  # in fewer, a network cannot learn
 _MOST_STEPS = 3000  # more are seldom needed, and the search can still choose them
-_EPOCHS_FACTOR = 3  # the search tries this much shorter, and this much longer
+_EPOCHS_FACTOR = 3  # the search starts this much shorter, and may end this much longer
+_GAIN_FOR_MORE_EPOCHS = 0.01  # of the loss; less does not pay for three times the training
 # Pairs of a number of rows and the batch size below it. Small batches give few rows enough steps.
 _BATCH_SIZES = ((1000, 32), (10_000, 64))
 _LARGEST_BATCH = 128  # for more rows, since a large batch is cheaper for each row
@@ -59,17 +57,20 @@ def adam(shape: Shape, hidden: tuple[int, ...] = _ADAM.hidden) -> Tuning:
     shorter = round(epochs / _EPOCHS_FACTOR, 1)
     longer = round(epochs * _EPOCHS_FACTOR, 1)
     stages = [
-        *log_link_stages(shape),
         _ADAM_NOISE_STAGE,
+        *log_link_stages(shape),
         _ADAM_COLUMN_DECAY_STAGE,
-        stage("epochs", shorter, longer),
+        Stage([ladder("epochs", epochs, longer)], _GAIN_FOR_MORE_EPOCHS),
     ]
-    return Tuning(replace(_ADAM, hidden=hidden, epochs=epochs, batch_size=batch_size), stages)
+    return Tuning(replace(_ADAM, hidden=hidden, epochs=shorter, batch_size=batch_size), stages)
 
 
 # Noise makes BFGS train on several copies of the rows, so it starts without and tries it last.
 _BFGS = Networks(noise=0.0, weight_decay=0.1, epochs=100.0, solver="bfgs")
-_BFGS_STAGES = (stage("weight_decay", 0.003, 1.0, 5.0), stage("noise", 0.2))
+_BFGS_STAGES = (
+    Stage([ladder("weight_decay", 1.0, 5.0), ladder("weight_decay", 0.003)]),
+    stage("noise", 0.2),
+)
 
 
 def bfgs(shape: Shape) -> Tuning:
@@ -77,9 +78,9 @@ def bfgs(shape: Shape) -> Tuning:
     return Tuning(_BFGS, _BFGS_STAGES)
 
 
-# The penalty is relative to the features' scale, so the same three values suit any table.
+# The penalty is relative to the features' scale, so the same values suit any table.
 _RIDGE = Ridge(weight_decay=0.1)
-_RIDGE_STAGES = (stage("weight_decay", 0.005, 1.0),)
+_RIDGE_STAGES = (Stage([ladder("weight_decay", 1.0, 8.0), ladder("weight_decay", 0.005)]),)
 
 
 def ridge(shape: Shape) -> Tuning:
@@ -92,7 +93,7 @@ _TREES = 12  # in each member otherwise, since the members are averaged too
 _TRIES_PER_ROOT = 1.5  # a split tries somewhat more than the customary root of the features
 _FOREST_TRIES = (2, 96)  # a split needs a choice, and each try takes time
 _MOST_GREEDY_TRIES = 64  # the search also tries as many as there are features, up to this
-_LARGE_LEAF = 10  # rows; the search also tries such leaves, which average out noisy labels
+_LARGE_LEAVES = (10, 40)  # rows; the search also tries such leaves, which average out noisy labels
 
 
 def forest(shape: Shape) -> Tuning:
@@ -100,7 +101,7 @@ def forest(shape: Shape) -> Tuning:
     trees = _TREES_FOR_FEW_ROWS if shape.rows <= FEW_ROWS else _TREES
     tries = int(np.clip(_TRIES_PER_ROOT * shape.features**0.5, *_FOREST_TRIES))
     greedy_tries = int(np.clip(shape.features, tries, _MOST_GREEDY_TRIES))
-    changes = [{"tries": greedy_tries}, {"least_rows": _LARGE_LEAF}]
+    changes = Stage([ladder("least_rows", *_LARGE_LEAVES), ladder("tries", greedy_tries)])
     return Tuning(Trees(trees=trees, tries=tries), [changes])
 
 
@@ -116,10 +117,13 @@ def boosting(shape: Shape) -> Tuning:
     """Return gradient-boosted trees, which choose their depth and learning rate."""
     tries = int(np.clip(shape.features / FEATURES_PER_TRY, *_BOOSTING_TRIES))
     learner = replace(_BOOSTING, trees=_BOOSTING.trees * shape.effort, tries=tries)
-    depth_stage = [
-        {"depth": depth, "trees": trees * shape.effort} for depth, trees in _TREES_BY_DEPTH.items()
-    ]
-    return Tuning(learner, [*log_link_stages(shape), depth_stage, _BOOSTING_RATE_STAGE])
+    depth_stage = Stage(
+        [
+            [{"depth": depth, "trees": trees * shape.effort}]
+            for depth, trees in _TREES_BY_DEPTH.items()
+        ]
+    )
+    return Tuning(learner, [depth_stage, *log_link_stages(shape), _BOOSTING_RATE_STAGE])
 
 
 class Solver(NamedTuple):

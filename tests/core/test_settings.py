@@ -10,7 +10,8 @@ from sklearn.base import clone
 from demur import DependenceWarning, EnsembleRegressor, ICMRegressor, ProjectionPursuitRegressor
 from demur.core.errors import OptionError
 from demur.core.learners.ridge import Ridge
-from demur.core.training.solvers import SOLVERS, Solver, Tuning, stage
+from demur.core.training.solvers import SOLVERS, Solver, Tuning
+from demur.core.training.stages import stage
 
 RIDGE = EnsembleRegressor(solver="ridge", n_members=5, random_state=0)
 
