@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Array, Floats
+from demur.core.arrays import Array, Floats, Ints
+from demur.core.attribution.entries import Entry, entries_of
+from demur.core.attribution.weighing import Weigher
 from demur.core.calibration import membership
 from demur.core.calibration.admission import Effect, admit, effect_of
 from demur.core.calibration.calibrate import calibrate_groups, calibrate_rows
@@ -18,7 +20,8 @@ from demur.core.data.encoding import encode
 from demur.core.data.groups import first_rows, group_codes
 from demur.core.data.histograms import Histograms
 from demur.core.data.rows import Rows
-from demur.core.data.schema import Schema
+from demur.core.data.schema import MAX_COLUMNS, Schema
+from demur.core.data.validation import whole
 from demur.core.datasets.dependence import Dependence
 from demur.core.datasets.labelled_rows import columns_by, named_groups, read_labelled_rows
 from demur.core.datasets.monotonic import Monotonic
@@ -160,6 +163,41 @@ class Model(Record):
         if not isinstance(self.target, Classification):
             raise OptionError("A regression model has no probabilities: use predict or decide.")
         return np.ascontiguousarray(self.decide(X).probabilities)
+
+    def explain(
+        self, X: Any, top: int = 3, *, n_jobs: int | None = -1, ask: AskRemote | None = None
+    ) -> list[list[Entry]]:
+        """Return the columns that weighed most in each row's answer, the strongest first.
+
+        A column's `effect` is the label's probability, or the predicted value, minus what that
+        would be if the column were typical. A column with no effect is not listed.
+
+        Parameters
+        ----------
+        X : array, data frame, or list of lists or dicts
+            The rows.
+        top : int, default=3
+            The most columns to give for a row.
+        n_jobs, ask
+            As for `decide`. A row that a remote ensemble answers gets an empty list.
+
+        Returns
+        -------
+        list of list of dict
+            For each row, dicts with the `column`, its `value`, its `typical` value and its
+            `effect`. Free text also has its strongest `words`. A stretch of a signal has the
+            samples `first` and `last` in place of a column.
+
+        Examples
+        --------
+        >>> (strongest,) = model.explain(X[:1], top=1)[0]
+        >>> list(strongest)
+        ['column', 'value', 'typical', 'effect']
+        """
+        top = whole("top", top, MAX_COLUMNS)
+        rows = encode(self.schema, X)
+        decision = self.decide(rows, n_jobs=n_jobs, ask=ask)
+        return self.explain_decision(rows, decision, np.arange(len(rows)), top, n_jobs)
 
     def evaluate(
         self,
@@ -399,6 +437,14 @@ class Model(Record):
         for row in np.flatnonzero(left_out).tolist():
             decision.left_out.setdefault(int(codes[row]), []).append(row)
         return answers, decision
+
+    def explain_decision(
+        self, rows: Rows, decision: Decision, positions: Ints, top: int, n_jobs: int | None = 1
+    ) -> list[list[Entry]]:
+        """Do as `explain` for encoded rows that were decided at these positions of a decision."""
+        scorers = self.scorers | {GROUPS: self.scorer}  # groups have none of their own
+        weigh = Weigher(self.schema, self.target, self.policy, scorers)
+        return entries_of(self.schema, rows, weigh(rows, decision, positions, top, n_jobs))
 
     def _decide_rows(self, answers: Answers) -> Decision:
         """Decide each row under the rule for its situation, or without one the most cautious."""

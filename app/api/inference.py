@@ -15,7 +15,7 @@ from demur.app.serving.referral import Answered
 from demur.app.serving.remote import RELAYED
 from demur.app.serving.scored import Groups, Keys, Scored
 from demur.app.serving.service import Service
-from demur.core.analysis.attribution import most_trials
+from demur.core.attribution.weighing import most_trials
 from demur.core.data.rows import Rows
 from demur.core.errors import LimitError, OptionError
 

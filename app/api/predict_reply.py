@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from typing import Any
 
+import numpy as np
 import orjson
 
 from demur.app.api.inference import Reply, Switches
@@ -13,6 +14,7 @@ from demur.app.serving.prediction_json import Json
 from demur.app.serving.recording import Ids
 from demur.app.serving.scored import Scored
 from demur.app.serving.service import Service
+from demur.core.attribution.weighing import MOST_SHOWN
 from demur.core.data.rows import Rows
 from demur.core.model import Model
 
@@ -94,11 +96,12 @@ async def _full_predictions(
     if switches.explain:
         prediction_json.explain(model, rows, scored, items)
     if switches.columns:
-        for position, item in enumerate(items):
-            row = rows[position : position + 1]
-            item["columns"] = await service.off_loop(
-                prediction_json.weights, model, row, scored.decision, scored.span.start + position
-            )
+        positions = scored.span.start + np.arange(len(items))
+        entries_by_row = await service.off_loop(
+            model.explain_decision, rows, scored.decision, positions, MOST_SHOWN
+        )
+        for item, entries in zip(items, entries_by_row, strict=True):
+            item["columns"] = entries
     return items
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from demur.app.batch.inputs import Inputs, waveform_rows
+from demur.app.batch.weight_columns import weight_columns
 from demur.app.tables.grid import Block, ReadRequest
 from demur.app.tables.reading import Source, open_table
 from demur.app.tables.writing import safe_csv
@@ -87,12 +88,18 @@ class Tally:
 
 
 def score(
-    model: Model, inputs: Inputs, keep: Sequence[str], out: IO[bytes], progress: Progress
+    model: Model,
+    inputs: Inputs,
+    keep: Sequence[str],
+    out: IO[bytes],
+    progress: Progress,
+    explain: int | None = None,
 ) -> Tally:
     """Write a line of CSV to `out` for each row, in the input's order, and return the counts.
 
     Each line starts with the input's columns that `keep` names, or by default with its
-    identifiers. The next batch is read in a thread while the current one is scored.
+    identifiers. With `explain`, it ends with so many of the columns that weighed most. The next
+    batch is read in a thread while the current one is scored.
     """
     tally = Tally()
     needs_header = True
@@ -104,6 +111,8 @@ def score(
             next_batch = reader.submit(next, batches, None)
             decision = model.decide(batch.rows)
             answer_columns = decision_columns(model, decision)
+            if explain:
+                answer_columns |= weight_columns(model, batch.rows, decision, explain)
             copied_columns = {
                 f"input_{name}" if name in answer_columns else name: values
                 for name, values in batch.copied_columns.items()

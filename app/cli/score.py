@@ -35,6 +35,10 @@ def predict(
         typer.Option(metavar="COLUMN", help="Copy it to the output. By default, the id columns."),
     ] = None,
     per: Per = None,
+    explain: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="COUNT", help="Add so many columns that weighed most."),
+    ] = None,
     reading: InputOptions,
 ) -> None:
     """Answer or reject every row of a file, as CSV in the same order."""
@@ -47,6 +51,8 @@ def predict(
         raise OptionError(
             "--per writes a line for each group, which has no other columns to --keep."
         )
+    if per and explain:
+        raise OptionError("--explain explains one row's answer, so it does not go with --per.")
     inputs = reading.of(data)
     inputs.check_outputs(output, also=model_file)
     model = load(model_file)
@@ -60,7 +66,7 @@ def predict(
         if per:
             tally = score_groups(model, inputs, per, out, show_progress)
         else:
-            tally = score(model, inputs, keep or (), out, show_progress)
+            tally = score(model, inputs, keep or (), out, show_progress, explain)
     say([*inputs.notes, *remote_lines(model), *tally_lines(tally)], err=True)
 
 

@@ -8,6 +8,7 @@ from demur.app.formatting import figure, percent
 from demur.app.schemas.predictions import Prediction, Vote, Weight
 from demur.app.serving import prediction_json
 from demur.app.serving.scored import Scored
+from demur.core.attribution.weighing import MOST_SHOWN
 from demur.core.data.rows import Rows
 from demur.core.deciding.policy import CLOSED, Policy
 from demur.core.ensembles.base import AskRemote
@@ -69,7 +70,8 @@ def explain_row(model: Model, row: Rows, ask: AskRemote | None) -> Explanation:
         why = _why_rejected(model, rule_name, prediction, votes[policy.order.index(policy.leader)])
     else:
         why = _why_accepted(policy, prediction)
-    weights = [Weight(**weight) for weight in prediction_json.weights(model, row, decision, 0)]
+    (entries,) = model.explain_decision(row, decision, np.array([0]), MOST_SHOWN)
+    weights = [Weight(**entry) for entry in entries]
     winner = model.ensembles.get(prediction.winner)  # a blend is no ensemble
     return Explanation(prediction, why, ballots, weights, winner is not None and winner.remote)
 

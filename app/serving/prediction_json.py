@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from demur.app.serving.scored import Scored
-from demur.core.analysis.attribution import Weight, weigh
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.data.rows import Rows
-from demur.core.data.schema import Schema
 from demur.core.deciding.answers import Answers, confidence
 from demur.core.deciding.rule import GROUPS, Rule
 from demur.core.model import Model
@@ -154,24 +152,3 @@ def _answer_of_ensemble(target: Target, means: list[float], status: str) -> Json
     if isinstance(target, Regression):
         return {"value": means[0] if answered else None}
     return {"probabilities": dict(zip(target.keys, means, strict=True)) if answered else None}
-
-
-def weights(model: Model, row: Rows, decision: Decision, at: int) -> list[Json]:
-    """Return the columns that weighed most in one row's answer, which is `at` in `decision`."""
-    return [_weight(model.schema, row, weight) for weight in weigh(model, row, decision, at)]
-
-
-def _weight(schema: Schema, row: Rows, weight: Weight) -> Json:
-    """Return the JSON of one column, or one stretch of a signal, that weighed in a row's answer."""
-    column = weight.first
-    if schema.signal and column < schema.trace_width:
-        return {"first": weight.first, "last": weight.last, "effect": weight.effect}
-    item = {
-        "column": schema.names[column],
-        "value": row.values(schema, column)[0],
-        "typical": schema.value(column, schema.typical[column]),
-        "effect": weight.effect,
-    }
-    if weight.words:
-        item["words"] = [{"word": word, "effect": effect} for word, effect in weight.words]
-    return item

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.analysis.blocks import strongest_blocks
 from demur.core.arrays import Floats, Ints
+from demur.core.attribution.blocks import strongest_blocks
 from demur.core.data.rows import Rows
 from demur.core.model import Model
 from demur.core.tasks import Classification
@@ -43,11 +43,12 @@ def influences(model: Model, rows: Rows, count: int = 16) -> list[Influence]:
             return change / 2  # what one class loses another gains, so it was counted twice
         return change
 
-    def shifts(blocks: Sequence[Ints]) -> Floats:
+    def shifts(blocks: Sequence[Ints], _searches: Ints) -> Floats:
         """Return how far the answers move for each of these sets of columns."""
         return np.array([shift(block) for block in blocks])
 
+    (strongest,) = strongest_blocks(model.schema, shifts, _FIRST_BLOCKS, count)
     return [
         Influence(tuple(model.schema.names[j] for j in block), effect)
-        for block, effect in strongest_blocks(model.schema, shifts, _FIRST_BLOCKS, count)
+        for block, effect in strongest
     ]

@@ -15,6 +15,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from demur.core.arrays import Array, Floats
+from demur.core.attribution.entries import Entry
 from demur.core.calibration.dials import Dials
 from demur.core.data.validation import is_auto
 from demur.core.datasets.dependence import SplitOptions
@@ -61,6 +62,16 @@ class ModelEstimator(BaseEstimator):
         ['unfamiliar']
         """
         return self._fitted().decide(X, groups=groups, n_jobs=self.n_jobs)
+
+    def explain(self, X: Any, top: int = 3) -> list[list[Entry]]:
+        """Return the `top` columns that weighed most for each row of `X`, as `Model.explain` does.
+
+        Examples
+        --------
+        >>> len(estimator.explain(X[:2], top=1))
+        2
+        """
+        return self._fitted().explain(X, top, n_jobs=self.n_jobs)
 
     def calibrate(self, X: Any = None, y: Any = None, **dials: Any) -> Model:
         """Return a new model with a dial turned. The estimator keeps its own `model_`.

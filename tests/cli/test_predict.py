@@ -125,3 +125,25 @@ def test_a_meta_file_labels_the_windows_of_long_recordings(demur):
     assert load("long.demur").predict(X).tolist() == y.tolist()
     meta[2:].to_csv("meta.csv", index=False)
     assert "No row names the file 0.wav" in demur(f"{line} --window 2 -o b", fails=True).error
+
+
+def test_explain_adds_pythons_columns_across_blocks(demur, loan_model, small_blocks, monkeypatch):
+    monkeypatch.setattr("demur.app.batch.weight_columns._ENTRIES_AT_ONCE", 500)
+    loan_model.save("m")
+    X, _ = loans(700, seed=5)
+    X.loc[:99, "home"] = "=1+1"
+    X.to_csv("new.csv", index=False)
+    written = answers(demur("predict m new.csv --explain 2"))
+    assert " ".join(written).endswith("p_good column_1 value_1 effect_1 column_2 value_2 effect_2")
+    for place in (1, 2):
+        entries = [[*row, {}, {}][place - 1] for row in loan_model.explain(X, top=2)]
+        expected = pd.DataFrame(entries)
+        assert written[f"column_{place}"].fillna("").tolist() == expected.column.fillna("").tolist()
+        np.testing.assert_allclose(written[f"effect_{place}"], expected.effect, atol=1e-5)
+    assert "'=1+1" in {*written.value_1, *written.value_2}
+    by_age = written.column_1 == "age"
+    np.testing.assert_allclose(written.value_1[by_age].astype(float), X.age[by_age])
+
+    X[:0].to_csv("none.csv", index=False)
+    assert demur("predict m none.csv --explain 99").out.endswith(",effect_4\n")
+    assert "--per" in demur("predict m new.csv --explain 2 --per home", fails=True).error

@@ -17,7 +17,6 @@ from demur.app.report import write_report
 from demur.app.schemas.models import ModelDescription
 from demur.app.schemas.predictions import Predictions
 from demur.app.serving.description import describe
-from demur.core.analysis.attribution import weigh
 from demur.core.data.encoding import encode
 from tests.cli.conftest import demur  # noqa: F401
 from tests.monitoring.test_situations import orders
@@ -78,10 +77,10 @@ def test_a_prediction_names_its_situation_and_is_explained_by_its_rule(shops, sa
 
 def test_columns_are_weighed_by_the_ensembles_of_the_rows_rule(sales_model):
     rows = encode(sales_model.schema, ROWS)
-    decision = sales_model.decide(rows)
+    explained = sales_model.explain(rows)
     for position, name in enumerate(SITUATIONS):
         row, view = rows[position : position + 1], sales_model.under(name)
-        assert weigh(sales_model, row, decision, position) == weigh(view, row, view.decide(row), 0)
+        assert explained[position] == view.explain(row)[0] != []
 
 
 def test_the_open_protocol_has_an_output_for_it(shops):

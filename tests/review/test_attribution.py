@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from demur import EnsembleRegressor
-from demur.core.analysis.attribution import most_trials, weigh
+from demur.core.attribution.weighing import most_trials
 from demur.core.data.rows import Rows
+from demur.core.errors import OptionError
 from tests.review.conftest import predict
 from tests.samples import waves
 from tests.servers import upload
@@ -31,6 +32,21 @@ def test_an_effect_is_what_a_typical_value_would_change(client, rows, fixture, r
         assert all(one["value"] == row[one["column"]] for one in answer["columns"])
 
 
+@pytest.mark.parametrize("fixture", ["loan_model", "price_model"])
+def test_python_gives_each_row_the_routes_columns_in_any_batch(
+    client, rows, fixture, request, monkeypatch
+):
+    model = request.getfixturevalue(fixture)
+    upload(client, "m", model)
+    from_route = [predict(client, [row], "m", columns=True)[0]["columns"] for row in rows[:12]]
+    assert model.explain(rows[:12], top=8) == from_route
+    monkeypatch.setattr("demur.core.attribution.weighing._NUMBERS_AT_ONCE", 300)
+    assert model.explain(rows[:12], top=2) == [entries[:2] for entries in from_route]
+    assert model.explain([]) == []
+    with pytest.raises(OptionError, match="top must be a whole number"):
+        model.explain(rows, top=0)
+
+
 def test_a_blend_is_weighed_as_a_blend(client, loan_model, rows):
     upload(client, "m", loan_model.with_policy(strategy="weighted"))
     row = rows[0] | {"debt": -2.0, "income": 33.0, "age": 44.0}
@@ -47,14 +63,15 @@ def test_a_wide_row_is_weighed_in_few_trials():
     model = EnsembleRegressor(hidden=(2,), n_members=2, noise=0, weight_decay=0, epochs=1)
     model, tried = model.fit(X, X[:, 0]).model_, []
 
-    def linear(rows):
+    def linear(rows, n_jobs):
         tried.append(len(rows))
         return SimpleNamespace(means=(3 * rows.cells[:, 1234] - rows.cells[:, 77])[:, None, None])
 
     decision, row = model.decide(X[:1]), model.schema.typical + 1
     model.__dict__["scorer"] = SimpleNamespace(local=linear)
-    found = weigh(model, Rows(row[None]), decision, 0)
-    assert found == [(1234, 1234, pytest.approx(3), ()), (77, 77, pytest.approx(-1), ())]
+    (entries,) = model.explain_decision(Rows(row[None]), decision, np.array([0]), 8)
+    effects = [(entry["column"], entry["effect"]) for entry in entries]
+    assert effects == [("x1234", pytest.approx(3)), ("x77", pytest.approx(-1))]
     assert sum(tried[1:]) <= most_trials(model.schema) < 250
 
 
