@@ -88,6 +88,7 @@ def _without(rule: Rule, name: str) -> Rule:
         policy=replace(policy, thresholds=others(policy.thresholds), priors=others(policy.priors)),
         out_of_bag=rule.out_of_bag.without(name) if rule.out_of_bag else None,
         sample=rule.sample.without(name) if rule.sample else None,
+        profiles=others(rule.profiles),
         stand_ins=others(rule.stand_ins),
     )
 

@@ -1,38 +1,17 @@
 """Convert a fitted scikit-learn estimator to a demur model, with no pickle in it."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from sklearn.base import is_regressor
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
-
-from demur.core.arrays import Array, Floats
-from demur.core.calibration.memorising import seems_trained_on
-from demur.core.conversion.boosters.libraries import as_estimator
-from demur.core.conversion.error_model import fit_error_model
-from demur.core.data.cells import LONG_INTEGER, as_number, has_long_integers, is_missing
-from demur.core.data.inference import infer_schema
-from demur.core.data.table import Table, as_table
-from demur.core.deciding.policy import Policy
-from demur.core.deciding.profiles import profile_of
-from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import Rule
+from demur.core.conversion.boosters.bare import as_estimator
+from demur.core.conversion.forms import table_of
+from demur.core.conversion.original import original_of
+from demur.core.conversion.steps import check_holds_no_rows
+from demur.core.conversion.vectorisers import check_vectorisers
+from demur.core.datasets.dependence import SplitOptions
 from demur.core.ensembles.base import check_ensemble_name
-from demur.core.errors import InputError, OptionError
-from demur.core.guard.fitting import guard_for_rows
+from demur.core.errors import MissingExtraError
 from demur.core.model import Model
-from demur.core.predictor import Predictor
-from demur.core.tasks import Classification, Regression, Target
-from demur.core.tasks.target import name_of
-
-_TRAINING_ROWS_WARNING = (
-    "The estimator seems to have been trained on these rows, so their labels were not used and "
-    "the model's error is unknown. Give rows that it has never seen."
-)
 
 
 def from_sklearn(
@@ -42,6 +21,9 @@ def from_sklearn(
     *,
     name: str = "sklearn",
     classes: Sequence[Any] | None = None,
+    groups: Any = None,
+    time: str | int | None = None,
+    independent: bool = False,
     reject_rate: float | str = 0.1,
     tolerance: float = 1e-3,
 ) -> Model:
@@ -64,7 +46,8 @@ def from_sklearn(
     X : data frame or array-like of shape (n_rows, n_columns)
         Rows that the estimator was not trained on, in the form that it takes. For a pipeline that
         begins with a text vectoriser, that is a list of texts. The rows set the model's columns,
-        its threshold, and the guard that rejects unfamiliar rows.
+        its threshold, the guard that rejects unfamiliar rows, the histograms that drift is measured
+        against, and the entities and the period that count as known.
     y : array-like of shape (n_rows,), optional
         The true outcomes of those rows, from which the model's error is estimated. A regressor
         needs them, for its intervals.
@@ -73,11 +56,19 @@ def from_sklearn(
     classes : sequence, optional
         New names for the classes, in the order of ``estimator.classes_``. Use it for an estimator
         that was trained on codes. `y` must then hold the new names.
+    groups : array of shape (n_rows,) or str, optional
+        Each row's group, or the name of the column that has it. By default groups are looked for.
+    time : str or int, optional
+        The column, by name or position, by which new rows come later. By default it is looked for.
+        A frame may hold this column and that of `groups` even if the estimator does not take them.
+    independent : bool, default=False
+        Say that new rows come from the same entities and period as `X`, so that no groups and no
+        time are looked for.
     reject_rate : float or "auto", default=0.1
         The share of rows like `X` that the model is to reject, as in `Model.calibrate`.
     tolerance : float, default=1e-3
-        How far the converted answer for a row of `X` may be from the estimator's. It is a
-        probability, or for a regressor a multiple of the standard deviation of `y`.
+        How far a converted answer may be from the estimator's. It is a probability, or for a
+        regressor a multiple of the standard deviation of `y`.
 
     Returns
     -------
@@ -87,11 +78,13 @@ def from_sklearn(
     Raises
     ------
     OptionError
-        If the estimator is not fitted, gives no probabilities, or cannot be written as ONNX.
+        If the estimator is not fitted, gives no probabilities, keeps training rows, or cannot be
+        written as ONNX.
     InputError
         If the estimator itself refuses `X`, or a regressor comes without `y`.
     MismatchError
-        If the converted estimator answers a row of `X` differently, by more than `tolerance`.
+        If the model answers otherwise than the estimator, by more than `tolerance`. They are
+        compared on `X`, and on rows with missing, extreme, rare and unknown values.
 
     Warns
     -----
@@ -112,130 +105,17 @@ def from_sklearn(
     >>> bool(0 < decision.rejected.mean() <= 0.2)
     True
     """
+    try:
+        import skl2onnx  # noqa: F401  # only to tell whether the extra is installed
+    except ImportError as error:
+        raise MissingExtraError("from_sklearn", "onnx") from error
+    from demur.core.conversion.wrapping import wrap
+
     check_ensemble_name(name)
-    estimator = as_estimator(estimator)
-    expected = _answers_of(estimator, X)
-    table = _with_texts_as_categories(_with_long_integers_as_floats(_as_table(X)))
-    schema, rows = infer_schema(table)
-    target, labels = _target_of(estimator, y, classes, len(rows))
-    outcomes = None if y is None else target.encode(y, len(rows))
-    if labels is not None:  # the model sorts its classes, and the estimator need not
-        expected = expected[:, [labels.index(label) for label in target.classes]]
-
-    # Imported here, since it needs the `onnx` extra.
-    from demur.core.conversion.faithful import first_faithful, trial_conversions
-
-    conversions = trial_conversions(estimator, X, table, schema, target, labels)
-    ensemble, means, variance = first_faithful(conversions, rows, expected, tolerance)
-    if outcomes is not None:
-        if isinstance(target, Classification):
-            if seems_trained_on(schema, rows.cells, outcomes, means):
-                warnings.warn(_TRAINING_ROWS_WARNING, stacklevel=2)
-                y = outcomes = None
-        elif not variance.any():  # a lone regressor has no members that could disagree
-            error_model, variance = fit_error_model(schema, rows.cells, means[:, 0] - outcomes)
-            ensemble = replace(ensemble, error_model=error_model)
-    ensemble = replace(ensemble, profile=profile_of(means, variance, outcomes, target))
-
-    predictor = Predictor(schema, target, {name: ensemble}, guard_for_rows(schema, rows.cells))
-    rule = Rule("known", Policy(order=(name,), thresholds={name: 0.0}))
-    model = Model.of(predictor, rule)
-    if ensemble.error_model is None:
-        return model.calibrate(rows, y, reject_rate=reject_rate)
-    # The error model was fitted to these rows, so its out-of-bag variance has to set the threshold.
-    answers = model.scorer.local(rows)._replace(variance=variance[:, None])
-    reference = Reference.of([name], answers, outcomes)
-    return Model.of(predictor, replace(rule, sample=reference)).calibrate(reject_rate=reject_rate)
-
-
-def _answers_of(estimator: Any, X: Any) -> Floats:
-    """Return the estimator's probabilities [rows, classes] or values [rows, 1] for `X`.
-
-    Raise if it is not fitted, gives no probabilities, refuses the rows or has several targets.
-    """
-    class_name = type(estimator).__name__
-    try:
-        check_is_fitted(estimator)
-    except (NotFittedError, TypeError) as error:
-        raise OptionError(f"This {class_name} is not a fitted scikit-learn estimator.") from error
-    predicts_values = is_regressor(estimator)
-    if not predicts_values and not hasattr(estimator, "predict_proba"):
-        raise OptionError(
-            f"This {class_name} gives no probabilities. Use voting='soft', or wrap it in "
-            "CalibratedClassifierCV."
-        )
-    try:
-        answers = estimator.predict(X) if predicts_values else estimator.predict_proba(X)
-    except (ValueError, TypeError, KeyError) as error:
-        raise InputError(f"The {class_name} itself refuses these rows: {error}") from error
-    # With several targets, a classifier gives a list of matrices and a regressor several columns.
-    if isinstance(answers, list) or (predicts_values and np.size(answers) != len(answers)):
-        raise OptionError(f"This {class_name} predicts several targets, and a model has one.")
-    return np.asarray(answers, np.float64).reshape(len(answers), -1)
-
-
-def _as_table(X: Any) -> Table:
-    """Return an estimator's rows as a table. The bare texts for a vectoriser make one column."""
-    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    if is_flat and any(isinstance(value, str) for value in X):
-        return Table(names=[name_of(X) or "text"], columns=[np.array(list(X), object)], rows=len(X))
-    return as_table(X)
-
-
-def _with_long_integers_as_floats(table: Table) -> Table:
-    """Return the table with floats in place of integers that have 16 digits or more.
-
-    demur would read those as codes, but to an estimator they are amounts.
-    """
-    columns = list(table.columns)
-    for position, values in enumerate(columns):
-        if position in table.categorical:
-            continue
-        if values.dtype.kind in "iu" and has_long_integers(values):
-            columns[position] = values.astype(np.float64)
-        elif values.dtype.kind == "O" and not _has_text(values):
-            columns[position] = np.fromiter(map(_long_as_float, values), object, len(values))
-    return replace(table, columns=columns)
-
-
-def _long_as_float(value: object) -> object:
-    """Return an integer of 16 digits or more as a float, and any other value as it is."""
-    return as_number(value) if type(value) is int and abs(value) >= LONG_INTEGER else value
-
-
-def _with_texts_as_categories(table: Table) -> Table:
-    """Return the table with every column that holds text marked as categorical.
-
-    demur would read "13:08" as a time and "2024-01" as a date, but to an estimator they are text.
-    """
-    text_columns = {position for position, values in enumerate(table.columns) if _has_text(values)}
-    return replace(table, categorical=table.categorical | text_columns)
-
-
-def _has_text(values: Array) -> bool:
-    """Say whether a column holds any string that spells neither a number nor a missing value."""
-    if values.dtype.kind not in "OU":
-        return False
-    return any(
-        isinstance(value, str) and not is_missing(value) and as_number(value) is None
-        for value in values
-    )
-
-
-def _target_of(
-    estimator: Any, y: Any, classes: Sequence[Any] | None, row_count: int
-) -> tuple[Target, list[Any] | None]:
-    """Return the model's target, and its classes in the estimator's order (None for a regressor).
-
-    `classes` are the user's names for `estimator.classes_`, if any.
-    """
-    if is_regressor(estimator):
-        if y is None:
-            raise InputError("A regressor needs y beside X, since its intervals come from errors.")
-        target, _ = Regression.infer(y, row_count)
-        return target, None
-    labels = np.asarray(estimator.classes_ if classes is None else classes, object).tolist()
-    if len(set(labels)) != len(estimator.classes_):
-        raise OptionError(f"classes must name each of the {len(estimator.classes_)} classes once.")
-    target, _ = Classification.infer(labels, len(labels))
-    return replace(target, name=name_of(y)), labels
+    table = table_of(X)
+    estimator = as_estimator(estimator, y, table.rows)
+    ties = SplitOptions(groups, time, independent)
+    original = original_of(estimator, table, y, classes, ties)
+    check_holds_no_rows(estimator)
+    check_vectorisers(estimator)
+    return wrap(original, X, table, y, ties, name, reject_rate, tolerance)

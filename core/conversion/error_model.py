@@ -1,9 +1,11 @@
 """Give a lone regressor a variance, from a few trees that predict the size of its errors."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 
 from demur.core.arrays import Floats
-from demur.core.data.schema import Schema
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.trained import Trained
 from demur.core.learners.trees import Trees
@@ -21,17 +23,18 @@ _FEWEST_LEAF_ROWS = 20
 _MOST_LEAVES = 16  # with many rows, a leaf holds at least one in so many of them
 
 
-def fit_error_model(schema: Schema, cells: Floats, residuals: Floats) -> tuple[Trained, Floats]:
-    """Train bagged trees to predict the size of `residuals` [rows] from `cells` [rows, columns].
+def fit_error_model(
+    given: TrainingSet, columns: Collection[str], residuals: Floats
+) -> tuple[Trained, Floats]:
+    """Train bagged trees to predict the size of `residuals` [rows] from some `columns` of the rows.
 
     Return the trees, and each row's variance. That is the square of the size that is predicted for
-    the row by the members that were not trained on it.
+    the row by the members that were not trained on its group.
     """
-    row_count = len(cells)
+    row_count, groups = len(given), given.groups
     target, error_sizes = Regression.infer(np.abs(residuals), row_count)
-    groups = np.arange(row_count)  # each row counts as independent
-    weights = np.ones(row_count, np.float32)
-    data = TrainingSet(schema, target, cells, error_sizes, weights, groups, groups)
+    data = replace(given, target=target, y=error_sizes, timeline=None, entity_columns=())
+    data = data.without([j for j, name in enumerate(data.schema.names) if name not in columns])
 
     leaf_rows = max(_FEWEST_LEAF_ROWS, row_count // _MOST_LEAVES)
     learner = Trees(trees=_TREES_PER_MEMBER, depth=_TREE_DEPTH, least_rows=leaf_rows)

@@ -13,7 +13,9 @@ from sklearn.preprocessing import StandardScaler
 
 from demur.core.conversion import imputers
 from demur.core.conversion.boosters.to_onnx import Boosted
-from demur.core.conversion.members import Chain
+from demur.core.conversion.members import FORESTS, Chain
+from demur.core.conversion.operators import convert_nested_forest
+from demur.core.conversion.vectorisers import token_options
 
 # "single" computes in float32, and "double" in float64. "mixed" transforms in float64 and rounds to
 # float32 before the last step.
@@ -24,8 +26,6 @@ Precision = Literal["mixed", "single", "double"]
 PRECISIONS: tuple[Precision, ...] = ("mixed", "single", "double")
 
 _OPSETS = {"": 18, "ai.onnx.ml": 3}  # the versions of ONNX's operators that the converters write
-_ASCII_WORDS = b"[a-zA-Z0-9_]+"  # what skl2onnx writes for a vectoriser's default token pattern
-_UNICODE_WORDS = rb"[\pL\pN_][\pL\pN_]+"  # what that pattern means: two or more letters or digits
 
 # Its warnings concern trial exports, whose answers are checked anyway.
 warnings.filterwarnings("ignore", module=r"skl2onnx\.")
@@ -37,6 +37,7 @@ class GraphInput(NamedTuple):
     name: str
     width: int
     is_text: bool
+    is_read: bool = True  # if not, the estimator is told of it, and the graph does without it
 
 
 def export(chain: Chain, inputs: list[GraphInput], precision: Precision) -> bytes:
@@ -48,7 +49,7 @@ def export(chain: Chain, inputs: list[GraphInput], precision: Precision) -> byte
     input_types = _input_types(inputs, last_step, precision)
     if precision == "mixed" and not isinstance(last_step, Boosted):  # which rounds for itself
         chain = [*transformers, CastTransformer(dtype=np.float32), last_step]
-    options: dict[Any, Any] = {}
+    options: dict[Any, Any] = token_options(chain)
     if precision == "single":
         # ONNX's scaler multiplies by a reciprocal, which rounds differently from a division.
         options[StandardScaler] = {"div": "div"}
@@ -59,12 +60,15 @@ def export(chain: Chain, inputs: list[GraphInput], precision: Precision) -> byte
         "demur",
         input_types,
         target_opset=_OPSETS,
-        custom_conversion_functions=imputers.CONVERTERS,
+        custom_conversion_functions=imputers.CONVERTERS
+        | dict.fromkeys(FORESTS, convert_nested_forest),
         custom_shape_calculators=imputers.SHAPE_CALCULATORS,
         custom_parsers=imputers.PARSERS,
         options=options,
     )
-    _correct_token_patterns(proto)
+    for position in reversed(range(len(inputs))):
+        if not inputs[position].is_read:
+            del proto.graph.input[position]
     return bytes(proto.SerializeToString())
 
 
@@ -86,11 +90,3 @@ def _input_types(
         tensor_type = StringTensorType if is_text else number_type
         types.append((graph_input.name, tensor_type([None, graph_input.width])))
     return types
-
-
-def _correct_token_patterns(proto: Any) -> None:
-    """Make an ONNX model's tokenizers find the words that scikit-learn's default pattern finds."""
-    for node in proto.graph.node:
-        for attribute in node.attribute:
-            if attribute.name == "tokenexp" and attribute.s == _ASCII_WORDS:
-                attribute.s = _UNICODE_WORDS

@@ -10,9 +10,8 @@ import numpy as np
 from skl2onnx import update_registered_converter
 from skl2onnx._parse import _parse_sklearn_simple_model
 from skl2onnx.common.data_types import StringTensorType, guess_numpy_type
-from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 
-from demur.core.arrays import Array, Flags, Floats
 from demur.core.conversion.nodes import Nodes
 from demur.core.data.cells import as_text
 
@@ -25,13 +24,6 @@ class _Input(NamedTuple):
     cells: str  # [rows, columns]
     is_missing: str  # booleans [rows, columns]
     dtype: type  # of the cells; `object` for text
-
-
-class _Distances(NamedTuple):
-    """How far rows are from a `KNNImputer`'s training rows, as values [rows, training rows]."""
-
-    mean_squares: str  # over the columns that both rows have; infinite if there are none
-    comparable: str  # 1 if both rows have a column in common, and otherwise 0
 
 
 def _read_input(nodes: Nodes, operator: Any) -> _Input:
@@ -49,7 +41,7 @@ def _read_input(nodes: Nodes, operator: Any) -> _Input:
     return _Input(cells, nodes.add("IsNaN", cells), dtype)
 
 
-def _output_columns(step: Any) -> list[int]:
+def output_columns(step: Any) -> list[int]:
     """Return the positions of the input columns that a fitted imputer or indicator gives out.
 
     An imputer drops a column that was empty in training. An indicator covers only the columns that
@@ -57,8 +49,6 @@ def _output_columns(step: Any) -> list[int]:
     """
     if isinstance(step, MissingIndicator):
         return list(step.features_)
-    if isinstance(step, KNNImputer):
-        return list(np.flatnonzero(step._valid_mask | step.keep_empty_features))
     # An empty column has the fill NaN, which differs from itself. Other fills may be text.
     return [column for column, fill in enumerate(step.statistics_) if fill == fill]
 
@@ -66,7 +56,7 @@ def _output_columns(step: Any) -> list[int]:
 def _declare_output(operator: Any) -> None:
     """Tell skl2onnx how many columns an imputer or indicator gives, in the type of its input."""
     tensor_type = type(operator.inputs[0].type)
-    operator.outputs[0].type = tensor_type([None, len(_output_columns(operator.raw_operator))])
+    operator.outputs[0].type = tensor_type([None, len(output_columns(operator.raw_operator))])
 
 
 def _convert_simple_imputer(scope: Any, operator: Any, container: Any) -> None:
@@ -79,81 +69,7 @@ def _convert_simple_imputer(scope: Any, operator: Any, container: Any) -> None:
     else:  # a graph may hold no NaN, and the columns that have it are dropped anyway
         fills = [np.nan_to_num(fill) for fill in imputer.statistics_]
     filled = nodes.add("Where", is_missing, nodes.constant(fills, dtype), cells)
-    nodes.columns(filled, _output_columns(imputer), operator.outputs[0].full_name)
-
-
-def _convert_knn_imputer(scope: Any, operator: Any, container: Any) -> None:
-    """Add nodes that replace each missing cell by the mean of a `KNNImputer`'s nearest rows.
-
-    The graph that skl2onnx would write holds the training rows' NaN, and demur refuses weights with
-    NaN. This one holds zeros in their place, and a mask.
-    """
-    nodes = Nodes(scope, container)
-    imputer = operator.raw_operator
-    if imputer.weights != "uniform" or imputer.metric != "nan_euclidean":
-        raise ValueError("A KNNImputer converts only with its default weights and metric.")
-    cells, is_missing, dtype = _read_input(nodes, operator)
-    training_present = ~imputer._mask_fit_X
-    training_cells = np.where(training_present, imputer._fit_X, 0)
-    distances = _add_distances(
-        nodes, nodes.cast(cells, float), is_missing, training_cells, training_present
-    )
-    fills_by_column = [
-        _add_neighbours_mean(nodes, distances, values, present, imputer.n_neighbors)
-        for values, present in zip(training_cells.T, training_present.T, strict=True)
-    ]
-    fills = nodes.cast(nodes.add("Concat", *fills_by_column, axis=1), dtype)
-    filled = nodes.add("Where", is_missing, fills, cells)
-    nodes.columns(filled, _output_columns(imputer), operator.outputs[0].full_name)
-
-
-def _add_distances(
-    nodes: Nodes, cells: str, is_missing: str, training_cells: Floats, training_present: Flags
-) -> _Distances:
-    """Add nodes that measure each row's distance to each training row, over their shared columns.
-
-    `training_cells` [training rows, columns] is 0 wherever `training_present` is false. The sum of
-    (x - t)**2 is expanded to x**2 + t**2 - 2*x*t, so that each term is one product of matrices.
-    """
-
-    def dot_with_rows(matrix: str, training_matrix: Array) -> str:
-        """Add the product of each row of `matrix` with each row of `training_matrix`."""
-        return nodes.add("MatMul", matrix, nodes.constant(training_matrix.T, float))
-
-    values = nodes.add("Where", is_missing, nodes.constant(0, float), cells)
-    present = nodes.cast(nodes.add("Not", is_missing), float)
-    row_squares = dot_with_rows(nodes.add("Mul", values, values), training_present)
-    training_squares = dot_with_rows(present, training_cells**2)
-    squares = nodes.add("Add", row_squares, training_squares)
-    sums = nodes.add("Add", squares, dot_with_rows(values, -2 * training_cells))
-    shared_counts = dot_with_rows(present, training_present)
-    means = nodes.add("Div", sums, shared_counts)
-    share_nothing = nodes.add("IsNaN", means)
-    return _Distances(
-        mean_squares=nodes.add("Where", share_nothing, nodes.constant(np.inf, float), means),
-        comparable=nodes.cast(nodes.add("Not", share_nothing), float),
-    )
-
-
-def _add_neighbours_mean(
-    nodes: Nodes, distances: _Distances, values: Floats, present: Flags, neighbours: int
-) -> str:
-    """Add nodes that give each row its fill for one column, and return the name of that [rows, 1].
-
-    `values` is the column in the training rows, and the *donors* are the rows where it is
-    `present`. The fill is the mean of the nearest donors, or of all if none can be compared.
-    """
-    donors = np.flatnonzero(present) if present.any() else [0]
-    to_donors = nodes.columns(distances.mean_squares, donors)
-    nearest = nodes.positions_of_smallest(to_donors, min(neighbours, len(donors)))
-    comparable = nodes.columns(distances.comparable, donors)
-    weights = nodes.add("GatherElements", comparable, nearest, axis=1)
-    nearest_values = nodes.add("Gather", nodes.constant(values[donors], float), nearest)
-    neighbour_axis = nodes.constant(1, np.int64)
-    total = nodes.add("ReduceSum", nodes.add("Mul", nearest_values, weights), neighbour_axis)
-    mean = nodes.add("Div", total, nodes.add("ReduceSum", weights, neighbour_axis))
-    column_mean = nodes.constant(values[donors].mean(), float)
-    return nodes.add("Where", nodes.add("IsNaN", mean), column_mean, mean)
+    nodes.columns(filled, output_columns(imputer), operator.outputs[0].full_name)
 
 
 def _convert_indicator(scope: Any, operator: Any, container: Any) -> None:
@@ -162,7 +78,7 @@ def _convert_indicator(scope: Any, operator: Any, container: Any) -> None:
     _, is_missing, dtype = _read_input(nodes, operator)
     yes, no = ("True", "False") if dtype is object else (1, 0)
     flags = nodes.add("Where", is_missing, nodes.constant(yes, dtype), nodes.constant(no, dtype))
-    nodes.columns(flags, _output_columns(operator.raw_operator), operator.outputs[0].full_name)
+    nodes.columns(flags, output_columns(operator.raw_operator), operator.outputs[0].full_name)
 
 
 def _parse_imputer(scope: Any, imputer: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
@@ -188,9 +104,9 @@ def _parse_imputer(scope: Any, imputer: Any, inputs: list[Any], custom_parsers: 
 
 
 # These are passed to each export, so that skl2onnx keeps its converters for any other caller.
-CONVERTERS = {SimpleImputer: _convert_simple_imputer, KNNImputer: _convert_knn_imputer}
-SHAPE_CALCULATORS = {SimpleImputer: _declare_output, KNNImputer: _declare_output}
-PARSERS = {SimpleImputer: _parse_imputer, KNNImputer: _parse_imputer}
+CONVERTERS = {SimpleImputer: _convert_simple_imputer}
+SHAPE_CALCULATORS = {SimpleImputer: _declare_output}
+PARSERS = {SimpleImputer: _parse_imputer}
 
 update_registered_converter(
     MissingIndicator, "DemurMissingIndicator", _declare_output, _convert_indicator

@@ -21,12 +21,13 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from demur.core.conversion.boosters.libraries import library_of, read_booster
 from demur.core.conversion.boosters.to_onnx import Boosted, register_nested_booster
+from demur.core.conversion.boosters.trees import no_probabilities
 from demur.core.conversion.operators import Pick, Trees
 from demur.core.ensembles.onnx.ensemble import MAX_GRAPHS
 from demur.core.errors import OptionError
 
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
-_FORESTS = (
+FORESTS = (
     RandomForestClassifier,
     RandomForestRegressor,
     ExtraTreesClassifier,
@@ -49,7 +50,7 @@ def members_of(estimator: Any, X: Any) -> Members:
     The members are a forest's trees, or the estimators in a vote or a bag. Anything else is one
     member. Every chain begins with the estimator's transformers. `X` is rows that it takes.
     """
-    *transformers, last_step = _steps_of(estimator)
+    *transformers, last_step = steps_of(estimator)
     if isinstance(last_step, VotingClassifier | VotingRegressor):
         members = _members_of_vote(last_step)
     elif isinstance(last_step, BaggingClassifier | BaggingRegressor):
@@ -60,13 +61,13 @@ def members_of(estimator: Any, X: Any) -> Members:
     return Members(chains, members.weights)
 
 
-def _steps_of(estimator: Any) -> Chain:
+def steps_of(estimator: Any) -> Chain:
     """Return the steps that an estimator applies, looking inside searches and pipelines."""
     estimator = getattr(estimator, "best_estimator_", estimator)
     if not isinstance(estimator, Pipeline):
         return [estimator]
     steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
-    return [*steps[:-1], *_steps_of(steps[-1])]
+    return [inner for step in steps for inner in steps_of(step)] or [estimator]
 
 
 def _members_of_vote(vote: Any) -> Members:
@@ -112,7 +113,7 @@ def _can_vote_alone(member: Any, bag: Any) -> bool:
 
 def _as_one_member(estimator: Any) -> Chain:
     """Return the chain of an estimator that casts a single vote, even if it is a forest."""
-    *transformers, last_step = _steps_of(estimator)
+    *transformers, last_step = steps_of(estimator)
     return [*transformers, _replace_trees(last_step, pooled=True)]
 
 
@@ -121,7 +122,7 @@ def _replace_trees(step: Any, pooled: bool) -> Any:
 
     If `pooled`, a forest's trees are averaged into one vote.
     """
-    if isinstance(step, _FORESTS):
+    if isinstance(step, FORESTS):
         return Trees(step.estimators_, None, pooled)
     if isinstance(step, _TREES):
         return Trees([step], None, pooled)
@@ -144,6 +145,8 @@ def _replace_booster(chain: Chain, X: Any) -> Chain:
     for step in transformers:
         X = np.asarray(X)[:, step.columns] if isinstance(step, Pick) else step.transform(X)
     booster = read_booster(last_step, X)
+    if is_classifier(last_step) and booster.link not in ("logistic", "softmax"):
+        raise no_probabilities(library, booster.objective)
     if transformers and booster.categories:
         raise OptionError(
             "ONNX cannot carry a column of the type category through a pipeline's steps. Give the "

@@ -47,12 +47,3 @@ class Nodes(NamedTuple):
     def look_up(self, value: str, **table: Any) -> str:
         """Replace each element by its entry in a table, given as a LabelEncoder's attributes."""
         return self.add("LabelEncoder", value, op_domain=ML_DOMAIN, op_version=2, **table)
-
-    def positions_of_smallest(self, matrix: str, count: int) -> str:
-        """Find where each row of a matrix has its `count` smallest values, as [rows, count]."""
-        values = self.scope.get_unique_variable_name("values")
-        positions: str = self.scope.get_unique_variable_name("places")
-        inputs = [matrix, self.constant(count, np.int64)]
-        node_name = self.scope.get_unique_operator_name("TopK")
-        self.container.add_node("TopK", inputs, [values, positions], name=node_name, largest=0)
-        return positions

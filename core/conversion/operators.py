@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from skl2onnx import update_registered_converter
-from skl2onnx.common.data_types import FloatTensorType
+from skl2onnx.common.data_types import FloatTensorType, guess_numpy_type
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from demur.core.arrays import Array, Floats, Ints
@@ -68,27 +68,45 @@ def _declare_trees_output(operator: Any) -> None:
 
 
 def _convert_trees(scope: Any, operator: Any, container: Any) -> None:
-    """Add one node that runs all the trees of a `Trees` step.
+    """Add the nodes of a `Trees` step."""
+    forest: Trees = operator.raw_operator
+    nodes = Nodes(scope, container)
+    votes = _add_votes(nodes, forest, operator.inputs[0].full_name)
+    shape = nodes.constant([-1, forest.members, forest.outputs], np.int64)
+    nodes.add("Reshape", votes, shape, output=operator.outputs[0].full_name)
+
+
+def convert_nested_forest(scope: Any, operator: Any, container: Any) -> None:
+    """Add the nodes of a forest in a stack or a calibration, where skl2onnx's own ignore gaps.
+
+    A regressor has one output, its values. A classifier has its labels and its probabilities.
+    """
+    nodes = Nodes(scope, container)
+    forest = Trees(operator.raw_operator.estimators_, None, pooled=True)
+    scores = _add_votes(nodes, forest, operator.inputs[0].full_name)
+    if len(operator.outputs) > 1:
+        nodes.add("ArgMax", scores, output=operator.outputs[0].full_name, axis=1, keepdims=0)
+    nodes.cast(scores, guess_numpy_type(operator.outputs[-1].type), operator.outputs[-1].full_name)
+
+
+def _add_votes(nodes: Nodes, forest: Trees, cells: str) -> str:
+    """Add one node that runs all the trees, and return the name of its [rows, members * outputs].
 
     ONNX sums its trees for each of its targets. To keep the members apart, every pair of a member
-    and an output is one target, and the result is reshaped to [rows, members, outputs].
+    and an output is one target.
     """
-    forest: Trees = operator.raw_operator
     by_tree = [_tree_attributes(forest, number) for number in range(len(forest.trees))]
     attributes = {
         name: np.concatenate([tree[name] for tree in by_tree]).tolist() for name in by_tree[0]
     }
-    nodes = Nodes(scope, container)
-    votes = nodes.add(
+    return nodes.add(
         "TreeEnsembleRegressor",
-        nodes.cast(operator.inputs[0].full_name, np.float32),
+        nodes.cast(cells, np.float32),
         op_domain=ML_DOMAIN,
         op_version=1,
         n_targets=forest.members * forest.outputs,
         **attributes,
     )
-    shape = nodes.constant([-1, forest.members, forest.outputs], np.int64)
-    nodes.add("Reshape", votes, shape, output=operator.outputs[0].full_name)
 
 
 def _tree_attributes(forest: Trees, number: int) -> dict[str, Array]:

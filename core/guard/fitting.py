@@ -1,4 +1,4 @@
-"""Fit the novelty guard. `guard_for_training_set` and `guard_for_rows` are the ways in."""
+"""Fit the novelty guard. `guard_for_training_set` is the way in."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -61,13 +61,6 @@ def guard_for_training_set(data: TrainingSet, rng: np.random.Generator) -> Fitte
     guard, unfamiliar = _fit_guard(data.schema, data.cells, data.groups, rng, data.timeline)
     guard, strange_text = with_known_words(_with_unknowns(guard, data), data)
     return FittedGuard(guard, unfamiliar | strange_text)
-
-
-def guard_for_rows(schema: Schema, cells: Floats) -> Guard:
-    """Fit a guard to independent rows [rows, columns] that have no labels and no free text."""
-    groups = np.arange(len(cells))
-    guard, _ = _fit_guard(schema, cells, groups, np.random.default_rng(0))
-    return replace(guard, closed=closed_columns(schema, cells, groups))
 
 
 def _with_unknowns(guard: Guard, data: TrainingSet) -> Guard:

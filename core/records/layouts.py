@@ -34,7 +34,7 @@ LAYOUTS = {
     "EarlierModel": Layout("Model", optional=("tied_by", "histograms", "group_policy")),
     "Ensemble": Layout("Ensemble", optional=("provenance",)),
     "EnsembleQuality": Layout("EnsembleQuality", optional=("ranges",)),
-    "Graph": Layout("Graph", {"missing": "gap"}),
+    "Graph": Layout("Graph", {"missing": "gap"}, optional=("lower_cased",)),
     "Guard": Layout("GuardWithFeatures"),
     "Model": Layout("ModelWithRules"),
     "Onnx": Layout("Onnx", optional=("error_model",)),

@@ -79,7 +79,7 @@ def fit_situations(
     The others keep the ensembles that the most cautious one ranks, since all rules rank alike.
     """
     fits: list[SituationFit] = []
-    for situation in _least_cautious_first(data, situations):
+    for situation in least_cautious_first(data, situations):
         rows = _with_time_decided(rows_for(data, situation), situation)
         has_levels = (
             situation != "new"
@@ -114,7 +114,7 @@ def _recipes_for_later(known: SituationFit) -> dict[str, Recipe]:
     }
 
 
-def _least_cautious_first(data: TrainingSet, situations: Situations | None) -> Iterator[Situation]:
+def least_cautious_first(data: TrainingSet, situations: Situations | None) -> Iterator[Situation]:
     """Yield the situations that a new row can be in."""
     if situations is None:
         yield situation_of(data.dependence)

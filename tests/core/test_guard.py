@@ -7,13 +7,22 @@ import pytest
 
 from demur.core.data.encoding import encode
 from demur.core.datasets.dependence import SplitOptions
-from demur.core.datasets.training_set import training_set
+from demur.core.datasets.training_set import TrainingSet, training_set
 from demur.core.errors import ModelFileError
 from demur.core.formats.earlier_guard import SingleTraceTraits
 from demur.core.guard.false_alarms import FALSE_ALARM_RATE
 from demur.core.guard.features import TableCells
-from demur.core.guard.fitting import guard_for_rows, guard_for_training_set
+from demur.core.guard.fitting import guard_for_training_set
+from demur.core.tasks import Regression
 from tests.files.recordings import event_traces
+
+
+def guard_for_rows(schema, cells):
+    """Fit a guard to independent rows whose outcomes are noise."""
+    rng, groups = np.random.default_rng(0), np.arange(len(cells))
+    target, y = Regression.infer(rng.normal(size=len(cells)), len(cells))
+    data = TrainingSet(schema, target, cells, y, np.ones(len(y), np.float32), groups, groups)
+    return guard_for_training_set(data, rng).guard
 
 
 def table():

@@ -13,7 +13,7 @@ from demur.core.data.inference import infer_schema
 from demur.core.data.kinds.identifier import stem_of
 from demur.core.data.table import as_table
 from demur.core.errors import InputError
-from demur.core.guard.fitting import guard_for_rows
+from tests.core.test_guard import guard_for_rows
 
 FRAME = pd.DataFrame(
     {

@@ -15,8 +15,8 @@ from demur.core.data.kinds import DATE, DURATION, NUMBER, TIME_OF_DAY
 from demur.core.data.table import as_table
 from demur.core.datasets.training_set import training_set
 from demur.core.errors import DependenceWarning, InputError
-from demur.core.guard.fitting import guard_for_rows
 from demur.core.tasks import Regression
+from tests.core.test_guard import guard_for_rows
 from tests.files.test_kinds import csv_of, from_file, from_frame
 
 NUMBERS = [n / 8 for n in range(200)]

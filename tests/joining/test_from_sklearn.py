@@ -178,7 +178,6 @@ def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch):
     X, y = loans()
     X = X[["age", "debt"]]
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
-    monkeypatch.delitem(sys.modules, "demur.core.conversion.faithful", raising=False)
     with pytest.raises(MissingExtraError, match="from_sklearn needs the 'onnx' extra"):
         from_sklearn(GaussianNB().fit(X, y), X)
 

@@ -13,9 +13,9 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -168,6 +168,9 @@ MODELS = {
         VotingClassifier([("x", xgb()), ("l", lgbm()), ("c", cat())], voting="soft")
     ),
     "stack": lambda: on_numbers(StackingClassifier([("x", xgb()), ("l", lgbm())], cv=2), 3),
+    "stack with a forest": lambda: on_numbers(
+        StackingClassifier([("f", RandomForestClassifier(4)), ("l", lgbm())], cv=2)
+    ),
     **{
         f"calibrated {make.__name__}": lambda make=make: on_numbers(
             CalibratedClassifierCV(make(), cv=2)
@@ -209,7 +212,7 @@ def test_a_booster_from_its_librarys_train_function_answers_as_it_did(class_coun
 
 
 @pytest.mark.parametrize("make", [lgbm, lambda: xgb(enable_categorical=True)])
-@pytest.mark.parametrize("names", [TOWNS, [f"Köln {n}" for n in range(12)]])
+@pytest.mark.parametrize("names", [TOWNS, [f"Köln {n:03d} {n**3}" for n in range(12)]])
 def test_a_category_that_the_conversion_never_saw_keeps_its_meaning(make, names):
     X, y = sample(0)
     X["town"] = X.town.cat.rename_categories(names)
@@ -234,7 +237,6 @@ def test_what_onnx_cannot_express_is_named():
     "imputer",
     [
         SimpleImputer(add_indicator=True),
-        KNNImputer(add_indicator=True),
         SimpleImputer(strategy="median"),
     ],
 )
@@ -242,7 +244,6 @@ def test_imputers_with_indicators_and_empty_columns(imputer):
     X, y = sample(2)
     X = X.assign(town=X.town.astype(object), empty=np.nan)
     words = SimpleImputer(strategy="most_frequent", add_indicator=True)
-    X["b"] += np.random.default_rng(0).normal(size=len(X))  # no two neighbours are equally near
     X.loc[5, NUMBERS] = np.nan
     columns = (imputer, [*NUMBERS, "empty"]), (make_pipeline(words, OneHotEncoder()), ["town"])
     estimator = make_pipeline(make_column_transformer(*columns), LogisticRegression()).fit(X, y)

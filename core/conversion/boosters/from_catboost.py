@@ -42,7 +42,9 @@ def read_catboost(estimator: Any, X: Any) -> Booster:
         trees.append(reader.oblivious_tree(tree["splits"] or [], np.array(tree["leaf_values"])))
     loss_name = estimator.get_all_params()["loss_function"].partition(":")[0]
     link = _LINKS.get(loss_name, "identity")
-    return Booster(trees, np.array(bias, np.float64, ndmin=1), link, rounds_to_float32=True)
+    return Booster(
+        trees, np.array(bias, np.float64, ndmin=1), link, loss_name, rounds_to_float32=True
+    )
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from demur.core.arrays import Floats, Ints
 from demur.core.conversion.boosters.trees import Booster, Link, Split, Tree, frame_categories
 from demur.core.errors import OptionError
 
@@ -14,6 +12,7 @@ from demur.core.errors import OptionError
 _LINKS: dict[str, Link] = {
     "binary": "logistic",
     "cross_entropy": "logistic",
+    "cross_entropy_lambda": "softplus",
     "multiclass": "softmax",
     "poisson": "exp",
     "gamma": "exp",
@@ -41,16 +40,26 @@ def read_lightgbm(estimator: Any, X: Any) -> Booster:
         trees,
         np.zeros(outputs),
         _link_of(model),
+        objective_of(model),
         rounds_to_float32=False,
         missing_values=(0.0,) if zero_is_missing else (),
         categories=categories,
     )
 
 
+def objective_of(model: dict[str, Any]) -> str:
+    """Return the name of the objective in a model's JSON, where it reads like "binary sigmoid:1".
+
+    It is "custom" for a function of the user's own.
+    """
+    return str(model.get("objective") or "custom").split()[0]
+
+
 def _link_of(model: dict[str, Any]) -> Link:
-    """Return the link of a model's JSON, whose objective reads like "binary sigmoid:1"."""
-    objective_name = model.get("objective", "custom").split()[0]
-    return _LINKS.get(objective_name, "identity")
+    """Return the link of a model's JSON."""
+    if "sqrt" in model.get("objective", "").split():  # with reg_sqrt it learned the outcome's root
+        return "signed_square"
+    return _LINKS.get(objective_of(model), "identity")
 
 
 def _leaf_scale(model: dict[str, Any]) -> float:
@@ -96,49 +105,3 @@ def _splits_in(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def _tests_categories(split: dict[str, Any]) -> bool:
     """Say whether a split of the JSON tests for a set of categories, and not against a cut."""
     return bool(split["decision_type"] == "==")
-
-
-def lightgbm_estimator(booster: Any) -> Any:
-    """Return a `lightgbm.Booster` as a fitted classifier or regressor, by its objective."""
-    if _link_of(booster.dump_model(num_iteration=1)) in ("logistic", "softmax"):
-        return _LightClassifier(booster)
-    return _LightRegressor(booster)
-
-
-class _LightEstimator(BaseEstimator):
-    """A `lightgbm.Booster` with as much of an estimator's interface as conversion needs."""
-
-    library = "lightgbm"
-
-    def __init__(self, booster: Any) -> None:
-        """Keep the booster as a parameter, and also under the name that `LGBMModel` gives it."""
-        self.booster = booster
-        self.booster_ = booster
-
-    def fit(self, *_: Any) -> None:
-        """Refuse to train. The method exists because scikit-learn knows an estimator by it."""
-        raise TypeError("The booster is trained already.")
-
-
-class _LightRegressor(RegressorMixin, _LightEstimator):
-    """A `lightgbm.Booster` that predicts a number."""
-
-    def predict(self, X: Any) -> Floats:
-        """Return the booster's value for each row."""
-        return np.asarray(self.booster.predict(X))
-
-
-class _LightClassifier(ClassifierMixin, _LightEstimator):
-    """A `lightgbm.Booster` that predicts a class."""
-
-    @property
-    def classes_(self) -> Ints:
-        """The classes, which a booster numbers from 0. With one output, it has two classes."""
-        return np.arange(max(self.booster.num_model_per_iteration(), 2))
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the probabilities as [rows, classes]."""
-        probabilities = np.asarray(self.booster.predict(X))
-        if probabilities.ndim == 1:  # of two classes, the booster gives only the second
-            return np.column_stack([1 - probabilities, probabilities])
-        return probabilities

@@ -20,19 +20,8 @@ _LINKS: dict[str, Link] = {
     "reg:gamma": "exp",
     "reg:tweedie": "exp",
     "survival:cox": "exp",
+    "survival:aft": "exp",
 }
-
-
-def xgboost_estimator(booster: Any) -> Any:
-    """Return an `xgboost.Booster` as a fitted `XGBClassifier` or `XGBRegressor`."""
-    import xgboost
-
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
-    classifies = objective.startswith(("binary:", "multi:"))
-    estimator_class = xgboost.XGBClassifier if classifies else xgboost.XGBRegressor
-    estimator = estimator_class(enable_categorical=True)
-    estimator.load_model(booster.save_raw())
-    return estimator
 
 
 def read_xgboost(estimator: Any, X: Any) -> Booster:
@@ -53,7 +42,8 @@ def read_xgboost(estimator: Any, X: Any) -> Booster:
         _read_tree(tree, output, weight)
         for tree, output, weight in zip(model["trees"], model["tree_info"], weights, strict=False)
     ]
-    link = _LINKS.get(learner["objective"]["name"], "identity")
+    objective = learner["objective"]["name"]
+    link = _LINKS.get(objective, "identity")
     missing_values: tuple[float, ...] = ()
     if estimator.missing is not None and not np.isnan(estimator.missing):
         missing_values = (float(estimator.missing),)
@@ -61,9 +51,11 @@ def read_xgboost(estimator: Any, X: Any) -> Booster:
         trees,
         _base_margins(learner["learner_model_param"], link),
         link,
+        objective,
         rounds_to_float32=True,
         missing_values=missing_values,
         categories=frame_categories(X) | _stored_categories(model),
+        defines_unknown=False,  # it fails on one, or takes it for the next in the alphabet
     )
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from demur.core.conversion.boosters.from_catboost import read_catboost
-from demur.core.conversion.boosters.from_lightgbm import lightgbm_estimator, read_lightgbm
-from demur.core.conversion.boosters.from_xgboost import read_xgboost, xgboost_estimator
+from demur.core.conversion.boosters.from_lightgbm import read_lightgbm
+from demur.core.conversion.boosters.from_xgboost import read_xgboost
 from demur.core.conversion.boosters.trees import Booster
 
 _READERS: dict[str, Callable[[Any, Any], Booster]] = {
@@ -35,17 +35,3 @@ def read_booster(model: Any, X: Any = None) -> Booster:
     `X` is rows as the estimator takes them. A data frame shows which columns are categorical.
     """
     return _READERS[str(library_of(model))](model, X)
-
-
-def as_estimator(model: Any) -> Any:
-    """Wrap what `xgboost.train` or `lightgbm.train` returns as a fitted scikit-learn estimator.
-
-    Any other model is returned as it is.
-    """
-    library = library_of(model)
-    is_bare_booster = type(model).__name__ == "Booster"
-    if is_bare_booster and library == "xgboost":
-        return xgboost_estimator(model)
-    if is_bare_booster and library == "lightgbm":
-        return lightgbm_estimator(model)
-    return model

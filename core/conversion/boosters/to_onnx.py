@@ -52,6 +52,11 @@ def _add_link(nodes: Nodes, booster: Booster, margins: str, classifies: bool) ->
     """Add nodes that turn margins into probabilities or values, and return the result's name."""
     if booster.link == "softmax":
         return nodes.add("Softmax", margins, axis=1)
+    if booster.link == "signed_square":
+        return nodes.add("Mul", margins, nodes.add("Abs", margins))
+    if booster.link == "softplus":  # the runtime's own has no float64
+        one = nodes.constant(1, float)
+        return nodes.add("Log", nodes.add("Add", one, nodes.add("Exp", margins)))
     value = nodes.add(_LINK_OPERATORS[booster.link], margins)
     if not classifies:
         return value

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from demur.core.arrays import Floats
+from demur.core.errors import OptionError
 
-Link = Literal["identity", "logistic", "softmax", "exp"]  # turns margins into an answer
+# A link turns margins into an answer.
+Link = Literal["identity", "logistic", "softmax", "exp", "softplus", "signed_square"]
 Leaf = dict[int, float]  # what it adds to the margins, by the position of the output
 
 
@@ -33,10 +35,30 @@ class Booster:
     trees: list[Tree]
     base_margins: Floats  # one for each output; two classes may share a single output
     link: Link
+    objective: str  # as its library calls it
     rounds_to_float32: bool  # whether the library rounds cells before it compares them
     missing_values: tuple[float, ...] = ()  # numbers that count as missing, beside NaN
     # By the position of a data frame's column, its categories in the order of their codes.
     categories: dict[int, list[Any]] = field(default_factory=dict)
+    defines_unknown: bool = True  # whether the library says what an unknown category means
+
+
+# By library, its name and the objectives that give probabilities.
+_LIBRARIES = {
+    "xgboost": ("XGBoost", "'binary:logistic' or 'multi:softprob'"),
+    "lightgbm": ("LightGBM", "'binary' or 'multiclass'"),
+    "catboost": ("CatBoost", "'Logloss' or 'MultiClass'"),
+}
+
+
+def no_probabilities(library: str, objective: str) -> OptionError:
+    """Return the error for a classifier whose objective gives scores of another kind."""
+    library_name, suitable = _LIBRARIES[library]
+    named = "a custom objective" if objective == "custom" else f"the objective {objective!r}"
+    return OptionError(
+        f"With {named}, {library_name} gives no probabilities that sum to 1, and demur rejects "
+        f"rows by those. Train it with {suitable}."
+    )
 
 
 def frame_categories(X: Any) -> dict[int, list[Any]]:

@@ -28,6 +28,8 @@ class Graph(Record):
     inputs: dict[str, tuple[str, ...]]  # the columns that each input takes, in its order
     places: tuple[int, ...]  # where each of the ensemble's classes stands in the output
     missing: str = ""  # what a text input is given for a missing value
+    # The columns that it is given in lower case, since ONNX lowers some letters unlike Python.
+    lower_cased: tuple[str, ...] = ()
 
 
 @final

@@ -1,6 +1,6 @@
 """Turn a model's rows into the tensors that an ensemble from elsewhere takes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -23,15 +23,18 @@ class Feed:
         names: Sequence[str],
         dtype: type,
         missing_text: str = "",
+        lower_cased: Collection[str] = (),
     ) -> None:
         """Prepare to give the ensemble's columns called `names`, in this order.
 
         `dtype` is the tensor's NumPy type, or `object` for text. In text, a missing value is
-        written as `missing_text`. Raise if numbers are wanted and a column cannot give them.
+        written as `missing_text`, and the columns named in `lower_cased` are lowered. Raise if
+        numbers are wanted and a column cannot give them.
         """
         self._model_schema = model_schema
         self._dtype = np.dtype(dtype)
         self._missing_text = missing_text
+        self._is_lowered = [name in lower_cased for name in names]
         model_columns = model_schema.locate(ensemble_schema)
         self._columns = model_columns[[ensemble_schema.positions.exact[name] for name in names]]
         # Both of these are by a column's position in the tensor.
@@ -67,10 +70,11 @@ class Feed:
     def _texts(self, rows: Rows, position: int) -> list[str]:
         """Return the tensor's column at this position as text, spelt as the ensemble knows it."""
         spellings = self._spellings.get(position, {})
-        return [
+        texts = [
             self._missing_text if value is None else spellings.get(value) or as_text(value)
             for value in rows.values(self._model_schema, self._columns[position])
         ]
+        return [text.lower() for text in texts] if self._is_lowered[position] else texts
 
 
 def _match_spellings(

@@ -51,7 +51,12 @@ class Session:
         require(inputs.keys() == graph.inputs.keys(), "each input needs columns")
         self._feeds = {
             name: Feed(
-                schema, ensemble.schema, graph.inputs[name], _numpy_type(graph_input), graph.missing
+                schema,
+                ensemble.schema,
+                graph.inputs[name],
+                _numpy_type(graph_input),
+                graph.missing,
+                graph.lower_cased,
             )
             for name, graph_input in inputs.items()
         }
