@@ -11,7 +11,7 @@ COPY pyproject.toml constraints.txt ./
 RUN pip install --no-cache-dir uv \
     && uv pip install --python /opt/demur/bin/python --no-cache --system-certs --compile-bytecode \
         -c constraints.txt -r pyproject.toml \
-        --extra onnx --extra postgres --extra cluster --extra seismic \
+        --extra onnx --extra text --extra postgres --extra cluster --extra seismic \
     && pip uninstall --yes uv
 COPY . .
 RUN pip install --no-cache-dir --no-deps .

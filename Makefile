@@ -31,7 +31,7 @@ lowest: $(BIN)/uv
 	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT \
 		&& $(BIN)/uv venv -q --python $(BIN)/python "$$folder" \
 		&& $(BIN)/uv pip install -q --system-certs --python "$$folder" --resolution lowest-direct \
-			--reinstall-package demur '.[onnx,postgres]' \
+			--reinstall-package demur '.[onnx,text,postgres]' \
 		&& "$$folder/bin/python" -m tests.deployment.main_job
 
 format: $(VENV)/.installed-dev

@@ -122,12 +122,14 @@ def _merged_answers(parts: list[tuple[Ints | slice, Answers]]) -> Answers:
     places = [rows for rows, _ in parts]
     each = [answers for _, answers in parts]
     asked = [answers.asked for answers in each if answers.asked is not None]
+    faults = [answers.text_faults for answers in each if answers.text_faults is not None]
     return Answers(
         _in_row_order([answers.means for answers in each], places),
         _in_row_order([answers.variance for answers in each], places),
         _in_row_order([answers.unfamiliar for answers in each], places),
         asked=_in_row_order(asked, places) if asked else None,
         stretch=_in_row_order([answers.stretch_or_ones() for answers in each], places),
+        text_faults=_in_row_order(faults, places) if faults else None,
     )
 
 

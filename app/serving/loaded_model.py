@@ -3,6 +3,7 @@
 import asyncio
 import time
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from demur.app.serving.fingerprints import Fingerprinter
 from demur.app.serving.metrics import ModelMetrics
 from demur.app.serving.pooling import pool
 from demur.app.serving.scored import Groups, Scored
+from demur.app.serving.text_work import TextWork
 from demur.core.analysis.promises import Promises, promises_of
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
@@ -23,6 +25,7 @@ from demur.core.model import Model
 _LOOP_SECONDS = 0.001  # the longest that scoring a request may block the event loop
 _LONE_ROW_SECONDS = 0.005  # a single row this fast is still not worth handing to a thread
 _BLOCK_SECONDS = 0.1  # of scoring a large request, between two chances to give it up
+_LARGE_TEXT_SECONDS = 0.25  # a request whose texts take longer counts as a large one
 _FEWEST_BLOCK_ROWS = 64  # so that even a slow model shares each call's overhead among many rows
 _TIMED_ROWS = 8  # a few, so that a call's overhead is not all put down to one row
 _SHORTEST_TIME = 1e-5  # seconds; a coarse clock can measure no time at all
@@ -32,7 +35,8 @@ class LoadedModel:
     """A version of a model that is ready to answer, with what a worker needs to know of it.
 
     A request of up to `loop_rows` rows may be scored on the event loop. A larger one is scored on
-    a thread, `block_rows` at a time. Both come from timing the model as it is loaded.
+    a thread, `block_rows` at a time, or fewer if they have free text. These come from timing the
+    model as it is loaded.
     """
 
     def __init__(self, name: str, number: int, model: Model) -> None:
@@ -49,6 +53,7 @@ class LoadedModel:
         seconds_per_row = self._seconds_per_row()
         self.loop_rows = 0 if model.scorer.remote else _rows_on_loop(seconds_per_row)
         self.block_rows = max(int(_BLOCK_SECONDS / seconds_per_row), _FEWEST_BLOCK_ROWS)
+        self.text_work = TextWork(model) if model.schema.free_text else None
         self._promises: dict[str, Promises] = {}
         self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
         if model.histograms:  # counting no rows loads the kernel
@@ -64,6 +69,23 @@ class LoadedModel:
             scorer.local(rows)
             slowest = max(slowest, time.thread_time() - start)
         return slowest / len(rows)
+
+    def blocks(self, rows: Rows) -> list[Rows]:
+        """Split a request's rows, in order, into blocks that each take a short time to score."""
+        if self.text_work is None:
+            return [rows] if len(rows) <= self.block_rows else rows.blocks(self.block_rows)
+        if len(rows) <= 1:
+            return [rows]
+        shares = 1 / self.block_rows + self.text_work.seconds(rows) / _BLOCK_SECONDS
+        block_of_row = np.floor(np.cumsum(shares) - shares)
+        starts = np.flatnonzero(np.diff(block_of_row, prepend=-1)).tolist()
+        return [rows[start:stop] for start, stop in pairwise([*starts, len(rows)])]
+
+    def has_much_text(self, rows: Rows) -> bool:
+        """Say whether the rows' free text alone makes their request a large one."""
+        return (
+            self.text_work is not None and self.text_work.seconds(rows).sum() > _LARGE_TEXT_SECONDS
+        )
 
     def promises(self, rule_name: str) -> Promises:
         """Return what the rule of this name promises. That is worked out on first use."""

@@ -59,10 +59,8 @@ class RequestScorer:
         loop = asyncio.get_running_loop()
         # A model that is never scored on the loop must not hold up the one thread for large work.
         threads = self._compute_pool if loaded.loop_rows else self._remote_pool
-        if loaded.model.scorer.remote or len(rows) <= loaded.block_rows:
-            blocks = [rows]  # a remote ensemble is asked once for the whole request
-        else:
-            blocks = rows.blocks(loaded.block_rows)
+        # A remote ensemble is asked once for the whole request.
+        blocks = [rows] if loaded.model.scorer.remote else loaded.blocks(rows)
 
         def answer(block: Rows) -> Answers:
             """Return the ensembles' answers to a block of the rows."""

@@ -19,11 +19,13 @@ class Answers(NamedTuple):
     asked: Flags | None = None  # [rows, ensembles]: who was asked, if some ensembles are remote
     stretch: Floats | None = None  # [rows]: a factor on the interval, for rows that lie far ahead
     situations: Ints | None = None  # [rows], if the model's training rows were tied
+    text_faults: Ints | None = None  # [rows, columns of free text]: what the guard finds wrong
 
     @staticmethod
     def join(parts: Sequence["Answers"]) -> "Answers":
         """Put together the answers to several batches of rows. No ensemble may be remote."""
         situations = [part.situations for part in parts if part.situations is not None]
+        faults = [part.text_faults for part in parts if part.text_faults is not None]
         return Answers(
             np.concatenate([part.means for part in parts]),
             np.concatenate([part.variance for part in parts]),
@@ -32,6 +34,7 @@ class Answers(NamedTuple):
             if situations
             else None,
             situations=np.concatenate(situations) if situations else None,
+            text_faults=np.concatenate(faults) if faults else None,
         )
 
     def take(self, rows: slice | Array) -> "Answers":

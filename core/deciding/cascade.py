@@ -22,6 +22,7 @@ _FEWEST_ROWS = 10  # a cut that rests on fewer says nothing of new rows
 # What all the stages together may add to the committee's squared loss, and to its AURC.
 _ALLOWED_DEVIATION = 0.01
 _ALLOWED_MISPLACEMENT = 0.05
+_ENCODING_COST = 5e7  # multiply-adds; about what a small encoder takes for a sentence
 _LEAST_AURC = 0.001  # so that a committee which is nearly always sure still allows something
 
 
@@ -77,18 +78,23 @@ def work_saved(wins: Mapping[str, float], ensembles: Mapping[str, Ensemble], par
     """Return the share of the committee's cost that is spared if these ensembles go first.
 
     `wins` has them in order, each with the share of all rows that it takes. The committee reuses
-    the votes of those that are its parts.
+    the votes of those that are its parts, and any embeddings.
     """
     committee = ensembles[COMMITTEE]
     full_cost = remaining_cost = committee.cost(parts)
+    unpaid_encoding = _ENCODING_COST if committee.embeddings(parts) else 0.0
+    full_cost += unpaid_encoding
     rows_left, spent = 1.0, 0.0
     for name, share in wins.items():
         cost = ensembles[name].cost(parts)
         spent += rows_left * cost
+        if ensembles[name].embeddings(parts):
+            spent += rows_left * unpaid_encoding
+            unpaid_encoding = 0.0
         rows_left -= share
         if ensembles[name].digest in committee.part_digests:
             remaining_cost -= cost
-    return 1 - (spent + rows_left * remaining_cost) / full_cost
+    return 1 - (spent + rows_left * (remaining_cost + unpaid_encoding)) / full_cost
 
 
 class _Trial(NamedTuple):

@@ -12,10 +12,12 @@ from typing import Any, ClassVar, NamedTuple, final
 import numpy as np
 
 from demur.core.arrays import Floats, Ints
+from demur.core.data.embeddings import Embed
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.validation import check_name
 from demur.core.datasets.provenance import Provenance
+from demur.core.ensembles.embeddings import Embeddings
 from demur.core.errors import OptionError
 from demur.core.records import F64, Record, require
 from demur.core.tasks import Target
@@ -120,6 +122,10 @@ class Ensemble(Record):
         """The digests of the other ensembles that this one is made of."""
         return ()
 
+    def embeddings(self, parts: Parts) -> list[Embeddings]:
+        """Return the views through which it, or any of its parts, needs an encoder."""
+        return [view for digest in self.part_digests for view in parts[digest].embeddings(parts)]
+
     def check_parts(self, parts: Parts) -> None:
         """Refuse a model whose `parts` lack an ensemble that this one is made of."""
         require(parts.keys() >= set(self.part_digests), "a part is missing")
@@ -162,6 +168,7 @@ class Batch(NamedTuple):
     # output. It starts empty, and `Source.read_once` fills it.
     view_outputs: dict[object, tuple[Ints, Floats]]
     ask: AskRemote | None = None
+    embed: Embed | None = None  # if the model has an encoder
 
 
 class Stage(ABC):

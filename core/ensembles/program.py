@@ -9,13 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.core.arrays import Floats, Ints, aligned
+from demur.core.data.embeddings import Embed
 from demur.core.data.kinds.free_text import Texts
 from demur.core.data.rows import Rows, Translation
 from demur.core.data.schema import Schema
 from demur.core.ensembles.base import Batch, Stage
+from demur.core.ensembles.embeddings import Embeddings
 from demur.core.ensembles.views import View
 from demur.core.kernels.chunk_scan import TILE
 from demur.core.kernels.program import run
+from demur.core.records import require
 
 _SUMS_PER_ROW = 3  # the running sums from which the kernel makes a mean and a variance
 _NOTHING_READ: tuple[Ints, Floats] = (np.empty(0, np.int64), np.empty((0, 0)))
@@ -51,14 +54,21 @@ class Source:
         view_digest = None if view is None else view.digest
         self.key = None if self.unchanged else (ensemble_schema.digest, view_digest)
 
-    def read(self, rows: Rows) -> Floats:
-        """Return the ensemble's cells [rows, width] for rows in the model's schema."""
+    def read(self, rows: Rows, embed: Embed | None = None) -> Floats:
+        """Return the ensemble's cells [rows, width] for rows in the model's schema.
+
+        `embed` runs the model's encoders, which a view of embeddings needs.
+        """
 
         def text_of(column: int, positions: Ints) -> Texts:
             """Return what was sent in one of the ensemble's columns, for some of the rows."""
             return rows[positions].values(self._model_schema, self._model_columns[column])
 
         cells = self._translate(rows.cells)
+        if isinstance(self._view, Embeddings):
+            require(embed, "an encoder is missing")
+            assert embed is not None
+            return self._view.read_embedded(cells, text_of, embed)
         return cells if self._view is None else self._view.read(cells, text_of)
 
     def read_once(self, batch: Batch, positions: Ints) -> Floats:
@@ -73,7 +83,7 @@ class Source:
             if np.array_equal(earlier_positions.take(places, mode="clip"), positions):
                 return np.asarray(earlier_cells[places])
         rows = batch.rows if len(positions) == len(batch.rows) else batch.rows[positions]
-        cells = self.read(rows)
+        cells = self.read(rows, batch.embed)
         if self._is_shared:
             batch.view_outputs[self.key] = positions.copy(), cells
         return cells

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast, final
 from demur.core.ensembles import channels, convolutions, signal_views  # noqa: F401
 from demur.core.ensembles.assembler import Assembler
 from demur.core.ensembles.base import Ensemble, Host, Parts, Stage
+from demur.core.ensembles.embeddings import Embeddings
 from demur.core.ensembles.predictors import Network, fold_projection
 from demur.core.ensembles.program import Source
 from demur.core.ensembles.steps import MAX_WIDTH, Member, Step, check_steps, cost_and_width
@@ -71,6 +72,10 @@ class Trained(Ensemble):
             for chain in member.restarts:
                 outputs = check_steps(chain, member_width, columns)
                 require(outputs == self.target.outputs, "a member needs one output per class")
+
+    def embeddings(self, parts: Parts) -> list[Embeddings]:
+        """Return its view, if that needs an encoder."""
+        return [self.view] if isinstance(self.view, Embeddings) else []
 
     def folded(self) -> "Trained":
         """Return an ensemble that gives the same answers with less work, or else this one.

@@ -92,8 +92,8 @@ def _read_columns(data: TrainingSet) -> list[_TextColumn]:
     columns = []
     for position, texts in texts_by_position.items():
         spelled = _is_worth_spelling(texts, position in data.schema.free_text_columns)
-        terms = _fit_terms(texts, data.groups, most_terms, spelled)
-        columns.append(_TextColumn(position, terms, _tf_idf_matrix(terms, texts)))
+        terms = fit_terms(texts, data.groups, most_terms, spelled)
+        columns.append(_TextColumn(position, terms, tf_idf_matrix(terms, texts)))
     return columns
 
 
@@ -131,7 +131,7 @@ def _is_worth_spelling(texts: Texts, is_free_text: bool) -> bool:
     return is_free_text or len(with_words) > len(sample) / 2
 
 
-def _fit_terms(texts: Texts, groups: Ints, most_terms: int, spelled: bool) -> Terms:
+def fit_terms(texts: Texts, groups: Ints, most_terms: int, spelled: bool) -> Terms:
     """Return a vocabulary of the terms that the most `groups` [texts] have."""
     counts = group_counts(texts, groups, spelled)
     candidates = np.flatnonzero(counts >= FEWEST_GROUPS)
@@ -141,7 +141,7 @@ def _fit_terms(texts: Texts, groups: Ints, most_terms: int, spelled: bool) -> Te
     return Terms(hashes.astype(np.int32), idf.astype(np.float32), spelled)
 
 
-def _tf_idf_matrix(terms: Terms, texts: Texts) -> sparse.csr_array:
+def tf_idf_matrix(terms: Terms, texts: Texts) -> sparse.csr_array:
     """Return the TF-IDF of all the texts, as [texts, terms]."""
     rows, columns, values = map(np.concatenate, zip(*terms.tf_idf(texts), strict=True))
     row_starts = np.searchsorted(rows, np.arange(len(texts) + 1))

@@ -36,10 +36,11 @@ LAYOUTS = {
     "EnsembleQuality": Layout("EnsembleQuality", optional=("ranges",)),
     "Graph": Layout("Graph", {"missing": "gap"}, optional=("lower_cased",)),
     "Guard": Layout("GuardWithFeatures"),
+    "KnownWords": Layout("KnownWords", optional=("topic",)),
     "Model": Layout("ModelWithRules"),
     "Onnx": Layout("Onnx", optional=("error_model",)),
     "Policy": Layout("Policy", optional=("class_weights", "early", "hands_over")),
-    "Predictor": Layout("Predictor", optional=("monotonic",)),
+    "Predictor": Layout("Predictor", optional=("monotonic", "encoders")),
     "Profile": Layout("Profile", {"variance_offset": "cushion"}, optional=("reach",)),
     "Quality": Layout(
         "Quality",

@@ -20,8 +20,7 @@ def draw_landmarks(features: Floats, groups: Ints, count: int, rng: np.random.Ge
     too few, and too far inside, to stand in for the rows. So each landmark is a centre plus
     Gaussian noise, whose covariance is that of all the rows around their centres.
     """
-    _, group_of_row = np.unique(groups, return_inverse=True)
-    cluster_of_row = _clusters(_means(features, group_of_row))[group_of_row]
+    cluster_of_row = clusters_of_groups(features, groups)
     centres = _means(features, cluster_of_row)
 
     residuals = features - centres[cluster_of_row]
@@ -35,6 +34,12 @@ def draw_landmarks(features: Floats, groups: Ints, count: int, rng: np.random.Ge
     cluster_of_landmark = np.sort(cluster_of_row)[evenly_spaced_rows]
     noise = rng.standard_normal((count, len(covariance_root))) @ covariance_root
     return np.asarray(centres[cluster_of_landmark] + noise, np.float32)
+
+
+def clusters_of_groups(features: Floats, groups: Ints) -> Ints:
+    """Return a cluster's number for each row. Each cluster holds several whole `groups`."""
+    _, group_of_row = np.unique(groups, return_inverse=True)
+    return np.asarray(_clusters(_means(features, group_of_row))[group_of_row])
 
 
 def _means(features: Floats, codes: Ints) -> Floats:

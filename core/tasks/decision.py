@@ -39,6 +39,9 @@ class Decision:
         "known", "later" or "new" for each row, if the model's training rows had entities or a time.
     unknown_categories : dict
         For each row that has any, its position and `{column: text}`.
+    unfamiliar_texts : dict
+        For each row that was rejected for its free text, its position and `{column: fault}`. The
+        fault is "empty", "unknown_words" or, with an encoder, "off_topic".
     group, rows : ndarray
         For groups, each one's name and its number of rows.
     left_out : dict
@@ -60,6 +63,7 @@ class Decision:
     rule_of_row: Array | None = None  # the name of each row's rule, where rows have situations
     situation: Array | None = None
     unknown_categories: dict[int, dict[str, str]] = field(default_factory=dict)
+    unfamiliar_texts: dict[int, dict[str, str]] = field(default_factory=dict)
     label: Array = field(init=False, repr=False, compare=False)
     probabilities: Floats = field(init=False, repr=False, compare=False)
     value: Floats = field(init=False, repr=False, compare=False)

@@ -1,11 +1,4 @@
-"""The process in which `validation` tries ONNX ensembles, so that a crash harms nothing else.
-
-It reads a `Trial` from standard input. It prints one line of JSON, which is null if all the
-ensembles pass, and otherwise has the code and the message of the first error.
-"""
-
-import json
-import sys
+"""The process in which `validation` tries ONNX ensembles, so that a crash harms nothing else."""
 
 import numpy as np
 
@@ -14,12 +7,10 @@ from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.ensembles.foreign import are_probabilities
 from demur.core.ensembles.onnx.ensemble import Onnx, Voters
-from demur.core.ensembles.onnx.validation import Trial
-from demur.core.errors import DemurError, ModelFileError
-from demur.core.records import from_bytes
+from demur.core.ensembles.onnx.validation import Trial, serve_probe
+from demur.core.errors import DemurError, MismatchError, ModelFileError
 from demur.core.tasks import Classification
 
-_MEMORY_BYTES = 4 << 30  # a graph that needs more ends this process, and not the service
 _MADE_UP_ROWS = 128  # enough to meet many categories and branches, and still quick
 _NEAR_SPREAD = 0.3  # rows this close to the typical one are ordinary, and must get sound answers
 _FAR_SPREAD = 10  # rows this far out reach branches that ordinary rows do not
@@ -98,29 +89,15 @@ def _made_up_cells(schema: Schema, spread: float) -> Floats:
     return cells
 
 
-def _first_refusal(trial: Trial) -> dict[str, str] | None:
-    """Probe each ensemble of a trial. Return the first error's code and message, or None."""
+def _probe_all(trial: Trial) -> None:
+    """Probe each ensemble of a trial, and raise the first one's error with its name."""
     for name, ensemble in trial.ensembles.items():
         try:
             probe(ensemble, trial.schema, np.where(trial.missing, np.nan, trial.cells))
         except DemurError as error:
-            return {"code": error.code, "error": f"The ensemble {name!r} is refused. {error}"}
-    return None
-
-
-def _limit_resources() -> None:
-    """On Linux, cap this process's memory, and keep a crash from leaving a core dump."""
-    if sys.platform == "linux":
-        import resource
-
-        _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
-        limit = _MEMORY_BYTES
-        if hard_limit != resource.RLIM_INFINITY:
-            limit = min(limit, hard_limit)
-        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            refusal = MismatchError if isinstance(error, MismatchError) else ModelFileError
+            raise refusal(f"The ensemble {name!r} is refused. {error}") from error
 
 
 if __name__ == "__main__":
-    _limit_resources()
-    print(json.dumps(_first_refusal(from_bytes(sys.stdin.buffer.read(), Trial))))
+    serve_probe(Trial, _probe_all)

@@ -43,7 +43,7 @@ class Session:
 
     def __init__(self, graph: Graph, ensemble: Ensemble, schema: Schema) -> None:
         """Load a graph of `ensemble` for rows in `schema`, and run it to count its members."""
-        self._runtime = _LOADED_GRAPHS.get(graph.digest) or _load(graph.content.tobytes())
+        self._runtime = _LOADED_GRAPHS.get(graph.digest) or load_session(graph.content.tobytes())
         _LOADED_GRAPHS[graph.digest] = self._runtime
         self._class_positions = list(graph.places)
 
@@ -165,13 +165,15 @@ def _numpy_type(graph_input: Any) -> type:
     return _NUMPY_TYPES[graph_input.type]
 
 
-def _load(content: bytes) -> Any:
+def load_session(content: bytes) -> Any:
     """Check the bytes of a graph, and return a single-threaded `InferenceSession` for it."""
     proto = parse(content)  # checked here too, since a .demur file may come from anywhere
     if sys.platform == "linux" and _replace_english_locales(proto):
         content = proto.SerializeToString()
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.load_model_format", "ONNX")  # as it was checked
+    # Without this, quantised products can overflow on a CPU that has AVX2 and no VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     # Workers and threads share the cores already, and an arena would keep its largest batch.
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1

@@ -3,8 +3,9 @@
 import json
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.ensembles.base import Ensemble
 from demur.core.ensembles.onnx.ensemble import Onnx
-from demur.core.errors import MismatchError, ModelFileError
-from demur.core.records import F64, U8, Record, to_bytes
+from demur.core.errors import DemurError, MismatchError, ModelFileError
+from demur.core.records import F64, U8, Record, from_bytes, to_bytes
 
 TIMEOUT_SECONDS = 30.0  # an upload waits for the trial, and a graph that hangs must not hold it
 _MOST_ROWS = 2000  # keeps the trial of a sound graph within that time
+_MEMORY_BYTES = 4 << 30  # a graph that needs more ends the probe, and not the service
+
+RecordT = TypeVar("RecordT", bound=Record)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +50,16 @@ def validate_graphs(
 
     cells = schema.typical[None] if rows is None else rows.cells[:_MOST_ROWS]
     trial = Trial(schema, onnx_ensembles, np.nan_to_num(cells), np.isnan(cells).astype(np.uint8))
-    refusal = _run_probe(trial)
-    if refusal is None:
-        return
-    if refusal["code"] == MismatchError.code:
-        raise MismatchError(refusal["error"])
-    raise ModelFileError(refusal["error"])
+    run_probe("demur.core.ensembles.onnx.probe", trial)
 
 
-def _run_probe(trial: Trial) -> dict[str, str] | None:
-    """Run a trial in a new process, and return the `code` and `error` of its refusal, or None.
+def run_probe(module: str, trial: Record) -> None:
+    """Send a trial to a new process, in which `module` calls `serve_probe`, and raise its refusal.
 
     Raise a `ModelFileError` if the process hangs or dies.
     """
     # With -P, no module is imported from the current folder.
-    command = [sys.executable, "-P", "-m", "demur.core.ensembles.onnx.probe"]
+    command = [sys.executable, "-P", "-m", module]
     try:
         process = subprocess.run(
             command,
@@ -79,4 +78,35 @@ def _run_probe(trial: Trial) -> dict[str, str] | None:
             "are malformed, or need too much memory. Export them again."
         )
     refusal: dict[str, str] | None = json.loads(process.stdout.splitlines()[-1])
-    return refusal
+    if refusal is None:
+        return
+    if refusal["code"] == MismatchError.code:
+        raise MismatchError(refusal["error"])
+    raise ModelFileError(refusal["error"])
+
+
+def serve_probe(trial_class: type[RecordT], probe: Callable[[RecordT], None]) -> None:
+    """Be the process that `run_probe` starts: read a trial from standard input, and probe it.
+
+    It prints one line of JSON, which is null, or else has the code and the message of the error.
+    """
+    _limit_resources()
+    refusal = None
+    try:
+        probe(from_bytes(sys.stdin.buffer.read(), trial_class))
+    except DemurError as error:
+        refusal = {"code": error.code, "error": str(error)}
+    print(json.dumps(refusal))
+
+
+def _limit_resources() -> None:
+    """On Linux, cap this process's memory, and keep a crash from leaving a core dump."""
+    if sys.platform == "linux":
+        import resource
+
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
+        limit = _MEMORY_BYTES
+        if hard_limit != resource.RLIM_INFINITY:
+            limit = min(limit, hard_limit)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
