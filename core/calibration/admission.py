@@ -8,6 +8,7 @@ import numpy as np
 from demur.core.arrays import Floats
 from demur.core.calibration.by_situation import rows_by_rule
 from demur.core.calibration.freshness import fresh_part
+from demur.core.calibration.monotonic import check_monotonic
 from demur.core.calibration.setting import (
     DEFAULT_ENSEMBLE_RATE,
     check_enough,
@@ -18,14 +19,14 @@ from demur.core.calibration.setting import (
 from demur.core.data.validation import share
 from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.deciding.cases import Cases
-from demur.core.deciding.policy import CLOSED, Policy
+from demur.core.deciding.policy import CLOSED, LEADER_ALONE, Policy
 from demur.core.deciding.profiles import profile_in
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
-from demur.core.deciding.rule import Rule, Rules
+from demur.core.deciding.rule import Rule, Rules, row_rule_of
 from demur.core.deciding.thresholds import credible_from, lower_quantile
 from demur.core.ensembles.base import AskRemote
-from demur.core.errors import InputError, MismatchError
+from demur.core.errors import InputError, MismatchError, OptionError
 from demur.core.predictor import Predictor
 from demur.core.tasks import Regression
 
@@ -69,11 +70,19 @@ def admit(
     in the others. Without them, or if the user chose its `reject_rate`, it rejects that rate or a
     default one by its own CONF.
     """
+    check_monotonic(predictor, name, predictor.ensembles[name])
     rate = DEFAULT_ENSEMBLE_RATE if reject_rate is None else reject_rate
     rate = share("ensemble_reject_rate", rate)
     fresh_rows = None if labelled is None else fresh_part(predictor, labelled)
     fresh = {} if fresh_rows is None else rows_by_rule(predictor, rules, fresh_rows)
-    notes = (_ROWS_NOT_USED,) if labelled is not None and not fresh else ()
+    notes: tuple[str, ...] = (_ROWS_NOT_USED,) if labelled is not None and not fresh else ()
+    policy = row_rule_of(rules).policy
+    if not policy.hands_over and name != policy.leader:
+        if reject_rate is not None:
+            raise OptionError(f"{name!r} can take no rows at its rank. {LEADER_ALONE}")
+        closed: Rules = {rule.name: _closed_to(predictor, rule, name) for rule in rules.values()}
+        notes += (f"{name!r} takes no rows until it is moved to rank 1. {LEADER_ALONE}",)
+        return Admission(predictor, closed, fresh, set(), notes)
     must_earn = reject_rate is None and any(rows.y is not None for rows in fresh.values())
     if predictor.ensembles[name].foreign and reject_rate is None and not must_earn:
         raise InputError(
@@ -137,7 +146,7 @@ def effect_of(
     before = _quality_on(predictor, rules[rule_name], rows, ask)
     after = _quality_on(admission.predictor, admission.rules[rule_name], rows, ask)
     policy, earned = admission.rules[rule_name].policy, rule_name in admission.earned
-    notes: tuple[str, ...] = ()
+    notes = admission.notes
     if earned and policy.thresholds[name] == CLOSED:
         notes = (
             f"{name!r} takes no rows: on those that reach it, it did not prove as reliable as "

@@ -47,7 +47,8 @@ def insert(
     joined = []
     for before, rule in zip(rules, cleared, strict=True):
         policy = replace(rule.policy, order=tuple(order), priors=before.policy.priors)
-        joined.append(with_policy(wider, rule, policy.with_threshold(name, 0.0), reference=None))
+        policy = policy.with_threshold(name, 0.0).reordered(policy.order)
+        joined.append(with_policy(wider, rule, policy, reference=None))
     return wider, joined
 
 

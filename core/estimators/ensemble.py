@@ -1,6 +1,6 @@
 """One bootstrap ensemble on one representation."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from inspect import signature
 from typing import Any, Self
@@ -34,6 +34,11 @@ _BOOTSTRAPS = (True, False, "subsample", "smoothed", *RESIDUAL)
 # The indices differ in scale, so each of these weights is tried.
 _PENALTY_WEIGHT_STAGES = [stage("penalty_weight", weight) for weight in (0.01, 0.1, 1.0)]
 _MOST_RESTARTS = 100  # far beyond any gain, so more is surely a mistake
+
+MONOTONIC_PARAMETER = """monotonic : dict, optional
+        By column name or position, the one of two classes that a higher value never makes less
+        likely, with all else equal, as in {"debt": "bad"}. For regression give "up" or "down". It
+        holds for any row, and only the ensemble at rank 1 then answers."""
 
 _PARAMETERS = f"""representation : str or ExploratoryProjectionPursuit, default="standard"
         The features that the members read, such as "standard", "scaled", "ranks", "bins",
@@ -83,11 +88,14 @@ _PARAMETERS = f"""representation : str or ExploratoryProjectionPursuit, default=
     recurrent_steps : int, default=1
         Above 1, each row is the lags of one series, oldest first. The single hidden layer slides a
         window along them in so many steps, and also reads its own previous activity.
+    {MONOTONIC_PARAMETER}
     {COMMON_PARAMETERS}"""
 
 
 class EnsembleEstimator(ModelEstimator):
     """The settings and the training that `EnsembleClassifier` and `EnsembleRegressor` share."""
+
+    monotonic: Mapping[str | int, Any] | None = None  # a subclass need not offer it
 
     def __init__(
         self,
@@ -114,6 +122,7 @@ class EnsembleEstimator(ModelEstimator):
         time: str | int | None = None,
         independent: bool = False,
         use: Columns | None = None,
+        monotonic: Mapping[str | int, Any] | None = None,
     ) -> None:
         self.representation = representation
         self.hidden = hidden
@@ -138,6 +147,7 @@ class EnsembleEstimator(ModelEstimator):
         self.time = time
         self.independent = independent
         self.use = use
+        self.monotonic = monotonic
 
     def fit(
         self,
@@ -191,6 +201,7 @@ class EnsembleEstimator(ModelEstimator):
             dials=self._dials(),
             seed=self._seed(),
             n_jobs=self.n_jobs,
+            monotonic=self.monotonic,
         )
         return self._adopt(train_model(data, plan))
 

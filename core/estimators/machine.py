@@ -10,7 +10,7 @@ from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import check_ensemble_name
 from demur.core.errors import OptionError
 from demur.core.estimators.base import Classifier, Columns, ModelEstimator, Regressor
-from demur.core.estimators.ensemble import EnsembleEstimator
+from demur.core.estimators.ensemble import MONOTONIC_PARAMETER, EnsembleEstimator
 from demur.core.estimators.shared_docs import (
     CLASSIFIER_ATTRIBUTES,
     COMMON_ATTRIBUTES,
@@ -45,6 +45,7 @@ class MachineEstimator(ModelEstimator):
         prose: Collection[str] | str = "auto",
         channels: Sequence[str] | None = None,
         use: Columns | None = None,
+        monotonic: Mapping[str | int, Any] | None = None,
     ) -> None:
         self.signal = signal
         self.reject_rate = reject_rate
@@ -64,6 +65,7 @@ class MachineEstimator(ModelEstimator):
         self.prose = prose
         self.channels = channels
         self.use = use
+        self.monotonic = monotonic
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
@@ -120,6 +122,7 @@ class MachineEstimator(ModelEstimator):
             dials=self._dials(),
             seed=self._seed(),
             n_jobs=self.n_jobs,
+            monotonic=self.monotonic,
         )
         return self._adopt(train_model(data, plan))
 
@@ -151,6 +154,8 @@ class MachineEstimator(ModelEstimator):
             )
         for name in by_name:
             check_ensemble_name(name)
+            if getattr(by_name[name], "monotonic", None):
+                raise OptionError(f"Give monotonic to the whole model, and not to {name!r}.")
         return {name: estimator.recipe(data) for name, estimator in by_name.items()}
 
 
@@ -184,6 +189,7 @@ _PARAMETERS = f"""signal : bool, default=False
         several words.
     channels : list of str, optional
         With `signal`, the name of each channel.
+    {MONOTONIC_PARAMETER}
     {COMMON_PARAMETERS}"""
 
 

@@ -12,9 +12,8 @@ from demur.core.ensembles.directions import output_directions
 from demur.core.ensembles.steps import Step
 from demur.core.ensembles.transforms import Ramps
 
-# The hidden units take these directions in turn. Those that rise bend an effect upwards, those that
-# fall bend it downwards, and the others read only the free features, in any way.
-_UNIT_DIRECTIONS = (1.0, -1.0, 0.0)
+# Hidden units take these in turn. A rising ReLU bends an effect upwards, and a falling one down.
+_UNIT_DIRECTIONS = (1.0, -1.0)
 # Between these two, a float32 is a multiple of 2 ** -17. The scores are rounded about the middle.
 _GRID_START, _GRID_END = 64.0, 128.0
 

@@ -29,6 +29,8 @@ class Represented:
     steps: tuple[Step, ...]
     view: View | None = None
     supervised: tuple[Supervised, ...] = ()  # still to be fitted, for each member, after `steps`
+    # Under monotonic effects, that of each of the schema's columns, as in `ensembles.directions`.
+    column_directions: Floats | None = None
 
     def then(self, step: Step) -> "Represented":
         """Return a copy with one more step, which has been applied to the features."""

@@ -20,6 +20,9 @@ from demur.core.representations.supervised import select, with_encodings
 _RANK_KNOTS = 33  # the two extremes and 31 quantiles, between which ranks are interpolated
 _UNIFORM_TO_UNIT_VARIANCE = 12**0.5  # a uniform share from 0 to 1 has the variance 1/12
 
+_CLIP_KNOTS = (-20, -8, -4, -2.5, -1, 1, 2.5, 4, 8, 20)  # standard deviations
+_CURVE_STEPS = 2**16  # in a unit; the difference of two such values is exact in float32
+
 _RAMP_BUDGET = 256  # for all the features together, so that a wide table gets fewer for each
 _FEWEST_BINS = 2  # one ramp would only repeat its feature
 _MOST_BINS = 8  # so that each still holds many rows
@@ -51,7 +54,16 @@ def scaled(data: TrainingSet, design: Represented, rng: Generator) -> Represente
 
 def standard(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
     """Clip the standardised features softly, and add any target encodings."""
-    return with_encodings(data, design.then(SoftClip()))
+    if design.column_directions is None:
+        return with_encodings(data, design.then(SoftClip()))
+    # Far out, the soft clip wavers by its last digit. Straight pieces along it never fall.
+    knots = np.tile(np.array(_CLIP_KNOTS, np.float32), (design.features.shape[1], 1))
+    return with_encodings(data, design.then(_exact_curves(knots, SoftClip().apply(knots))))
+
+
+def _exact_curves(knots: Floats, values: Floats) -> Curves:
+    """Return curves whose values have so few digits that no piece overshoots the next's start."""
+    return Curves(knots, (np.round(values * _CURVE_STEPS) / _CURVE_STEPS).astype(np.float32))
 
 
 def selected(data: TrainingSet, design: Represented, rng: Generator) -> Represented:
@@ -67,6 +79,8 @@ def ranks(data: TrainingSet, design: Represented, rng: Generator) -> Represented
     tied = (knots[:, :, None] == knots[:, None, :]).sum(axis=2)
     shares = (below + tied / 2) / _RANK_KNOTS
     values = (shares - 0.5) * _UNIFORM_TO_UNIT_VARIANCE
+    if design.column_directions is not None:
+        return with_encodings(data, design.then(_exact_curves(knots, values)))
     return with_encodings(data, design.then(Curves(knots, values.astype(np.float32))))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.datasets.training_set import TrainingSet
+from demur.core.ensembles.directions import of_features
 from demur.core.ensembles.steps import Member, Step, apply_steps
 from demur.core.learners.base import Learner, Replica
 from demur.core.representations.base import Represented
@@ -103,6 +104,9 @@ def _prepare_replica(job: Job, index: int) -> tuple[list[Step], Replica]:
         new_steps, features = fit_supervised(data, replica, job.generator(index, len(steps)))
         steps.extend(new_steps)
         replica = replica._replace(features=features)
+    if (columns := job.source.column_directions) is not None:
+        directions = of_features(job.source.view, (*job.source.steps, *steps), columns)
+        replica = replica._replace(directions=directions)
     if job.unlabelled is not None:
         cells, features = job.unlabelled
         replica = replica._replace(unlabelled=apply_steps(steps, cells, features))

@@ -14,7 +14,8 @@ from demur.core.deciding.policy import CLOSED, Policy, by_class
 from demur.core.ensembles.base import COMMITTEE, Ensemble, Profile
 from demur.core.tasks import Regression, Target
 from demur.core.training.bootstraps import draw_replicas, draw_subsamples
-from demur.core.training.recipes import default_recipes
+from demur.core.training.monotonic import check_recipes, checked_effects, under_effects
+from demur.core.training.recipes import default_recipes, monotonic_recipes
 from demur.core.training.search import Recipe
 from demur.core.training.shape import MANY_ROWS
 from demur.core.training.splits import resampling_units
@@ -44,6 +45,7 @@ class Plan:
     dials: Dials = field(default_factory=Dials)  # with none set, the reject rate is automatic
     seed: int | None = None
     n_jobs: int | None = -1
+    monotonic: Mapping[Any, Any] | None = None  # effects by column, as the user gave them
 
     def check(self, data: TrainingSet) -> None:
         """Raise an `OptionError` for any setting that would otherwise fail only after training."""
@@ -53,8 +55,18 @@ class Plan:
         if self.dials.ensemble_reject_rate is not None:
             share("ensemble_reject_rate", self.dials.ensemble_reject_rate)
         self.members(data)
+        checked_effects(data, self.monotonic)
         stand_in = {COMMITTEE: Ensemble(data.schema, data.target, Profile.unknown())}
         self.open_policy((COMMITTEE,), data.target).check(stand_in, data.target)
+
+    def recipes_for(self, data: TrainingSet) -> Mapping[str, Recipe]:
+        """Return the recipe of each ensemble by its name, under any monotonic effects."""
+        monotonic = checked_effects(data, self.monotonic)
+        if monotonic is None:
+            return self.recipes(data)
+        recipes = monotonic_recipes(data) if self.recipes is default_recipes else self.recipes(data)
+        check_recipes(recipes)
+        return {name: under_effects(recipe, monotonic) for name, recipe in recipes.items()}
 
     def members(self, data: TrainingSet) -> int:
         """Return how many members each ensemble gets."""
@@ -84,4 +96,6 @@ class Plan:
         """Return a policy with the plan's strategy and costs, whose first ensemble takes all."""
         thresholds = dict.fromkeys(order, CLOSED) | {order[0]: 0.0}
         costs = by_class("costs", self.costs, target)
-        return Policy(order, thresholds, strategy=self.strategy, costs=costs)
+        return Policy(
+            order, thresholds, strategy=self.strategy, costs=costs, hands_over=not self.monotonic
+        )

@@ -140,6 +140,31 @@ def _long_networks(representation: str, shape: Shape) -> Recipe:
     )
 
 
+def monotonic_recipes(data: TrainingSet) -> dict[str, Recipe]:
+    """Return those of a table's default recipes that can be monotonic, and two in place of others.
+
+    Principal components and kernels cannot. Networks with no hidden layer take over their part as
+    the smooth ensembles: a linear model, and a sum of one curve for each column.
+    """
+    shape, free = Shape.of(data), default_recipes(data)
+    kept = ("selected", "trees", "boosted", "standard", "ranks", "bins")
+    recipes = {name: _with_second_layer(free[name]) for name in kept if name in free}
+    linear = solvers.adam(shape, hidden=())
+    recipes["linear"] = _recipe("standard", linear)
+    if not shape.is_wide:
+        recipes["additive"] = _recipe("bins", linear)
+    return recipes
+
+
+def _with_second_layer(recipe: Recipe) -> Recipe:
+    """Deepen a recipe's networks of one hidden layer, in which no monotonic effect is S-shaped."""
+    learner = recipe.learner
+    if not isinstance(learner, Networks) or len(learner.hidden) != 1:
+        return recipe
+    (width,) = learner.hidden
+    return replace(recipe, learner=replace(learner, hidden=(width, width // 2)))
+
+
 # Signals often have too few rows to judge a search by, so only the ridge regressions have one.
 _SIGNAL_RIDGE = Tuning(Ridge(weight_decay=0.03), [stage("weight_decay", 0.001, 1.0)])
 _SIGNAL_BOOSTING = Tuning(

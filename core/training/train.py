@@ -14,6 +14,7 @@ from demur.core.arrays import Flags
 from demur.core.calibration.calibrate import turn_dials
 from demur.core.calibration.certification import Goal, Sample, certify_rules, scored_sample
 from demur.core.calibration.dials import Dials
+from demur.core.calibration.monotonic import check_monotonic
 from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.answers import Answers
@@ -33,6 +34,7 @@ from demur.core.training.lineup import (
     OutOfBag,
     ranked_ensembles,
 )
+from demur.core.training.monotonic import checked_effects, picks_situation
 from demur.core.training.notes import notes_on
 from demur.core.training.plan import Plan
 from demur.core.training.search import Progress
@@ -68,6 +70,12 @@ def _train(
     `all_rows` has all the rows that must not later pass as fresh, which include those of `data`.
     """
     situations = learn_situations(data)
+    monotonic = checked_effects(data, plan.monotonic)
+    if monotonic:
+        plan = replace(plan, recipes=plan.recipes_for)
+    if monotonic and picks_situation(monotonic, data):
+        situations = None
+        data = replace(data, dependence=replace(data.dependence, knows_entities=False))
     with threadpool_limits(1):  # the result must not depend on how many threads BLAS has
         fits = fit_situations(data, situations, plan, rng, progress)
         guard, unfamiliar = guard_for_training_set(data, rng)
@@ -94,12 +102,15 @@ def _train(
         provenance=all_rows.provenance,
         histograms=fit_histograms(data),
         situations=situations,
+        monotonic=monotonic,
     )
+    for ensemble in predictor.by_digest.values():  # the promise must not rest on the learners alone
+        check_monotonic(predictor, ensemble.kind, ensemble)
     rules = [
         _first_rule(predictor, data, plan, fit, by_name, out_of_bag, unfamiliar)
         for fit, by_name, out_of_bag in zip(fits, ensembles, answers, strict=True)
     ]
-    if plan.cascade and COMMITTEE in ranked and plan.strategy == "cra":
+    if plan.cascade and COMMITTEE in ranked and plan.strategy == "cra" and not monotonic:
         rules = _with_cascade(predictor, rules, plan.dials.budget)
     return predictor, rules
 
