@@ -15,9 +15,9 @@ from demur import (
     load,
 )
 from demur.core.datasets.monotonic import Monotonic
+from demur.core.datasets.training_set import training_set
 from demur.core.errors import MismatchError, ModelFileError, OptionError
 from demur.core.learners.monotone import rounding_steps
-from demur.core.datasets.training_set import training_set
 from demur.core.learners.networks import Networks
 from demur.core.learners.trees import Trees
 from demur.core.tasks import Regression
