@@ -97,8 +97,6 @@ def _unknown_category_warnings(predictor: Predictor, labelled: LabelledRows) -> 
     """Return a warning for each of the columns that most often hold an unknown category."""
     by_row = labelled.rows.unknown_categories(predictor.schema)
     counts = Counter(column for unknown in by_row.values() for column in unknown)
-    for column in predictor.situations.entity_columns if predictor.situations else ():
-        del counts[predictor.schema.names[column]]  # such a row is simply in the situation `new`
     return [
         f"{column!r} has a category that the model does not know in {count:,} of the rows."
         for column, count in counts.most_common(_LISTED_COLUMNS)

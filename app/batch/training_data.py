@@ -118,10 +118,21 @@ def read_training_data(
             task=examples.labels.task,
             signal=examples.signal,
             sample_weight=examples.weights,
+            target_name=examples.target_name,
         )
     schema = replace(data.schema, sample_rate=examples.sample_rate)
+    schema = _remembering_missing(schema, inputs.options.missing_numbers)
     target = replace(data.target, name=examples.target_name)
     return replace(data, schema=schema, target=target), data.left_out
+
+
+def _remembering_missing(schema: Schema, numbers: Sequence[float]) -> Schema:
+    """Return a table's schema with the numbers of `--missing` among its gap codes."""
+    if schema.signal or not numbers:
+        return schema
+    names = [schema.names[j] for j in schema.columns_of(NUMBER)]
+    codes = {name: tuple(sorted({*numbers, *schema.gap_codes.get(name, ())})) for name in names}
+    return replace(schema, gap_codes=codes)
 
 
 def _from_table(inputs: Inputs, choices: ColumnChoices) -> _Examples:
@@ -145,6 +156,7 @@ def _from_table(inputs: Inputs, choices: ColumnChoices) -> _Examples:
 
     declared = _declared_roles(sheet, choices, grouped_by)
     use = sheet.exact_names(choices.use)
+    beside_trace = [name for name in use if name != target_name]
     options = replace(
         _column_options(sheet, choices),
         declared=declared,
@@ -163,7 +175,7 @@ def _from_table(inputs: Inputs, choices: ColumnChoices) -> _Examples:
             groups, grouped_by = sheet.groups(name), name
     inputs.collect_notes(sheet, meta)
 
-    traces = flat_traces(table, channel_list(inputs.channel), use) if signal else None
+    traces = flat_traces(table, channel_list(inputs.channel), beside_trace) if signal else None
     hints = SplitOptions(groups, choices.time, choices.independent, use, grouped_by)
     X = table if traces is None else traces
     return _Examples(
@@ -244,17 +256,19 @@ def _from_waveforms(inputs: Inputs, choices: ColumnChoices) -> _Examples:
     rate, length = common_window(recordings, choices.sample_rate, choices.window, channels)
     samples, cuts = _read_windows(recordings, channels, rate, length)
     extras, column_roles = Table(names=[], columns=[], rows=len(recordings)), ColumnRoles()
-    if choices.use:
+    use = [name for name in choices.use if name != choices.target]
+    if use:
         if meta is None:
             raise OptionError("For waveforms, --use names columns of a --meta file.")
-        options = _column_options(meta, ColumnChoices(use=choices.use, text=choices.text))
+        options = _column_options(meta, ColumnChoices(use=tuple(use), text=choices.text))
         positions = [meta.find(name) for name in dict.fromkeys(options.inputs)]
         extras, column_roles = _read_columns(meta, positions, options)
         extras = extras.take(meta_rows)
     inputs.notes.extend(_resampling_notes(cuts, rate))
     inputs.collect_notes(meta)
 
-    hints = SplitOptions(groups, choices.time, choices.independent, grouped_by=grouped_by)
+    as_given = (target_name,) if choices.target in choices.use else ()
+    hints = SplitOptions(groups, choices.time, choices.independent, as_given, grouped_by)
     traces = Traces(samples, channels, extras)
     return _Examples(
         traces, column_roles, target_name, labels, hints, weights, signal=True, sample_rate=rate

@@ -9,6 +9,7 @@ import numpy as np
 from demur.app.cli.terminal import aligned
 from demur.core.arrays import Floats
 from demur.core.data.cells import as_number
+from demur.core.data.gap_codes import notes_on_gap_codes
 from demur.core.data.kinds import FREE_TEXT, IDENTIFIER, NUMBER
 from demur.core.data.words import are_gaps, notes_on_words
 from demur.core.datasets.leaks import leaks
@@ -55,6 +56,7 @@ def reading_lines(
         *aligned([*_input_lines(data), *_cut_short(omitted)], "<<<"),
         "",
         task_line,
+        *_gap_code_lines(data),
         *notes_on_words(data.schema.words),
         *notes,
         *label_remarks,
@@ -119,7 +121,12 @@ def _column_line(data: TrainingSet, column: int) -> _Line:
         detail = f"{len(np.unique(present)):,} {values}; no input, but tells who is known"
     elif kind.is_text:
         categories = data.schema.categories[name]
-        detail = f"{len(categories):,} categories: {_first_few(categories)}"
+        rare_count = len(data.schema.rare_categories.get(name, ()))
+        detail = f"{len(categories) + rare_count:,} categories"
+        if categories:
+            detail += f": {_first_few(categories)}"
+        if rare_count:
+            detail += f"; {rare_count:,} are too rare to list"
     elif len(present):
         detail = f"{kind.show(present.min())} to {kind.show(present.max())}"
     else:
@@ -185,6 +192,14 @@ def _lone_class_lines(data: TrainingSet) -> list[str]:
     if not lone:
         return []
     return [f"Only one row has the label {_first_few(lone)}. Is it misspelled?"]
+
+
+def _gap_code_lines(data: TrainingSet) -> list[str]:
+    """Say which numbers are read as missing values, and how to keep one."""
+    lines = notes_on_gap_codes(data.schema.gap_codes)
+    if lines:
+        lines.append("If such a number is a real value, pass --use COLUMN.")
+    return lines
 
 
 def _leak_lines(data: TrainingSet) -> list[str]:

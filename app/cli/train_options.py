@@ -31,7 +31,8 @@ class RoleOptions:
         None
     )
     use: Annotated[
-        list[str] | None, option(_COLUMNS, "COLUMN", "Learn from it: an id, or beside a trace.")
+        list[str] | None,
+        option(_COLUMNS, "COLUMN", "Use it as it is: an id, a -9999, or beside a trace."),
     ] = None
     text: Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Read it as categories.")] = None
     prose: Annotated[list[str] | None, option(_COLUMNS, "COLUMN", "Read it as free text.")] = None

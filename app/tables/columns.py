@@ -16,6 +16,7 @@ from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Array, Flags, Floats
 from demur.core.data.cells import LONG_INTEGER
 from demur.core.data.detection import CODE, detect_kind
+from demur.core.data.flags import NUMBERS_BY_WORD
 from demur.core.data.kinds import DATE, DURATION, NUMBER, ColumnKind, QuantityKind, quantity_kinds
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
@@ -56,7 +57,8 @@ class ColumnReader:
         for j, rows in word_rows.items():
             block = block.emptied(j, rows)
         numeric = [j for j, kind in kinds if self._is_written_as_numbers(block, j, kind)]
-        typed = dict(zip(numeric, self.as_numbers(block, numeric), strict=True))
+        numbers = self.as_numbers(block, numeric, flags=[places[j] for j in schema.flag_columns])
+        typed = dict(zip(numeric, numbers, strict=True))
         date_columns = {j: self._column(block, j) for j, kind in kinds if kind is DATE}
         self._learn_date_order(date_columns.values())
         for j, column in date_columns.items():
@@ -85,14 +87,24 @@ class ColumnReader:
         typed = self._read_quantities(block, undeclared, keep_words) if undeclared else {}
         return [typed[j] if j in typed else self.tidy_text(block, j) for j in columns]
 
-    def as_numbers(self, block: Block, columns: Sequence[int]) -> Floats:
-        """Return the columns as numbers [columns, rows], or refuse the first cell that is none."""
+    def as_numbers(
+        self, block: Block, columns: Sequence[int], flags: Collection[int | None] = ()
+    ) -> Floats:
+        """Return the columns as numbers [columns, rows], or refuse the first cell that is none.
+
+        In the columns among `flags`, false and true are 0 and 1.
+        """
         if not columns:
             return np.empty((0, block.height))
         self._refuse_faults(block, columns)
         numbers = self.numbers.read(block, columns)
         for k in np.flatnonzero((numbers.unparseable | numbers.ambiguous).any(axis=1)).tolist():
             column = self._column(block, columns[k])
+            if columns[k] in flags:
+                for word, number in NUMBERS_BY_WORD.items():
+                    rows = (column.texts.str.to_lowercase() == word).fill_null(False).to_numpy()
+                    numbers.values[k, rows] = number
+                    numbers.unparseable[k, rows] = False
             column.check_numbers(numbers.unparseable[k], numbers.ambiguous[k])
         return numbers.values
 

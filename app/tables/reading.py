@@ -188,7 +188,8 @@ class Source:
         places = self.places(schema, labels_at)
         if schema.all_numbers and not schema.words:
             columns = [j for j in places if j is not None]
-            return Table(None, self.reader.as_numbers(block, columns), block.height)
+            flags = [columns[j] for j in schema.flag_columns]
+            return Table(None, self.reader.as_numbers(block, columns, flags), block.height)
         return Table(None, self.reader.by_schema(block, schema, places), block.height)
 
     def rows_of(self, block: Block, schema: Schema) -> Rows:

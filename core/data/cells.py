@@ -111,6 +111,8 @@ class Vocabulary:
             positions[key] = None if key in positions else position
         if positions.keys() <= BOOLEAN_WORDS:  # many programs write these as 1 and 0
             positions |= {"1": positions.get("true"), "0": positions.get("false")}
+        elif positions.keys() <= {"0", "1"}:
+            positions |= {"true": positions.get("1"), "false": positions.get("0")}
         return positions
 
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from demur.core.arrays import Array
 from demur.core.data.cells import Vocabulary, quoted
+from demur.core.data.flags import booleans_as_numbers
+from demur.core.data.gap_codes import without_codes
 from demur.core.data.kinds.base import EncodedColumn
 from demur.core.data.kinds.identifier import IDENTIFIER, encode_identifiers
 from demur.core.data.rows import Rows
@@ -35,7 +37,7 @@ def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
         return encode_traces(schema, traces, first_row)
     if type(X) is np.ndarray and schema.all_numbers:
         if X.dtype.kind in "fiu" and X.shape[1:] == schema.kinds.shape:
-            return _check_finite(schema, Rows(np.ascontiguousarray(X, np.float64)), first_row)
+            return _finished(schema, Rows(np.ascontiguousarray(X, np.float64)), first_row)
     elif isinstance(X, Rows):
         return X
     elif type(X) is list and (not X or type(X[0]) in (dict, list)):
@@ -43,7 +45,7 @@ def encode(schema: Schema, X: Any, first_row: int = 1) -> Rows:
     elif hasattr(X, "to_numpy"):
         rows = _encode_small_frame(schema, X, first_row)
         if rows is not None:
-            return _check_finite(schema, rows, first_row)
+            return _finished(schema, rows, first_row)
     return _encode_table(schema, as_table(X), first_row)
 
 
@@ -60,7 +62,7 @@ def encode_records(schema: Schema, records: list[Any], first_row: int = 1) -> Ro
         except (LookupError, TypeError):
             values += _values_of_unusual_record(schema, record, row_number)
     try:
-        return _check_finite(schema, _encode_plain(schema, values, first_row), first_row)
+        return _finished(schema, _encode_plain(schema, values, first_row), first_row)
     except _NOT_PLAIN:
         columns = np.fromiter(values, object, len(values)).reshape(-1, width).T
         return _encode_table(schema, Table(None, columns, len(records)), first_row)
@@ -77,7 +79,7 @@ def encode_traces(schema: Schema, traces: Traces, first_row: int = 1) -> Rows:
         if extras.unseen is not None:
             rows.unseen = np.hstack([np.empty(rows.cells.shape, object), extras.unseen])
         rows.cells = np.hstack([rows.cells, extras.cells])
-    return _check_finite(schema, rows, first_row)
+    return _finished(schema, rows, first_row)
 
 
 def find_columns(schema: Schema, names: list[str], where: str) -> list[int | None]:
@@ -214,6 +216,8 @@ def _encode_column(schema: Schema, column: int, values: Array, first_row: int) -
     kind = schema.column_kinds[column]
     if kind is IDENTIFIER:
         return _encode_identifier(schema, column, values.tolist(), first_row)
+    if column in schema.flag_columns:
+        values = booleans_as_numbers(values)
     vocabularies = schema.vocabularies if kind.is_text else schema.word_vocabularies
     categories = vocabularies.get(column, _NO_CATEGORIES)
     return kind.encode(values, schema.names[column], categories, first_row)
@@ -225,7 +229,7 @@ def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
     columns = table.columns
     if schema.all_numbers and isinstance(columns, np.ndarray) and columns.dtype.kind in "fiub":
         in_order = columns if sources == list(range(len(columns))) else columns[np.array(sources)]
-        return _check_finite(schema, Rows(np.ascontiguousarray(in_order.T, np.float64)), first_row)
+        return _finished(schema, Rows(np.ascontiguousarray(in_order.T, np.float64)), first_row)
     rows = Rows(np.empty((table.rows, len(sources))))
     for j, source in enumerate(sources):
         if source is None:
@@ -237,7 +241,7 @@ def _encode_table(schema: Schema, table: Table, first_row: int) -> Rows:
             if rows.unseen is None:
                 rows.unseen = np.empty(rows.cells.shape, object)
             rows.unseen[:, j] = unseen
-    return _check_finite(schema, rows, first_row)
+    return _finished(schema, rows, first_row)
 
 
 def _match_columns(schema: Schema, table: Table) -> list[int | None]:
@@ -261,8 +265,10 @@ def _match_columns(schema: Schema, table: Table) -> list[int | None]:
     return places
 
 
-def _check_finite(schema: Schema, rows: Rows, first_row: int) -> Rows:
-    """Return the rows unchanged, or name the first cell that is too large to compute with."""
+def _finished(schema: Schema, rows: Rows, first_row: int) -> Rows:
+    """Return the rows without their gap codes, or name a cell that is too large to compute with."""
+    if schema.gap_codes:
+        rows.cells = without_codes(rows.cells, *schema.gap_code_places)
     place = first_infinite(rows.cells)
     if place >= 0:
         row, column = divmod(place, len(schema.names))

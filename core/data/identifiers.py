@@ -37,6 +37,11 @@ def as_identifier(
         categories={other: texts for other, texts in schema.categories.items() if other != name},
         free_text=tuple(other for other in schema.free_text if other != name),
         stems=stems,
+        gap_codes={other: codes for other, codes in schema.gap_codes.items() if other != name},
+        flags=tuple(other for other in schema.flags if other != name),
+        rare_categories={
+            other: hashes for other, hashes in schema.rare_categories.items() if other != name
+        },
         words={other: words for other, words in schema.words.items() if other != name},
     )
     encoded = encode_identifiers(values.tolist(), name, stems.get(name))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from demur.core.arrays import Array, Floats
 from demur.core.data.detection import ArrayColumn, detect_kind, kind_of_dtype
 from demur.core.data.encoding import encode, encode_traces
+from demur.core.data.flags import hold_only_flags
 from demur.core.data.kinds import CATEGORY, FREE_TEXT, NUMBER, ColumnKind
 from demur.core.data.kinds.category import list_categories
 from demur.core.data.kinds.free_text import is_free_text
+from demur.core.data.rare_categories import hashes_of
 from demur.core.data.rows import Rows
 from demur.core.data.schema import MAX_COLUMNS, Schema
 from demur.core.data.table import Table, as_table, check_distinct
@@ -68,7 +71,7 @@ def infer_schema(
         words=words,
     )
     rows = encode(schema, table)
-    return _with_typical_cells(schema, rows.cells), rows
+    return _with_rare_categories(with_usual_cells(schema, rows.cells), rows), rows
 
 
 def infer_signal_schema(X: Any, channels: Sequence[str] = ()) -> tuple[Schema, Rows]:
@@ -106,7 +109,7 @@ def infer_signal_schema(X: Any, channels: Sequence[str] = ()) -> tuple[Schema, R
         words=words,
     )
     rows = encode_traces(schema, traces)
-    return _with_typical_cells(schema, rows.cells), rows
+    return _with_rare_categories(with_usual_cells(schema, rows.cells), rows), rows
 
 
 def read_column(name: str, values: Array, declared: bool = False) -> ColumnReading:
@@ -155,10 +158,27 @@ def _free_text_names(
     return tuple(name for name in names if name in prose)
 
 
-def _with_typical_cells(schema: Schema, cells: Floats) -> Schema:
-    """Return the schema with each quantity's median and each text's commonest category."""
+def with_usual_cells(schema: Schema, cells: Floats) -> Schema:
+    """Return the schema with each column's median or commonest category, and with its flags."""
     sample = cells[:: max(1, len(cells) // _ROWS_FOR_MEDIANS)]
     ordered = np.sort(sample, axis=0)  # NaN sorts last
     present = (~np.isnan(ordered)).sum(axis=0)
     medians = ordered[np.maximum(present - 1, 0) // 2, np.arange(len(schema.names))]
-    return replace(schema, typical=np.where(schema.is_text, 0.0, np.nan_to_num(medians)))
+    first = schema.trace_width if schema.signal else 0  # a sample is never a flag
+    maybe_flags = [j for j in schema.columns_of(NUMBER) if j >= first and medians[j] in (0, 1)]
+    flags = compress(maybe_flags, hold_only_flags(cells[:, maybe_flags]))
+    return replace(
+        schema,
+        typical=np.where(schema.is_text, 0.0, np.nan_to_num(medians)),
+        flags=tuple(schema.names[j] for j in flags),
+    )
+
+
+def _with_rare_categories(schema: Schema, rows: Rows) -> Schema:
+    """Return the schema with the hashes of the rows' categories that it does not list."""
+    rare_categories = {}
+    for j in schema.columns_of(CATEGORY):
+        is_unlisted = rows.cells[:, j] < 0
+        if rows.unseen is not None and is_unlisted.any():
+            rare_categories[schema.names[j]] = hashes_of(rows.unseen[is_unlisted, j])
+    return replace(schema, rare_categories=rare_categories)

@@ -82,7 +82,8 @@ class Rows:
             return by_row
         for row, j in np.argwhere(self.cells == UNSEEN).tolist():
             text = self.unseen[row, j]
-            if text is not None:  # or else the cell is a number that happens to equal UNSEEN
+            # Without a text, the cell is a number that happens to equal UNSEEN.
+            if text is not None and schema.is_news(j, text):
                 by_row.setdefault(row, {})[schema.names[j]] = text
         return by_row
 

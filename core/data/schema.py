@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.arrays import Flags, Ints
+from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.cells import Vocabulary, as_number
 from demur.core.data.kinds import (
     CATEGORY,
@@ -19,6 +19,7 @@ from demur.core.data.kinds import (
     ColumnKind,
     kind_with_code,
 )
+from demur.core.data.rare_categories import is_among
 from demur.core.data.words import word_in
 from demur.core.errors import MismatchError
 from demur.core.records import F64, I32, Record, require
@@ -68,6 +69,14 @@ class Schema(Record):
         For an identifier of which only some parts name the entity, the positions of those parts.
     words : dict
         For a column of numbers, dates or times, the words that stood among them in training.
+    gap_codes : dict
+        For a column of numbers, those that stand for a missing value, such as -9999.
+    flags : tuple of str
+        The names of the columns of numbers that held only 0 and 1, and so take false and true.
+    rare_categories : dict
+        For a column of categories, the hashes of those that training saw but that are not listed.
+    entity : str or None
+        The column of categories that names a row's entity, in which a new one is ordinary.
     """
 
     names: tuple[str, ...]
@@ -83,6 +92,10 @@ class Schema(Record):
     extras: int = 0
     stems: dict[str, tuple[int, ...]] = field(default_factory=dict)
     words: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    gap_codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    rare_categories: dict[str, I32] = field(default_factory=dict)
+    entity: str | None = None
 
     def check(self) -> None:
         """Refuse a schema from a file if its fields contradict each other."""
@@ -100,6 +113,10 @@ class Schema(Record):
         require(self.stems.keys() <= set(self.identifier_names), "only an identifier has a stem")
         quantity_names = set(self.input_names) - text_names
         require(self.words.keys() <= quantity_names, "only quantities have words among them")
+        number_names = {self.names[j] for j in self.columns_of(NUMBER)}
+        require(number_names >= {*self.gap_codes, *self.flags}, "only numbers are codes or flags")
+        are_lists = all(hashes.ndim == 1 for hashes in self.rare_categories.values())
+        require(are_lists, "rare categories must be a list")
         dates = self.typical[self.mask(lambda kind: kind.is_timestamp)]
         require((np.abs(dates) < _FARTHEST_DATE).all(), "dates must be real")
         require(self.signal or not (self.channels or self.extras), "only a signal has channels")
@@ -179,6 +196,25 @@ class Schema(Record):
         kinds = {self.column_kinds[j] for j in self.input_columns}
         return not all(kind.is_text or kind.is_plain_number for kind in kinds)
 
+    @cached_property
+    def flag_columns(self) -> frozenset[int]:
+        """The positions of the columns that take false and true for 0 and 1."""
+        return frozenset(self.positions.exact[name] for name in self.flags)
+
+    @cached_property
+    def gap_code_places(self) -> tuple[Ints, Floats]:
+        """Two arrays with an entry for each gap code: the position of its column, and the code."""
+        columns = [self.positions.exact[name] for name in self.gap_codes]
+        codes = list(self.gap_codes.values())
+        return np.repeat(columns, list(map(len, codes))), np.concatenate(codes)
+
+    def is_news(self, column: int, category: str) -> bool:
+        """Say whether an unlisted category is worth reporting: it is no rare one and no entity."""
+        name = self.names[column]
+        if name in self.rare_categories and is_among(category, self.rare_categories[name]):
+            return False
+        return name != self.entity
+
     # The layout of a signal
 
     @property
@@ -209,6 +245,7 @@ class Schema(Record):
             free_text=self.free_text,
             stems=self.stems,
             words=self.words,
+            flags=self.flags,
         )
 
     # Finding the columns in a user's rows
@@ -307,6 +344,11 @@ class Schema(Record):
             unused=self.unused | {self.names[j]: self._training_places[j] for j in columns},
             stems={name: tokens for name, tokens in self.stems.items() if name in names},
             words={name: words for name, words in self.words.items() if name in names},
+            gap_codes={name: self.gap_codes[name] for name in names if name in self.gap_codes},
+            flags=tuple(self.names[j] for j in remaining if j in self.flag_columns),
+            rare_categories={
+                name: hashes for name, hashes in self.rare_categories.items() if name in names
+            },
         )
 
     def locate(self, other: "Schema") -> Ints:

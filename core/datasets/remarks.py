@@ -1,5 +1,6 @@
 """What an estimator's `fit` tells its caller about how it read the rows."""
 
+from demur.core.data.gap_codes import notes_on_gap_codes
 from demur.core.data.words import notes_on_words
 from demur.core.datasets.roles import Role
 from demur.core.datasets.training_set import TrainingSet
@@ -19,6 +20,9 @@ def reading_remarks(data: TrainingSet, groups_given: bool) -> list[str]:
         if not (groups_given and role is Role.GROUPS)
     }
     remarks += _left_out_sentences(left_out)
+    if data.schema.gap_codes:
+        remarks += notes_on_gap_codes(data.schema.gap_codes)
+        remarks.append(f"If it is a real value, pass use=[{next(iter(data.schema.gap_codes))!r}].")
     return [*remarks, *notes_on_words(data.schema.words), *data.notes]
 
 

@@ -14,6 +14,7 @@ from demur.core.data.schema import Schema
 from demur.core.data.table import Table, as_table
 from demur.core.datasets.column_names import names_a_person
 from demur.core.datasets.dependence import Dependence, SplitOptions, find_column
+from demur.core.datasets.gaps import refuse_coded_outcomes, with_gap_codes
 from demur.core.datasets.provenance import Provenance
 from demur.core.datasets.roles import (
     ColumnOptions,
@@ -27,9 +28,10 @@ from demur.core.datasets.ties import DetectedTies, detect_ties
 from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.typed_values import column_names
 from demur.core.errors import InputError, OptionError
-from demur.core.tasks import Classification, Target
+from demur.core.tasks import Classification, Regression, Target
 from demur.core.tasks.target import name_of
 
+_UNNAMED_TARGET = "y"  # what errors and `use` call labels that have no name
 _LISTED_COLUMNS = 8  # more would drown the message that lists them
 
 
@@ -148,10 +150,11 @@ def training_set(
     hints = hints or SplitOptions()
     roles = ColumnRoles(free_text=tuple(prose or ()))
     notes: list[str] = []
+    target_name = name_of(y) or _UNNAMED_TARGET
     if not signal:
         X = as_table(X)
         if X.rows and len(X.columns):  # the schema refuses any other
-            options, hints = _options_for(X, hints, prose)
+            options, hints = _options_for(X, hints, prose, target_name)
             X, roles = assign_roles(X, options, notes)
     labels = _respelt_labels(y, notes) if task is Classification else y
     data = assemble_training_set(
@@ -163,6 +166,7 @@ def training_set(
         signal=signal,
         sample_weight=sample_weight,
         channels=channels,
+        target_name=target_name,
     )
     notes += [
         f"{name!r} looks like an identifier, but is an input, since the columns have no names. "
@@ -183,6 +187,7 @@ def assemble_training_set(
     signal: bool = False,
     sample_weight: Any = None,
     channels: Sequence[str] = (),
+    target_name: str = _UNNAMED_TARGET,
 ) -> TrainingSet:
     """Make a training set from a table whose columns have their `roles`, or from a signal.
 
@@ -190,8 +195,11 @@ def assemble_training_set(
     inputs and the rows that have no weight.
     """
     schema, rows = _encoded(X, roles, signal, channels)
+    schema, rows = with_gap_codes(schema, rows, as_given={*hints.inputs, *roles.left_out})
     target, outcomes = task.infer(y, len(rows))
     weights = _row_weights(sample_weight, len(rows))
+    if task is Regression and target_name not in hints.inputs:
+        refuse_coded_outcomes(outcomes[weights > 0], target_name, schema)
     ties = detect_ties(schema, rows, outcomes, target, hints, roles.left_out)
     left_out = settle_roles(roles, schema, ties, hints)
     entity_columns = _entity_columns(schema, ties, roles)
@@ -203,6 +211,8 @@ def assemble_training_set(
             values = np.array(rows.values(schema, column), object)
         schema, rows = as_identifier(schema, rows, column, values, ties.entities.tokens)
         del left_out[entity_names[0]]
+    elif len(entity_names) == 1 and entity_names[0] in schema.categories:
+        schema = replace(schema, entity=entity_names[0])
     timeline = None
     if ties.dependence.time is not None and ties.dependence.until is not None:
         timeline = Timeline(schema.names.index(ties.dependence.time), ties.dependence.until)
@@ -243,7 +253,7 @@ def _entity_columns(schema: Schema, ties: DetectedTies, roles: ColumnRoles) -> t
 
 
 def _options_for(
-    table: Table, hints: SplitOptions, prose: Collection[str] | None
+    table: Table, hints: SplitOptions, prose: Collection[str] | None, target_name: str
 ) -> tuple[ColumnOptions, SplitOptions]:
     """Turn the settings of `fit` into options for a table's columns, and for its ties.
 
@@ -253,7 +263,10 @@ def _options_for(
     for name in prose or ():
         if name not in names:
             raise OptionError(f"prose names {name!r}, which is not a column of the rows.")
-    inputs = [names[find_column(names, "use", column)] for column in hints.inputs]
+    inputs = [
+        target_name if column == target_name else names[find_column(names, "use", column)]
+        for column in hints.inputs
+    ]
     hints = hints._replace(inputs=tuple(inputs))
     if hints.time is not None:
         time = names[find_column(names, "time", hints.time)]

@@ -15,7 +15,8 @@ COMMON_PARAMETERS = """n_jobs : int, default=-1
         groups and no time are looked for.
     use : list of str or int, optional
         Columns, by name or position, that stay inputs whatever they look like. Otherwise a column
-        that looks like an identifier is left out, with a `DependenceWarning`."""
+        that looks like an identifier is left out, and a code such as -9999 is read as a missing
+        value, each with a `DependenceWarning`. Naming the target keeps such a number in it."""
 
 COMMON_ATTRIBUTES = """model_ : Model
         The trained model, with its `ensembles`, its `policy` and its expected `quality`.
