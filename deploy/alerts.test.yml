@@ -33,8 +33,6 @@ tests:
       - { series: 'demur_promise_broken{model="credit",version="3"}', values: 0x30 1x30 }
       - { series: 'demur_drift_distance{model="credit",version="3",column="debt"}', values: 0.2x60 }
       - { series: 'demur_drift_distance{model="credit",version="3",column="age"}', values: 0.2x9 stale }
-      - { series: 'demur_not_logged_total{model="credit",reason="log_full"}', values: 0+5x60 }
-      - { series: 'demur_not_logged_total{model="credit",reason="unavailable"}', values: 0x40 3x20 }
     alert_rule_test:
       - { eval_time: 20m, alertname: DemurPromiseBroken, exp_alerts: [] }
       - eval_time: 32m
@@ -49,9 +47,29 @@ tests:
           - exp_labels: { model: credit, version: "3", column: debt, severity: warning }
             exp_annotations:
               summary: The column debt of credit@3 has drifted.
-      - eval_time: 45m
+  - interval: 1m
+    input_series:
+      # A batch comes every 20 minutes, three times, and the counter is born with the first.
+      - series: 'demur_not_logged_total{model="credit",reason="log_full"}'
+        values: _x10 500x19 1000x19 1500x200
+      # The service has run for long, and loses one nightly batch.
+      - series: 'demur_not_logged_total{model="nightly",reason="unavailable"}'
+        values: 0x150 800x100
+    alert_rule_test:
+      - { eval_time: 5m, alertname: DemurDecisionsNotLogged, exp_alerts: [] }
+      - eval_time: 12m
         alertname: DemurDecisionsNotLogged
-        exp_alerts:
+        exp_alerts: &log_full
           - exp_labels: { model: credit, reason: log_full, severity: warning }
             exp_annotations:
               summary: Decisions of credit get no id (log_full).
+      - { eval_time: 48m, alertname: DemurDecisionsNotLogged, exp_alerts: *log_full }
+      - { eval_time: 100m, alertname: DemurDecisionsNotLogged, exp_alerts: *log_full }
+      - { eval_time: 140m, alertname: DemurDecisionsNotLogged, exp_alerts: [] }
+      - eval_time: 160m
+        alertname: DemurDecisionsNotLogged
+        exp_alerts:
+          - exp_labels: { model: nightly, reason: unavailable, severity: warning }
+            exp_annotations:
+              summary: Decisions of nightly get no id (unavailable).
+      - { eval_time: 240m, alertname: DemurDecisionsNotLogged, exp_alerts: [] }

@@ -20,9 +20,14 @@ groups:
           summary: >-
             The column {{ $labels.column }} of {{ $labels.model }}@{{ $labels.version }} has drifted.
 
+      # Traffic may come in batches, so one loss is enough, and the alert stays up for an hour.
+      # `increase` misses a counter's first value, which the second part covers.
       - alert: DemurDecisionsNotLogged
-        expr: sum by (model, reason) (increase(demur_not_logged_total[10m])) > 0
-        for: 15m
+        expr: |
+          sum by (model, reason) (
+            increase(demur_not_logged_total[1h]) > 0
+            or (demur_not_logged_total > 0 unless last_over_time(demur_not_logged_total[1h] offset 1h))
+          )
         labels:
           severity: warning
         annotations:

@@ -39,6 +39,18 @@ def test_the_alert_rule_reads_metrics_that_exist(client):
 
 
 @pytest.mark.system
+def test_every_alert_passes_its_rule_tests():
+    rules, tests = (ROOT / f"deploy/alerts{part}.yml" for part in ("", ".test"))
+    alerts = set(re.findall(r"- alert: (\w+)", rules.read_text()))
+    checks = [c for t in yaml.safe_load(tests.read_text())["tests"] for c in t["alert_rule_test"]]
+    assert {check["alertname"] for check in checks if check["exp_alerts"]} == alerts
+    result = subprocess.run(
+        ["promtool", "test", "rules", tests], check=False, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.system
 def test_the_proxy_spreads_requests_and_hides_a_killed_replica(postgres, tmp_path, extra_model):
     url, port = postgres.new_database(), free_port()
     with (
