@@ -15,8 +15,11 @@ import numpy as np
 from benchmarks.protocol import data_folder, print_row, read
 from demur.core.analysis.drift import measure_drift
 from demur.core.data.groups import hold_out
-from demur.core.data.kinds import NUMBER
+from demur.core.data.kinds import CATEGORY, NUMBER
+from demur.core.data.kinds.category import UNSEEN
 from demur.core.datasets.training_set import training_set
+from demur.core.free_text.known_words import known_shares
+from demur.core.free_text.terms import FEWEST_GROUPS, group_counts
 from demur.core.tasks import Classification, Regression
 from demur.core.training.histograms import fit_histograms
 
@@ -24,17 +27,32 @@ FOLDERS = ("tabular", "extreme", "regression", "business", "dependent")
 ROWS = 2000
 
 
+def as_served(training, live):
+    """The live rows' cells, as a model that knew only the training rows would watch them."""
+    cells, schema = live.cells.copy(), live.schema
+    for column in schema.columns_of(CATEGORY):
+        codes, counts = np.unique(training.cells[:, column], return_counts=True)
+        listed = codes[counts >= (2 if UNSEEN in codes else 1)]
+        cells[(cells[:, column] >= 0) & ~np.isin(cells[:, column], listed), column] = UNSEEN
+    for column in schema.free_text_columns:
+        counts = group_counts(training.rows.values(schema, column), training.groups, spelled=False)
+        texts = live.rows.values(schema, column)
+        cells[:, column] = 1 - known_shares(texts, counts >= FEWEST_GROUPS)
+    return cells
+
+
 def trial(data, rng):
     """Whether any column drifted, sent once and with repeats, and whether the shift was named."""
     held = hold_out(data.groups, 1 / 3, rng)
-    reference, schema = fit_histograms(data.take(~held)), data.schema
+    training = data.take(~held)
+    reference, schema = fit_histograms(training), data.schema
 
     def drifted(cells):
         return measure_drift(reference, schema, reference.count(schema, cells)).drifted
 
     # A group's rows arrive together.
     order = np.argsort(rng.permutation(len(data))[data.groups[held]], kind="stable")
-    once = data.cells[held][order[:ROWS]]
+    once = as_served(training, data.take(held))[order[:ROWS]]
     repeated = once if len(once) == ROWS else once[rng.integers(len(once), size=ROWS)]
     spreads = np.nanstd(data.cells[:, reference.columns], axis=0)
     numbers = np.flatnonzero((schema.kinds[reference.columns] == NUMBER.code) & (spreads > 0))

@@ -18,9 +18,10 @@ from demur.app.registry.logged_versions import UNNAMED_RULE
 from demur.app.registry.tallies import Tallies, Tally, TallyKey
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.scored import Scored
-from demur.core.analysis.drift import measure_drift
-from demur.core.arrays import Array, Flags, Floats, Ints
+from demur.core.analysis.drift import count_rows, measure_drift
+from demur.core.arrays import Array, Flags, Ints
 from demur.core.data.histograms import rows_in
+from demur.core.data.rows import Rows
 from demur.core.model import Model
 
 WINDOW_ROWS = 1500  # the fewest of the latest rows that drift is measured on, if there are so many
@@ -60,7 +61,7 @@ class _Unstored:
     model: Model
     # Requests wait here, so that one call counts many of them.
     waiting_rows: int = 0
-    waiting_cells: list[Floats] = field(default_factory=list)
+    waiting_samples: list[Rows] = field(default_factory=list)
     waiting_rejections: dict[str, list[Flags]] = field(default_factory=lambda: defaultdict(list))
     # Decisions whose rows each have a rule: the rules' names, and which rows were rejected.
     waiting_by_row: list[tuple[Array, Flags]] = field(default_factory=list)
@@ -80,11 +81,10 @@ class _Unstored:
             key = TallyKey(tallies.hour_of(now), rule, tallies.REJECTED)
             tallies.count_into(self.new_tallies, key, Tally(len(rejected), total, total))
         if self.model.histograms:
-            cells = np.concatenate(self.waiting_cells)
-            counts = self.model.histograms.count(self.model.schema, cells)
+            counts = count_rows(self.model, Rows.join(self.waiting_samples))
             self.blocks = latest_blocks([*self.blocks, np.append(int(now * MICROSECONDS), counts)])
         self.waiting_rows = 0
-        self.waiting_cells.clear()
+        self.waiting_samples.clear()
         self.waiting_rejections.clear()
 
     def _sort_by_rule(self) -> None:
@@ -113,24 +113,26 @@ class Traffic:
         Drift counts single rows, and the reject rate counts decisions under their rule. A request
         is never split between blocks, since a file may be sorted.
         """
-        cells = scored.pooled.rows.cells if scored.pooled else scored.rows.cells
-        rows = len(cells)
+        sample = scored.pooled.rows if scored.pooled else scored.rows
+        rows = len(sample.cells)
         if rows > BLOCK_ROWS:
-            cells = _sample(cells)
+            sample = _sample(sample)
         version = (loaded.name, loaded.number)
         decision = scored.decision
         with self._counting:
             unstored = self._unstored.get(version)
             if unstored is None:
                 unstored = self._unstored[version] = _Unstored(loaded.model)
-            unstored.waiting_cells.append(cells)
+            unstored.waiting_samples.append(sample)
             if decision.rule_of_row is None:
                 unstored.waiting_rejections[decision.rule].append(decision.rejected)
             else:
                 unstored.waiting_by_row.append((decision.rule_of_row, decision.rejected))
             unstored.waiting_rows += rows
             waiting_rows = unstored.waiting_rows
-            if waiting_rows >= BLOCK_ROWS or waiting_rows * loaded.columns >= _WAITING_CELLS:
+            is_full = waiting_rows >= BLOCK_ROWS or waiting_rows * loaded.columns >= _WAITING_CELLS
+            # Words take long to count, so texts wait for `flush`, which is off the event loop.
+            if is_full and not loaded.model.schema.free_text:
                 unstored.count_waiting()
 
     def flush(self) -> None:
@@ -174,8 +176,8 @@ class Traffic:
             tallies.add(connection, name, number, new_tallies)
 
 
-def _sample(cells: Floats) -> Floats:
-    """Return a random sample of a large request's [rows, columns], of at least BLOCK_ROWS."""
-    rows, columns = cells.shape
+def _sample(rows: Rows) -> Rows:
+    """Return a random sample of a large request's rows, of at least BLOCK_ROWS."""
+    count, columns = rows.cells.shape
     most = max(BLOCK_ROWS, min(_SAMPLED_ROWS, _SAMPLED_CELLS // columns))
-    return cells[np.random.default_rng().choice(rows, min(most, rows), replace=False)]
+    return rows[np.random.default_rng().choice(count, min(most, count), replace=False)]

@@ -10,8 +10,10 @@ import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.histograms import Histograms, by_column, repeat_chance, rows_in
+from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
-from demur.core.kernels.histograms import BINS, MISSING
+from demur.core.kernels.histograms import BINS, MISSING, OTHER
+from demur.core.model import Model
 
 FEWEST_ROWS = 20  # fewer live rows never count as drift
 _LEAST_DISTANCE = 0.1  # that matters; a normal column shifted by 0.25 deviations has it
@@ -30,6 +32,23 @@ class Drift(NamedTuple):
     missing: Floats  # [2, columns]: the share of missing values in training, and live
 
 
+def count_rows(model: Model, rows: Rows) -> Ints:
+    """Count live rows into the bins of a model that has histograms, as `Histograms.count` does.
+
+    Free text counts by its share of words that the guard does not know.
+    """
+    histograms, cells = model.histograms, rows.cells
+    assert histograms is not None
+    if model.schema.free_text and not model.schema.signal:
+        cells = cells.copy()
+        by_share = histograms.columns[~histograms.is_text(model.schema)]
+        for words in model.guard.known_words if model.guard else ():
+            if words.column in by_share:
+                texts = rows.values(model.schema, words.column)
+                cells[:, words.column] = 1 - words.shares(texts)
+    return histograms.count(model.schema, cells)
+
+
 def measure_drift(reference: Histograms, schema: Schema, live: Ints) -> Drift:
     """Compare the training rows with `live`, which is `reference.count` of at least one row.
 
@@ -40,8 +59,10 @@ def measure_drift(reference: Histograms, schema: Schema, live: Ints) -> Drift:
     # These three are [2, columns, bins]. The last leaves out the missing values.
     shares = np.stack([by_column(counts) / rows_in(counts) for counts in (reference.counts, live)])
     compared = np.where(is_text[:, None], shares, shares.cumsum(axis=2).clip(0, 1))
-    present = shares[..., :MISSING].sum(axis=2)
-    shares_if_present = shares[..., :MISSING] / np.maximum(present, _TINY)[..., None]
+    shares_of_values = shares[..., :MISSING].copy()
+    shares_of_values[:, reference.has_words(schema), OTHER] = 0  # a word is neither high nor low
+    present = shares_of_values.sum(axis=2)
+    shares_if_present = shares_of_values / np.maximum(present, _TINY)[..., None]
     distance = _distance(compared, shares_if_present, present.all(axis=0), is_text)
 
     # Rows that are tied to each other count as fewer. Both results are [2, columns].

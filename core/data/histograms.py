@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
+from demur.core.data.kinds.category import UNSEEN
 from demur.core.data.schema import Schema
 from demur.core.kernels.histograms import BINS, BUCKETS, EDGES, count_bins
+from demur.core.kernels.word_cells import word_codes
 from demur.core.records import F64, I32, I64, Record, require
 
 MOST_COLUMNS = 4096  # bounds the counts that the service keeps for each block of traffic
 TRACE_SUMMARIES = ("mean of the trace", "amplitude of the trace")
-UNUSED = 1e300  # an edge that no cell reaches
+UNUSED = 1e300  # an edge that no number reaches
 _LARGEST_COUNT = 2**40  # far more rows than any training set has, and sums still fit an int64
 
 # Each level may need two edges, so there are half as many levels: 5%, 15% and so on to 95%.
@@ -34,8 +36,9 @@ class Histograms(Record):
     columns : ndarray of shape (watched,)
         The columns' positions in the schema, or for a signal in `TRACE_SUMMARIES`.
     edges : ndarray of shape (watched, EDGES)
-        For a quantity, the values between its bins. For text, its commonest categories, each of
-        which has a bin. Spare entries are `UNUSED`.
+        For a quantity, the values between its bins. For categories, `UNSEEN` and the commonest
+        ones, each of which has a bin. Free text is a quantity: its share of unknown words. Spare
+        entries are `UNUSED`.
     counts : ndarray of shape (watched * BINS + BUCKETS,)
         The training rows' counts, as `count` returns them.
     design_effects : ndarray of shape (watched, 2)
@@ -73,10 +76,19 @@ class Histograms(Record):
         return [names[j] for j in self.columns]
 
     def is_text(self, schema: Schema) -> Flags:
-        """Return a mask [watched] of the columns whose bins are categories."""
+        """Return a mask [watched] of the columns whose bins are categories.
+
+        So are those of free text if it has no edges, and only its missing values are watched.
+        """
         if schema.signal:
             return np.zeros(len(self.columns), np.bool_)
-        return np.asarray(schema.is_text[self.columns])
+        is_free_text = np.isin(self.columns, schema.free_text_columns)
+        has_edges = self.edges[:, 0] < UNUSED
+        return np.asarray(schema.is_text[self.columns] & ~(is_free_text & has_edges))
+
+    def has_words(self, schema: Schema) -> Flags:
+        """Return a mask [watched] of the quantities with words, which are in their bin `OTHER`."""
+        return np.isin(self.columns, [] if schema.signal else list(schema.word_vocabularies))
 
     def count(self, schema: Schema, cells: Floats) -> Ints:
         """Count the rows `cells` [rows, columns] into these histograms' bins.
@@ -88,6 +100,8 @@ class Histograms(Record):
         counts = np.zeros_like(self.counts)
         # The kernel is compiled for contiguous arrays that can be written to.
         values = np.require(watched_values(schema, cells), np.float64, ["C", "W"])
+        if schema.words:
+            values = np.where(word_codes(values) > 0, UNUSED, values)  # it reaches every edge
         edges = np.array(self.edges)
         columns = self.columns.astype(np.int64)
         count_bins(values, values.view(np.int64), columns, self.is_text(schema), edges, counts)
@@ -133,8 +147,8 @@ def watched_values(schema: Schema, cells: Floats) -> Floats:
 def histograms_of(schema: Schema, cells: Floats, time: int | None) -> Histograms | None:
     """Return the histograms of training rows, or None if there is no column to watch.
 
-    `time` is the position of the time column, if there is one. The design effects are all 1, as
-    if the rows were independent.
+    `time` is the position of the time column, if there is one. A cell of free text must hold its
+    share of unknown words. The design effects are all 1, as if the rows were independent.
     """
     columns = _watched_columns(schema, time)
     if not len(columns):
@@ -146,8 +160,10 @@ def histograms_of(schema: Schema, cells: Floats, time: int | None) -> Histograms
         counts=np.zeros(len(columns) * BINS + BUCKETS, np.int64),
         design_effects=np.ones((len(columns), 2)),
     )
-    for k in np.flatnonzero(empty.is_text(schema)):
+    is_free_text = np.isin(columns, schema.free_text_columns)
+    for k in np.flatnonzero(empty.is_text(schema) & ~is_free_text):
         empty.edges[k] = _common_categories(values[:, k])
+    empty.edges[empty.has_words(schema), -1] = UNUSED  # which leaves the last bin to the words
     return replace(empty, counts=empty.count(schema, cells))
 
 
@@ -199,11 +215,11 @@ def _power_of_ten_below(sizes: Floats) -> Floats:
 
 
 def _common_categories(cells: Floats) -> Floats:
-    """Return the commonest categories in one column's cells [rows], padded to [EDGES].
+    """Return `UNSEEN` and the commonest categories in a column's cells [rows], padded to [EDGES].
 
-    Rare ones share a bin with those that were never seen, since new rows bring other rare ones.
+    The other known ones share a bin.
     """
     counts = np.bincount(cells[cells >= 0].astype(np.int64))
-    common = np.argsort(-counts, kind="stable")[:EDGES]
+    common = np.argsort(-counts, kind="stable")[: EDGES - 1]
     common = common[counts[common] >= max(_FEWEST_ROWS, len(cells) / _ROWS_PER_COMMON_ROW)]
-    return np.concatenate([common, np.full(EDGES - len(common), UNUSED)])
+    return np.concatenate([[UNSEEN], common, np.full(EDGES - 1 - len(common), UNUSED)])

@@ -51,6 +51,10 @@ class KnownWords(Record):
         """Return a mask of the texts that are unlike those of the training rows."""
         return self.strange_shares(known_shares(texts, self._is_known))
 
+    def shares(self, texts: Texts) -> Floats:
+        """Return the share of each text's distinct words that are known, or NaN if it has none."""
+        return known_shares(texts, self._is_known)
+
     def strange_shares(self, shares: Floats) -> Flags:
         """Return a mask of the strange texts, given their `known_shares`."""
         return np.where(np.isnan(shares), not self.may_be_empty, shares < self.least_share)

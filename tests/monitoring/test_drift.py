@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from demur.core.analysis.drift import measure_drift
+from demur.core.analysis.drift import count_rows, measure_drift
 from demur.core.data.encoding import encode
 from demur.core.data.histograms import by_column
 from demur.core.datasets.dependence import SplitOptions
@@ -17,9 +17,10 @@ from demur.core.records import to_bytes
 from demur.core.training.histograms import fit_histograms
 from tests.altered import with_predictor
 from tests.monitoring.conftest import monitor
+from tests.promises.samples import small
 from tests.registry.states import serving
 from tests.review.conftest import predict
-from tests.samples import loans, records, waves
+from tests.samples import loans, records, reviews, waves
 from tests.servers import upload
 
 
@@ -84,6 +85,50 @@ def test_each_kind_of_change_is_named_and_a_small_one_is_not():
     assert drifted(*reference, X.astype({"flag": "float32", "mostly_zero": "float32"})) == set()
     X = mixed(20_000, 2)
     assert drifted(*fitted(mixed(20_000, 3)), X.assign(normal=X.normal + 0.1)) == set()
+
+
+@pytest.mark.parametrize("categories", [300, 1500])
+def test_many_categories_drift_when_they_are_new_and_not_for_being_rare(categories):
+    def shops(prefix, seed):
+        rng = np.random.default_rng(seed)
+        names = [f"{prefix}{number}" for number in rng.integers(categories, size=3000)]
+        return pd.DataFrame({"shop": names, "amount": rng.normal(size=3000)})
+
+    reference, schema = fitted(shops("s", 0), inputs=["shop"])
+    assert drifted(reference, schema, shops("s", 1)) == set()
+    assert drifted(reference, schema, shops("new", 1)) == {"shop"}
+
+
+def test_a_word_among_numbers_is_neither_missing_nor_high():
+    def rain(seed, trace, gaps):
+        rng = np.random.default_rng(seed)
+        amounts, draws = rng.exponential(size=2000).round(2).astype(object), rng.random(2000)
+        amounts[draws < trace + gaps] = None
+        amounts[draws < trace] = "T"
+        return pd.DataFrame({"rain": amounts, "wind": rng.normal(size=2000)})
+
+    reference, schema = fitted(rain(0, 0.3, 0))
+    assert drifted(reference, schema, rain(1, 0.3, 0)) == set()
+    assert drifted(reference, schema, rain(1, 0, 0.3)) == {"rain"}
+    drift = measure_drift(
+        reference, schema, reference.count(schema, encode(schema, rain(1, 0.7, 0)).cells)
+    )
+    assert drift.drifted[0] and not drift.missing.any()
+
+
+def test_free_text_drifts_by_its_share_of_unknown_words(client):
+    def with_rare_words(seed, count):
+        X, y = reviews(600, seed)
+        rare = np.random.default_rng(seed).choice(list("abcdefghij"), (len(X), count, 4))
+        return X.assign(review=X.review + [" " + " ".join(map("".join, row)) for row in rare]), y
+
+    model = small().fit(*with_rare_words(0, 2)).model_
+    usual = count_rows(model, encode(model.schema, with_rare_words(1, 2)[0]))
+    assert not measure_drift(model.histograms, model.schema, usual).drifted.any()
+    upload(client, "reviews", model)
+    predict(client, records(with_rare_words(1, 5)[0]), "reviews")
+    report = monitor(client, "reviews")
+    assert named(report) == {"review"} and report["drift"][0]["shift"] == "higher"
 
 
 def test_rows_in_groups_count_for_less_and_the_time_is_not_watched():
