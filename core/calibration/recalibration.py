@@ -17,12 +17,14 @@ from demur.core.calibration.stricter import StricterSearch
 from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.deciding.cases import Cases
 from demur.core.deciding.certificate import Limits
+from demur.core.deciding.profiles import profile_in
 from demur.core.deciding.rule import GROUPS, Rule, Rules, row_rule_of, row_rules_of
 from demur.core.deciding.situations import SITUATIONS
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import CertificateError, InputError, OptionError
 from demur.core.predictor import Predictor
 from demur.core.router import deciding_rule
+from demur.core.tasks import Regression
 
 
 def recalibrate(
@@ -50,7 +52,14 @@ def recalibrate(
         name: replace(rule, out_of_bag=None) if name in outdated else rule
         for name, rule in rules.items()
     }
-    return calibrate_rows(predictor, rules, dials, fresh, ask=ask)
+    rules = calibrate_rows(predictor, rules, dials, fresh, ask=ask)
+    if not isinstance(predictor.target, Regression):
+        return rules
+    refitted = [
+        _with_new_intervals(predictor, rule) if rule.name in outdated else rule
+        for rule in row_rules_of(rules)
+    ]
+    return rules_from(predictor, refitted)
 
 
 def _recalibrate_groups(
@@ -126,10 +135,18 @@ def _with_expected_error_restored(predictor: Predictor, rule: Rule, cases: Cases
     if rule.quality is None or "accepted_error" not in rule.quality.ranges:
         raise _nothing_promised()
     _, limit = rule.quality.ranges["accepted_error"]
-    if (predictor.measure(rule, cases).accepted_error or 0) <= limit:
+    least_coverage, _ = rule.quality.ranges.get("interval_coverage", (0, 1))
+    observed = predictor.measure(rule, cases)
+    keeps_error = (observed.accepted_error or 0) <= limit
+    coverage = 1 if observed.interval_coverage is None else observed.interval_coverage
+    if keeps_error and coverage >= least_coverage:
         return rule
     reference = reference_on_cases(predictor, rule, cases)
     rule = with_profiles(predictor, replace(rule, out_of_bag=None, sample=reference), reference)
+    if isinstance(predictor.target, Regression):
+        rule = _with_new_intervals(predictor, rule)
+    if keeps_error:
+        return rule
     best = StricterSearch(predictor, rule, reference, limit).best()
     rule = with_policy(predictor, replace(rule, reject_rate=best.rate), best.policy, reference)
     assert rule.quality is not None
@@ -144,6 +161,15 @@ def _with_expected_error_restored(predictor: Predictor, rule: Rule, cases: Cases
     # The policy was chosen on these very rows, so they promise no more than it was chosen for.
     ranges = rule.quality.ranges | {"accepted_error": (lowest, limit)}
     return replace(rule, quality=replace(rule.quality, ranges=ranges))
+
+
+def _with_new_intervals(predictor: Predictor, rule: Rule) -> Rule:
+    """Return a regression's rule with intervals, and figures, from the rows that it was set on."""
+    assert rule.sample is not None
+    answering = filter(rule.sample.has_answers_of, rule.policy.order)
+    profiles = {name: profile_in(rule.sample, name, predictor.target) for name in answering}
+    rule = replace(rule, profiles=rule.profiles | profiles)
+    return with_policy(predictor, rule, rule.policy, rule.sample)
 
 
 def _nothing_promised() -> OptionError:

@@ -98,10 +98,13 @@ def test_what_no_threshold_mends_is_refused_and_a_dial_gives_a_true_promise(tmp_
     with in_process(tmp_path) as client:
         logging(client, price_model)
         serve_month(client, *noisy(1))
+        assert monitor(client)["interval_coverage"]["estimate"] < 0.5
         assert "Retrain" in from_log(client, 422)["error"]
         from_log(client, reject_rate=0.1)
         serve_month(client, *noisy(2))
-        assert monitor(client)["accepted_error"]["status"] == "holding"
+        report = monitor(client)
+    assert report["accepted_error"]["status"] == "holding"
+    assert report["interval_coverage"]["estimate"] > 0.85
 
 
 def test_a_log_that_cannot_set_a_dial_says_why(service):
