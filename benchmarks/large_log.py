@@ -98,7 +98,7 @@ def main(engine, decisions):
             client.push(
                 "loans", Model.of(model.predictor, replace(model.row_rule, certificate=held))
             )
-            client.log("loans", enabled=True)
+            client.log("loans", enabled=True, keep=["home"])
             rows = records(X)
             answers = timed("100,000 predictions, logged", lambda: client.predict("loans", rows))
             timed("their outcomes", lambda: client.outcomes("loans", outcomes_of(answers, y)))
@@ -107,6 +107,8 @@ def main(engine, decisions):
         with Server(folder / "service", **own) as server, Client(server.url, KEY) as client:
             timed("the monitor, first call", lambda: client.monitor("loans"))
             print(f"{median_time(lambda: client.monitor('loans'), 2):8.3f} s  the monitor, median")
+            by_home = median_time(lambda: client.monitor("loans", by="home"), 2)
+            print(f"{by_home:8.3f} s  the monitor by a kept column, median")
             client.log("loans", key="number")
             rows = [row | {"number": number} for number, row in enumerate(rows[:1000])]
             answers = timed("1,000 more predictions", lambda: client.predict("loans", rows))

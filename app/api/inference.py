@@ -15,6 +15,7 @@ from demur.app.serving.referral import Answered
 from demur.app.serving.remote import RELAYED
 from demur.app.serving.scored import Groups, Keys, Scored
 from demur.app.serving.service import Service
+from demur.app.serving.side_columns import SideColumns, identifiers_lacking, names_to_read
 from demur.core.attribution.weighing import most_trials
 from demur.core.data.rows import Rows
 from demur.core.errors import LimitError, OptionError
@@ -68,7 +69,7 @@ class Parsed(NamedTuple, Generic[Details]):
     """What a protocol has read from a request."""
 
     rows: Rows
-    keys: Keys | None  # the rows' values in the column that the log keeps, if it keeps one
+    side_columns: SideColumns  # each that was asked for, whether the request has it or not
     groups: Groups | None  # if the request wants one decision for each group
     details: Details  # whatever else the protocol will need to render the reply
     named_ids: Collection[str] = ()  # "review_id" or "decision_id", if the request names them
@@ -79,14 +80,14 @@ class Protocol(Generic[Details]):
     """How one protocol reads a request and renders a reply.
 
     `switches` takes the switches out of a query. `read` is also given the most rows that a request
-    may have, and the name of the column of keys. `render` is given a row for each decision. It
+    may have, and the names of the side columns. `render` is given a row for each decision. It
     returns a small reply directly, and a large one as an awaitable, so that a one-row request pays
     for no further coroutine.
     """
 
     switches: Callable[[dict[str, str]], Switches]
     read: Callable[
-        [Service, LoadedModel, PredictionRequest, int, str | None], Awaitable[Parsed[Details]]
+        [Service, LoadedModel, PredictionRequest, int, Sequence[str]], Awaitable[Parsed[Details]]
     ]
     render: Callable[
         [Service, LoadedModel, Rows, Scored, Ids | None, Switches, Details],
@@ -105,10 +106,15 @@ async def run_inference(
     switches = protocol.switches(call.query) if call.query else DEFAULT_SWITCHES
     log = cache.logs.get(loaded.name)
     relayed = RELAYED_HEADER in call.headers
+    shadow = cache.ready.get(loaded.shadow_reference)
 
     row_limit = most_rows(service, loaded, switches.explain, switches.columns)
-    rows, keys, groups, details, named_ids = await protocol.read(
-        service, loaded, call, row_limit, log.key if log else None
+    rows, side_columns, groups, details, named_ids = await protocol.read(
+        service,
+        loaded,
+        call,
+        row_limit,
+        names_to_read(loaded, log, shadow) if log or shadow else (),
     )
     if len(rows.cells) * _work_per_row(loaded, switches) > _LARGE_WORK:
         call.admission.count_as_large()
@@ -124,10 +130,11 @@ async def run_inference(
         counted=switches.log,
     )
     logged = switches.log and log is not None and log.enabled
+    keys = None
     if scored.pooled:  # from here on, each group takes the place of a row
         rows, keys = scored.rows, scored.pooled.keys
-    elif not logged:
-        keys = None
+    elif logged and log and log.key:
+        keys = Keys(log.key, side_columns[log.key])
 
     ids = None
     queued = switches.queue and loaded.queue is not None
@@ -138,7 +145,7 @@ async def run_inference(
             audits=switches.queue,
             relayed=relayed,
         )
-        answered = Answered(loaded, rows, scored, keys, call.caller)
+        answered = Answered(loaded, rows, scored, keys, call.caller, side_columns)
         ids = await record(service, answered, log if logged else None, options)
 
     # Of the requests that were scored together, the one with the first row acts for them all.
@@ -146,11 +153,13 @@ async def run_inference(
     if acts_for_all:
         service.traffic.see(loaded, scored)
     # A relayed request may come from a shadow's own remote ensemble, and would go round for ever.
-    if loaded.shadow_reference in cache.ready and not relayed:
-        if logged and ids:  # each request has ids of its own, so each goes by itself
-            _hand_to_shadow(service, loaded, scored, ids["decision_id"], call)
+    if shadow and switches.log and not relayed:
+        # A request that has ids or side columns for the shadow goes by itself.
+        if logged or identifiers_lacking(loaded, shadow):
+            decision_ids = ids["decision_id"] if logged and ids else ()
+            _hand_to_shadow(service, loaded, scored, decision_ids, side_columns, call)
         elif acts_for_all:
-            _hand_to_shadow(service, loaded, scored.whole(), (), call)
+            _hand_to_shadow(service, loaded, scored.whole(), (), {}, call)
 
     reply = protocol.render(service, loaded, rows, scored, ids, switches, details)
     return reply if isinstance(reply, Reply) else await reply
@@ -161,13 +170,14 @@ def _hand_to_shadow(
     loaded: LoadedModel,
     scored: Scored,
     decision_ids: Sequence[str | None],
+    side_columns: SideColumns,
     call: PredictionRequest,
 ) -> None:
     """Let the model's shadow decide on the same rows later, if it was the live version that did."""
     ready = service.cache.ready
     candidate = ready.get(loaded.shadow_reference)
     if candidate and candidate is not loaded and loaded is ready.get(loaded.name):
-        service.shadow.see(loaded, candidate, scored, decision_ids, len(call.body))
+        service.shadow.see(loaded, candidate, scored, decision_ids, side_columns, len(call.body))
 
 
 def _work_per_row(loaded: LoadedModel, switches: Switches) -> int:

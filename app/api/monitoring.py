@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from demur.app.api.dependencies import JsonRoute, ModelReference, ServiceDep
@@ -55,11 +55,21 @@ def _add_live_reports(service: Service, reports: list[MonitorReport]) -> None:
 
 
 @router.get("/v1/models/{model}/monitor")
-async def monitor_model(model: ModelReference, service: ServiceDep) -> MonitorReport:
+async def monitor_model(
+    model: ModelReference,
+    request: Request,
+    service: ServiceDep,
+    by: Annotated[
+        str | None,
+        Query(description="A kept or stored column, to get `slices`. It needs the scope review."),
+    ] = None,
+) -> MonitorReport:
     """Show whether the promise is holding, broken or unknown, and which columns have drifted."""
+    if by is not None:  # the slices are named by the rows' values
+        request.scope["caller"].require("review")
     loaded = await service.cache.find(model)
     await asyncio.to_thread(service.flush_counts)
-    return await asyncio.to_thread(monitor.report, service.database, loaded)
+    return await asyncio.to_thread(monitor.report, service.database, loaded, by)
 
 
 @router.get("/v1/models/{model}/shadow")

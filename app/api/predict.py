@@ -3,7 +3,8 @@
 import asyncio
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from demur.app.api.inference import (
@@ -20,8 +21,9 @@ from demur.app.errors import MediaTypeError
 from demur.app.registry.decisions import key_text
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.pooling import read_groups
-from demur.app.serving.scored import Groups, Keys
+from demur.app.serving.scored import Groups
 from demur.app.serving.service import Service
+from demur.app.serving.side_columns import SideColumns
 from demur.app.tables.packing import may_unpack
 from demur.app.tables.read_options import WAVEFORM_OPTIONS
 from demur.core.data.cells import Vocabulary
@@ -34,6 +36,7 @@ from demur.core.errors import InputError, LimitError, OptionError
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _JSON_OPTIONS = (*Switches._fields, "per")
+_CACHED_PLACES = 64  # of side columns in lists, which would be slow to find anew for each row
 
 _OPENS_WITH_ROWS = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
 _OPENS_LIKE_JSON = re.compile(rb"\s*([\[{]|$)")
@@ -53,22 +56,20 @@ _FILE_TYPES = (
     b"application/x-",
 )
 
-KeyValues = list[str | None]  # each row's key; empty if no key column was looked for, or found
-
 
 class Upload(NamedTuple):
     """What was read from a file."""
 
     rows: Rows
     window: Window
-    keys: KeyValues
+    side_columns: SideColumns
 
 
 class _JsonBody(NamedTuple):
     """What was read from a JSON body."""
 
     rows: Rows
-    keys: KeyValues
+    side_columns: SideColumns
     groups: Any  # its field "groups", not yet checked; None if it has none
 
 
@@ -85,9 +86,9 @@ def _read_switches(query: dict[str, str]) -> Switches:
 
 
 async def _read_request(
-    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, key: str | None
+    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, names: Sequence[str]
 ) -> Parsed[Window]:
-    """Read at `most` so many rows, with their groups, or else their values in the column `key`.
+    """Read at `most` so many rows, with any groups, and the side columns of these names.
 
     A small body is read at once. A large one is read in pieces or on a thread, so that it does not
     hold up other requests.
@@ -95,27 +96,26 @@ async def _read_request(
     schema = loaded.model.schema
     window = listed_groups = None
     per = call.query.pop("per", None)
-    key = per or key  # a column of groups is read just as a column of keys is
+    if per is not None:
+        names = [*names, per]
     body = call.body.removeprefix(codecs.BOM_UTF8)  # Windows programs put one at the start
     if is_json(call.headers.get(b"content-type", b""), body):
         check_options(call.query, _JSON_OPTIONS)
         if len(body) <= SMALL_BODY:
-            rows, keys, listed_groups = _read_json(schema, body, most, key)
+            rows, side, listed_groups = _read_json(schema, body, most, names)
         else:
-            rows, keys, listed_groups = await _read_long_json(service, schema, body, most, key)
+            rows, side, listed_groups = await _read_long_json(service, schema, body, most, names)
     elif len(call.body) <= SMALL_BODY and not may_unpack(call.body):
-        rows, window, keys = _read_file_body(schema, call, most, key)
+        rows, window, side = _read_file_body(schema, call, most, names)
     else:
         call.admission.stop_if_client_leaves()
-        rows, window, keys = await service.off_loop(_read_file_body, schema, call, most, key)
+        rows, window, side = await service.off_loop(_read_file_body, schema, call, most, names)
     if per is not None or listed_groups is not None:
-        return Parsed(rows, None, _groups(per, keys, listed_groups, len(rows)), window)
-    if key:
-        return Parsed(rows, Keys(key, keys or [None] * len(rows)), None, window)
-    return Parsed(rows, None, None, window)
+        return Parsed(rows, side, _groups(per, side, listed_groups, len(rows)), window)
+    return Parsed(rows, side, None, window)
 
 
-def _groups(per: str | None, values_of_per: KeyValues, listed_groups: Any, rows: int) -> Groups:
+def _groups(per: str | None, side: SideColumns, listed_groups: Any, rows: int) -> Groups:
     """Return the groups of so many rows: the values of the column `per`, or the body's list."""
     if per is None:
         is_list = type(listed_groups) is list
@@ -124,9 +124,9 @@ def _groups(per: str | None, values_of_per: KeyValues, listed_groups: Any, rows:
         return read_groups("group", listed_groups, rows)
     if listed_groups is not None:
         raise InputError("Give per or groups, and not both.")
-    if rows and not any(values_of_per):
+    if rows and not any(side[per]):
         raise InputError(f"The rows have no column {per[:80]!r} to group them by.")
-    return read_groups(per, values_of_per, rows)
+    return read_groups(per, side[per], rows)
 
 
 def is_json(content_type: bytes, body: bytes) -> bool:
@@ -141,19 +141,20 @@ def is_json(content_type: bytes, body: bytes) -> bool:
     raise MediaTypeError("Send application/json, text/csv, or a file as application/octet-stream.")
 
 
-def _read_json(schema: Schema, body: bytes, most: int, key: str | None) -> _JsonBody:
-    """Read at `most` so many rows of JSON in one go, with their values in the column `key`."""
+def _read_json(schema: Schema, body: bytes, most: int, names: Sequence[str]) -> _JsonBody:
+    """Read at `most` so many rows of JSON in one go, with the side columns of these names."""
     document = parse_json(body)
     records = document.get("rows") if type(document) is dict else None
     if type(records) is not list:
         raise InputError('The body must be {"rows": [...]}, with an object or a list for each row.')
     check_count(len(records), most)
     rows = encode_records(schema, records)
-    return _JsonBody(rows, _keys_in(schema, records, key), document.get("groups"))
+    side = {name: _values_in(schema, records, name) for name in names}
+    return _JsonBody(rows, side, document.get("groups"))
 
 
 async def _read_long_json(
-    service: Service, schema: Schema, body: bytes, most: int, key: str | None
+    service: Service, schema: Schema, body: bytes, most: int, names: Sequence[str]
 ) -> _JsonBody:
     """Read a long JSON body as `_read_json` does, while other requests go on.
 
@@ -161,51 +162,59 @@ async def _read_long_json(
     """
     opening = _OPENS_WITH_ROWS.match(body)
     if opening is None:
-        return await service.off_loop(_read_json, schema, body, most, key)
+        return await service.off_loop(_read_json, schema, body, most, names)
     parts: list[Rows] = []
-    keys: KeyValues = []
+    side: dict[str, list[str | None]] = {name: [] for name in names}
     count = 0
 
     def take(records: list[Any]) -> None:
-        """Encode the next piece of the rows, and note their keys."""
+        """Encode the next piece of the rows, and note their side columns."""
         nonlocal count
         if count + len(records) > most:
             raise LimitError(f"There are over {most:,} rows. Send them in parts.")
         parts.append(encode_records(schema, records, count + 1))
-        keys.extend(_keys_in(schema, records, key))
+        for name, values in side.items():
+            values += _values_in(schema, records, name)
         count += len(records)
 
     document = await parse_in_pieces(body, opening.end(), ("rows",), take)
     if document is None:
         raise InputError("The body has 'rows' twice.")
-    return _JsonBody(await asyncio.to_thread(Rows.join, parts), keys, document.get("groups"))
+    return _JsonBody(await asyncio.to_thread(Rows.join, parts), side, document.get("groups"))
 
 
-def _keys_in(schema: Schema, records: list[Any], key: str | None) -> KeyValues:
-    """Return each JSON row's value in the column `key`, or no values if there is no such name.
+def _values_in(schema: Schema, records: list[Any], name: str) -> list[str | None]:
+    """Return each JSON row's value in a side column.
 
-    A row that is a list has a value only if `key` is one of the model's columns.
+    A row that is a list has a value only if that is one of the columns that the model was given.
     """
-    if key is None:
-        return []
-    position = schema.positions.exact.get(key)
-    width = len(schema.names)
-    keys: KeyValues = []
+    values = []
     for record in records:
         if type(record) is dict:
-            keys.append(key_text(record.get(key)))
-        elif position is not None and len(record) == width:
-            keys.append(key_text(record[position]))
+            values.append(key_text(record.get(name)))
         else:
-            keys.append(None)
-    return keys
+            place = _place_in_list(schema, name, len(record))
+            values.append(None if place is None else key_text(record[place]))
+    return values
 
 
-def _read_file_body(schema: Schema, call: PredictionRequest, most: int, key: str | None) -> Upload:
+@lru_cache(maxsize=_CACHED_PLACES)
+def _place_in_list(schema: Schema, name: str, width: int) -> int | None:
+    """Return where a column stands in a row that is a list of this width, if it is there."""
+    position = schema.positions.exact.get(name)
+    if position is None:
+        return schema.unused.get(name) if width == schema.full_width else None
+    places = schema.places(width)
+    return places[position] if places else None
+
+
+def _read_file_body(
+    schema: Schema, call: PredictionRequest, most: int, names: Sequence[str]
+) -> Upload:
     """Read a request's body with `read_file`. If that fails on a lone line, blame `curl -d`."""
     is_one_line = not any(byte in call.body for byte in b"\n\r\0")
     try:
-        upload = read_file(call.body, schema, most, call.query, key)
+        upload = read_file(call.body, schema, most, call.query, names)
         if is_one_line and not len(upload.rows):
             raise InputError("There is a header but no rows.")
     except InputError as error:
@@ -218,9 +227,9 @@ def _read_file_body(schema: Schema, call: PredictionRequest, most: int, key: str
 
 
 def read_file(
-    data: bytes, schema: Schema, most: int, options: Mapping[str, str], key: str | None = None
+    data: bytes, schema: Schema, most: int, options: Mapping[str, str], names: Sequence[str] = ()
 ) -> Upload:
-    """Read a table of at `most` so many rows, with their values in the column `key`.
+    """Read a table of at `most` so many rows, with the side columns of these names.
 
     For a model of signals the file may be a waveform instead, which gives one row. `options` say
     how to read the file, and have a waveform's extra inputs.
@@ -235,15 +244,21 @@ def read_file(
         check_options(options, (*WAVEFORM_OPTIONS, *extra_names))
         samples, window = read_trace([data], schema, options)
         extras = {name: [options[name]] for name in extra_names if name in options}
-        return Upload(encode(schema, {TRACE: samples[None]} | extras), window, [])
-    if key is None:
-        return Upload(read_upload(data, schema, most, options), None, [])
-    source = open_upload(data, [*schema.names, key], most, options)
-    source.narrow(schema, key)
+        row = encode(schema, {TRACE: samples[None]} | extras)
+        return Upload(row, window, {name: [key_text(options.get(name))] for name in names})
+    if not names:
+        return Upload(read_upload(data, schema, most, options), None, {})
+    source = open_upload(data, [*schema.names, *names], most, options)
+    source.narrow(schema, *dict.fromkeys(names))
     block = source.whole(most)
-    position = Vocabulary(source.names).find(key)
-    keys = () if position is None else source.reader.tidy_text(block, position, missing_words=False)
-    return Upload(source.rows_of(block, schema), None, list(map(key_text, keys)))
+    header = Vocabulary(source.names)
+    side: dict[str, list[str | None]] = {name: [None] * block.height for name in names}
+    for name in names:
+        position = header.find(name)
+        if position is not None:
+            texts = source.reader.tidy_text(block, position, missing_words=False)
+            side[name] = list(map(key_text, texts))
+    return Upload(source.rows_of(block, schema), None, side)
 
 
 PREDICT = Protocol(_read_switches, _read_request, render)

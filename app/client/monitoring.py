@@ -30,6 +30,7 @@ class MonitoringMethods(Transport):
             The model's name.
         **settings
             `enabled`, to log decisions; `key`, a column to keep with each, or "" for none;
+            `keep`, a list of further columns to keep;
             `audit_rate`, the share of accepted rows to review too; `store_rows`; the caps
             `max_rows` and `max_mb`; and `retention_days`. Those left out stay as they are.
 
@@ -151,13 +152,16 @@ class MonitoringMethods(Transport):
         """
         return self._json("DELETE", admin_route(name, "outcomes", upload_id))
 
-    def monitor(self, model: str) -> Json:
+    def monitor(self, model: str, *, by: str | None = None) -> Json:
         """Show whether a version keeps its promise, and whether its input has drifted.
 
         Parameters
         ----------
         model : str
             A name, name@alias or name@version.
+        by : str, optional
+            A column that the log keeps or stores. The reply's `slices` then have the figures for
+            each of its values. That needs a key of scope review.
 
         Returns
         -------
@@ -170,7 +174,9 @@ class MonitoringMethods(Transport):
         >>> client.monitor("credit")["status"]  # doctest: +SKIP
         'holding'
         """
-        return self._json("GET", route("v1", "models", model, "monitor"))
+        return self._json(
+            "GET", route("v1", "models", model, "monitor"), params=without_none({"by": by})
+        )
 
     def set_shadow(self, name: str, version: int, *, force: bool = False) -> Json:
         """Let a version score the live one's traffic without answering. `compare` has the result.

@@ -30,10 +30,15 @@ def insert_many(
         for values, parameters in _values_clauses(rows):
             connection.exec_driver_sql(f"INSERT INTO {destination} {values}", parameters)
         return
-    cursor: Any = connection.connection.cursor()
-    with cursor, cursor.copy(f"COPY {destination} FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row(row)
+    statement = f"COPY {destination} FROM STDIN"
+    driver_error = connection.dialect.loaded_dbapi.Error
+    try:
+        cursor: Any = connection.connection.cursor()
+        with cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except driver_error as error:  # raised as SQLAlchemy would, which never sees this statement
+        raise sa.exc.DBAPIError.instance(statement, None, error, driver_error) from error
 
 
 def update_many(
@@ -147,12 +152,6 @@ def upsert(
     else:
         statement = insert.on_conflict_do_nothing()
     connection.execute(statement, rows)
-
-
-def overwrite_deleted(connection: sa.Connection) -> None:
-    """Make SQLite zero what this connection deletes. PostgreSQL leaves that to its vacuum."""
-    if _is_sqlite(connection):
-        connection.exec_driver_sql("PRAGMA secure_delete=ON")
 
 
 @contextmanager

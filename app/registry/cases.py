@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from demur.app.registry import decision_logs, tables
 from demur.app.registry.bulk import select_many, through_index
-from demur.app.registry.decisions import DecisionId
+from demur.app.registry.decisions import BARE_COLUMNS, DecisionId, id_of, with_id_numbers
 from demur.app.registry.labels import latest_upload
 from demur.app.registry.logged_versions import LoggedVersion
 from demur.core.data.cells import DAY
@@ -28,10 +28,8 @@ _RETRY_SECONDS = 5 * DAY
 # for one case only if one caller asked for both within this time.
 _TRIAL_SECONDS = DAY
 
-# These name no table, so that a query can say which index it reads them through.
-_DECISION = {column.name: sa.column(column.name, column.type) for column in tables.decisions.c}
 _COLUMNS = (
-    *("token", "version", "number", "rule", "outcome_history"),
+    *("token", "version", "number", "moved_from", "rule", "outcome_history"),
     *("at", "key", "caller", "fingerprint", "answer", "score", "outcome"),
 )
 
@@ -90,12 +88,12 @@ class CaseFinder:
     ) -> None:
         """Look in the log of `model`, whose logged versions are `versions`, by number."""
         self._connection = connection
+        self._model = model
         self._versions = versions
-        cutoff = decision_logs.settings_of(connection, model).cutoff
-        held = sa.select(*(_DECISION[name] for name in _COLUMNS)).where(
-            _DECISION["model"] == model, _DECISION["at"] > cutoff
+        self._cutoff = decision_logs.settings_of(connection, model).cutoff
+        held = sa.select(*(BARE_COLUMNS[name] for name in _COLUMNS)).where(
+            BARE_COLUMNS["model"] == model, BARE_COLUMNS["at"] > self._cutoff
         )
-        self._by_number = held.select_from(sa.text(tables.decisions.name))
         self._by_key = held.select_from(
             through_index(connection, tables.decisions, "ix_decisions_model_key_fingerprint")
         )
@@ -103,17 +101,17 @@ class CaseFinder:
     def of_keys(self, keys: list[str]) -> dict[str, list[Case]]:
         """Return the cases that have each of these keys, oldest first."""
         by_key: dict[str, list[Decided]] = defaultdict(list)
-        for decision in self._read(self._by_key, "key", keys):
+        for decision in self._with_keys(self._by_key, keys):
             assert decision.key is not None
             by_key[decision.key].append(decision)
         return {key: self._split(decisions) for key, decisions in by_key.items()}
 
     def decisions(self, version: int, ids: Collection[DecisionId]) -> list[Decided]:
         """Return those of a version's decisions that have these ids."""
-        query = self._by_number.where(_DECISION["version"] == version)
         numbers = [decision_id.number for decision_id in ids]
-        candidates = self._read(query, "number", numbers)
-        return [decision for decision in candidates if decision.id in ids]
+        rows = with_id_numbers(self._connection, self._model, version, _COLUMNS, numbers)
+        held = [_as_decided(row) for row in rows if row.at > self._cutoff]
+        return [decision for decision in held if decision.id in ids and version in self._versions]
 
     def of_decisions(self, decisions: Sequence[Decided]) -> dict[DecisionId, Case]:
         """Return the case of each of these decisions, as far as equal fingerprints show it."""
@@ -128,9 +126,9 @@ class CaseFinder:
         # The range spares reading all the decisions of a key that very many share.
         fingerprints = [fingerprint or 0 for _, fingerprint in twins]
         query = self._by_key.where(
-            _DECISION["fingerprint"].between(min(fingerprints), max(fingerprints))
+            BARE_COLUMNS["fingerprint"].between(min(fingerprints), max(fingerprints))
         )
-        for decision in self._read(query, "key", list({key for key, _ in twins})):
+        for decision in self._with_keys(query, list({key for key, _ in twins})):
             if (decision.key, decision.fingerprint) in twins:
                 twins[decision.key, decision.fingerprint].append(decision)
         for same_inputs in twins.values():
@@ -138,19 +136,19 @@ class CaseFinder:
                 cases.update((decision.id, case) for decision in case if decision.id in cases)
         return cases
 
-    def _read(self, query: sa.Select[Any], column: str, values: list[Any]) -> list[Decided]:
-        """Return the decisions of a query that have any of `values` in an indexed column."""
-        rows: Sequence[Any] = select_many(self._connection, query, _DECISION[column], values)
-        return [
-            Decided(
-                DecisionId(token, version, number),
-                "group" if rule == GROUPS else "row",
-                latest_upload(history),
-                *rest,
-            )
-            for token, version, number, rule, history, *rest in rows
-            if version in self._versions  # or else it has logged its first decision just now
-        ]
+    def retries_of(self, version: int, ids: Collection[DecisionId]) -> list[list[DecisionId]]:
+        """Return a version's decisions, oldest first, for each of these whose case has several."""
+        cases = self.of_decisions(self.decisions(version, ids)).values()
+        by_case = {
+            tuple(decided.id for decided in case if decided.id.version == version) for case in cases
+        }
+        return [list(retries) for retries in by_case if len(retries) > 1]
+
+    def _with_keys(self, query: sa.Select[Any], keys: list[Any]) -> list[Decided]:
+        """Return the decisions of a query that have any of these keys."""
+        rows = select_many(self._connection, query, BARE_COLUMNS["key"], keys)
+        # A version that is not among them has logged its first decision just now.
+        return [_as_decided(row) for row in rows if row.version in self._versions]
 
     def _split(self, decisions: Iterable[Decided]) -> list[Case]:
         """Sort decisions that share a key into their cases, oldest first."""
@@ -199,6 +197,12 @@ class CaseFinder:
             number: set(zip(version.metadata.columns, version.metadata.numeric, strict=True))
             for number, version in self._versions.items()
         }
+
+
+def _as_decided(row: Any) -> Decided:
+    """Return a decision whose `_COLUMNS` have been read."""
+    _, _, _, _, rule, history, *rest = row
+    return Decided(id_of(row), "group" if rule == GROUPS else "row", latest_upload(history), *rest)
 
 
 def _is_long_after(decision: Decided, case: Case) -> bool:

@@ -3,11 +3,15 @@
 A restore replaces the versions and aliases, but merges what records the past.
 """
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from demur.app.errors import ConflictError
 from demur.app.registry import tables as t
+from demur.app.registry import tallies
 from demur.app.registry.bulk import insert_many, upsert
+from demur.app.registry.log_merge import LogMerge, Uploads
 from demur.app.registry.queues import PENDING
 
 # A restore deletes nothing here, so that no version number is reused and no sign-out is undone.
@@ -88,15 +92,29 @@ def _merge_settings_and_reviews(source: sa.Connection, target: sa.Connection) ->
     A queue or log that the source lacks is switched off. A review that the target has already is
     overwritten only if it is still pending there.
     """
+    logs_before = target.execute(sa.select(t.logs)).all()
     for table in (t.queues, t.logs):
         target.execute(table.update().values(enabled=False))
         _copy_rows(source, target, table, replacing=sa.true())
+    for before in logs_before:
+        _keep_log_safe(target, before)
     _copy_rows(source, target, t.reviews, replacing=t.reviews.c.status == PENDING)
     _copy_rows(source, target, t.audits)
 
 
+def _keep_log_safe(target: sa.Connection, before: sa.Row[Any]) -> None:
+    """Let a restored log neither erase more than it did `before`, nor store more of a request."""
+    restored = target.execute(sa.select(t.logs).filter_by(model=before.model)).one()
+    settings = {
+        "retention_days": max(restored.retention_days, before.retention_days),
+        "store_rows": restored.store_rows and before.store_rows,
+        "keep": [column for column in restored.keep if column in before.keep],
+    }
+    target.execute(t.logs.update().filter_by(model=before.model), settings)
+
+
 def _merge_decision_logs(source: sa.Connection, target: sa.Connection) -> None:
-    """Give each version whichever of its two logs changed later, the source's or the target's."""
+    """Copy the log of each version that only the source has, and merge those that both have."""
     logged = t.logged_versions.c
     query = sa.select(logged.model, logged.version, logged.changed_at)
     query = query.order_by(logged.model, logged.version)
@@ -104,19 +122,32 @@ def _merge_decision_logs(source: sa.Connection, target: sa.Connection) -> None:
     target_times = {
         (row.model, row.version): row.changed_at for row in target.execute(query.with_for_update())
     }
-    outdated = [
-        version
-        for version, changed_at in target_times.items()
-        if changed_at < source_times.get(version, 0)
-    ]
-    up_to_date = sorted(target_times.keys() - outdated)
+    shared = sorted(source_times.keys() & target_times.keys())
+    uploads = {model: Uploads.of(source, target, model) for model in dict(shared)}
+    for model, version in shared:
+        LogMerge(source, target, model, version).run(uploads[model])
     for table in _LOG_TABLES:
-        version_key = sa.tuple_(table.c.model, table.c.version)
-        if outdated:
-            target.execute(table.delete().where(version_key.in_(outdated)))
-        _copy_rows(source, target, table, version_key.not_in(up_to_date))
-    uploads = t.outcome_uploads
-    _copy_rows(source, target, uploads, replacing=uploads.c.withdrawn_at.is_(None))
+        _copy_rows(source, target, table, _version_of(table).not_in(shared))
+    _raise_traffic_tallies(source, target)
+    outdated = [version for version in shared if target_times[version] < source_times[version]]
+    _copy_rows(source, target, t.windows, _version_of(t.windows).in_(outdated), replacing=sa.true())
+    _copy_rows(source, target, t.windows)
+    is_standing = t.outcome_uploads.c.withdrawn_at.is_(None)
+    _copy_rows(source, target, t.outcome_uploads, replacing=is_standing)
+
+
+def _version_of(table: sa.Table) -> sa.Tuple:
+    """Return the columns that say which version a row of one of the log's tables belongs to."""
+    return sa.tuple_(table.c.model, table.c.version)
+
+
+def _raise_traffic_tallies(source: sa.Connection, target: sa.Connection) -> None:
+    """Take each of the source's counts of traffic that is higher, since not all of it is logged."""
+    of_traffic = sa.select(t.tallies).where(tallies.IS_OF_TRAFFIC)
+    width = len(t.tallies.primary_key)
+    held = {row[:width]: row.rows for row in target.execute(of_traffic)}
+    higher = [row for row in source.execute(of_traffic) if row.rows > held.get(row[:width], 0)]
+    upsert(target, t.tallies, [row._asdict() for row in higher], replace=tallies.Tally._fields)
 
 
 def _copy_rows(

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from demur.app.errors import LogOffError
 from demur.app.registry import logged_versions, queues, tables, tallies
-from demur.app.registry.bulk import overwrite_deleted, taking_turns, upsert
+from demur.app.registry.bulk import taking_turns, upsert
 from demur.app.registry.database import Database
 from demur.app.registry.tallies import Tallies, Tally, TallyKey
 from demur.app.settings import MB
@@ -30,6 +30,7 @@ class Log(NamedTuple):
     max_rows: int = 20_000_000
     max_mb: float = 4096.0
     retention_days: float = 90.0
+    keep: Sequence[str] = ()  # further columns of the requests, which are kept too
 
     @property
     def cutoff(self) -> float:
@@ -90,6 +91,8 @@ def _in_words(log: Log) -> str:
     ]
     if log.key:
         parts.append(f"keyed by {log.key!r}")
+    if log.keep:
+        parts.append(f"keeping {', '.join(map(repr, log.keep))}")
     if log.store_rows:
         parts.append("with their rows")
     if log.audit_rate:
@@ -150,14 +153,13 @@ def _models_with_expired_uploads(database: Database) -> list[str]:
 
 def _versions_with_expired_decisions(database: Database) -> list[tuple[str, int]]:
     """Return the model's name and the number of each version whose first decision has expired."""
-    first_time = (
-        sa.select(_DECISION.at)
-        .where(_DECISION.model == _VERSION.model, _DECISION.version == _VERSION.version)
-        .order_by(_DECISION.number)
-        .limit(1)
-        .scalar_subquery()
-    )
-    query = sa.select(_VERSION.model, _VERSION.version, first_time).where(_VERSION.held_rows > 0)
+    of_version = sa.and_(_DECISION.model == _VERSION.model, _DECISION.version == _VERSION.version)
+    times = sa.select(_DECISION.at).where(of_version).limit(1)
+    query = sa.select(
+        _VERSION.model,
+        _VERSION.version,
+        *(first.scalar_subquery() for first in _oldest_first(times)),
+    ).where(_VERSION.held_rows > 0)
     with database.reading() as connection:
         first_times = connection.execute(query).all()
     if not first_times:
@@ -165,38 +167,49 @@ def _versions_with_expired_decisions(database: Database) -> list[tuple[str, int]
     logs = configured(database)
     return [
         (model, version)
-        for model, version, decided_at in first_times
-        if decided_at and decided_at <= logs.get(model, Log()).cutoff
+        for model, version, *decided_at in first_times
+        if any(at and at <= logs.get(model, Log()).cutoff for at in decided_at)
     ]
+
+
+def _oldest_first(query: sa.Select[Any]) -> tuple[sa.Select[Any], sa.Select[Any]]:
+    """Order a query for one version's decisions, and apart from that those that a restore moved.
+
+    The moved ones may be older than some that stand before them.
+    """
+    moved = query.where(_DECISION.moved_from.is_not(None))
+    return query.order_by(_DECISION.number), moved.order_by(_DECISION.moved_from)
 
 
 def _delete_expired(connection: sa.Connection, model: str, version: int) -> None:
     """Delete those of a version's first decisions that have expired, and free their room."""
     logged_versions.find(connection, model, version, lock=True)
-    overwrite_deleted(connection)
     cutoff = settings_of(connection, model).cutoff
     of_version = sa.and_(_DECISION.model == model, _DECISION.version == version)
     first_decisions = (
         sa.select(_DECISION.number, _DECISION.at, _DECISION.size, _DECISION.rule)
         .add_columns(sa.func.coalesce(_DECISION.outcome, _DECISION.verdict).label("label"))
         .where(of_version)
-        .order_by(_DECISION.number)
         .limit(_SWEPT_ROWS)
     )
-    expired = [row for row in connection.execute(first_decisions) if row.at <= cutoff]
+    candidates = {
+        row for query in _oldest_first(first_decisions) for row in connection.execute(query)
+    }
+    expired = [row for row in candidates if row.at <= cutoff]
     if not expired:
         return
-    connection.execute(
-        tables.decisions.delete().where(
-            of_version, _DECISION.number <= expired[-1].number, _DECISION.at <= cutoff
-        )
-    )
+    numbers = [row.number for row in expired]
+    connection.execute(tables.decisions.delete().where(of_version, _DECISION.number.in_(numbers)))
+    latest = max(row.at for row in expired)
     connection.execute(
         tables.logged_versions.update()
         .filter_by(model=model, version=version)
         .values(
             held_rows=_VERSION.held_rows - len(expired),
             held_bytes=_VERSION.held_bytes - sum(row.size for row in expired),
+            erased_until=sa.case(
+                (_VERSION.erased_until < latest, latest), else_=_VERSION.erased_until
+            ),
         )
     )
     tallies.add(connection, model, version, _tallies_of_expired(expired))

@@ -13,7 +13,7 @@ import orjson
 import sqlalchemy as sa
 
 from demur.app.registry import logged_versions, tables, tallies
-from demur.app.registry.bulk import Tuples, insert_many, update_many
+from demur.app.registry.bulk import Tuples, insert_many, select_many, through_index, update_many
 from demur.app.registry.decision_logs import Log
 from demur.app.registry.logged_versions import LoggedRule, VersionMetadata
 from demur.app.settings import MB
@@ -33,8 +33,11 @@ _ID = re.compile(r"d([0-9a-f]{11})([0-7][0-9a-f]{7})([0-9a-f]{12})")
 # The columns of a new decision: those that a request's decisions share, and then the others.
 _SHARED_COLUMNS = ("model", "version", "token", "at", "caller")
 _ANSWER_COLUMNS = ("answer", "score", "lower", "upper", "reason")
-_CASE_COLUMNS = ("number", "rule", "key", "fingerprint", "size", "content")
+_CASE_COLUMNS = ("number", "rule", "key", "fingerprint", "size", "content", "kept")
 _NEW_COLUMNS = (*_SHARED_COLUMNS, *_CASE_COLUMNS, *_ANSWER_COLUMNS)
+
+# These name no table, so that a query can say which index it reads them through.
+BARE_COLUMNS = {column.name: sa.column(column.name, column.type) for column in tables.decisions.c}
 
 # These statements are built once, because every commit of decisions runs them.
 _VERSION = tables.logged_versions.c
@@ -57,7 +60,8 @@ class DecisionId(NamedTuple):
     """What callers know a logged decision by. `str` gives the id as they see it.
 
     A version numbers its decisions from 0. A restore can make it issue a number again, so the id
-    also has a random token, which keeps an earlier id from fitting the later decision.
+    also has a random token, which keeps an earlier id from fitting the later decision. If
+    both then come into one log, one is stored under another number, and keeps this one in its id.
     """
 
     token: int
@@ -75,6 +79,28 @@ class DecisionId(NamedTuple):
         if match is None:
             return None
         return cls(int(match[1], 16), int(match[2], 16), int(match[3], 16))
+
+
+def id_of(decision: sa.Row[Any]) -> DecisionId:
+    """Return a stored decision's id, from its token, version, number and `moved_from`."""
+    number = decision.number if decision.moved_from is None else decision.moved_from
+    return DecisionId(decision.token, decision.version, number)
+
+
+def with_id_numbers(
+    connection: sa.Connection, model: str, version: int, columns: Sequence[str], numbers: list[int]
+) -> list[sa.Row[Any]]:
+    """Return these columns of a version's decisions whose ids have any of these numbers."""
+    query = sa.select(*(BARE_COLUMNS[name] for name in columns)).where(
+        BARE_COLUMNS["model"] == model, BARE_COLUMNS["version"] == version
+    )
+    number, moved_from = BARE_COLUMNS["number"], BARE_COLUMNS["moved_from"]
+    in_place = query.select_from(sa.text(tables.decisions.name)).where(moved_from.is_(None))
+    moved = query.select_from(through_index(connection, tables.decisions, tables.MOVED_INDEX))
+    return [
+        *select_many(connection, in_place, number, numbers),
+        *select_many(connection, moved, moved_from, numbers),
+    ]
 
 
 def _id_prefix(token: int, version: int) -> str:
@@ -124,6 +150,7 @@ class NewDecisions(NamedTuple):
     keys: Sequence[str | None]
     fingerprints: Sequence[int | None]  # a hash of the inputs, for each that has a key
     contents: Sequence[bytes | None]  # the inputs as JSON, if the log stores rows
+    kept: Sequence[bytes | None]  # further columns as JSON, if the log keeps any
 
 
 @dataclass(slots=True)
@@ -136,8 +163,8 @@ class _Room:
     def take(self, request: NewDecisions) -> list[int]:
         """Make room for as many of a request's first decisions as fit, and return their sizes."""
         sizes = []
-        for key, content in zip(request.keys, request.contents, strict=True):
-            size = _DECISION_BYTES + len(key or "") + len(content or b"")
+        for key, content, kept in zip(request.keys, request.contents, request.kept, strict=True):
+            size = _DECISION_BYTES + len(key or "") + len(content or b"") + len(kept or b"")
             if self.rows <= 0 or size > self.size:
                 break
             self.rows -= 1
@@ -166,7 +193,9 @@ class _Growth:
             # A stored promise stays, since a corrected outcome must take back what it added.
             rule = self.rules.get(name, request.rules[name])
             self.rules[name] = rule._replace(
-                issued=rule.issued + count, group_column=request.rules[name].group_column
+                issued=rule.issued + count,
+                group_column=request.rules[name].group_column,
+                kept=list(dict.fromkeys([*rule.kept, *request.rules[name].kept])),
             )
         return range(start, start + len(sizes))
 
@@ -238,6 +267,7 @@ def _column_values(request: NewDecisions, numbers: range, sizes: list[int]) -> T
                 request.fingerprints[position],
                 sizes[position],
                 request.contents[position],
+                request.kept[position],
                 *[figure if figure == figure else None for figure in figures],  # NaN is NULL
                 int(reason),
             )

@@ -25,6 +25,7 @@ _ADVICE = {
     ("SQLITE_FULL", "SQLITE_IOERR", "53100"): "Its disk may be full. Make room, and try again",
     ("SQLITE_CORRUPT", "SQLITE_NOTADB"): "Move its file away, and restore a backup",
     ("SQLITE_READONLY", "SQLITE_CANTOPEN", "42501"): "Check that demur may write to it",
+    ("55P03", "40P01"): "Something else holds a lock on it. Try again once that has ended",
     ("42P07",): "Give demur a schema of its own: add ?options=-csearch_path%3Ddemur to the URL",
     ("3F000",): "Create the schema that the search_path names",
 }
@@ -81,6 +82,11 @@ def _sqlite_engine(url: sa.URL, path: Path) -> sa.Engine:
         pool_timeout=_WAIT_SECONDS,
         hide_parameters=True,
     )
+
+    @sa.event.listens_for(engine, "connect")
+    def overwrite_deleted(driver: sqlite3.Connection, _: object) -> None:
+        """Zero whatever is freed. Any write may move a row, and leave a copy that outlasts it."""
+        driver.execute("PRAGMA secure_delete=ON")
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:

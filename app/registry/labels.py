@@ -2,14 +2,13 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from demur.app.registry import decision_logs, decisions, logged_versions, tables
-from demur.app.registry.bulk import select_many
+from demur.app.registry import decision_logs, decisions, logged_versions
 from demur.app.registry.decisions import DecisionId
 from demur.app.registry.outcome_counts import DecisionColumns, Recount
 
@@ -18,8 +17,6 @@ CHUNK = 500  # decisions in one transaction, so that other writers do not wait l
 _ENTRY = struct.Struct("<qd")  # of a history: an upload's id, and the label that it gave
 _NO_UPLOAD = 0  # stands for the upload of an outcome that has no history
 _LONGEST_HISTORY = 16  # entries, so that a file that is sent every day does not fill the disk
-
-_DECISION = tables.decisions.c
 
 
 class Labels(NamedTuple):
@@ -48,11 +45,28 @@ class Labels(NamedTuple):
         _, latest_label = history[-1]
         return Labels(latest_label, self.verdict, self.is_repeat, _packed(history))
 
+    def merged_with(
+        self, other: "Labels", times: Mapping[int, float], withdrawn: Collection[int]
+    ) -> "Labels":
+        """Return the labels with the outcomes that another registry gave the same decision.
+
+        `times` says when each upload came. One that it lacks has expired, and so came first.
+        """
+        by_upload = dict(other._history()) | dict(self._history())
+        standing = [entry for entry in by_upload.items() if entry[0] not in withdrawn]
+        merged = NO_LABELS._replace(verdict=other.verdict if self.verdict is None else self.verdict)
+        for upload, label in sorted(standing, key=lambda entry: times.get(entry[0], 0)):
+            merged = merged.with_outcome(upload, label, self.is_repeat or other.is_repeat)
+        return merged
+
     def _history(self) -> list[tuple[int, float]]:
         """Return the upload and the label of each outcome, oldest first."""
         if self.outcome_history:
             return list(_ENTRY.iter_unpack(self.outcome_history))
         return [] if self.outcome is None else [(_NO_UPLOAD, self.outcome)]
+
+
+NO_LABELS = Labels(None, None, False, None)
 
 
 class Change(NamedTuple):
@@ -79,7 +93,7 @@ def change(
     numbers: list[int],
     relabel: Callable[[DecisionId, Labels], Labels],
 ) -> dict[DecisionId, Change]:
-    """Give a version's decisions with these numbers the labels that `relabel` makes of theirs.
+    """Give a version's decisions with these numbers in their ids the labels that `relabel` makes.
 
     Return the change to each one that the log holds. Expired ones are passed over.
     """
@@ -89,7 +103,7 @@ def change(
     changes = {}
     changed_by_rule: dict[str, list[tuple[sa.Row[Any], Labels]]] = defaultdict(list)
     for row in _read_decisions(connection, model, version, numbers):
-        decision_id = DecisionId(row.token, version, row.number)
+        decision_id = decisions.id_of(row)
         before = Labels(row.outcome, row.verdict, row.is_repeat, row.outcome_history)
         after = relabel(decision_id, before)
         changes[decision_id] = Change(before, after)
@@ -111,12 +125,10 @@ def _read_decisions(
 
     Each row begins with the fields of `DecisionColumns`.
     """
-    names = (*DecisionColumns._fields, "token", "rule", "outcome_history")
+    names = (*DecisionColumns._fields, "token", "version", "moved_from", "rule", "outcome_history")
     cutoff = decision_logs.settings_of(connection, model).cutoff
-    query = sa.select(*(_DECISION[name] for name in names)).where(
-        _DECISION.model == model, _DECISION.version == version, _DECISION.at > cutoff
-    )
-    return select_many(connection, query, _DECISION.number, numbers)
+    rows = decisions.with_id_numbers(connection, model, version, names, numbers)
+    return [row for row in rows if row.at > cutoff]
 
 
 def _columns_before_and_after(

@@ -8,12 +8,10 @@ import sqlalchemy as sa
 from demur.app.registry import decision_logs, tables
 from demur.app.registry.bulk import through_index
 from demur.app.registry.database import Database
+from demur.app.registry.decisions import BARE_COLUMNS
 from demur.core.kernels.decision import LOW_CONF
 
 _READ_ROWS = 1000  # in one transaction, since on SQLite a reader holds up the writers
-
-# These name no table, so that a query can say which index it reads them through.
-_DECISION = {column.name: sa.column(column.name, column.type) for column in tables.decisions.c}
 
 
 def newest_first(
@@ -23,9 +21,9 @@ def newest_first(
 
     With `labelled`, yield only those that have an outcome or an audit's verdict.
     """
-    number = _DECISION["number"]
+    number = BARE_COLUMNS["number"]
     with database.reading() as connection:
-        query = sa.select(number, *(_DECISION[name] for name in columns))
+        query = sa.select(number, *(BARE_COLUMNS[name] for name in columns))
         query = query.where(*_held(connection, model, version))
         if labelled:
             query = query.where(sa.text(f"({tables.IS_LABELLED})"))
@@ -49,12 +47,12 @@ def outcomes_by_rejection(
 
     The result has those two counts for the rejections under True, and for the rest under False.
     """
-    rejected = _DECISION["reason"] >= sa.literal_column(str(LOW_CONF))
+    rejected = BARE_COLUMNS["reason"] >= sa.literal_column(str(LOW_CONF))
     with database.reading() as connection:
         query = (
-            sa.select(rejected, sa.func.count(), sa.func.count(_DECISION["outcome"]))
+            sa.select(rejected, sa.func.count(), sa.func.count(BARE_COLUMNS["outcome"]))
             .select_from(sa.text(tables.decisions.name))
-            .where(*_held(connection, model, version), _DECISION["number"].between(first, last))
+            .where(*_held(connection, model, version), BARE_COLUMNS["number"].between(first, last))
             .group_by(rejected)
         )
         return {bool(kind): (rows, known) for kind, rows, known in connection.execute(query)}
@@ -63,4 +61,8 @@ def outcomes_by_rejection(
 def _held(connection: sa.Connection, model: str, version: int) -> list[sa.ColumnElement[bool]]:
     """Return the conditions that a decision is of this version, and has not expired."""
     cutoff = decision_logs.settings_of(connection, model).cutoff
-    return [_DECISION["model"] == model, _DECISION["version"] == version, _DECISION["at"] > cutoff]
+    return [
+        BARE_COLUMNS["model"] == model,
+        BARE_COLUMNS["version"] == version,
+        BARE_COLUMNS["at"] > cutoff,
+    ]

@@ -3,7 +3,7 @@
 It is enough to take outcomes and to export the log, also after the version has been deleted.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -40,6 +40,7 @@ class LoggedRule(NamedTuple):
     largest_loss: float  # the sequential test needs a bound, so losses are cut off here
     group_column: str | None = None  # if it decides on groups, what named them most recently
     issued: int = 0  # how many decisions it has logged, expired ones included
+    kept: Sequence[str] = ()  # the further columns that any of them was logged with
 
 
 class LoggedVersion(NamedTuple):

@@ -98,6 +98,15 @@ class Recount:
             tallies.add_to_sequence(connection, key, np.concatenate(numbers), counts)
 
 
+def tallies_by_figure(metadata: VersionMetadata, decisions: DecisionColumns) -> dict[str, Tally]:
+    """Return what some decisions of one version count for, just as the stored tallies have it."""
+    by_figure = {}
+    for figure, counted, all_losses in _figure_losses(metadata, decisions):
+        losses = all_losses[counted]
+        by_figure[figure] = Tally(len(losses), float(losses.sum()), float(losses @ losses))
+    return by_figure
+
+
 def _figure_losses(
     metadata: VersionMetadata, decisions: DecisionColumns
 ) -> Iterator[_FigureLosses]:

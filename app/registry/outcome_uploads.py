@@ -11,8 +11,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from demur.app.errors import NotFoundError
-from demur.app.registry import decision_logs, labels, queues, tables
+from demur.app.registry import decision_logs, labels, logged_versions, queues, tables
 from demur.app.registry.bulk import taking_turns
+from demur.app.registry.cases import CaseFinder
 from demur.app.registry.database import Database, timestamp
 from demur.app.registry.decisions import DecisionId
 
@@ -95,15 +96,39 @@ def withdraw(database: Database, model: str, upload_id: str, author: str) -> dic
     changed = 0
     for version, numbers in _chunks(record.decisions):
         with taking_turns(database) as connection:
-            changes = labels.change(
-                connection, model, version, numbers, lambda _, old: old.without_upload(upload)
-            )
+            changes = _take_back(connection, model, version, numbers, upload)
         changed += sum(before.outcome != after.outcome for before, after in changes.values())
     with database.transaction(write=True) as connection:
         standing = _UPLOADS.update().filter_by(model=model, id=upload, withdrawn_at=None)
         connection.execute(standing.values(withdrawn_at=time.time(), withdrawn_by=author))
         record = connection.execute(query).first() or record  # unless it has just expired
     return _as_json(record) | {"changed": changed}
+
+
+def _take_back(
+    connection: sa.Connection, model: str, version: int, numbers: list[int], upload: int
+) -> dict[DecisionId, labels.Change]:
+    """Take an upload's outcomes from some decisions, and from the first ones of their cases.
+
+    A restore may have passed an outcome on to one of those, which the upload never reached.
+    """
+
+    def relabel(_: DecisionId, old: labels.Labels) -> labels.Labels:
+        """Return a decision's labels without the upload."""
+        return old.without_upload(upload)
+
+    changes = labels.change(connection, model, version, numbers, relabel)
+    repeats = {decision_id for decision_id, (before, _) in changes.items() if before.is_repeat}
+    finder = CaseFinder(connection, model, logged_versions.of_model(connection, model))
+    firsts = [first.number for first, *_ in finder.retries_of(version, repeats)]
+    return labels.change(connection, model, version, firsts, relabel) | changes
+
+
+def reached(connection: sa.Connection, model: str, upload: int, version: int) -> list[int]:
+    """Return the numbers in the ids of those of a version's decisions that an upload reached."""
+    query = sa.select(_UPLOAD.decisions).filter_by(model=model, id=upload)
+    chunks = _chunks(connection.execute(query).scalar_one())
+    return [number for owner, numbers in chunks if owner == version for number in numbers]
 
 
 def _held(connection: sa.Connection, model: str) -> sa.Select[Any]:

@@ -287,8 +287,13 @@ def record_verdict(
     if audited.version not in versions:
         return
     finder = CaseFinder(connection, model, versions)
-    for case in finder.of_decisions(finder.decisions(audited.version, [audited])).values():
-        number = min(decided.id.number for decided in case if decided.id.version == audited.version)
-        labels.change(
-            connection, model, audited.version, [number], lambda _, old: old._replace(verdict=label)
-        )
+    case = finder.of_decisions(finder.decisions(audited.version, [audited])).get(audited)
+    if case is None:
+        return
+    first = next(decided.id for decided in case if decided.id.version == audited.version)
+
+    def relabel(decision_id: DecisionId, old: Labels) -> Labels:
+        """Give that decision the verdict, and not another whose id has the same number."""
+        return old._replace(verdict=label) if decision_id == first else old
+
+    labels.change(connection, model, audited.version, [first.number], relabel)

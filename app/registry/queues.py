@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from demur.app.registry import tables as t
-from demur.app.registry.bulk import overwrite_deleted
 from demur.app.registry.database import Database
 from demur.app.registry.names import LIVE, missing
 from demur.app.registry.versions import Edit, record_event
@@ -23,7 +22,10 @@ EXPIRED = "expired"  # its retention time ended without a verdict
 
 
 class Queue(NamedTuple):
-    """The settings of a model's review queue. The caps count only the pending rows."""
+    """The settings of a model's review queue.
+
+    The caps count only the pending rows, and apply to rejected and to audited ones apart.
+    """
 
     enabled: bool = False
     max_rows: int = 10_000
@@ -124,12 +126,14 @@ def record_setting(connection: sa.Connection, model: str, author: str, change: s
     record_event(connection, model, int(last or 0), Edit(author, change))
 
 
-def _usage(connection: sa.Connection, model: str, status: str) -> tuple[int, int]:
-    """Return how many rows of this status are retained, and their total size in bytes."""
+def _usage(
+    connection: sa.Connection, model: str, status: str, *conditions: sa.ColumnElement[bool]
+) -> tuple[int, int]:
+    """Return how many rows of this status are retained and meet the conditions, and their bytes."""
     query = sa.select(sa.func.count(), sa.func.sum(t.reviews.c.size)).where(
         t.reviews.c.model == model, t.reviews.c.status == status, retained_at(time.time())
     )
-    rows, size = connection.execute(query).one()
+    rows, size = connection.execute(query.where(*conditions)).one()
     return rows, int(size or 0)
 
 
@@ -145,17 +149,22 @@ def state(database: Database, model: str) -> dict[str, Any]:
 
 
 def admit(
-    connection: sa.Connection, model: str, queue: Queue, entries: Sequence[Entry]
+    connection: sa.Connection, model: str, queue: Queue, entries: Sequence[Entry], audits: bool
 ) -> set[str]:
     """Store the entries that fit within the queue's caps, and return their ids.
 
-    `queue` must have been read in this transaction, by `settings_of` with `lock`.
+    They are all `audits`, or all rejected rows. Each kind has the caps to itself, so that a flood
+    of rejections cannot stop the audits. `queue` must have been read in this transaction, by
+    `settings_of` with `lock`.
     """
-    pending, pending_bytes = _usage(connection, model, PENDING)
+    if not entries:
+        return set()
+    pending, pending_bytes = _usage(connection, model, PENDING, t.reviews.c.is_audit == audits)
     now = time.time()
     shared_fields = {
         "model": model,
         "status": PENDING,
+        "is_audit": audits,
         "queued_at": now,
         "expires_at": now + queue.retention_days * DAY,
     }
@@ -176,7 +185,6 @@ def erase(connection: sa.Connection, condition: sa.ColumnElement[bool], status: 
 
     A pending row gets `status`. Any other keeps its status, and its verdict.
     """
-    overwrite_deleted(connection)
     new_status = sa.case((t.reviews.c.status == PENDING, status), else_=t.reviews.c.status)
     erased = {"content": None, "size": 0, "expires_at": None, "status": new_status}
     connection.execute(t.reviews.update().where(condition).values(erased))

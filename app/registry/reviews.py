@@ -192,8 +192,7 @@ def reviewed_fingerprints(database: Database, model: str) -> set[int]:
     """
     with database.reading() as connection:
         query = sa.select(_review.fingerprint).filter_by(model=model, status=REVIEWED)
-        is_audit = sa.exists().where(t.audits.c.review_id == _review.id)
-        return set(connection.scalars(query.where(~is_audit)))
+        return set(connection.scalars(query.where(~_review.is_audit)))
 
 
 def give_verdict(

@@ -30,6 +30,7 @@ REPEAT = "repeat"  # decisions whose outcome counts for an earlier one on the sa
 EXPIRED = "expired"  # decisions, in the hour of their expiry; the loss is 1 if they had no label
 OUTCOME = "outcome"  # decisions with an outcome or an audit's verdict; there is no loss
 ERROR = "error"  # those of them that were accepted
+AUDIT_DUE = "audit due"  # logged decisions drawn for an audit; the loss is 1 if there was no room
 AUDIT = "audit"  # decisions with an audit's verdict
 OUTSIDE = "outside"  # decisions with an interval and an outcome; the loss is 1 if it lies outside
 DRIFTED = "drifted"  # counts checks for drift instead, and sums the columns that had drifted
@@ -41,6 +42,11 @@ _FASTEST_COMPRESSION = 1  # the window is rewritten every few seconds
 
 _TALLY = tables.tallies.c
 _SEQUENCE = tables.sequences.c
+# The condition that a tally does not rest on outcomes. A shadow's figures begin with its name.
+IS_OF_TRAFFIC = sa.or_(
+    _TALLY.figure.in_((REJECTED, LOGGED, EXPIRED, DRIFTED, AUDIT_DUE)),
+    _TALLY.figure.startswith("shadow "),
+)
 # It is written out, because every commit of decisions runs it. Both engines take this form.
 _ADD_LOGGED = sa.text(
     'INSERT INTO tallies (model, version, hour, rule, figure, "rows", total, squares) '

@@ -1,7 +1,7 @@
 """The decision log's settings, and the true outcomes that are given for its decisions."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -11,11 +11,15 @@ from demur.app.schemas.versions import MAX_VERSION
 # A log's settings are described and changed under the same names.
 _ENABLED = "Whether decisions are logged."
 _KEY = "The column of the rows that is kept with each decision."
+_KEEP = "Further columns of the request that are kept with each decision."
 _AUDIT_RATE = "The share of accepted rows that are queued for review too."
 _STORE_ROWS = "Whether each row's values are kept."
 _MAX_ROWS = "The most decisions that may be held, of all versions."
 _MAX_MB = "The most megabytes that they may take."
 _RETENTION_DAYS = "The days after which a decision is erased."
+
+_MOST_KEPT = 20  # columns; each slows every request, and `store_rows` keeps all the inputs
+_ColumnName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 
 
 class LogChange(RequestModel):
@@ -27,6 +31,9 @@ class LogChange(RequestModel):
         max_length=200,
         pattern=r"^[^\x00]*$",  # PostgreSQL cannot store a NUL
         description=f'{_KEY} "" for none.',
+    )
+    keep: list[_ColumnName] | None = Field(
+        default=None, max_length=_MOST_KEPT, description=f"{_KEEP} [] for none.", examples=[[]]
     )
     audit_rate: float | None = Field(
         default=None, ge=0, le=1, description=_AUDIT_RATE, examples=[0.02]
@@ -45,6 +52,8 @@ class LogChange(RequestModel):
         settings = self.model_dump(exclude_none=True)
         if self.key == "":
             settings["key"] = None
+        if self.keep:
+            settings["keep"] = list(dict.fromkeys(self.keep))
         return settings
 
 
@@ -54,6 +63,7 @@ class LogState(ReplyModel):
     model: str = Field(description="The model's name.")
     enabled: bool = Field(description=_ENABLED)
     key: str | None = Field(description=_KEY)
+    keep: list[str] = Field(default=[], description=_KEEP)
     audit_rate: float = Field(description=_AUDIT_RATE)
     store_rows: bool = Field(description=_STORE_ROWS)
     max_rows: int = Field(description=_MAX_ROWS)

@@ -50,10 +50,9 @@ class DecisionCounts(ReplyModel):
     share: Figure = Field(description="Their share of the logged ones, less known retries.")
 
 
-class Period(ReplyModel):
-    """The figures of the decisions that were made in one stretch of time."""
+class _ObservedFigures(ReplyModel):
+    """What was observed of some of a rule's decisions."""
 
-    start: str = Field(alias="from", description="When the period begins.")
     accepted_error: Estimate = Field(description="The error among accepted decisions.")
     audits: Estimate = Field(description="The error among audited decisions.")
     misses: dict[str, Estimate] = Field(description="For each class, the share that was missed.")
@@ -61,7 +60,19 @@ class Period(ReplyModel):
         description="For regression: the share of outcomes inside their interval."
     )
     reject_rate: Estimate = Field(description="The share of decisions that were rejections.")
+
+
+class Period(_ObservedFigures):
+    """The figures of the decisions that were made in one stretch of time."""
+
+    start: str = Field(alias="from", description="When the period begins.")
     drifted_columns: Figure = Field(description="How many columns had drifted, on average.")
+
+
+class Slice(_ObservedFigures):
+    """The figures of the latest decisions that have one value in a column."""
+
+    with_outcome: int = Field(description="The cases with an outcome or an audit's verdict.")
 
 
 class RuleReport(ReplyModel):
@@ -72,6 +83,8 @@ class RuleReport(ReplyModel):
     decisions: DecisionCounts = Field(description="How many were logged, and have an outcome.")
     accepted_error: JudgedEstimate = Field(description="The error among accepted decisions.")
     audits: JudgedEstimate = Field(description="The error among audited decisions.")
+    audits_due: int = Field(default=0, description="The decisions that were drawn for an audit.")
+    audits_dropped: int = Field(default=0, description="Those of them that found no room to wait.")
     misses: dict[str, JudgedEstimate] = Field(
         description="For each class, the share that was accepted under another label."
     )
@@ -80,6 +93,9 @@ class RuleReport(ReplyModel):
     )
     reject_rate: RejectRate = Field(description="The observed and the expected reject rate.")
     history: list[Period] = Field(description="These figures over time, oldest first.")
+    slices: dict[str, Slice] = Field(
+        default={}, description="With `by`: the latest figures for each value, or range of values."
+    )
 
 
 class ColumnDrift(ReplyModel):
@@ -117,6 +133,7 @@ class MonitorReport(RuleReport, _MonitoredVersion):
     """
 
     rule: str = Field(description="The rule for single rows, unless only others have decided.")
+    by: str | None = Field(default=None, description="The column of `slices`, if one was named.")
     rules: dict[str, RuleReport] = Field(description="Each rule's status and figures, by name.")
     drift: list[ColumnDrift] = Field(description="The watched columns, the most drifted first.")
     drift_window: DriftWindow = Field(description="The rows that drift was measured on.")

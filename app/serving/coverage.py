@@ -26,7 +26,22 @@ def blind_spots(history: Periods, audited: bool) -> list[str]:
             f"{expired.total:,.0f} of the latest {expired.rows:,} decisions to expire had no "
             "outcome. Keep decisions for longer than their outcomes take, or audit some."
         )
+    audits = latest[tallies.AUDIT_DUE]
+    lacks_outcomes = latest[tallies.OUTCOME].rows < _MOST * logged
+    if audits.total > _MOST * audits.rows and lacks_outcomes:
+        sentences += audit_shortfall(history)
     return sentences
+
+
+def audit_shortfall(history: Periods) -> list[str]:
+    """Return a sentence on the latest audits that found no room in the queue, if there are any."""
+    audits = _latest_totals(history)[tallies.AUDIT_DUE]
+    if not audits.total:
+        return []
+    return [
+        f"{audits.total:,.0f} of the latest {audits.rows:,} audits that were due found no room in "
+        "the review queue. Review those that wait, raise its caps, or lower the audit rate."
+    ]
 
 
 def _latest_totals(history: Periods) -> dict[str, Tally]:

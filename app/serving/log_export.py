@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from demur.app.errors import NotFoundError
 from demur.app.registry import decision_logs, decision_queries, logged_versions
 from demur.app.registry.database import Database
-from demur.app.registry.decisions import DecisionId, stored_rows
+from demur.app.registry.decisions import id_of, kept_values, stored_rows
 from demur.app.registry.logged_versions import LoggedVersion, VersionMetadata
 from demur.app.tables.writing import safe_csv
 from demur.core.data.cells import as_text
@@ -35,6 +35,7 @@ class _Layout(NamedTuple):
     target_name: str
     group_column: str | None  # that labelled rows get, so that training keeps a group together
     keys_are_groups: bool  # whether the key of a single row is the name of its group
+    kept: list[str]  # the further columns that were kept, other than the inputs
 
 
 def export(database: Database, model: str, kind: str, labelled: bool, since: float) -> IO[bytes]:
@@ -124,8 +125,10 @@ def _layout(latest_first: Sequence[LoggedVersion], key: str | None) -> _Layout:
         for name, numeric in zip(version.metadata.columns, version.metadata.numeric, strict=True):
             inputs[name] = inputs.get(name, True) and numeric
     latest = latest_first[0].metadata
-    if key and key == latest.grouped_by:
-        group_column: str | None = key
+    rules = [rule for version in latest_first for rule in version.rules.values()]
+    kept = dict.fromkeys(name for rule in rules for name in rule.kept)
+    if latest.grouped_by and latest.grouped_by in (key, *kept):
+        group_column: str | None = latest.grouped_by
     else:
         pooled_by = (rule.group_column for version in with_rows for rule in version.rules.values())
         group_column = next(filter(None, pooled_by), None)
@@ -135,19 +138,22 @@ def _layout(latest_first: Sequence[LoggedVersion], key: str | None) -> _Layout:
         target_name=latest.target_name,
         group_column=None if group_column in inputs else group_column,
         keys_are_groups=key == group_column,
+        kept=[name for name in kept if name not in inputs],
     )
 
 
 def _labelled_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> pl.DataFrame:
     """Return every row that was stored with these decisions, each with its decision's outcome."""
-    rows, outcomes, groups = [], [], []
+    rows, outcomes, groups, decision_of_row = [], [], [], []
     for decision in page:
         members = stored_rows(decision)
         rows += members
+        decision_of_row += [decision] * len(members)
         outcomes += [decision.outcome] * len(members)
         if layout.group_column:
             groups += [_group_of(decision, layout)] * len(members)
-    added = {}
+    added = _kept_columns(decision_of_row, layout)
+    added.pop(layout.target_name, None)  # only the outcome may stand under that name
     if layout.group_column:
         added[layout.group_column] = pl.Series(groups, dtype=pl.String)
     added[layout.target_name] = _labels(outcomes, metadata, layout)
@@ -159,7 +165,16 @@ def _group_of(decision: sa.Row[Any], layout: _Layout) -> str | None:
     """Name the group of a decision's rows. A single row of no known group is a group by itself."""
     if decision.rule == GROUPS or layout.keys_are_groups:
         return cast(str | None, decision.key)
-    return _id_of(decision)
+    return kept_values(decision).get(layout.group_column or "") or str(id_of(decision))
+
+
+def _kept_columns(decisions: Page, layout: _Layout) -> Columns:
+    """Return the layout's further columns, which are empty where a decision lacks them."""
+    kept = [kept_values(decision) for decision in decisions] if layout.kept else []
+    return {
+        name: pl.Series([values.get(name) for values in kept], dtype=pl.String)
+        for name in layout.kept
+    }
 
 
 def _decision_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> pl.DataFrame:
@@ -169,7 +184,7 @@ def _decision_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> p
     reasons = pl.Series(stored["reason"])
     figures = ["score", "lower", "upper"] if layout.numeric_labels else ["score"]
     added = {
-        "decision_id": pl.Series([_id_of(decision) for decision in page]),
+        "decision_id": pl.Series([str(id_of(decision)) for decision in page]),
         "version": pl.Series(stored["version"]),
         "decided_at": times.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"),
         "caller": pl.Series(stored["caller"], dtype=pl.String),
@@ -184,13 +199,8 @@ def _decision_frame(page: Page, metadata: VersionMetadata, layout: _Layout) -> p
     }
     blank = [None] * len(metadata.columns)
     rows = [stored_rows(decision)[0] if decision.content else blank for decision in page]
-    inputs = _input_columns(rows, metadata, layout)
+    inputs = _kept_columns(page, layout) | _input_columns(rows, metadata, layout)
     return pl.DataFrame(_renamed_apart(added, inputs) | inputs)
-
-
-def _id_of(decision: sa.Row[Any]) -> str:
-    """Return a logged decision's id, as its caller got it."""
-    return str(DecisionId(decision.token, decision.version, decision.number))
 
 
 def _input_columns(

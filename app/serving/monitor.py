@@ -10,8 +10,9 @@ from demur.app.registry.database import Database, timestamp
 from demur.app.registry.logged_versions import UNNAMED_RULE
 from demur.app.registry.tallies import Periods
 from demur.app.schemas.monitor import ColumnDrift, DriftWindow, MonitorReport, RuleReport, Status
-from demur.app.serving.coverage import blind_spots
+from demur.app.serving.coverage import audit_shortfall, blind_spots
 from demur.app.serving.loaded_model import LoadedModel
+from demur.app.serving.monitor_slices import SliceCounts, count_by
 from demur.app.serving.rule_monitor import RuleCounts, RuleMonitor, promises_by_figure
 from demur.app.serving.traffic import MICROSECONDS, blocks_of
 from demur.core.analysis.drift import FEWEST_ROWS, measure_drift
@@ -25,14 +26,18 @@ _RARE = 0.05  # of the answers; a rule that gives fewer may never get enough out
 _SHIFTS: dict[int, Literal["higher", "lower"]] = {1: "higher", -1: "lower"}  # by the direction
 
 
-def report(database: Database, loaded: LoadedModel) -> MonitorReport:
-    """Return the monitor's report on a version, from the counts that the registry has stored."""
+def report(database: Database, loaded: LoadedModel, by: str | None = None) -> MonitorReport:
+    """Return the monitor's report on a version, from the counts that the registry has stored.
+
+    `by` names a column of the log, by whose values the latest decisions are sliced too.
+    """
     model = loaded.model
+    slices = {} if by is None else count_by(database, loaded, by)
     for name in model.rules:  # before the transaction, which on SQLite holds up the writers
         loaded.promises(name)
     with database.reading() as connection:
         periods_by_rule = tallies.periods_by_rule(connection, loaded.name, loaded.number)
-        counts = _read_counts(connection, loaded, periods_by_rule)
+        counts = _read_counts(connection, loaded, periods_by_rule, slices)
         window = tallies.window(connection, loaded.name, loaded.number)
         versions = tallies.versions_seen(connection, loaded.name)
     all_periods = tallies.merge(periods_by_rule.values())
@@ -50,6 +55,7 @@ def report(database: Database, loaded: LoadedModel) -> MonitorReport:
             status, notes = "unknown", unseen
         else:
             notes = [*notes, *unseen]
+        notes = list(dict.fromkeys([*notes, *audit_shortfall(all_periods)]))
     main_rule = next(iter(in_use))
     summary = reports[main_rule].model_copy(update={"status": status, "notes": notes})
     drift, drift_window = _drift(model, window)
@@ -59,6 +65,7 @@ def report(database: Database, loaded: LoadedModel) -> MonitorReport:
         version=loaded.number,
         task=model.target.task,
         rule=main_rule,
+        by=by,
         rules=reports,
         drift=drift,
         drift_window=drift_window,
@@ -67,7 +74,10 @@ def report(database: Database, loaded: LoadedModel) -> MonitorReport:
 
 
 def _read_counts(
-    connection: sa.Connection, loaded: LoadedModel, periods_by_rule: Mapping[str, Periods]
+    connection: sa.Connection,
+    loaded: LoadedModel,
+    periods_by_rule: Mapping[str, Periods],
+    slices_by_rule: Mapping[str, SliceCounts],
 ) -> dict[str, RuleCounts]:
     """Return the counts of each rule that a version has or has decided under, its row rule first.
 
@@ -89,6 +99,7 @@ def _read_counts(
             logged=sum(issued.get(stored, 0) for stored in stored_names),
             periods=tallies.merge(periods_by_rule.get(stored, {}) for stored in stored_names),
             sequences=sequences,
+            slices=slices_by_rule.get(name, {}),
         )
     return counts
 

@@ -16,6 +16,7 @@ from demur.app.serving.referral import Answered
 from demur.app.serving.registry_writer import LOG_OFF, QUEUE_OFF, Job, Stored
 from demur.app.serving.scored import Keys
 from demur.app.serving.service import Service
+from demur.app.serving.side_columns import SideColumns, columns_to_keep
 from demur.core.arrays import Ints
 from demur.core.data.rows import Rows
 
@@ -88,7 +89,9 @@ async def _store(
     if log and log.audit_rate and audits:
         audited = referral.draw_audits(answered.scored, log.audit_rate)
     serialised_rows = len(queued) + len(audited)
-    if log and (log.store_rows or answered.keys):  # their values are serialised, or hashed
+    if log and (
+        log.store_rows or log.keep or answered.keys
+    ):  # their values are serialised, or hashed
         serialised_rows += len(answered.rows)
     # A group is stored with its rows, of which there may be any number.
     is_small = serialised_rows * (loaded.columns + _CELLS_PER_ENTRY) <= _LOOP_CELLS
@@ -115,18 +118,22 @@ def _make_job(
         rejected=referral.rejected_entries(answered, queue, queued) if len(queued) else {},
         decisions=_new_decisions(answered, log) if log else None,
         audits=referral.audit_entries(answered, queue, audited) if len(audited) else {},
+        audits_due=audited.tolist(),
     )
 
 
 def _new_decisions(answered: Answered, log: Log) -> NewDecisions:
     """Return a request's decisions as the log takes them, each with the rule that made it."""
-    loaded, rows, scored, keys, caller = answered
+    loaded, rows, scored, keys, caller, side_columns = answered
+    kept = columns_to_keep(loaded, log, side_columns)
     rule_names = scored.rule_names()
     group_column = scored.pooled.keys.column if scored.pooled else None
     rules = {}
     for name in set(rule_names):
         promises = loaded.promises(name)
-        rules[name] = LoggedRule(list(promises.misses), promises.largest_loss, group_column)
+        rules[name] = LoggedRule(
+            list(promises.misses), promises.largest_loss, group_column, kept=list(kept)
+        )
     blanks = [None] * len(rows)
     return NewDecisions(
         version=loaded.number,
@@ -138,7 +145,17 @@ def _new_decisions(answered: Answered, log: Log) -> NewDecisions:
         keys=keys.values if keys else blanks,
         fingerprints=_fingerprints(answered, keys) if keys and len(rows) else blanks,
         contents=_contents(answered) if log.store_rows else blanks,
+        kept=_kept_as_json(answered, kept) if kept else blanks,
     )
+
+
+def _kept_as_json(answered: Answered, kept: SideColumns) -> list[bytes]:
+    """Return each decision's kept values as JSON. A group has those of its first row."""
+    by_row = list(zip(*kept.values(), strict=True))
+    if pooled := answered.scored.pooled:
+        _, first_rows = np.unique(pooled.codes, return_index=True)
+        by_row = [by_row[row] for row in first_rows.tolist()]
+    return [orjson.dumps(dict(zip(kept, values, strict=True))) for values in by_row]
 
 
 def _fingerprints(answered: Answered, keys: Keys) -> list[int | None]:

@@ -13,6 +13,7 @@ from demur.app.serving import prediction_json
 from demur.app.serving.description import signal_layout
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.scored import Keys, Scored
+from demur.app.serving.side_columns import SideColumns
 from demur.app.settings import MB
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.rows import Rows
@@ -32,6 +33,7 @@ class Answered(NamedTuple):
     scored: Scored
     keys: Keys | None  # one for each of its decisions, if they are to be kept
     caller: str | None  # the name of its API key
+    side_columns: SideColumns  # with a value for each of its single rows
 
     def costs(self, rule_name: str) -> Floats:
         """Return what missing each class costs under one of the model's rules."""

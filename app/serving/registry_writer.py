@@ -7,6 +7,7 @@ import asyncio
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -14,11 +15,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from demur.app.errors import UnavailableError
-from demur.app.registry import decision_logs, decisions, queues, tables
+from demur.app.registry import decision_logs, decisions, queues, tables, tallies
 from demur.app.registry.database import Database
 from demur.app.registry.decision_logs import Log
 from demur.app.registry.decisions import NewDecisions
 from demur.app.registry.queues import Entry, Queue
+from demur.app.registry.tallies import Tallies, Tally, TallyKey
 
 logger = logging.getLogger("demur")
 
@@ -45,6 +47,7 @@ class Job(NamedTuple):
     rejected: dict[int, Entry]
     decisions: NewDecisions | None  # None if it is not logged
     audits: dict[int, Entry]
+    audits_due: Sequence[int] = ()  # the positions that were drawn, of which not all may fit
 
     def seconds(self) -> float:
         """Return how long storing this job may take."""
@@ -242,7 +245,9 @@ def _admit(
         for position, entry in job.audits.items()
         if position < len(ids)
     }
-    admitted = queues.admit(connection, model, queue, [*rejected, *audits_by_decision.values()])
+    admitted = queues.admit(connection, model, queue, rejected, audits=False)
+    admitted |= queues.admit(connection, model, queue, [*audits_by_decision.values()], audits=True)
+    _tally_audits(connection, model, jobs, decision_ids, admitted)
     links = [
         {"review_id": entry.id, "decision_id": decision_id}
         for decision_id, entry in audits_by_decision.items()
@@ -251,3 +256,25 @@ def _admit(
     if links:
         connection.execute(tables.audits.insert(), links)
     return admitted
+
+
+def _tally_audits(
+    connection: sa.Connection,
+    model: str,
+    jobs: list[Job],
+    decision_ids: list[list[str]],
+    admitted: set[str],
+) -> None:
+    """Count the audits that were due of logged decisions, and those that found no room."""
+    hour = tallies.hour_of(time.time())
+    by_version: dict[int, Tallies] = {}
+    for job, ids in zip(jobs, decision_ids, strict=True):
+        for position in job.audits_due:
+            if job.decisions and position < len(ids):
+                entry = job.audits.get(position)
+                dropped = float(entry is None or entry.id not in admitted)
+                key = TallyKey(hour, job.decisions.rule_names[position], tallies.AUDIT_DUE)
+                counts = by_version.setdefault(job.decisions.version, {})
+                tallies.count_into(counts, key, Tally(1, dropped, dropped))
+    for version, counts in sorted(by_version.items()):
+        tallies.add(connection, model, version, counts)

@@ -18,6 +18,7 @@ from demur.app.schemas.monitor import (
     Period,
     RejectRate,
     RuleReport,
+    Slice,
     Status,
 )
 from demur.core.analysis.drift import FEWEST_ROWS
@@ -50,6 +51,7 @@ class RuleCounts(NamedTuple):
     logged: int
     periods: Periods
     sequences: dict[str, Floats]  # by figure, for those that the rule promises
+    slices: Mapping[str, Mapping[str, Tally]]  # by each value of a column, and then by figure
 
 
 class _Figure(NamedTuple):
@@ -122,12 +124,18 @@ class RuleMonitor:
             status=status,
             notes=notes,
             decisions=DecisionCounts(logged=counts.logged, with_outcome=with_outcome, share=share),
+            audits_due=totals[tallies.AUDIT_DUE].rows,
+            audits_dropped=round(totals[tallies.AUDIT_DUE].total),
             **self._as_fields(judged),
             reject_rate=RejectRate(**dict(observed_rate), expected=expected_rate),
             history=[
                 self._period(hour, counts.periods.get(hour, {}), drift)
                 for hour, drift in drift_checks.items()
             ],
+            slices={
+                value: Slice(with_outcome=counted[tallies.OUTCOME].rows, **self._observed(counted))
+                for value, counted in counts.slices.items()
+            },
         )
 
     def _estimate(self, tally: Tally, unit: float | None = None) -> Estimate:
@@ -265,18 +273,22 @@ class RuleMonitor:
 
     def _period(self, hour: int, counted: Mapping[str, Tally], drift: Tally | None) -> Period:
         """Return the figures of the period that begins at `hour`, from its tallies by figure."""
+        return Period.model_validate(
+            {
+                "from": timestamp(hour * tallies.HOUR),
+                **self._observed(counted),
+                "drifted_columns": drift.total / drift.rows if drift else None,
+            }
+        )
+
+    def _observed(self, counted: Mapping[str, Tally]) -> dict[str, Any]:
+        """Return the fields that a period and a slice share, from their tallies by figure."""
         estimates = {
             name: self._estimate(counted.get(name, Tally()), figure.unit)
             for name, figure in self._figures.items()
         }
-        return Period.model_validate(
-            {
-                "from": timestamp(hour * tallies.HOUR),
-                **self._as_fields(estimates),
-                "reject_rate": self._estimate(counted.get(tallies.REJECTED, Tally())),
-                "drifted_columns": drift.total / drift.rows if drift else None,
-            }
-        )
+        reject_rate = self._estimate(counted.get(tallies.REJECTED, Tally()))
+        return self._as_fields(estimates) | {"reject_rate": reject_rate}
 
     def _as_fields(self, estimates: Mapping[str, Estimate]) -> dict[str, Any]:
         """Turn estimates by their names in the tallies into the fields of a report or a period."""

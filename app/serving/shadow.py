@@ -17,11 +17,11 @@ from demur.app.registry.tallies import Tally, TallyKey
 from demur.app.schemas.monitor import ComparedVersion, PairedResults, ShadowComparison
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.scored import Scored
+from demur.app.serving.side_columns import SideColumns, identifiers_lacking
 from demur.core.analysis.paired import AGREEMENTS, Side, agreement, answer_table, paired_results
 from demur.core.arrays import Floats, Ints
 from demur.core.data.encoding import encode_records
 from demur.core.data.rows import Rows, Translation
-from demur.core.data.schema import Schema
 from demur.core.deciding.answers import Answers
 from demur.core.ensembles.base import AskRemote
 from demur.core.errors import MismatchError
@@ -51,6 +51,7 @@ class _Request(NamedTuple):
     pairing: _Pairing
     scored: Scored
     decision_ids: Sequence[str | None]  # one for each decision, None where it was not logged
+    identifiers: SideColumns  # those that only the candidate reads
 
 
 def check_candidate(live: Model, candidate: Model) -> None:
@@ -93,6 +94,7 @@ class Shadow:
         candidate: LoadedModel,
         scored: Scored,
         decision_ids: Sequence[str | None],
+        side_columns: SideColumns,
         body_size: int,
     ) -> None:
         """Let the decisions in the span of `scored` wait for the candidate, unless it is behind.
@@ -111,7 +113,13 @@ class Shadow:
                 + body_size // _BYTES_PER_NUMBER
             )
             pairing = _Pairing(live, candidate, scored.pooled is not None)
-            self._waiting.append(_Request(pairing, scored, decision_ids or [None] * count))
+            # A shadow that was set while the request was read gets none of its own identifiers.
+            identifiers = {
+                name: side_columns.get(name, [None] * rows)
+                for name in identifiers_lacking(live, candidate)
+            }
+            ids = decision_ids or [None] * count
+            self._waiting.append(_Request(pairing, scored, ids, identifiers))
 
     def flush(self) -> None:
         """Let the candidates decide on all the waiting requests, and store the results."""
@@ -168,9 +176,11 @@ class Shadow:
         candidate = pairing.candidate
         rows = Rows.join([request.scored.single_rows() for request in requests])
         groups = _joined_groups(requests)
-        blocks = _translated_blocks(
-            rows, pairing.live.model.schema, candidate.model.schema, candidate.block_rows
-        )
+        identifiers = {
+            name: [value for request in requests for value in request.identifiers[name]]
+            for name in requests[0].identifiers
+        }
+        blocks = _translated_blocks(rows, identifiers, pairing)
         answers: Iterable[Answers]
         if groups is None:
             answers = (candidate.answer(block, self._ask, every_ensemble=False) for block in blocks)
@@ -223,10 +233,13 @@ def _joined_groups(requests: list[_Request]) -> Ints | None:
     return np.concatenate(parts)
 
 
-def _translated_blocks(rows: Rows, live: Schema, candidate: Schema, size: int) -> Iterator[Rows]:
-    """Yield rows that were read with the `live` schema in the `candidate`'s, `size` at a time."""
+def _translated_blocks(rows: Rows, identifiers: SideColumns, pairing: _Pairing) -> Iterator[Rows]:
+    """Yield the live version's rows as the candidate reads them, with its own `identifiers`."""
+    live, candidate = pairing.live.model.schema, pairing.candidate.model.schema
     translate = Translation(live, candidate.of_inputs)
-    for block in rows.blocks(size):
+    size = pairing.candidate.block_rows
+    for start in range(0, len(rows), size):
+        block = rows[start : start + size]
         if block.unseen is None and not candidate.identifier_columns:
             cells = np.ascontiguousarray(translate(block.cells))
             has_unknown_text = (cells[:, list(candidate.vocabularies)] < 0).any()
@@ -234,7 +247,11 @@ def _translated_blocks(rows: Rows, live: Schema, candidate: Schema, size: int) -
                 yield Rows(cells)
                 continue
         # Some text is an identifier, or has no code in one of the two, so it is read again.
-        yield encode_records(candidate, block.records(live))
+        records = block.records(live)
+        for name, values in identifiers.items():
+            for record, value in zip(records, values[start : start + size], strict=True):
+                record[name] = value
+        yield encode_records(candidate, records)
 
 
 def _numbered_as(live: Target, candidate: Target, table: Floats) -> Side:

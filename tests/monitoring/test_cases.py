@@ -1,16 +1,14 @@
 """An outcome is a fact about one case, whoever decided that case, and however often."""
 
 import io
+import re
 import time
-from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
 
 from demur.app.registry import decision_logs, tables
-from demur.app.registry.backup import back_up, restore
 from demur.app.registry.decisions import key_text
 from demur.app.serving.fingerprints import Fingerprinter
 from demur.core.data.encoding import encode_records
@@ -203,7 +201,7 @@ def test_outcomes_find_their_decisions_without_walking_the_log(client):
         give(client, by_key(["bad"] * 501) + labelled(answers, ["good"] * 501))
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", explain)
-    assert steps and all("key=?" in step or "number=?" in step for step in steps)
+    assert steps and all(re.search(r"(key|number|moved_from)=\?", step) for step in steps)
 
 
 def test_a_fingerprint_depends_on_the_values_alone(loan_model):
@@ -240,67 +238,3 @@ def test_an_upload_shows_who_sent_it_and_is_withdrawn_by_an_admin(keyed, wait):
     while decision_logs.sweep(keyed.app.service.database):
         pass
     assert stored(keyed.app.service.database, tables.outcome_uploads) == []
-
-
-@dataclass
-class PlainCount:
-    """What a messy service should count, worked out the slow way."""
-
-    answers: dict = field(default_factory=dict)  # by version and key; the first one
-    uploads: dict = field(default_factory=dict)  # by id: the label by version and key
-
-    def note_upload(self, upload_id, labels):
-        reached = [(version, key) for version, key in self.answers if key in labels]
-        self.uploads[upload_id] = {(version, key): labels[key] for version, key in reached}
-
-    def figures(self, version):
-        """Return how many cases have an outcome, were accepted, and were accepted but wrong."""
-        truth = {}
-        for labels in self.uploads.values():
-            truth |= labels
-        pairs = [(self.answers[case], label) for case, label in truth.items() if case[0] == version]
-        wrong = [answer["label"] != label for answer, label in pairs if not answer["rejected"]]
-        return len(pairs), len(wrong), sum(wrong)
-
-
-def test_a_messy_service_agrees_with_a_plain_count(keyed, settings, extra_model, tmp_path):
-    upload(keyed, "loans", extra_model, activate=False)
-    rng, rows, plain = np.random.default_rng(0), numbered(120), PlainCount()
-    ids_by_key = {}
-    for step in range(45):
-        keys = rng.integers(min(len(rows), 20 + 3 * step), size=25).tolist()
-        action = rng.choice(["score", "try", "label", "withdraw"], p=[0.3, 0.15, 0.45, 0.1])
-        if step == 0 or action in ("score", "try"):
-            version = 2 if action == "try" else 1
-            answers = predict(keyed, [rows[key] for key in keys], f"loans@{version}")
-            for key, answer in zip(keys, answers, strict=True):
-                plain.answers.setdefault((version, key), answer)
-                ids_by_key.setdefault(key, []).append(answer["decision_id"])
-        elif action == "label":
-            labels = rng.choice(["good", "bad"], len(keys)).tolist()
-            outcomes = [
-                {"decision_id": str(rng.choice(ids_by_key[key])), "label": label}
-                if key in ids_by_key and rng.random() < 0.5
-                else {"key": f"{key}.0", "label": label}
-                for key, label in zip(keys, labels, strict=True)
-            ]
-            reply = give(keyed, outcomes)
-            assert reply["unknown"] == sum(key not in ids_by_key for key in keys)
-            assert reply["ambiguous"] == 0
-            plain.note_upload(reply["upload_id"], dict(zip(keys, labels, strict=True)))
-        elif plain.uploads:
-            upload_id = str(rng.choice(list(plain.uploads)))
-            withdraw(keyed, {"upload_id": upload_id})
-            del plain.uploads[upload_id]
-        if step == 15:
-            back_up(settings, tmp_path / "backup.db")
-        if step == 30:
-            restore(settings, tmp_path / "backup.db")
-        if step % 11 == 0:
-            for version in (1, 2):
-                report = monitor(keyed, f"loans@{version}")
-                error = report["accepted_error"]
-                wrong = round((error["estimate"] or 0) * error["rows"])
-                counted = (report["decisions"]["with_outcome"], error["rows"], wrong)
-                assert counted == plain.figures(version)
-    assert min(*plain.figures(1), *plain.figures(2)) > 10

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from demur.app.api.inference import (
 from demur.app.api.json_bodies import parse_in_pieces, parse_json
 from demur.app.api.oip import tensors
 from demur.app.api.oip.infer_reply import HEADER_LENGTH, UNKNOWN_CATEGORIES, ReplyOptions, render
-from demur.app.api.oip.row_keys import read_rows_and_keys
+from demur.app.api.oip.row_keys import read_rows_and_side_columns
 from demur.app.errors import MalformedError
 from demur.app.serving.loaded_model import LoadedModel
 from demur.app.serving.pooling import read_groups
@@ -66,9 +67,9 @@ def output_types(model: Model, queued: bool, unknown: bool, logged: bool) -> dic
 
 
 async def _read_request(
-    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, key: str | None
+    service: Service, loaded: LoadedModel, call: PredictionRequest, most: int, names: Sequence[str]
 ) -> Parsed[ReplyOptions]:
-    """Read at `most` so many rows, with their groups, or else their values in the input `key`."""
+    """Read at `most` so many rows, with any groups, and the side columns of these names."""
     header, binary = _split_body(call)
     request = parse_json(header) if len(header) <= SMALL_BODY else await _parse_long(header)
     per = tensors.parameters(request).get("per")
@@ -79,20 +80,19 @@ async def _read_request(
     if RELAYED_HEADER in call.headers:  # another demur names "pd" only for MLServer's sake
         request.pop("parameters", None)
     inputs, schema = request.get("inputs"), loaded.model.schema
-    key = per or key  # an input of groups is read just as an input of keys is
+    arguments = (inputs, binary, schema, most, [*names, per] if per else names)
     if len(call.body) <= SMALL_BODY:
-        rows, keys = read_rows_and_keys(inputs, binary, schema, most, key)
+        rows, side = read_rows_and_side_columns(*arguments)
     else:
-        rows, keys = await service.off_loop(read_rows_and_keys, inputs, binary, schema, most, key)
+        rows, side = await service.off_loop(read_rows_and_side_columns, *arguments)
     groups = None
-    if per and keys:
-        if len(rows) and not any(keys.values):
+    if per:
+        if len(rows) and not any(side[per]):
             raise InputError(f"There is no input {per[:80]!r} to group the rows by.")
-        groups = read_groups(per, keys.values, len(rows))
-        keys = None
+        groups = read_groups(per, side[per], len(rows))
     # Naming the reason for having no id counts as naming the id.
     named_ids = [fields[0] for fields in (REVIEW_FIELDS, LOG_FIELDS) if outputs.keys() & fields]
-    return Parsed(rows, keys, groups, ReplyOptions(request, outputs), named_ids)
+    return Parsed(rows, side, groups, ReplyOptions(request, outputs), named_ids)
 
 
 def _split_body(call: PredictionRequest) -> tuple[bytes, memoryview]:

@@ -17,6 +17,10 @@ def on(
     key: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Kept with each decision; '' for none.")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A further one to keep. Repeat it, or '' for none."),
+    ] = None,
     audit_rate: Annotated[
         float | None, typer.Option(min=0, max=1, help="The share of accepted rows to review too.")
     ] = None,
@@ -30,6 +34,7 @@ def on(
         name,
         enabled=True,
         key=key,
+        keep=[column for column in keep if column] if keep else None,
         audit_rate=audit_rate,
         store_rows=store_rows,
         max_rows=max_rows,

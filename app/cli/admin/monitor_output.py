@@ -1,9 +1,9 @@
 """Print the monitor's report, and what became of some outcomes."""
 
 from demur.app.cli.terminal import say, table
-from demur.app.formatting import percent, span
+from demur.app.formatting import Show, error_style, percent, span
 from demur.app.schemas.decisions import OutcomeUploads, RecordedOutcomes
-from demur.app.schemas.monitor import JudgedEstimate, MonitorReport, RuleReport
+from demur.app.schemas.monitor import Estimate, JudgedEstimate, MonitorReport, RuleReport
 from demur.app.serving.wording import monitored_figures, outcome_summary
 from demur.core.deciding.rule import GROUPS
 
@@ -67,8 +67,7 @@ def _print_rule(name: str, rule: RuleReport, report: MonitorReport) -> None:
     rows = []
     for figure in monitored_figures(rule, report.task, unit):
         observed, show = figure.observed, figure.show
-        ends = span((observed.lower, observed.upper), show) if observed.rows else ""
-        estimate = f"{show(observed.estimate)} {ends}"
+        estimate = _with_range(observed, show)
         recent = observed.recent if isinstance(observed, JudgedEstimate) else None
         lately = show(recent.estimate) if recent else ""
         promised = show(figure.promised)
@@ -78,6 +77,32 @@ def _print_rule(name: str, rule: RuleReport, report: MonitorReport) -> None:
     counts = rule.decisions
     if counts.logged:
         say(["", f"{percent(counts.share)} of {counts.logged:,} decisions have an outcome."])
+    if rule.slices:
+        say([""])
+        _print_slices(rule, report, unit)
+
+
+def _with_range(observed: Estimate, show: Show) -> str:
+    """Write an observed figure, and its range if it has one."""
+    ends = span((observed.lower, observed.upper), show) if observed.rows else ""
+    return f"{show(observed.estimate)} {ends}"
+
+
+def _print_slices(rule: RuleReport, report: MonitorReport, unit: str) -> None:
+    """Print a table of one rule's latest figures for each value of the report's column."""
+    error = error_style(report.task)
+    rows = [
+        (
+            value,
+            f"{figures.reject_rate.rows:,}",
+            percent(figures.reject_rate.estimate),
+            f"{figures.with_outcome:,}",
+            _with_range(figures.accepted_error, error.show),
+        )
+        for value, figures in rule.slices.items()
+    ]
+    accepted_error = f"accepted {error.name} (95% range)"
+    table((report.by or "", f"{unit}s", "rejected", "outcomes", accepted_error), rows)
 
 
 def _print_drift(report: MonitorReport) -> None:

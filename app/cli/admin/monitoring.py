@@ -108,13 +108,20 @@ def _withdraw_upload(name: str, upload_id: str, json: bool) -> None:
 
 
 @commands.command(rich_help_panel=PANEL)
-def monitor(model: Version, json: AsJson = False) -> None:
+def monitor(
+    model: Version,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Figures for each value of a kept or stored column."),
+    ] = None,
+    json: AsJson = False,
+) -> None:
     """Show whether the promise holds, and what has drifted. Exits with 1 if it is broken."""
     from demur.app.cli.admin.monitor_output import print_report
     from demur.app.cli.admin.replies import parse_reply
     from demur.app.schemas.monitor import MonitorReport
 
-    reply = connect().monitor(model)
+    reply = connect().monitor(model, by=by)
     report = parse_reply(MonitorReport, reply)
     if json:
         as_json(reply)
