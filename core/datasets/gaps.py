@@ -12,6 +12,7 @@ from demur.core.data.kinds import NUMBER
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.errors import InputError
+from demur.core.tasks import Target
 
 
 def with_gap_codes(schema: Schema, rows: Rows, as_given: Collection[object]) -> tuple[Schema, Rows]:
@@ -35,8 +36,7 @@ def refuse_coded_outcomes(values: Floats, name: str, schema: Schema) -> None:
 
     Leaving those rows out unasked would hide real outcomes, if the number is one.
     """
-    known = {code for codes in schema.gap_codes.values() for code in codes}
-    codes = gap_codes_among(values, known)
+    codes = gap_codes_among(values, _known_codes(schema))
     if codes:
         is_code = np.isin(values, codes)
         listed = listed_codes(codes)
@@ -46,3 +46,24 @@ def refuse_coded_outcomes(values: Floats, name: str, schema: Schema) -> None:
             f"a missing value? If so, leave those rows out, as --missing={listed} does. If it is a "
             f"real value, name the target in --use, or in Python pass use=[{name!r}]."
         )
+
+
+def refuse_known_codes(values: Floats, target: Target, schema: Schema) -> None:
+    """Raise an error if new outcomes [rows] include a code that the model knows from its inputs.
+
+    A number at which the training outcomes piled up is a real value.
+    """
+    known = _known_codes(schema) - {target.least, target.most}
+    codes = [code for code in gap_codes_among(values, known) if code in known]
+    if codes:
+        listed = listed_codes(codes)
+        raise InputError(
+            f"The target is {listed} in {np.isin(values, codes).sum():,} rows, which the model "
+            "knows as a code for a missing value. Leave those rows out, as "
+            f"--missing={listed} does."
+        )
+
+
+def _known_codes(schema: Schema) -> set[float]:
+    """Return the codes of all the schema's columns."""
+    return {code for codes in schema.gap_codes.values() for code in codes}

@@ -21,6 +21,8 @@ from demur.core.datasets.entity_candidates import run_numbers
 from demur.core.datasets.identifiers import names_an_entity
 from demur.core.datasets.ties import copies_among
 from demur.core.datasets.timeline import periods
+from demur.core.datasets.gaps import refuse_known_codes
+from demur.core.tasks import Regression
 from demur.core.errors import InputError
 from demur.core.ranges import PERIODS, Clusters
 from demur.core.tasks.target import Target, label_column, name_of
@@ -74,6 +76,8 @@ def read_labelled_rows(
     if not len(rows):
         raise InputError("There are no rows. Give some.")
     outcomes = None if y is None else target.encode(y, len(rows))
+    if outcomes is not None and isinstance(target, Regression):
+        refuse_known_codes(outcomes, target, schema)
 
     grouped_by, group_values = None, None
     if isinstance(groups, str):

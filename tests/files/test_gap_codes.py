@@ -76,6 +76,8 @@ def test_a_model_reads_its_codes_as_missing_in_every_form(tmp_path):
     for form in (X, matrix, matrix.tolist(), X.to_dict("records"), uploaded):
         np.testing.assert_equal(encode(schema, form).cells, expected)
     assert matrix.min() == -200
+    with pytest.raises(InputError, match="target is -200 in 1 rows"):
+        load(tmp_path / "m").evaluate(X, y.where(y.index > 0, -200))
     assert training_set(X, y > 50, hints=SplitOptions(inputs=("heat",))).cells.min() == -200
 
 
