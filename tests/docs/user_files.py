@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pandas as pd
 
@@ -18,9 +19,23 @@ def write_user_files():
         subprocess.run([*DEMUR, *command.split()], check=True)
     for name, weights in zip("abc", graphs.WEIGHTS, strict=True):
         onnx.save(graphs.linear(weights[:, ::-1].copy()), f"{name}.onnx")
+    _write_air()
     _write_traces()
     write_network()
     write_day()
+
+
+def _write_air():
+    rng = np.random.default_rng(0)
+    lines = ["Station 4, hourly", "", "temperature;rain;wind;ozone"]
+    for hour in range(200):
+        temperature = rng.normal(15, 6)
+        ozone = 30 + temperature + rng.normal()
+        rain = "T" if hour % 25 == 3 else f"{rng.exponential():.1f}"
+        shown = -200 if hour % 10 == 5 else temperature
+        wind = rng.choice(["N", "S", "W"])
+        lines.append(f"{shown:.1f};{rain};{wind};{ozone:.1f}".replace(".", ","))
+    Path("air.csv").write_text("\n".join(lines))
 
 
 def _write_traces():
