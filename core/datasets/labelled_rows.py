@@ -18,13 +18,13 @@ from demur.core.data.traces import nested_traces
 from demur.core.datasets.copies import row_hashes
 from demur.core.datasets.dependence import Dependence
 from demur.core.datasets.entity_candidates import run_numbers
+from demur.core.datasets.gaps import refuse_known_codes
 from demur.core.datasets.identifiers import names_an_entity
 from demur.core.datasets.ties import copies_among
 from demur.core.datasets.timeline import periods
-from demur.core.datasets.gaps import refuse_known_codes
-from demur.core.tasks import Regression
 from demur.core.errors import InputError
 from demur.core.ranges import PERIODS, Clusters
+from demur.core.tasks import Regression
 from demur.core.tasks.target import Target, label_column, name_of
 
 _FEWEST_PERIODS = 4  # fewer tell nothing of how the figures vary over time
