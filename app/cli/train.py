@@ -1,5 +1,6 @@
 """`demur train`, which makes a model file from labelled data."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ from demur.core.errors import DemurError, OptionError
 
 if TYPE_CHECKING:
     from demur.app.client import Client
+    from demur.core.datasets.roles import Role
     from demur.core.datasets.training_set import TrainingSet
     from demur.core.model import Model
 
@@ -62,7 +64,7 @@ def train(
     if output:
         say([f"Wrote {output}."])
     if report:
-        _write_report(report, model, examples, output.name if output else push, data.name)
+        _write_report(report, model, examples, left_out, output.name if output else push, data.name)
         say([f"Wrote {report}."])
     if service and push:
         version = _push(service, push, model, output)
@@ -118,12 +120,24 @@ def _workers(cluster: str | None) -> AbstractContextManager[None]:
 
 
 def _write_report(
-    path: Path, model: "Model", data: "TrainingSet", model_name: str | None, data_name: str
+    path: Path,
+    model: "Model",
+    data: "TrainingSet",
+    left_out: Mapping[str, "Role"],
+    model_name: str | None,
+    data_name: str,
 ) -> None:
     """Write the HTML report of a model on the rows that it was trained on."""
     from demur.app.report import write_report
 
     labels = data.target.decode(data.y)
     write_report(
-        path, model, data.rows, labels, trained_on=True, model_name=model_name, data_name=data_name
+        path,
+        model,
+        data.rows,
+        labels,
+        trained_on=True,
+        model_name=model_name,
+        data_name=data_name,
+        left_out=left_out,
     )

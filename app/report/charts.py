@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from demur.core.analysis.curves import Bin, RiskPoint
 from demur.core.analysis.members import Extrapolation
 from demur.core.deciding.quality import Quality
+from demur.core.ranges import Range
 from demur.core.tasks import Target
 
 BLUE = "#1f5fa8"
@@ -37,7 +38,7 @@ _AXES = {
     "classification": _TaskAxes(
         error="Error",
         predicted="Stated probability",
-        observed="Share right",
+        observed="Observed share",
         loss="Brier loss",
         error_is_share=True,
     ),
@@ -65,13 +66,17 @@ def risk(points: Sequence[RiskPoint], quality: Quality, target: Target) -> str:
     return as_url(axes)
 
 
-def calibration(bins: Sequence[Bin], target: Target) -> str:
-    """Draw what was observed in each bin against what was predicted, over the diagonal."""
+def calibration(bins: Sequence[Bin], ranges: Sequence[Range], target: Target) -> str:
+    """Draw what was observed in each bin, with any range, against what was predicted."""
     axes = _new_axes(_AXES[target.task].predicted, _AXES[target.task].observed)
     _, predicted, observed = np.array(bins).T
     diagonal = [min(predicted.min(), observed.min()), max(predicted.max(), observed.max())]
     axes.plot(diagonal, diagonal, "--", color=_GREY)
     axes.plot(predicted, observed, "o-", color=BLUE)
+    if ranges:
+        axes.vlines(predicted, *np.array(ranges).T, color=BLUE, linewidth=1)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     return as_url(axes)
 
 

@@ -1,13 +1,20 @@
-"""The report on how a model does: gather its figures and charts, and fill `page.html`."""
+"""The report, which is also the model card: gather its figures and charts, and fill `page.html`."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.app.formatting import error_style
 from demur.app.report import charts
+from demur.app.report.calibration import calibration_of
+from demur.app.report.columns import MOST_LISTED, column_lines, effect_charts
+from demur.app.report.data import outcome_sentence, period_sentences, rarer_class
+from demur.app.report.limits import known_limits
+from demur.app.report.slices import default_slices, measure_slices
 from demur.app.report.writing import write_page
 from demur.app.serving.description import describe_situations
 from demur.core.analysis import curves
@@ -15,10 +22,12 @@ from demur.core.analysis.columns import influences
 from demur.core.analysis.members import Extrapolation, extrapolate_from
 from demur.core.arrays import Array, Flags
 from demur.core.data.encoding import encode
+from demur.core.data.rows import Rows
+from demur.core.datasets.roles import Role
 from demur.core.deciding.answers import Answers
-from demur.core.deciding.cases import Cases
-from demur.core.deciding.quality import Quality
+from demur.core.deciding.quality import Quality, Source
 from demur.core.deciding.reference import Reference
+from demur.core.deciding.rule import GROUPS
 from demur.core.deciding.situations import SITUATIONS
 from demur.core.deciding.slices import watched_classes
 from demur.core.ensembles.base import AskRemote
@@ -55,6 +64,16 @@ class _MoreMembers(NamedTuple):
     chart: str
 
 
+class _Evidence(NamedTuple):
+    """The figures on a card's rows, and the answers in the one situation that is charted."""
+
+    quality: Quality
+    situation: str
+    view: Model  # in which that situation's rule decides every row
+    reference: Reference
+    charted_quality: Quality
+
+
 def write_report(
     path: str | os.PathLike[str],
     model: Model,
@@ -66,12 +85,14 @@ def write_report(
     by: Any = None,
     model_name: str | None = None,
     data_name: str | None = None,
+    left_out: Mapping[str, Role] | None = None,
 ) -> None:
     """Write a self-contained HTML page on how `model` does on the rows `X`, with the labels `y`.
 
     If the model was `trained_on` these rows, the figures come from its stored out-of-bag answers,
-    and `X` only shows which columns matter. Otherwise `ask`, `groups` and `by` are as for
-    `Model.evaluate`. The two names are only shown in the heading.
+    and `left_out` may say why columns are no inputs. Otherwise `ask`, `groups` and `by` are as for
+    `Model.evaluate`. Without `by`, the columns that matter most are sliced. The two names are only
+    shown.
 
     Each situation gets a line, and the charts are for one. It is the most cautious that accepts
     rows if the model was `trained_on` them, and otherwise the one that most of them are in.
@@ -79,48 +100,79 @@ def write_report(
     rows = encode(model.schema, X)
     if not len(rows):
         raise InputError("There are no rows to report on.")
+    if y is None:
+        raise InputError("A report needs the true outcomes: give rows with their target column.")
+    if trained_on and by is not None:
+        raise InputError("Slices by further columns need rows that the model was not trained on.")
+    outcomes = model.target.encode(y, len(rows))
+    strongest = influences(model, rows, MOST_LISTED)
+    if by is None or (isinstance(by, Mapping) and not by):
+        by = default_slices(model, rows, strongest)
     if trained_on:
-        charted_rule = rules_in_use(model.rules)[0].name
-        charted_situation: str = charted_rule
-        view = model.under(charted_rule)
-        reference = _out_of_bag(view)
-        if by is not None:
-            raise InputError("Slices need rows that the model was not trained on.")
-        answers = reference.answers(model.policy.order)
-        cases = Cases(answers, reference.y, reference.clusters)
-        quality = view.predictor.measure(view.row_rule, cases)
-        if reference.naive_error is not None:
-            quality = replace(quality, baseline=reference.naive_error)
-        charted_quality = quality
+        evidence = _from_training(model, outcomes, by)
     else:
-        if y is None:
-            raise InputError(
-                "A report needs the true outcomes: give rows with their target column."
-            )
-        outcomes = model.target.encode(y, len(rows))
-        answers = model.answers(rows, ask, n_jobs=-1)
-        quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
-        charted_situation, in_situation = _commonest_situation(answers)
-        view = model.under(deciding_rule(model.rules, charted_situation)[0])
-        answers = answers.take(in_situation)
-        reference = Reference.of(model.policy.order, answers, outcomes[in_situation])
-        charted_quality = quality.situations.get(charted_situation, quality)
+        evidence = _from_fresh_rows(model, rows, X, y, ask, groups, by)
+    focus = rarer_class(model.target, outcomes)
     write_page(
         path,
         "page.html",
         model=model,
         model_name=model_name,
+        version=version("demur"),
         data_name="standard input" if data_name == "-" else data_name,
+        row_count=len(rows),
+        outcome_sentence=outcome_sentence(model.target, outcomes),
+        period_sentences=period_sentences(model, rows),
         error=error_style(model.target.task),
         trained_on=trained_on,
-        quality=quality,
-        watched_classes=watched_classes(quality),
-        influences=influences(model, rows),
+        quality=evidence.quality,
+        watched_classes=watched_classes(evidence.quality),
+        rules=[*model.row_rules, *([model.per_group] if GROUPS in model.rules else [])],
         situations=describe_situations(model) if model.predictor.situations else {},
-        charted_situation=charted_situation,
-        reference=reference,
-        more_members=_more_members(view, reference),
-        **_curves(view, reference, answers, charted_quality),
+        charted_situation=evidence.situation,
+        limits=known_limits(model, evidence.quality, trained_on),
+        focus=focus,
+        columns=column_lines(model, rows, strongest, left_out or {}),
+        effects=effect_charts(model, rows, strongest, focus),
+        reference=evidence.reference,
+        more_members=_more_members(evidence.view, evidence.reference),
+        **_curves(evidence, focus),
+    )
+
+
+def _from_training(model: Model, outcomes: Array, by: dict[str, list[Any]]) -> _Evidence:
+    """Return the evidence of the stored answers, under the most cautious rule that accepts rows.
+
+    They are sliced only if there is one for every training row, since they do not name their rows.
+    """
+    situation = rules_in_use(model.rules)[0].name
+    view = model.under(situation)
+    reference = _out_of_bag(view)
+    cases = reference.cases(model.policy.order)
+    source: Source = "backtest" if reference.backtest else "out_of_bag"
+    quality = view.predictor.measure(view.row_rule, cases, source)
+    if reference.naive_error is not None:
+        quality = replace(quality, baseline=reference.naive_error)
+    if np.array_equal(reference.y, outcomes):
+        quality = replace(quality, slices=measure_slices(view, cases, by, source))
+    return _Evidence(quality, situation, view, reference, quality)
+
+
+def _from_fresh_rows(
+    model: Model, rows: Rows, X: Any, y: Any, ask: AskRemote | None, groups: Any, by: Any
+) -> _Evidence:
+    """Return the evidence of a user's rows `X`, which are `rows` once they are encoded."""
+    quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
+    labelled = model.predictor.read_labelled(X, y, groups)
+    assert labelled is not None
+    answers = model.answers(rows, ask, n_jobs=-1)
+    situation, in_situation = _commonest_situation(answers)
+    view = model.under(deciding_rule(model.rules, situation)[0])
+    charted = labelled.take(in_situation)
+    order = model.policy.order
+    reference = Reference.of(order, answers.take(in_situation), charted.y, charted.clusters)
+    return _Evidence(
+        quality, situation, view, reference, quality.situations.get(situation, quality)
     )
 
 
@@ -143,10 +195,13 @@ def _out_of_bag(model: Model) -> Reference:
     return reference
 
 
-def _curves(
-    model: Model, reference: Reference, answers: Answers, quality: Quality
-) -> dict[str, Any]:
-    """Return the template's values for risk, calibration, CONF and confusion, by their names."""
+def _curves(evidence: _Evidence, focus: int | None) -> dict[str, Any]:
+    """Return the template's values for risk, calibration, CONF and confusion, by their names.
+
+    `focus` is the position of the class whose probability is judged, if there are two.
+    """
+    model, reference = evidence.view, evidence.reference
+    answers = reference.answers(model.policy.order)
     target = model.target
     decide = model.decider()
     answered = ~np.isnan(decide(answers).conf)  # a foreign ensemble at rank 1 may fail on a row
@@ -155,8 +210,10 @@ def _curves(
     risk_points = curves.risk_coverage(model, rows=reference)
     return {
         "risk_points": risk_points,
-        "risk_chart": charts.risk(risk_points, quality, target),
-        "calibration_chart": charts.calibration(curves.calibration(decision, y, target), target),
+        "risk_chart": charts.risk(risk_points, evidence.charted_quality, target),
+        "calibration": calibration_of(
+            decision, y, target, reference.clusters.take(answered), focus
+        ),
         "conf_chart": charts.conf(curves.error_by_conf(decision, y, target), target),
         "correlation": curves.conf_correlation(decision, y, target),
         "confusion": _confusion(target, decision, y),

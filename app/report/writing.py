@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from demur.app.formatting import figure, percent, span
+from demur.app.formatting import certified, counted, figure, percent, span
 from demur.core.files import write_whole
 
 
@@ -15,6 +15,6 @@ def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> No
         loader=PackageLoader("demur.app.report", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters |= {"percent": percent, "figure": figure, "span": span}
-    environment.globals["figure"] = figure  # for ranges that are not shares
+    environment.globals |= {"certified": certified, "counted": counted, "figure": figure}
     with write_whole(path) as draft:
         draft.write_text(environment.get_template(template).render(**values), encoding="utf-8")

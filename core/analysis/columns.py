@@ -22,12 +22,17 @@ class Influence(NamedTuple):
     shift: float  # the mean probability that changes class, or the mean change of the value
 
 
+def sample_of(rows: Rows) -> Rows:
+    """Return a copy of some of the rows, the same each time, that are enough for a mean answer."""
+    return rows[np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_ROWS]]
+
+
 def influences(model: Model, rows: Rows, count: int = 16) -> list[Influence]:
     """Return the `count` columns that move the answers most, the strongest first.
 
     No label is read, so training rows serve as well as fresh ones.
     """
-    sample = rows[np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_ROWS]]
+    sample = sample_of(rows)
     original_means = model.decide(sample).means
     every_row = np.arange(len(sample))
     donors = sample[np.roll(every_row, 1)]
@@ -38,7 +43,8 @@ def influences(model: Model, rows: Rows, count: int = 16) -> list[Influence]:
         shuffled.cells[:, block] = donors.cells[:, block]
         if shuffled.unseen is not None and donors.unseen is not None:
             shuffled.unseen[:, block] = donors.unseen[:, block]
-        change = float(np.abs(model.decide(shuffled).means - original_means).sum(axis=1).mean())
+        changes = np.abs(model.decide(shuffled).means - original_means).sum(axis=1)
+        change = float(np.nan_to_num(changes).mean())  # a foreign ensemble may fail on a row
         if isinstance(model.target, Classification):
             return change / 2  # what one class loses another gains, so it was counted twice
         return change

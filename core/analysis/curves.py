@@ -10,6 +10,7 @@ from demur.core.arrays import Array, Floats, Ints
 from demur.core.calibration.setting import threshold_search
 from demur.core.deciding.reference import Reference
 from demur.core.model import Model
+from demur.core.ranges import Clusters, Range, share_range
 from demur.core.tasks import Classification, Target
 from demur.core.tasks.decision import Decision
 
@@ -73,17 +74,37 @@ def risk_coverage(
     return points
 
 
-def calibration(decision: Decision, y: Array, target: Target) -> list[Bin]:
-    """Set the label's probability against how often it is right, or the value against the truth."""
-    if isinstance(target, Classification):
-        predicted = decision.probabilities[np.arange(len(y)), decision.label_index]
-        observed = decision.label_index == y
-    else:
-        predicted, observed = decision.value, y
+def calibration(
+    decision: Decision, y: Array, target: Target, of_class: int | None = None
+) -> list[Bin]:
+    """Set the label's probability against how often it is right, or the value against the truth.
+
+    With the position of a class, set its probability against how often it occurs.
+    """
+    predicted, observed = _predicted_and_observed(decision, y, target, of_class)
     return [
         Bin(len(rows), float(predicted[rows].mean()), float(observed[rows].mean()))
         for rows in _even_bins(predicted)
     ]
+
+
+def calibration_ranges(
+    decision: Decision, y: Array, target: Classification, clusters: Clusters, of_class: int | None
+) -> list[Range]:
+    """Return the 95% range of the observed share in each of the bins that `calibration` gives."""
+    predicted, observed = _predicted_and_observed(decision, y, target, of_class)
+    ranges = (share_range(observed[rows], clusters.take(rows)) for rows in _even_bins(predicted))
+    return [ends for ends in ranges if ends]  # no bin is empty
+
+
+def _predicted_and_observed(
+    decision: Decision, y: Array, target: Target, of_class: int | None
+) -> tuple[Floats, Array]:
+    """Return each row's value and outcome, or a probability and whether that class is the row's."""
+    if not isinstance(target, Classification):
+        return decision.value, y
+    positions = decision.label_index if of_class is None else np.full(len(y), of_class)
+    return decision.probabilities[np.arange(len(y)), positions], positions == y
 
 
 def error_by_conf(decision: Decision, y: Array, target: Target) -> list[Bin]:

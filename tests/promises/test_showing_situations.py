@@ -235,6 +235,6 @@ def test_the_report_lists_them_and_charts_one(tmp_path, sales_model, trained_on,
     text = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert f"below are for “{charted}”" in text
     for name, measured in sales_model.evaluate(X, y).situations.items():
-        (line,) = re.findall(f"<tr><th>{name}</th>.*?</tr>", text, re.DOTALL)
+        line = re.search(f"By situation.*?(<tr><th>{name}</th>.*?</tr>)", text, re.DOTALL)[1]
         assert figure(sales_model.rules[name].quality.accepted_error) in line
         assert trained_on or figure(measured.accepted_error) in line
