@@ -34,11 +34,13 @@ from demur.core.deciding.policy import Policy, Strategy
 from demur.core.deciding.pooling import pool_answers, pool_cases
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.rule import GROUPS, Rule, Rules, row_rule_of, row_rules_of
+from demur.core.encoders.encoder import Encoder
 from demur.core.ensembles.base import AskRemote, Ensemble, check_ensemble_name
 from demur.core.errors import InputError, OptionError
 from demur.core.evaluation import evaluate
 from demur.core.files import write_whole
 from demur.core.guard.guard import Guard
+from demur.core.guard.texts import name_text_faults
 from demur.core.predictor import Predictor
 from demur.core.records import Record, require, to_bytes
 from demur.core.router import Router
@@ -449,8 +451,14 @@ class Model(Record):
     def _decide_rows(self, answers: Answers) -> Decision:
         """Decide each row under the rule for its situation, or without one the most cautious."""
         if self._router is None or answers.situations is None:
-            return self.scorer.decider(answers)
-        return self._router.decide(answers)
+            decision = self.scorer.decider(answers)
+        else:
+            decision = self._router.decide(answers)
+        if answers.text_faults is not None and self.guard and self.policy.guard:
+            decision.unfamiliar_texts = name_text_faults(
+                self.guard, self.schema, answers.text_faults
+            )
+        return decision
 
     def under(self, rule_name: str) -> "Model":
         """Return a view in which one rule for rows decides them all, whatever their situation.
@@ -483,6 +491,8 @@ class Model(Record):
             self.decide_answers(self.answers(example, lazy=lazy))
             for scorer in self.scorers.values():  # the example is in only one of the situations
                 scorer.decider(scorer.answers(example, lazy=lazy))
+        for encoder in self.encoders:  # the example has no text
+            encoder.loaded.embed(encoder.name)
         return self
 
     def check(self) -> None:
@@ -598,6 +608,11 @@ class Model(Record):
         return self.predictor.ensembles
 
     @property
+    def encoders(self) -> tuple[Encoder, ...]:
+        """The sentence encoders that read its free text, if it has any."""
+        return self.predictor.encoders
+
+    @property
     def guard(self) -> Guard | None:
         """The guard that finds unfamiliar rows."""
         return self.predictor.guard
@@ -639,4 +654,5 @@ def _as_newcomer(name: str, source: Any) -> membership.Newcomer:
     leader = model.ensembles[model.policy.leader]
     if not leader.foreign and leader.provenance is None:  # so that its rows are known here too
         leader = replace(leader, provenance=model.predictor.provenance)
-    return membership.Newcomer(name, leader, tuple(model.predictor.by_digest.values()))
+    parts = tuple(model.predictor.by_digest.values())
+    return membership.Newcomer(name, leader, parts, model.encoders)

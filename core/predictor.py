@@ -1,6 +1,6 @@
 """What training learned: the ensembles and the guard. It stays the same when a dial is turned."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -21,8 +21,9 @@ from demur.core.deciding.decider import Decider
 from demur.core.deciding.quality import Quality, Source, measure
 from demur.core.deciding.rule import Rule, situation_of
 from demur.core.deciding.situations import NEW, SITUATIONS, Situations
+from demur.core.encoders.encoder import Encoder
 from demur.core.ensembles.base import BLEND, Ensemble
-from demur.core.errors import InputError
+from demur.core.errors import InputError, MismatchError
 from demur.core.guard.guard import Guard
 from demur.core.records import Record, require
 from demur.core.scorer import Scorer
@@ -46,11 +47,36 @@ class Predictor(Record):
     histograms: Histograms | None = None
     situations: Situations | None = None  # None if a row cannot show its situation
     monotonic: Monotonic | None = None  # what all its ensembles keep to, newcomers included
+    encoders: tuple[Encoder, ...] = ()  # those that the ensembles and the guard refer to
 
     @cached_property
     def by_digest(self) -> dict[str, Ensemble]:
         """Every ensemble that it holds, ranked or not."""
         return {ensemble.digest: ensemble for ensemble in [*self.ensembles.values(), *self.parts]}
+
+    @cached_property
+    def encoders_by_digest(self) -> dict[str, Encoder]:
+        """Its encoders, by the digests that refer to them."""
+        return {encoder.digest: encoder for encoder in self.encoders}
+
+    def with_encoders(self, available: Iterable[Encoder]) -> "Predictor":
+        """Return a copy with just those of the `available` encoders that it needs."""
+        by_digest = {encoder.digest: encoder for encoder in available}
+        needed = sorted({digest for digest, _ in self._needed_embeddings()})
+        if not by_digest.keys() >= set(needed):
+            raise MismatchError("The ensemble needs its encoder. Add the model that it is part of.")
+        return replace(self, encoders=tuple(by_digest[digest] for digest in needed))
+
+    def _needed_embeddings(self) -> set[tuple[str, int]]:
+        """Return the digest of each encoder that is referred to, with the width expected of it."""
+        needed = {
+            (view.encoder, view.dimensions)
+            for ensemble in self.by_digest.values()
+            for view in ensemble.embeddings(self.by_digest)
+        }
+        known_words = self.guard.known_words if self.guard else ()
+        topics = [words.topic for words in known_words if words.topic]
+        return needed | {(topic.encoder, len(topic.cloud.centre)) for topic in topics}
 
     def ensembles_of(self, rule: Rule) -> dict[str, Ensemble]:
         """Return the ensembles that answer under a rule, by name."""
@@ -169,6 +195,10 @@ class Predictor(Record):
             self.guard.check(self.schema)
         if self.histograms:
             self.histograms.check(self.schema)
+        for encoder in self.encoders:
+            encoder.check()
+        held = {(encoder.digest, encoder.width) for encoder in self.encoders}
+        require(held == self._needed_embeddings(), "it must hold just the encoders that it needs")
 
 
 def unranked_parts(

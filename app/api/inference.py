@@ -30,6 +30,7 @@ SMALL_BODY = 32_768  # bytes that are parsed on the event loop in one go
 _MOST_CELLS = 20_000_000  # in one request's rows, which then take 160 MB
 _MOST_VALUES = 20_000_000  # in the ensembles' answers to one request, likewise
 _MOST_TRIALS = 16_000  # altered rows that are scored to weigh the columns of one request
+_MOST_ENCODED = 10_000  # texts that an encoder may be run on for one request, which takes minutes
 _EXPLAINED_WEIGHT = 8  # how many numbers an ensemble's number counts for once it is written out
 _LARGE_WORK = 50_000  # numbers: about what a small body of text can ask for
 
@@ -116,7 +117,9 @@ async def run_inference(
         row_limit,
         names_to_read(loaded, log, shadow) if log or shadow else (),
     )
-    if len(rows.cells) * _work_per_row(loaded, switches) > _LARGE_WORK:
+    if len(rows.cells) * _work_per_row(loaded, switches) > _LARGE_WORK or loaded.has_much_text(
+        rows
+    ):
         call.admission.count_as_large()
     if groups and switches.columns:
         raise OptionError("columns explains one row's answer. Ask for it without groups.")
@@ -191,9 +194,13 @@ def most_rows(
 ) -> int:
     """Return how many rows a request may have, if it is to `explain` them or `weigh` the columns.
 
-    Wide rows and long answers lower the configured limit, which keeps a request's memory bounded.
+    Wide rows, long answers and encoders lower the configured limit, which bounds a request's
+    memory and time.
     """
     by_cells = _MOST_CELLS // loaded.columns
+    if encoders := loaded.model.encoders:
+        texts_per_row = len(encoders) * len(loaded.model.schema.free_text)
+        by_cells = min(by_cells, _MOST_ENCODED // max(texts_per_row, 1))
     if weigh:  # weighing the columns scores each row many times
         by_cells = max(1, min(_MOST_TRIALS, by_cells) // most_trials(loaded.model.schema))
     values_per_row = loaded.values * (_EXPLAINED_WEIGHT if explain else 1)

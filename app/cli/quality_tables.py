@@ -9,7 +9,8 @@ from demur.core.deciding.quality import Quality
 from demur.core.deciding.slices import watched_classes
 from demur.core.tasks import Regression, Target
 
-_LISTED_CLASSES = 30  # a longer table would push the other figures off the screen
+_LISTED_CLASSES = 20  # a longer table would push the other figures off the screen
+_WORST_CLASSES = 10  # of more classes than that, so many are listed
 
 
 def ensemble_table(quality: Quality, target: Target, unit: str) -> list[str]:
@@ -52,19 +53,20 @@ def totals_table(quality: Quality, target: Target, unit: str) -> list[str]:
 
 
 def class_table(quality: Quality, unit: str) -> list[str]:
-    """List the figures of the classes with the most misses, after an empty line.
+    """List each class's figures after an empty line, or of many classes those most missed.
 
     A regression has no classes, and gets no lines.
     """
     classes = quality.classes
     if not classes:
         return []
-    most_missed = sorted(classes, key=lambda label: -classes[label].missed)[:_LISTED_CLASSES]
+    listed = list(classes)
+    if len(classes) > _LISTED_CLASSES:
+        listed = sorted(classes, key=lambda label: -classes[label].missed)[:_WORST_CLASSES]
     header = ["class", f"{unit}s", "reject rate", "", "accepted but missed", "", "given this label"]
     rows = [[*header, "false alarms", "precision", "recall"]]
-    for label, figures in classes.items():
-        if label not in most_missed:
-            continue
+    for label in listed:
+        figures = classes[label]
         rows.append(
             [
                 label,
@@ -80,8 +82,8 @@ def class_table(quality: Quality, unit: str) -> list[str]:
             ]
         )
     lines = ["", *aligned(rows, "<>><><>>>>")]
-    if len(classes) > len(most_missed):
-        lines.append(f"  and {len(classes) - len(most_missed)} with fewer misses")
+    if len(classes) > len(listed):
+        lines.append(f"  and {len(classes) - len(listed)} with no more misses")
     return lines
 
 

@@ -179,7 +179,11 @@ def _classification_line(data: TrainingSet, task_given: bool) -> str:
     counts = np.bincount(data.y, minlength=target.outputs)
     sizes = [f"{key} ({count:,})" for key, count in zip(target.keys, counts, strict=True)]
     line = f"Task: classification of {target.name!r} "
-    line += f"into {len(sizes)} classes: {_listed(sizes, _LISTED_CLASSES)}."
+    if len(sizes) <= _LISTED_CLASSES:
+        line += f"into {len(sizes)} classes: {', '.join(sizes)}."
+    else:
+        largest, smallest = sizes[counts.argmax()], sizes[len(sizes) - 1 - counts[::-1].argmin()]
+        line += f"into {len(sizes)} classes, from {largest} down to {smallest}."
     could_be_amounts = len(sizes) > 2 and all(as_number(key) is not None for key in target.keys)
     if could_be_amounts and not task_given:
         line += " If it is regression, pass --task regression."

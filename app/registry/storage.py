@@ -23,6 +23,7 @@ from demur.core.deciding.quality import Quality
 from demur.core.deciding.reference import Reference
 from demur.core.deciding.rule import GROUPS, Rule, RuleName, row_rule_of
 from demur.core.deciding.situations import SITUATIONS, Situations
+from demur.core.encoders.encoder import Encoder
 from demur.core.ensembles.base import Ensemble
 from demur.core.errors import DemurError
 from demur.core.formats.earlier import EarlierModel
@@ -47,8 +48,8 @@ _PREDICTOR_PIECES: dict[str, type[Record]] = {
 }
 # A rule's references are large and seldom change, so they are pieces apart, such as "known.sample".
 _REFERENCES = ("out_of_bag", "sample")
-_RULE, _PART, _QUALITY = "rule", "parts", "quality"
-_ROLES = {*_PREDICTOR_PIECES, _RULE, _PART, _QUALITY} | {
+_RULE, _PART, _ENCODER, _QUALITY = "rule", "parts", "encoder", "quality"
+_ROLES = {*_PREDICTOR_PIECES, _RULE, _PART, _ENCODER, _QUALITY} | {
     f"{name}.{field}" for name in get_args(RuleName) for field in _REFERENCES
 }
 _INCOMPLETE = "some of its rows are missing"
@@ -77,6 +78,7 @@ def _pieces(model: Model) -> list[tuple[str, Record]]:
     """Return the role and the record of each of a model's pieces. Some roles occur repeatedly."""
     pieces = [(role, getattr(model.predictor, role)) for role in _PREDICTOR_PIECES]
     pieces += [(_PART, part) for part in model.predictor.parts]
+    pieces += [(_ENCODER, encoder) for encoder in model.encoders]
     pieces.append((_QUALITY, model.quality))
     for name, rule in model.rules.items():
         bare = _without_columns(rule) if rule is model.row_rule else rule
@@ -165,7 +167,8 @@ class _StoredVersion:
             if role in self.roles
         }
         parts = self._pieces(_PART, Ensemble)
-        predictor = Predictor(ensembles=self._ensembles(), parts=parts, **fields)
+        encoders = self._pieces(_ENCODER, Encoder)
+        predictor = Predictor(ensembles=self._ensembles(), parts=parts, encoders=encoders, **fields)
         rules: dict[str, Rule] = {}
         for rule in self._pieces(_RULE, Rule):
             references: dict[str, Any] = {

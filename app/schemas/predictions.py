@@ -103,6 +103,9 @@ class Prediction(ReplyModel):
     unknown_categories: dict[str, str] | None = Field(
         default=None, description="Only if it has any: the text that is unknown, by column."
     )
+    unfamiliar_texts: dict[str, Literal["empty", "unknown_words", "off_topic"]] | None = Field(
+        default=None, description="Only if it is rejected for free text: what is wrong, by column."
+    )
     ensembles: list[Vote] | None = Field(
         default=None, description="With `explain`: each ensemble's answer, in rank order."
     )

@@ -26,6 +26,10 @@ def predictions(model: Model, decision: Decision, span: slice | Ints) -> list[Js
     if decision.situation is not None:
         for item, situation in zip(items, decision.situation[span].tolist(), strict=True):
             item["situation"] = situation
+    if decision.unfamiliar_texts:
+        for item, position in zip(items, np.arange(len(decision))[span].tolist(), strict=True):
+            if position in decision.unfamiliar_texts:
+                item["unfamiliar_texts"] = decision.unfamiliar_texts[position]
     if decision.rule == GROUPS:
         positions = np.arange(len(decision))[span].tolist()
         for item, position in zip(items, positions, strict=True):
@@ -96,7 +100,8 @@ def add_unknown_categories(model: Model, rows: Rows, items: list[Json]) -> None:
 def add_unfamiliar_columns(model: Model, cells: Floats, item: Json) -> None:
     """If a row with these cells was rejected as unfamiliar, add the columns to blame to `item`."""
     if item["reason"] == "unfamiliar" and model.guard:
-        item["unfamiliar_columns"] = model.guard.blame(model.schema, cells)
+        faulty_texts = list(item.get("unfamiliar_texts", ()))
+        item["unfamiliar_columns"] = model.guard.blame(model.schema, cells, faulty_texts)
 
 
 def explain(model: Model, rows: Rows, scored: Scored, items: list[Json]) -> None:

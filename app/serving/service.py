@@ -25,6 +25,7 @@ from demur.app.serving.shadow import Shadow
 from demur.app.serving.traffic import Traffic
 from demur.app.settings import Settings
 from demur.core.data.validation import check_name
+from demur.core.encoders.validation import validate_encoders
 from demur.core.ensembles.onnx.validation import validate_graphs
 from demur.core.ensembles.remote import Remote
 from demur.core.errors import DemurError
@@ -122,6 +123,7 @@ class Service:
             if isinstance(ensemble, Remote):
                 self.ask.check(ensemble)
         validate_graphs(model.schema, model.ensembles)
+        validate_encoders(model.encoders)
         return model.warm()
 
     def upload(self, name: str, content: bytes, edit: Edit, force: bool = False) -> Version:

@@ -13,6 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 from demur.core.analysis.members import Extrapolation, extrapolate, outcome_matrix
 from demur.core.arrays import Floats
 from demur.core.data.encoding import encode
+from demur.core.encoders.embedder import Embedder
 from demur.core.ensembles.program import Source
 from demur.core.ensembles.steps import apply_steps
 from demur.core.ensembles.trained import Trained
@@ -134,6 +135,7 @@ def _first_ensemble(model: Model) -> Trained:
 def _cells_and_features(model: Model, X: Any) -> tuple[Floats, Floats]:
     """Return the cells that the first ensemble reads of the rows, and its features of them."""
     ensemble = _first_ensemble(model)
-    cells = Source(model.schema, ensemble.schema, ensemble.view).read(encode(model.schema, X))
+    source = Source(model.schema, ensemble.schema, ensemble.view)
+    cells = source.read(encode(model.schema, X), Embedder(model.predictor.encoders_by_digest))
     cells = np.ascontiguousarray(cells, np.float64)
     return cells, apply_steps(ensemble.steps, cells)

@@ -9,17 +9,19 @@ import numpy as np
 from demur.core.calibration.setting import with_open_leader, with_policy
 from demur.core.deciding.policy import Policy, check_known
 from demur.core.deciding.rule import Rule
+from demur.core.encoders.encoder import Encoder
 from demur.core.ensembles.base import COMMITTEE, Ensemble
 from demur.core.errors import OptionError
 from demur.core.predictor import MAX_ENSEMBLES, Predictor, unranked_parts
 
 
 class Newcomer(NamedTuple):
-    """An ensemble that is to join under `name`, and any others that it is made of."""
+    """An ensemble that is to join under `name`, with any parts and encoders that it needs."""
 
     name: str
     ensemble: Ensemble
     parts: tuple[Ensemble, ...] = ()
+    encoders: tuple[Encoder, ...] = ()
 
 
 def insert(
@@ -29,7 +31,7 @@ def insert(
 
     Ranks count from 1. By default it takes the place of the one that it replaces, or else the last.
     """
-    name, ensemble, parts = newcomer
+    name, ensemble, parts, encoders = newcomer
     predictor.target.locate(ensemble.target)
     schema = predictor.schema.widened(ensemble.schema)
     order = [other for other in rules[0].policy.order if other != name]
@@ -43,7 +45,8 @@ def insert(
 
     others = {other: value for other, value in predictor.ensembles.items() if other != name}
     cleared = [_without(rule, name) for rule in rules]
-    wider = _holding(replace(predictor, schema=schema), others | {name: ensemble}, cleared, parts)
+    offered = replace(predictor, schema=schema, encoders=(*encoders, *predictor.encoders))
+    wider = _holding(offered, others | {name: ensemble}, cleared, parts)
     joined = []
     for before, rule in zip(rules, cleared, strict=True):
         policy = replace(rule.policy, order=tuple(order), priors=before.policy.priors)
@@ -100,8 +103,8 @@ def _holding(
     rules: list[Rule],
     new_parts: Iterable[Ensemble],
 ) -> Predictor:
-    """Return the predictor with these ensembles, and the parts that they and the rules need."""
+    """Return the predictor with these ensembles, and the parts and encoders that are needed."""
     available = predictor.by_digest | {part.digest: part for part in new_parts}
     stand_ins = [available[digest] for rule in rules for digest in rule.stand_ins.values()]
     parts = unranked_parts(ensembles, stand_ins, available)
-    return replace(predictor, ensembles=ensembles, parts=parts)
+    return replace(predictor, ensembles=ensembles, parts=parts).with_encoders(predictor.encoders)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
+from demur.core.data.embeddings import TrainingEmbeddings
 from demur.core.data.identifiers import as_identifier
 from demur.core.data.inference import infer_schema, infer_signal_schema
 from demur.core.data.rows import Rows
@@ -56,6 +57,7 @@ class TrainingSet:
     # The columns whose cells together name a row's entity. Empty if a new row cannot show it.
     entity_columns: tuple[int, ...] = ()
     entity_is_person: bool = False  # whether its name says so, and `use` does not name it
+    embeddings: TrainingEmbeddings | None = None  # of its free text, if an encoder is to read it
 
     def __len__(self) -> int:
         return len(self.y)

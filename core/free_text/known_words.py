@@ -1,15 +1,20 @@
-"""The guard's part for free text: is it empty where it never was, or in words that are all new?"""
+"""The guard's part for free text: is it empty where it never was, in new words, or off topic?"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from demur.core.arrays import Flags, Floats
+from demur.core.arrays import Flags, Floats, Ints
+from demur.core.data.embeddings import Embed
 from demur.core.data.kinds.free_text import Texts
 from demur.core.free_text.terms import terms_of
+from demur.core.free_text.topics import Topic
 from demur.core.kernels.words import HASH_BITS, TERM_BITS, WORD
 from demur.core.records import U8, Record, require
+
+TEXT_FAULTS = ("", "empty", "unknown_words", "off_topic")  # what can be wrong with a text
+_EMPTY, _UNKNOWN, _OFF_TOPIC = 1, 2, 3
 
 _PRIOR_WORDS = 2  # known ones that every text is credited with, since a short one proves little
 
@@ -36,20 +41,31 @@ class KnownWords(Record):
     words: U8  # a bit for each hash, which is set if the word is known
     least_share: float  # a text with a lower `known_shares` is strange
     may_be_empty: bool  # if not, a text without words is strange
+    topic: Topic | None = None  # if the model was trained with an encoder
 
     def check(self) -> None:
         """Refuse words from a file if some hash has no bit."""
         byte_count = (1 << HASH_BITS) // 8
         require(self.words.shape == (byte_count,), "known words need a bit for each hash")
+        if self.topic:
+            self.topic.check()
 
     @cached_property
     def _is_known(self) -> Flags:
         """The bits, repeated for each kind of term, so that any term can be looked up in them."""
         return np.resize(np.unpackbits(self.words).astype(np.bool_), 1 << TERM_BITS)
 
-    def strange(self, texts: Texts) -> Flags:
-        """Return a mask of the texts that are unlike those of the training rows."""
-        return self.strange_shares(known_shares(texts, self._is_known))
+    def faults(self, texts: Texts, embed: Embed | None) -> Ints:
+        """Return the position in `TEXT_FAULTS` of what is wrong with each text, or 0."""
+        shares = known_shares(texts, self._is_known)
+        is_empty = np.isnan(shares)
+        faults = np.where(self.strange_shares(shares), np.where(is_empty, _EMPTY, _UNKNOWN), 0)
+        if self.topic:
+            assert embed is not None
+            rest = np.flatnonzero((faults == 0) & ~is_empty)
+            is_off = self.topic.is_off([texts[row] for row in rest.tolist()], shares[rest], embed)
+            faults[rest[is_off]] = _OFF_TOPIC
+        return faults
 
     def shares(self, texts: Texts) -> Floats:
         """Return the share of each text's distinct words that are known, or NaN if it has none."""

@@ -9,6 +9,7 @@ from demur.core.datasets.training_set import TrainingSet
 from demur.core.free_text.known_words import KnownWords, known_shares
 from demur.core.free_text.terms import FEWEST_GROUPS, group_counts
 from demur.core.guard.false_alarms import RATE_OF_ONE_TEST
+from demur.core.guard.fitting_topics import fit_topic
 from demur.core.guard.guard import Guard
 from demur.core.kernels.words import HASH_BITS, WORD
 
@@ -17,7 +18,7 @@ _MOST_EMPTY_IF_REQUIRED = 0.01  # where more texts are empty, an empty one is an
 
 
 def with_known_words(guard: Guard, data: TrainingSet) -> tuple[Guard, Flags]:
-    """Return the guard with the words of each column of free text.
+    """Return the guard with the words, and any topic, of each column of free text.
 
     Also return a mask [rows] of the training rows whose text would be strange had it not been seen.
     """
@@ -29,14 +30,16 @@ def with_known_words(guard: Guard, data: TrainingSet) -> tuple[Guard, Flags]:
         # A training row must not vouch for its own words, so they need one more group.
         shares = known_shares(texts, counts > FEWEST_GROUPS)
         word_counts = counts.reshape(-1, 1 << HASH_BITS)[WORD]
+        topic, off_topic = fit_topic(data, column, shares)
         words = KnownWords(
             column=column,
             words=np.packbits(word_counts >= FEWEST_GROUPS),
             least_share=_least_share(shares),
             may_be_empty=bool(np.isnan(shares).mean() > _MOST_EMPTY_IF_REQUIRED),
+            topic=topic,
         )
         known_words.append(words)
-        strange |= words.strange_shares(shares)
+        strange |= words.strange_shares(shares) | off_topic
     return replace(guard, known_words=tuple(known_words)), strange
 
 

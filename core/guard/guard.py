@@ -5,6 +5,7 @@ feature's range, each positive feature against what the others predict for it, t
 and the distance from the cloud of training rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -120,13 +121,9 @@ class Guard(Record):
         A text that an ensemble knows as a category is never strange.
         """
         texts = np.empty(rows.cells.shape, object) if rows.unseen is None else rows.unseen
-        strange = [words.strange(texts[:, words.column].tolist()) for words in self.known_words]
-        is_category = rows.cells[:, self._free_text_columns] >= 0
-        return np.transpose(strange) & ~is_category
-
-    @property
-    def _free_text_columns(self) -> list[int]:
-        return [words.column for words in self.known_words]
+        faults = [words.faults(texts[:, words.column].tolist(), None) for words in self.known_words]
+        is_category = rows.cells[:, [words.column for words in self.known_words]] >= 0
+        return (np.transpose(faults) > 0) & ~is_category
 
     # Cells that the model cannot read, which `guard.unknowns` tries out
 
@@ -179,11 +176,17 @@ class Guard(Record):
 
     # Explaining a verdict
 
-    def blame(self, schema: Schema, row: Floats) -> list[str]:
-        """Return the names of the features that make an unfamiliar row of cells [columns] so."""
+    def blame(self, schema: Schema, row: Floats, faulty_texts: Sequence[str] = ()) -> list[str]:
+        """Return the names of the features that make an unfamiliar row of cells [columns] so.
+
+        The columns of its `faulty_texts` come last.
+        """
         names = self.features.names(schema)
         positions = self._odd_features(self.features.of(row[None])[0])
-        return list(dict.fromkeys(names[int(position)] for position in positions))
+        blamed = [*(names[int(position)] for position in positions), *faulty_texts]
+        if not blamed:  # only its words are left to have made the row unfamiliar
+            blamed = [schema.names[words.column] for words in self.known_words]
+        return list(dict.fromkeys(blamed))
 
     def _odd_features(self, features: Floats) -> Ints | list[int]:
         """Run the guard's tests in turn on one row's features [features], until one fails.
@@ -210,9 +213,7 @@ class Guard(Record):
         if len(blanks) > self.most_blanks:
             return blanks
         unknown = np.flatnonzero(self.unknown(features[None])[0])
-        if len(unknown):
-            return [self.stand_ins[place].column for place in unknown]
-        return self._free_text_columns  # only its words are left to have made the row unfamiliar
+        return [self.stand_ins[place].column for place in unknown]
 
     # Reading it from a file
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demur.core.arrays import Floats
+from demur.core.data.embeddings import Embed
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.datasets.training_set import TrainingSet
@@ -31,6 +32,7 @@ class Represented:
     supervised: tuple[Supervised, ...] = ()  # still to be fitted, for each member, after `steps`
     # Under monotonic effects, that of each of the schema's columns, as in `ensembles.directions`.
     column_directions: Floats | None = None
+    embed: Embed | None = None  # gives the embeddings of further rows, if the view needs those
 
     def then(self, step: Step) -> "Represented":
         """Return a copy with one more step, which has been applied to the features."""
@@ -45,7 +47,8 @@ class Represented:
         """Return the `cells` and the `features` of further rows, or None if `rows` is None."""
         if rows is None:
             return None
-        cells = np.ascontiguousarray(Source(schema, schema, self.view).read(rows), np.float64)
+        cells = Source(schema, schema, self.view).read(rows, self.embed)
+        cells = np.ascontiguousarray(cells, np.float64)
         return cells, apply_steps(self.steps, cells)
 
 

@@ -11,6 +11,7 @@ from demur.core.calibration.dials import Dials
 from demur.core.data.validation import is_auto, share, whole
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.policy import CLOSED, Policy, by_class
+from demur.core.encoders.encoder import Encoder
 from demur.core.ensembles.base import COMMITTEE, Ensemble, Profile
 from demur.core.tasks import Regression, Target
 from demur.core.training.bootstraps import draw_replicas, draw_subsamples
@@ -46,6 +47,7 @@ class Plan:
     seed: int | None = None
     n_jobs: int | None = -1
     monotonic: Mapping[Any, Any] | None = None  # effects by column, as the user gave them
+    encoder: Encoder | None = None
 
     def check(self, data: TrainingSet) -> None:
         """Raise an `OptionError` for any setting that would otherwise fail only after training."""
@@ -85,7 +87,9 @@ class Plan:
         voters = _VOTERS_FOR_MANY_ROWS if is_long else _VOTERS
         folds = min(_MOST_FOLDS, members // voters)
         # A regressor rejects by variance alone, which so few voters would set too roughly.
-        is_small_classifier = units.max() < _FEW_UNITS and not isinstance(data.target, Regression)
+        # Rows are always few beside the hundreds of values in an embedding.
+        is_small = units.max() < _FEW_UNITS or data.embeddings is not None
+        is_small_classifier = is_small and not isinstance(data.target, Regression)
         subsampling_pays = folds >= _FEWEST_FOLDS and (is_long or is_small_classifier)
         if self.bootstrap == "subsample" or (is_auto(self.bootstrap) and subsampling_pays):
             n_units = units.max() + 1

@@ -34,6 +34,8 @@ def default_recipes(data: TrainingSet) -> dict[str, Recipe]:
         del recipes["boosted"], recipes["trees"]
     if data.schema.free_text:
         recipes["words"] = _recipe("words", solvers.ridge(shape), prior=_FAVOURED)
+    if data.embeddings:
+        recipes |= _for_embeddings(shape)
     return recipes
 
 
@@ -147,7 +149,7 @@ def monotonic_recipes(data: TrainingSet) -> dict[str, Recipe]:
     the smooth ensembles: a linear model, and a sum of one curve for each column.
     """
     shape, free = Shape.of(data), default_recipes(data)
-    kept = ("selected", "trees", "boosted", "standard", "ranks", "bins")
+    kept = ("selected", "trees", "boosted", "standard", "ranks", "bins", "encoder_joint")
     recipes = {name: _with_second_layer(free[name]) for name in kept if name in free}
     linear = solvers.adam(shape, hidden=())
     recipes["linear"] = _recipe("standard", linear)
@@ -163,6 +165,16 @@ def _with_second_layer(recipe: Recipe) -> Recipe:
         return recipe
     (width,) = learner.hidden
     return replace(recipe, learner=replace(learner, hidden=(width, width // 2)))
+
+
+def _for_embeddings(shape: Shape) -> dict[str, Recipe]:
+    """Return the ensembles that read an encoder's embeddings, alone or beside all the rest."""
+    networks, ridge = solvers.adam_for_embeddings(shape), solvers.ridge_for_embeddings(shape)
+    return {
+        "encoder": _recipe("encoder", networks, _FAVOURED),
+        "encoder_kernel": _recipe("encoder_kernel", ridge, _FAVOURED),
+        "encoder_joint": _recipe("encoder_joint", networks, _FAVOURED),
+    }
 
 
 # Signals often have too few rows to judge a search by, so only the ridge regressions have one.

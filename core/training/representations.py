@@ -1,5 +1,6 @@
 """The representations that an ensemble can be trained on, by the names that users know."""
 
+from demur.core.free_text.embedded import ENCODED
 from demur.core.free_text.fitting import words
 from demur.core.representations import signal, tabular
 from demur.core.representations.base import Representation
@@ -17,6 +18,7 @@ REPRESENTATIONS: dict[str, Representation] = {
     "manhattan": tabular.manhattan,
     "components": tabular.components,
     "words": words,
+    **ENCODED,
     "trace": signal.trace,
     "spectrum": signal.spectrum,
     "sonogram": signal.sonogram,

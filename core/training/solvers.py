@@ -126,6 +126,33 @@ def boosting(shape: Shape) -> Tuning:
     return Tuning(learner, [depth_stage, *log_link_stages(shape), _BOOSTING_RATE_STAGE])
 
 
+# No value of an embedding matters by itself, so networks on one take much noise and fade out none.
+# Strong decay also keeps them unsure of texts from classes that they never met.
+_EMBEDDING_NETWORKS = Networks(noise=0.8, weight_decay=1.0, learning_rate=0.01)
+_EMBEDDING_NOISE_STAGE = Stage([[{"weight_decay": 0.2}], [{"noise": 1.5, "weight_decay": 3.0}]])
+_EMBEDDING_PENALTY_STAGE = Stage([ladder("weight_decay", 0.15, 1.0), ladder("weight_decay", 0.005)])
+_EMBEDDING_RIDGE = Tuning(Ridge(weight_decay=0.02), [_EMBEDDING_PENALTY_STAGE])
+_UNITS_PER_OUTPUT = 2  # a hidden layer must be wider than the classes are many
+_EMBEDDING_UNITS = (32, 128)
+
+
+def adam_for_embeddings(shape: Shape) -> Tuning:
+    """Return networks that suit an encoder's embeddings, and choose their noise and decay."""
+    units = int(np.clip(_UNITS_PER_OUTPUT * shape.outputs, *_EMBEDDING_UNITS))
+    first = adam(shape).learner
+    assert isinstance(first, Networks)
+    epochs = round(first.epochs * _EPOCHS_FACTOR, 1)  # under so much noise, the shortest is too few
+    learner = replace(
+        _EMBEDDING_NETWORKS, hidden=(units,), epochs=epochs, batch_size=first.batch_size
+    )
+    return Tuning(learner, [_EMBEDDING_NOISE_STAGE])
+
+
+def ridge_for_embeddings(shape: Shape) -> Tuning:
+    """Return ridge regressions that suit embeddings, whose many classes need a light penalty."""
+    return _EMBEDDING_RIDGE
+
+
 class Solver(NamedTuple):
     """A way to train an ensemble's members, which the setting `solver` names.
 
@@ -135,15 +162,20 @@ class Solver(NamedTuple):
     tuning: Callable[[Shape], Tuning]
     ignores: tuple[str, ...]  # the estimator's settings that have no effect, and so are refused
     is_network: bool = False  # whether it can take a `penalty` and `recurrent_steps`
+    tuning_for_embeddings: Callable[[Shape], Tuning] | None = None  # if it differs from `tuning`
 
 
 _NETWORK_SETTINGS = ("hidden", "activation", "loss", "noise", "epochs", "initial_range")
 _ADAM_SETTINGS = ("column_decay", "batch_size", "learning_rate")
 
 SOLVERS: dict[str, Solver] = {
-    "adam": Solver(adam, ignores=(), is_network=True),
+    "adam": Solver(adam, ignores=(), is_network=True, tuning_for_embeddings=adam_for_embeddings),
     "bfgs": Solver(bfgs, ignores=_ADAM_SETTINGS, is_network=True),
-    "ridge": Solver(ridge, ignores=(*_NETWORK_SETTINGS, *_ADAM_SETTINGS)),
+    "ridge": Solver(
+        ridge,
+        ignores=(*_NETWORK_SETTINGS, *_ADAM_SETTINGS),
+        tuning_for_embeddings=ridge_for_embeddings,
+    ),
     "trees": Solver(forest, ignores=(*_NETWORK_SETTINGS, *_ADAM_SETTINGS, "weight_decay")),
     "boosting": Solver(
         boosting, ignores=(*_NETWORK_SETTINGS, "column_decay", "batch_size", "weight_decay")

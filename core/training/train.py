@@ -29,6 +29,7 @@ from demur.core.errors import InputError, OptionError
 from demur.core.guard.fitting import guard_for_training_set
 from demur.core.model import Model
 from demur.core.predictor import Predictor, unranked_parts
+from demur.core.training.encoding import with_embeddings
 from demur.core.training.histograms import fit_histograms
 from demur.core.training.lineup import (
     OutOfBag,
@@ -51,6 +52,8 @@ def train_model(data: TrainingSet, plan: Plan, progress: Progress | None = None)
     `progress` is called with the number of members fitted so far, and the number in all.
     """
     plan.check(data)
+    if plan.encoder:
+        data = with_embeddings(data, plan.encoder, plan.n_jobs)
     rng = np.random.default_rng(plan.seed)
     if plan.dials.certifies:
         return _train_and_certify(data, plan, rng, progress)
@@ -103,7 +106,7 @@ def _train(
         histograms=fit_histograms(data),
         situations=situations,
         monotonic=monotonic,
-    )
+    ).with_encoders([plan.encoder] if plan.encoder else [])
     for ensemble in predictor.by_digest.values():  # the promise must not rest on the learners alone
         check_monotonic(predictor, ensemble.kind, ensemble)
     rules = [
