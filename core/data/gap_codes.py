@@ -43,7 +43,10 @@ def gap_codes_among(values: Floats, known: Collection[float] = ()) -> tuple[floa
     low = high = 0  # how many values at each end are codes
     for count in range(1, min(_MOST_CODES, len(distinct) - 2) + 1):
         are_negative = all(map(_is_negative_code, distinct[:count]))
-        if are_negative and _stand_apart(distinct, counts, count, distinct[count] >= 0):
+        is_sign_odd = distinct[count] >= 0
+        # Among other negative values, -1 is the floor of a correlation, a return or a scale.
+        is_floor = distinct[0] == -1 and not is_sign_odd
+        if are_negative and not is_floor and _stand_apart(distinct, counts, count, is_sign_odd):
             low = count
         are_nines = _are_nines(distinct[-count:])
         if are_nines and _stand_apart(-distinct[::-1], counts[::-1], count, is_sign_odd=False):
@@ -55,7 +58,7 @@ def _stand_apart(distinct: Floats, counts: Ints, count: int, is_sign_odd: bool) 
     """Say whether the first `count` of some rising values make a pile far below the others.
 
     The distance to the others must be several of the steps between those. Unless the pile alone is
-    negative, it must also exceed the distance from there to their first quartile.
+    negative, it must also exceed the distance from there to their median.
     """
     if counts[:count].max() < _FEWEST_ROWS:
         return False
@@ -64,8 +67,8 @@ def _stand_apart(distinct: Floats, counts: Ints, count: int, is_sign_odd: bool) 
     steps = np.diff(others[:_NEIGHBOURS])
     if is_sign_odd:
         return bool(distance >= _FAR_IN_STEPS * np.median(steps))
-    quartile = others[np.searchsorted(other_counts.cumsum(), other_counts.sum() / 4)]
-    return bool(distance >= max(_FAR_IN_STEPS * steps.max(), quartile - others[0]))
+    median = others[np.searchsorted(other_counts.cumsum(), other_counts.sum() / 2)]
+    return bool(distance >= max(_FAR_IN_STEPS * steps.max(), median - others[0]))
 
 
 def _is_negative_code(value: float) -> bool:

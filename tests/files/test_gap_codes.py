@@ -47,6 +47,7 @@ def test_a_far_pile_is_a_code(values, codes):
         np.append(NORMAL, [500] * 100),
         SKEWED.clip(max=999),
         NORMAL.clip(min=-1),
+        np.append(NORMAL / 50, [-1] * 20),
         np.append(NORMAL, -200),
         np.log(np.append(SKEWED, [1e-6] * 50)),
         RATINGS - 3,
