@@ -34,6 +34,7 @@ from demur.core.tasks import Regression, Target
 MISSING_SPELLINGS = sorted(
     {spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper, str.title)}
 )
+_OUTCOMES = "the outcomes"
 
 
 def read_given_rows(
@@ -56,13 +57,14 @@ def read_given_rows(
         free_text=tuple(names[j] for j, use in uses.items() if use.vectorisers),
         as_written=dict(zip(names, table.columns, strict=True)),
     )
-    ties = ties._replace(inputs=tuple(names[j] for j in uses))
+    # Named as inputs, the columns and the outcomes keep any number that looks like a gap code.
+    ties = ties._replace(inputs=(*(names[j] for j in uses), _OUTCOMES))
     if isinstance(ties.groups, str):
         ties = ties._replace(groups=names[find_column(names, "groups", ties.groups)])
+    task = type(target)
     if outcomes is None or outcomes.min() == outcomes.max():
-        data = assemble_training_set(table, answers[:, -1], roles, ties, task=Regression)
-    else:
-        data = assemble_training_set(table, outcomes, roles, ties, task=type(target))
+        outcomes, task = answers[:, -1], Regression
+    data = assemble_training_set(table, outcomes, roles, ties, task=task, target_name=_OUTCOMES)
 
     categories = dict(data.schema.categories)
     for j, use in uses.items():
@@ -70,7 +72,7 @@ def read_given_rows(
             categories[names[j]] = _missing_words_read(use)
         elif names[j] in categories:
             categories[names[j]] = _as_spelled(table.columns[j], use, categories[names[j]])
-    schema = replace(data.schema, categories=categories)
+    schema = replace(data.schema, categories=categories, rare_categories={})
     rows = encode(schema, table)
     return replace(data, schema=schema, cells=rows.cells, unseen=rows.unseen)
 

@@ -15,6 +15,7 @@ from demur.core.data.rows import Rows
 from demur.core.datasets.identifiers import names_an_entity
 from demur.core.datasets.timeline import BACKTESTED, latest
 from demur.core.datasets.training_set import TrainingSet
+from demur.core.deciding.intervals import symmetric
 from demur.core.deciding.policy import Policy
 from demur.core.deciding.profiles import profile_in
 from demur.core.deciding.reference import Reference, reference_sample
@@ -71,7 +72,10 @@ def first_rules(
         reference = Reference.of([name], answers, labels, clusters_of(data, positions))
         rule = replace(rule, sample=reference, notes=notes)
         if situation != "known" and labels is not None:  # its intervals are its own
-            rule = replace(rule, profiles={name: profile_in(reference, name, predictor.target)})
+            profile = profile_in(reference, name, predictor.target)
+            if data.timeline:  # the next period's errors may lean the other way
+                profile = symmetric(profile)
+            rule = replace(rule, profiles={name: profile})
         rules.append(rule)
     return rules
 
@@ -113,12 +117,12 @@ def _as_strangers(rows: Rows, data: TrainingSet) -> Rows | None:
 
 def _notes(situation: Situation, data: TrainingSet) -> tuple[str, ...]:
     """Say what a situation's figures take for granted about the estimator's training rows."""
-    notes = []
+    conditions = []
     if situation == "new":
-        notes.append(
-            "Its figures hold if the estimator was trained on another "
-            f"{data.dependence.grouped_by!r} than the rows that it came with."
-        )
+        conditions.append(f"on another {data.dependence.grouped_by!r}")
     if situation != "known" and data.dependence.time:
-        notes.append("Its figures hold if those rows are later than the estimator's training rows.")
-    return tuple(notes)
+        conditions.append("on an earlier period")
+    if not conditions:
+        return ()
+    trained = " and ".join(conditions)
+    return (f"Its figures hold if the estimator was trained {trained} than the given rows.",)

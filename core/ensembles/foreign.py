@@ -86,6 +86,11 @@ def select_columns(schema: Schema, columns: Sequence[str]) -> Schema:
         unused=unused,
         stems={},
         words={name: schema.words[name] for name in names if name in schema.words},
+        gap_codes={name: schema.gap_codes[name] for name in names if name in schema.gap_codes},
+        flags=tuple(name for name in schema.flags if name in names),
+        rare_categories={
+            name: hashes for name, hashes in schema.rare_categories.items() if name in names
+        },
     )
 
 

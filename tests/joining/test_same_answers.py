@@ -49,6 +49,15 @@ def test_values_beyond_the_samples_ends_are_not_clipped():
     np.testing.assert_allclose(model.predict(X), estimator.predict(X), atol=1e-5)
 
 
+def test_a_number_that_looks_like_a_gap_code_stays_a_number():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
+    X = X.assign(a=X.a.mask(X.index < 40, -9999), flag=X.index % 2)
+    y = X.a + X.b + X.flag
+    estimator = LinearRegression().fit(X[["a", "b"]], y)
+    model = converted(estimator, X[["a", "b", "flag"]], y, time="flag")
+    np.testing.assert_allclose(model.predict(X), estimator.predict(X[["a", "b"]]), atol=0.01)
+
+
 def test_a_bare_booster_that_stopped_early_keeps_all_its_trees():
     X, y = numbers(0)
     options = {"evals": [(xgboost.DMatrix(X, y[::-1]), "scrambled")], "verbose_eval": False}

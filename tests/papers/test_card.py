@@ -11,7 +11,7 @@ from sklearn.inspection import partial_dependence
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 
-from demur import from_sklearn
+from demur import EnsembleClassifier, from_sklearn
 from demur.app.report import write_report
 from demur.app.report.calibration import calibration_of
 from demur.core.analysis.effects import effect_of
@@ -113,3 +113,12 @@ def test_it_prints_whole_on_a_few_pages(tmp_path, loan_model):
         is_cut = "part => part.scrollHeight > part.clientHeight + 1"
         assert not page.evaluate(f"[...document.querySelectorAll('.scroll')].some({is_cut})")
         assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 5
+
+
+def test_the_card_states_monotonic_effects(tmp_path):
+    X, y = loans(200)
+    fitted = EnsembleClassifier(solver="trees", n_members=6, monotonic={"debt": "bad"}).fit(X, y)
+    write_report(tmp_path / "card.html", fitted.model_, X, y, True)
+    text = Page(tmp_path / "card.html").text
+    assert "a higher 'debt' never makes 'bad' less likely" in text
+    assert "debt input; monotonic" in text and "age input number" in text
