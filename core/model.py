@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from demur.core.data.validation import whole
 from demur.core.datasets.dependence import Dependence
 from demur.core.datasets.labelled_rows import columns_by, named_groups, read_labelled_rows
 from demur.core.datasets.monotonic import Monotonic
+from demur.core.datasets.weights import row_weights
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.cascade import work_saved
 from demur.core.deciding.cases import Cases
@@ -209,6 +211,7 @@ class Model(Record):
         groups: Any = None,
         by: Any = None,
         per_group: bool = False,
+        sample_weight: Any = None,
         ask: AskRemote | None = None,
     ) -> Quality:
         """Measure the model on some rows.
@@ -226,6 +229,9 @@ class Model(Record):
             Columns, or values, for each of whose values the figures are given in `slices`.
         per_group : bool, default=False
             Measure one decision for each group, in place of one for each row.
+        sample_weight : array of shape (n_rows,), optional
+            Each row's weight, for the figures in `weighted`. The others count each row once.
+            Rows of weight 0 are left out, as in training.
         ask : callable, optional
             The means of reaching remote ensembles, which the service provides.
 
@@ -246,8 +252,16 @@ class Model(Record):
         columns = {} if by is None else columns_by(self.schema, X, labelled.rows, by)
         if per_group and labelled.groups is None:
             raise InputError("per_group needs the rows' groups: give groups.")
+        weights = None
+        if sample_weight is not None:
+            if per_group:
+                raise OptionError("Weights are for single rows, and not for decisions on groups.")
+            weights = row_weights(sample_weight, len(labelled)).astype(np.float64)
+            columns = {name: list(compress(values, weights)) for name, values in columns.items()}
+            labelled, weights = labelled.take(weights > 0), weights[weights > 0]
         if labelled.groups is None or not per_group:
-            cases = Cases(self.answers(labelled.rows, ask, -1), labelled.y, labelled.clusters)
+            answers = self.answers(labelled.rows, ask, -1)
+            cases = Cases(answers, labelled.y, labelled.clusters, weights)
             rules: Rules = {rule.name: rule for rule in self.row_rules}
             return evaluate(self.predictor, rules, self._decide_rows, labelled, cases, columns)
         codes = group_codes(labelled.groups)

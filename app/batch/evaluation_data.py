@@ -17,7 +17,7 @@ from demur.app.batch.inputs import (
 )
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Sheet
-from demur.core.arrays import Array
+from demur.core.arrays import Array, Floats
 from demur.core.data.encoding import encode
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
@@ -34,6 +34,7 @@ class ColumnNames(NamedTuple):
     groups: str | None = None  # it must exist if it is named
     usual_groups: str | None = None  # the column that training went by, which may be absent
     slices: tuple[str, ...] = ()  # the columns to give figures by
+    weights: str | None = None
 
 
 class LabelledFile(NamedTuple):
@@ -43,6 +44,7 @@ class LabelledFile(NamedTuple):
     labels: Array | None
     groups: pl.Series | None  # named after their column
     slices: dict[str, Array]
+    weights: Floats | None = None
 
 
 def read_evaluation_data(
@@ -67,7 +69,7 @@ def read_evaluation_data(
 def read_labelled(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
 ) -> LabelledFile:
-    """Read the rows that have a label. The file must have a column of labels."""
+    """Read the rows that have a label, but none of weight 0. A column of labels must exist."""
     name = wanted.labels or target.column
     file = read_evaluation_data(inputs, schema, target, wanted._replace(labels=name))
     labels = file.labels
@@ -76,11 +78,15 @@ def read_labelled(
         labelled = has_label(labels, name, inputs.notes)
         # Checked before rows are dropped, so that a complaint counts them as the file does.
         target.encode(np.where(labelled, labels, labels[labelled][0]), len(labels))
+    if file.weights is not None and (weightless := labelled & (file.weights == 0)).any():
+        inputs.notes.append(f"Left out {weightless.sum():,} rows, whose weight is 0.")
+        labelled = labelled & ~weightless
     return LabelledFile(
         file.rows[labelled],
         labels[labelled],
         None if file.groups is None else file.groups.filter(labelled),
         {column: values[labelled] for column, values in file.slices.items()},
+        None if file.weights is None else file.weights[labelled],
     )
 
 
@@ -120,9 +126,12 @@ def _from_table(
         holder = sheet_with(wanted.usual_groups or "", sheet, meta)
         groups = groups_in(holder, schema, wanted.usual_groups, (label_name, target.column))
     slices = {name: _slice_values(sheet_with(name, sheet, meta), name) for name in wanted.slices}
+    weights = None
+    if wanted.weights:
+        weights = sheet_with(wanted.weights, sheet, meta).weights(wanted.weights)
     inputs.collect_notes(sheet, meta)
     with errors_prefixed(inputs.path):
-        return LabelledFile(encode(schema, table), labels, groups, slices)
+        return LabelledFile(encode(schema, table), labels, groups, slices, weights)
 
 
 def _slice_values(sheet: Sheet, name: str) -> Array:
@@ -159,4 +168,9 @@ def _from_waveforms(
         if meta is None:
             raise OptionError("For waveforms, --by names a column of a --meta file.")
         slices[name] = _slice_values(meta, name)[meta_rows]
-    return LabelledFile(rows, labels, groups, slices)
+    weights = None
+    if wanted.weights:
+        if meta is None:
+            raise OptionError("For waveforms, --weight names a column of a --meta file.")
+        weights = meta.weights(wanted.weights)[meta_rows]
+    return LabelledFile(rows, labels, groups, slices, weights)

@@ -52,6 +52,30 @@ def totals_table(quality: Quality, target: Target, unit: str) -> list[str]:
     return aligned(rows, "<><<")
 
 
+def weighted_table(quality: Quality, target: Target) -> list[str]:
+    """Set the weighted figures beside the plain ones, after an empty line, if there are any."""
+    weighted = quality.weighted
+    if weighted is None:
+        return []
+    error = error_style(target.task)
+    rows = [["", "each row once", "", "by weight", ""]]
+    for caption, attribute, show in (
+        ("reject rate", "reject_rate", percent),
+        (f"{error.name} among accepted rows", "accepted_error", error.show),
+        (f"{error.name} on all rows", "error", error.show),
+    ):
+        rows.append([caption])
+        for figures in (quality, weighted):
+            rows[-1] += show(getattr(figures, attribute)), span(figures.ranges.get(attribute), show)
+    return [
+        "",
+        *aligned(rows, "<><><"),
+        "",
+        "The dials, any certificate and all other figures count each row once. By weight, the "
+        f"{quality.rows:,} rows tell as much as {weighted.effective_rows:,.0f} equal ones.",
+    ]
+
+
 def class_table(quality: Quality, unit: str) -> list[str]:
     """List each class's figures after an empty line, or of many classes those most missed.
 

@@ -59,9 +59,20 @@ def reading_lines(
         *_gap_code_lines(data),
         *notes_on_words(data.schema.words),
         *notes,
+        *_weightless_lines(data),
         *label_remarks,
         *_leak_lines(data),
         *_dependence_lines(data),
+    ]
+
+
+def _weightless_lines(data: TrainingSet) -> list[str]:
+    """Say how many rows were left out for having no weight, if any were."""
+    if not data.weightless_rows:
+        return []
+    return [
+        f"Left out {data.weightless_rows:,} more rows, whose weight is 0. Nothing is learned from "
+        "them, and no figure below is for rows like them."
     ]
 
 

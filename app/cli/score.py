@@ -83,6 +83,9 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Give the figures for each of its values. Repeatable."),
     ] = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also give the figures by this weight.")
+    ] = None,
     report: Report = None,
     reading: InputOptions,
 ) -> None:
@@ -103,9 +106,14 @@ def evaluate(
             groups=per or group,
             usual_groups=model.dependence.grouped_by,
             slices=tuple(by or ()),
+            weights=weight,
         )
-        rows, labels, groups, slices = read_labelled(inputs, model.schema, model.target, columns)
-        quality = model.evaluate(rows, labels, groups=groups, by=slices, per_group=bool(per))
+        rows, labels, groups, slices, weights = read_labelled(
+            inputs, model.schema, model.target, columns
+        )
+        quality = model.evaluate(
+            rows, labels, groups=groups, by=slices, per_group=bool(per), sample_weight=weights
+        )
     rule = model.per_group if per else model.row_rule
     say([*inputs.notes, *remote_lines(model), *evaluation_lines(model, rule, quality)])
     if report:

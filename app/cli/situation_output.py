@@ -11,7 +11,7 @@ from demur.app.formatting import NOTHING, certified, error_style, percent, span
 
 if TYPE_CHECKING:
     from demur.app.schemas.models import ModelDescription
-    from demur.app.schemas.quality import Certificate, Quality
+    from demur.app.schemas.quality import Certificate, Quality, WeightedQuality
     from demur.core.deciding.quality import Quality as MeasuredQuality
 
 _SOURCES = {"out_of_bag": "rows out of bag", "backtest": "forecasts", "rows": "given rows"}
@@ -33,6 +33,10 @@ def expected_table(model: "ModelDescription") -> list[str]:
                 source = f"the rule for {situation.rule!r}"
             cells = [*_rejection_cells(quality), *_error_cells(quality, model.task), source]
         rows.append([name, situation.rows, *cells])
+        if quality and quality.weighted and not situation.uncertified:
+            weighted = quality.weighted
+            cells = [*_rejection_cells(weighted), *_error_cells(weighted, model.task)]
+            rows.append(["", "the same, by weight", *cells, ""])
     return aligned(rows, "<<><><<")
 
 
@@ -64,12 +68,14 @@ def measured_table(
     return aligned(rows, "<>><>><>")
 
 
-def _rejection_cells(quality: "Quality | MeasuredQuality") -> tuple[str, str]:
+def _rejection_cells(quality: "Quality | WeightedQuality | MeasuredQuality") -> tuple[str, str]:
     """Write a reject rate, and its range."""
     return percent(quality.reject_rate), span(quality.ranges.get("reject_rate"))
 
 
-def _error_cells(quality: "Quality | MeasuredQuality", task: str) -> tuple[str, str]:
+def _error_cells(
+    quality: "Quality | WeightedQuality | MeasuredQuality", task: str
+) -> tuple[str, str]:
     """Write an error among accepted rows, and its range."""
     error = error_style(task)
     return error.show(quality.accepted_error), error.span(quality.ranges.get("accepted_error"))

@@ -13,6 +13,7 @@ from demur.app.cli.quality_tables import (
     ensemble_table,
     slice_table,
     totals_table,
+    weighted_table,
 )
 from demur.app.cli.situation_output import expected_table, measured_table, note_lines, status_lines
 from demur.app.cli.terminal import progress_bar, say
@@ -186,6 +187,7 @@ def _quality_lines(quality: Quality, target: Target, unit: str) -> list[str]:
         *ensemble_table(quality, target, unit),
         "",
         *totals_table(quality, target, unit),
+        *weighted_table(quality, target),
         *class_table(quality, unit),
         *_never_answered_lines(quality, unit),
     ]

@@ -36,6 +36,16 @@ class ClassQuality(ReplyModel):
     ranges: Ranges
 
 
+class WeightedQuality(ReplyModel):
+    """The main figures, with each row counted by its weight. No dial goes by these."""
+
+    effective_rows: float = Field(description="How many rows of equal weight would tell as much.")
+    reject_rate: float = Field(description="The share of the weight that was rejected.")
+    error: Figure = Field(description="The weighted error if every row is answered.")
+    accepted_error: Figure = Field(description="The weighted error among accepted rows.")
+    ranges: Ranges
+
+
 class Quality(ReplyModel):
     """How a model does on some rows.
 
@@ -65,6 +75,9 @@ class Quality(ReplyModel):
     )
     situations: dict[str, "Quality"] = Field(
         default_factory=dict, description="The same figures by situation, for evaluated rows."
+    )
+    weighted: WeightedQuality | None = Field(
+        default=None, description="If the rows had weights. The other figures count each row once."
     )
 
 

@@ -28,6 +28,7 @@ from demur.core.datasets.spellings import one_spelling
 from demur.core.datasets.ties import DetectedTies, detect_ties
 from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.typed_values import column_names
+from demur.core.datasets.weights import row_weights
 from demur.core.errors import InputError, OptionError
 from demur.core.tasks import Classification, Regression, Target
 from demur.core.tasks.target import name_of
@@ -58,6 +59,7 @@ class TrainingSet:
     entity_columns: tuple[int, ...] = ()
     entity_is_person: bool = False  # whether its name says so, and `use` does not name it
     embeddings: TrainingEmbeddings | None = None  # of its free text, if an encoder is to read it
+    weightless_rows: int = 0  # how many were left out for their weight of 0
 
     def __len__(self) -> int:
         return len(self.y)
@@ -66,6 +68,11 @@ class TrainingSet:
     def rows(self) -> Rows:
         """The rows as a model reads them."""
         return Rows(self.cells, self.unseen)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether some rows count for more than others."""
+        return bool(self.weights.min() < self.weights.max())
 
     @property
     def times(self) -> Floats | None:
@@ -199,7 +206,7 @@ def assemble_training_set(
     schema, rows = _encoded(X, roles, signal, channels)
     schema, rows = with_gap_codes(schema, rows, as_given={*hints.inputs, *roles.left_out})
     target, outcomes = task.infer(y, len(rows))
-    weights = _row_weights(sample_weight, len(rows))
+    weights = row_weights(sample_weight, len(rows))
     if task is Regression and target_name not in hints.inputs:
         refuse_coded_outcomes(outcomes[weights > 0], target_name, schema)
     ties = detect_ties(schema, rows, outcomes, target, hints, roles.left_out)
@@ -238,7 +245,7 @@ def assemble_training_set(
     )
     data = data.without([j for j, name in enumerate(schema.names) if name in data.left_out])
     if not weights.all():
-        data = data.take(weights > 0)
+        data = replace(data.take(weights > 0), weightless_rows=int(np.sum(weights == 0)))
     if data.groups.max() == 0:
         raise InputError("There is only 1 sample or group, and resampling needs at least two.")
     if isinstance(target, Classification) and data.y.min() == data.y.max():
@@ -311,17 +318,3 @@ def _encoded(
     schema, rows = infer_schema(X, prose=roles.free_text)
     # Rows that are sent by position may still have the removed columns.
     return replace(schema, unused=dict(roles.removed)), rows
-
-
-def _row_weights(sample_weight: Any, rows: int) -> Floats:
-    """Check a user's weights, and return them as float32 with mean 1. None gives equal weights."""
-    if sample_weight is None:
-        return np.ones(rows, np.float32)
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.shape != (rows,):
-        raise InputError(f"There are {rows} rows, but sample_weight has the shape {weights.shape}.")
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise InputError("Each sample_weight must be a finite number of 0 or more.")
-    if not weights.any():
-        raise InputError("Every sample weight is zero. Give at least some rows a weight.")
-    return np.asarray(weights / weights.mean(), np.float32)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from demur.core.arrays import Array
+from demur.core.arrays import Array, Floats
 from demur.core.deciding.answers import Answers
 from demur.core.ranges import Clusters
 
@@ -14,6 +14,7 @@ class Cases:
     answers: Answers
     y: Array | None
     clusters: Clusters
+    weights: Floats | None = None  # if the cases do not all count alike
 
     def __len__(self) -> int:
         return len(self.answers.unfamiliar)
@@ -25,4 +26,5 @@ class Cases:
             self.answers.take(cases),
             None if self.y is None else self.y[cases],
             Clusters.of(clusters.groups, clusters.periods),
+            None if self.weights is None else self.weights[cases],
         )

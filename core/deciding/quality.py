@@ -7,6 +7,7 @@ import numpy as np
 
 from demur.core.deciding.cases import Cases
 from demur.core.deciding.policy import Policy
+from demur.core.deciding.weighted import WeightedQuality, measure_weighted
 from demur.core.ranges import Range
 from demur.core.records import Record
 from demur.core.tasks import Target
@@ -64,6 +65,9 @@ class Quality(Record):
         The figures of each ensemble, and of each class.
     ranges : dict
         The 95% range of each figure, by its name.
+    weighted : WeightedQuality or None
+        If the rows had weights, the reject rate and the errors with each row counted by its weight.
+        All the other figures count each row once.
     warnings : tuple of str
         From `evaluate`, where these rows contradict what the model promised.
     slices : dict
@@ -90,6 +94,7 @@ class Quality(Record):
     warnings: tuple[str, ...] = ()
     slices: dict[str, dict[str, "Quality"]] = field(default_factory=dict)
     situations: dict[str, "Quality"] = field(default_factory=dict)
+    weighted: WeightedQuality | None = None
 
 
 def measure(
@@ -108,12 +113,18 @@ def measure(
     reasons = {name: float(share) for name, share in zip(REASONS, shares, strict=True) if name}
     if not reasons[UNCERTIFIED]:  # few models can give this reason at all
         del reasons[UNCERTIFIED]
+    weighted = None
+    if cases.weights is not None:
+        weighted = measure_weighted(
+            decision, cases.y, cases.weights, cases.clusters, target, _ROW_WORTH[source]
+        )
     return Quality(
         source,
         rows=len(decision),
         reasons=reasons,
         ensembles=_measure_ensembles(cases, decision, policy, target, figures),
         ranges=figures.ranges,
+        weighted=weighted,
         **figures.values,
     )
 

@@ -38,6 +38,7 @@ class Reference(Record):
     voters: float | None = None  # the harmonic mean of how many members voted, where not all did
     stretch: F64 | None = None  # [rows], as in `Answers`
     naive_error: float | None = None  # of a backtest: that of the earlier rows' mean
+    weights: F64 | None = None  # [rows], if the user gave any; they set no threshold
 
     @classmethod
     def of(
@@ -65,6 +66,8 @@ class Reference(Record):
             require(are_classes, "a reference's labels must be classes")
         require(self.voters is None or self.voters >= 1, "a reference needs voters")
         require(self.stretch is None or self.stretch.shape == (rows,), "bad reference")
+        if self.weights is not None:
+            require(self.weights.shape == (rows,) and self.weights.min() >= 0, "bad weights")
         self.clusters.check(rows)
 
     @property
@@ -94,7 +97,7 @@ class Reference(Record):
 
     def cases(self, names: Sequence[str]) -> Cases:
         """Return the answers of these ensembles, together with the rows' outcomes and ties."""
-        return Cases(self.answers(names), self.outcomes, self.clusters)
+        return Cases(self.answers(names), self.outcomes, self.clusters, self.weights)
 
     def conf(self, name: str, target: Target) -> Floats:
         """Return an ensemble's CONF on each row. No answer is 0, and so counts as a rejection."""

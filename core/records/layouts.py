@@ -53,10 +53,11 @@ LAYOUTS = {
             "warnings",
             "slices",
             "situations",
+            "weighted",
         ),
     ),
     "Reference": Layout(
-        "Reference", optional=("backtest", "tied", "voters", "stretch", "naive_error")
+        "Reference", optional=("backtest", "tied", "voters", "stretch", "naive_error", "weights")
     ),
     "Regression": Layout("Target"),
     "Schema": Layout(

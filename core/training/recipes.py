@@ -143,10 +143,10 @@ def _long_networks(representation: str, shape: Shape) -> Recipe:
 
 
 def monotonic_recipes(data: TrainingSet) -> dict[str, Recipe]:
-    """Return those of a table's default recipes that can be monotonic, and two in place of others.
+    """Return those of a table's default recipes that can be monotonic, and some in place of others.
 
-    Principal components and kernels cannot. Networks with no hidden layer take over their part as
-    the smooth ensembles: a linear model, and a sum of one curve for each column.
+    Principal components and kernels cannot. The smooth ensembles are instead a linear model, a sum
+    of one curve for each column, and networks on unclipped features, which follow a long tail.
     """
     shape, free = Shape.of(data), default_recipes(data)
     kept = ("selected", "trees", "boosted", "standard", "ranks", "bins", "encoder_joint")
@@ -155,6 +155,7 @@ def monotonic_recipes(data: TrainingSet) -> dict[str, Recipe]:
     recipes["linear"] = _recipe("standard", linear)
     if not shape.is_wide:
         recipes["additive"] = _recipe("bins", linear)
+        recipes["scaled"] = _recipe("scaled", solvers.adam(shape))
     return recipes
 
 

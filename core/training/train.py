@@ -157,6 +157,7 @@ def _first_rule(
         backtest=out_of_bag.is_backtest,
         voters=float(1 / np.mean(1 / out_of_bag.voters)),
         naive_error=fit.verdict.naive_error(),
+        weights=data.weights[rows].astype(np.float64) if data.has_weights else None,
     )
     policy = _with_temperature(rule.policy, predictor, reference)
     return replace(rule, policy=policy, out_of_bag=reference)

@@ -14,7 +14,7 @@ from demur.app.schemas.base import TaskName
 from demur.app.schemas.ensembles import AddedEnsemble
 from demur.app.schemas.models import ChangedModel, ModelDescription, ModelList
 from demur.app.schemas.monitor import ComparedVersion
-from demur.app.schemas.quality import Certificate, Quality
+from demur.app.schemas.quality import Certificate, Quality, WeightedQuality
 from demur.app.schemas.versions import Event, StoredVersion
 from demur.core.deciding.policy import CLOSED
 from demur.core.deciding.rule import GROUPS
@@ -51,6 +51,9 @@ def print_model(model: ModelDescription) -> None:
         else:
             heading = f"{model.model}@{model.version}: {rule.policy.strategy},"
         say([f"{heading} expected {_expectation(rule.quality, model.task)}"])
+        if rule.quality and rule.quality.weighted:
+            by_weight = _expectation(rule.quality.weighted, model.task)
+            say([f"That counts each row once, as the dials do. By weight: {by_weight}"])
         if rule.certificate:
             say(_certificate_lines(rule.certificate, rule.name))
     if model.monotonic:
@@ -66,7 +69,7 @@ def _print_situations(model: ModelDescription) -> None:
     say([*expected_table(model), *status_lines(model), *note_lines(model)])
 
 
-def _expectation(quality: Quality | None, task: TaskName) -> str:
+def _expectation(quality: Quality | WeightedQuality | None, task: TaskName) -> str:
     """Word a rule's reject rate and its error among accepted rows, each with its range."""
     if quality is None:
         return "reject rate unknown; calibrate it on rows"
