@@ -33,8 +33,6 @@ class Labels(NamedTuple):
         A repeat stays one, since the decision that counted for it may have expired.
         """
         history = [*self._history(), (upload, label)]
-        if len(history) > _LONGEST_HISTORY:
-            del history[1]
         return Labels(label, self.verdict, self.is_repeat or is_repeat, _packed(history))
 
     def without_upload(self, upload: int) -> "Labels":
@@ -54,10 +52,12 @@ class Labels(NamedTuple):
         """
         by_upload = dict(other._history()) | dict(self._history())
         standing = [entry for entry in by_upload.items() if entry[0] not in withdrawn]
-        merged = NO_LABELS._replace(verdict=other.verdict if self.verdict is None else self.verdict)
-        for upload, label in sorted(standing, key=lambda entry: times.get(entry[0], 0)):
-            merged = merged.with_outcome(upload, label, self.is_repeat or other.is_repeat)
-        return merged
+        history = sorted(standing, key=lambda entry: times.get(entry[0], 0))
+        verdict = other.verdict if self.verdict is None else self.verdict
+        if not history:
+            return NO_LABELS._replace(verdict=verdict)
+        _, latest_label = history[-1]
+        return Labels(latest_label, verdict, self.is_repeat or other.is_repeat, _packed(history))
 
     def _history(self) -> list[tuple[int, float]]:
         """Return the upload and the label of each outcome, oldest first."""
@@ -77,7 +77,9 @@ class Change(NamedTuple):
 
 
 def _packed(history: Sequence[tuple[int, float]]) -> bytes:
-    """Return a history of outcomes as it is stored."""
+    """Return a history of outcomes as it is stored. A long one keeps its first and its latest."""
+    if len(history) > _LONGEST_HISTORY:
+        history = [history[0], *history[1 - _LONGEST_HISTORY :]]
     return b"".join(_ENTRY.pack(*entry) for entry in history)
 
 

@@ -60,8 +60,10 @@ class LogMerge:
             id_numbers.update(
                 outcome_uploads.reached(self.source, self.model, upload, self.version)
             )
-        for chunk in _chunks(sorted(id_numbers)):
-            self._count_cases_once(self._merge_labels(chunk, uploads), uploads)
+        merged = [self._merge_labels(chunk, uploads) for chunk in _chunks(sorted(id_numbers))]
+        counted: set[DecisionId] = set()  # so that a case of many retries is gone through once
+        for decision_ids in merged:
+            counted |= self._count_cases_once(decision_ids - counted, uploads)
 
     @property
     def _of_version(self) -> sa.ColumnElement[bool]:
@@ -174,8 +176,11 @@ class LogMerge:
 
         return set(labels.change(self.target, self.model, self.version, id_numbers, merged))
 
-    def _count_cases_once(self, decision_ids: set[DecisionId], uploads: Uploads) -> None:
-        """Let the first decision on a case count for all, where each log had decisions on it."""
+    def _count_cases_once(self, decision_ids: set[DecisionId], uploads: Uploads) -> set[DecisionId]:
+        """Let the first decision on a case count for all, where each log had decisions on it.
+
+        Return all the decisions on the cases that have several.
+        """
         versions = logged_versions.of_model(self.target, self.model)
         cases = CaseFinder(self.target, self.model, versions).retries_of(self.version, decision_ids)
         id_numbers = sorted({decision_id.number for case in cases for decision_id in case})
@@ -189,6 +194,7 @@ class LogMerge:
                 by_id[repeat] = known._replace(verdict=None, is_repeat=known.outcome is not None)
         for chunk in _chunks(id_numbers):
             labels.change(self.target, self.model, self.version, chunk, by_id.get)
+        return {decision_id for case in cases for decision_id in case}
 
 
 def _count_traffic(counts: Tallies, decision: sa.Row[Any]) -> None:
