@@ -134,6 +134,14 @@ class PlanOptions:
             "For --ensemble: a learner, such as adam, bfgs, ridge, trees or boosting.",
         ),
     ] = None
+    encoder: Annotated[
+        str | None,
+        option(
+            _MODEL,
+            "NAME_OR_FOLDER",
+            "An ONNX sentence encoder for free text, such as Xenova/all-MiniLM-L6-v2.",
+        ),
+    ] = None
     members: Annotated[
         int | None, option(_MODEL, "N", "Members of each ensemble: 30, or 16 beyond 5,000 rows.")
     ] = None
@@ -153,6 +161,7 @@ class PlanOptions:
     def plan(self) -> "Plan":
         """Return the plan of training that these options ask for."""
         from demur.core.estimators.ensemble import EnsembleEstimator
+        from demur.core.training.encoding import named_encoder
         from demur.core.training.plan import Plan
         from demur.core.training.recipes import default_recipes
 
@@ -169,4 +178,5 @@ class PlanOptions:
             costs=named_numbers("--cost", self.cost),
             dials=self.dials,
             seed=self.seed,
+            encoder=named_encoder(self.encoder),
         )

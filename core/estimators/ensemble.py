@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from inspect import signature
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +19,13 @@ from demur.core.estimators.shared_docs import (
     CLASSIFIER_ATTRIBUTES,
     COMMON_ATTRIBUTES,
     COMMON_PARAMETERS,
+    ENCODER_PARAMETER,
 )
+from demur.core.free_text.embedded import ENCODED
 from demur.core.representations.base import Representation
 from demur.core.tasks import Regression
 from demur.core.training.bootstraps import RESIDUAL
+from demur.core.training.encoding import named_encoder
 from demur.core.training.plan import Plan
 from demur.core.training.representations import REPRESENTATIONS
 from demur.core.training.search import Recipe
@@ -89,13 +93,17 @@ _PARAMETERS = f"""representation : str or ExploratoryProjectionPursuit, default=
         Above 1, each row is the lags of one series, oldest first. The single hidden layer slides a
         window along them in so many steps, and also reads its own previous activity.
     {MONOTONIC_PARAMETER}
+    {ENCODER_PARAMETER}
+        The representation must then be "encoder", "encoder_kernel" or "encoder_joint".
     {COMMON_PARAMETERS}"""
 
 
 class EnsembleEstimator(ModelEstimator):
     """The settings and the training that `EnsembleClassifier` and `EnsembleRegressor` share."""
 
-    monotonic: Mapping[str | int, Any] | None = None  # a subclass need not offer it
+    # A subclass need not offer these settings.
+    monotonic: Mapping[str | int, Any] | None = None
+    encoder: str | PathLike[str] | None = None
 
     def __init__(
         self,
@@ -123,6 +131,7 @@ class EnsembleEstimator(ModelEstimator):
         independent: bool = False,
         use: Columns | None = None,
         monotonic: Mapping[str | int, Any] | None = None,
+        encoder: str | PathLike[str] | None = None,
     ) -> None:
         self.representation = representation
         self.hidden = hidden
@@ -148,6 +157,7 @@ class EnsembleEstimator(ModelEstimator):
         self.independent = independent
         self.use = use
         self.monotonic = monotonic
+        self.encoder = encoder
 
     def fit(
         self,
@@ -201,6 +211,7 @@ class EnsembleEstimator(ModelEstimator):
             dials=self._dials(),
             seed=self._seed(),
             n_jobs=self.n_jobs,
+            encoder=named_encoder(self.encoder),
             monotonic=self.monotonic,
         )
         return self._adopt(train_model(data, plan))
@@ -208,13 +219,21 @@ class EnsembleEstimator(ModelEstimator):
     def sole_recipe(self, data: TrainingSet) -> dict[str, Recipe]:
         """Return the recipes of a model of this ensemble alone, named after its representation."""
         recipe = self.recipe(data)
+        if data.embeddings and recipe.label not in ENCODED:
+            raise OptionError(
+                f"The representation {recipe.label!r} does not read the encoder. Choose one of "
+                f"{', '.join(ENCODED)}."
+            )
         return {recipe.label: recipe}
 
     def recipe(self, data: TrainingSet) -> Recipe:
         """Check the settings, and return a recipe that searches over those left at "auto"."""
         label, representation = self._representation()
         solver = SOLVERS[one_of("solver", self.solver, tuple(SOLVERS))]
-        learner, stages = solver.tuning(Shape.of(data))
+        tuning = solver.tuning
+        if label in ENCODED and solver.tuning_for_embeddings:
+            tuning = solver.tuning_for_embeddings
+        learner, stages = tuning(Shape.of(data))
         if self.penalty is not None:
             stages = [*stages, *_PENALTY_WEIGHT_STAGES]
         settings = fixed_settings(vars(self), data, label)

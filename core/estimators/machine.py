@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from inspect import signature
+from os import PathLike
 from typing import Any, Self
 
 from demur.core.calibration.dials import dial_entries
@@ -15,7 +16,9 @@ from demur.core.estimators.shared_docs import (
     CLASSIFIER_ATTRIBUTES,
     COMMON_ATTRIBUTES,
     COMMON_PARAMETERS,
+    ENCODER_PARAMETER,
 )
+from demur.core.training.encoding import named_encoder
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 from demur.core.training.search import Recipe
@@ -46,6 +49,7 @@ class MachineEstimator(ModelEstimator):
         channels: Sequence[str] | None = None,
         use: Columns | None = None,
         monotonic: Mapping[str | int, Any] | None = None,
+        encoder: str | PathLike[str] | None = None,
     ) -> None:
         self.signal = signal
         self.reject_rate = reject_rate
@@ -66,6 +70,7 @@ class MachineEstimator(ModelEstimator):
         self.channels = channels
         self.use = use
         self.monotonic = monotonic
+        self.encoder = encoder
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
@@ -122,6 +127,7 @@ class MachineEstimator(ModelEstimator):
             dials=self._dials(),
             seed=self._seed(),
             n_jobs=self.n_jobs,
+            encoder=named_encoder(self.encoder),
             monotonic=self.monotonic,
         )
         return self._adopt(train_model(data, plan))
@@ -183,10 +189,12 @@ _PARAMETERS = f"""signal : bool, default=False
         "auto" is 30, or 16 beyond 5,000 rows.
     bootstrap : {{"auto", True, "subsample"}}, default="auto"
         Whether members draw their rows with replacement (True) or without ("subsample"). "auto"
-        subsamples beyond 5,000 rows, and for a classifier under 1,200 rows or groups.
+        subsamples beyond 5,000 rows, and for a classifier under 1,200 rows or groups, or with an
+        encoder.
     prose : list of str or "auto", default="auto"
         The columns that hold free text. "auto" takes those whose cells mostly differ and hold
         several words.
+    {ENCODER_PARAMETER}
     channels : list of str, optional
         With `signal`, the name of each channel.
     {MONOTONIC_PARAMETER}

@@ -18,6 +18,11 @@ COMMON_PARAMETERS = """n_jobs : int, default=-1
         that looks like an identifier is left out, and a code such as -9999 is read as a missing
         value, each with a `DependenceWarning`. Naming the target keeps such a number in it."""
 
+ENCODER_PARAMETER = """encoder : str or path, optional
+        A pretrained ONNX sentence encoder that reads the free text too: its name on the Hugging
+        Face hub, such as "Xenova/all-MiniLM-L6-v2", or its folder. `fit` fetches it, and the model
+        then holds it. It needs the extra `text`."""
+
 COMMON_ATTRIBUTES = """model_ : Model
         The trained model, with its `ensembles`, its `policy` and its expected `quality`.
     n_features_in_ : int
