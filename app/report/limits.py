@@ -28,6 +28,13 @@ def _of_the_evidence(model: Model, quality: Quality, trained_on: bool) -> Iterat
     """Yield what the rows could not show."""
     if trained_on:
         yield "The figures are estimates from the training rows. Fresh rows are the test."
+    if model.quality and (weighted := model.quality.weighted):
+        error = error_style(model.target.task)
+        yield (
+            "It was trained with weights, but the dials and these figures count each row once. By "
+            f"weight, it expects to reject {weighted.reject_rate:.1%}, and among accepted rows "
+            f"an {error.name} of {error.show(weighted.accepted_error)}."
+        )
     if model.dependence.time is None:
         yield (
             "The model has no time column, so nothing here shows how it will fare in a later "
