@@ -81,6 +81,30 @@ def certified(max_error: float | None, max_miss: Mapping[str, float], confidence
     return f"Certified at {confidence:.0%} confidence: {', and '.join(claims)}."
 
 
+_ESTIMATED_FROM = {
+    "out_of_bag": "training rows, each answered by only the members that left it out",
+    "backtest": "forecasts by models that had seen only earlier rows",
+    "rows": "the rows that set the thresholds",
+}
+
+
+def why_above_certified(
+    expected_error: float | None, source: str, max_error: float | None
+) -> list[str]:
+    """Explain an expected error that is above the certified limit. Otherwise return no sentences.
+
+    `source` says where the expected error comes from, as in `Quality.source`.
+    """
+    if expected_error is None or max_error is None or not expected_error > max_error:
+        return []
+    return [
+        f"The expected error, {percent(expected_error)}, is above the certified one because it "
+        f"comes from other rows: {_ESTIMATED_FROM[source]}.",
+        "The certificate tested the finished model on fresh rows, which went better.",
+        "That may partly be luck, so check it against the first outcomes.",
+    ]
+
+
 def change_in_full(event: Mapping[str, Any]) -> str:
     """Describe an entry of a model's history, with its file and the alias that it moved."""
     text: str = event["change"]

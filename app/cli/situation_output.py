@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from demur.app.cli.terminal import aligned
-from demur.app.formatting import NOTHING, certified, error_style, percent, span
+from demur.app.formatting import NOTHING, certified, error_style, percent, span, why_above_certified
 
 if TYPE_CHECKING:
     from demur.app.schemas.models import ModelDescription
@@ -100,21 +100,26 @@ def status_lines(model: "ModelDescription") -> list[str]:
             ]
         elif certificate:
             claim = certified(certificate.max_error, certificate.max_miss, certificate.confidence)
-            sentences = [claim, *false_alarm_sentences(certificate)]
+            sentences = [claim, *certificate_remarks(certificate, model.rules[name].quality)]
         else:
             continue
         lines.append(f"{name}: {' '.join(sentences)}")
     return lines
 
 
-def false_alarm_sentences(certificate: "Certificate") -> list[str]:
-    """Return a sentence on the false alarms that each of a certificate's class limits costs."""
-    quality = certificate.quality
-    return [
-        f"The target for {label!r} costs {quality.classes[label].false_alarms:,} false alarms in "
-        f"{quality.rows:,} rows."
+def certificate_remarks(certificate: "Certificate", expected: "Quality | None") -> list[str]:
+    """Say what each class's limit costs in false alarms, and why any higher error is `expected`."""
+    held_out = certificate.quality
+    sentences = [
+        f"The target for {label!r} costs {held_out.classes[label].false_alarms:,} false alarms in "
+        f"{held_out.rows:,} rows."
         for label in certificate.max_miss
     ]
+    if expected is not None:
+        sentences += why_above_certified(
+            expected.accepted_error, expected.source, certificate.max_error
+        )
+    return sentences
 
 
 def note_lines(model: "ModelDescription") -> list[str]:

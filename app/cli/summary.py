@@ -17,14 +17,14 @@ from demur.app.cli.quality_tables import (
 )
 from demur.app.cli.situation_output import expected_table, measured_table, note_lines, status_lines
 from demur.app.cli.terminal import progress_bar, say
-from demur.app.formatting import certified, percent
+from demur.app.formatting import certified, error_style, percent, why_above_certified
 from demur.core.data.cells import quoted
 from demur.core.deciding.certificate import Certificate
 from demur.core.deciding.quality import Quality
 from demur.core.deciding.rule import GROUPS, Rule
 from demur.core.model import Model
 from demur.core.router import rules_in_use
-from demur.core.tasks import Target
+from demur.core.tasks import Regression, Target
 from demur.core.tasks.decision import UNCERTIFIED
 
 if TYPE_CHECKING:
@@ -55,15 +55,54 @@ def train_with_progress(data: "TrainingSet", plan: "Plan") -> Model:
 
 
 def print_summary(model: Model) -> None:
-    """Print what to expect of a model on new rows, and on whole groups if it was given any."""
+    """Print what to expect of a model on new rows, and on whole groups if it was given any.
+
+    The three figures that matter most come first, and the ensembles, which few need, come last.
+    """
+    rule = rules_in_use(model.rules)[0]
+    say(_headline(model, rule))
     if model.predictor.situations:
         say(_situation_lines(model))
     else:
-        say(rule_lines(model, model.row_rule))
+        say(rule_lines(model, rule))
     if model.dependence.grouped_by and model.per_group.quality is not None:
         say(rule_lines(model, model.per_group))
     if model.monotonic:
         say(["", *model.monotonic.sentences(model.target)])
+    say(_ensemble_lines(model, rule))
+
+
+def _headline(model: Model, rule: Rule) -> list[str]:
+    """Say in one sentence how much a rule rejects, and its error with and without rejecting."""
+    quality = rule.quality
+    if quality is None:
+        return []
+    rows = "new rows"
+    if model.predictor.situations:
+        rows = f"rows with {_description(model).situations[rule.name].rows}"
+    opening = f"On {rows}, expect it to reject {percent(quality.reject_rate)}"
+    if quality.accepted_error is None:
+        return ["", f"{opening}."]
+    show = error_style(model.target.task).show
+    if isinstance(model.target, Regression):
+        outcome = f"have an RMSE of {show(quality.accepted_error)} on the rest"
+    else:
+        outcome = f"be wrong on {show(quality.accepted_error)} of the rest"
+    return ["", f"{opening} and to {outcome}, against {show(quality.error)} if it answered all."]
+
+
+def _ensemble_lines(model: Model, rule: Rule) -> list[str]:
+    """Say what the cascade saves under a rule, and list each ensemble's figures."""
+    if rule.quality is None:
+        return []
+    scope = f" in the situation {rule.name!r}" if model.predictor.situations else ""
+    return [
+        *_cascade_lines(model.under(rule.name), rule, rule.quality),
+        "",
+        f"The ensembles{scope}, in the order in which they are asked:",
+        "",
+        *ensemble_table(rule.quality, model.target, rule.unit),
+    ]
 
 
 def _situation_lines(model: Model) -> list[str]:
@@ -106,10 +145,9 @@ def rule_lines(model: Model, rule: Rule) -> list[str]:
             lines += totals_table(rule.quality, model.target, rule.unit)
         else:
             lines += _quality_lines(rule.quality, model.target, rule.unit)
-            lines += _cascade_lines(model, rule, rule.quality)
             lines += _no_better_lines(model, rule, rule.quality)
     if rule.certificate is not None:
-        lines += _certificate_lines(rule.certificate, rule.unit, brief)
+        lines += _certificate_lines(rule.certificate, rule.quality, rule.unit, brief)
     elif rule.name == GROUPS and model.certificate is not None:
         lines += ["", "The certificate is for rows. The groups were too few or too hard for one."]
     return lines
@@ -119,6 +157,7 @@ def evaluation_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
     """Describe the figures that were measured under a rule, with its claim and any warnings."""
     lines = [f"On {quality.rows:,} {rule.unit}s, with 95% ranges:"]
     lines += _quality_lines(quality, model.target, rule.unit)
+    lines += ["", *ensemble_table(quality, model.target, rule.unit)]
     for column in quality.slices:
         lines += ["", *slice_table(quality, column, model.target, rule.unit)]
     if model.predictor.situations and quality.situations:
@@ -177,14 +216,12 @@ def _heading(model: Model, rule: Rule, quality: Quality) -> str:
     source = _SOURCES[quality.source]
     if model.predictor.situations:
         return f"In full for the situation {rule.name!r}, from {quality.rows:,} {source}:"
-    return f"Expected on new rows, with 95% ranges, from {quality.rows:,} {source}:"
+    return f"In full, with 95% ranges, from {quality.rows:,} {source}:"
 
 
 def _quality_lines(quality: Quality, target: Target, unit: str) -> list[str]:
-    """Give the figures in full: for each ensemble, in total, and for each class."""
+    """Give the figures in full: in total, and for each class."""
     return [
-        "",
-        *ensemble_table(quality, target, unit),
         "",
         *totals_table(quality, target, unit),
         *weighted_table(quality, target),
@@ -255,8 +292,13 @@ def _claim(certificate: Certificate) -> str:
     return certified(certificate.max_error, certificate.max_miss, certificate.confidence)
 
 
-def _certificate_lines(certificate: Certificate, unit: str, brief: bool) -> list[str]:
-    """State a certificate and how the held-out rows or groups fared: by class, unless `brief`."""
+def _certificate_lines(
+    certificate: Certificate, expected: Quality | None, unit: str, brief: bool
+) -> list[str]:
+    """State a certificate and how the held-out rows or groups fared: by class, unless `brief`.
+
+    If a higher error is `expected` than the certificate allows, say why.
+    """
     held_out = certificate.quality
     lines = [
         "",
@@ -265,6 +307,10 @@ def _certificate_lines(certificate: Certificate, unit: str, brief: bool) -> list
         f"{percent(held_out.accepted_error)} of those were wrong. Always answering "
         f"{constant_answer(held_out)} gets {percent(held_out.baseline)} wrong.",
     ]
+    if expected is not None:
+        lines += why_above_certified(
+            expected.accepted_error, expected.source, certificate.max_error
+        )
     if not brief:
         lines += [_false_alarms(held_out, label) for label in certificate.max_miss]
         lines += class_table(held_out, unit)

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from demur.app.formatting import certified, counted, figure, percent, span
+from demur.app.formatting import certified, counted, figure, percent, span, why_above_certified
 from demur.core.files import write_whole
 
 
@@ -16,5 +16,6 @@ def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> No
     )
     environment.filters |= {"percent": percent, "figure": figure, "span": span}
     environment.globals |= {"certified": certified, "counted": counted, "figure": figure}
+    environment.globals["why_above_certified"] = why_above_certified
     with write_whole(path) as draft:
         draft.write_text(environment.get_template(template).render(**values), encoding="utf-8")

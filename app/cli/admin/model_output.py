@@ -1,10 +1,10 @@
 """Print models, their history, and what a change has made of one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from demur.app.cli.situation_output import (
+    certificate_remarks,
     expected_table,
-    false_alarm_sentences,
     note_lines,
     status_lines,
 )
@@ -55,7 +55,8 @@ def print_model(model: ModelDescription) -> None:
             by_weight = _expectation(rule.quality.weighted, model.task)
             say([f"That counts each row once, as the dials do. By weight: {by_weight}"])
         if rule.certificate:
-            say(_certificate_lines(rule.certificate, rule.name))
+            say([_promise(rule.certificate, rule.name)])
+            say(certificate_remarks(rule.certificate, rule.quality))
     if model.monotonic:
         say(model.monotonic.summary)
     if len(model.situations) > 1:
@@ -81,11 +82,10 @@ def _expectation(quality: Quality | WeightedQuality | None, task: TaskName) -> s
     return text.rstrip()
 
 
-def _certificate_lines(certificate: Certificate, rule_name: str) -> Iterator[str]:
-    """Yield what a rule's certificate promises, and the false alarms that each class costs."""
+def _promise(certificate: Certificate, rule_name: str) -> str:
+    """Say what a rule's certificate promises."""
     promise = certified(certificate.max_error, certificate.max_miss, certificate.confidence)
-    yield f"{promise} Here a group counts as one row." if rule_name == GROUPS else promise
-    yield from false_alarm_sentences(certificate)
+    return f"{promise} Here a group counts as one row." if rule_name == GROUPS else promise
 
 
 def _print_ensembles(model: ModelDescription) -> None:
