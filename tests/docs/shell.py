@@ -1,11 +1,12 @@
 """A shell for the documentation's commands, in which `demur serve` gets a terminal of its own."""
 
+import io
 import os
 import re
 import signal
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 
 import httpx
@@ -33,9 +34,12 @@ class Shell(ExitStack):
             for pair in filter(None, listing.split("\0")):
                 self._monkeypatch.setenv(*pair.split("=", 1))
         else:
-            printed = subprocess.check_output(_bash(command), text=True, timeout=300)
-            print(printed)
-            self._printed += printed
+            self._note(subprocess.check_output(_bash(command), text=True, timeout=300))
+
+    def run_python(self, source, filename, names):
+        with redirect_stdout(io.StringIO()) as output:
+            exec(compile(source, filename, "exec"), names)
+        self._note(output.getvalue())
 
     def expect(self, lines):
         """They were printed in this order since the last call, with any figures and spacing."""
@@ -43,6 +47,10 @@ class Shell(ExitStack):
         for line in lines:
             _, found, rest = rest.partition(_without_figures(line))
             assert found, f"not printed: {line}"
+
+    def _note(self, printed):
+        print(printed)
+        self._printed += printed
 
     def _start(self, command, owner):
         process = subprocess.Popen(_bash(command), start_new_session=True)

@@ -83,7 +83,7 @@ def test_the_examples_run(page, shell, request):
         for old, new in replacements.items():
             text = text.replace(old, new)
         if language == "python":
-            exec(compile(text, page.name, "exec"), names)
+            shell.run_python(text, page.name, names)
             continue
         if language == "text":
             shell.expect(filter(None, text.splitlines()))
