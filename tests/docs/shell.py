@@ -18,7 +18,7 @@ class Shell(ExitStack):
     def __init__(self, monkeypatch):
         super().__init__()
         self._monkeypatch, self._service = monkeypatch, self.enter_context(ExitStack())
-        self._home, self._printed = Path.cwd(), ""
+        self._home, self._printed, self._shown = Path.cwd(), "", ""
 
     def run(self, command):
         if command.endswith("&"):
@@ -42,8 +42,12 @@ class Shell(ExitStack):
         self._note(output.getvalue())
 
     def expect(self, lines):
-        """They were printed in this order since the last call, with any figures and spacing."""
-        rest, self._printed = _without_figures(self._printed), ""
+        """They were printed in this order since the last call, with any figures and spacing.
+
+        If nothing was printed since, they are another part of the same output.
+        """
+        self._shown, self._printed = self._printed or self._shown, ""
+        rest = _without_figures(self._shown)
         for line in lines:
             _, found, rest = rest.partition(_without_figures(line))
             assert found, f"not printed: {line}"
