@@ -69,7 +69,10 @@ def read_evaluation_data(
 def read_labelled(
     inputs: Inputs, schema: Schema, target: Target, wanted: ColumnNames
 ) -> LabelledFile:
-    """Read the rows that have a label, but none of weight 0. A column of labels must exist."""
+    """Read the rows that have a label. A column of labels must exist.
+
+    A note counts the rows of weight 0. They stay, for evaluation to leave out and a card to count.
+    """
     name = wanted.labels or target.column
     file = read_evaluation_data(inputs, schema, target, wanted._replace(labels=name))
     labels = file.labels
@@ -80,7 +83,6 @@ def read_labelled(
         target.encode(np.where(labelled, labels, labels[labelled][0]), len(labels))
     if file.weights is not None and (weightless := labelled & (file.weights == 0)).any():
         inputs.notes.append(f"Left out {weightless.sum():,} rows, whose weight is 0.")
-        labelled = labelled & ~weightless
     return LabelledFile(
         file.rows[labelled],
         labels[labelled],

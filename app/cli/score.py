@@ -127,6 +127,7 @@ def evaluate(
             trained_on=False,
             groups=groups,
             by=slices,
+            sample_weight=weights,
             model_name=model_file.name,
             data_name=data.name,
         )

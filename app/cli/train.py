@@ -140,4 +140,5 @@ def _write_report(
         model_name=model_name,
         data_name=data_name,
         left_out=left_out,
+        weightless_rows=data.weightless_rows,
     )

@@ -39,7 +39,7 @@ _AXES = {
         error="Error",
         predicted="Stated probability",
         observed="Observed share",
-        loss="Brier loss",
+        loss="Brier loss, summed over classes",
         error_is_share=True,
     ),
     "regression": _TaskAxes(

@@ -28,7 +28,7 @@ def _of_the_evidence(model: Model, quality: Quality, trained_on: bool) -> Iterat
     """Yield what the rows could not show."""
     if trained_on:
         yield "The figures are estimates from the training rows. Fresh rows are the test."
-    if model.quality and (weighted := model.quality.weighted):
+    if model.quality and (weighted := model.quality.weighted) and not quality.weighted:
         error = error_style(model.target.task)
         yield (
             "It was trained with weights, but the dials and these figures count each row once. By "

@@ -22,8 +22,9 @@ from demur.core.analysis.columns import influences
 from demur.core.analysis.members import Extrapolation, extrapolate_from
 from demur.core.arrays import Array, Flags
 from demur.core.data.encoding import encode
-from demur.core.data.rows import Rows
+from demur.core.datasets.labelled_rows import LabelledRows
 from demur.core.datasets.roles import Role
+from demur.core.datasets.weights import row_weights
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.quality import Quality, Source
 from demur.core.deciding.reference import Reference
@@ -86,13 +87,15 @@ def write_report(
     model_name: str | None = None,
     data_name: str | None = None,
     left_out: Mapping[str, Role] | None = None,
+    sample_weight: Any = None,
+    weightless_rows: int = 0,
 ) -> None:
     """Write a self-contained HTML page on how `model` does on the rows `X`, with the labels `y`.
 
     If the model was `trained_on` these rows, the figures come from its stored out-of-bag answers,
-    and `left_out` may say why columns are no inputs. Otherwise `ask`, `groups` and `by` are as for
-    `Model.evaluate`. Without `by`, the columns that matter most are sliced. The two names are only
-    shown.
+    and `left_out` and `weightless_rows` tell of the columns and rows that training did not use.
+    Otherwise `ask`, `groups`, `by` and `sample_weight` are as for `Model.evaluate`. Without `by`,
+    the columns that matter most are sliced. The two names are only shown.
 
     Each situation gets a line, and the charts are for one. It is the most cautious that accepts
     rows if the model was `trained_on` them, and otherwise the one that most of them are in.
@@ -111,7 +114,13 @@ def write_report(
     if trained_on:
         evidence = _from_training(model, outcomes, by)
     else:
-        evidence = _from_fresh_rows(model, rows, X, y, ask, groups, by)
+        quality = model.evaluate(X, y, groups=groups, by=by, ask=ask, sample_weight=sample_weight)
+        labelled = model.predictor.read_labelled(X, y, groups)
+        assert labelled is not None
+        has_weight = row_weights(sample_weight, len(rows)) > 0
+        weightless_rows = int(np.count_nonzero(~has_weight))
+        rows, outcomes = rows[has_weight], outcomes[has_weight]
+        evidence = _from_fresh_rows(model, labelled.take(has_weight), quality, ask)
     focus = rarer_class(model.target, outcomes)
     write_page(
         path,
@@ -121,6 +130,7 @@ def write_report(
         version=version("demur"),
         data_name="standard input" if data_name == "-" else data_name,
         row_count=len(rows),
+        weightless_rows=weightless_rows,
         outcome_sentence=outcome_sentence(model.target, outcomes),
         period_sentences=period_sentences(model, rows),
         error=error_style(model.target.task),
@@ -159,13 +169,10 @@ def _from_training(model: Model, outcomes: Array, by: dict[str, list[Any]]) -> _
 
 
 def _from_fresh_rows(
-    model: Model, rows: Rows, X: Any, y: Any, ask: AskRemote | None, groups: Any, by: Any
+    model: Model, labelled: LabelledRows, quality: Quality, ask: AskRemote | None
 ) -> _Evidence:
-    """Return the evidence of a user's rows `X`, which are `rows` once they are encoded."""
-    quality = model.evaluate(X, y, groups=groups, by=by, ask=ask)
-    labelled = model.predictor.read_labelled(X, y, groups)
-    assert labelled is not None
-    answers = model.answers(rows, ask, n_jobs=-1)
+    """Return the evidence of a user's rows, whose figures are `quality`."""
+    answers = model.answers(labelled.rows, ask, n_jobs=-1)
     situation, in_situation = _commonest_situation(answers)
     view = model.under(deciding_rule(model.rules, situation)[0])
     charted = labelled.take(in_situation)

@@ -115,6 +115,17 @@ def test_it_prints_whole_on_a_few_pages(tmp_path, loan_model):
         assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 5
 
 
+def test_the_card_has_the_weighted_figures_and_counts_rows_of_no_weight(tmp_path, loan_model):
+    X, y = loans(300, seed=5)
+    weights = np.arange(300) % 3 * 2.0
+    write_report(tmp_path / "card.html", loan_model, X, y, False, sample_weight=weights)
+    text = Page(tmp_path / "card.html").text
+    rejected = loan_model.decide(X).rejected
+    assert f"Each row once {rejected[weights > 0].mean():.1%}" in text
+    assert f"By weight {np.average(rejected, weights=weights):.1%}" in text
+    assert "200 labelled rows" in text and "the 100 further rows of weight 0" in text
+
+
 def test_the_card_states_monotonic_effects(tmp_path):
     X, y = loans(200)
     fitted = EnsembleClassifier(solver="trees", n_members=6, monotonic={"debt": "bad"}).fit(X, y)

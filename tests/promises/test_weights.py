@@ -1,6 +1,7 @@
 """A model that was trained with weights states both kinds of figure, and both come true."""
 
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -112,5 +113,7 @@ def test_the_commands_print_both_kinds_and_count_rows_without_weight(demur):
         rf"accepted rows +{quality.accepted_error:.1%} .* {quality.weighted.accepted_error:.1%}",
         out,
     )
-    assert "by weight" in demur("evaluate train.demur test.csv --weight w").out
+    out = demur("evaluate train.demur test.csv --weight w --report card.html").out
+    assert "by weight" in out and "Left out 30 rows, whose weight is 0" in out
+    assert "the 30 further rows of weight 0" in Path("card.html").read_text()
     assert "by weight" not in demur("evaluate train.demur test.csv").out
