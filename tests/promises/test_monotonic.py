@@ -26,9 +26,12 @@ from demur.core.training.representations import REPRESENTATIONS
 from demur.core.training.search import Recipe
 from demur.core.training.train import train_model
 from demur.core.training.votes import linked
+from tests.cli.conftest import demur  # noqa: F401
 from tests.promises.samples import panel, small
 from tests.samples import loans, prices, records, reviews, waves
 from tests.servers import in_process, upload
+
+# ruff: noqa: F811
 
 pytestmark = pytest.mark.filterwarnings("ignore::demur.DependenceWarning")
 EFFECTS = {"debt": "bad", "income": "good"}
@@ -270,3 +273,21 @@ def test_the_service_describes_and_keeps_the_effects(model, tmp_path):
         reply = client.post("/v1/models/loans/predict", json={"rows": records(rows)}).json()
     chances = [prediction["probabilities"]["bad"] for prediction in reply["predictions"]]
     assert np.diff(chances).min() >= 0 and chances[-1] - chances[0] > 0.5
+
+
+def test_the_command_takes_effects_whose_names_hold_an_equals_sign(demur):
+    X, y = loans(200)
+    rows = X.rename(columns={"income": "pay=net"}).assign(label=np.where(y == "bad", "<=0", ">0"))
+    rows.to_csv("loans.csv", index=False)
+    train = "train loans.csv -o loans.demur --ensemble scaled --solver trees --members 6"
+    out = demur(f"{train} --monotonic debt=<=0 --monotonic pay=net=>0").out
+    assert "a higher 'debt' never makes '<=0' less likely" in out
+    model = load("loans.demur")
+    assert model.monotonic.effects == {"debt": "<=0", "pay=net": ">0"}
+    assert steps_along(model, rows, "debt").max() <= 0 <= steps_along(model, rows, "pay=net").min()
+    for effects, message in (
+        ("debt", "takes COLUMN=EFFECT"),
+        ("debt=up", "the class that a higher value makes likelier"),
+        ("debt=>0 --monotonic debt=<=0", "names 'debt' twice"),
+    ):
+        assert message in str(demur(f"{train} --monotonic {effects}", fails=True).error)
