@@ -30,10 +30,12 @@ _FEWEST_TERMS = 4096  # in all the columns together, however many classes each n
 _MANY_CATEGORIES = 2 * FLAGGED_CATEGORIES  # with more, most categories have no flag of their own
 _MOST_SPELLED_CHARACTERS = 5_000_000  # in a column; with more there are enough words to learn from
 _SAMPLED_TEXTS = 500  # enough to tell words from codes
-# Time and memory grow with folds times classes, so many classes get fewer folds.
+# Time grows with folds times classes times rows, so many classes get fewer folds. Not so with few
+# rows, since a fold then needs nearly all of each class's texts.
 _FOLDS = 8
 _FOLDS_FOR_MANY_CLASSES = 4
 _MANY_CLASSES = 8
+_FEW_SCORES = 400_000  # rows times classes
 
 
 class _TextColumn(NamedTuple):
@@ -151,7 +153,8 @@ def tf_idf_matrix(terms: Terms, texts: Texts) -> sparse.csr_array:
 def _draw_folds(units: Ints, outputs: int, rng: np.random.Generator) -> Ints:
     """Deal the units out to folds at random, and return each row's fold."""
     unit_count = int(units.max()) + 1
-    most_folds = _FOLDS_FOR_MANY_CLASSES if outputs > _MANY_CLASSES else _FOLDS
+    is_costly = outputs > _MANY_CLASSES and outputs * len(units) > _FEW_SCORES
+    most_folds = _FOLDS_FOR_MANY_CLASSES if is_costly else _FOLDS
     fold_of_unit = rng.permutation(unit_count) % min(unit_count, most_folds)
     return np.asarray(fold_of_unit[units])
 
