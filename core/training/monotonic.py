@@ -14,7 +14,7 @@ from demur.core.representations.base import Represented
 from demur.core.training.search import Recipe
 
 # Each of their features rises with one column. The others mix the columns, or measure distances.
-_REPRESENTATIONS = ("standard", "scaled", "selected", "ranks", "bins", "raw")
+_REPRESENTATIONS = ("standard", "scaled", "selected", "ranks", "bins", "raw", "encoder_joint")
 
 
 def checked_effects(data: TrainingSet, effects: Any) -> Monotonic | None:
