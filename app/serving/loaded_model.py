@@ -1,7 +1,8 @@
-"""One loaded version, and the merging of small requests that wait for it together."""
+"""One loaded version, and the small requests that wait for it together."""
 
 import asyncio
 import time
+from concurrent.futures import Executor
 from functools import cached_property
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from demur.app.registry.logged_versions import VersionMetadata
 from demur.app.registry.names import SHADOW
 from demur.app.registry.queues import Queue
 from demur.app.serving.fingerprints import Fingerprinter
+from demur.app.serving.merging import Waiting, score_together, settle
 from demur.app.serving.metrics import ModelMetrics
 from demur.app.serving.pooling import pool
 from demur.app.serving.scored import Groups, Scored
@@ -26,6 +28,8 @@ _LOOP_SECONDS = 0.001  # the longest that scoring a request may block the event 
 _LONE_ROW_SECONDS = 0.005  # a single row this fast is still not worth handing to a thread
 _BLOCK_SECONDS = 0.1  # of scoring a large request, between two chances to give it up
 _LARGE_TEXT_SECONDS = 0.25  # a request whose texts take longer counts as a large one
+_MOST_IN_TURN = 8  # requests with short texts that are scored together; more would gain little
+_SHORT_TEXT_SECONDS = _BLOCK_SECONDS / _MOST_IN_TURN
 _FEWEST_BLOCK_ROWS = 64  # so that even a slow model shares each call's overhead among many rows
 _TIMED_ROWS = 8  # a few, so that a call's overhead is not all put down to one row
 _SHORTEST_TIME = 1e-5  # seconds; a coarse clock can measure no time at all
@@ -55,7 +59,9 @@ class LoadedModel:
         self.block_rows = max(int(_BLOCK_SECONDS / seconds_per_row), _FEWEST_BLOCK_ROWS)
         self.text_work = TextWork(model) if model.schema.free_text else None
         self._promises: dict[str, Promises] = {}
-        self._waiting: list[tuple[Rows, asyncio.Future[Scored]]] = []
+        self._waiting: list[Waiting] = []  # for the event loop
+        self._in_line: list[Waiting] = []  # for a thread
+        self._line_task: asyncio.Task[None] | None = None
         if model.histograms:  # counting no rows loads the kernel
             model.histograms.count(model.schema, np.empty((0, self.columns)))
 
@@ -85,6 +91,12 @@ class LoadedModel:
         """Say whether the rows' free text alone makes their request a large one."""
         return (
             self.text_work is not None and self.text_work.seconds(rows).sum() > _LARGE_TEXT_SECONDS
+        )
+
+    def has_little_text(self, rows: Rows) -> bool:
+        """Say whether the rows have free text that is short enough to be scored with others'."""
+        return (
+            self.text_work is not None and self.text_work.seconds(rows).sum() < _SHORT_TEXT_SECONDS
         )
 
     def promises(self, rule_name: str) -> Promises:
@@ -140,37 +152,40 @@ class LoadedModel:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._score_waiting)
-        future: asyncio.Future[Scored] = loop.create_future()
-        self._waiting.append((rows, future))
-        return future
+        request = Waiting(rows, loop.create_future())
+        self._waiting.append(request)
+        return request.future
 
     def _score_waiting(self) -> None:
-        """Score the waiting requests as one, and give each its own span of the decision."""
+        """Score the requests that wait for the event loop."""
         waiting, self._waiting = self._waiting, []
-        try:
-            all_rows = Rows.join([rows for rows, _ in waiting])
-            whole = self.decide(all_rows, self.answer(all_rows, None, every_ensemble=False))
-        except Exception:  # score them apart, so that one request cannot fail the others
-            for rows, future in waiting:
-                self._score_alone(rows, future)
-            return
-        _, answers, decision, _, rendered, tabled, _ = whole
-        start = 0
-        for rows, future in waiting:
-            end = start + len(rows.cells)
-            if not future.done():  # its client may have left
-                span = slice(start, end)
-                future.set_result(Scored(all_rows, answers, decision, span, rendered, tabled))
-            start = end
+        settle(waiting, score_together(waiting, self._score))
 
-    def _score_alone(self, rows: Rows, future: asyncio.Future[Scored]) -> None:
-        """Score one waiting request by itself, and give its future the result or the error."""
-        if future.done():
-            return
+    def score_in_turn(self, rows: Rows, thread: Executor) -> asyncio.Future[Scored]:
+        """Score a few short texts on `thread`, in one batch with the others that wait for it.
+
+        A lone row spends most of its time fetching the ensembles' weights, which a batch does once.
+        """
+        request = Waiting(rows, asyncio.get_running_loop().create_future())
+        self._in_line.append(request)
+        if self._line_task is None:
+            self._line_task = asyncio.create_task(self._score_line(thread))
+        return request.future
+
+    async def _score_line(self, thread: Executor) -> None:
+        """Score the requests that wait for the thread, a few at a time, until none is left."""
+        loop = asyncio.get_running_loop()
         try:
-            future.set_result(self.decide(rows, self.answer(rows, None, every_ensemble=False)))
-        except Exception as error:
-            future.set_exception(error)
+            while line := [request for request in self._in_line if not request.future.done()]:
+                waiting, self._in_line = line[:_MOST_IN_TURN], line[_MOST_IN_TURN:]
+                results = await loop.run_in_executor(thread, score_together, waiting, self._score)
+                settle(waiting, results)
+        finally:
+            self._in_line, self._line_task = [], None
+
+    def _score(self, rows: Rows) -> Scored:
+        """Decide on each row, scoring it only as far as that needs and asking no remote."""
+        return self.decide(rows, self.answer(rows, None, every_ensemble=False))
 
 
 def _rows_on_loop(seconds_per_row: float) -> int:

@@ -43,6 +43,8 @@ class RequestScorer:
         is_quick = len(rows.cells) <= loaded.loop_rows
         if usual and is_quick and not rows.has_unlisted_text(loaded.model.schema):
             return loaded.score_soon(rows)
+        if usual and is_quick and loaded.has_little_text(rows):
+            return loaded.score_in_turn(rows, self._compute_pool)
         ask = self._ask if ask_remotes else None
         return self._score_on_thread(loaded, rows, groups, ask, every_ensemble, counted)
 
