@@ -21,6 +21,11 @@ _REASONS = {
     "uncertified": "Uncertified situation",
     "ultimate": "Last resort",
 }
+_TEXT_FAULTS = {  # each goes on from the name of a column of free text
+    "empty": "is empty",
+    "unknown_words": "has too few words that the model knows",
+    "off_topic": "is off topic",
+}
 
 
 def cell(value: Any) -> str:
@@ -130,5 +135,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "reason": lambda reason: _REASONS[reason],
     "shortcuts": shortcuts,
     "span": formatting.span,
+    "text_fault": lambda fault: _TEXT_FAULTS[fault],
     "upper_first": upper_first,
 }
