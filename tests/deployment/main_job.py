@@ -81,6 +81,22 @@ def serve(folder, new, labels, converted):
         assert "Traceback" not in server.log, server.log
 
 
+def route_texts():
+    things = {"card": ("card", "Visa", "PIN"), "transfer": ("transfer", "wire", "payment")}
+    rows = [
+        (f"my {thing} from day {day} is missing", label)
+        for label in things
+        for thing in things[label]
+        for day in range(10)
+    ]
+    tickets = pl.DataFrame(rows, ["text", "label"], orient="row")
+    router = demur.EnsembleClassifier(
+        "encoder", encoder="Xenova/all-MiniLM-L6-v2", n_members=6, independent=True
+    ).fit(tickets.drop("label"), tickets["label"])
+    assert router.model_.encoders[0].settings.max_tokens == 256
+    assert router.predict([["my Mastercard is missing"]]).tolist() == ["card"]
+
+
 def read_a_duration():
     from tests.files.uploads import columns_of
 
@@ -92,5 +108,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         folder, new = Path(name), table(1)
         read_a_duration()
+        route_texts()
         serve(folder, new, train_and_predict(folder, new), convert(new))
     print("The main job works.")

@@ -11,15 +11,18 @@ from tests.files.recordings import part, seismic, write_day, write_network
 from tests.joining import graphs
 from tests.samples import waves
 from tests.servers import DEMUR
+from tests.text.english import tickets
 
 
 def write_user_files():
-    """The tutorial's folder after its second step, and the reader's own graphs and waveforms."""
+    """The tutorial's folder after its second step, and the reader's own files."""
     for command in ("sample .", "train credit.csv --target label -o credit.demur"):
         subprocess.run([*DEMUR, *command.split()], check=True)
     for name, weights in zip("abc", graphs.WEIGHTS, strict=True):
         onnx.save(graphs.linear(weights[:, ::-1].copy()), f"{name}.onnx")
     _write_air()
+    tickets().to_csv("tickets.csv", index=False)
+    tickets(seed=1).to_csv("fresh-tickets.csv", index=False)
     _write_traces()
     write_network()
     write_day()
