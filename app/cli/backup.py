@@ -40,6 +40,8 @@ def restore(
     else:
         typer.echo(f"Restored {_versions_text(restored.versions)} from {file}.")
         typer.echo("The keys are as they were; --keys restores them too.")
+    for notice in restored.notices:
+        typer.echo(notice)
     if restored.previous:
         typer.echo(f"What was there before is in {restored.previous}.")
 

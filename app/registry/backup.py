@@ -30,6 +30,7 @@ class Restored(NamedTuple):
     versions: int  # how many the backup holds
     keys: bool  # whether the backup's keys replaced the registry's
     previous: Path | None  # a copy of the registry as it was, unless it was unused
+    notices: list[str]  # a sentence for each setting that did not become as in the backup
 
 
 def back_up(settings: Settings, path: Path) -> int:
@@ -74,9 +75,9 @@ def restore(settings: Settings, path: Path, keys: bool = False) -> Restored:
                 previous = previous or spare_copy_path(settings.data_dir, "before-restore")
                 _export(database, previous)
             replace_keys = keys or previous is None
-            restore_tables(source, target, replace_keys)
+            notices = restore_tables(source, target, replace_keys)
             _record_restore(target, path)
-        return Restored(len(Registry(backup).index().versions), replace_keys, previous)
+        return Restored(len(Registry(backup).index().versions), replace_keys, previous, notices)
 
 
 def _is_replaceable(path: Path, database: Database) -> bool:

@@ -3,14 +3,13 @@
 A restore replaces the versions and aliases, but merges what records the past.
 """
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from demur.app.errors import ConflictError
 from demur.app.registry import tables as t
 from demur.app.registry import tallies
 from demur.app.registry.bulk import insert_many, upsert
+from demur.app.registry.kept_settings import keep_safe
 from demur.app.registry.log_merge import LogMerge, Uploads
 from demur.app.registry.queues import PENDING
 
@@ -42,16 +41,21 @@ def check_same_registry(source: sa.Connection, target: sa.Connection) -> None:
             )
 
 
-def restore_tables(source: sa.Connection, target: sa.Connection, replace_keys: bool) -> None:
-    """Give the target the source's versions and aliases, and merge the history, queues and logs."""
+def restore_tables(source: sa.Connection, target: sa.Connection, replace_keys: bool) -> list[str]:
+    """Give the target the source's versions and aliases, and merge the history, queues and logs.
+
+    Return a sentence for each of the source's settings that it would be unsafe to take.
+    """
     not_replaced = {*_PRESERVED, *_MERGED}
     if not replace_keys:
         not_replaced.add(t.keys)
     replaced = [table for table in t.metadata.sorted_tables if table not in not_replaced]
     _merge_history(source, target)
     replace_tables(source, target, replaced)
-    _merge_settings_and_reviews(source, target)
+    notices = _merge_settings(source, target)
+    _merge_reviews(source, target)
     _merge_decision_logs(source, target)
+    return notices
 
 
 def replace_tables(source: sa.Connection, target: sa.Connection, tables: list[sa.Table]) -> None:
@@ -86,31 +90,27 @@ def _merge_history(source: sa.Connection, target: sa.Connection) -> None:
         target.execute(t.events.insert(), new_events)
 
 
-def _merge_settings_and_reviews(source: sa.Connection, target: sa.Connection) -> None:
-    """Take the source's settings of queues and logs, and add its reviews and audits.
+def _merge_settings(source: sa.Connection, target: sa.Connection) -> list[str]:
+    """Take the source's settings of queues and logs. Return a sentence for each that is not taken.
 
-    A queue or log that the source lacks is switched off. A review that the target has already is
-    overwritten only if it is still pending there.
+    A queue or log that the source lacks is switched off.
     """
-    logs_before = target.execute(sa.select(t.logs)).all()
+    notices = []
     for table in (t.queues, t.logs):
+        settings_before = target.execute(sa.select(table)).mappings().all()
         target.execute(table.update().values(enabled=False))
         _copy_rows(source, target, table, replacing=sa.true())
-    for before in logs_before:
-        _keep_log_safe(target, before)
-    _copy_rows(source, target, t.reviews, replacing=t.reviews.c.status == PENDING)
+        for before in settings_before:
+            notices += keep_safe(source, target, table, before)
+    return notices
+
+
+def _merge_reviews(source: sa.Connection, target: sa.Connection) -> None:
+    """Add the source's reviews and audits, and settle the pending ones that it has settled."""
+    is_pending = t.reviews.c.status == PENDING
+    _copy_rows(source, target, t.reviews, is_pending)
+    _copy_rows(source, target, t.reviews, ~is_pending, replacing=is_pending)
     _copy_rows(source, target, t.audits)
-
-
-def _keep_log_safe(target: sa.Connection, before: sa.Row[Any]) -> None:
-    """Let a restored log neither erase more than it did `before`, nor store more of a request."""
-    restored = target.execute(sa.select(t.logs).filter_by(model=before.model)).one()
-    settings = {
-        "retention_days": max(restored.retention_days, before.retention_days),
-        "store_rows": restored.store_rows and before.store_rows,
-        "keep": [column for column in restored.keep if column in before.keep],
-    }
-    target.execute(t.logs.update().filter_by(model=before.model), settings)
 
 
 def _merge_decision_logs(source: sa.Connection, target: sa.Connection) -> None:

@@ -97,7 +97,7 @@ def _in_words(log: Log) -> str:
         parts.append("with their rows")
     if log.audit_rate:
         parts.append(f"{100 * log.audit_rate:g}% audited")
-    return f"decision log {'on' if log.enabled else 'off'}: {', '.join(parts)}"
+    return f"{queues.DECISION_LOG} {'on' if log.enabled else 'off'}: {', '.join(parts)}"
 
 
 def erased_by(database: Database, model: str, retention_days: float) -> int:

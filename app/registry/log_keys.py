@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from demur.app.registry import tables
+from demur.app.registry import queues, tables
 from demur.app.registry.database import Database
 from demur.core.deciding.rule import GROUPS
 
@@ -20,10 +20,7 @@ class KeyCounts(NamedTuple):
 
 def latest_key_counts(database: Database, model: str, version: int) -> KeyCounts:
     """Count the keys of a version's latest decisions, since the log's settings last changed."""
-    event, decision = tables.events.c, tables.decisions.c
-    last_change = sa.select(sa.func.max(event.at)).where(
-        event.model == model, event.change.startswith("decision log ")
-    )
+    decision = tables.decisions.c
     latest = (
         sa.select(decision.at, decision.rule, decision.key)
         .filter_by(model=model, version=version)
@@ -31,7 +28,7 @@ def latest_key_counts(database: Database, model: str, version: int) -> KeyCounts
         .limit(_SAMPLED)
     )
     with database.reading() as connection:
-        since = connection.scalar(last_change) or 0
+        since = max(queues.times_set(connection, model, queues.DECISION_LOG), default=0)
         rows = connection.execute(latest).all()
     # A group's key is its name, whatever the settings say.
     keys = [row.key for row in rows if row.at > since and row.rule != GROUPS]

@@ -20,6 +20,10 @@ REVIEWED = "reviewed"  # it has a verdict, which stays when its content is erase
 DISMISSED = "dismissed"  # it was erased on request, without a verdict
 EXPIRED = "expired"  # its retention time ended without a verdict
 
+# How a model's history begins the line for a change of settings.
+REVIEW_QUEUE = "review queue"
+DECISION_LOG = "decision log"
+
 
 class Queue(NamedTuple):
     """The settings of a model's review queue.
@@ -35,7 +39,7 @@ class Queue(NamedTuple):
     def describe(self) -> str:
         """Return the settings as a line for the model's history."""
         return (
-            f"review queue {'on' if self.enabled else 'off'}: up to {self.max_rows:,} rows "
+            f"{REVIEW_QUEUE} {'on' if self.enabled else 'off'}: up to {self.max_rows:,} rows "
             f"and {self.max_mb:g} MB, kept for {self.retention_days:g} days"
         )
 
@@ -99,13 +103,17 @@ def configure(database: Database, model: str, author: str, **changes: Any) -> No
         fields = after._asdict()
         if not connection.execute(t.queues.update().filter_by(model=model), fields).rowcount:
             connection.execute(t.queues.insert(), fields | {"model": model})
-        extra_seconds = (after.retention_days - before.retention_days) * DAY
-        if extra_seconds:
-            update = t.reviews.update().filter_by(model=model).where(retained_at(time.time()))
-            connection.execute(update.values(expires_at=t.reviews.c.expires_at + extra_seconds))
+        extend_retention(connection, model, after.retention_days - before.retention_days)
         if after != before:
             record_setting(connection, model, author, after.describe())
     sweep(database)
+
+
+def extend_retention(connection: sa.Connection, model: str, days: float) -> None:
+    """Keep the rows that a queue holds for so many days longer, or shorter if that is negative."""
+    if days:
+        update = t.reviews.update().filter_by(model=model).where(retained_at(time.time()))
+        connection.execute(update.values(expires_at=t.reviews.c.expires_at + days * DAY))
 
 
 def erased_by(database: Database, model: str, retention_days: float) -> dict[str, int]:
@@ -124,6 +132,13 @@ def record_setting(connection: sa.Connection, model: str, author: str, change: s
     """Note in the history who changed the queue or the log, since these store users' data."""
     last = connection.scalar(sa.select(t.models.c.last_version).filter_by(name=model))
     record_event(connection, model, int(last or 0), Edit(author, change))
+
+
+def times_set(connection: sa.Connection, model: str, subject: str) -> set[float]:
+    """Return each time at which a model's REVIEW_QUEUE or DECISION_LOG got new settings."""
+    event = t.events.c
+    of_subject = sa.and_(event.model == model, event.change.startswith(f"{subject} "))
+    return set(connection.scalars(sa.select(event.at).where(of_subject)))
 
 
 def _usage(

@@ -56,7 +56,7 @@ def test_a_backup_fills_a_new_registry_on_either_engine(settings, loan_model, tm
         key = client.post("/v1/admin/keys", json={"name": "site"}).json()["key"]
         before = client.post("/v1/models/loans/predict", json=ROWS).json()
         back_up(first, file)
-    assert restore(settings, file) == (2, True, None)
+    assert restore(settings, file) == (2, True, None, [])
     with serving(settings) as client:
         headers = {"Authorization": f"Bearer {key}"}
         assert client.post("/v1/models/loans/predict", json=ROWS, headers=headers).json() == before

@@ -22,7 +22,7 @@ from tests.monitoring.conftest import (
 )
 from tests.registry.states import rows as stored
 from tests.registry.states import serving
-from tests.review.conftest import judge, patient, predict  # noqa: F401
+from tests.review.conftest import judge, patient, predict, switch  # noqa: F401
 from tests.servers import upload
 
 DAY = 86400
@@ -100,6 +100,44 @@ def test_a_restore_shortens_no_retention_and_stores_no_more(
         log = client.get("/v1/admin/models/loans/log").json()
     assert [log[name] for name in ("retention_days", "store_rows", "keep")] == [90, False, ["town"]]
     assert log["decisions"] == 5
+
+
+def storage_settings(client):
+    queue, log = (client.get(f"/v1/admin/models/loans/{of}").json() for of in ("queue", "log"))
+    return queue["enabled"], log["enabled"], log["store_rows"], log["audit_rate"]
+
+
+def test_a_restore_erases_no_waiting_row_and_switches_nothing_on_again(
+    settings, loan_model, tmp_path, monkeypatch
+):
+    with serving(settings) as client:
+        upload(client, "loans", loan_model)
+        switch(client, enabled=True, retention_days=1)
+        set_log(client, enabled=True, store_rows=True, audit_rate=0.1)
+        review_id = predict(client, [applications(1)[0] | {"income": 1e9}])[0]["review_id"]
+        back_up(settings, tmp_path / "old.db")
+        switch(client, enabled=False, retention_days=30)
+        set_log(client, enabled=False, audit_rate=0)
+        wait(monkeypatch, 5)
+        notices = restore(settings, tmp_path / "old.db").notices
+        assert client.get(f"/v1/reviews/{review_id}").json()["status"] == "pending"
+        assert storage_settings(client) == (False, False, True, 0)
+    assert len(notices) == 4 and "queue of 'loans' has retention_days = 30" in notices[0]
+
+
+def test_a_newer_backup_brings_its_settings_and_so_undoes_a_restore(
+    settings, extra_model, tmp_path
+):
+    with serving(settings) as client:
+        upload(client, "loans", extra_model)
+        set_log(client, enabled=True)
+        back_up(settings, tmp_path / "old.db")
+        switch(client, enabled=True)
+        set_log(client, store_rows=True, audit_rate=0.1)
+        previous = restore(settings, tmp_path / "old.db").previous
+        assert storage_settings(client) == (False, True, False, 0)
+        assert restore(settings, previous).notices == []
+        assert storage_settings(client) == (True, True, True, 0.1)
 
 
 @pytest.mark.system
