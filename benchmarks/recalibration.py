@@ -47,12 +47,12 @@ def report(name, model, trials, rng):
         decision = new.decide(X)
         error = (decision.label != y)[~decision.rejected].mean()
         limit = promises_of(new, new.row_rule).error.limit
-        results.append((error <= limit, error, decision.rejected.mean()))
-    true, error, rejected = np.mean(results, axis=0) if results else [np.nan] * 3
+        results.append((error <= limit, new.quality.accepted_error, error, decision.rejected.mean()))
+    true, printed, error, rejected = np.mean(results, axis=0) if results else [np.nan] * 4
     print(
         f"{name}: limit {promises_of(model, model.row_rule).error.limit:.1%}, restored in "
-        f"{len(results)} of {trials}, true in {true:.0%}, error {error:.1%}, "
-        f"rejects {rejected:.0%}",
+        f"{len(results)} of {trials}, true in {true:.0%}, error {error:.1%} "
+        f"({printed:.1%} printed), rejects {rejected:.0%}",
         flush=True,
     )
 

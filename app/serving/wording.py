@@ -32,6 +32,7 @@ class MonitoredFigure(NamedTuple):
     promised: float | None
     status: Status | None  # None if the figure is not tested
     show: Show  # writes its numbers
+    limit: float | None = None  # what it is tested against
 
 
 class ComparedFigure(NamedTuple):
@@ -61,7 +62,7 @@ def monitored_figures(rule: RuleReport, task: TaskName, unit: str) -> Iterator[M
 
 def _judged(words: str, estimate: JudgedEstimate, show: Show) -> MonitoredFigure:
     """Return the line of a figure that is tested against a promise."""
-    return MonitoredFigure(words, estimate, estimate.promised, estimate.status, show)
+    return MonitoredFigure(words, estimate, estimate.promised, estimate.status, show, estimate.limit)
 
 
 def outcome_summary(counts: RecordedOutcomes) -> str:

@@ -55,7 +55,9 @@ def test_the_commands(api, extra_model, tmp_path, monkeypatch):  # noqa: F811
     assert "500 recorded" in demur("outcomes loans worse.csv --caller admin --version 1")
     assert "loans@1: broken" in demur("monitor loans", 1)
     assert "corrected" in demur("outcomes loans true.csv")
-    assert "loans@1: holding" in demur("monitor loans")
+    error, printed = api.monitor("loans")["accepted_error"], demur("monitor loans")
+    assert "loans@1: holding" in printed
+    assert re.search(rf"{error['promised']:.1%} +{error['limit']:.1%}", printed)
     assert "'bad' rows missed" in demur("compare loans loans@2")
     demur("shadow loans --off")
     demur("log off loans")

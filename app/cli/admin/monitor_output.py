@@ -70,9 +70,9 @@ def _print_rule(name: str, rule: RuleReport, report: MonitorReport) -> None:
         estimate = _with_range(observed, show)
         recent = observed.recent if isinstance(observed, JudgedEstimate) else None
         lately = show(recent.estimate) if recent else ""
-        promised = show(figure.promised)
-        rows.append((figure.words, lately, estimate, promised, f"{observed.rows:,}", figure.status))
-    columns = ("lately", "found (95% range)", "promised", f"{unit}s", "status")
+        promise = (show(figure.promised), show(figure.limit))
+        rows.append((figure.words, lately, estimate, *promise, f"{observed.rows:,}", figure.status))
+    columns = ("lately", "found (95% range)", "promised", "limit", f"{unit}s", "status")
     table((_heading(name, report), *columns), rows)
     counts = rule.decisions
     if counts.logged:
