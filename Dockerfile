@@ -4,17 +4,25 @@ WORKDIR /source
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
-RUN python -m venv /opt/demur
-ENV PATH=/opt/demur/bin:$PATH
+# The installer has an environment of its own, so that it stays in this stage too.
+RUN python -m venv /opt/uv \
+    && /opt/uv/bin/pip install --no-cache-dir uv \
+    && python -m venv --without-pip /opt/demur
+ENV INSTALL="/opt/uv/bin/uv pip install --python /opt/demur/bin/python --no-cache --system-certs"
 # The dependencies alone come first, so that a change to the code does not install them again.
 COPY pyproject.toml constraints.txt ./
-RUN pip install --no-cache-dir uv \
-    && uv pip install --python /opt/demur/bin/python --no-cache --system-certs --compile-bytecode \
-        -c constraints.txt -r pyproject.toml \
-        --extra onnx --extra text --extra postgres --extra cluster --extra seismic \
-    && pip uninstall --yes uv
+# Three things are never used: the libraries' own tests, ONNX Runtime's second copy of itself for
+# C programs, and symbols for debugging. A library that a wheel has patched to find its bundled
+# dependencies keeps its symbols, since strip can damage such a file.
+RUN $INSTALL -c constraints.txt -r pyproject.toml \
+        --extra onnx --extra text --extra postgres --extra seismic \
+    && find /opt/demur -type d -name tests -prune -exec rm -r {} + \
+    && find /opt/demur -name 'libonnxruntime.so*' -delete \
+    && find /opt/demur -name '*.so' -not -path '*.libs/*' \
+        -exec sh -c 'readelf -d "$1" | grep -q PATH || strip --strip-unneeded "$1"' - {} \; \
+    && python -m compileall -q -j 0 /opt/demur/lib
 COPY . .
-RUN pip install --no-cache-dir --no-deps .
+RUN $INSTALL --no-deps . && python -m compileall -q /opt/demur/lib/*/site-packages/demur
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 1000 --create-home demur \
