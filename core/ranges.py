@@ -15,6 +15,7 @@ PERIODS = 16  # stretches of time: enough to show their variance, each long enou
 _TAIL = (1 - LEVEL) / 2
 _TINY_VARIANCE = 1e-300  # keeps clusters with equal means from dividing by zero
 _LEAST_RELATIVE_VARIANCE = 1e-12  # keeps the gamma's shape finite where all values are equal
+_MOST_SERIAL_CORRELATION = 0.6  # so that 16 periods still count as 4
 _LEAST_CEILING = 4  # times the mean: an upper end may reach this even if no single value does
 
 
@@ -65,7 +66,8 @@ class Clusters(Record):
             else:
                 rows = min(rows, _rows_by_design_effect(values, self.groups))
         if self.periods is not None and values.min() < values.max():
-            rows = min(rows, _rows_by_design_effect(values, self.periods))
+            inflation = _serial_inflation(values, self.periods)
+            rows = min(rows, _rows_by_design_effect(values, self.periods, inflation))
         return rows
 
 
@@ -76,11 +78,22 @@ def _renumbered(codes: Ints | None) -> I32 | None:
     return np.unique(codes, return_inverse=True)[1].astype(np.int32)
 
 
-def _rows_by_design_effect(values: Array, codes: Ints) -> float:
+def _serial_inflation(values: Array, periods: Ints) -> float:
+    """Return the factor on a mean's variance that comes of each period resembling the one before.
+
+    The periods' summed deviations are taken to follow a first-order autoregression.
+    """
+    sums = np.bincount(periods, values - values.mean(dtype=np.float64))
+    correlation = (sums[:-1] @ sums[1:]) / (sums @ sums + _TINY_VARIANCE)
+    correlation = np.clip(correlation, 0, _MOST_SERIAL_CORRELATION)
+    return float((1 + correlation) / (1 - correlation))
+
+
+def _rows_by_design_effect(values: Array, codes: Ints, inflation: float = 1) -> float:
     """Return Korn and Graubard's effective number of rows, given each value's cluster in `codes`.
 
-    It is the values' variance over that of their mean, as the clusters' sums show it. A ratio of
-    Student's quantiles lowers it further where the clusters are few.
+    It is the values' variance over that of their mean, as the clusters' sums show it, times any
+    `inflation`. A ratio of Student's quantiles lowers it further where the clusters are few.
     """
     clusters = np.count_nonzero(np.bincount(codes))
     if clusters < 2:
@@ -88,7 +101,7 @@ def _rows_by_design_effect(values: Array, codes: Ints) -> float:
     values = values.astype(np.float64)
     rows = len(values)
     sums = np.bincount(codes, values - values.mean())
-    variance_of_mean = clusters / (clusters - 1) * (sums @ sums) / rows**2
+    variance_of_mean = inflation * clusters / (clusters - 1) * (sums @ sums) / rows**2
     effective_rows = min(values.var() / (variance_of_mean + _TINY_VARIANCE), rows)
     student_quantile = scipy.special.stdtrit
     quantile_ratio = student_quantile(rows - 1, _TAIL) / student_quantile(clusters - 1, _TAIL)

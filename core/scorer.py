@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.arrays import Flags, Floats, Ints
+from demur.core.arrays import Flags, Ints
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.deciding.answers import Answers
 from demur.core.deciding.decider import Decider
+from demur.core.deciding.levels import Shifts
 from demur.core.deciding.rule import Rule
 from demur.core.deciding.situations import Situations
 from demur.core.ensembles.base import AskRemote, Batch, Ensemble, Host, Parts, Stage
@@ -180,22 +181,22 @@ class Scorer:
     def _shifter(self, rows: Rows) -> "_Shifter":
         """Return what adds the rule's levels to the answers to these rows."""
         assert self._levels is not None and self._situations is not None
-        offsets = self._levels.offsets(self._situations, rows.cells)
-        return _Shifter(self._target, offsets, np.tile(self._has_level, (len(offsets), 1)))
+        shifts = self._levels.shifts(self._situations, rows.cells)
+        return _Shifter(self._target, shifts, np.tile(self._has_level, (len(rows.cells), 1)))
 
 
 class _Shifter(NamedTuple):
-    """Adds each row's offset to its answers as they come, before the cascade looks at them."""
+    """Shifts each row's answers as they come, before the cascade looks at them."""
 
     target: Target
-    offsets: Floats  # [rows, outputs]
+    shifts: Shifts
     waiting: Flags  # [rows, ensembles]: the answers that are still to be shifted
 
     def shift_new(self, answers: Answers) -> None:
         """Shift the answers that have been given since the last call."""
         rows, ranks = np.nonzero(self.waiting & ~np.isnan(answers.variance))
-        answers.means[rows, ranks] = self.target.shifted(
-            answers.means[rows, ranks], self.offsets[rows]
+        answers.means[rows, ranks] = self.shifts.take(rows).apply(
+            self.target, answers.means[rows, ranks]
         )
         self.waiting[rows, ranks] = False
 

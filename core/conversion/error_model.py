@@ -13,7 +13,8 @@ from demur.core.representations.tabular import scaled
 from demur.core.tasks import Regression
 from demur.core.training.bootstraps import draw_replicas
 from demur.core.training.members import Bags
-from demur.core.training.search import Recipe, train_ensembles
+from demur.core.training.search import Recipe
+from demur.core.training.trainer import train_ensembles
 
 _MEMBERS = 30  # a bootstrap leaves a row out of about a third, so some ten judge it out of bag
 _TREES_PER_MEMBER = 4  # few, since they run beside the regressor on every row

@@ -17,6 +17,7 @@ class Timeline:
     end: float  # the last time that members learn from; any later one is read as this
     trend: bool = False  # whether the time itself is an input, beside its seasons
     half_life: float | None = None  # over which a row's weight halves, if recent rows weigh more
+    aliases: tuple[str, ...] = ()  # columns that tell the same time, such as a date's year
 
 
 def latest(times: Floats, share: float) -> Flags:

@@ -163,6 +163,7 @@ def _best_split(
     best_feature = 0
     best_cut = NEVER
     tried = 0
+    tries = min(growth.tries, len(rows) - 1)  # most nodes are tiny, and have few ways to split
     for attempt in range(_ATTEMPTS_PER_TRY * growth.tries):
         feature = draw(state, len(x))
         # Boosting returns half the time to what helped before, to find needles in wide data.
@@ -186,7 +187,7 @@ def _best_split(
                 best_feature = feature
                 best_cut = cut
             tried += 1
-            if tried == growth.tries:
+            if tried == tries:
                 break
     gain = best_score  # less the score of the node as it is
     for k in range(len(scratch.scores)):

@@ -37,6 +37,7 @@ LAYOUTS = {
     "Graph": Layout("Graph", {"missing": "gap"}, optional=("lower_cased",)),
     "Guard": Layout("GuardWithFeatures"),
     "KnownWords": Layout("KnownWords", optional=("topic",)),
+    "Levels": Layout("Levels", optional=("persistence", "recent_means")),
     "Model": Layout("ModelWithRules"),
     "Onnx": Layout("Onnx", optional=("error_model",)),
     "Policy": Layout("Policy", optional=("class_weights", "early", "hands_over")),

@@ -9,7 +9,6 @@ from demur.core.data.kinds import Feature, TrainingColumn
 from demur.core.data.kinds.category import count_flags
 from demur.core.data.schema import Schema
 from demur.core.data.words import code_of_word
-from demur.core.datasets.timeline import Timeline
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.transforms import Design
 from demur.core.ensembles.views import View
@@ -33,26 +32,32 @@ def fit_design(data: TrainingSet) -> Represented:
     among numbers come last.
     """
     features = standardise(data.cells, np.flatnonzero(~data.schema.is_text))
-    if data.timeline:
-        features = _without_extrapolation(features, data.timeline)
+    features = _without_extrapolation(features, data)
     features += _gap_flags(data.cells)
     features += _features_of_kinds(data)
     features += _word_flags(data.schema)
     return designed(data.cells, design_of(features))
 
 
-def _without_extrapolation(features: list[Feature], timeline: Timeline) -> list[Feature]:
+def _without_extrapolation(features: list[Feature], data: TrainingSet) -> list[Feature]:
     """Return the features without the time, or with a time that stops at the end of training.
 
-    A trend is thus never extrapolated: later rows are read as the last training rows were.
+    A trend is thus never extrapolated: later rows are read as the last training rows were. The
+    time's aliases are treated like it.
     """
-    others = [feature for feature in features if feature.column != timeline.column]
+    timeline = data.timeline
+    if timeline is None:
+        return features
+    aliases = [j for j, name in enumerate(data.schema.names) if name in timeline.aliases]
+    ends = {j: float(np.fmax.reduce(data.cells[:, j])) for j in aliases}
+    ends[timeline.column] = timeline.end
+    others = [feature for feature in features if feature.column not in ends]
     if not timeline.trend:
         return others
     return others + [
-        feature._replace(mode=steps.UNTIL, centre=timeline.end)
+        feature._replace(mode=steps.UNTIL, centre=ends[feature.column])
         for feature in features
-        if feature.column == timeline.column
+        if feature.column in ends
     ]
 
 

@@ -14,7 +14,7 @@ from demur.core.errors import InputError
 from demur.core.training.members import Bags, LaterRows
 from demur.core.training.plan import Plan
 from demur.core.training.rounds import Round, draw_seed, settled_recipes
-from demur.core.training.search import Progress, train_ensembles
+from demur.core.training.trainer import Progress, train_ensembles
 from demur.core.training.votes import Votes
 
 # The share of the rows after each origin. The first looks as far ahead as it has looked back.

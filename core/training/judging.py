@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.datasets.training_set import TrainingSet
-from demur.core.deciding.levels import Levels
+from demur.core.deciding.levels import Levels, Shifts
 from demur.core.deciding.reference import reference_sample
 from demur.core.deciding.situations import Situation, Situations
 from demur.core.tasks import Regression
@@ -37,7 +37,7 @@ class Verdict:
     lineup: Lineup
     judged: Round
     counts: Flags  # whether the row is in the situation, and has votes enough
-    offsets: Floats | None = None  # [rows, outputs], from levels that did not see the row
+    shifts: Shifts | None = None  # from levels that did not see the row
     levels: Levels | None = None
     settings: LevelSettings | None = None  # under which the levels were learned
     stretch: Floats | None = None
@@ -51,11 +51,11 @@ class Verdict:
         return self.judged.bags.scored[self.counts]
 
     def loss(self) -> float:
-        """Return the leader's mean squared loss on the rows that count, with their offsets."""
+        """Return the leader's mean squared loss on the rows that count, once they are shifted."""
         data, votes = self.judged.data, self.lineup.votes(self.judged)[0]
         means = _means_of(self.judged, self.lineup)
-        if self.offsets is not None:
-            means = data.target.shifted(means, self.offsets)
+        if self.shifts is not None:
+            means = self.shifts.apply(data.target, means)
         errors = means - data.target.as_means(data.y[self.judged.bags.scored])
         # By the 1/Q law, all the members will do better than the few that voted.
         excess = votes.spread() * votes.excess(votes.members) * data.target.spread**2
@@ -67,8 +67,8 @@ class Verdict:
         target = self.judged.data.target
         answers = out_of_bag_answers(self.lineup, self.judged)
         usable = self.lineup.votes(self.judged)[0].usable
-        if self.offsets is not None:
-            means = target.shifted(answers.means, self.offsets[usable, None])
+        if self.shifts is not None:
+            means = self.shifts.take(usable).apply(target, answers.means)
             answers = answers._replace(means=means)
         if self.variance_scale is not None:
             variance = answers.variance * self.variance_scale[usable, None]
@@ -124,8 +124,8 @@ class Judge:
         prior_rows = choose_entity_prior(learner, rows, copies)
         if prior_rows is None:
             return verdict
-        offsets = self._for_scored_rows(learner.left_out_offsets(prior_rows, copies))
-        with_levels = replace(verdict, offsets=offsets)
+        shifts = self._for_scored_rows(learner.left_out_offsets(prior_rows, copies))
+        with_levels = replace(verdict, shifts=shifts)
         if self.data.entity_is_person:
             return replace(verdict, gain_withheld=1 - with_levels.loss() / verdict.loss())
         settings = LevelSettings(entity_prior_rows=prior_rows)
@@ -160,15 +160,14 @@ class Judge:
         ]
         settings = choose_settings(counting, self.has_levels and not self.data.entity_is_person)
         levels = self._learner(lineup)[0].fit(settings)
-        offsets = np.concatenate([origin.offsets(settings) for origin in origins])
-        verdict = replace(verdict, offsets=offsets, levels=levels, settings=settings)
+        shifts = Shifts.join([origin.shifts(settings) for origin in origins])
+        verdict = replace(verdict, shifts=shifts, levels=levels, settings=settings)
         if self.situation != "later" or not isinstance(target, Regression):
             return verdict
 
         horizons = np.concatenate([o.learner.situations.horizons(o.later.cells) for o in origins])
-        residuals = (
-            self.data.y[backtest.bags.scored] - (_means_of(backtest, lineup) + offsets)[:, 0]
-        )
+        values = shifts.apply(target, _means_of(backtest, lineup))[:, 0]
+        residuals = self.data.y[backtest.bags.scored] - values
         levels = with_widening(levels, horizons[verdict.counts], residuals[verdict.counts])
         return replace(verdict, levels=levels, stretch=levels.stretch(horizons))
 
@@ -199,7 +198,7 @@ class Judge:
             offsets += learner.left_out_offsets(settings.entity_prior_rows, copies)
         return replace(
             verdict,
-            offsets=self._for_scored_rows(offsets),
+            shifts=self._for_scored_rows(offsets),
             levels=replace(levels, widening=0.0),
             settings=settings,
         )
@@ -240,11 +239,11 @@ class Judge:
         scored = judged.bags.scored
         return Answered(self.data.cells[scored], self.data.y[scored], _means_of(judged, lineup))
 
-    def _for_scored_rows(self, offsets: Floats) -> Floats:
+    def _for_scored_rows(self, offsets: Floats) -> Shifts:
         """Spread the offsets of the rows that have votes over all scored rows. The others get 0."""
         spread = np.zeros((len(self.trained.bags.scored), offsets.shape[1]))
         spread[_has_votes(self.trained)] = offsets
-        return spread
+        return Shifts.of(spread)
 
     def _learner_on(self, situations: Situations, rows: Answered) -> LevelLearner:
         """Return a learner of levels on some rows, which measures time by the whole period."""

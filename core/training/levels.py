@@ -1,6 +1,6 @@
 """Learn the levels of known entities and of the latest period from out-of-bag residuals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.core.arrays import Array, Floats, Ints
 from demur.core.datasets.timeline import periods
-from demur.core.deciding.levels import Levels
+from demur.core.deciding.levels import Levels, Shifts
 from demur.core.deciding.situations import Situations
 from demur.core.tasks import Regression, Target
 
@@ -16,10 +16,13 @@ from demur.core.tasks import Regression, Target
 _PRIOR_ROWS = (0.1, 0.5, 2.0, 8.0, 32.0)
 _HALF_LIVES = (np.inf, 0.3, 0.1, 0.03)
 _TREND_REACHES = (0.3, 3.0)
+_PERSISTENCES = (0.1, 0.25, 0.5)  # the ensembles keep half, since one period favours extremes
 _WIDENINGS = (0.0, 0.25, 0.5)  # the error of a random walk grows as the last of these powers
 _LEAST_GAIN = 0.01  # of the squared loss; a smaller one is likelier luck than a level
-_LEAST_TREND_GAIN = 0.25  # a trend that turns costs far more than one that was missed
+_CLEAR_GAIN = 0.25  # what one origin alone must show, and a trend, which costs much if it turns
+_PRICE_OF_PERSISTENCE = 0.03  # of the squared loss; less than backtests differ by chance
 _PERIODS = 40  # the stretches of time whose common level is taken out of the entities' residuals
+_NO_PRIOR = 1e-9  # rows; only keeps an entity without any from dividing by zero
 _PERIOD_PRIOR_ROWS = 5.0  # keeps the level of a period with few rows near 0
 
 
@@ -46,6 +49,8 @@ class LevelSettings:
     entity_half_life: float = np.inf
     recent_half_life: float | None = None
     trend_reach: float | None = None
+    persistence: float = 0.0  # the share of a forecast that is its entity's recent mean outcome
+    persistence_half_life: float = np.inf
 
 
 class LevelLearner:
@@ -85,6 +90,9 @@ class LevelLearner:
         if settings.entity_prior_rows is not None:
             by_entity = self._of_entities(settings.entity_prior_rows, settings.entity_half_life)
             levels = replace(levels, by_entity=by_entity)
+        if settings.persistence:
+            recent_means = self._recent_means(settings.persistence_half_life)
+            levels = replace(levels, persistence=settings.persistence, recent_means=recent_means)
         if settings.recent_half_life is None:
             return levels
         weights = 0.5 ** ((self._ages - self._ages.min()) / settings.recent_half_life)
@@ -120,12 +128,25 @@ class LevelLearner:
 
     def _of_entities(self, prior_rows: float, half_life: float) -> Floats:
         """Return the level [entities, outputs] of each, in which its latest rows weigh most."""
-        count = len(self.situations.entities)
-        youngest = np.full(count, np.inf)
+        weights, count = self._weights_by_age(half_life), len(self.situations.entities)
+        return self._level_by(self._entities, self._expected_in_period, weights, prior_rows, count)
+
+    def _recent_means(self, half_life: float) -> Floats:
+        """Return each entity's mean outcome [entities, 1], in which its latest rows weigh most.
+
+        An entity that has no answered row gets the mean of all.
+        """
+        weights, count = self._weights_by_age(half_life), len(self.situations.entities)
+        overall = np.full(self._observed.shape, self._observed.mean())
+        levels = self._level_by(self._entities, overall, weights, _NO_PRIOR, count)
+        return np.asarray(overall[0] + levels)
+
+    def _weights_by_age(self, half_life: float) -> Floats:
+        """Return a weight for each row, which is 1 for its entity's latest and 0 if it has none."""
+        youngest = np.full(len(self.situations.entities), np.inf)
         np.minimum.at(youngest, self._entities[self._is_known], self._ages[self._is_known])
         ages = np.where(self._is_known, self._ages - youngest[self._entities], 0.0)
-        weights = self._is_known * 0.5 ** (ages / half_life)
-        return self._level_by(self._entities, self._expected_in_period, weights, prior_rows, count)
+        return np.asarray(self._is_known * 0.5 ** (ages / half_life))
 
     def _level_by(
         self, sets: Ints, expected: Floats, weights: Floats, prior_rows: float, count: int = 0
@@ -144,9 +165,9 @@ def _sums(values: Floats, sets: Ints, count: int = 0) -> Floats:
     )
 
 
-def squared_loss(target: Target, rows: Answered, offsets: Floats) -> float:
+def squared_loss(target: Target, rows: Answered, shifts: Shifts) -> float:
     """Return the mean squared (Brier) loss of the rows' answers, once they are shifted."""
-    errors = target.shifted(rows.means, offsets) - target.as_means(rows.y)
+    errors = shifts.apply(target, rows.means) - target.as_means(rows.y)
     return float(np.square(errors).sum(axis=1).mean())
 
 
@@ -156,11 +177,13 @@ def choose_entity_prior(learner: LevelLearner, rows: Answered, copies: Ints) -> 
     Return None if the levels gain too little.
     """
     losses = {
-        prior: squared_loss(learner.target, rows, learner.left_out_offsets(prior, copies))
+        prior: squared_loss(
+            learner.target, rows, Shifts.of(learner.left_out_offsets(prior, copies))
+        )
         for prior in _PRIOR_ROWS
     }
     best = min(losses, key=losses.__getitem__)
-    plain = squared_loss(learner.target, rows, np.zeros(rows.means.shape))
+    plain = squared_loss(learner.target, rows, Shifts.of(np.zeros(rows.means.shape)))
     return best if losses[best] < (1 - _LEAST_GAIN) * plain else None
 
 
@@ -170,36 +193,62 @@ class Origin(NamedTuple):
     learner: LevelLearner
     later: Answered
 
-    def offsets(self, settings: LevelSettings) -> Floats:
-        """Return the later rows' offsets, from levels that are fitted under these settings."""
-        return self.learner.fit(settings).offsets(self.learner.situations, self.later.cells)
+    def shifts(self, settings: LevelSettings) -> Shifts:
+        """Return the later rows' shifts, from levels that are fitted under these settings."""
+        return self.learner.fit(settings).shifts(self.learner.situations, self.later.cells)
 
     def loss(self, settings: LevelSettings) -> float:
         """Return the mean squared loss of the forecasts under these settings."""
-        return squared_loss(self.learner.target, self.later, self.offsets(settings))
+        return squared_loss(self.learner.target, self.later, self.shifts(settings))
 
 
 def choose_settings(origins: Sequence[Origin], with_entities: bool) -> LevelSettings:
-    """Return the settings that forecast best.
+    """Return the settings that forecast best, choosing one part after another.
 
-    One part is chosen after another. A change is taken only if it helps at most of the origins.
     Classes get no recent level: a calm after a burst of a rare class would be held for ever.
     """
-    best = LevelSettings()
-    best_losses = np.array([origin.loss(best) for origin in origins])
-    steps = [(_entity_levels, _LEAST_GAIN)] if with_entities else []
-    if isinstance(origins[0].learner.target, Regression):
-        steps += [(_recent_levels, _LEAST_GAIN), (_trends, _LEAST_TREND_GAIN)]
-    for alternatives, least_gain in steps:
-        tried = {
-            settings: np.array([origin.loss(settings) for origin in origins])
-            for settings in alternatives(best)
-        }
-        steady = [settings for settings in tried if np.mean(tried[settings] < best_losses) > 0.5]
-        winner = min(steady, key=lambda settings: tried[settings].sum(), default=None)
-        if winner and tried[winner].sum() < (1 - least_gain) * best_losses.sum():
-            best, best_losses = winner, tried[winner]
-    return best
+    settings = LevelSettings()
+    if with_entities:
+        settings = _improved(settings, _entity_levels(settings), origins, _LEAST_GAIN)
+    if not isinstance(origins[0].learner.target, Regression):
+        return settings
+    settings = _improved(settings, _recent_levels(settings), origins, _LEAST_GAIN)
+    if settings.recent_half_life is None:  # the level may only lately have begun to move
+        settings = _improved(settings, _recent_levels(settings), origins[-1:], _CLEAR_GAIN)
+    settings = _improved(settings, _trends(settings), origins, _CLEAR_GAIN)
+    return _with_persistence(settings, origins) if with_entities else settings
+
+
+def _improved(
+    settings: LevelSettings,
+    alternatives: Iterable[LevelSettings],
+    origins: Sequence[Origin],
+    least_gain: float,
+) -> LevelSettings:
+    """Return the best alternative that helps at most origins and gains enough, else `settings`."""
+    losses = np.array([origin.loss(settings) for origin in origins])
+    tried = {other: np.array([origin.loss(other) for origin in origins]) for other in alternatives}
+    steady = [other for other in tried if np.mean(tried[other] < losses) > 0.5]
+    winner = min(steady, key=lambda other: tried[other].sum(), default=None)
+    if winner and tried[winner].sum() < (1 - least_gain) * losses.sum():
+        return winner
+    return settings
+
+
+def _with_persistence(settings: LevelSettings, origins: Sequence[Origin]) -> LevelSettings:
+    """Give each entity's own recent mean the largest share that hardly harms the forecasts.
+
+    That mean is a forecast which cannot be led astray by inputs that drift. So where the backtest
+    cannot tell, more of it is safer.
+    """
+    losses = {settings: sum(origin.loss(settings) for origin in origins)}
+    for persistence in _PERSISTENCES:
+        for half_life in _HALF_LIVES:
+            blended = replace(settings, persistence=persistence, persistence_half_life=half_life)
+            losses[blended] = sum(origin.loss(blended) for origin in origins)
+    allowed = (1 + _PRICE_OF_PERSISTENCE) * min(losses.values())
+    affordable = [candidate for candidate, loss in losses.items() if loss <= allowed]
+    return max(affordable, key=lambda candidate: (candidate.persistence, -losses[candidate]))
 
 
 def _entity_levels(settings: LevelSettings) -> Iterator[LevelSettings]:

@@ -21,7 +21,6 @@ from demur.core.training.spreads import served_spreads
 from demur.core.training.votes import Votes
 
 _BEST_TO_KEEP = 4  # these stay without any weight in the committee, since they may answer early
-_SPREAD_WEIGHT = 0.5  # of a forecasting committee: halfway between its fit and a plain combination
 _LEAST_LOSS = 1e-6  # the 1/Q law can take a tiny loss below zero
 _FEW_CLASSES = 10  # with more only the very best stays so, or the file would swell
 
@@ -66,16 +65,16 @@ def line_up(judged: Round, plan: Plan) -> Lineup:
 
 
 def diversified(lineup: Lineup, backtest: Round) -> Lineup:
-    """Spread part of the committee's weight over all ensembles, by how well each forecasts.
+    """Give every ensemble a weight in the committee, in inverse proportion to its forecasts' loss.
 
     A backtest has many rows but few periods, and the next period often favours another ensemble.
+    Fitted weights would stake nearly all on one.
     """
     if lineup.blend is None:
         return lineup
     losses = np.array([backtest.loss(fitted.votes) for fitted in backtest.fitted])
     merits = 1 / np.maximum(losses, _LEAST_LOSS)
-    blend = (1 - _SPREAD_WEIGHT) * lineup.blend + _SPREAD_WEIGHT * merits / merits.sum()
-    return Lineup(np.argsort(losses, kind="stable").tolist(), blend)
+    return Lineup(np.argsort(losses, kind="stable").tolist(), merits / merits.sum())
 
 
 class OutOfBag(NamedTuple):

@@ -1,6 +1,5 @@
 """Fit one member on its replica, and take its answers on the rows that it left out."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,18 +75,28 @@ class Job:
         return np.random.default_rng([*self.seed, member_index, stream])
 
 
-def fit_member(job: Job, learners: Sequence[Learner], index: int) -> list[FittedMember]:
-    """Fit the member at `index` once with each learner, and score the rows that it left out."""
-    supervised_steps, replica = _prepare_replica(job, index)
-    cells, features = _left_out_rows(job, index, supervised_steps)
-    fitted = []
-    for learner in learners:
-        # Every learner gets the same random numbers, so that luck does not choose between them.
-        rng = job.generator(index, _LEARNER_STREAM)
-        restarts = tuple(learner.fit(replica, rng) for _ in range(job.restarts))
-        scores = np.stack([apply_steps(steps, cells, features).T for steps in restarts], axis=1)
-        fitted.append(FittedMember(Member(tuple(supervised_steps), restarts), scores))
-    return fitted
+class Trainee(NamedTuple):
+    """A member's rows as its learner reads them. Every learner that is tried can share them."""
+
+    index: int
+    supervised_steps: tuple[Step, ...]
+    replica: Replica
+    left_out: tuple[Floats, Floats]  # the cells and inputs of the rows that it may vote on
+
+
+def prepare_member(job: Job, index: int) -> Trainee:
+    """Do all for the member at `index` that does not depend on its learner."""
+    steps, replica = _prepare_replica(job, index)
+    return Trainee(index, tuple(steps), replica, _left_out_rows(job, index, steps))
+
+
+def fit_member(job: Job, learner: Learner, trainee: Trainee) -> FittedMember:
+    """Fit a member with a learner, and score the rows that it left out."""
+    # Every learner gets the same random numbers, so that luck does not choose between them.
+    rng = job.generator(trainee.index, _LEARNER_STREAM)
+    restarts = tuple(learner.fit(trainee.replica, rng) for _ in range(job.restarts))
+    scores = np.stack([apply_steps(steps, *trainee.left_out).T for steps in restarts], axis=1)
+    return FittedMember(Member(trainee.supervised_steps, restarts), scores)
 
 
 def _prepare_replica(job: Job, index: int) -> tuple[list[Step], Replica]:

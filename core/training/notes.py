@@ -1,6 +1,7 @@
 """Say in plain words what training did for a situation."""
 
 from demur.core.datasets.training_set import TrainingSet
+from demur.core.training.levels import LevelSettings
 from demur.core.training.situations import SituationFit
 
 _NOTABLE_GAIN = 0.01  # a smaller share of the loss would print as next to nothing
@@ -18,10 +19,8 @@ def _on_entity(fit: SituationFit, data: TrainingSet) -> list[str]:
     name, verdict = repr(data.dependence.grouped_by), fit.verdict
     if fit.situation == "new":
         return [f"Nothing that was learned of any one {name} is used."]
-    if verdict.settings and verdict.settings.entity_prior_rows is not None:
-        return [f"The level of each {name} was learned, and is added to the answer."]
     if not data.entity_is_person:
-        return []
+        return _on_levels(name, verdict.settings or LevelSettings())
     sentence = f"{name} names a person, so it only picks the situation."
     if verdict.gain_withheld > _NOTABLE_GAIN:
         sentence += (
@@ -29,6 +28,18 @@ def _on_entity(fit: SituationFit, data: TrainingSet) -> list[str]:
             "would let any caller read off their outcome. `use`, or --use, allows it."
         )
     return [sentence]
+
+
+def _on_levels(name: str, settings: LevelSettings) -> list[str]:
+    """Say what was learned of each entity, whose column has this quoted name."""
+    sentences = []
+    if settings.entity_prior_rows is not None:
+        sentences.append(f"The level of each {name} was learned, and is added to the answer.")
+    if settings.persistence:
+        sentences.append(
+            f"The recent mean of its own {name} makes up {settings.persistence:.0%} of a forecast."
+        )
+    return sentences
 
 
 def _on_time(fit: SituationFit, data: TrainingSet) -> list[str]:

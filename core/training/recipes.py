@@ -51,6 +51,11 @@ def _recipe(representation: str, tuning: Tuning, prior: float = 1.0) -> Recipe:
     )
 
 
+def _reserve(representation: str, tuning: Tuning) -> Recipe:
+    """Return a recipe that is trained only where the first ensembles leave much to gain."""
+    return replace(_recipe(representation, tuning), is_reserve=True)
+
+
 def _boosted_representation(shape: Shape) -> str:
     """Name the features for boosting. Random cuts would seldom find the good ones among many."""
     return "selected" if shape.is_wide else "scaled"
@@ -73,15 +78,15 @@ def _for_tables(shape: Shape) -> dict[str, Recipe]:
         "boosted": _recipe(_boosted_representation(shape), solvers.boosting(shape), _FAVOURED),
     }
     if shape.is_wide:
-        recipes["components"] = _recipe("components", deep_networks)
+        recipes["components"] = _reserve("components", deep_networks)
         recipes["linear"] = _recipe("standard", ridge)
     else:
-        recipes["standard"] = _recipe("standard", deep_networks)
-        recipes["ranks"] = _recipe("ranks", networks)
-        recipes["bins"] = _recipe("bins", networks)
-    recipes["laplace"] = _recipe("laplace", ridge)
-    recipes["manhattan"] = _recipe("manhattan", ridge)
-    recipes["gaussian"] = _recipe("gaussian", _GAUSSIAN_RIDGE)
+        recipes["standard"] = _reserve("standard", deep_networks)
+        recipes["ranks"] = _reserve("ranks", networks)
+        recipes["bins"] = _reserve("bins", networks)
+    recipes["laplace"] = _reserve("laplace", ridge)
+    recipes["manhattan"] = _reserve("manhattan", ridge)
+    recipes["gaussian"] = _reserve("gaussian", _GAUSSIAN_RIDGE)
     return recipes
 
 

@@ -10,14 +10,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demur.core.arrays import Floats
+from demur.core.data.validation import is_auto
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.training.bootstraps import RESIDUAL, draw_replicas, redraw_residuals
 from demur.core.training.members import Bags
 from demur.core.training.plan import Plan
 from demur.core.training.race import Race
 from demur.core.training.recipes import default_recipes
-from demur.core.training.search import Fitted, Progress, Recipe, train_ensembles
+from demur.core.training.search import Fitted, Recipe
 from demur.core.training.splits import rows_to_score
+from demur.core.training.trainer import Progress, train_ensembles
 from demur.core.training.votes import Votes
 
 _PILOT_MEMBERS = 20  # enough to leave nearly every row out of bag, and so give it a residual
@@ -71,14 +73,14 @@ def fit_round(
     else:
         counts = np.ones((members, len(data)), np.int32)
     bags = Bags(counts, np.arange(len(data)) if score_every_row else rows_to_score(data, rng))
+    race = None if recipes else _race_for(data, plan)
     recipes = recipes or plan.recipes(data)
     seed = draw_seed(rng)
     if plan.bootstrap in RESIDUAL:
         recipes, bags = _with_residual_targets(data, plan, recipes, bags, rng)
     entered = list(recipes.items())
-    fitted = train_ensembles(
-        data, list(recipes.values()), bags, seed, plan.n_jobs, progress, _race_for(data, plan)
-    )
+    fitted = train_ensembles(data, list(recipes.values()), bags, seed, plan.n_jobs, progress, race)
+    bags = bags._replace(counts=bags.counts[: fitted[0].votes.members])
     return Round(data, dict(entered[finisher.position] for finisher in fitted), bags, fitted)
 
 
@@ -89,10 +91,11 @@ def _race_for(data: TrainingSet, plan: Plan) -> Race | None:
     """
     if plan.recipes is not default_recipes or not plan.committee or data.schema.signal:
         return None
+    race = Race(may_stop_early=is_auto(plan.n_members))
     if data.dependence.time is None:
-        return Race()
+        return race
     # What does best within the period may not forecast best, so the backtest needs a choice.
-    return Race(places_at_the_finish=2)
+    return race._replace(places_at_the_finish=2)
 
 
 def settled_recipes(trained: Round) -> dict[str, Recipe]:

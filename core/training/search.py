@@ -1,37 +1,23 @@
-"""Train ensembles on shared replicas, choosing each one's settings by its out-of-bag loss (BEN)."""
+"""Choose one ensemble's settings by the whole ensemble's out-of-bag loss (BEN)."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy.optimize import minimize_scalar
-from threadpoolctl import threadpool_limits
 
 from demur.core.arrays import Floats
-from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.base import Profile
 from demur.core.ensembles.trained import Trained
-from demur.core.free_text.fitting import with_term_scores
 from demur.core.learners.base import Learner
 from demur.core.representations.base import Representation
-from demur.core.representations.design import fit_design
-from demur.core.representations.supervised import as_if_new
-from demur.core.training.members import Bags, FittedMember, Job, fit_member
-from demur.core.training.race import Entrant, Race
-from demur.core.training.shape import FEW_ROWS, MANY_ROWS
-from demur.core.training.splits import resampling_units
+from demur.core.training.members import FittedMember, Job, Trainee, fit_member, prepare_member
+from demur.core.training.race import Entrant
 from demur.core.training.stages import Stage
 from demur.core.training.votes import Votes, linked
 
-Progress = Callable[[int, int], None]  # takes the members fitted so far, and those in all
-
-# The members that judge a candidate. With few rows a trial is cheap, and its loss is noisy.
-_TRIALS_FOR_FEW_ROWS = 12
-_TRIALS = 6
-_TRIALS_FOR_MANY_ROWS = 4
+_MOST_KEPT_BYTES = 1 << 24  # of one search; on larger tables, fitting dwarfs the preparing
 
 # Scores that are not log odds, such as a ridge regression's, are scaled before the softmax.
 _LOG_SCALE_BOUNDS = (0, 3)  # they lie near 0 and 1, so they only need sharpening
@@ -56,6 +42,12 @@ class Recipe:
     prior: float = 1.0  # its relative weight in the committee before any evidence
     smoothed: bool = False  # whether each drawn row is moved by the smoothed bootstrap's kernel
     inverse_temperature: float | None = None  # the scores' scale, if it is not to be set out of bag
+    is_reserve: bool = False  # whether a race tries it only if the others leave much to gain
+
+    @property
+    def steps(self) -> int:
+        """The most changes that its search can try."""
+        return sum(len(ladder) for stage in self.stages for ladder in stage.ladders)
 
 
 class Fitted(NamedTuple):
@@ -67,84 +59,6 @@ class Fitted(NamedTuple):
     position: int  # of its recipe
 
 
-def train_ensembles(
-    data: TrainingSet,
-    recipes: Sequence[Recipe],
-    bags: Bags,
-    seed: int,
-    n_jobs: int | None = -1,
-    progress: Progress | None = None,
-    race: Race | None = None,
-) -> list[Fitted]:
-    """Search for each recipe's settings with a few members, and then fit all the members.
-
-    All recipes advance a stage at a time, so that every core has work until the end. In a `race`,
-    those that fall behind are dropped after each stage, and so are not returned.
-    """
-    members = bags.n_members
-    trials = _trial_members(len(data), bags)
-    n_stages = max(len(recipe.stages) for recipe in recipes) if trials else 0
-    with threadpool_limits(1), Parallel(n_jobs, prefer="threads", return_as="generator") as pool:
-        searches = _start_searches(pool, data, recipes, bags, seed)
-        counter = _Counter(progress, sum(search.most_fits(0, trials) for search in searches))
-        for stage in range(n_stages):
-            climbs = {search: search.climb(stage) for search in searches}
-            while candidates := _next_candidates(climbs):
-                counter.follow(_fit_missing_members(pool, candidates, trials))
-            if race:
-                searches = _survivors(race, searches, is_finish=stage + 1 == n_stages)
-            counter.skip_to(left=sum(search.most_fits(stage + 1, trials) for search in searches))
-        winners = {search: search.best for search in searches}
-        counter.follow(_fit_missing_members(pool, winners, members))
-        return [search.finish() for search in searches]
-
-
-def _next_candidates(
-    climbs: Mapping["_Search", Iterator[Learner]],
-) -> dict["_Search", Learner]:
-    """Advance each search by a step, and return the learner that each still climbing tries."""
-    steps = {search: next(climb, None) for search, climb in climbs.items()}
-    return {search: learner for search, learner in steps.items() if learner is not None}
-
-
-def _survivors(race: Race, searches: list["_Search"], is_finish: bool) -> list["_Search"]:
-    """Return the searches that are worth another stage, or after the last one all their members."""
-    entrants = [search.as_entrant() for search in searches]
-    targets, weights = searches[0].scored_outcomes()
-    return list(compress(searches, race.survivors(entrants, targets, weights, is_finish)))
-
-
-def _trial_members(rows: int, bags: Bags) -> int:
-    """Return how many members judge a candidate, or 0 if no row is out of bag to judge it on."""
-    if bags.counts.all():
-        return 0
-    if rows <= FEW_ROWS:
-        return min(bags.n_members, _TRIALS_FOR_FEW_ROWS)
-    if rows <= MANY_ROWS:
-        return min(bags.n_members, _TRIALS)
-    return min(bags.n_members, _TRIALS_FOR_MANY_ROWS)
-
-
-@dataclass
-class _Counter:
-    """Counts the fitted members for a progress bar."""
-
-    progress: Progress | None
-    total: int  # at most
-    done: int = 0
-
-    def follow(self, fits: Iterator[None]) -> None:
-        """Wait for each member, and report the new count."""
-        for _ in fits:
-            self.done += 1
-            if self.progress:
-                self.progress(self.done, self.total)
-
-    def skip_to(self, left: int) -> None:
-        """Count as done all but so many members, since the rest turned out not to be needed."""
-        self.done = self.total - left
-
-
 class _Score(NamedTuple):
     """How a candidate does out of bag, with its scores at some scale."""
 
@@ -154,7 +68,7 @@ class _Score(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Search:
+class Search:
     """The state of one recipe's search: its best learner so far, and the candidates' members."""
 
     recipe: Recipe
@@ -162,16 +76,19 @@ class _Search:
     best: Learner
     members: dict[Learner, list[FittedMember]] = field(default_factory=dict)
     best_score: _Score | None = None  # from its trial members
+    trainees: dict[int, Trainee] = field(default_factory=dict)  # by the member's index
+
+    def fit(self, learner: Learner, index: int) -> FittedMember:
+        """Fit the member at `index` with a learner. Its rows are kept for the next candidate."""
+        trainee = self.trainees.get(index) or prepare_member(self.job, index)
+        kept_bytes = (index + 1) * self.job.source.features.nbytes
+        if self.recipe.stages and kept_bytes <= _MOST_KEPT_BYTES:
+            self.trainees[index] = trainee
+        return fit_member(self.job, learner, trainee)
 
     def n_fitted(self, learner: Learner) -> int:
         """Return how many members have been fitted with a learner."""
         return len(self.members.get(learner, ()))
-
-    def most_fits(self, first_stage: int, trials: int) -> int:
-        """Return how many members are left to fit at most, from a stage of the search on."""
-        stages = self.recipe.stages[first_stage:]
-        steps = sum(len(ladder) for stage in stages for ladder in stage.ladders)
-        return trials * steps + self.job.bags.n_members - self.n_fitted(self.best)
 
     def climb(self, stage_index: int) -> Iterator[Learner]:
         """Go through a stage. At each step, yield the learner that needs its trial members."""
@@ -270,57 +187,3 @@ def _recorded_settings(learner: Learner, representation: str) -> dict[str, Any]:
         for name, value in asdict(learner).items()
     }
     return settings | {"representation": representation, "learner": type(learner).__name__.lower()}
-
-
-def _start_searches(
-    pool: Parallel, data: TrainingSet, recipes: Sequence[Recipe], bags: Bags, seed: int
-) -> list[_Search]:
-    """Compute each recipe's representation of the rows, and return a search for each."""
-    targets = data.target.matrix(data.y)
-    rng = np.random.default_rng(seed)
-    design = with_term_scores(data, fit_design(data), resampling_units(data), rng)
-    sources = pool(
-        delayed(recipe.representation)(data, design, np.random.default_rng([seed, position]))
-        for position, recipe in enumerate(recipes)
-    )
-    cells_as_if_new = as_if_new(data, design.cells)
-    later_rows = bags.later.data.rows[bags.scored] if bags.later else None
-    searches = []
-    for position, (recipe, source) in enumerate(zip(recipes, list(sources), strict=True)):
-        judged = source.of_other_rows(data.schema, later_rows)
-        if judged is None:
-            has_own_cells = source.cells is not design.cells
-            judged = (source.cells if has_own_cells else cells_as_if_new, source.features)
-        job = Job(
-            data,
-            targets,
-            bags,
-            source,
-            unlabelled=source.of_other_rows(data.schema, data.unlabelled),
-            judged=judged,
-            restarts=recipe.restarts,
-            smoothed=recipe.smoothed,
-            seed=(seed, position),
-        )
-        searches.append(_Search(recipe, job, recipe.learner))
-    return searches
-
-
-def _fit_missing_members(
-    pool: Parallel, candidates: Mapping[_Search, Learner], members: int
-) -> Iterator[None]:
-    """Fit members until each search's candidate has `members` of them.
-
-    The members are stored in their search. Yield once as each is fitted.
-    """
-    tasks = [
-        (search, learner, index)
-        for search, learner in candidates.items()
-        for index in range(search.n_fitted(learner), members)
-    ]
-    results = pool(
-        delayed(fit_member)(search.job, [learner], index) for search, learner, index in tasks
-    )
-    for (search, learner, _), (member,) in zip(tasks, results, strict=True):
-        search.members.setdefault(learner, []).append(member)
-        yield

@@ -15,7 +15,6 @@ import numpy as np
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.deciding.rule import situation_of
 from demur.core.deciding.situations import Situation, Situations
-from demur.core.learners.trees import Trees
 from demur.core.tasks import Regression
 from demur.core.training.backtest import forecasts_of
 from demur.core.training.judging import Judge, Verdict
@@ -23,8 +22,8 @@ from demur.core.training.lineup import Lineup
 from demur.core.training.plan import Plan
 from demur.core.training.recipes import default_recipes
 from demur.core.training.rounds import Round, fit_round, settled_recipes
-from demur.core.training.search import Progress, Recipe
-from demur.core.training.trend import with_time_chosen
+from demur.core.training.trainer import Progress
+from demur.core.training.trend import with_aliases_found, with_time_chosen
 
 _FEWEST_ROWS = 30  # a situation with fewer rows to judge it on falls back on a more cautious one
 _MOST_OUTPUTS_WITH_LEVELS = 16  # an entity's few rows cannot tell its level in more classes
@@ -86,10 +85,12 @@ def fit_situations(
             and bool(data.entity_columns)
             and data.target.outputs <= _MOST_OUTPUTS_WITH_LEVELS
         )
-        recipes = None
+        recipes, own_plan = None, plan
         if situation == "later" and fits and plan.recipes is default_recipes:
-            recipes = _recipes_for_later(fits[0])
-        trained = fit_round(rows, plan, rng, progress, recipes, score_every_row=has_levels)
+            # Later rows have nearly the same inputs, so a second search would find little.
+            recipes = settled_recipes(fits[0].trained)
+            own_plan = replace(plan, n_members=fits[0].trained.bags.n_members)
+        trained = fit_round(rows, own_plan, rng, progress, recipes, score_every_row=has_levels)
         forecasts = forecasts_of(trained, plan, rng, progress) if rows.timeline else []
         judge = Judge(situation, data, situations, trained, forecasts, has_levels)
         fits.append(SituationFit(situation, trained, judge.verdict(plan)))
@@ -98,20 +99,6 @@ def fit_situations(
     ranked_names = [list(cautious.trained.recipes)[k] for k in cautious.verdict.lineup.ranked]
     others = [fit for fit in reversed(fits) if len(fit.verdict.rows) >= _FEWEST_ROWS]
     return [cautious, *(_also_ranking(fit, ranked_names) for fit in others)]
-
-
-def _recipes_for_later(known: SituationFit) -> dict[str, Recipe]:
-    """Return the recipes that did well on known rows, with the settings that they chose there.
-
-    Later rows have nearly the same inputs, so a second search would find little. Trees always stay,
-    since they do not extrapolate.
-    """
-    recipes = settled_recipes(known.trained)
-    return {
-        name: recipe
-        for position, (name, recipe) in enumerate(recipes.items())
-        if position in known.verdict.lineup.ranked or isinstance(recipe.learner, Trees)
-    }
 
 
 def least_cautious_first(data: TrainingSet, situations: Situations | None) -> Iterator[Situation]:
@@ -128,6 +115,7 @@ def least_cautious_first(data: TrainingSet, situations: Situations | None) -> It
 
 def _with_time_decided(rows: TrainingSet, situation: Situation) -> TrainingSet:
     """Decide whether a situation's ensembles read the time, and whether recent rows weigh more."""
+    rows = with_aliases_found(rows)
     if rows.timeline and situation == "new" and isinstance(rows.target, Regression):
         # A new entity may lie anywhere in the period, and a value needs that time's level.
         return replace(rows, timeline=replace(rows.timeline, trend=True))

@@ -15,7 +15,7 @@ from demur.core.learners.networks import Networks
 from demur.core.learners.ridge import Ridge
 from demur.core.learners.trees import Trees
 from demur.core.training.shape import FEW_ROWS, Shape
-from demur.core.training.stages import Stage, ladder, stage
+from demur.core.training.stages import Change, Stage, ladder, stage
 
 
 class Tuning(NamedTuple):
@@ -93,22 +93,24 @@ _TREES = 12  # in each member otherwise, since the members are averaged too
 _TRIES_PER_ROOT = 1.5  # a split tries somewhat more than the customary root of the features
 _FOREST_TRIES = (2, 96)  # a split needs a choice, and each try takes time
 _MOST_GREEDY_TRIES = 64  # the search also tries as many as there are features, up to this
-_LARGE_LEAVES = (10, 40)  # rows; the search also tries such leaves, which average out noisy labels
+# The fewest rows in a node that splits. Larger leaves average out noisy labels, and cost less.
+_FEW_NODE_ROWS, _USUAL_NODE_ROWS, _MANY_NODE_ROWS = 2, 10, 40
 
 
 def forest(shape: Shape) -> Tuning:
-    """Return extremely randomised trees, which also try greedier splits or larger leaves."""
+    """Return extremely randomised trees, which choose their leaves' size and their greed."""
     trees = _TREES_FOR_FEW_ROWS if shape.rows <= FEW_ROWS else _TREES
     tries = int(np.clip(_TRIES_PER_ROOT * shape.features**0.5, *_FOREST_TRIES))
     greedy_tries = int(np.clip(shape.features, tries, _MOST_GREEDY_TRIES))
-    changes = Stage([ladder("least_rows", *_LARGE_LEAVES), ladder("tries", greedy_tries)])
-    return Tuning(Trees(trees=trees, tries=tries), [changes])
+    finer = [{"least_rows": _FEW_NODE_ROWS}, {"tries": greedy_tries}]
+    changes = Stage([ladder("least_rows", _MANY_NODE_ROWS), finer])
+    return Tuning(Trees(trees=trees, tries=tries, least_rows=_USUAL_NODE_ROWS), [changes])
 
 
 # Boosting starts at a middle depth and rate. Shallower trees learn less each, so there are more.
 _BOOSTING = Trees(trees=80, depth=4, least_rows=8, learning_rate=0.2, smoothing=1.0)
 _TREES_BY_DEPTH = {2: 120, 7: 60}
-_BOOSTING_RATE_STAGE = stage("learning_rate", 0.08, 0.4)
+_SLOW_RATE, _FAST_RATE = 0.08, 0.4
 FEATURES_PER_TRY = 3  # a split tries a third of the features, so that the members differ
 _BOOSTING_TRIES = (3, 32)  # a split needs a choice, and each try takes time
 
@@ -116,14 +118,14 @@ _BOOSTING_TRIES = (3, 32)  # a split needs a choice, and each try takes time
 def boosting(shape: Shape) -> Tuning:
     """Return gradient-boosted trees, which choose their depth and learning rate."""
     tries = int(np.clip(shape.features / FEATURES_PER_TRY, *_BOOSTING_TRIES))
-    learner = replace(_BOOSTING, trees=_BOOSTING.trees * shape.effort, tries=tries)
-    depth_stage = Stage(
-        [
-            [{"depth": depth, "trees": trees * shape.effort}]
-            for depth, trees in _TREES_BY_DEPTH.items()
-        ]
-    )
-    return Tuning(learner, [depth_stage, *log_link_stages(shape), _BOOSTING_RATE_STAGE])
+    depths = [[{"depth": depth, "trees": trees}] for depth, trees in _TREES_BY_DEPTH.items()]
+    # Noisy labels want less fitting. Exact values want more, and first by further trees.
+    more: list[Change] = [{"learning_rate": _FAST_RATE}]
+    if shape.effort > 1:
+        more.insert(0, {"trees": _BOOSTING.trees * shape.effort})
+    amount = Stage([ladder("learning_rate", _SLOW_RATE), more])
+    stages = [Stage(depths), *log_link_stages(shape), amount]
+    return Tuning(replace(_BOOSTING, tries=tries), stages)
 
 
 # No value of an embedding matters by itself, so networks on one take much noise and fade out none.

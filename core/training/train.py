@@ -38,10 +38,10 @@ from demur.core.training.lineup import (
 from demur.core.training.monotonic import checked_effects, picks_situation
 from demur.core.training.notes import notes_on
 from demur.core.training.plan import Plan
-from demur.core.training.search import Progress
 from demur.core.training.situations import SituationFit, fit_situations, learn_situations, rows_for
 from demur.core.training.splits import clusters_of, split_for_certificate
 from demur.core.training.ties import with_ties_restored
+from demur.core.training.trainer import Progress
 
 _TEMPERATURE_RANGE = (1e-6, 1)  # it is divided by, and 1 gives eq. 12 as printed
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from demur.core.arrays import Flags, Floats
+from demur.core.datasets import column_names
 from demur.core.datasets.timeline import latest, periods
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.steps import apply_steps
@@ -31,6 +32,26 @@ _QUICK_TREES = replace(_TREES, trees=20, depth=3, tries=4, learning_rate=0.4)
 
 # Returns the training set as it is to be trained on under some choice.
 _Choice = Callable[[TrainingSet], TrainingSet]
+
+
+def with_aliases_found(data: TrainingSet) -> TrainingSet:
+    """Note the other columns that tell the time, or networks would extrapolate along those.
+
+    Such a column is named like the calendar, and never falls as the time goes on.
+    """
+    if data.timeline is None or data.times is None:
+        return data
+    in_time_order = np.argsort(data.times)[: np.count_nonzero(~np.isnan(data.times))]
+    aliases = []
+    for j, name in enumerate(data.schema.names):
+        is_named = column_names.names_the_calendar(name) or column_names.names_a_moment(name)
+        if j == data.timeline.column or data.schema.is_text[j] or not is_named:
+            continue
+        values = data.cells[in_time_order, j]
+        steps = np.diff(values[~np.isnan(values)])
+        if steps.any() and (steps >= 0).all():
+            aliases.append(name)
+    return replace(data, timeline=replace(data.timeline, aliases=tuple(aliases)))
 
 
 def with_time_chosen(data: TrainingSet) -> TrainingSet:
@@ -77,10 +98,13 @@ def _helps_beyond_chance(choice: _Choice, data: TrainingSet, rng: np.random.Gene
     assert data.timeline is not None and data.times is not None
     true_gain = _quick_gain(choice, data, rng)
     stretch_of_row = periods(data.times, _STRETCHES)
+    aliases = [j for j, name in enumerate(data.schema.names) if name in data.timeline.aliases]
+    clocks = [data.timeline.column, *aliases]
+    in_time_order = data.cells[np.ix_(np.argsort(data.times), clocks)]
     for _ in range(_SHUFFLES):
         shuffled_order = np.lexsort((data.times, rng.permutation(_STRETCHES)[stretch_of_row]))
         cells = data.cells.copy()
-        cells[shuffled_order, data.timeline.column] = np.sort(data.times)
+        cells[np.ix_(shuffled_order, clocks)] = in_time_order
         if _quick_gain(choice, replace(data, cells=cells), rng) > true_gain:
             return False
     return True

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from demur import EnsembleRegressor
+from demur import EnsembleRegressor, ICMRegressor
 from demur.core.ensembles.predictors import Network
 from demur.core.learners.base import Learner
-from demur.core.training.race import Entrant, Race
+from demur.core.training.members import Bags
+from demur.core.training.race import Entrant, Field, Race
 from demur.core.training.solvers import SOLVERS, Solver, Tuning
 from demur.core.training.stages import Stage, ladder
 from demur.core.training.votes import Votes
@@ -42,21 +43,60 @@ def test_a_stage_tries_no_more_than_it_must(monkeypatch, ladders, least_gain, tr
     assert line.model_.ensembles["scaled"].settings["slope"] == chosen
 
 
+Y, ERROR, OTHER_ERROR = np.random.default_rng(0).normal(size=(3, 4000))
+
+
+def entrant(family, error, prior=1.0, scatter=0.0):
+    """Return an ensemble of four members that err by `error`, and differ by `scatter`."""
+    answers = np.tile(Y + error, 4)[None]
+    answers += np.random.default_rng(1).normal(0, scatter, answers.shape)
+    votes = Votes.of(answers, np.ones((4, len(Y)), bool))
+    return Entrant(family, prior, votes, votes.loss(Y[:, None], np.ones(len(Y)), 30))
+
+
+def field(*entrants):
+    return Field(entrants, Y[:, None], np.ones(len(Y)))
+
+
 def test_the_race_keeps_what_the_committee_needs_and_the_best_of_each_family():
-    rng = np.random.default_rng(0)
-    y, error = rng.normal(size=(2, 4000))
-    targets, weights = y[:, None], np.ones(len(y))
-
-    def entrant(family, times_error, prior=1.0):
-        answers = np.tile(y + times_error * error, 4)[None]
-        votes = Votes.of(answers, np.ones((4, len(y)), bool))
-        return Entrant(family, prior, votes, votes.loss(targets, weights, 30))
-
-    def survivors(entrants, is_finish):
-        return Race(1, 0).survivors(entrants, targets, weights, is_finish).tolist()
-
-    alike = [entrant(int, 1), entrant(int, 2), entrant(str, 3), entrant(str, 4, prior=2.0)]
-    assert survivors(alike, is_finish=False) == [True, False, True, True]
-    assert survivors(alike, is_finish=True) == [True, False, False, True]
+    race = Race(places_while_tuning=1, places_at_the_finish=0)
+    alike = field(
+        entrant(int, ERROR),
+        entrant(int, 2 * ERROR),
+        entrant(str, 3 * ERROR),
+        entrant(str, 4 * ERROR, prior=2.0),
+    )
+    assert race.contenders(alike).tolist() == [True, False, True, True]
+    assert race.finishers(alike).tolist() == [True, False, False, True]
     # The second is worse, but errs the other way.
-    assert survivors([entrant(int, 1), entrant(int, -2)], is_finish=True) == [True, True]
+    assert race.finishers(field(entrant(int, ERROR), entrant(int, -2 * ERROR))).all()
+
+
+def test_reserves_are_tried_only_if_the_starters_err_differently():
+    first = entrant(int, ERROR)
+    assert not Race().needs_reserves(field(first, entrant(str, ERROR + 0.1 * OTHER_ERROR)), 30)
+    assert Race().needs_reserves(field(first, entrant(str, OTHER_ERROR)), 30)
+
+
+def test_members_are_added_while_the_one_over_q_law_says_that_they_help():
+    half_out_of_bag = Bags(np.tile([0, 1], (30, len(Y) // 2)), np.arange(len(Y)))
+
+    def needed(scatter, race):
+        return race.members_needed(field(entrant(int, ERROR, scatter=scatter)), half_out_of_bag)
+
+    assert needed(0.01, Race()) == 12  # six voters on a row
+    assert 12 < needed(0.4, Race()) < needed(3.0, Race()) == 30
+    assert needed(0.01, Race(may_stop_early=False)) == 30
+
+
+def test_a_noisy_table_gets_less_work_than_a_sharp_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1300, 4))
+    sharp = np.sin(2 * X[:, 0]) * X[:, 1]
+    noisy_model, sharp_model = (
+        ICMRegressor(random_state=0).fit(X, y).model_
+        for y in (X[:, 0] + rng.normal(0, 3, len(X)), sharp)
+    )
+    assert set(noisy_model.ensembles) <= {"committee", "sphered", "selected", "trees", "boosted"}
+    assert not set(sharp_model.ensembles) <= set(noisy_model.ensembles)
+    assert len(noisy_model.ensembles["trees"].members) < 30

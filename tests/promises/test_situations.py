@@ -174,6 +174,18 @@ def test_intervals_widen_with_the_horizon_of_a_random_walk():
     assert np.median((far.upper - far.lower) / (near.upper - near.lower)) > 1.5
 
 
+def test_a_forecast_leans_on_its_entitys_own_past_where_inputs_drift():
+    rng = np.random.default_rng(0)
+    X, _ = panel(range(50), range(2001, 2021), 0)
+    X["price"] = np.exp(0.1 * (X.year - 2001)) * rng.lognormal(0, 0.05, len(X))
+    walks = LEVELS[:50, None] + rng.normal(0, 0.2, (50, 20)).cumsum(axis=1)
+    model = small(True, n_members=12).fit(X, walks.ravel()).model_
+    assert "The recent mean of its own 'shop_id'" in " ".join(model.rules["later"].notes)
+    next_year = panel(range(50), [2021], 1)[0].assign(price=30.0)
+    assert np.sqrt(np.mean(np.square(model.predict(next_year) - walks[:, -1]))) < 0.5
+    assert read_model(to_bytes(model)).predict(next_year) == pytest.approx(model.predict(next_year))
+
+
 def test_levels_that_do_not_fit_the_entities_are_refused(values):
     rule = values.rules["known"]
     damaged = replace(rule, levels=replace(rule.levels, by_entity=rule.levels.by_entity[1:]))
