@@ -1,5 +1,7 @@
 """The `demur` command."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -13,6 +15,9 @@ from demur.app.cli.repeats import StrictGroup
 from demur.core.errors import DemurError
 
 _BROKEN_PIPE_STATUS = 141  # what a shell reports for a process that SIGPIPE ended
+# Allocations between two collections. The libraries make some 300,000 lasting objects as they
+# load, and at Python's default the collector would go through them again and again.
+_GC_THRESHOLD = 50_000
 
 cli = typer.Typer(
     name="demur",
@@ -59,6 +64,8 @@ def _options(
 
 def main() -> None:
     """Run the command line. Bad input ends in one line on standard error, not a traceback."""
+    gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)  # or Python would search them all for garbage on its way out
     try:
         cli()
     except BrokenPipeError:  # as after `| head`; Python would complain again on its way out

@@ -160,16 +160,20 @@ class PlanOptions:
 
     def plan(self) -> "Plan":
         """Return the plan of training that these options ask for."""
-        from demur.core.estimators.ensemble import EnsembleEstimator
         from demur.core.training.encoding import named_encoder
         from demur.core.training.plan import Plan
         from demur.core.training.recipes import default_recipes
 
         if self.solver and self.ensemble is None:
             raise OptionError("--solver is for a single ensemble: give --ensemble too.")
-        single = EnsembleEstimator(self.ensemble, solver=self.solver or "adam")
+        recipes = default_recipes
+        if self.ensemble is not None:
+            # Imported here, so that the default model does not wait for scikit-learn to load.
+            from demur.core.estimators.ensemble import EnsembleEstimator
+
+            recipes = EnsembleEstimator(self.ensemble, solver=self.solver or "adam").sole_recipe
         return Plan(
-            default_recipes if self.ensemble is None else single.sole_recipe,
+            recipes,
             "auto" if self.members is None else self.members,
             self.bootstrap or "auto",
             committee=not self.no_committee,

@@ -4,7 +4,7 @@ Rows from before a change would dilute it, and the promise would be too good for
 """
 
 import numpy as np
-from scipy.special import xlogy
+import scipy  # its submodules load on first use, so that predicting does not wait for them
 
 from demur.core.arrays import Flags, Floats, Ints
 from demur.core.data.rows import Rows
@@ -61,6 +61,7 @@ def _evidence_of_change(flags: Flags, cuts: Ints, groups: Clusters) -> Floats:
 
     def log_likelihood(hits: Ints, rows: Ints) -> Floats:
         """Return that of so many hits among so many rows, at their own share."""
+        xlogy = scipy.special.xlogy
         return np.asarray(xlogy(hits, hits / rows) + xlogy(rows - hits, 1 - hits / rows))
 
     hits_so_far = flags.cumsum()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import bdtr
+import scipy  # its submodules load on first use, so that predicting does not wait for them
 
 from demur.core.arrays import Flags, Floats
 from demur.core.deciding.answers import confidence, top_probabilities
@@ -53,7 +53,7 @@ def credible_from(conf: Floats, wrong: Flags, standard: float, harm: Floats | No
     """
     order = np.argsort(-conf, kind="stable")
     conf, errors = conf[order], np.cumsum(wrong[order])
-    credible = bdtr(errors, np.arange(1, len(conf) + 1), standard) <= _SIGNIFICANCE
+    credible = scipy.special.bdtr(errors, np.arange(1, len(conf) + 1), standard) <= _SIGNIFICANCE
     credible &= np.diff(conf, append=-1.0) < 0  # a threshold cannot split a tie
     if harm is not None:
         credible &= np.cumsum(harm[order]) <= 0

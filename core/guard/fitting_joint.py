@@ -1,11 +1,11 @@
 """Fit how the continuous features vary together, which gives a row's distance and surprises."""
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Flags, Floats
 from demur.core.guard.fitting_ranges import UNBOUNDED
 from demur.core.kernels import guard as kernels
+from demur.core.representations.singular import leading_axes
 
 _MOST_COMPONENTS = 16  # every row that is inspected is multiplied by each
 _SHRINKAGE = 0.1  # added to every variance, so that no direction is taken to be exact
@@ -45,8 +45,7 @@ def _weighted_axes(standardised: Floats, rng: np.random.Generator) -> Floats:
     """
     rows, width = standardised.shape
     components = min(_MOST_COMPONENTS, rows, width)
-    seed = int(rng.integers(2**31))
-    _, singular_values, axes = randomized_svd(standardised, components, n_iter=2, random_state=seed)
+    singular_values, axes = leading_axes(standardised, components, power_iterations=2, rng=rng)
     variances = singular_values**2 / rows
     unexplained = max(np.square(standardised).sum() / rows - variances.sum(), 0)
     residual_variance = unexplained / max(width - components, 1)

@@ -51,6 +51,15 @@ class KernelCache(caching.FunctionCache):
         super().__init__(function)
         self._cache_file._source_stamp = _DIGEST_OF_SOURCES
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Return the kernel's machine code for these argument types, or None if there is none.
+
+        numba would first import all that it can compile, which loading does not need.
+        """
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+        return None
+
     def _guard_against_spurious_io_errors(self) -> suppress:
         """Ignore disk errors, so that a kernel that cannot be loaded or saved still runs."""
         return suppress(OSError)

@@ -7,19 +7,18 @@ written directly in LLVM's instructions, which are put into each kernel that cal
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
-from numba.np.arrayobj import populate_array
 
 from demur.core.arrays import Array
-from demur.core.kernels.cache import KernelCache
+from demur.core.kernels.linking import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {
+    "nopython": True,
     "nogil": True,
     "error_model": "numpy",  # dividing by zero gives infinity or NaN, and raises nothing
     "no_cfunc_wrapper": True,
@@ -43,9 +42,7 @@ HASH_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, which spread
 
 def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
     """Return a cached numba function that may use these of LLVM's fast-math flags."""
-    dispatcher = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, Kernel(function, targetoptions={"fastmath": fastmath, **_OPTIONS}))
 
 
 def kernel(function: Function) -> Function:
@@ -94,6 +91,8 @@ def _define_view(array: Any, dimensions: int) -> tuple[Any, Any]:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         """Write instructions that make an array which points into the first argument's memory."""
+        from numba.np.arrayobj import populate_array  # slow to import, and only compiling needs it
+
         source = context.make_array(array)(context, builder, arguments[0])
         start, *shape = arguments[1:]
         row_strides = [builder.mul(size, source.itemsize) for size in shape[1:]]

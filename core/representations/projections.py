@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
-from sklearn.utils.extmath import randomized_svd
 
 from demur.core.arrays import Floats
 from demur.core.datasets.training_set import TrainingSet
 from demur.core.ensembles.transforms import Affine, Similarities
 from demur.core.representations.base import Represented
 from demur.core.representations.landmarks import draw_landmarks
+from demur.core.representations.singular import leading_axes
 
 _SAMPLED_ROWS = 5000  # fits that need no labels look at so many, which bounds their time
 _POWER_ITERATIONS = 3  # of the randomised SVD; the components need not be exact
@@ -47,12 +47,8 @@ def principal(source: Represented, rng: Generator, count: int, sphering: float) 
     """
     sample = sample_rows(source.features, rng)
     centre = sample.mean(axis=0)
-    _, singular_values, axes = randomized_svd(
-        sample - centre,
-        min(count, *sample.shape),
-        n_iter=_POWER_ITERATIONS,
-        random_state=int(rng.integers(2**31)),
-    )
+    count = min(count, *sample.shape)
+    singular_values, axes = leading_axes(sample - centre, count, _POWER_ITERATIONS, rng)
     spread = singular_values / len(sample) ** 0.5
     scale = (spread + _SPHERING_FLOOR * spread.mean() + _LEAST_COMPONENT_SPREAD) ** -sphering
     overall_spread = np.sqrt(np.mean(np.square(scale * spread)))

@@ -40,7 +40,8 @@ def with_ties_restored(out_of_bag: Answers, rows: Rows, scorer: Scorer, target: 
 
 def _largest_tied_share(rows: Rows, scorer: Scorer) -> float:
     """Return the largest share of a sample of the rows that get one answer from the leader."""
-    probed = scorer.local(rows[:: max(1, len(rows) // _PROBED_ROWS)])
+    # Positions make a contiguous copy, which the kernels need. A slice with a step would not.
+    probed = scorer.local(rows[np.arange(0, len(rows), max(1, len(rows) // _PROBED_ROWS))])
     _, tie_sizes = np.unique(probed.means[:, 0, 0], return_counts=True)
     return float(tie_sizes.max() / len(probed.means))
 

@@ -31,7 +31,8 @@ def kernels(tmp_path):
     """A copy of the compiler's set-up, with one kernel that calls another in a second file."""
     folder = tmp_path / "demur/core/kernels"
     folder.mkdir(parents=True)
-    for name in ("__init__", "arrays", "kernels/__init__", "kernels/jit", "kernels/cache"):
+    set_up = ("kernels/__init__", "kernels/jit", "kernels/cache", "kernels/linking")
+    for name in ("__init__", "arrays", "garbage", *set_up):
         shutil.copy(ROOT / f"core/{name}.py", folder.parent / f"{name}.py")
     (tmp_path / "demur/__init__.py").touch()
     (folder / "inner.py").write_text(KERNEL.format("", "inner", 1))
