@@ -47,7 +47,9 @@ def report(name, model, trials, rng):
         decision = new.decide(X)
         error = (decision.label != y)[~decision.rejected].mean()
         limit = promises_of(new, new.row_rule).error.limit
-        results.append((error <= limit, new.quality.accepted_error, error, decision.rejected.mean()))
+        results.append(
+            (error <= limit, new.quality.accepted_error, error, decision.rejected.mean())
+        )
     true, printed, error, rejected = np.mean(results, axis=0) if results else [np.nan] * 4
     print(
         f"{name}: limit {promises_of(model, model.row_rule).error.limit:.1%}, restored in "

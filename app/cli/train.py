@@ -42,6 +42,7 @@ def train(
 ) -> None:
     """Train a model on a labelled table, or on a folder of waveforms."""
     from demur.app.batch.training_data import read_training_data
+    from demur.app.cli.encoder_summary import encoder_lines
     from demur.app.cli.reading_summary import reading_lines
     from demur.app.cli.summary import print_summary, train_with_progress
     from demur.app.cli.terminal import say, waiting
@@ -55,6 +56,7 @@ def train(
     with waiting("Reading"):
         examples, left_out = read_training_data(inputs, columns.choices(plan))
     say(reading_lines(examples, left_out, inputs.notes, task_given=columns.task is not None))
+    say(encoder_lines(examples, plan.encoder))
     with _workers(cluster):
         model = train_with_progress(examples, plan)
     if output:

@@ -62,7 +62,9 @@ def monitored_figures(rule: RuleReport, task: TaskName, unit: str) -> Iterator[M
 
 def _judged(words: str, estimate: JudgedEstimate, show: Show) -> MonitoredFigure:
     """Return the line of a figure that is tested against a promise."""
-    return MonitoredFigure(words, estimate, estimate.promised, estimate.status, show, estimate.limit)
+    return MonitoredFigure(
+        words, estimate, estimate.promised, estimate.status, show, estimate.limit
+    )
 
 
 def outcome_summary(counts: RecordedOutcomes) -> str:

@@ -78,7 +78,7 @@ class Job:
 class Trainee(NamedTuple):
     """A member's rows as its learner reads them. Every learner that is tried can share them."""
 
-    index: int
+    member_index: int
     supervised_steps: tuple[Step, ...]
     replica: Replica
     left_out: tuple[Floats, Floats]  # the cells and inputs of the rows that it may vote on
@@ -93,7 +93,7 @@ def prepare_member(job: Job, index: int) -> Trainee:
 def fit_member(job: Job, learner: Learner, trainee: Trainee) -> FittedMember:
     """Fit a member with a learner, and score the rows that it left out."""
     # Every learner gets the same random numbers, so that luck does not choose between them.
-    rng = job.generator(trainee.index, _LEARNER_STREAM)
+    rng = job.generator(trainee.member_index, _LEARNER_STREAM)
     restarts = tuple(learner.fit(trainee.replica, rng) for _ in range(job.restarts))
     scores = np.stack([apply_steps(steps, *trainee.left_out).T for steps in restarts], axis=1)
     return FittedMember(Member(trainee.supervised_steps, restarts), scores)

@@ -99,7 +99,7 @@ def _helps_beyond_chance(choice: _Choice, data: TrainingSet, rng: np.random.Gene
     true_gain = _quick_gain(choice, data, rng)
     stretch_of_row = periods(data.times, _STRETCHES)
     aliases = [j for j, name in enumerate(data.schema.names) if name in data.timeline.aliases]
-    clocks = [data.timeline.column, *aliases]
+    clocks = np.array([data.timeline.column, *aliases])
     in_time_order = data.cells[np.ix_(np.argsort(data.times), clocks)]
     for _ in range(_SHUFFLES):
         shuffled_order = np.lexsort((data.times, rng.permutation(_STRETCHES)[stretch_of_row]))
