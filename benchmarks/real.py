@@ -126,14 +126,27 @@ def run(table, folder):
         ", ".join(broken),
         width,
         loss / peer_loss,
+        seconds,
+        seconds / peer_seconds,
     )
     return Result(loss / peer_loss, width, broken, seconds, peer_seconds)
+
+
+def compile_kernels():
+    """Keep the one-off compilation out of the first table's time."""
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    ICMClassifier().fit(X, X[:, 0] > 0)
+    ICMRegressor().fit(X, X[:, 0])
 
 
 def main():
     warnings.simplefilter("ignore", DependenceWarning)
     folder, chosen = data_folder() / "real", sys.argv[2:]
-    print_row("table", "split", "ties", "accepted error", "broken", "width", "loss over CatBoost's")
+    print_row(
+        *("table", "split", "ties", "accepted error", "broken", "width", "loss over CatBoost's"),
+        *("CPU s", "over CatBoost's"),
+    )
+    compile_kernels()
     results, refused = [], 0
     for table in pd.read_csv(folder / "index.csv").itertuples():
         if chosen and table.set not in chosen:
@@ -151,6 +164,8 @@ def main():
     print(f"Loss over CatBoost's, geometric mean: {geometric_mean(ratios):.3f}")
     print(f"Tables on which it is over 1.1: {np.count_nonzero(ratios > 1.1)}")
     print(f"Training CPU over CatBoost's, geometric mean: {geometric_mean(times):.2f}")
+    slow = [ratio for ratio, result in zip(times, results, strict=True) if result.seconds > 3]
+    print(f"The worst of those that take over 3 CPU seconds: {max(slow, default=np.nan):.1f}")
 
 
 if __name__ == "__main__":

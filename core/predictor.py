@@ -93,7 +93,14 @@ class Predictor(Record):
         """Lay the ensembles out for scoring under a rule. That takes time, so keep the result."""
         ensembles = self.ensembles_of(rule)
         return Scorer(
-            self.schema, self.target, ensembles, self.by_digest, rule, self.guard, self.situations
+            self.schema,
+            self.target,
+            ensembles,
+            self.by_digest,
+            rule,
+            self.guard,
+            self.situations,
+            self.encoders_by_digest,
         )
 
     def decider(self, rule: Rule) -> Decider:

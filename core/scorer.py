@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.arrays import Flags, Ints
+from demur.core.data.embeddings import Embed
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.deciding.answers import Answers
@@ -17,8 +18,11 @@ from demur.core.deciding.decider import Decider
 from demur.core.deciding.levels import Shifts
 from demur.core.deciding.rule import Rule
 from demur.core.deciding.situations import Situations
+from demur.core.encoders.embedder import Embedder
+from demur.core.encoders.encoder import Encoder
 from demur.core.ensembles.base import AskRemote, Batch, Ensemble, Host, Parts, Stage
 from demur.core.guard.guard import Guard
+from demur.core.guard.texts import find_text_faults
 from demur.core.guard.unknowns import depends_on_unknown
 from demur.core.tasks import Target
 from demur.core.tasks.decision import Decision
@@ -46,10 +50,12 @@ class Scorer:
         rule: Rule,
         guard: Guard | None,
         situations: Situations | None,
+        encoders: Mapping[str, Encoder],
     ) -> None:
         policy = rule.policy
         self.decider = Decider(rule, ensembles, target)
         self._guard, self._target = guard, target
+        self._encoders = encoders
         self._levels, self._situations = rule.levels, situations
         self._has_level = np.array([name in rule.stand_ins for name in policy.order])
         self._ensemble_count, self._outputs = len(policy.order), target.outputs
@@ -134,34 +140,41 @@ class Scorer:
     def _blank_answers(self, count: int) -> Answers:
         """Return room for the answers to so many rows, all of which start as familiar."""
         means = np.empty((count, self._ensemble_count, self._outputs))
-        return Answers(means, np.empty((count, self._ensemble_count)), np.zeros(count, np.bool_))
+        answers = Answers(means, np.empty((count, self._ensemble_count)), np.zeros(count, np.bool_))
+        if self._guard and self._guard.known_words:
+            no_faults = np.zeros((count, len(self._guard.known_words)), np.int8)
+            return answers._replace(text_faults=no_faults)
+        return answers
 
     def _score_block(self, rows: Rows, answers: Answers, lazy: bool) -> None:
         """Fill in the guard's verdict on some rows, and then the ensembles' answers."""
+        embed = Embedder(self._encoders) if self._encoders else None
         if guard := self._guard:
             unfamiliar = answers.unfamiliar
-            _inspect(guard, rows, unfamiliar)
+            _inspect(guard, rows, answers, embed)
             if self._tries_unknown_cells and (
                 self._any_row_may_be_unknown or rows.has_unlisted_text(self._schema)
             ):
-                unfamiliar |= depends_on_unknown(guard, rows, self._target, self._decide_trial)
-        self._run_stages(rows, answers, lazy)
+                decide = partial(self._decide_trial, embed=embed)
+                unfamiliar |= depends_on_unknown(guard, rows, self._target, decide)
+        self._run_stages(rows, answers, lazy, embed)
 
-    def _decide_trial(self, rows: Rows) -> Decision:
+    def _decide_trial(self, rows: Rows, embed: Embed | None) -> Decision:
         """Decide rows that the guard made up to try unknown cells, without trying theirs again."""
         assert self._guard is not None
         answers = self._blank_answers(len(rows))
-        _inspect(self._guard, rows, answers.unfamiliar)
-        self._run_stages(rows, answers, lazy=True)
+        _inspect(self._guard, rows, answers, embed)
+        self._run_stages(rows, answers, lazy=True, embed=embed)
         return self.decider(answers)
 
-    def _run_stages(self, rows: Rows, answers: Answers, lazy: bool) -> None:
+    def _run_stages(self, rows: Rows, answers: Answers, lazy: bool, embed: Embed | None) -> None:
         """Fill in the local ensembles' answers. If `lazy`, stop for each row once it is taken."""
         count = len(rows.cells)
         means, variance = answers.means, answers.variance
         means.fill(np.nan)
         variance.fill(np.nan)
-        batch = Batch(rows, means, variance, np.empty((count, self._votes_per_row), np.float32), {})
+        votes = np.empty((count, self._votes_per_row), np.float32)
+        batch = Batch(rows, means, variance, votes, {}, None, embed)
         shifter = self._shifter(rows) if self._levels else None
         undecided: Ints = np.arange(count)
         for rank, stage in self._needed:
@@ -201,11 +214,12 @@ class _Shifter(NamedTuple):
         self.waiting[rows, ranks] = False
 
 
-def _inspect(guard: Guard, rows: Rows, unfamiliar: Flags) -> None:
-    """Mark in `unfamiliar` the rows whose cells or free text the guard does not know."""
-    unfamiliar[:] = guard.inspect(rows.cells)
-    if guard.known_words:
-        unfamiliar |= guard.strange_texts(rows).any(axis=1)
+def _inspect(guard: Guard, rows: Rows, answers: Answers, embed: Embed | None) -> None:
+    """Mark in `answers` the rows whose cells or free text the guard does not know."""
+    answers.unfamiliar[:] = guard.inspect(rows.cells)
+    if answers.text_faults is not None:
+        answers.text_faults[:] = find_text_faults(guard, rows, embed)
+        answers.unfamiliar[answers.text_faults.any(axis=1)] = True
 
 
 def _remote_batch(rows: Rows, answers: Answers, ask: AskRemote | None) -> Batch:

@@ -64,6 +64,8 @@ class Tally:
         For each column, how many cells held a category that the model does not know.
     examples : dict
         For each column, the first few such categories, with the row (from 1) of each.
+    text_faults : dict
+        For each column of free text, how many of its texts had each fault.
     """
 
     unit: str = "rows"
@@ -72,6 +74,7 @@ class Tally:
     situations: Counter[str] = field(default_factory=Counter)
     unknown: Counter[str] = field(default_factory=Counter)
     examples: dict[str, dict[str, int]] = field(default_factory=dict)
+    text_faults: dict[str, Counter[str]] = field(default_factory=dict)
 
     def add(self, decision: Decision) -> None:
         """Count the decision on the next rows of the input."""
@@ -81,6 +84,9 @@ class Tally:
                 examples = self.examples.setdefault(column, {})
                 if len(examples) < _EXAMPLES_PER_COLUMN:
                     examples.setdefault(text, self.rows + row + 1)
+        for faults in decision.unfamiliar_texts.values():
+            for column, fault in faults.items():
+                self.text_faults.setdefault(column, Counter())[fault] += 1
         self.rows += len(decision)
         self.reasons.update(decision.reason[decision.rejected].tolist())
         if decision.situation is not None:

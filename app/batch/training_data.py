@@ -19,6 +19,7 @@ from demur.app.batch.inputs import (
     waveform_groups,
 )
 from demur.app.tables.labels import typed_classes
+from demur.app.tables.numbers import missing_numbers
 from demur.app.tables.reading import errors_prefixed
 from demur.app.tables.sheet import Labels, Sheet
 from demur.app.waveforms.folder import (
@@ -121,7 +122,7 @@ def read_training_data(
             target_name=examples.target_name,
         )
     schema = replace(data.schema, sample_rate=examples.sample_rate)
-    schema = _remembering_missing(schema, inputs.options.missing_numbers)
+    schema = _remembering_missing(schema, missing_numbers(inputs.options))
     target = replace(data.target, name=examples.target_name)
     return replace(data, schema=schema, target=target), data.left_out
 

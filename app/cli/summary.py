@@ -173,7 +173,7 @@ def evaluation_lines(model: Model, rule: Rule, quality: Quality) -> list[str]:
 
 
 def tally_lines(tally: "Tally") -> list[str]:
-    """Say which categories in a scored file were unknown, and how much of it was rejected.
+    """Say which categories and texts in a scored file were unknown, and how much was rejected.
 
     If the rows have situations, say how many were in each.
     """
@@ -184,6 +184,9 @@ def tally_lines(tally: "Tally") -> list[str]:
             f"{column!r} has a category that the model does not know in {count:,} of the rows, "
             f"such as {', '.join(examples)}."
         )
+    for column, faults in tally.text_faults.items():
+        counts = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common())
+        lines.append(f"Unfamiliar texts in {column!r}: {counts}.")
     if tally.situations:
         counts = ", ".join(f"{count:,} {name}" for name, count in tally.situations.most_common())
         lines.append(f"Situations: {counts}.")

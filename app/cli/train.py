@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,6 +56,7 @@ def train(
     service = _service(push) if push else None
     with waiting("Reading"):
         examples, left_out = read_training_data(inputs, columns.choices(plan))
+    plan = replace(plan, monotonic=training.effects([*examples.schema.names, *left_out]))
     say(reading_lines(examples, left_out, inputs.notes, task_given=columns.task is not None))
     say(encoder_lines(examples, plan.encoder))
     with _workers(cluster):

@@ -1,5 +1,6 @@
 """The options of `demur train`, and what they ask of the reader and of training."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -142,8 +143,16 @@ class PlanOptions:
             "An ONNX sentence encoder for free text, such as Xenova/all-MiniLM-L6-v2.",
         ),
     ] = None
+    monotonic: Annotated[
+        list[str] | None,
+        option(
+            _MODEL,
+            "COLUMN=EFFECT",
+            "A higher value never makes this class less likely. For regression: up or down.",
+        ),
+    ] = None
     members: Annotated[
-        int | None, option(_MODEL, "N", "Members of each ensemble: 30, or 16 beyond 5,000 rows.")
+        int | None, option(_MODEL, "N", "Members of each ensemble. By default, up to 30.")
     ] = None
     bootstrap: Annotated[
         bool,
@@ -184,3 +193,22 @@ class PlanOptions:
             seed=self.seed,
             encoder=named_encoder(self.encoder),
         )
+
+    def effects(self, columns: Collection[str]) -> dict[str, str]:
+        """Return the monotonic effects by column, given the names of the file's columns."""
+        effects: dict[str, str] = {}
+        for pair in self.monotonic or ():
+            column, effect = _column_and_effect(pair, columns)
+            if column in effects:
+                raise OptionError(f"--monotonic names {column!r} twice. Give it one effect.")
+            effects[column] = effect
+        return effects
+
+
+def _column_and_effect(pair: str, columns: Collection[str]) -> tuple[str, str]:
+    """Split COLUMN=EFFECT after the column's name. Either may hold "=", as <=50K does."""
+    if "=" not in pair:
+        raise OptionError(f"--monotonic takes COLUMN=EFFECT, such as debt=bad, not {pair!r}.")
+    fitting_names = [name for name in columns if pair.startswith(f"{name}=")]
+    column = max(fitting_names, key=len, default=pair.partition("=")[0])
+    return column, pair.removeprefix(f"{column}=")

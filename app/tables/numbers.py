@@ -9,7 +9,7 @@ import polars as pl
 from demur.app.tables.grid import Block
 from demur.app.tables.read_options import ReadOptions
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.cells import MISSING_WORDS
+from demur.core.data.cells import MISSING_WORDS, as_number, is_padded
 from demur.core.data.detection import CODE
 
 _CELL = pl.first()  # in an expression, the only column of a frame
@@ -26,13 +26,19 @@ class Numbers(NamedTuple):
     ambiguous: Flags  # a different number under each decimal mark, with nothing to tell which
 
 
+def missing_numbers(options: ReadOptions) -> list[float]:
+    """Return the numbers among the words for a missing value. Each stands for all its spellings."""
+    numbers = [as_number(word) for word in options.missing if not is_padded(word)]
+    return [number for number in numbers if number is not None and np.isfinite(number)]
+
+
 def is_missing(cells: pl.Series, options: ReadOptions) -> Flags:
     """Return a mask of the cells that are empty, or hold a word that marks a missing value."""
     words = [*MISSING_WORDS, *options.missing]
     texts = cells.str.strip_chars().str.to_lowercase()
     missing = texts.is_in(words).fill_null(True)
-    if options.missing_numbers:
-        is_listed = texts.cast(pl.Float64, strict=False).is_in(options.missing_numbers)
+    if numbers := missing_numbers(options):
+        is_listed = texts.cast(pl.Float64, strict=False).is_in(numbers)
         missing |= (is_listed & ~texts.str.contains(CODE)).fill_null(False)
     return missing.to_numpy()
 
@@ -79,7 +85,7 @@ class NumberReader:
             numeric = [k for k in range(len(columns)) if k not in only_words]
             self._read_formatted(block, columns, numeric, is_stored, numbers)
         if self._options.missing:  # for those that are formatted, such as -200,0
-            numbers.values[np.isin(numbers.values, self._options.missing_numbers)] = np.nan
+            numbers.values[np.isin(numbers.values, missing_numbers(self._options))] = np.nan
         return numbers
 
     def _doubts_points(self) -> bool:

@@ -1,11 +1,9 @@
 """The options that settle what a file leaves ambiguous, alike on the command line and in a URL."""
 
 import codecs
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from demur.core.data.cells import as_number, is_padded
 from demur.core.errors import OptionError
 
 TABLE_OPTIONS = ("encoding", "delimiter", "header_row", "sheet", "decimal", "date_order", "missing")
@@ -66,12 +64,6 @@ class ReadOptions:
             missing=tuple(word.strip().lower() for word in missing_words if word),
             in_url=in_url,
         )
-
-    @property
-    def missing_numbers(self) -> list[float]:
-        """The numbers among the words for a missing value. Each stands for all its spellings."""
-        numbers = [as_number(word) for word in self.missing if not is_padded(word)]
-        return [number for number in numbers if number is not None and math.isfinite(number)]
 
     def flag(self, name: str, value: str) -> str:
         """Return an option and its value as this user would type them, for use in a message."""

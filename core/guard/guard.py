@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.arrays import Flags, Floats, Ints
-from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.words import are_gaps
 from demur.core.free_text.known_words import KnownWords
@@ -114,16 +113,6 @@ class Guard(Record):
         arrays = (self.limits, self.joint, self.scaling, self.axes)
         copies = [np.array(array, order="C") for array in arrays]
         return (*copies, self.most_blanks, float(self.most_distance))
-
-    def strange_texts(self, rows: Rows) -> Flags:
-        """Return a mask [rows, columns of free text] of the texts that are unlike those trained on.
-
-        A text that an ensemble knows as a category is never strange.
-        """
-        texts = np.empty(rows.cells.shape, object) if rows.unseen is None else rows.unseen
-        faults = [words.faults(texts[:, words.column].tolist(), None) for words in self.known_words]
-        is_category = rows.cells[:, [words.column for words in self.known_words]] >= 0
-        return (np.transpose(faults) > 0) & ~is_category
 
     # Cells that the model cannot read, which `guard.unknowns` tries out
 

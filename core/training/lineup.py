@@ -59,7 +59,9 @@ def line_up(judged: Round, plan: Plan) -> Lineup:
     )
     if plan.recipes is default_recipes:  # a user's own ensembles all stay
         n_best = _BEST_TO_KEEP if judged.data.target.outputs <= _FEW_CLASSES else 1
-        best = ranked[:n_best]
+        # The best of those that need no encoder may spare the easy rows from being encoded.
+        unencoded = [k for k in ranked if not judged.fitted[k].ensemble.embeddings({})]
+        best = ranked[:n_best] + unencoded[:1]
         ranked = [position for position in ranked if blend[position] > 0 or position in best]
     return Lineup(ranked, blend)
 

@@ -26,7 +26,8 @@ def test_the_demos_curl_lines_and_the_api_docs_examples_work(tmp_path):
     with Server(tmp_path, command="demo") as server:
         lines = [line for line in server.log.splitlines() if line.startswith("curl ")]
         default, paper = (as_curl_would(line)["predictions"] for line in lines)
-        assert [one["rejected"] for one in default] == [False, True]
+        *easy, hard = [one["rejected"] for one in default]
+        assert easy and not any(easy) and hard
         assert len({one["winner"] for one in paper}) > 1
 
         tried = 0

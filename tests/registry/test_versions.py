@@ -200,5 +200,5 @@ def test_damaged_rows_are_reported_as_damage(registry, extra_model, damage):
 
 def test_every_field_of_a_model_is_stored():
     assert {field.name for field in fields(Model)} == {"predictor", "rules"}
-    stored = {*storage._PREDICTOR_PIECES, "ensembles", "parts"}
+    stored = {*storage._PREDICTOR_PIECES, "ensembles", "parts", "encoders"}
     assert {field.name for field in fields(Predictor)} == stored
