@@ -1,12 +1,13 @@
 """The default model against CatBoost's defaults, on classification and regression tables."""
 
 import time
+import warnings
 
 import numpy as np
 from catboost import CatBoostClassifier, CatBoostRegressor
 
 from benchmarks.protocol import data_folder, folds, geometric_mean, print_row, text_columns
-from demur import ICMClassifier, ICMRegressor
+from demur import DependenceWarning, ICMClassifier, ICMRegressor
 
 OFFSETS = np.array([0.005, 0.005, 0.001])  # keep a near-perfect set from deciding the mean
 
@@ -54,6 +55,7 @@ def regress(X, y, X_test, y_test):
 
 
 def main():
+    warnings.simplefilter("ignore", DependenceWarning)
     folder = data_folder()
     paths = sorted(folder.glob("tabular/*.csv"))
     ICMClassifier().fit(*next(folds(paths[0]))[:2])  # compile first

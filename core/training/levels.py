@@ -19,7 +19,7 @@ _TREND_REACHES = (0.3, 3.0)
 _PERSISTENCES = (0.1, 0.25, 0.5)  # the ensembles keep half, since one period favours extremes
 _WIDENINGS = (0.0, 0.25, 0.5)  # the error of a random walk grows as the last of these powers
 _LEAST_GAIN = 0.01  # of the squared loss; a smaller one is likelier luck than a level
-_CLEAR_GAIN = 0.25  # what one origin alone must show, and a trend, which costs much if it turns
+CLEAR_GAIN = 0.25  # what one origin alone must show, and a trend, which costs much if it turns
 _PRICE_OF_PERSISTENCE = 0.03  # of the squared loss; less than backtests differ by chance
 _PERIODS = 40  # the stretches of time whose common level is taken out of the entities' residuals
 _NO_PRIOR = 1e-9  # rows; only keeps an entity without any from dividing by zero
@@ -214,8 +214,8 @@ def choose_settings(origins: Sequence[Origin], with_entities: bool) -> LevelSett
         return settings
     settings = _improved(settings, _recent_levels(settings), origins, _LEAST_GAIN)
     if settings.recent_half_life is None:  # the level may only lately have begun to move
-        settings = _improved(settings, _recent_levels(settings), origins[-1:], _CLEAR_GAIN)
-    settings = _improved(settings, _trends(settings), origins, _CLEAR_GAIN)
+        settings = _improved(settings, _recent_levels(settings), origins[-1:], CLEAR_GAIN)
+    settings = _improved(settings, _trends(settings), origins, CLEAR_GAIN)
     return _with_persistence(settings, origins) if with_entities else settings
 
 

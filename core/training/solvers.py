@@ -124,7 +124,7 @@ def boosting(shape: Shape) -> Tuning:
     if shape.effort > 1:
         more.insert(0, {"trees": _BOOSTING.trees * shape.effort})
     amount = Stage([ladder("learning_rate", _SLOW_RATE), more])
-    stages = [Stage(depths), *log_link_stages(shape), amount]
+    stages = [*log_link_stages(shape), Stage(depths), amount]
     return Tuning(replace(_BOOSTING, tries=tries), stages)
 
 

@@ -13,6 +13,8 @@ from demur.core.ensembles.steps import apply_steps
 from demur.core.learners.base import Replica
 from demur.core.learners.trees import Trees
 from demur.core.representations.design import fit_design
+from demur.core.tasks import Regression
+from demur.core.training.levels import CLEAR_GAIN
 from demur.core.training.votes import linked
 
 # The share of the rows after each forecast's origin. With several, no one period decides.
@@ -83,8 +85,13 @@ def _with_recent_rows_heavier(data: TrainingSet) -> TrainingSet:
 
 
 def _helps(choice: _Choice, data: TrainingSet, rng: np.random.Generator) -> bool:
-    """Say whether a choice lowers the forecasts' loss by enough, mostly, and not by chance."""
+    """Say whether a choice lowers the forecasts' loss by enough, mostly, and not by chance.
+
+    For values, a clear gain at the latest origin also counts: a level may just have begun to move.
+    """
     plain, chosen = _loss_by_origin(data, _TREES, rng), _loss_by_origin(choice(data), _TREES, rng)
+    if isinstance(data.target, Regression) and chosen[-1] < (1 - CLEAR_GAIN) * plain[-1]:
+        return True
     helps_enough = chosen.sum() < (1 - _LEAST_GAIN) * plain.sum()
     helps_mostly = (chosen < plain).mean() > _LEAST_SHARE_OF_ORIGINS
     return bool(helps_enough and helps_mostly and _helps_beyond_chance(choice, data, rng))
