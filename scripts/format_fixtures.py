@@ -24,6 +24,7 @@ from demur.core.model import Model
 from demur.core.records import FORMAT_VERSION
 from tests.samples import loans, records, reviews, waves
 from tests.servers import in_process, upload
+from tests.text import tiny
 
 FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
 SMALL = {"n_members": 4, "random_state": 0}
@@ -126,6 +127,23 @@ def _panel() -> tuple[Model, list[object]]:
     ]
 
 
+def _monotonic() -> tuple[Model, list[object]]:
+    """Monotonic effects in networks and in trees, and weights."""
+    X, y = loans(200)
+    experts = _experts(("standard", "adam"), ("scaled", "trees"))
+    machine = ICMClassifier(ensembles=experts, monotonic={"debt": "bad"}, **SMALL)
+    return machine.fit(X, y, sample_weight=1 + np.arange(200) % 3).model_, [*records(X[:6])]
+
+
+def _encoded() -> tuple[Model, list[object]]:
+    """An encoder, and a guard that knows the topic."""
+    with tempfile.TemporaryDirectory() as folder:
+        encoder = tiny.write_encoder(Path(folder), tiny.graph())
+        router = EnsembleClassifier("encoder", encoder=encoder, hidden=(3,), **SMALL)
+        model = router.fit(*tiny.tickets()).model_
+    return model, [*records(tiny.tickets(6, seed=1)[0]), {"text": "please help with my rose today"}]
+
+
 def main() -> None:
     FOLDER.mkdir()
     expected = {}
@@ -138,6 +156,8 @@ def main() -> None:
             "text": _text(),
             "channels": _channels(),
             "panel": _panel(),
+            "monotonic": _monotonic(),
+            "encoded": _encoded(),
         }.items():
             model.save(FOLDER / f"{name}.demur")
             upload(client, name, model)

@@ -235,7 +235,7 @@ def read_file(
     how to read the file, and have a waveform's extra inputs.
     """
     # Imported here, so that a worker which gets only JSON never loads the readers' libraries.
-    from demur.app.tables.reading import open_upload, read_upload
+    from demur.app.tables.reading import columns_of_numbers, open_upload, read_upload
     from demur.app.waveforms.trace import format_of
     from demur.app.waveforms.window import read_trace
 
@@ -248,7 +248,9 @@ def read_file(
         return Upload(row, window, {name: [key_text(options.get(name))] for name in names})
     if not names:
         return Upload(read_upload(data, schema, most, options), None, {})
-    source = open_upload(data, [*schema.names, *names], most, options)
+    source = open_upload(
+        data, [*schema.names, *names], most, options, columns_of_numbers(schema, names)
+    )
     source.narrow(schema, *dict.fromkeys(names))
     block = source.whole(most)
     header = Vocabulary(source.names)

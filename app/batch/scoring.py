@@ -13,7 +13,7 @@ import polars as pl
 from demur.app.batch.inputs import Inputs, waveform_rows
 from demur.app.batch.weight_columns import weight_columns
 from demur.app.tables.grid import Block, ReadRequest
-from demur.app.tables.reading import Source, open_table
+from demur.app.tables.reading import Source, columns_of_numbers, open_table
 from demur.app.tables.writing import safe_csv
 from demur.core.arrays import Ints
 from demur.core.data.cells import fold
@@ -220,7 +220,8 @@ def _table_batches(model: Model, inputs: Inputs, keep: Sequence[str]) -> Iterato
     """
     if inputs.meta:
         raise OptionError("In predict, --meta gives the starts of waveforms; a table needs none.")
-    request = ReadRequest(inputs.options, model.schema.names, _block_cells(model))
+    numbers = columns_of_numbers(model.schema, keep)
+    request = ReadRequest(inputs.options, model.schema.names, _block_cells(model), numbers=numbers)
     with open_table(inputs.path, request) as source:
         inputs.notes.extend(source.notes)
         blocks = source.blocks()

@@ -37,7 +37,6 @@ _QUOTED_CELL = re.compile(
     r'(?<![^,;\t|\n])"[^"]*(?:""[^"]*)*"(?![^,;\t|\n])'
     r'|(?<=[,;\t|])"[^"]*\Z'  # the lines that were read may end inside one
 )
-_EMPTY_LINES = re.compile(rb"\n\n+")
 
 
 def open_delimited(text: IO[str], request: ReadRequest) -> Grid:
@@ -58,7 +57,9 @@ def open_delimited(text: IO[str], request: ReadRequest) -> Grid:
     named_width = len(names)
     if place != header.NO_HEADER:
         named_width = max(number for number, cell in enumerate(rows[place], 1) if cell.strip())
-    body = _Body(splitter, len(names), named_width, request)
+    body = _Body(
+        splitter, len(names), named_width, request, _plain_numbers(names, delimiter, request)
+    )
     return Grid(
         names,
         body.blocks(read_ahead="".join(lines[splitter.lines_used :])),
@@ -66,6 +67,18 @@ def open_delimited(text: IO[str], request: ReadRequest) -> Grid:
         notes=header.skipped_rows_notes(place),
         row_names=header.index_columns(rows, place),
     )
+
+
+def _plain_numbers(names: list[str], delimiter: str, request: ReadRequest) -> set[int]:
+    """Return the columns that polars may parse as numbers, which is far quicker than as text.
+
+    There are none if the spelling matters: a point may part thousands, or a number mean a gap.
+    """
+    options, wanted = request.options, set(request.numbers)
+    has_decimal_points = options.decimal == "." or (delimiter == "," and not options.decimal)
+    if not has_decimal_points or options.missing:
+        return set()
+    return {j for j, name in enumerate(names) if name in wanted}
 
 
 def _guess_delimiter(lines: list[str]) -> str:
@@ -212,6 +225,7 @@ class _Body:
     width: int  # the cells of the header
     named_width: int  # the same, without any blank cells at its end
     request: ReadRequest
+    numbers: set[int]  # the columns to parse as numbers, for as long as all their cells are plain
     rows_read: int = 0
     first_row_width: int = 0  # the cells of the first row under the header, once it is read
 
@@ -242,23 +256,37 @@ class _Body:
     def _split_with_polars(self, chunk: str) -> Block | None:
         """Split a piece of text into cells, or return None if a line is not empty or a full row."""
         delimiter = self.splitter.delimiter
-        data = _EMPTY_LINES.sub(b"\n", chunk.encode(errors="replace")).strip(b"\n") + b"\n"
-        line_count = data.count(b"\n")
-        if line_count * self.width > len(data):
+        lines = chunk.removesuffix("\n").split("\n")
+        filled_lines = list(filter(None, lines))
+        line_count = len(filled_lines)
+        if not 0 < line_count * self.width <= len(chunk) + 1:
             return None  # too short to be full rows, and padding them could take gigabytes
         # polars pads a short row without a word, so each line gets a last cell that must arrive.
-        data = data.replace(b"\n", f"{delimiter}{_END_MARK}\n".encode())
-        schema = {str(j): pl.String for j in range(self.width + 1)}
-        try:
-            frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
-        except pl.exceptions.PolarsError:
+        ending = f"{delimiter}{_END_MARK}\n"
+        frame = self._read_csv(ending.join([*filled_lines, ""]).encode(errors="replace"))
+        if frame is None:
             return None
         last_cells = frame.drop_in_place(str(self.width))
         if last_cells.eq(_END_MARK).sum() != line_count:
             return None
-        self.splitter.lines_used += chunk.count("\n")
+        self.splitter.lines_used += len(lines)
         self.first_row_width = self.width
         return Block.of_columns(_without_blank_rows(frame).get_columns())
+
+    def _read_csv(self, data: bytes) -> pl.DataFrame | None:
+        """Have polars split lines that end in the mark. Return None if it cannot."""
+        schema = {
+            str(j): pl.Float64 if j in self.numbers else pl.String for j in range(self.width + 1)
+        }
+        try:
+            return pl.read_csv(
+                data, has_header=False, separator=self.splitter.delimiter, schema=schema
+            )
+        except pl.exceptions.PolarsError:
+            if not self.numbers:
+                return None
+        self.numbers = set()  # some cell may be NA or 1,000, which is read from its text
+        return self._read_csv(data)
 
     def _split_with_csv_module(self, chunk: str) -> Block:
         """Split a piece of text into cells, without blank rows, or name the first ragged row."""
@@ -306,8 +334,8 @@ class _Body:
 
 
 def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return a frame of text without the rows in which every cell is blank."""
-    is_blank = pl.all().str.strip_chars().fill_null("") == ""
+    """Return a frame without the rows in which every cell is blank."""
+    is_blank = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
     first_column = frame[:, :1]
     if not first_column.select(is_blank.any()).item():
         return frame  # the usual case, which spares a look at the other columns

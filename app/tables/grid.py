@@ -51,7 +51,7 @@ class Block:
     """The cells of some consecutive rows of a table, before they are given types.
 
     All text lies in one series, so that a step such as parsing numbers costs one call of polars
-    however many columns there are. Numbers that the format stores as numbers, as Parquet and
+    however many columns there are. Numbers that arrive as numbers, as those of Parquet and
     workbooks do, are kept apart, and become text only if someone asks for `column`.
 
     Attributes
@@ -62,7 +62,7 @@ class Block:
     width, height
         The number of columns and of rows.
     stored
-        The stored numbers, as [height], by column. All blocks of a file have the same keys.
+        The stored numbers, as [height], by column.
     spell
         Turns stored numbers into text.
     faults
@@ -92,11 +92,9 @@ class Block:
         """Make a block from equally long columns, each of which holds either text or numbers."""
         height = len(columns[0])
         stored = {j: column for j, column in enumerate(columns) if column.dtype.is_numeric()}
-        texts = columns
-        if stored:
-            no_text = null_texts(height)
-            texts = [no_text if j in stored else column for j, column in enumerate(columns)]
-        return cls(pl.concat(texts, rechunk=True), len(columns), height, stored)
+        no_text = null_texts(height)
+        texts = [no_text if j in stored else column for j, column in enumerate(columns)]
+        return cls(pl.concat(texts), len(columns), height, stored)
 
     @classmethod
     def join(cls, blocks: Sequence["Block"], width: int) -> "Block":
@@ -105,8 +103,12 @@ class Block:
             return cls.of_rows([], width)
         if len(blocks) == 1:
             return blocks[0]
-        cells = pl.concat([block.text(j) for j in range(width) for block in blocks], rechunk=True)
-        stored = {j: pl.concat([block.stored[j] for block in blocks]) for j in blocks[0].stored}
+        cells = pl.concat([block.text(j) for j in range(width) for block in blocks])
+        types = {j: numbers.dtype for block in blocks for j, numbers in block.stored.items()}
+        stored = {
+            j: pl.concat([block._stored_or_nulls(j, dtype) for block in blocks])
+            for j, dtype in types.items()
+        }
         faults: dict[int, Fault] = {}
         height = 0
         for block in blocks:
@@ -114,6 +116,12 @@ class Block:
                 faults.setdefault(j, fault._replace(row=height + fault.row))
             height += block.height
         return replace(blocks[0], cells=cells, height=height, stored=stored, faults=faults)
+
+    def _stored_or_nulls(self, j: int, dtype: pl.DataType) -> pl.Series:
+        """Return the stored numbers of column `j`, or nulls if this block has only text there."""
+        if j in self.stored:
+            return self.stored[j]
+        return pl.Series(dtype=dtype).clear(self.height)
 
     def select(self, columns: Sequence[int]) -> "Block":
         """Return a block of the listed columns alone, in that order."""
@@ -147,7 +155,7 @@ class Block:
         """Return the text of the listed columns, one after another, as [columns * height]."""
         if list(columns) == list(range(self.width)):
             return self.cells
-        return pl.concat([self.text(j) for j in columns], rechunk=True)
+        return pl.concat([self.text(j) for j in columns])
 
 
 @dataclass(frozen=True)
@@ -163,6 +171,7 @@ class ReadRequest:
     block_cells: int = _UNLIMITED  # roughly the most cells in one block
     max_cells: int = _UNLIMITED  # in the whole table
     max_bytes: int = _UNLIMITED  # of text, once it is unpacked
+    numbers: Collection[str] = ()  # columns that should hold numbers, whose spelling nobody needs
 
     @property
     def is_limited(self) -> bool:

@@ -96,6 +96,9 @@ class NumberReader:
 
     def _read_plain(self, block: Block, columns: Sequence[int]) -> tuple[Floats, Flags]:
         """Return the cells as plain numbers, and a mask of the unparseable: [columns, rows]."""
+        if block.cells.null_count() == len(block.cells):  # as where all the numbers are stored
+            values = np.full((len(columns), block.height), np.nan)
+            return values, np.zeros(values.shape, np.bool_)
         shape = (block.width, block.height)
         values = block.cells.cast(pl.Float64, strict=False).to_numpy().reshape(shape)[columns]
         unparseable = ~np.isfinite(values)

@@ -21,6 +21,7 @@ from demur.app.tables.read_options import TABLE_OPTIONS, ReadOptions
 from demur.core.data.cells import Vocabulary
 from demur.core.data.encoding import encode, find_columns
 from demur.core.data.frames import is_row_names
+from demur.core.data.kinds import NUMBER
 from demur.core.data.rows import Rows
 from demur.core.data.schema import Schema
 from demur.core.data.table import Table, numbered_order
@@ -237,13 +238,28 @@ def open_table(path: str | os.PathLike[str], request: ReadRequest) -> Iterator[S
         yield Source(content, request)
 
 
+def columns_of_numbers(schema: Schema, echoed: Sequence[str] = ()) -> list[str]:
+    """Return the schema's columns that hold only numbers, but for any that are `echoed`."""
+    as_text = Vocabulary(list(echoed))
+    return [
+        name
+        for name, kind in zip(schema.names, schema.column_kinds, strict=True)
+        if kind is NUMBER and name not in schema.words and as_text.find(name) is None
+    ]
+
+
 def open_upload(
-    data: bytes, expected: Sequence[str], max_rows: int, options: Mapping[str, str] | None
+    data: bytes,
+    expected: Sequence[str],
+    max_rows: int,
+    options: Mapping[str, str] | None,
+    numbers: Sequence[str] = (),
 ) -> Source:
     """Open the table in a request's body, under the limits for uploads.
 
     `expected` lists likely column names, which help to find the header. `options` are the URL's
     query parameters. `max_rows` only bounds the lines here: pass it to `Source.whole` as well.
+    `numbers` are as in `ReadRequest`.
     """
     check_options(options or (), TABLE_OPTIONS)
     request = ReadRequest(
@@ -252,6 +268,7 @@ def open_upload(
         block_cells=_UPLOAD_BLOCK_CELLS,
         max_cells=MAX_UPLOAD_CELLS,
         max_bytes=max(MAX_UPLOAD_TEXT, _UNPACKING_RATIO * len(data)),
+        numbers=numbers,
     )
     content = unpacked(io.BytesIO(data), request.max_bytes).read()
     # Empty lines make no rows, so the limit on rows misses them, but they take time.
@@ -272,6 +289,6 @@ def read_upload(
     A table of more than `max_rows` rows is refused whole with a LimitError, and never cut short.
     `options` are the URL's query parameters, which say how to read the table.
     """
-    source = open_upload(data, schema.names, max_rows, options)
+    source = open_upload(data, schema.names, max_rows, options, columns_of_numbers(schema))
     source.narrow(schema)
     return source.rows_of(source.whole(max_rows), schema)

@@ -93,8 +93,10 @@ def _from_pandas(column: Any, type_name: str) -> Column:
         return Column(column.dt.start_time.to_numpy(), declared=False)
     if type_name.startswith("datetime64") and column.dt.tz is not None:
         return Column(column.dt.tz_convert(None).to_numpy(), declared=False)
-    # For pandas' own text type, `to_numpy` first looks at every cell for a missing value.
-    values = np.asarray(column if type_name == "str" else column.to_numpy())
+    if type_name == "str":  # one Python string for each distinct text, and not one for each cell
+        codes, texts = column.factorize(use_na_sentinel=False)
+        return Column(np.asarray(texts)[codes], declared=False)
+    values = np.asarray(column.to_numpy())
     if _may_have_lost_digits(values, type_name):
         values = np.array(column.tolist(), object)
     return Column(values, type_name.startswith(("categor", "bool", "dictionary", "sparse[bool")))

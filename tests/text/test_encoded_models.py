@@ -226,6 +226,7 @@ def test_the_command_describes_the_encoder_or_suggests_one(demur, tmp_path):
     tiny.write_encoder(tmp_path / "tiny", files={"tokenizer_config.json": {"model_max_length": 5}})
     command = "train tickets.csv --solver ridge --members 4 -o m.demur --ensemble"
     assert demur(f"{command} words").out.count("--encoder") == 1
-    summary = " ".join(demur(f"{command} encoder --encoder tiny").out.split())
+    summary = " ".join(demur(f"{command} encoder --encoder tiny --report card.html").out.split())
+    assert "The pretrained <strong>tiny</strong> reads" in (tmp_path / "card.html").read_text()
     assert "The encoder tiny reads up to 5 tokens" in summary and "100.0% of the texts" in summary
     assert "--encoder" not in summary
