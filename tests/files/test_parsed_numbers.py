@@ -30,7 +30,7 @@ def with_debt(cell, row):
 
 
 def read(data, schema, numbers):
-    request = ReadRequest(ReadOptions(), schema.names, block_cells=4000, numbers=numbers)
+    request = ReadRequest(ReadOptions(), schema.names, block_cells=2000, numbers=numbers)
     source = Source(io.BytesIO(data), request)
     block = source.whole()
     return block, source.rows_of(block, schema).cells
@@ -38,7 +38,7 @@ def read(data, schema, numbers):
 
 @pytest.mark.parametrize("cell", ["0.25", "", " 1", "2 ", "NA", "nan", "007", '"1,200.5"', "15%"])
 def test_a_cell_late_in_the_file_reads_as_its_text_does(schema, cell):
-    data = with_debt(cell, row=1500)
+    data = with_debt(cell, row=2500)
     block, parsed = read(data, schema, columns_of_numbers(schema))
     assert block.stored and len(parsed) == len(X)
     assert np.array_equal(parsed, read(data, schema, ())[1], equal_nan=True)
@@ -46,8 +46,8 @@ def test_a_cell_late_in_the_file_reads_as_its_text_does(schema, cell):
 
 @pytest.mark.parametrize("cell", ["much", "inf", "1.5x"])
 def test_a_cell_that_is_no_number_is_named(schema, cell):
-    with pytest.raises(InputError, match=f"Row 1500, column 'debt': '{cell}' is not"):
-        read(with_debt(cell, row=1500), schema, columns_of_numbers(schema))
+    with pytest.raises(InputError, match=f"Row 2500, column 'debt': '{cell}' is not"):
+        read(with_debt(cell, row=2500), schema, columns_of_numbers(schema))
 
 
 def test_an_input_that_is_also_a_key_keeps_its_spelling(schema):

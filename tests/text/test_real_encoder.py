@@ -31,7 +31,7 @@ def test_a_router_is_served_with_no_hub_and_answers_as_in_python(tmp_path, monke
     estimator = ICMClassifier(encoder=SUGGESTED, n_members=12, independent=True, random_state=0)
     estimator.fit(table[["text"]], table.label).save(tmp_path / "tickets.demur")
     rows = [
-        ["My new Visa card is cracked."],
+        ["I think my card is cracked."],
         ["My wire is late."],
         ["Simmer the onions for ten minutes."],
     ]
