@@ -87,7 +87,9 @@ def _guess_delimiter(lines: list[str]) -> str:
     Only the marks that occur on the most lines compete. That rules out a decimal comma, which the
     header lacks. Marks inside quotes do not count. CleverCSV settles a tie.
     """
-    unquoted_lines = _QUOTED_CELL.sub("", "".join(lines)).split("\n")
+    unquoted_lines = lines
+    if any('"' in line for line in lines):  # the search is slow on a wide table's long lines
+        unquoted_lines = _QUOTED_CELL.sub("", "".join(lines)).split("\n")
     lines_with = {mark: sum(mark in line for line in unquoted_lines) for mark in _DELIMITERS}
     most_lines = max(lines_with.values())
     candidates = [mark for mark, count in lines_with.items() if count == most_lines]

@@ -27,9 +27,13 @@ _UNSUPPORTED_SIGNATURES = {
     b"ARROW1\0": "an Arrow or Feather file. Save it as Parquet",
     b"%PDF": "a PDF. Save the table as .xlsx or CSV",
 }
+# A table has few letters, so with more to choose from, Western ones pass for Polish or Thai.
+_GUESSED_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
+)
 _ENCODING_SAMPLE = 4 * MB  # the only accented word may stand far down the file
 _FORMAT_SAMPLE = 1024  # characters: room for some comments, and the start of what follows
-_NUMERIC_RUNS = re.compile(rb"[-0-9.,;\t\r\n]{3,}")
 _LEADING_COMMENTS = re.compile(rf"\A(\s*({'|'.join(COMMENT_MARKS)}).*\n)+")
 _JSON_ARRAY_START = re.compile(r"\[\s*[{\]]")
 
@@ -92,11 +96,9 @@ def _open_text_format(text: IO[str], request: ReadRequest) -> Grid:
 
 def _guess_encoding(file: IO[bytes]) -> str:
     """Return the name of a file's most likely encoding, or refuse a file that is not text."""
-    # Among many figures, the detector would overlook the few words that show the encoding.
-    words = _NUMERIC_RUNS.sub(b" ", file.read(_ENCODING_SAMPLE))
     guess = chardet.detect(
-        words,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        file.read(_ENCODING_SAMPLE),
+        include_encodings=_GUESSED_ENCODINGS,
         max_bytes=_ENCODING_SAMPLE,
         prefer_superset=False,
     )

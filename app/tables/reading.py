@@ -240,11 +240,11 @@ def open_table(path: str | os.PathLike[str], request: ReadRequest) -> Iterator[S
 
 def columns_of_numbers(schema: Schema, echoed: Sequence[str] = ()) -> list[str]:
     """Return the schema's columns that hold only numbers, but for any that are `echoed`."""
-    as_text = Vocabulary(list(echoed))
+    echoed_places = {schema.positions.find(name) for name in echoed}
     return [
         name
-        for name, kind in zip(schema.names, schema.column_kinds, strict=True)
-        if kind is NUMBER and name not in schema.words and as_text.find(name) is None
+        for place, (name, kind) in enumerate(zip(schema.names, schema.column_kinds, strict=True))
+        if kind is NUMBER and name not in schema.words and place not in echoed_places
     ]
 
 

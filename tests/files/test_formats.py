@@ -141,11 +141,17 @@ def test_one_accented_word_far_down_sets_the_encoding():
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("Café München", "cp1252"), ("Москва", "cp1251"), ("กรุงเทพ", "cp874")],
+    [("Café München", "cp1252"), ("São Paulo", "cp1252"), ("Peña", "cp1252"), ("Москва", "cp1251")],
 )
 def test_windows_code_pages_among_figures(word, encoding):
     data = "n,word\n" + "".join(f"{n / 7:.3f},{word}\n" for n in range(40))
     assert set(columns_of(data.encode(encoding))[1]) == {word}
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("Łódź", "cp1250"), ("กรุงเทพ", "cp874")])
+def test_a_code_page_that_is_never_guessed_can_be_named(word, encoding):
+    data = f"n,word\n1,{word}\n".encode(encoding)
+    assert list(columns_of(data, encoding=encoding)[1]) == [word]
 
 
 def test_a_guessed_code_page_is_noted_and_the_option_overrides_it():
