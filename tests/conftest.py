@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 
@@ -12,6 +13,9 @@ from tests.servers import in_process, upload
 # A developer's own service, database or key must never be what a test acts on.
 for name in [name for name in os.environ if re.match("DEMUR_(?!TEST_)", name)]:
     del os.environ[name]
+
+# At Python's default, a fifth of the tests' time goes to searching the libraries for garbage.
+gc.set_threshold(50_000)
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -6,10 +6,14 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 from fastapi.testclient import TestClient
 
+from demur.app.registry.database import Database
 from demur.app.server.application import create_app
 from demur.app.settings import Settings
 from demur.core.records import to_bytes
@@ -19,9 +23,22 @@ KEY = "a-key-for-the-tests"
 AUTH = {"Authorization": f"Bearer {KEY}"}
 
 
+@cache
+def _empty_registry():
+    """The migrations take longer than most tests, so they run once."""
+    with TemporaryDirectory() as folder:
+        database = Database(Path(folder) / "registry.db")
+        database.migrate()
+        database.engine.dispose()
+        return database.path.read_bytes()
+
+
 @contextmanager
 def in_process(folder, **settings):
     """A client that holds the admin key. `client.app.service` is the service."""
+    registry = folder / "registry.db"
+    if not settings.get("database_url") and folder.is_dir() and not registry.exists():
+        registry.write_bytes(_empty_registry())
     app = create_app(Settings(data_dir=folder, admin_key=KEY, **settings))
     with TestClient(app, headers=AUTH) as client:
         yield client

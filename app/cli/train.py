@@ -61,17 +61,19 @@ def train(
     say(encoder_lines(examples, plan.encoder))
     with _workers(cluster):
         model = train_with_progress(examples, plan)
+    # Everything is stored before the summary is printed, since a closed pipe ends the command.
     if output:
         model.save(output)
+    if report:
+        _write_report(report, model, examples, left_out, output.name if output else push, data.name)
+    version = _push(service, push, model, output) if service and push else None
     print_summary(model)
     say([""])
     if output:
         say([f"Wrote {output}."])
     if report:
-        _write_report(report, model, examples, left_out, output.name if output else push, data.name)
         say([f"Wrote {report}."])
-    if service and push:
-        version = _push(service, push, model, output)
+    if version is not None:
         say([f"Pushed as {push}, version {version}."])
 
 

@@ -182,6 +182,24 @@ def test_a_failed_push_keeps_the_model(demur, monkeypatch):
     assert rescued.name in error and load(rescued).target.keys == ("bad", "good")
 
 
+def test_the_model_is_pushed_even_if_its_summary_cannot_be_printed(demur, monkeypatch):
+    pushed = []
+
+    class Recording:
+        def push(self, name, model):
+            pushed.append(name)
+            return {"version": 1}
+
+    def print_to_a_full_disk(model):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("demur.app.cli.train._service", lambda name: Recording())
+    monkeypatch.setattr("demur.app.cli.summary.print_summary", print_to_a_full_disk)
+    write_loans()
+    assert "No space" in demur(f"train loans.csv {QUICK} --push loans", fails=True).error
+    assert pushed == ["loans"]
+
+
 def test_the_cascade_is_shown_and_can_be_left_out(demur):
     write_loans(rows=600)
     out = demur("train loans.csv --seed 0").out

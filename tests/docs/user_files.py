@@ -21,8 +21,9 @@ def write_user_files():
     for name, weights in zip("abc", graphs.WEIGHTS, strict=True):
         onnx.save(graphs.linear(weights[:, ::-1].copy()), f"{name}.onnx")
     _write_air()
-    tickets().to_csv("tickets.csv", index=False)
-    tickets(seed=1).to_csv("fresh-tickets.csv", index=False)
+    distinct_tickets = tickets(rows=600)
+    distinct_tickets[:250].to_csv("tickets.csv", index=False)
+    distinct_tickets[250:].to_csv("fresh-tickets.csv", index=False)
     _write_traces()
     write_network()
     write_day()
