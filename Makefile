@@ -24,7 +24,7 @@ lint: $(VENV)/.installed-dev
 
 # Needs PostgreSQL, PgBouncer, HAProxy, Chromium, curl, Java and Node; .ci/run installs them.
 system-test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n 2 -m system
+	$(BIN)/pytest -q -n 2 --dist worksteal -m system
 
 # The main job, on the lowest versions of the direct dependencies, installed as a user would.
 lowest: $(BIN)/uv
@@ -48,11 +48,15 @@ $(BIN)/uv:
 
 # uv installs in seconds what takes pip minutes. It is told to trust what the system trusts.
 INSTALL = $(BIN)/uv pip install -q --system-certs --compile-bytecode --python $(BIN)/python -c constraints.txt -e
+# uv leaves an editable project uncompiled, which slows each start where Python may not write.
+COMPILE = $(BIN)/python -m compileall -q src
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) '.[dev]'
+	$(COMPILE)
 	touch $@
