@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# The tests start Python hundreds of times, and images often forbid it to keep its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test quick-test lint system-test lowest format constraints
 
 demo: install

@@ -24,8 +24,9 @@ def quick(**settings):
     [
         EnsembleClassifier,
         EnsembleRegressor,
-        pytest.param(ICMClassifier, marks=pytest.mark.system),  # it trains every default ensemble
-        ICMRegressor,
+        # These train every default ensemble.
+        pytest.param(ICMClassifier, marks=pytest.mark.system),
+        pytest.param(ICMRegressor, marks=pytest.mark.system),
     ],
 )
 def test_scikit_learns_checks(kind):

@@ -21,8 +21,9 @@ pytestmark = [
 )
 def test_narrower_vectors_give_the_same_answers(cpu, features, tmp_path):
     target = {"CPU_NAME": cpu, "CPU_FEATURES": features, "CACHE_DIR": str(tmp_path)}
+    tests = ["tests/core/test_kernels.py", "tests/formats/test_formats.py::test_model_files"]
     subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "tests/core/test_kernels.py", "tests/formats"],
+        [sys.executable, "-m", "pytest", "-q", *tests],
         cwd=Path(__file__).parents[2],
         env=os.environ | {f"NUMBA_{name}": value for name, value in target.items()},
         check=True,

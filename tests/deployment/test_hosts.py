@@ -48,6 +48,7 @@ def run_outer(kernels, before="", **variables):
     return tuple(map(int, subprocess.check_output(line, cwd=kernels.parents[2], env=env).split()))
 
 
+@pytest.mark.system
 def test_an_upgrade_of_one_kernel_recompiles_those_that_call_it(kernels):
     assert [run_outer(kernels), run_outer(kernels)] == [(1, 0), (1, 1)]
     (kernels / "inner.py").write_text(KERNEL.format("", "inner", 2))
@@ -59,6 +60,7 @@ def test_kernels_run_with_nowhere_to_cache_them(kernels):
     assert run_outer(kernels) == (1, 0)
 
 
+@pytest.mark.system
 def test_a_read_only_image_loads_the_kernels_that_were_built_into_it(kernels, tmp_path):
     assert run_outer(kernels, NUMBA_CACHE_DIR=str(tmp_path / "built")) == (1, 0)
     assert run_outer(kernels, READ_ONLY, NUMBA_CACHE_DIR=str(tmp_path / "built")) == (1, 1)

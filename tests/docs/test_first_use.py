@@ -12,6 +12,8 @@ import pytest
 from tests.samples import write_loans
 from tests.servers import KEY, Server
 
+pytestmark = pytest.mark.system
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -49,20 +51,14 @@ def test_the_demos_curl_lines_and_the_api_docs_examples_work(tmp_path):
         assert tried >= 6
 
 
-@pytest.mark.system
 def test_a_wheel_built_from_the_sdist_trains_and_serves(tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, ROOT], check=True)
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    demur = tmp_path / "env/bin/demur"
-    install = [
-        demur.with_name("pip"),
-        "install",
-        "-q",
-        "--no-compile",
-        "-c",
-        ROOT / "constraints.txt",
-    ]
-    subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
+    uv, env = [sys.executable, "-m", "uv"], tmp_path / "env"
+    subprocess.run([*uv, "venv", "--python", sys.executable, env], check=True)
+    install = [*uv, "pip", "install", "--system-certs", "--python", env]
+    wheel = next(tmp_path.glob("*.whl"))
+    subprocess.run([*install, "-c", ROOT / "constraints.txt", wheel], check=True)
+    demur = env / "bin/demur"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tests.servers.DEMUR", [demur])
     write_loans()

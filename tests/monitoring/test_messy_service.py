@@ -89,7 +89,8 @@ class Site:
         return sum(wrong)
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.system)])
+@pytest.mark.system
+@pytest.mark.parametrize("seed", [0, 1])
 def test_a_messy_service_agrees_with_a_plain_count(service, settings, extra_model, tmp_path, seed):
     set_log(service, key="number")
     upload(service, "loans", extra_model, activate=False)
