@@ -23,7 +23,8 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def loan_model():
-    return ICMClassifier(random_state=0).fit(*loans()).model_
+    """It has few members, because hundreds of tests upload it."""
+    return ICMClassifier(n_members=16, random_state=0).fit(*loans()).model_
 
 
 @pytest.fixture(scope="session")

@@ -25,7 +25,7 @@ def changed(model, rows=X):
 
 
 def test_early_ensembles_win_most_rows_at_the_committees_accuracy(loan_model):
-    plain = ICMClassifier(cascade=False, random_state=0).fit(*loans()).model_
+    plain = ICMClassifier(cascade=False, n_members=16, random_state=0).fit(*loans()).model_
     assert (plain.policy.order[0], plain.policy.early, plain.work_saved) == ("committee", {}, None)
     assert plain.ensembles["committee"].digest == loan_model.ensembles["committee"].digest
     decision = loan_model.decide(X)
