@@ -52,7 +52,7 @@ $(BIN)/uv:
 # uv installs in seconds what takes pip minutes. It is told to trust what the system trusts.
 INSTALL = $(BIN)/uv pip install -q --system-certs --compile-bytecode --python $(BIN)/python -c constraints.txt -e
 # uv leaves an editable project uncompiled, which slows each start where Python may not write.
-COMPILE = $(BIN)/python -m compileall -q src
+COMPILE = $(BIN)/python -m compileall -q src app core migrations
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) .
