@@ -122,7 +122,8 @@ class Model(Record):
         n_jobs : int, default=-1
             The number of threads for many rows. -1 uses every core.
         ask : callable, optional
-            The means of reaching remote ensembles, which the service provides.
+            The means of reaching remote ensembles, which the service provides. Groups are decided
+            without them.
 
         Returns
         -------

@@ -131,7 +131,8 @@ def mean_range(values: Floats, clusters: Clusters, row_worth: float = 1) -> Rang
     """Return the 95% range of the mean of values that are never negative, such as squared errors.
 
     It rests on the effective number of rows, each of which counts for `row_worth` of a fresh one.
-    It is None if there are fewer than two values, or only zeros.
+    On very few rows its upper end is capped, at the largest value or a multiple of the mean. It is
+    None if there are fewer than two values, or only zeros.
     """
     if len(values) < 2 or not values.any():
         return None

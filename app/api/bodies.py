@@ -78,7 +78,9 @@ class LimitedBody:
         except zlib.error as error:
             raise MalformedError(f"The body cannot be inflated: {error}.") from None
         ends_early = self.complete and not inflater.eof and not inflater.unconsumed_tail
-        if inflater.unused_data or (ends_early and len(plain) <= room):
+        is_too_large = len(plain) > room  # the caller reports that, in place of an early end
+        has_trailing_bytes = bool(inflater.unused_data)
+        if has_trailing_bytes or (ends_early and not is_too_large):
             raise MalformedError("The compressed body is cut short, or has bytes after its end.")
         return plain
 

@@ -37,7 +37,7 @@ class ScoredVersion(NamedTuple):
         """Return one field of every prediction, as an array [rows]."""
         return np.array([prediction[field] for prediction in self.predictions], dtype)
 
-    def side(self, shared_target: Target) -> Side:
+    def as_arrays(self, shared_target: Target) -> Side:
         """Return the decisions as arrays, with classes numbered as in `shared_target`."""
         rejected = self.column("rejected", bool)
         if isinstance(shared_target, Regression):
@@ -86,8 +86,8 @@ def compare(first: ScoredVersion, second: ScoredVersion) -> RowComparison:
     The labels, the groups and the costs are those of the first version.
     """
     target = _shared_target(first.target, second.target)
-    first_side = first.side(target)
-    second_side = second.side(target)
+    first_side = first.as_arrays(target)
+    second_side = second.as_arrays(target)
     agreements = agreement(first_side, second_side)
     n_rows = len(first.predictions)
 

@@ -150,6 +150,7 @@ def judge(ctx: Reviewer, review: ReviewDep, version: VersionDep) -> Response:
         )
         notice = f"Verdict saved: “{cell(label)[:_LABEL_CHARACTERS]}”, {confidence:.0%} sure."
         return _go_to_next(ctx, review, notice)
+    # Only an error leads here. `catch_errors` has put it in `ctx.error`, for the page to show.
     if isinstance(ctx.error, reviews.VerdictChangedError):
         consequence = "The row was not erased" if ctx.text("dismiss") else "Yours was not saved"
         ctx.error = ConflictError(f"{ctx.error} {consequence}. Look at theirs first, or go on.")

@@ -35,7 +35,7 @@ from demur.core.training.train import train_model
 _REPRESENTATIONS = ("spectrum", "sonogram", "fine_sonogram", "envelope")  # one ensemble for each
 _TEST_SHARE = 1 / 3  # of the traces, when there is no file of test traces
 _ENSEMBLE_REJECT_RATE = 0.2  # the setting under which the error on all traces is measured
-_ENSEMBLE_REJECT_RATES = np.linspace(0, 0.9, 46)  # the settings that trace a curve, 2% apart
+_SWEPT_REJECT_RATES = np.linspace(0, 0.9, 46)  # the settings that trace a curve, 2% apart
 _TABULATED_RATES = (0.1, 0.2, 0.3)  # the reject rates that get a column of the table
 _MOST_PLOTTED_RATE = 0.5  # the right edge of the plot
 
@@ -146,7 +146,7 @@ def _risks_by_conf(model: Model, rows: Rows, y: Array) -> Risks:
     """Return the risks under the paper's rule: each ensemble rejects the same share by CONF."""
     answers = model.answers(rows)
     points = []
-    for rate in _ENSEMBLE_REJECT_RATES:
+    for rate in _SWEPT_REJECT_RATES:
         decision = model.calibrate(ensemble_reject_rate=rate).decider()(answers)
         accepted_losses = losses(decision, y, model.target)[~decision.rejected]
         if len(accepted_losses):

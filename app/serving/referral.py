@@ -51,12 +51,16 @@ class Answered(NamedTuple):
 
 
 def rejected_entries(answered: Answered, queue: Queue, rejected: Ints) -> dict[int, Entry]:
-    """Return an entry for each of the positions `rejected` in a request, the costliest first."""
+    """Return entries for a request's decisions at the positions `rejected`, the costliest first.
+
+    Those for which the queue has no room are left out.
+    """
     scored, target = answered.scored, answered.loaded.model.target
     stakes = np.empty(len(rejected))
-    for name, of_rule in answered.by_rule(rejected):
-        in_decision = rejected[of_rule] + scored.span.start
-        stakes[of_rule] = target.stakes(scored.decision, in_decision, answered.costs(name))
+    for name, under_rule in answered.by_rule(rejected):
+        # Requests that were scored together share one `Decision`, of which `span` is this one's.
+        batch_rows = rejected[under_rule] + scored.span.start
+        stakes[under_rule] = target.stakes(scored.decision, batch_rows, answered.costs(name))
     order = np.argsort(-stakes, kind="stable")
     return _entries(answered, queue, rejected[order], stakes[order], audit=False)
 
@@ -82,9 +86,9 @@ def audit_entries(answered: Answered, queue: Queue, audited: Ints) -> dict[int, 
     if isinstance(target, Regression):
         stakes *= target.spread
     else:
-        for name, of_rule in answered.by_rule(audited):
+        for name, under_rule in answered.by_rule(audited):
             costs = answered.costs(name)
-            stakes[of_rule] *= costs.mean() * (1 - 1 / len(costs))
+            stakes[under_rule] *= costs.mean() * (1 - 1 / len(costs))
     return _entries(answered, queue, audited, stakes, audit=True)
 
 

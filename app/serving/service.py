@@ -129,7 +129,7 @@ class Service:
     def upload(self, name: str, content: bytes, edit: Edit, force: bool = False) -> Version:
         """Store a .demur file as the next version of `name`, and return that version.
 
-        If it is to go live, it takes `force` to break the callers of the live version.
+        A model that would go live and break the live version's callers is refused, unless `force`.
         """
         check_name(name)
         model = self.safe_model(content)

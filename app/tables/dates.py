@@ -19,11 +19,15 @@ _IN_EITHER_ORDER = re.compile(
 def shown_order(texts: Sequence[str]) -> str | None:
     """Return "dmy" or "mdy" if the dates show whether the day or the month is first, or else None.
 
-    A number above 12 must be a day, and dates with points have the day first. The majority wins.
+    Each date has one vote. A number above 12 must be a day. Without one, a date with dots votes
+    for the day first, as is the custom. The majority wins, and a draw puts the day first.
     """
-    matches = [match for match in map(_IN_EITHER_ORDER.fullmatch, texts) if match]
-    day_first = sum(int(match["first"]) > _LAST_MONTH or match["mark"] == "." for match in matches)
-    month_first = sum(int(match["second"]) > _LAST_MONTH for match in matches)
+    day_first = month_first = 0
+    for match in filter(None, map(_IN_EITHER_ORDER.fullmatch, texts)):
+        if int(match["second"]) > _LAST_MONTH:
+            month_first += 1
+        elif int(match["first"]) > _LAST_MONTH or match["mark"] == ".":
+            day_first += 1
     if day_first == month_first == 0:
         return None
     return "dmy" if day_first >= month_first else "mdy"

@@ -80,15 +80,16 @@ def _index_width(row: Row, next_row: Row) -> int:
     They count towards the row's width. An indented title begins with blank cells too, but the row
     under it holds names, and no number.
     """
-    blank = len(unnamed_first_columns(row))
-    if not blank:
+    blank_count = len(unnamed_first_columns(row))
+    if not blank_count:
         return 0
-    filled = count_filled(row)
-    if not filled or blank + filled != len(next_row):
+    name_count = count_filled(row)
+    # Over an index, the blanks and the names together are just as wide as the data.
+    if not name_count or blank_count + name_count != len(next_row):
         return 0
     if all(as_number(cell) is None for cell in next_row[:_COMPARED_CELLS]):
         return 0
-    return count_filled(next_row[:blank])
+    return count_filled(next_row[:blank_count])
 
 
 def column_names(head: Sequence[Row], place: int, request: ReadRequest) -> list[str]:

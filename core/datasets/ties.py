@@ -1,4 +1,7 @@
-"""Detect what ties rows together: the groups of one entity, copies, and a time."""
+"""Detect what ties rows together: the groups of one entity, copies, and a time.
+
+Tied rows are not independent, so a member must be trained on all of a group or on none of it.
+"""
 
 from collections.abc import Callable, Collection
 from functools import cache
@@ -75,9 +78,11 @@ def detect_ties(
     """
     table = CodedTable.of(schema, rows)
     entities = Entities() if options.groups is None else _entities_from_user(schema, rows, options)
-    inputs = []
+    inputs, free_texts = [], []
     if not options.independent:
         inputs = [j for j in table.describing_columns() if schema.names[j] not in left_out]
+        free_texts = list(schema.free_text_columns)
+    # A probe fits a small model, so it is built only when a search first calls for it.
     probe = cache(lambda: Probe(table, inputs, y, target))
     time = _time_column(schema, rows, options, entities, probe)
 
@@ -88,7 +93,7 @@ def detect_ties(
         and schema.names[j] != entities.name
         and not column_names.names_an_id(schema.names[j])
     ]
-    copy_groups = _copy_groups(table, compared, rows.cells[:, schema.free_text_columns], y, target)
+    copy_groups = _copy_groups(table, compared, rows.cells[:, free_texts], y, target)
     chosen = None
     if options.groups is None and not options.independent and not schema.signal:
         candidates = [
@@ -98,7 +103,8 @@ def detect_ties(
         ]
         chosen = find_entity(table, candidates, copy_groups, probe)
     if chosen is not None:
-        entities = _as_entities(chosen, schema, rows, not only_names(table, chosen, probe))
+        is_input = not only_names(table, chosen, probe)
+        entities = _as_entities(chosen, schema, rows, is_input)
     entity_groups = (
         own_groups(len(rows)) if entities.values is None else group_codes(entities.values)
     )
@@ -106,11 +112,13 @@ def detect_ties(
         entities = Entities(from_user=entities.from_user)
 
     groups = joined(entity_groups, copy_groups)
-    copies_matter = groups.max() < _MOST_GROUPS_LEFT * entity_groups.max()
     if chosen is not None and entities.is_input and not names_the_copies(chosen, copy_groups):
-        # Copies lie within a category, but its new rows will not be copies of these.
-        copies_matter = copy_groups.max() < _MOST_GROUPS_LEFT * (len(rows) - 1)
-    has_copies = bool(copies_matter and _can_resample(groups, y, target))
+        # The entity is a category, such as a town. Copies within one town join no two towns, but
+        # still matter: that town's new rows will not be copies of its training rows.
+        copies_matter = _has_fewer_groups(copy_groups, than=own_groups(len(rows)))
+    else:
+        copies_matter = _has_fewer_groups(groups, than=entity_groups)
+    has_copies = copies_matter and _can_resample(groups, y, target)
     if not has_copies:
         groups = entity_groups
         copy_groups = own_groups(len(rows))
@@ -291,6 +299,11 @@ def _is_alias(table: CodedTable, column: int, groups: Ints) -> bool:
     pair_count = len(np.unique(codes * len(groups) + groups[present]))
     covers_most_groups = groups.max() / 2 < value_count < len(codes)
     return bool(covers_most_groups and pair_count <= _MOST_GROUPS_PER_ALIAS * value_count)
+
+
+def _has_fewer_groups(groups: Ints, than: Ints) -> bool:
+    """Say whether one grouping has markedly fewer groups than another. Both count from 0."""
+    return bool(groups.max() < _MOST_GROUPS_LEFT * than.max())
 
 
 def _are_many(groups: Ints) -> bool:

@@ -203,5 +203,8 @@ def by_class(
         position = target.find(label)
         if position is None:
             raise OptionError(f"{option} names {label!r}, but the model predicts {target.listed}.")
-        checked[target.keys[position]] = in_range(f"{option}[{label!r}]", number, low, high)
+        class_text = target.keys[position]
+        if class_text in checked:
+            raise OptionError(f"{option} names the class {class_text!r} twice.")
+        checked[class_text] = in_range(f"{option}[{label!r}]", number, low, high)
     return checked

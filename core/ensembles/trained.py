@@ -66,7 +66,8 @@ class Trained(Ensemble):
     def _check_chains(self) -> None:
         """Check every step against its input, and that each chain ends in the target's outputs."""
         columns = self.columns
-        shared_width = check_steps(self.steps, 0, columns)
+        # The first step reads the row's columns, and so gets no inputs from a step before it.
+        shared_width = check_steps(self.steps, inputs=0, columns=columns)
         for member in self.members:
             member_width = check_steps(member.steps, shared_width, columns)
             for chain in member.restarts:

@@ -123,19 +123,19 @@ def _for_long_tables(shape: Shape) -> dict[str, Recipe]:
         [depth_stage, *log_link_stages(shape)],
     )
     recipes = {
-        "sphered": _long_networks("sphered", shape),
-        "selected": _long_networks("selected", shape),
+        "sphered": _networks_for_many_rows("sphered", shape),
+        "selected": _networks_for_many_rows("selected", shape),
         "trees": _recipe("scaled", forest),
         "boosted": _recipe(_boosted_representation(shape), boosting, _FAVOURED),
     }
     if shape.is_wide:
         recipes["linear"] = _recipe("standard", solvers.ridge(shape))
     else:
-        recipes["bins"] = _long_networks("bins", shape)
+        recipes["bins"] = _networks_for_many_rows("bins", shape)
     return recipes
 
 
-def _long_networks(representation: str, shape: Shape) -> Recipe:
+def _networks_for_many_rows(representation: str, shape: Shape) -> Recipe:
     """Return networks for a long table, which try one more strongly regularised alternative."""
     batch_size = _LONG_BATCH if shape.rows < _VERY_MANY_ROWS else 2 * _LONG_BATCH
     epochs = round(min(_LONG_MOST_EPOCHS, _LONG_MOST_STEPS * batch_size / shape.rows), 1)

@@ -117,6 +117,13 @@ def test_costs_move_the_label_and_leave_the_probabilities(loan_model):
         plain.with_policy(costs={"awful": 2})
 
 
+def test_a_class_cannot_be_given_two_costs():
+    X, y = loans()
+    estimator = ICMClassifier(costs={1: 2, "1": 5}, n_members=4)
+    with pytest.raises(OptionError, match="'1' twice"):
+        estimator.fit(X, (y == "bad").astype(int))
+
+
 def test_intervals_cover_nine_in_ten(price_model):
     quality = price_model.evaluate(*prices(4000, seed=5))
     assert 0.87 <= quality.interval_coverage <= 0.94

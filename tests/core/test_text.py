@@ -56,6 +56,13 @@ def test_copied_texts_do_not_flatter_the_error():
     assert fitted.model_.quality.error > 0.06
 
 
+def test_rows_declared_independent_are_not_tied_by_their_texts():
+    X, y = reviews(200)
+    thrice = np.tile(np.arange(200), 3)
+    estimator = ICMClassifier(n_members=6, independent=True, random_state=0)
+    assert not estimator.fit(X[["review"]].iloc[thrice], y[thrice]).model_.dependence.copies
+
+
 def test_a_text_gets_one_answer_by_every_way_in(model, tmp_path):
     model.save(tmp_path / "m")
     whole = model.decide(NEW[:300]).conf

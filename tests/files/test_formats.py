@@ -90,6 +90,7 @@ FORMS = {
         formatted(table, lambda v: f"(${-v:,})" if v < 0 else f"${v:,}")
     ),
     "month first": lambda table: text(table, date_format="%m/%d/%Y"),
+    "month first, with dots": lambda table: text(table, date_format="%m.%d.%Y"),
     "month names": lambda table: text(table, date_format="%d-%b-%y"),
     "xlsx": lambda table: workbook(table, startrow=2, startcol=1),
     "parquet": parquet,

@@ -52,7 +52,10 @@ class Duration(QuantityKind):
         return as_seconds(text) is not None or bool(_DIGITS_WITH_COLONS.fullmatch(text))
 
     def describe_unclear(self, distinct_values: Collection[object]) -> str | None:
-        """Object to a column of many values like 45:10, which could be read in two ways."""
+        """Return an error's text if the column has many values like 45:10, or else None.
+
+        It is asked only about columns in which some value is no duration.
+        """
         if len(distinct_values) <= _MOST_UNCLEAR_VALUES:
             return None
         if not all(_DIGITS_WITH_COLONS.fullmatch(str(value).strip()) for value in distinct_values):
