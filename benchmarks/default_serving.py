@@ -7,7 +7,7 @@ from pathlib import Path
 
 from catboost import CatBoostClassifier
 
-from benchmarks.load import demur_server, running, wrk
+from benchmarks.load import demur_server, rates_in_turns, running
 from benchmarks.protocol import data_folder, folds, geometric_mean, print_row
 from benchmarks.serving import PEER
 from benchmarks.tables import catboost
@@ -16,23 +16,26 @@ from tests.processes import free_port
 from tests.samples import records
 
 
-def rate(folder, url, frame):
-    """Requests a second on 32 connections, which send the test rows in turn."""
-    bodies = [{"rows": [row]} for row in records(frame)]
-    wrk(folder, url, bodies, 32, 1)
-    return wrk(folder, url, bodies, 32, 3)[0]
+def one_row_bodies(frame):
+    return [{"rows": [row]} for row in records(frame)]
 
 
 def compare(folder, X, y, X_test):
     ICMClassifier(random_state=0).fit(X, y).save(folder / "model.demur")
     peer, _, filled = catboost(CatBoostClassifier, X, y, X_test)
     peer.save_model(folder / "model.cbm")
-    with demur_server(folder, folder / "model.demur") as url:
-        ours = rate(folder, f"{url}/v1/models/model/predict", X_test)
     port, app = free_port(), "benchmarks.peers.catboost_app:app"
     command = [sys.executable, "-m", "uvicorn", app, "--port", port, "--log-level", "warning"]
-    with running(command, port, "/openapi.json", CATBOOST_FILE=folder / "model.cbm", **PEER) as url:
-        return ours, rate(folder, f"{url}/predict", filled)
+    variables = {"CATBOOST_FILE": folder / "model.cbm", **PEER}
+    with (
+        demur_server(folder, folder / "model.demur") as ours,
+        running(command, port, "/openapi.json", **variables) as theirs,
+    ):
+        loads = [
+            (f"{ours}/v1/models/model/predict", one_row_bodies(X_test)),
+            (f"{theirs}/predict", one_row_bodies(filled)),
+        ]
+        return rates_in_turns(folder, loads, connections=32)
 
 
 def main():

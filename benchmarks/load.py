@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -89,6 +90,19 @@ def finish_wrk(process):
 
 def wrk(folder, url, body, connections, seconds=4):
     return finish_wrk(start_wrk(folder, url, body, connections, seconds))
+
+
+def rates_in_turns(folder, loads, connections, turns=5):
+    """The median requests a second for each pair of a URL and its bodies.
+
+    The servers take turns of a second, so that a slow spell of the machine falls on all alike. The
+    first turn only warms them.
+    """
+    rates = [
+        [wrk(folder, url, bodies, connections, 1)[0] for url, bodies in loads]
+        for _ in range(1 + turns)
+    ]
+    return [statistics.median(of_server) for of_server in zip(*rates[1:], strict=True)]
 
 
 def median_time(function, seconds=0.5):
