@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,9 +27,8 @@ AUTH = {"Authorization": f"Bearer {KEY}"}
 def _empty_registry():
     """The migrations take longer than most tests, so they run once."""
     with TemporaryDirectory() as folder:
-        database = Database(Path(folder) / "registry.db")
-        database.migrate()
-        database.engine.dispose()
+        with closing(Database(Path(folder) / "registry.db")) as database:
+            database.migrate()
         return database.path.read_bytes()
 
 

@@ -82,7 +82,7 @@ def detect_ties(
     if not options.independent:
         inputs = [j for j in table.describing_columns() if schema.names[j] not in left_out]
         free_texts = list(schema.free_text_columns)
-    # A probe fits a small model, so it is built only when a search first calls for it.
+    # A probe hashes every row, so it is built only when a search first calls for it.
     probe = cache(lambda: Probe(table, inputs, y, target))
     time = _time_column(schema, rows, options, entities, probe)
 
